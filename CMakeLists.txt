@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(Cistern VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A burst buffer and checkpoint service for Slurm")
+
+include(CTest)
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(common)

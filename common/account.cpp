@@ -1,0 +1,40 @@
+#include "common/account.hpp"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include "common/text.hpp"
+#include "common/units.hpp"
+
+namespace cistern {
+namespace {
+
+template <class Lookup, class Key>
+Result<Account> look_up(Lookup lookup, Key key, const std::string& label) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> storage(64 * kKiB);
+  lookup(key, &entry, storage.data(), storage.size(), &found);
+  if (found == nullptr) return fail(ENOENT, "this machine knows no user {}", label);
+  return Account{entry.pw_uid, entry.pw_name, entry.pw_dir};
+}
+
+}  // namespace
+
+Result<Account> find_account(uid_t uid) { return look_up(::getpwuid_r, uid, std::to_string(uid)); }
+
+Result<Account> find_account(const std::string& name) {
+  return look_up(::getpwnam_r, name.c_str(), quote(name));
+}
+
+std::vector<gid_t> groups_of(const Account& account, gid_t primary) {
+  std::vector<gid_t> groups(1);
+  int count = 1;
+  while (::getgrouplist(account.name.c_str(), primary, groups.data(), &count) < 0) {
+    groups.resize(static_cast<size_t>(count));
+  }
+  groups.resize(static_cast<size_t>(count));
+  return groups;
+}
+
+}  // namespace cistern

@@ -1,0 +1,25 @@
+// Users, as the system's databases know them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "common/result.hpp"
+
+namespace cistern {
+
+struct Account {
+  uid_t uid = 0;
+  std::string name;
+  std::string home;
+};
+
+Result<Account> find_account(uid_t uid);
+Result<Account> find_account(const std::string& name);
+
+/// `primary`, and every group that lists the user.
+std::vector<gid_t> groups_of(const Account& account, gid_t primary);
+
+}  // namespace cistern

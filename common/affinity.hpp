@@ -1,0 +1,18 @@
+// Which CPUs the calling process runs on, by the kernel's numbers.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "common/control/buffer_protocol.hpp"
+#include "common/result.hpp"
+
+namespace cistern {
+
+std::vector<uint32_t> allowed_cpus();
+Status run_only_on(std::span<const uint32_t> cpus);
+
+/// Moves a task off its worker's CPUs. One that was bound to those alone gets the job's others.
+Status keep_off_worker_cpus(const Attachment& attachment);
+
+}  // namespace cistern

@@ -1,0 +1,23 @@
+// Owned and borrowed runs of bytes.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace cistern {
+
+using Bytes = std::vector<std::byte>;
+using ByteView = std::span<const std::byte>;
+using ByteSpan = std::span<std::byte>;
+
+inline ByteView bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+inline std::string_view text_of(ByteView bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline Bytes copy_of(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
+
+}  // namespace cistern

@@ -1,0 +1,269 @@
+// What the plugin, bbctl, bbd, the coordinator and the workers say to each other about a buffer.
+//
+// Nothing here is an event. Nodes report their whole state and the coordinator answers with the
+// whole of what should be, so any message may be repeated, and any party restarted.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/bytes.hpp"
+#include "common/ids.hpp"
+#include "common/plan/plan.hpp"
+
+namespace cistern {
+
+inline constexpr const char* kDefaultRunDirectory = "/run/cistern";
+inline constexpr const char* kNodeSocketName = "bbd.sock";
+
+enum class Phase : uint8_t {
+  kForming,    // Workers are starting.
+  kStagingIn,  // They have met, and are filling the buffer.
+  kRunning,    // The job has it.
+  kDraining,   // The job is over; its last checkpoint and its stage-out are being copied.
+  kHeld,       // That failed. The data stays until a retry succeeds or its owner discards it.
+  kReleased,   // Nothing more is owed; the nodes clean up.
+};
+
+std::string_view to_string(Phase phase);
+
+struct Owner {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+};
+
+struct NodeShare {
+  std::string name;
+  /// The job's cores on the node, numbered in topology order as Slurm does.
+  std::vector<uint32_t> cores;
+};
+
+/// A job that wants a buffer, as the scheduler knows it.
+struct Job {
+  BufferId id;
+  /// Tells two jobs apart when a job id is used again.
+  int64_t submitted = 0;
+  Owner owner;
+  std::vector<NodeShare> nodes;
+  /// The file to which news is appended once the job has ended; empty if there is none.
+  std::string output;
+  /// The error is why the directives cannot be honoured.
+  Result<Plan> plan;
+};
+
+/// One node's part of a buffer.
+struct Assignment {
+  BufferId id;
+  Owner owner;
+  Plan plan;
+  NodeId node{};
+  uint32_t node_count = 0;
+  std::vector<uint32_t> job_cores;
+  std::string output;
+  /// The secret by which the buffer's workers know each other.
+  Bytes key;
+};
+
+struct Member {
+  Bytes address;
+  /// The epoch in which this worker process joined. What it sent before is a dead process's.
+  Epoch since{};
+};
+
+struct Membership {
+  Epoch epoch{};
+  std::vector<Member> members;
+};
+
+/// What should be true of a buffer.
+struct Orders {
+  uint64_t revision = 0;
+  Phase phase = Phase::kForming;
+  Membership membership;
+  /// The job is over on this node, or on all, whether or not an epilog said so.
+  bool job_over = false;
+  /// Counts drains, from 1.
+  uint32_t drain_attempt = 0;
+  /// If not empty, the drain goes under this directory and not to the plan's destinations.
+  std::string redirect;
+  /// Why the buffer did not start, or did not drain.
+  std::string failure;
+};
+
+/// Where a destination goes under a redirection: at its whole path, so that no two can collide.
+inline std::string redirected(const std::string& destination, const std::string& redirect) {
+  return redirect + destination;
+}
+
+/// What the owner of a held buffer can do. `job` is how bbctl knows it.
+std::string advice_on_held_data(const std::string& job);
+
+struct Outcome {
+  /// Empty on success; otherwise a line for each thing that failed.
+  std::string failure;
+  std::vector<std::string> warnings;
+
+  /// Keeps only the first of many messages, so that a report always fits in a frame.
+  void add(const Outcome& other);
+};
+
+struct CheckpointProgress {
+  std::string name;
+  std::optional<int64_t> committed;
+  std::optional<int64_t> drained;
+};
+
+struct Usage {
+  uint64_t used_bytes = 0;
+  uint64_t staged_in_bytes = 0;
+  uint64_t drained_bytes = 0;
+  /// Read from other nodes' memory by RMA.
+  uint64_t fetched_bytes = 0;
+  std::vector<CheckpointProgress> checkpoints;
+};
+
+struct WorkerReport {
+  Bytes address;
+  /// Why the worker cannot run.
+  std::string failure;
+  /// It has joined its peers, and answers the job's calls.
+  bool serving = false;
+  /// The job is over here, and all that it wrote is stored.
+  bool quiet = false;
+  /// From the leader only, like the drain's.
+  std::optional<Outcome> stage_in;
+  uint32_t drained_attempt = 0;
+  Outcome drain;
+  Usage usage;
+};
+
+struct NodeReport {
+  std::optional<WorkerReport> worker;
+  uint32_t worker_pid = 0;
+  /// The kernel's numbers. Empty if the worker is not pinned.
+  std::vector<uint32_t> worker_cpus;
+  /// Why the node cannot play its part.
+  std::string failure;
+  /// The job is over on this node.
+  bool ended = false;
+  /// Nothing of the buffer is left on the node.
+  bool gone = false;
+};
+
+struct NodeStatus {
+  std::string name;
+  NodeReport report;
+
+  [[nodiscard]] Usage usage() const { return report.worker ? report.worker->usage : Usage{}; }
+};
+
+struct BufferStatus {
+  BufferId id;
+  uint32_t uid = 0;
+  Phase phase = Phase::kForming;
+  uint64_t bytes_per_node = 0;
+  std::string failure;
+  std::vector<std::string> warnings;
+  std::vector<NodeStatus> nodes;
+
+  [[nodiscard]] Usage total_usage() const;
+  /// Nothing more will happen to it unless its owner asks: it is held, or gone from every node.
+  [[nodiscard]] bool is_settled() const;
+};
+
+/// What a job's tasks need from the node that they run on.
+struct Attachment {
+  std::string root;
+  std::vector<uint32_t> worker_cpus;
+  std::vector<uint32_t> task_cpus;
+};
+
+// To a node's bbd. Those that reply with a bool are long polls: ask again until it is true.
+
+/// Reserves and starts the job's buffer, if it has one. True once its tasks may start or must fail.
+struct BeginJob {
+  static constexpr std::string_view kName = "node.begin";
+  using Reply = bool;
+  BufferId id;
+  uint32_t uid = 0;
+};
+
+/// Empty if the job has no buffer. An error is the reason to fail its tasks, but for ENOTCONN,
+/// which means that nobody could find out whether it wants one.
+struct AttachJob {
+  static constexpr std::string_view kName = "node.attach";
+  using Reply = std::optional<Attachment>;
+  uint32_t job = 0;
+};
+
+/// Unmounts. True once the buffer is gone or held, or the site's patience with its drain is spent.
+struct EndJob {
+  static constexpr std::string_view kName = "node.end";
+  using Reply = bool;
+  uint32_t job = 0;
+};
+
+struct ReportWorker {
+  static constexpr std::string_view kName = "node.report";
+  using Reply = Done;
+  BufferId id;
+  WorkerReport report;
+};
+
+// To the coordinator. A worker sends AwaitOrders to its bbd.
+
+/// Answers as AttachJob does.
+struct JoinBuffer {
+  static constexpr std::string_view kName = "buffer.join";
+  using Reply = std::optional<Assignment>;
+  BufferId id;
+  std::string node;
+};
+
+struct ReportNode {
+  static constexpr std::string_view kName = "buffer.report";
+  using Reply = Done;
+  BufferId id;
+  NodeId node{};
+  NodeReport report;
+};
+
+/// Answers when the orders differ from those seen, or after a long poll.
+struct AwaitOrders {
+  static constexpr std::string_view kName = "buffer.orders";
+  using Reply = Orders;
+  BufferId id;
+  NodeId node{};
+  uint64_t seen_revision = 0;
+  bool seen_job_over = false;
+};
+
+/// One job's buffers, oldest first, or else all unfinished ones that the caller may see.
+struct ListBuffers {
+  static constexpr std::string_view kName = "buffer.list";
+  using Reply = std::vector<BufferStatus>;
+  std::optional<uint32_t> job;
+};
+
+/// Like ListBuffers, but first waits a long poll for each of the job's buffers to be held or gone.
+struct AwaitBuffers {
+  static constexpr std::string_view kName = "buffer.await";
+  using Reply = std::vector<BufferStatus>;
+  uint32_t job = 0;
+};
+
+struct RetryDrain {
+  static constexpr std::string_view kName = "buffer.retry";
+  using Reply = Done;
+  uint32_t job = 0;
+  std::string redirect;
+};
+
+struct DiscardBuffer {
+  static constexpr std::string_view kName = "buffer.discard";
+  using Reply = Done;
+  uint32_t job = 0;
+};
+
+}  // namespace cistern

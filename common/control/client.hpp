@@ -1,0 +1,64 @@
+// Calls a bbd, the coordinator or a worker over its socket.
+#pragma once
+
+#include <string>
+
+#include "common/async/poller.hpp"
+#include "common/control/notary.hpp"
+#include "common/control/service.hpp"
+
+namespace cistern {
+
+/// A server holds a request that waits for news this long at most, then answers "not yet".
+inline constexpr Duration kLongPoll = 20s;
+/// So a server that says nothing for this long is stuck.
+inline constexpr Duration kCallPatience = 60s;
+
+/// Each call makes its own connection, so calls may overlap and the server may restart between two.
+class Client {
+ public:
+  /// `server` names it in errors. A TCP address needs a notary, which must outlive the client.
+  Client(Poller& poller, std::string server, std::string address, const Notary* notary = nullptr);
+  /// A client for a program with no loop: use ask().
+  Client(std::string server, std::string address, const Notary* notary = nullptr);
+
+  template <class Request>
+  [[nodiscard]] auto call(const Request& request, Duration patience = kCallPatience,
+                          int attachment = -1) const {
+    return decode_reply<Request>(exchange(encode_request(request), patience, attachment));
+  }
+
+  /// Calls, and blocks for the reply.
+  template <class Request>
+  [[nodiscard]] auto ask(const Request& request, Duration patience = kCallPatience,
+                         int attachment = -1) const {
+    return run_blocking(call(request, patience, attachment));
+  }
+
+  /// Repeats a long poll until its answer is true.
+  template <class Request>
+  Status ask_until_true(const Request& request) const {
+    for (;;) {
+      TRY_LET(done, ask(request));
+      if (done) return kDone;
+    }
+  }
+
+ private:
+  Async<Bytes> exchange(Bytes request, Duration patience, int attachment) const;
+  Async<Bytes> exchange_sealed(ByteView request, Instant deadline) const;
+  Async<Bytes> round_trip(ByteView request, Instant deadline, int attachment) const;
+
+  Poller* poller_;
+  std::string server_;
+  std::string address_;
+  const Notary* notary_;
+};
+
+/// What a sealed reply holds. It names its request, so that no other reply can stand in for it.
+struct SealedReply {
+  uint64_t request_fingerprint = 0;
+  ByteView reply;
+};
+
+}  // namespace cistern

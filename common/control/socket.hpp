@@ -1,0 +1,40 @@
+// Stream sockets that carry bounded, versioned frames.
+//
+// An address is a Unix socket's absolute path, or "host:port".
+#pragma once
+
+#include <string>
+
+#include "common/async/poller.hpp"
+#include "common/control/service.hpp"
+#include "common/posix.hpp"
+
+namespace cistern {
+
+/// Raised whenever a struct that crosses a socket or the fabric changes.
+inline constexpr uint16_t kProtocolVersion = 1;
+
+inline bool is_local_address(std::string_view address) { return address.starts_with('/'); }
+
+/// A Unix socket replaces any file at its path and is open to all who can reach that path. A TCP
+/// socket listens on every interface, unless its host is a numeric address.
+Result<Fd> listen_on(const std::string& address);
+Async<Fd> connect_to(Poller& poller, const std::string& address, Instant deadline);
+
+/// This machine's numeric address on the route to a TCP address. It sends nothing.
+Result<std::string> source_address_towards(const std::string& address);
+
+/// Who is at the other end of a Unix socket.
+Result<Caller> peer_of(int socket);
+
+struct Frame {
+  Bytes payload;
+  Fd attachment;
+};
+
+/// `attachment` is a descriptor to pass along over a Unix socket, or -1.
+Async<> send_frame(Poller& poller, int socket, ByteView payload, int attachment, Instant deadline);
+/// ECONNRESET if the other end has gone.
+Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline);
+
+}  // namespace cistern

@@ -1,0 +1,64 @@
+#include "common/manifest.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/checksum.hpp"
+#include "common/text.hpp"
+
+namespace cistern {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ManifestFile, name, size, checksums)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedBlock, rank, file_offset, offset, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedRegion, name, type, shape, blocks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, kind, name, version, sequence, ranks, regions, files)
+
+namespace {
+
+constexpr const char* kFormatKey = "cistern_format";
+constexpr const char* kChecksumKey = "checksum";
+constexpr size_t kMaxNameBytes = 200;
+
+/// Of the document with sorted keys and no spaces, so that reformatting it does no harm.
+uint32_t checksum_of(const nlohmann::json& document) { return crc32c(bytes_of(document.dump())); }
+
+}  // namespace
+
+std::string format_manifest(const Manifest& manifest) {
+  nlohmann::json document = manifest;
+  document[kFormatKey] = kManifestFormat;
+  document[kChecksumKey] = checksum_of(document);
+  return document.dump() + "\n";
+}
+
+Result<Manifest> parse_manifest(std::string_view text) {
+  try {
+    nlohmann::json document = nlohmann::json::parse(text);
+    const auto checksum = document.at(kChecksumKey).get<uint32_t>();
+    document.erase(kChecksumKey);
+    if (checksum != checksum_of(document)) return fail(EIO, "it fails its checksum");
+    if (const auto format = document.at(kFormatKey).get<uint32_t>(); format != kManifestFormat) {
+      return fail(ENOTSUP, "it has format {}, and this version of Cistern reads format {}", format,
+                  kManifestFormat);
+    }
+    return document.get<Manifest>();
+  } catch (const nlohmann::json::exception& error) {
+    return fail(EIO, "it is not a checkpoint manifest ({})", printable(error.what()));
+  }
+}
+
+Status check_name(std::string_view name) {
+  bool valid = !name.empty() && name.size() <= kMaxNameBytes && !name.starts_with('.') &&
+               name.find('/') == std::string_view::npos && printable(name) == name;
+  try {
+    nlohmann::json(name).dump();
+  } catch (const nlohmann::json::type_error&) {
+    valid = false;
+  }
+  if (valid) return kDone;
+  return fail(EINVAL,
+              "{} cannot be a name; use up to {} bytes of UTF-8 with no '/', no control "
+              "characters and no leading '.'",
+              quote(name.substr(0, kMaxNameBytes)), kMaxNameBytes);
+}
+
+}  // namespace cistern

@@ -1,0 +1,201 @@
+#include "common/plan/parser.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "common/plan/directive.hpp"
+#include "common/plan/paths.hpp"
+#include "common/plan/settings.hpp"
+#include "common/text.hpp"
+
+namespace cistern {
+namespace {
+
+constexpr size_t kMaxMistakesShown = 10;
+
+constexpr auto kVerbs =
+    std::to_array<std::string_view>({"buffer", "jobdw", "stage_in", "stage_out", "checkpoint"});
+constexpr auto kUnavailableVerbs = std::to_array<std::string_view>(
+    {"dataset", "create_persistent", "destroy_persistent", "persistentdw"});
+constexpr auto kDataWarpTuning = std::to_array<std::string_view>(
+    {"optimization_strategy", "max_mds", "client_cache", "write_window_multiplier",
+     "write_window_length", "modified_threshold", "read_ahead", "sync_on_close", "sync_to_pfs"});
+
+constexpr auto kBufferKeys = std::to_array<KeyRule>({
+    {"capacity"},
+    {"capacity_per_node"},
+    {"cores"},
+    {"protection", "none", "mirror|parity"},
+    {"access_mode", "striped", "private|striped,private|private,striped|ldbalance"},
+    {"type", "scratch", "cache"},
+    {"memory", "", "*"},
+    {"pfs", "", "*"},
+    {"pool", "", "*"},
+});
+constexpr auto kStageInKeys = std::to_array<KeyRule>({
+    {"source"},
+    {"destination"},
+    {"type", "file|directory", "list"},
+    {"mode", "wait", "lazy"},
+    {"missing", "fail|skip"},
+});
+constexpr auto kStageOutKeys = std::to_array<KeyRule>({
+    {"source"},
+    {"destination"},
+    {"type", "file|directory", "list"},
+    {"when", "end", "closed"},
+    {"missing", "warn|fail|skip"},
+    {"existing", "replace", "backup|fail"},
+    {"include", "", "*"},
+    {"exclude", "", "*"},
+});
+constexpr auto kCheckpointKeys = std::to_array<KeyRule>({
+    {"destination"},
+    {"keep"},
+    {"shared", "no|yes"},
+    {"protection", "none", "mirror|parity"},
+    {"drain_every", "", "*"},
+    {"max_restarts", "", "*"},
+});
+
+using PathResolver = Result<std::string> (*)(std::string_view, const JobFacts&);
+
+class Parser {
+ public:
+  explicit Parser(const JobFacts& job) : job_(job) {}
+
+  Status add(const Directive& directive) {
+    const std::string& verb = directive.verb;
+    if (verb == "buffer" || verb == "jobdw") return add_buffer(directive);
+    if (verb == "stage_in") return add_stage_in(directive);
+    if (verb == "stage_out") return add_stage_out(directive);
+    if (verb == "checkpoint") return add_checkpoint(directive);
+    if (verb == "swap") return fail(ENOTSUP, "Cistern offers no swap space; remove the line");
+    if (std::ranges::count(kUnavailableVerbs, verb) > 0) {
+      return fail(ENOTSUP,
+                  "{} is not available in this version of Cistern; use stage_in and "
+                  "stage_out",
+                  verb);
+    }
+    return fail(EINVAL, "unknown directive {}; {}", quote(verb), suggest(verb, kVerbs));
+  }
+
+  [[nodiscard]] bool has_buffer() const { return buffer_line_ != 0; }
+  ParsedScript finish() { return {std::move(plan_), std::move(notes_)}; }
+
+ private:
+  Status add_buffer(Directive directive) {
+    if (has_buffer()) {
+      return fail(EINVAL, "the job already has a buffer, from line {}; keep one", buffer_line_);
+    }
+    buffer_line_ = directive.line;
+    std::erase_if(directive.settings, [&](const Setting& setting) {
+      if (std::ranges::count(kDataWarpTuning, setting.key) == 0) return false;
+      notes_.push_back(fmt::format("line {}: {}= tunes DataWarp and has no effect here",
+                                   directive.line, setting.key));
+      return true;
+    });
+    TRY_LET(settings, Settings::check(directive.settings, kBufferKeys));
+
+    const auto whole = settings.find("capacity");
+    const auto per_node = settings.find("capacity_per_node");
+    if (whole.has_value() == per_node.has_value()) {
+      return fail(EINVAL, "a buffer needs one size; give capacity= or capacity_per_node=");
+    }
+    TRY_LET(bytes, parse_size(whole.value_or(per_node.value_or(""))));
+    if (bytes < kMiB) return fail(EINVAL, "the capacity is too small; ask for 1MiB or more");
+    plan_.capacity_bytes = bytes;
+    plan_.capacity_is_per_node = per_node.has_value();
+    if (const auto written = settings.find("cores")) {
+      TRY_LET(cores, parse_count(*written));
+      plan_.cores = cores;
+    }
+    return kDone;
+  }
+
+  Status add_stage_in(const Directive& directive) {
+    TRY_LET(settings, Settings::check(directive.settings, kStageInKeys));
+    TRY_LET(staging, read_staging(settings, resolve_backing_path, resolve_buffer_path));
+    staging.line = directive.line;
+    plan_.stage_in.push_back(std::move(staging));
+    return kDone;
+  }
+
+  Status add_stage_out(const Directive& directive) {
+    TRY_LET(settings, Settings::check(directive.settings, kStageOutKeys));
+    TRY_LET(staging, read_staging(settings, resolve_buffer_path, resolve_backing_path));
+    staging.line = directive.line;
+    if (settings.find("missing").value_or("warn") == "warn") staging.missing = IfMissing::kWarn;
+    plan_.stage_out.push_back(std::move(staging));
+    return kDone;
+  }
+
+  Result<Staging> read_staging(const Settings& settings, PathResolver from, PathResolver to) const {
+    TRY_LET(written_source, settings.require("source"));
+    TRY_LET(written_destination, settings.require("destination"));
+    TRY_LET(source, from(written_source, job_));
+    TRY_LET(destination, to(written_destination, job_));
+    Staging staging{.source = std::move(source), .destination = std::move(destination)};
+    staging.into_directory = written_destination.ends_with('/');
+    if (settings.is("type", "file")) staging.type = SourceType::kFile;
+    if (settings.is("type", "directory")) staging.type = SourceType::kDirectory;
+    if (settings.is("missing", "skip")) staging.missing = IfMissing::kSkip;
+    return staging;
+  }
+
+  Status add_checkpoint(const Directive& directive) {
+    if (plan_.checkpoint) return fail(EINVAL, "a second checkpoint directive; keep one");
+    TRY_LET(settings, Settings::check(directive.settings, kCheckpointKeys));
+    TRY_LET(written, settings.require("destination"));
+    TRY_LET(destination, resolve_backing_path(written, job_));
+    if (job_.is_array && !differs_between_tasks(written) && !settings.is("shared", "yes")) {
+      return fail(EINVAL,
+                  "the array's tasks would resume each other's checkpoints; put %a in the "
+                  "destination, or add shared=yes");
+    }
+    CheckpointPolicy policy{.destination = std::move(destination)};
+    if (const auto count = settings.find("keep")) {
+      TRY_LET(keep, parse_keep(*count));
+      policy.keep = keep;
+    }
+    plan_.checkpoint = std::move(policy);
+    return kDone;
+  }
+
+  const JobFacts& job_;
+  Plan plan_;
+  uint32_t buffer_line_ = 0;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+Result<ParsedScript> parse_script(std::string_view script, const JobFacts& job) {
+  TRY_LET(directives, read_directives(script));
+  if (directives.empty()) return ParsedScript{};
+
+  Parser parser(job);
+  std::vector<std::string> mistakes;
+  for (const Directive& directive : directives) {
+    if (const Status added = parser.add(directive); !added) {
+      mistakes.push_back(fmt::format("line {}: {}", directive.line, added.error().message));
+    }
+    if (mistakes.size() == kMaxMistakesShown) break;
+  }
+  if (!mistakes.empty()) return Error{EINVAL, join(mistakes, "\n")};
+  if (!parser.has_buffer()) {
+    return fail(EINVAL,
+                "line {}: {} needs a buffer, and none was asked for; add a directive such "
+                "as 'buffer capacity=10GiB'",
+                directives.front().line, directives.front().verb);
+  }
+  return parser.finish();
+}
+
+Result<uint32_t> parse_keep(std::string_view written) {
+  TRY_LET(keep, parse_count(written));
+  if (keep == 0) return fail(EINVAL, "keep=0 would keep no checkpoint; use 1 or more");
+  return keep;
+}
+
+}  // namespace cistern

@@ -1,0 +1,21 @@
+// Resolves the paths in directives. Nothing here touches a file system or a shell.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/plan/plan.hpp"
+#include "common/result.hpp"
+
+namespace cistern {
+
+/// A path in the buffer, as "$BB_JOB" or "$BB_JOB/a/b" with no "." or "..".
+Result<std::string> resolve_buffer_path(std::string_view written, const JobFacts& job);
+
+/// An absolute path on backing storage, without a final slash.
+Result<std::string> resolve_backing_path(std::string_view written, const JobFacts& job);
+
+/// Whether the tasks of an array would each get a different path.
+bool differs_between_tasks(std::string_view written);
+
+}  // namespace cistern

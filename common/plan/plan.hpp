@@ -1,0 +1,63 @@
+// What a job asked for, checked and with every path resolved.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/units.hpp"
+
+namespace cistern {
+
+/// Paths in the buffer start with this word; paths on backing storage are absolute.
+inline constexpr std::string_view kBufferRoot = "$BB_JOB";
+
+enum class SourceType : uint8_t { kAny, kFile, kDirectory };
+enum class IfMissing : uint8_t { kFail, kWarn, kSkip };
+
+/// One stage_in or stage_out directive.
+struct Staging {
+  uint32_t line = 0;
+  std::string source;
+  std::string destination;
+  SourceType type = SourceType::kAny;
+  IfMissing missing = IfMissing::kFail;
+  /// The destination was written with a final slash, so a file goes inside it.
+  bool into_directory = false;
+};
+
+struct CheckpointPolicy {
+  std::string destination;
+  /// How many versions stay on backing storage.
+  uint32_t keep = 2;
+};
+
+struct Plan {
+  uint64_t capacity_bytes = 0;
+  /// Whether `capacity_bytes` is each node's or the whole job's.
+  bool capacity_is_per_node = false;
+  std::optional<uint32_t> cores;
+  std::vector<Staging> stage_in;
+  std::vector<Staging> stage_out;
+  std::optional<CheckpointPolicy> checkpoint;
+
+  [[nodiscard]] uint64_t bytes_per_node(uint32_t nodes) const {
+    return capacity_is_per_node ? capacity_bytes : divide_up(capacity_bytes, nodes);
+  }
+};
+
+/// What a directive's paths can refer to. Before submission the ids stand for themselves.
+struct JobFacts {
+  std::string directory;
+  std::string user;
+  std::string home;
+  std::string name;
+  std::string job_id = "%j";
+  std::string restart_count = "%r";
+  bool is_array = false;
+  std::string array_job_id = "%A";
+  std::string array_task_id = "%a";
+};
+
+}  // namespace cistern

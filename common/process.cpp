@@ -1,0 +1,82 @@
+#include "common/process.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "common/posix.hpp"
+#include "common/text.hpp"
+#include "common/units.hpp"
+#include "common/wire.hpp"
+
+namespace cistern {
+namespace {
+
+/// Keeps the child's error pipe clear of the descriptors that `prepare` may set up.
+constexpr int kLowestPrivateFd = 32;
+
+Error execute(const std::vector<std::string>& command, const std::function<Status()>& prepare) {
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  if (prepare) TRY(prepare());
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  ::execvp(arguments.front(), arguments.data());
+  return fail(errno).within("cannot run " + quote(command.front()));
+}
+
+}  // namespace
+
+Result<pid_t> start_process(const std::vector<std::string>& command,
+                            const std::function<Status()>& prepare) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  const Fd listening(ends[0]);
+  Fd telling(::fcntl(Fd(ends[1]).get(), F_DUPFD_CLOEXEC, kLowestPrivateFd));
+
+  const pid_t child = ::fork();
+  if (child < 0) return fail_errno("cannot start a process");
+  if (child == 0) {
+    const Bytes error = wire::encode(execute(command, prepare));
+    ::_exit(::write(telling.get(), error.data(), error.size()) < 0 ? 126 : 127);
+  }
+  telling.close();
+  TRY_LET(told, read_all(listening.get(), kMiB));
+  if (told.empty()) return child;
+  wait_for_exit(child);
+  return wire::Reader(bytes_of(told)).next<Error>();
+}
+
+int wait_for_exit(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+ProcessId identify_process(pid_t pid) {
+  // proc(5): after the name, which may hold anything, the 20th field is the start time.
+  constexpr size_t kStartField = 19;
+  const auto stat = read_file(fmt::format("/proc/{}/stat", pid), kMiB);
+  if (!stat) return {pid, 0};
+  const auto fields = split(std::string_view(*stat).substr(stat->rfind(')') + 2), ' ');
+  if (fields.size() <= kStartField || fields.front() == "Z") return {pid, 0};
+  return {pid, std::stoull(std::string(fields[kStartField]))};
+}
+
+bool is_running(ProcessId process) {
+  if (process.pid == 0) return false;
+  // Our child has ended only when it can be reaped: until then some thread of it lives on.
+  const pid_t reaped = ::waitpid(process.pid, nullptr, WNOHANG);
+  if (reaped >= 0) return reaped == 0;
+  return process.started_ticks != 0 &&
+         identify_process(process.pid).started_ticks == process.started_ticks;
+}
+
+}  // namespace cistern

@@ -1,0 +1,51 @@
+#include "common/record_file.hpp"
+
+#include <filesystem>
+
+#include "common/checksum.hpp"
+#include "common/text.hpp"
+#include "common/units.hpp"
+
+namespace cistern {
+namespace {
+
+/// Raised whenever a struct that is kept in a record file changes.
+constexpr uint32_t kRecordFormat = 1;
+
+struct Record {
+  uint32_t format = kRecordFormat;
+  uint32_t checksum = 0;
+  ByteView body;
+};
+
+}  // namespace
+
+Status save_record_bytes(const std::string& path, ByteView body) {
+  return replace_file(path, wire::encode(Record{.checksum = crc32c(body), .body = body}));
+}
+
+Result<Bytes> load_record_bytes(const std::string& path) {
+  TRY_LET(contents, read_file(path, kGiB));
+  const auto record = wire::decode<Record>(bytes_of(contents));
+  if (!record || crc32c(record->body) != record->checksum) {
+    return fail(EIO, "{} is damaged", quote(path));
+  }
+  if (record->format != kRecordFormat) {
+    return fail(ENOTSUP, "{} has format {}, and this version of Cistern reads format {}",
+                quote(path), record->format, kRecordFormat);
+  }
+  return copy_of(record->body);
+}
+
+Result<std::vector<std::string>> list_records(const std::string& directory) {
+  TRY(make_directories(directory));
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
+    if (entry.path().extension() != ".new") paths.push_back(entry.path());
+  }
+  if (error) return fail(error.value()).within("cannot list " + quote(directory));
+  return paths;
+}
+
+}  // namespace cistern

@@ -1,0 +1,92 @@
+// The one way that failure travels: an errno for programs and a sentence for people.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+namespace cistern {
+
+struct Error {
+  int code = EIO;
+  std::string message;
+
+  /// The same error, with what was being attempted put in front.
+  [[nodiscard]] Error within(std::string_view context) const;
+};
+
+Error vfail(int code, fmt::string_view format, fmt::format_args args);
+Error vfail_errno(int code, fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+Error fail(int code, fmt::format_string<const Args&...> format, const Args&... args) {
+  return vfail(code, format, fmt::make_format_args(args...));
+}
+
+/// An error from `errno`, whose text follows the message.
+template <class... Args>
+Error fail_errno(fmt::format_string<const Args&...> format, const Args&... args) {
+  return vfail_errno(errno, format, fmt::make_format_args(args...));
+}
+
+/// An error that its errno describes in full.
+Error fail(int code);
+
+/// The value of an operation that yields none.
+struct Done {};
+inline constexpr Done kDone;
+
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  Result() = default;
+  Result(T value) : state_(std::in_place_index<0>, std::move(value)) {}
+  Result(Error error) : state_(std::in_place_index<1>, std::move(error)) {}
+
+  explicit operator bool() const { return state_.index() == 0; }
+  T& operator*() { return std::get<0>(state_); }
+  const T& operator*() const { return std::get<0>(state_); }
+  T* operator->() { return &**this; }
+  const T* operator->() const { return &**this; }
+
+  [[nodiscard]] const Error& error() const { return std::get<1>(state_); }
+  /// The errno, or 0 on success.
+  [[nodiscard]] int code() const { return *this ? 0 : error().code; }
+
+ private:
+  std::variant<T, Error> state_;
+};
+
+using Status = Result<Done>;
+
+/// Drops a result's value and keeps its error.
+template <class T>
+Status status_of(const Result<T>& result) {
+  return result ? Status(kDone) : Status(result.error());
+}
+
+/// Ends the process if a rule of our own is broken, in every build: going on could corrupt data.
+void invariant(bool holds, const char* rule);
+
+}  // namespace cistern
+
+// TRY(expression) passes an error on to the caller. TRY_LET(name, expression) also names the value.
+// The CO_ forms do the same in a coroutine.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a keyword and a new name.
+#define CISTERN_TRY(leave, ...)                                           \
+  do {                                                                    \
+    if (const auto tried_ = (__VA_ARGS__); !tried_) leave tried_.error(); \
+  } while (false)
+#define CISTERN_TRY_LET(leave, name, ...)        \
+  auto name##_tried = (__VA_ARGS__);             \
+  if (!name##_tried) leave name##_tried.error(); \
+  auto& name = *name##_tried
+// NOLINTEND(bugprone-macro-parentheses)
+#define TRY(...) CISTERN_TRY(return, __VA_ARGS__)
+#define CO_TRY(...) CISTERN_TRY(co_return, __VA_ARGS__)
+#define TRY_LET(name, ...) CISTERN_TRY_LET(return, name, __VA_ARGS__)
+#define CO_TRY_LET(name, ...) CISTERN_TRY_LET(co_return, name, __VA_ARGS__)

@@ -1,0 +1,33 @@
+// Small operations on text and on paths held as text.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cistern {
+
+/// Escapes control characters, so that a user's text cannot forge a log line or drive a terminal.
+std::string printable(std::string_view text);
+/// Printable, and in single quotes.
+std::string quote(std::string_view text);
+
+/// Each line of `text`, printable, after `prefix` and before a newline.
+std::string prefixed(std::string_view prefix, std::string_view text);
+
+std::string lowercase(std::string_view text);
+std::string_view trim(std::string_view text);
+/// Every piece between separators, the empty ones too.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(std::span<const std::string> pieces, std::string_view separator);
+
+/// What to write instead of `word`: the nearest choice if one is near, else the list.
+std::string suggest(std::string_view word, std::span<const std::string_view> choices);
+
+std::string join_path(std::string_view directory, std::string_view name);
+/// Empty for a path of one component.
+std::string parent_of(std::string_view path);
+std::string name_of(std::string_view path);
+
+}  // namespace cistern
