@@ -8,3 +8,4 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(common)
+add_subdirectory(stage)

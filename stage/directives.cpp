@@ -1,0 +1,59 @@
+#include "stage/directives.hpp"
+
+#include "common/text.hpp"
+
+namespace cistern::stage {
+namespace {
+
+Outcome if_missing(const Staging& directive) {
+  const std::string missing = fmt::format("the source {} does not exist", quote(directive.source));
+  if (directive.missing == IfMissing::kSkip) return {};
+  if (directive.missing == IfMissing::kWarn) return {.warnings = {missing}};
+  return {.failure = missing + "; correct the path, or add missing=skip"};
+}
+
+Status check_type(const Staging& directive, Kind kind) {
+  if (kind == Kind::kOther) {
+    return fail(EINVAL, "{} is neither a file nor a directory", quote(directive.source));
+  }
+  const SourceType found = kind == Kind::kFile ? SourceType::kFile : SourceType::kDirectory;
+  if (directive.type == SourceType::kAny || directive.type == found) return kDone;
+  return fail(EINVAL, "{0} is a {1}; write type={1}, or leave type= out", quote(directive.source),
+              kind == Kind::kFile ? "file" : "directory");
+}
+
+Task<Outcome> run_directive(const Context& context, const Staging& directive) {
+  const auto source =
+      co_await context.trees.of(directive.source).stat(directive.source, Links::kFollow);
+  if (source.code() == ENOENT) co_return if_missing(directive);
+  const Status usable = source ? check_type(directive, source->kind) : status_of(source);
+  if (!usable) co_return Outcome{.failure = usable.error().message};
+
+  std::string destination = directive.destination;
+  if (source->kind == Kind::kFile) {
+    const auto existing = co_await context.trees.of(destination).stat(destination, Links::kFollow);
+    if (directive.into_directory || (existing && existing->kind == Kind::kDirectory)) {
+      destination = join_path(destination, name_of(directive.source));
+    }
+  }
+  co_return co_await transfer(context, directive.source, destination);
+}
+
+}  // namespace
+
+Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives) {
+  Outcome whole;
+  for (const Staging& directive : directives) {
+    Outcome outcome = co_await run_directive(context, directive);
+    const bool inward = Trees::in_buffer(directive.destination);
+    const std::string label =
+        fmt::format("line {}: {}: ", directive.line, inward ? "stage_in" : "stage_out");
+    for (std::string& warning : outcome.warnings) warning.insert(0, label);
+    if (!outcome.failure.empty()) outcome.failure.insert(0, label);
+    whole.add(outcome);
+    if (inward && !whole.failure.empty()) break;
+  }
+  co_return whole;
+}
+
+}  // namespace cistern::stage

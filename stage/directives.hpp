@@ -1,0 +1,14 @@
+// Carries out a plan's stage_in or stage_out directives.
+#pragma once
+
+#include <span>
+
+#include "stage/transfer.hpp"
+
+namespace cistern::stage {
+
+/// In order. Stage-in stops at its first failure; stage-out goes on. Each line of a message starts
+/// with its directive's line number.
+Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives);
+
+}  // namespace cistern::stage

@@ -1,0 +1,12 @@
+// Backing storage that is a mounted file system, used with the rights of this process.
+#pragma once
+
+#include "common/async/pool.hpp"
+#include "stage/tree.hpp"
+
+namespace cistern::stage {
+
+/// Every call runs on `pool`, so a file system that stalls holds up nothing else.
+std::unique_ptr<Tree> make_posix_tree(Pool& pool);
+
+}  // namespace cistern::stage

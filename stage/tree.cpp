@@ -1,0 +1,63 @@
+#include "stage/tree.hpp"
+
+#include <sys/stat.h>
+
+#include "common/text.hpp"
+#include "common/units.hpp"
+
+namespace cistern::stage {
+
+Kind kind_of(uint32_t mode) {
+  if (S_ISREG(mode)) return Kind::kFile;
+  if (S_ISDIR(mode)) return Kind::kDirectory;
+  return S_ISLNK(mode) ? Kind::kSymlink : Kind::kOther;
+}
+
+Async<bool> make_directories(Tree& tree, const std::string& path) {
+  auto found = co_await tree.stat(path, Links::kFollow);
+  const std::string parent = parent_of(path);
+  if (found.code() == ENOENT && !parent.empty()) {
+    CO_TRY(co_await make_directories(tree, parent));
+    const Status made = co_await tree.make_directory(path);
+    if (made) {
+      if (!Trees::in_buffer(path)) CO_TRY(co_await tree.sync_directory(parent));
+      co_return true;
+    }
+    if (made.code() != EEXIST) co_return made.error();
+    found = co_await tree.stat(path, Links::kFollow);  // Somebody else was quicker.
+  }
+  if (!found) co_return found.error();
+  if (found->kind != Kind::kDirectory) co_return fail(ENOTDIR).within(quote(path));
+  co_return false;
+}
+
+Async<> remove_all(Tree& tree, const std::string& path) {
+  const auto found = co_await tree.stat(path, Links::kKeep);
+  if (found.code() == ENOENT) co_return kDone;
+  if (!found) co_return found.error();
+  if (found->kind == Kind::kDirectory) {
+    CO_TRY_LET(names, co_await tree.list(path));
+    for (const std::string& name : names) CO_TRY(co_await remove_all(tree, join_path(path, name)));
+  }
+  co_return co_await tree.remove(path);
+}
+
+Async<std::string> read_text(Tree& tree, const std::string& path) {
+  CO_TRY_LET(info, co_await tree.stat(path, Links::kFollow));
+  if (info.kind != Kind::kFile || info.size > kGiB) {
+    co_return fail(EIO, "{} is not a file of a plausible size", quote(path));
+  }
+  CO_TRY_LET(file, co_await tree.open(path, Access::kRead));
+  std::string text(info.size, '\0');
+  CO_TRY_LET(length, co_await file->read(0, std::as_writable_bytes(std::span(text))));
+  text.resize(length);
+  co_return text;
+}
+
+Async<> write_new(Tree& tree, const std::string& path, ByteView contents) {
+  CO_TRY_LET(file, co_await tree.open(path, Access::kCreate));
+  CO_TRY(co_await file->write(0, contents));
+  co_return co_await file->sync();
+}
+
+}  // namespace cistern::stage

@@ -1,0 +1,23 @@
+// Finds the versions of a checkpoint in a directory, in the buffer or on backing storage.
+#pragma once
+
+#include "common/manifest.hpp"
+#include "stage/tree.hpp"
+
+namespace cistern::stage {
+
+struct Version {
+  std::string directory;
+  Result<Manifest> manifest;
+};
+
+Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory);
+
+/// The subdirectories that are named by a number, newest first, and after them any whose manifest
+/// cannot be read. A missing directory has none.
+Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directory);
+
+/// Keeps the order of versions that are equally new.
+void sort_newest_first(std::vector<Version>& versions);
+
+}  // namespace cistern::stage
