@@ -9,3 +9,4 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(common)
 add_subdirectory(stage)
+add_subdirectory(bbd)

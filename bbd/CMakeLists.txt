@@ -1,0 +1,31 @@
+add_library(cistern_runtime STATIC runtime/log.cpp runtime/loop.cpp runtime/server.cpp)
+target_link_libraries(cistern_runtime PUBLIC cistern_common PRIVATE spdlog::spdlog Threads::Threads)
+
+# All of a worker that runs as well over a fake clock, disk and transport.
+add_library(cistern_engine STATIC
+  checkpoint/committer.cpp checkpoint/intake.cpp checkpoint/series.cpp
+  fabric/messenger.cpp fabric/rpc.cpp
+  fs/buffer_tree.cpp fs/contents.cpp fs/names.cpp
+  meta/extent_map.cpp meta/locks.cpp meta/shard.cpp meta/state.cpp meta/transactions.cpp
+  store/journal.cpp store/segment.cpp store/store.cpp
+  worker/engine.cpp)
+target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM)
+
+add_executable(bb-worker
+  fabric/endpoint.cpp fabric/fabric_transport.cpp
+  fuse/file_operations.cpp fuse/name_operations.cpp fuse/request.cpp fuse/session.cpp
+  store/posix_disk.cpp worker/main.cpp worker/worker.cpp)
+target_link_libraries(bb-worker PRIVATE cistern_engine PkgConfig::FABRIC PkgConfig::FUSE)
+
+add_library(cistern_control STATIC
+  coordinator/coordinator.cpp coordinator/lifecycle.cpp node/cores.cpp)
+target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
+
+# bbd runs as root, and does not link libfabric.
+add_executable(bbd
+  coordinator/slurm_scheduler.cpp
+  node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp
+  daemon.cpp main.cpp)
+target_link_libraries(bbd PRIVATE cistern_control CLI11::CLI11 PkgConfig::FUSE Slurm::slurm)
+
+install(TARGETS bbd bb-worker)

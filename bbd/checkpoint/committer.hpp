@@ -1,0 +1,32 @@
+// The leader's part in checkpoints: a Series for each stream that the job has opened.
+#pragma once
+
+#include <map>
+
+#include "bbd/checkpoint/series.hpp"
+
+namespace cistern::checkpoint {
+
+class Committer {
+ public:
+  Committer(const stage::Context& staging, fabric::Rpc& rpc);
+
+  /// At the job's end: drains the newest version of every stream in the buffer.
+  Task<Outcome> finish(const std::string& redirect);
+  [[nodiscard]] std::vector<CheckpointProgress> progress() const;
+
+ private:
+  Async<> begin(const BeginStream& request);
+  Async<> part_stored(const PartStored& request);
+  Async<bool> drain_state(const DrainState& request);
+
+  Series& series_of(const Stream& stream);
+  Async<> describe_in_buffer(const Stream& stream);
+  Async<> find_streams();
+
+  const stage::Context& staging_;
+  fabric::Rpc& rpc_;
+  std::map<std::string, Series> series_;
+};
+
+}  // namespace cistern::checkpoint

@@ -1,0 +1,276 @@
+#include "bbd/coordinator/coordinator.hpp"
+
+#include <sodium.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "bbd/runtime/log.hpp"
+#include "common/control/client.hpp"
+#include "common/record_file.hpp"
+#include "common/text.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+constexpr size_t kKeyBytes = 32;
+/// A healthy node is heard from at every long poll.
+constexpr Duration kSilencePatience = 3 * kLongPoll;
+constexpr Duration kTick = 2s;
+/// How often Slurm is asked whether a running job still runs, in case no epilog says that it ended.
+constexpr Duration kCheckInterval = 30s;
+constexpr Duration kHistory = 7 * 24h;
+
+Error not_the_site() { return fail(EACCES, "only root and Slurm's own user may ask that"); }
+
+/// What a restarted coordinator must not forget. Progress figures come again by themselves.
+Bytes milestones_of(Record record) {
+  for (NodeReport& node : record.nodes) {
+    if (node.worker) node.worker->usage = {};
+  }
+  return wire::encode(record);
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config)
+    : clock_(clock),
+      pool_(pool),
+      scheduler_(scheduler),
+      config_(config),
+      directory_(join_path(config.state_directory, "buffers")),
+      admission_(clock, 1) {}
+
+Status Coordinator::start(Service& service) {
+  TRY_LET(paths, list_records(directory_));
+  for (const std::string& path : paths) {
+    TRY_LET(record, load_record<Record>(path));
+    adopt(std::move(record));
+  }
+  service.add(this, &Coordinator::join);
+  service.add(this, &Coordinator::report);
+  service.add(this, &Coordinator::await_orders);
+  service.add(this, &Coordinator::list);
+  service.add(this, &Coordinator::await_buffers);
+  service.add(this, &Coordinator::retry_drain);
+  service.add(this, &Coordinator::discard_buffer);
+  detach(reconcile());
+  return kDone;
+}
+
+Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Caller& caller) {
+  if (!is_site(caller)) co_return not_the_site();
+  CO_TRY_LET(buffer, co_await find_or_admit(request.id));
+  if (!buffer) co_return std::optional<Assignment>();
+
+  Record next = buffer->record;
+  const Job& job = buffer->record.job;
+  if (next.orders.phase > Phase::kRunning) {
+    co_return Error{ECANCELED,
+                    next.orders.failure.empty() ? "the job has ended" : next.orders.failure};
+  }
+  const auto share = std::ranges::find(job.nodes, request.node, &NodeShare::name);
+  if (share == job.nodes.end()) {
+    co_return fail(EINVAL,
+                   "Slurm gave the job no node named {}; set name under [node] in bbd.toml "
+                   "to the NodeName in slurm.conf",
+                   quote(request.node));
+  }
+  const auto index = static_cast<uint32_t>(share - job.nodes.begin());
+  const Assignment assignment{
+      job.id,       job.owner,  *job.plan, NodeId{index}, static_cast<uint32_t>(job.nodes.size()),
+      share->cores, job.output, next.key};
+  next.nodes[index].gone = false;
+  buffer->last_heard[index] = clock_.now();
+  CO_TRY(update(*buffer, std::move(next)));
+  co_return std::optional(assignment);
+}
+
+Status Coordinator::report(const ReportNode& request, Caller& caller) {
+  TRY_LET(buffer, hear_from(request.id, request.node, caller));
+  Record next = buffer->record;
+  NodeReport& known = next.nodes[raw(request.node)];
+  // A bbd that has just restarted has not heard from its worker yet.
+  const auto worker = request.report.worker ? request.report.worker : known.worker;
+  known = request.report;
+  known.worker = worker;
+  return update(*buffer, std::move(next));
+}
+
+Async<Orders> Coordinator::await_orders(const AwaitOrders& request, Caller& caller) {
+  CO_TRY_LET(buffer, hear_from(request.id, request.node, caller));
+  const Orders& orders = buffer->record.orders;
+  co_await buffer->changed.wait_for(kLongPoll,
+                                    [&] { return orders.revision != request.seen_revision; });
+  co_return orders;
+}
+
+Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, Caller& caller) {
+  std::vector<BufferStatus> statuses;
+  if (request.job) {
+    TRY_LET(buffers, buffers_of(*request.job, caller));
+    for (const BufferPtr& buffer : buffers) statuses.push_back(status_of(buffer->record));
+    return statuses;
+  }
+  for (const auto& [id, buffer] : buffers_) {
+    const Record& record = buffer->record;
+    if (is_finished(record) || !(is_site(caller) || caller.uid == record.job.owner.uid)) continue;
+    statuses.push_back(status_of(record));
+  }
+  return statuses;
+}
+
+Async<std::vector<BufferStatus>> Coordinator::await_buffers(const AwaitBuffers& request,
+                                                            Caller& caller) {
+  CO_TRY_LET(buffers, buffers_of(request.job, caller));
+  const Instant deadline = clock_.now() + kLongPoll;
+  for (const BufferPtr& buffer : buffers) {
+    co_await buffer->changed.wait_for(deadline - clock_.now(),
+                                      [&] { return status_of(buffer->record).is_settled(); });
+  }
+  co_return list({request.job}, caller);
+}
+
+Status Coordinator::retry_drain(const RetryDrain& request, Caller& caller) {
+  if (!request.redirect.empty() && !request.redirect.starts_with('/')) {
+    return fail(EINVAL, "the destination must be an absolute path");
+  }
+  return change_held(request.job, caller, [&](Record& record) { retry(record, request.redirect); });
+}
+
+Status Coordinator::discard_buffer(const DiscardBuffer& request, Caller& caller) {
+  return change_held(request.job, caller, discard);
+}
+
+Async<Coordinator::BufferPtr> Coordinator::find_or_admit(BufferId id) {
+  const Semaphore::Permit turn = co_await admission_.acquire();
+  const BufferPtr known = buffers_.contains(id) ? buffers_[id] : nullptr;
+  if (known && known->record.orders.phase <= Phase::kRunning) co_return known;
+  if (without_buffer_.contains(id)) co_return BufferPtr();
+
+  CO_TRY_LET(job, co_await pool_.run([&] { return scheduler_.describe(id); }));
+  if (!job) {
+    without_buffer_.insert(id);
+    co_return BufferPtr();
+  }
+  if (known && known->record.job.submitted == job->submitted) co_return known;
+  if (known && !is_finished(known->record)) {
+    co_return fail(EBUSY, "an earlier job {} still has a buffer; submit again", id.job);
+  }
+  Bytes key(kKeyBytes);
+  randombytes_buf(key.data(), key.size());
+  Record record = new_record(std::move(*job), std::move(key));
+  record.changed_ns = clock_.wall_ns();
+  CO_TRY(save_record(path_of(id), record));
+  log::info("buffer {}: admitted for uid {}", to_string(id), record.job.owner.uid);
+  co_return adopt(std::move(record));
+}
+
+Coordinator::BufferPtr Coordinator::adopt(Record record) {
+  const BufferId id = record.job.id;
+  std::vector<Instant> last_heard(record.nodes.size(), clock_.now());
+  return buffers_[id] = std::make_shared<Buffer>(
+             Buffer{std::move(record), std::move(last_heard), clock_.now(), {}, Signal(clock_)});
+}
+
+Result<Coordinator::BufferPtr> Coordinator::hear_from(BufferId id, NodeId node,
+                                                      const Caller& caller) {
+  if (!is_site(caller)) return not_the_site();
+  const auto found = buffers_.find(id);
+  if (found == buffers_.end() || raw(node) >= found->second->last_heard.size()) {
+    return fail(ENOENT, "the coordinator has no record of buffer {}", to_string(id));
+  }
+  found->second->last_heard[raw(node)] = clock_.now();
+  return found->second;
+}
+
+Result<std::vector<Coordinator::BufferPtr>> Coordinator::buffers_of(uint32_t job,
+                                                                    const Caller& caller) const {
+  std::vector<BufferPtr> found;
+  for (auto next = buffers_.lower_bound({job, 0}); next != buffers_.end() && next->first.job == job;
+       ++next) {
+    if (is_site(caller) || caller.uid == next->second->record.job.owner.uid) {
+      found.push_back(next->second);
+    }
+  }
+  if (found.empty()) {
+    return fail(ENOENT, "job {} has no buffer of yours; a job gets its buffer when it starts", job);
+  }
+  return found;
+}
+
+Status Coordinator::change_held(uint32_t job, const Caller& caller,
+                                const std::function<void(Record&)>& change) {
+  TRY_LET(buffers, buffers_of(job, caller));
+  std::erase_if(
+      buffers, [](const BufferPtr& buffer) { return buffer->record.orders.phase != Phase::kHeld; });
+  if (buffers.empty())
+    return fail(EINVAL, "job {0} has no failed drain; see 'bbctl status {0}'", job);
+  for (const BufferPtr& buffer : buffers) {
+    Record next = buffer->record;
+    change(next);
+    TRY(update(*buffer, std::move(next)));
+  }
+  return kDone;
+}
+
+Status Coordinator::update(Buffer& buffer, Record next) {
+  const Instant now = clock_.now();
+  Circumstances circumstances;
+  for (const Instant heard : buffer.last_heard)
+    circumstances.silent.push_back(now - heard > kSilencePatience);
+  circumstances.job_ended = buffer.ended_at.has_value();
+  circumstances.epilogs_overdue = buffer.ended_at && now - *buffer.ended_at >= config_.epilog_grace;
+  advance(next, circumstances);
+
+  if (milestones_of(next) != milestones_of(buffer.record)) {
+    next.changed_ns = clock_.wall_ns();
+    TRY(save_record(path_of(next.job.id), next));
+    buffer.changed.notify_all();
+  }
+  if (next.orders.phase != buffer.record.orders.phase) {
+    log::info("buffer {}: {}{}{}", to_string(next.job.id), to_string(next.orders.phase),
+              next.orders.failure.empty() ? "" : ": ", next.orders.failure);
+  }
+  buffer.record = std::move(next);
+  return kDone;
+}
+
+/// Epilogs come late, twice or never, and nodes fall silent, so time too must move buffers on.
+Task<> Coordinator::reconcile() {
+  for (;;) {
+    co_await sleep_for(clock_, kTick);
+    without_buffer_.clear();
+    const std::map<BufferId, BufferPtr> buffers = buffers_;
+    for (const auto& entry : buffers) co_await reconcile(entry.second);
+  }
+}
+
+Task<> Coordinator::reconcile(BufferPtr buffer) {
+  const Record& record = buffer->record;
+  const BufferId id = record.job.id;
+  if (is_finished(record)) {
+    const bool expired = Duration(clock_.wall_ns() - record.changed_ns) > kHistory;
+    if (expired && buffers_[id] == buffer && remove_all(path_of(id))) buffers_.erase(id);
+    co_return;
+  }
+  const bool starting = record.orders.phase < Phase::kRunning;
+  const bool due = starting || clock_.now() - buffer->last_checked >= kCheckInterval;
+  if (due && !buffer->ended_at) {
+    buffer->last_checked = clock_.now();
+    const Job job = record.job;
+    const Result<bool> running = co_await pool_.run([&] { return scheduler_.is_running(job); });
+    if (running && !*running) buffer->ended_at = clock_.now();
+  }
+  if (const Status updated = update(*buffer, record); !updated) {
+    log::warn("buffer {}: {}", to_string(id), updated.error().message);
+  }
+}
+
+bool Coordinator::is_site(const Caller& caller) const {
+  return caller.uid == 0 || caller.uid == config_.slurm_user || caller.uid == ::geteuid();
+}
+
+std::string Coordinator::path_of(BufferId id) const { return join_path(directory_, to_string(id)); }
+
+}  // namespace cistern::coordinator

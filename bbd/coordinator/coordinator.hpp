@@ -1,0 +1,72 @@
+// The one authority on buffers: their plans, keys, epochs and phases.
+//
+// It records before it answers, and is never on the data path, so jobs run on while it restarts.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/scheduler.hpp"
+#include "common/async/pool.hpp"
+#include "common/async/sync.hpp"
+#include "common/config.hpp"
+#include "common/control/service.hpp"
+
+namespace cistern::coordinator {
+
+/// Lives as long as its loop runs.
+class Coordinator {
+ public:
+  /// `pool` has one thread, and runs the scheduler's calls.
+  Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config);
+
+  /// Loads the records of an earlier process, and serves.
+  Status start(Service& service);
+
+ private:
+  struct Buffer {
+    Record record;
+    std::vector<Instant> last_heard;
+    Instant last_checked;
+    std::optional<Instant> ended_at;
+    Signal changed;
+  };
+  using BufferPtr = std::shared_ptr<Buffer>;
+
+  Async<std::optional<Assignment>> join(const JoinBuffer& request, Caller& caller);
+  Status report(const ReportNode& request, Caller& caller);
+  Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
+  Result<std::vector<BufferStatus>> list(const ListBuffers& request, Caller& caller);
+  Async<std::vector<BufferStatus>> await_buffers(const AwaitBuffers& request, Caller& caller);
+  Status retry_drain(const RetryDrain& request, Caller& caller);
+  Status discard_buffer(const DiscardBuffer& request, Caller& caller);
+
+  /// Null if the job has no buffer.
+  Async<BufferPtr> find_or_admit(BufferId id);
+  BufferPtr adopt(Record record);
+  Result<BufferPtr> hear_from(BufferId id, NodeId node, const Caller& caller);
+  [[nodiscard]] Result<std::vector<BufferPtr>> buffers_of(uint32_t job, const Caller& caller) const;
+  Status change_held(uint32_t job, const Caller& caller,
+                     const std::function<void(Record&)>& change);
+
+  /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
+  Status update(Buffer& buffer, Record next);
+  Task<> reconcile();
+  Task<> reconcile(BufferPtr buffer);
+
+  [[nodiscard]] bool is_site(const Caller& caller) const;
+  [[nodiscard]] std::string path_of(BufferId id) const;
+
+  Clock& clock_;
+  Pool& pool_;
+  Scheduler& scheduler_;
+  const Config& config_;
+  std::string directory_;
+  std::map<BufferId, BufferPtr> buffers_;
+  /// Jobs lately found to want no buffer, so that Slurm is asked once and not once for each node.
+  std::set<BufferId> without_buffer_;
+  Semaphore admission_;
+};
+
+}  // namespace cistern::coordinator

@@ -1,0 +1,141 @@
+#include "bbd/coordinator/lifecycle.hpp"
+
+#include <algorithm>
+
+#include "common/wire.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+const WorkerReport& worker_of(const NodeReport& node) {
+  static const WorkerReport unheard;
+  return node.worker ? *node.worker : unheard;
+}
+
+/// Why a node cannot play its part; empty if it can.
+std::string trouble_at(const Record& record, const Circumstances& circumstances, size_t node) {
+  const std::string& failure = record.nodes[node].failure;
+  if (failure.empty() && !circumstances.silent[node]) return {};
+  return fmt::format("node {}: {}", record.job.nodes[node].name,
+                     failure.empty() ? "its bbd does not answer; tell an administrator" : failure);
+}
+
+void enter(Record& record, Phase phase, std::string failure = {}) {
+  record.orders.phase = phase;
+  record.orders.failure = std::move(failure);
+}
+
+/// A new epoch whenever a worker has a new address, once every node has one.
+void update_membership(Record& record) {
+  const auto unknown = [](const NodeReport& node) { return worker_of(node).address.empty(); };
+  if (std::ranges::any_of(record.nodes, unknown)) return;
+  Membership& membership = record.orders.membership;
+  const Epoch next{raw(membership.epoch) + 1};
+  membership.members.resize(record.nodes.size());
+  for (size_t node = 0; node < record.nodes.size(); ++node) {
+    const Bytes& address = worker_of(record.nodes[node]).address;
+    if (membership.members[node].address == address) continue;
+    membership.members[node] = {address, next};
+    membership.epoch = next;
+  }
+}
+
+/// No task has run yet, so there is nothing to save and any failure releases the buffer.
+void advance_start(Record& record, const Circumstances& circumstances) {
+  std::string failure;
+  for (size_t node = 0; failure.empty() && node < record.nodes.size(); ++node) {
+    failure = trouble_at(record, circumstances, node);
+  }
+  if (circumstances.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
+    failure = "the job ended before its buffer was ready";
+  }
+  const std::optional<Outcome>& staged = worker_of(record.nodes.front()).stage_in;
+  const auto serving = [](const NodeReport& node) { return worker_of(node).serving; };
+  if (!failure.empty()) {
+    enter(record, Phase::kReleased, failure);
+  } else if (staged) {
+    record.warnings = staged->warnings;
+    enter(record, staged->failure.empty() ? Phase::kRunning : Phase::kReleased, staged->failure);
+  } else if (std::ranges::all_of(record.nodes, serving)) {
+    enter(record, Phase::kStagingIn);
+  }
+}
+
+/// Each node stops at its own epilog, since tasks elsewhere may still be writing their last words.
+void advance_run(Record& record, const Circumstances& circumstances) {
+  if (circumstances.epilogs_overdue) record.orders.job_over = true;
+  for (size_t node = 0; node < record.nodes.size(); ++node) {
+    const NodeReport& report = record.nodes[node];
+    const bool stopped = worker_of(report).quiet || (report.ended && !report.failure.empty()) ||
+                         (circumstances.silent[node] && circumstances.job_ended);
+    if (!stopped) return;
+  }
+  record.orders.job_over = true;
+  record.orders.drain_attempt = 1;
+  enter(record, Phase::kDraining);
+}
+
+void advance_drain(Record& record, const Circumstances& circumstances) {
+  const WorkerReport& leader = worker_of(record.nodes.front());
+  if (leader.drained_attempt == record.orders.drain_attempt) {
+    const Outcome& drain = leader.drain;
+    for (const std::string& warning : drain.warnings) {
+      if (std::ranges::count(record.warnings, warning) == 0) record.warnings.push_back(warning);
+    }
+    enter(record, drain.failure.empty() ? Phase::kReleased : Phase::kHeld, drain.failure);
+  } else if (const std::string trouble = trouble_at(record, circumstances, 0); !trouble.empty()) {
+    enter(record, Phase::kHeld, trouble);
+  }
+}
+
+}  // namespace
+
+Record new_record(Job job, Bytes key) {
+  Record record{.job = std::move(job), .key = std::move(key), .orders = {.revision = 1}};
+  record.nodes.resize(record.job.nodes.size(), {.gone = true});
+  if (!record.job.plan) enter(record, Phase::kReleased, record.job.plan.error().message);
+  return record;
+}
+
+void advance(Record& record, const Circumstances& circumstances) {
+  Orders& orders = record.orders;
+  if (orders.phase == Phase::kReleased) return;
+  const Bytes before = wire::encode(orders);
+  update_membership(record);
+  if (orders.phase < Phase::kRunning) advance_start(record, circumstances);
+  if (orders.phase == Phase::kRunning) advance_run(record, circumstances);
+  if (orders.phase == Phase::kDraining) advance_drain(record, circumstances);
+  if (wire::encode(orders) != before) ++orders.revision;
+}
+
+void retry(Record& record, const std::string& redirect) {
+  for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
+  enter(record, Phase::kDraining);
+  record.orders.redirect = redirect;
+  ++record.orders.drain_attempt;
+  ++record.orders.revision;
+}
+
+void discard(Record& record) {
+  enter(record, Phase::kReleased, "its data was discarded after a failed drain");
+  ++record.orders.revision;
+}
+
+bool is_finished(const Record& record) {
+  return record.orders.phase == Phase::kReleased &&
+         std::ranges::all_of(record.nodes, &NodeReport::gone);
+}
+
+BufferStatus status_of(const Record& record) {
+  const Job& job = record.job;
+  BufferStatus status{job.id, job.owner.uid,         record.orders.phase,
+                      0,      record.orders.failure, record.warnings};
+  if (job.plan)
+    status.bytes_per_node = job.plan->bytes_per_node(static_cast<uint32_t>(job.nodes.size()));
+  for (size_t node = 0; node < job.nodes.size(); ++node) {
+    status.nodes.push_back({job.nodes[node].name, record.nodes[node]});
+  }
+  return status;
+}
+
+}  // namespace cistern::coordinator

@@ -1,0 +1,47 @@
+// A buffer's life as a pure function: from what its nodes report to what they should do.
+#pragma once
+
+#include <vector>
+
+#include "common/control/buffer_protocol.hpp"
+
+namespace cistern::coordinator {
+
+/// All that the coordinator keeps about one buffer.
+struct Record {
+  Job job;
+  Bytes key;
+  Orders orders;
+  /// A node counts as gone until it joins.
+  std::vector<NodeReport> nodes;
+  std::vector<std::string> warnings;
+  /// When it was last written.
+  int64_t changed_ns = 0;
+};
+
+/// What time and the scheduler add to the reports.
+struct Circumstances {
+  /// For each node, whether it has not been heard from for too long.
+  std::vector<bool> silent;
+  /// The scheduler says that this run of the job is over.
+  bool job_ended = false;
+  /// It said so long enough ago that any epilog still missing is not coming.
+  bool epilogs_overdue = false;
+};
+
+/// A job whose directives cannot be honoured starts out released, with the reason as its failure.
+Record new_record(Job job, Bytes key);
+
+/// Takes every step that is now due, and raises the revision if the orders changed.
+void advance(Record& record, const Circumstances& circumstances);
+
+/// These two apply to a held buffer.
+void retry(Record& record, const std::string& redirect);
+void discard(Record& record);
+
+/// It is released, and nothing of it is left on any node.
+bool is_finished(const Record& record);
+
+BufferStatus status_of(const Record& record);
+
+}  // namespace cistern::coordinator

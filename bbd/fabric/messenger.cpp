@@ -1,0 +1,146 @@
+#include "bbd/fabric/messenger.hpp"
+
+#include <sodium.h>
+
+#include <array>
+
+#include "bbd/runtime/log.hpp"
+#include "common/checksum.hpp"
+#include "common/control/socket.hpp"
+#include "common/wire.hpp"
+
+namespace cistern::fabric {
+namespace {
+
+constexpr size_t kMaxInlineBytes = kMaxFrameBytes - 256;
+constexpr size_t kMaxEarlyFrames = 1024;
+constexpr Duration kLoanPatience = 30s;
+
+using Mac = std::array<unsigned char, crypto_generichash_BYTES_MIN>;
+
+/// Keyed BLAKE2b.
+Mac mac_of(ByteView bytes, ByteView key) {
+  Mac mac{};
+  crypto_generichash(mac.data(), mac.size(), reinterpret_cast<const unsigned char*>(bytes.data()),
+                     bytes.size(), reinterpret_cast<const unsigned char*>(key.data()), key.size());
+  return mac;
+}
+
+}  // namespace
+
+struct Messenger::Frame {
+  enum class Kind : uint8_t { kMessage, kOffer, kFetched };
+
+  uint16_t version = kProtocolVersion;
+  Kind kind = Kind::kMessage;
+  NodeId sender{};
+  Epoch epoch{};
+  uint64_t loan = 0;
+  Region region{};
+  uint32_t checksum = 0;
+  ByteView message{};
+};
+
+Messenger::Messenger(Clock& clock, Transport& transport, NodeId self, Bytes key, Receiver receiver)
+    : clock_(clock),
+      transport_(transport),
+      self_(self),
+      key_(std::move(key)),
+      receiver_(std::move(receiver)),
+      // Past any number that an earlier process in this place can have used.
+      loans_made_(static_cast<uint64_t>(clock.wall_ns())) {
+  transport_.set_receiver([this](ByteView frame) { receive(frame); });
+}
+
+Result<std::vector<NodeId>> Messenger::join(const Membership& membership) {
+  std::vector<NodeId> replaced;
+  if (membership.epoch <= membership_.epoch) return replaced;
+  for (uint32_t index = 0; index < membership.members.size(); ++index) {
+    const Member& member = membership.members[index];
+    if (member.since <= membership_.epoch || NodeId{index} == self_) continue;
+    TRY(transport_.set_peer(NodeId{index}, member.address));
+    if (membership_.epoch != Epoch{}) replaced.push_back(NodeId{index});
+  }
+  membership_ = membership;
+  clock_.post([this] {
+    for (const Bytes& frame : std::exchange(early_, {})) receive(frame);
+  });
+  return replaced;
+}
+
+void Messenger::send(NodeId peer, Bytes message) {
+  if (message.size() <= kMaxInlineBytes) {
+    transmit(peer, {.message = message});
+    return;
+  }
+  waiting_for_loan_.emplace_back(peer, std::move(message));
+  lend_waiting();
+}
+
+void Messenger::transmit(NodeId peer, Frame frame) {
+  frame.sender = self_;
+  frame.epoch = membership_.epoch;
+  Bytes sealed = wire::encode(frame);
+  for (const unsigned char byte : mac_of(sealed, key_)) sealed.push_back(std::byte{byte});
+  transport_.send(peer, std::move(sealed));
+}
+
+void Messenger::lend_waiting() {
+  for (; !waiting_for_loan_.empty(); waiting_for_loan_.pop_front()) {
+    const auto& [peer, message] = waiting_for_loan_.front();
+    const auto region = transport_.lend(message);
+    if (!region) return;
+    const uint64_t loan = ++loans_made_;
+    loans_[loan] = {*region, clock_.after(kLoanPatience, [this, loan] { end_loan(loan); })};
+    transmit(peer, {.kind = Frame::Kind::kOffer,
+                    .loan = loan,
+                    .region = *region,
+                    .checksum = crc32c(message)});
+  }
+}
+
+void Messenger::end_loan(uint64_t loan) {
+  const auto ended = loans_.extract(loan);
+  if (ended.empty()) return;
+  clock_.cancel(ended.mapped().expiry);
+  transport_.reclaim(ended.mapped().region);
+  lend_waiting();
+}
+
+void Messenger::receive(ByteView sealed) {
+  if (sealed.size() < sizeof(Mac)) return;
+  const ByteView body = sealed.first(sealed.size() - sizeof(Mac));
+  if (sodium_memcmp(mac_of(body, key_).data(), sealed.last(sizeof(Mac)).data(), sizeof(Mac)) != 0) {
+    return;
+  }
+  const auto frame = wire::decode<Frame>(body);
+  if (!frame || frame->version != kProtocolVersion) {
+    log::warn("a peer does not speak protocol {}; use one release throughout", kProtocolVersion);
+    return;
+  }
+  if (frame->epoch > membership_.epoch) {
+    if (early_.size() < kMaxEarlyFrames) early_.push_back(copy_of(sealed));
+    return;
+  }
+  const size_t sender = raw(frame->sender);
+  if (sender >= membership_.members.size() || frame->epoch < membership_.members[sender].since) {
+    return;
+  }
+  if (frame->kind == Frame::Kind::kMessage) receiver_(frame->sender, frame->message);
+  if (frame->kind == Frame::Kind::kOffer) fetch(*frame);
+  if (frame->kind == Frame::Kind::kFetched) end_loan(frame->loan);
+}
+
+void Messenger::fetch(const Frame& offer) {
+  transport_.fetch(offer.sender, offer.region, [this, offer](ByteView message) {
+    transmit(offer.sender, {.kind = Frame::Kind::kFetched, .loan = offer.loan});
+    if (crc32c(message) != offer.checksum) {  // Damaged on the way, or read after the loan expired.
+      log::warn("a message from worker {} failed its checksum", raw(offer.sender));
+      return;
+    }
+    fetched_bytes_ += message.size();
+    receiver_(offer.sender, message);
+  });
+}
+
+}  // namespace cistern::fabric

@@ -1,0 +1,95 @@
+#include "bbd/fabric/rpc.hpp"
+
+namespace cistern::fabric {
+namespace {
+
+constexpr Duration kProbeInterval = 5s;
+constexpr Duration kSilencePatience = 30s;
+
+struct Envelope {
+  enum class Kind : uint8_t { kRequest, kReply, kProbe, kWorking };
+
+  Kind kind = Kind::kRequest;
+  uint64_t call = 0;
+  ByteView body{};
+};
+
+constexpr size_t kMaxBodyBytes = kMaxLoanBytes - sizeof(Envelope);
+
+Bytes enclose(Envelope::Kind kind, uint64_t call, ByteView body = {}) {
+  return wire::encode(Envelope{kind, call, body});
+}
+
+}  // namespace
+
+Rpc::Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key)
+    : clock_(clock),
+      self_(self),
+      node_count_(node_count),
+      messenger_(clock, transport, self, std::move(key),
+                 [this](NodeId peer, ByteView message) { receive(peer, message); }),
+      // Past any number that an earlier process in this place can have used.
+      calls_made_(static_cast<uint64_t>(clock.wall_ns())) {}
+
+Status Rpc::join(const Membership& membership) {
+  TRY_LET(replaced, messenger_.join(membership));
+  for (const NodeId peer : replaced) {
+    for (const auto& [id, call] : calls_) {
+      if (call->peer != peer || call->reply) continue;
+      call->reply = fail(EIO, "worker {} of the buffer was restarted", raw(peer));
+      call->answered.notify_all();
+    }
+  }
+  return kDone;
+}
+
+Async<Bytes> Rpc::exchange(NodeId node, Bytes request) {
+  if (node == self_) co_return co_await handle(request);
+  if (request.size() > kMaxBodyBytes) co_return fail(EMSGSIZE);
+
+  const uint64_t id = ++calls_made_;
+  Call call{node, Signal(clock_), clock_.now()};
+  calls_[id] = &call;
+  messenger_.send(node, enclose(Envelope::Kind::kRequest, id, request));
+  while (!call.reply && clock_.now() - call.last_heard < kSilencePatience) {
+    co_await call.answered.wait_until(clock_.now() + kProbeInterval);
+    if (!call.reply) messenger_.send(node, enclose(Envelope::Kind::kProbe, id));
+  }
+  calls_.erase(id);
+  if (!call.reply) co_return fail(EIO, "worker {} of the buffer does not answer", raw(node));
+  co_return std::move(*call.reply);
+}
+
+void Rpc::receive(NodeId peer, ByteView message) {
+  const auto envelope = wire::decode<Envelope>(message);
+  if (!envelope) return;
+  if (envelope->kind == Envelope::Kind::kRequest) {
+    detach(serve(peer, envelope->call, copy_of(envelope->body)));
+  } else if (envelope->kind == Envelope::Kind::kProbe) {
+    if (!serving_.contains({peer, envelope->call})) return;
+    messenger_.send(peer, enclose(Envelope::Kind::kWorking, envelope->call));
+  } else if (const auto found = calls_.find(envelope->call); found != calls_.end()) {
+    Call& call = *found->second;
+    call.last_heard = clock_.now();
+    if (envelope->kind != Envelope::Kind::kReply) return;
+    call.reply = copy_of(envelope->body);
+    call.answered.notify_all();
+  }
+}
+
+Task<> Rpc::serve(NodeId peer, uint64_t call, Bytes request) {
+  serving_.emplace(peer, call);
+  Bytes reply = co_await handle(request);
+  serving_.erase({peer, call});
+  if (reply.size() > kMaxBodyBytes) reply = encode_failure(fail(EMSGSIZE));
+  messenger_.send(peer, enclose(Envelope::Kind::kReply, call, reply));
+}
+
+Task<Bytes> Rpc::handle(ByteView request) {
+  Caller nobody;
+  Bytes reply = co_await service_.handle(request, nobody);
+  if (observer_) observer_();
+  co_return reply;
+}
+
+}  // namespace cistern::fabric

@@ -1,0 +1,86 @@
+// Calls between a buffer's workers.
+//
+// A request is sent once and never repeated, so a handler runs at most once. A call may take as
+// long as its handler needs, but a caller that hears nothing asks whether the work goes on, and
+// gives up on a peer that does not say so.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "bbd/fabric/messenger.hpp"
+#include "common/async/sync.hpp"
+#include "common/control/service.hpp"
+
+namespace cistern::fabric {
+
+class Rpc {
+ public:
+  Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key);
+
+  [[nodiscard]] NodeId self() const { return self_; }
+  [[nodiscard]] uint32_t node_count() const { return node_count_; }
+  [[nodiscard]] uint64_t fetched_bytes() const { return messenger_.fetched_bytes(); }
+  Service& service() { return service_; }
+
+  /// Calls to a peer whose process was replaced fail at once.
+  Status join(const Membership& membership);
+  /// `observer` runs after each request that this worker has served.
+  void on_served(std::function<void()> observer) { observer_ = std::move(observer); }
+
+  /// A call to this worker itself stays off the fabric. EIO if the peer is silent.
+  template <class Request>
+  auto call(NodeId node, const Request& request) {
+    return decode_reply<Request>(exchange(node, encode_request(request)));
+  }
+  /// Name the request first: see common/async/task.hpp.
+  template <class Request>
+  void call(NodeId node, const Request&& request) = delete;
+
+  /// Calls every worker at once, and returns the replies in their order or the first error.
+  template <class Request>
+  Async<std::vector<typename Request::Reply>> call_all(const Request& request) {
+    std::vector<Result<typename Request::Reply>> results(node_count_);
+    Gate calls(clock_);
+    for (uint32_t node = 0; node < node_count_; ++node) {
+      calls.spawn(assign(results[node], call(NodeId{node}, request)));
+    }
+    co_await calls.join();
+    std::vector<typename Request::Reply> replies;
+    for (auto& result : results) {
+      if (!result) co_return result.error();
+      replies.push_back(std::move(*result));
+    }
+    co_return replies;
+  }
+
+ private:
+  struct Call {
+    NodeId peer;
+    Signal answered;
+    Instant last_heard;
+    std::optional<Result<Bytes>> reply{};
+  };
+
+  template <class T>
+  static Task<> assign(T& target, Task<T> task) {
+    target = co_await task;
+  }
+
+  Async<Bytes> exchange(NodeId node, Bytes request);
+  void receive(NodeId peer, ByteView message);
+  Task<> serve(NodeId peer, uint64_t call, Bytes request);
+  Task<Bytes> handle(ByteView request);
+
+  Clock& clock_;
+  NodeId self_;
+  uint32_t node_count_;
+  Messenger messenger_;
+  Service service_;
+  std::function<void()> observer_;
+  uint64_t calls_made_;
+  std::map<uint64_t, Call*> calls_;
+  std::set<std::pair<NodeId, uint64_t>> serving_;
+};
+
+}  // namespace cistern::fabric

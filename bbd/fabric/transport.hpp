@@ -1,0 +1,48 @@
+// The seam between workers: small frames that are sent, and large ones that are lent and fetched.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "common/bytes.hpp"
+#include "common/ids.hpp"
+#include "common/result.hpp"
+#include "common/units.hpp"
+
+namespace cistern::fabric {
+
+inline constexpr size_t kMaxFrameBytes = 16 * kKiB;
+/// The most file data in one message.
+inline constexpr size_t kMaxDataBytes = kMiB;
+inline constexpr size_t kMaxLoanBytes = kMaxDataBytes + (64 * kKiB);
+
+/// Registered memory that a peer may read.
+struct Region {
+  uint64_t address = 0;
+  uint64_t key = 0;
+  uint64_t length = 0;
+};
+
+/// Promises neither delivery nor order. Callbacks come from the loop, never from inside a call, and
+/// the bytes that they are shown last only until they return.
+class Transport {
+ public:
+  using Receiver = std::function<void(ByteView)>;
+
+  virtual ~Transport() = default;
+
+  /// What peers pass to set_peer to reach this endpoint.
+  [[nodiscard]] virtual Bytes address() const = 0;
+  virtual Status set_peer(NodeId peer, ByteView address) = 0;
+  virtual void set_receiver(Receiver receiver) = 0;
+
+  virtual void send(NodeId peer, Bytes frame) = 0;
+
+  /// Copies bytes to where peers can fetch them. Empty while the whole pool is on loan.
+  virtual std::optional<Region> lend(ByteView bytes) = 0;
+  virtual void reclaim(const Region& region) = 0;
+  /// Reads a peer's region by RMA. `fetched` is not called if that fails.
+  virtual void fetch(NodeId peer, const Region& region, Receiver fetched) = 0;
+};
+
+}  // namespace cistern::fabric

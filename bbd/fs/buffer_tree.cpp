@@ -1,0 +1,200 @@
+#include "bbd/fs/buffer_tree.hpp"
+
+#include <sys/stat.h>
+
+#include <deque>
+
+#include "common/plan/plan.hpp"
+#include "common/text.hpp"
+
+namespace cistern::fs {
+namespace {
+
+using meta::Attributes;
+using stage::Links;
+
+constexpr int kMaxLinksFollowed = 40;
+
+template <class T>
+Result<T> naming(const std::string& path, Result<T> result) {
+  if (result) return result;
+  return result.error().within(quote(path));
+}
+
+class BufferFile final : public stage::File {
+ public:
+  BufferFile(Contents& contents, InodeId inode, std::string path)
+      : contents_(contents), inode_(inode), path_(std::move(path)) {}
+
+  Async<size_t> read(uint64_t offset, ByteSpan into) override {
+    co_return naming(path_, co_await contents_.read(inode_, offset, into));
+  }
+
+  Async<> write(uint64_t offset, ByteView bytes) override {
+    for (size_t done = 0; done < bytes.size();) {
+      const auto written = co_await contents_.write(inode_, offset + done, bytes.subspan(done));
+      if (written.code() == ENOSPC) {
+        co_return fail(ENOSPC, "No space left in the buffer; ask for more with capacity=");
+      }
+      if (!written) co_return written.error().within(quote(path_));
+      done += *written;
+    }
+    co_return kDone;
+  }
+
+  Async<> sync() override { co_return naming(path_, co_await contents_.sync(inode_)); }
+
+ private:
+  Contents& contents_;
+  InodeId inode_;
+  std::string path_;
+};
+
+class BufferTree final : public stage::Tree {
+ public:
+  BufferTree(Names& names, Contents& contents, std::string mount_point)
+      : names_(names), contents_(contents), mount_point_(std::move(mount_point)) {}
+
+  Async<stage::Info> stat(const std::string& path, Links links) override {
+    CO_TRY_LET(found, co_await find(path, links));
+    co_return stage::Info{stage::kind_of(found.mode), found.mode & ALLPERMS, found.size,
+                          found.mtime_ns, found.origin};
+  }
+
+  Async<std::vector<std::string>> list(const std::string& directory) override {
+    CO_TRY_LET(found, co_await find(directory, Links::kFollow));
+    CO_TRY_LET(entries, naming(directory, co_await names_.list(found.inode)));
+    std::vector<std::string> listed;
+    listed.reserve(entries.size());
+    for (meta::NamedEntry& entry : entries) listed.push_back(std::move(entry.name));
+    co_return listed;
+  }
+
+  Async<std::string> read_symlink(const std::string& path) override {
+    CO_TRY_LET(found, co_await find(path, Links::kKeep));
+    co_return naming(path, co_await names_.read_link(found.inode));
+  }
+
+  Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
+    auto opening = access == stage::Access::kCreate ? create(path, S_IFREG | 0600, "")
+                                                    : find(path, Links::kFollow);
+    CO_TRY_LET(found, co_await opening);
+    co_return std::unique_ptr<stage::File>(
+        std::make_unique<BufferFile>(contents_, found.inode, path));
+  }
+
+  Async<> make_directory(const std::string& path) override {
+    CO_TRY_LET(place, co_await place_of(path));
+    co_return status_of(naming(path, co_await names_.make_directory(place, 0755)));
+  }
+
+  Async<> make_symlink(const std::string& target, const std::string& path) override {
+    co_return status_of(co_await create(path, S_IFLNK | 0777, target));
+  }
+
+  Async<> stamp(const std::string& path, const stage::Info& info) override {
+    CO_TRY_LET(found, co_await find(path, Links::kFollow));
+    const meta::SetAttributes request{.inode = found.inode,
+                                      .permissions = info.permissions,
+                                      .mtime_ns = info.mtime_ns,
+                                      .origin = info.origin};
+    co_return status_of(naming(path, co_await names_.set_attributes(request)));
+  }
+
+  Async<> rename(const std::string& from, const std::string& to) override {
+    CO_TRY_LET(old_place, co_await place_of(from));
+    CO_TRY_LET(new_place, co_await place_of(to));
+    co_return naming(to, co_await names_.rename(old_place, new_place, IfTaken::kReplace));
+  }
+
+  Async<> remove(const std::string& path) override {
+    CO_TRY_LET(place, co_await place_of(path));
+    co_return naming(path, co_await names_.remove(place, Removing::kEither));
+  }
+
+  Async<> sync_directory(const std::string& path) override {
+    CO_TRY_LET(found, co_await find(path, Links::kFollow));
+    co_return naming(path, co_await contents_.sync(found.inode));
+  }
+
+  Task<std::optional<NodeId>> holder(const std::string& path, uint64_t offset) override {
+    const auto found = co_await find(path, Links::kFollow);
+    if (!found) co_return std::nullopt;
+    co_return co_await contents_.holder(found->inode, offset);
+  }
+
+ private:
+  Async<Attributes> create(const std::string& path, uint32_t mode, std::string link_target) {
+    CO_TRY_LET(place, co_await place_of(path));
+    const meta::Create request{place.directory, place.name, mode, std::move(link_target)};
+    co_return naming(path, co_await names_.create(request));
+  }
+
+  Async<Place> place_of(const std::string& path) {
+    const std::string parent = parent_of(path);
+    if (parent.empty()) co_return fail(EISDIR).within(quote(path));
+    CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
+    Place place{directory.inode, name_of(path)};
+    if (place.directory == meta::kFilesRoot && place.name == kCheckpointsName) {
+      co_return fail(EPERM, "{} is a name that the buffer keeps for itself", quote(path));
+    }
+    co_return place;
+  }
+
+  Async<Attributes> find(const std::string& path, Links links) {
+    co_return naming(path, co_await walk(path, links));
+  }
+
+  Async<Attributes> walk(const std::string& path, Links links) {
+    std::deque<std::string> ahead;
+    push_components(path, ahead);
+    Place next{ahead.front() == kBufferRoot ? meta::kFilesRoot : meta::kCheckpointsRoot, ""};
+    ahead.pop_front();
+    for (int followed = 0; !ahead.empty();) {
+      next.name = std::move(ahead.front());
+      ahead.pop_front();
+      if (next.name == "..") {
+        CO_TRY_LET(here, co_await names_.get_attributes(next.directory));
+        if (here.parent == here.inode) co_return leaves_the_buffer();
+        next.directory = here.parent;
+        continue;
+      }
+      CO_TRY_LET(found, co_await names_.lookup(next));
+      if (!S_ISLNK(found.mode) || (ahead.empty() && links == Links::kKeep)) {
+        if (ahead.empty()) co_return found;
+        next.directory = found.inode;
+        continue;
+      }
+      if (++followed > kMaxLinksFollowed) co_return fail(ELOOP);
+      CO_TRY_LET(target, co_await names_.read_link(found.inode));
+      if (target.starts_with('/')) {
+        if (!(target + "/").starts_with(mount_point_ + "/")) co_return leaves_the_buffer();
+        target.erase(0, mount_point_.size());
+        next.directory = meta::kFilesRoot;
+      }
+      push_components(target, ahead);
+    }
+    co_return co_await names_.get_attributes(next.directory);
+  }
+
+  static void push_components(std::string_view path, std::deque<std::string>& ahead) {
+    std::vector<std::string_view> names = split(path, '/');
+    std::erase_if(names, [](std::string_view name) { return name.empty() || name == "."; });
+    ahead.insert(ahead.begin(), names.begin(), names.end());
+  }
+
+  static Error leaves_the_buffer() { return fail(EXDEV, "a link leads out of the buffer"); }
+
+  Names& names_;
+  Contents& contents_;
+  std::string mount_point_;
+};
+
+}  // namespace
+
+std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents,
+                                              std::string mount_point) {
+  return std::make_unique<BufferTree>(names, contents, std::move(mount_point));
+}
+
+}  // namespace cistern::fs

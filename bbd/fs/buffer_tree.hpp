@@ -1,0 +1,20 @@
+// The buffer by path, for staging and checkpoints. It checks no permissions: all of it is the
+// user's.
+#pragma once
+
+#include "bbd/fs/contents.hpp"
+#include "bbd/fs/names.hpp"
+#include "stage/tree.hpp"
+
+namespace cistern::fs {
+
+/// Paths under this word are checkpoints; those under kBufferRoot are the job's files.
+inline constexpr std::string_view kCheckpointsPath = "$CHECKPOINTS";
+/// The name, never listed, by which the checkpoints can be reached from the root of the mount.
+inline constexpr std::string_view kCheckpointsName = ".cistern-checkpoints";
+
+/// `mount_point` is where the job sees the buffer, so that its absolute symbolic links resolve.
+std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents,
+                                              std::string mount_point);
+
+}  // namespace cistern::fs

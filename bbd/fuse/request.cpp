@@ -1,0 +1,62 @@
+#include "bbd/fuse/request.hpp"
+
+#include "bbd/runtime/log.hpp"
+#include "common/posix.hpp"
+
+namespace cistern::fuse {
+namespace {
+
+constexpr uint64_t kSectorBytes = 512;
+
+Task<> reply_to_failure(fuse_req_t request, Async<> handler) {
+  const Status handled = co_await handler;
+  if (handled) co_return;
+  if (handled.code() == EIO) log::warn("a file operation failed: {}", handled.error().message);
+  fuse_reply_err(request, handled.code());
+}
+
+}  // namespace
+
+void Request::serve(Async<> handler) const {
+  mounted_->requests.spawn(reply_to_failure(request_, std::move(handler)));
+}
+
+Status Request::reply_done() const {
+  fuse_reply_err(request_, 0);
+  return kDone;
+}
+
+Status Request::reply_bytes(ByteView bytes) const {
+  fuse_reply_buf(request_, text_of(bytes).data(), bytes.size());
+  return kDone;
+}
+
+Status Request::reply_attributes(const meta::Attributes& attributes) const {
+  const fuse_entry_param entry = entry_for(attributes);
+  fuse_reply_attr(request_, &entry.attr, entry.attr_timeout);
+  return kDone;
+}
+
+Status Request::reply_entry(const meta::Attributes& attributes) const {
+  const fuse_entry_param entry = entry_for(attributes);
+  fuse_reply_entry(request_, &entry);
+  return kDone;
+}
+
+fuse_entry_param Request::entry_for(const meta::Attributes& attributes) const {
+  fuse_entry_param entry{};
+  entry.ino = entry.attr.st_ino = raw(attributes.inode);
+  entry.attr.st_mode = attributes.mode;
+  entry.attr.st_nlink = attributes.links;
+  entry.attr.st_uid = mounted_->owner.uid;
+  entry.attr.st_gid = mounted_->owner.gid;
+  entry.attr.st_size = static_cast<off_t>(attributes.size);
+  entry.attr.st_blocks = static_cast<blkcnt_t>(divide_up(attributes.stored_bytes, kSectorBytes));
+  entry.attr.st_blksize = fabric::kMaxDataBytes;
+  entry.attr.st_atim = to_timespec(attributes.atime_ns);
+  entry.attr.st_mtim = to_timespec(attributes.mtime_ns);
+  entry.attr.st_ctim = to_timespec(attributes.ctime_ns);
+  return entry;
+}
+
+}  // namespace cistern::fuse

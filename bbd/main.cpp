@@ -1,0 +1,50 @@
+// bbd: the node service, the coordinator, or the private pair behind `bbctl run`.
+#include <sodium.h>
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+
+#include "bbd/daemon.hpp"
+#include "bbd/runtime/log.hpp"
+#include "bbd/runtime/server.hpp"
+
+namespace cistern {
+namespace {
+
+struct Options {
+  std::string config_path = default_config_path();
+  bool coordinator = false;
+  std::string private_site;
+};
+
+Status run(const Options& options) {
+  if (sodium_init() < 0) return fail(EIO, "libsodium cannot start");
+  raise_descriptor_limit();
+  if (!options.private_site.empty()) return run_private(options.private_site);
+  ::umask(022);
+  TRY_LET(config, load_config(options.config_path));
+  return options.coordinator ? run_coordinator(config) : run_node(config);
+}
+
+int main(int argc, char** argv) {
+  Options options;
+  CLI::App app("Cistern's daemon. It runs in the foreground and logs to standard error.", "bbd");
+  app.set_version_flag("--version", CISTERN_VERSION);
+  app.add_option("--config", options.config_path, "The site's settings")->capture_default_str();
+  app.add_flag("--coordinator", options.coordinator, "Be the coordinator, beside slurmctld");
+  app.add_option("--private", options.private_site)->group("");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  log::start(options.coordinator ? "coordinator" : "bbd");
+  const Status ran = run(options);
+  if (!ran) log::warn("{}", ran.error().message);
+  return ran ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace cistern
+
+int main(int argc, char** argv) { return cistern::main(argc, argv); }

@@ -1,0 +1,46 @@
+#include "bbd/meta/locks.hpp"
+
+#include <algorithm>
+
+namespace cistern::meta {
+namespace {
+
+/// Longer than a driver waits for a silent shard.
+constexpr Duration kLockLifetime = 60s;
+
+}  // namespace
+
+Task<> Locks::wait(InodeId inode) { co_await wait_for_all(std::span(&inode, 1), TransactionId{}); }
+
+Task<> Locks::wait(const Steps& steps, TransactionId own) {
+  std::vector<InodeId> inodes(steps.size());
+  std::ranges::transform(steps, inodes.begin(), subject_of);
+  co_await wait_for_all(inodes, own);
+}
+
+Task<> Locks::wait_for_all(std::span<const InodeId> inodes, TransactionId own) {
+  for (;;) {
+    Instant free_by = Instant::min();
+    for (const InodeId inode : inodes) {
+      const auto lock = locks_.find(inode);
+      if (lock == locks_.end() || lock->second.holder == own) continue;
+      free_by = std::max(free_by, lock->second.expiry);
+    }
+    if (free_by <= clock_.now()) co_return;
+    co_await released_.wait_until(free_by);
+  }
+}
+
+void Locks::take(const Steps& steps, TransactionId transaction) {
+  for (const Step& step : steps) {
+    locks_.insert_or_assign(subject_of(step), Lock{transaction, clock_.now() + kLockLifetime});
+  }
+}
+
+void Locks::release(TransactionId transaction) {
+  const size_t released =
+      std::erase_if(locks_, [&](const auto& lock) { return lock.second.holder == transaction; });
+  if (released > 0) released_.notify_all();
+}
+
+}  // namespace cistern::meta

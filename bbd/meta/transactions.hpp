@@ -1,0 +1,27 @@
+// The one mechanism for changes that may span shards: prepare each, log the intent, commit each.
+#pragma once
+
+#include "bbd/meta/shard.hpp"
+
+namespace cistern::meta {
+
+class Transactions {
+ public:
+  /// Intents are logged in `shard`, this worker's own.
+  Transactions(fabric::Rpc& rpc, Shard& shard) : rpc_(rpc), shard_(shard) {}
+
+  /// All the steps happen or none does. EAGAIN if one of them did not find what it expected.
+  Async<> run(const Steps& steps);
+
+  /// Completes the logged intents that the death of this worker or of a peer interrupted.
+  Task<> resume();
+
+ private:
+  Async<> commit_everywhere(TransactionId transaction, const Steps& steps);
+
+  fabric::Rpc& rpc_;
+  Shard& shard_;
+  std::set<TransactionId> committing_;
+};
+
+}  // namespace cistern::meta

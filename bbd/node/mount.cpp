@@ -1,0 +1,49 @@
+#include "bbd/node/mount.hpp"
+
+#include <fcntl.h>
+#include <fuse_lowlevel.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include "common/process.hpp"
+#include "common/text.hpp"
+
+namespace cistern::node {
+
+Result<Fd> mount_fuse(const std::string& directory) {
+  if (const auto device = open_file("/dev/fuse", O_RDWR); !device) {
+    return fail(device.code(), "{}; a buffer needs FUSE, and /dev/fuse is usually mode 0666",
+                device.error().message);
+  }
+  // allow_other lets containers in, and the owner-only directory above keeps other users out.
+  std::string program = "bbd";
+  std::string options =
+      fmt::format("-onosuid,nodev,default_permissions,fsname=cistern,subtype=cistern{}",
+                  ::geteuid() == 0 ? ",allow_other" : "");
+  std::array<char*, 3> words{program.data(), options.data(), nullptr};
+  fuse_args arguments = FUSE_ARGS_INIT(2, words.data());
+  const fuse_lowlevel_ops none{};
+  const std::unique_ptr<fuse_session, void (*)(fuse_session*)> session(
+      fuse_session_new(&arguments, &none, sizeof none, nullptr), fuse_session_destroy);
+  fuse_opt_free_args(&arguments);
+  if (!session || fuse_session_mount(session.get(), directory.c_str()) != 0) {
+    return fail(EIO, "cannot mount FUSE on {}; is fuse3 installed, and may this user mount?",
+                quote(directory));
+  }
+  Fd connection(::fcntl(fuse_session_fd(session.get()), F_DUPFD_CLOEXEC, 0));
+  if (!connection) return fail_errno("cannot keep the FUSE connection");
+  return connection;
+}
+
+void unmount_fuse(const std::string& directory) {
+  if (::geteuid() == 0) {
+    ::umount2(directory.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+  } else if (const auto helper = start_process({"fusermount3", "-uzq", "--", directory})) {
+    wait_for_exit(*helper);
+  }
+}
+
+}  // namespace cistern::node

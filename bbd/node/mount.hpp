@@ -1,0 +1,16 @@
+// Mounts FUSE: directly as root, and through fusermount3 as anybody else.
+#pragma once
+
+#include <string>
+
+#include "common/posix.hpp"
+
+namespace cistern::node {
+
+/// Returns the connection, for a worker to serve.
+Result<Fd> mount_fuse(const std::string& directory);
+
+/// Detaches whatever is mounted there, at once, even if it is in use.
+void unmount_fuse(const std::string& directory);
+
+}  // namespace cistern::node

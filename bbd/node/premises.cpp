@@ -1,0 +1,133 @@
+#include "bbd/node/premises.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "bbd/node/mount.hpp"
+#include "common/account.hpp"
+#include "common/affinity.hpp"
+#include "common/control/socket.hpp"
+#include "common/job_environment.hpp"
+#include "common/text.hpp"
+
+namespace cistern::node {
+namespace {
+
+bool is_root() { return ::geteuid() == 0; }
+
+Status make_private_directory(const std::string& path) {
+  if (::mkdir(path.c_str(), 0700) == 0 || errno == EEXIST) return kDone;
+  return fail(errno).within("cannot make " + quote(path));
+}
+
+Status give(const std::string& path, Owner owner) {
+  if (!is_root() || ::lchown(path.c_str(), owner.uid, owner.gid) == 0) return kDone;
+  return fail(errno).within("cannot change the owner of " + quote(path));
+}
+
+Result<Fd> write_launch(const worker::Launch& launch) {
+  TRY_LET(memory, open_memory("cistern-launch"));
+  TRY(write_at(memory.get(), 0, wire::encode(launch)));
+  return std::move(memory);
+}
+
+/// Puts each descriptor at its number, for the program that this process is about to become.
+Status place_descriptors(std::span<std::pair<int, int>> placements) {
+  for (auto& [fd, number] : placements) {
+    if (fd >= 0) fd = ::fcntl(fd, F_DUPFD_CLOEXEC, worker::kMountFd + 1);
+  }
+  for (const auto& [fd, number] : placements) {
+    if (fd >= 0 && ::dup2(fd, number) < 0) return fail_errno("cannot hand a descriptor over");
+  }
+  return kDone;
+}
+
+Status become(Owner owner, std::span<const gid_t> groups) {
+  if (!is_root()) return kDone;
+  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(owner.gid) != 0 ||
+      ::setuid(owner.uid) != 0) {
+    return fail_errno("cannot become user {}", owner.uid);
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Premises::Premises(const Config& config, BufferId id)
+    : config_(config),
+      root_(join_path(config.run_directory, to_string(id))),
+      device_(join_path(config.device, "cistern-" + to_string(id))) {}
+
+Result<ProcessId> Premises::start_worker(const Assignment& assignment,
+                                         std::span<const uint32_t> cpus, bool mount) const {
+  const Owner owner = assignment.owner;
+  std::vector<gid_t> groups;
+  if (is_root()) {
+    TRY_LET(account, find_account(owner.uid));
+    groups = groups_of(account, owner.gid);
+  }
+  TRY_LET(source, is_local_address(config_.coordinator)
+                      ? Result(std::string("127.0.0.1"))
+                      : source_address_towards(config_.coordinator));
+  TRY_LET(launch,
+          write_launch({assignment, root_, join_path(config_.run_directory, kNodeSocketName),
+                        config_.fabric, source, mount}));
+  TRY_LET(nothing, open_file("/dev/null", O_RDONLY));
+  TRY_LET(device, open_device(owner));
+  TRY(close());
+  // Only the worker keeps the connection: if bbd did too, a dead worker's clients would hang.
+  TRY_LET(connection, mount ? open_root(owner) : Fd());
+
+  std::array<std::pair<int, int>, 4> placements{{{nothing.get(), STDIN_FILENO},
+                                                 {launch.get(), worker::kLaunchFd},
+                                                 {device.get(), worker::kDeviceFd},
+                                                 {connection.get(), worker::kMountFd}}};
+  TRY_LET(pid, start_process({sibling_program("bb-worker")}, [&]() -> Status {
+            if (::setsid() < 0 || ::chdir("/") != 0) return fail_errno("cannot detach the worker");
+            TRY(place_descriptors(placements));
+            if (!cpus.empty()) TRY(run_only_on(cpus));
+            return become(owner, groups);
+          }));
+  return identify_process(pid);
+}
+
+/// The worker's directory lies in one that only bbd may enter, so the user has no other way in.
+Result<Fd> Premises::open_device(Owner owner) const {
+  const std::string data = join_path(device_, "data");
+  TRY(make_private_directory(device_));
+  TRY(make_private_directory(data));
+  TRY(give(data, owner));
+  TRY(sync_directory(device_));
+  TRY(sync_directory(config_.device));
+  return open_file(data, O_RDONLY | O_DIRECTORY);
+}
+
+/// The directory becomes the user's only after the mount, so nothing can be swapped in under it.
+Result<Fd> Premises::open_root(Owner owner) const {
+  TRY(make_private_directory(root_));
+  TRY(make_private_directory(mount_point(root_)));
+  TRY_LET(connection, mount_fuse(mount_point(root_)));
+  TRY(give(root_, owner));
+  return std::move(connection);
+}
+
+Status Premises::close() const {
+  if (::access(root_.c_str(), F_OK) != 0) return kDone;
+  // Taken back first, so that the user cannot change what is being removed.
+  TRY(give(root_, {0, 0}));
+  if (::chmod(root_.c_str(), 0700) != 0) return fail(errno).within(quote(root_));
+  unmount_fuse(mount_point(root_));
+  // If the buffer were still mounted, removing the tree would delete the job's files.
+  if (::rmdir(mount_point(root_).c_str()) != 0 && errno == EBUSY) {
+    return fail(EBUSY, "cannot unmount {}", quote(mount_point(root_)));
+  }
+  return remove_all(root_);
+}
+
+Status Premises::erase() const { return remove_all(device_); }
+
+}  // namespace cistern::node

@@ -1,0 +1,40 @@
+// The directories, the mount and the worker process that a buffer has on one node.
+//
+// This is the code that acts as root. Every path in it is made from the site's settings and a
+// buffer's id, never from anything that a user wrote, and every operation may be repeated.
+#pragma once
+
+#include <span>
+
+#include "bbd/worker/launch.hpp"
+#include "common/posix.hpp"
+#include "common/process.hpp"
+
+namespace cistern::node {
+
+class Premises {
+ public:
+  Premises(const Config& config, BufferId id);
+
+  /// $BB_ROOT.
+  [[nodiscard]] const std::string& root() const { return root_; }
+
+  /// Makes what is missing, mounts afresh if `mount` is set, and starts the worker as the owner.
+  [[nodiscard]] Result<ProcessId> start_worker(const Assignment& assignment,
+                                               std::span<const uint32_t> cpus, bool mount) const;
+
+  /// Takes $BB_ROOT away. It does not wait for processes that still have files open.
+  Status close() const;
+  /// Deletes the data. It may take long.
+  Status erase() const;
+
+ private:
+  [[nodiscard]] Result<Fd> open_device(Owner owner) const;
+  [[nodiscard]] Result<Fd> open_root(Owner owner) const;
+
+  const Config& config_;
+  std::string root_;
+  std::string device_;
+};
+
+}  // namespace cistern::node

@@ -1,0 +1,210 @@
+#include "bbd/node/reservation.hpp"
+
+#include <csignal>
+
+#include "bbd/runtime/log.hpp"
+#include "common/record_file.hpp"
+#include "common/text.hpp"
+
+namespace cistern::node {
+namespace {
+
+constexpr Duration kRetryInterval = 500ms;
+constexpr Duration kWatchInterval = 500ms;
+constexpr Duration kExitPoll = 2ms;
+constexpr Duration kExitPatience = 30s;
+constexpr size_t kMaxStartsPerMinute = 4;
+
+}  // namespace
+
+std::string ledger_directory(const Config& config) {
+  return join_path(config.state_directory, "ledger");
+}
+
+Reservation::Reservation(const Surroundings& surroundings, LedgerEntry entry)
+    : around_(surroundings),
+      entry_(std::move(entry)),
+      premises_(around_.config, entry_.assignment.id),
+      report_{.failure = entry_.refusal},
+      ended_at_(around_.clock.now()),
+      changed_(around_.clock) {}
+
+void Reservation::start() {
+  if (const Status written = write_ledger(); !written) report_.failure = written.error().message;
+  detach(follow_orders(shared_from_this()));
+  detach(send_reports(shared_from_this()));
+  detach(supervise(shared_from_this()));
+}
+
+uint64_t Reservation::reserved_bytes() const {
+  if (report_.gone || !entry_.refusal.empty()) return 0;
+  return entry_.assignment.plan.bytes_per_node(entry_.assignment.node_count);
+}
+
+Task<bool> Reservation::await_start() {
+  return changed_.wait_for(kLongPoll, [this] { return orders_.phase >= Phase::kRunning; });
+}
+
+Task<bool> Reservation::await_drain() {
+  const Duration left = ended_at_ + around_.config.drain_wait - around_.clock.now();
+  const bool settled = co_await changed_.wait_for(
+      std::min(left, kLongPoll), [this] { return signed_off_ || orders_.phase == Phase::kHeld; });
+  co_return settled || left <= kLongPoll;
+}
+
+Task<Orders> Reservation::await_orders(const AwaitOrders& seen) {
+  co_await changed_.wait_for(kLongPoll, [&] {
+    return orders_.revision != 0 &&
+           (orders_.revision != seen.seen_revision || entry_.ended != seen.seen_job_over);
+  });
+  Orders orders = orders_;
+  orders.job_over = entry_.ended;
+  co_return orders;
+}
+
+Result<Attachment> Reservation::attach() const {
+  if (!orders_.failure.empty()) return Error{ECANCELED, orders_.failure};
+  if (!report_.failure.empty()) return Error{EIO, report_.failure};
+  if (entry_.ended) return fail(ECANCELED, "the job has ended, and its buffer is closed");
+  // Without orders, this bbd has restarted under a buffer and cannot reach the coordinator yet.
+  if (orders_.revision != 0 && orders_.phase != Phase::kRunning) {
+    return fail(EAGAIN, "the buffer is not ready; slurm.conf needs PrologFlags=Alloc,DeferBatch");
+  }
+  return Attachment{premises_.root(), entry_.cores.worker_cpus, entry_.cores.task_cpus};
+}
+
+void Reservation::end() {
+  if (std::exchange(entry_.ended, true) || report_.gone) return;
+  ended_at_ = around_.clock.now();
+  if (const Status written = write_ledger(); !written) complain(written.error());
+  if (const Status closed = premises_.close(); !closed) complain(closed.error());
+  note_change();
+}
+
+void Reservation::hear_from_worker(const WorkerReport& report) {
+  report_.worker = report;
+  if (!report.failure.empty()) report_.failure = report.failure;
+  note_change();
+}
+
+Task<> Reservation::shelve() {
+  shelved_ = true;
+  co_await stop_worker();
+  if (const Status closed = premises_.close(); !closed) complain(closed.error());
+}
+
+Task<> Reservation::follow_orders([[maybe_unused]] std::shared_ptr<Reservation> self) {
+  for (bool in_touch = true; orders_.phase != Phase::kReleased;) {
+    const AwaitOrders request{entry_.assignment.id, entry_.assignment.node, orders_.revision};
+    auto orders = co_await around_.coordinator.call(request);
+    // Even a coordinator that has no record of the buffer is waited for: only an order deletes
+    // data.
+    if (std::exchange(in_touch, static_cast<bool>(orders)) && !orders) complain(orders.error());
+    if (!orders) {
+      co_await sleep_for(around_.clock, kRetryInterval);
+      continue;
+    }
+    if (orders->drain_attempt > orders_.drain_attempt && orders->drain_attempt > 1) {
+      report_.failure.clear();
+      recent_starts_.clear();
+    }
+    orders_ = std::move(*orders);
+    if (orders_.job_over) end();
+    changed_.notify_all();
+  }
+}
+
+Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> self) {
+  while (!signed_off_) {
+    while (!report_due_) co_await changed_.wait();
+    report_due_ = false;
+    report_.ended = entry_.ended;
+    report_.worker_pid = static_cast<uint32_t>(entry_.worker.pid);
+    report_.worker_cpus = entry_.cores.worker_cpus;
+    const ReportNode request{entry_.assignment.id, entry_.assignment.node, report_};
+    const Status sent = co_await around_.coordinator.call(request);
+    if (sent) {
+      signed_off_ = request.report.gone;
+    } else {
+      report_due_ = true;
+      co_await sleep_for(around_.clock, kRetryInterval);
+    }
+  }
+  changed_.notify_all();
+}
+
+Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self) {
+  while (orders_.phase != Phase::kReleased) {
+    if (!report_.failure.empty()) {
+      co_await stop_worker();
+    } else if (orders_.revision != 0 && !shelved_ && !is_running(entry_.worker)) {
+      if (const Status started = start_worker(); !started) {
+        complain(started.error());
+        report_.failure = started.error().message;
+      }
+      note_change();
+    }
+    if (orders_.phase != Phase::kReleased) {
+      co_await changed_.wait_until(around_.clock.now() + kWatchInterval);
+    }
+  }
+  for (;;) {
+    const Status removed = co_await remove();
+    if (removed) break;
+    complain(removed.error());
+    co_await sleep_for(around_.clock, kLongPoll);
+  }
+  note_change();
+}
+
+Status Reservation::start_worker() {
+  const Instant now = around_.clock.now();
+  std::erase_if(recent_starts_, [&](Instant start) { return now - start > 1min; });
+  if (recent_starts_.size() == kMaxStartsPerMinute) {
+    return fail(EIO, "the buffer's worker keeps dying; bbd's log may say why");
+  }
+  recent_starts_.push_back(now);
+  if (entry_.worker.pid != 0) complain(fail(ESRCH, "its worker is gone, and is started again"));
+
+  TRY_LET(worker,
+          premises_.start_worker(entry_.assignment, entry_.cores.worker_cpus, !entry_.ended));
+  entry_.worker = worker;
+  report_.worker.reset();
+  return write_ledger();
+}
+
+/// A worker has nothing to finish: whatever it has acknowledged is in its journals.
+Task<> Reservation::stop_worker() {
+  if (!is_running(entry_.worker)) co_return;
+  ::kill(entry_.worker.pid, SIGKILL);
+  const Instant deadline = around_.clock.now() + kExitPatience;
+  while (is_running(entry_.worker) && around_.clock.now() < deadline) {
+    co_await sleep_for(around_.clock, kExitPoll);
+  }
+}
+
+Async<> Reservation::remove() {
+  co_await stop_worker();
+  CO_TRY(premises_.close());
+  CO_TRY(co_await around_.pool.run([this] { return premises_.erase(); }));
+  CO_TRY(remove_all(join_path(ledger_directory(around_.config), to_string(entry_.assignment.id))));
+  report_.gone = true;
+  if (report_.worker) report_.worker->usage.used_bytes = 0;
+  co_return kDone;
+}
+
+Status Reservation::write_ledger() const {
+  return save_record(join_path(ledger_directory(around_.config), to_string(entry_.assignment.id)),
+                     entry_);
+}
+
+void Reservation::note_change() {
+  report_due_ = true;
+  changed_.notify_all();
+}
+
+void Reservation::complain(const Error& error) const {
+  log::warn("buffer {}: {}", to_string(entry_.assignment.id), error.message);
+}
+
+}  // namespace cistern::node

@@ -1,0 +1,28 @@
+// The real clock, poller and thread pools: one Boost.Asio event loop, asleep when idle.
+#pragma once
+
+#include <memory>
+
+#include "common/async/clock.hpp"
+#include "common/async/poller.hpp"
+#include "common/async/pool.hpp"
+
+namespace cistern {
+
+class Loop : public Clock, public Poller {
+ public:
+  /// Asio stays behind this function: it costs seconds in every file that includes it.
+  static std::unique_ptr<Loop> create();
+
+  /// Threads for blocking calls. They live as long as the loop.
+  virtual Pool& add_pool(unsigned threads) = 0;
+
+  /// Ends any wait on `fd` as if its deadline had come.
+  virtual void interrupt(int fd) = 0;
+
+  /// Runs until stop().
+  virtual void run() = 0;
+  virtual void stop() = 0;
+};
+
+}  // namespace cistern

@@ -1,0 +1,45 @@
+// The seam to a worker's directory on its device.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/bytes.hpp"
+#include "common/posix.hpp"
+
+namespace cistern::store {
+
+/// Calls block, and may be made from several threads at once.
+class DiskFile {
+ public:
+  virtual ~DiskFile() = default;
+
+  /// Short only at the end of the file.
+  virtual Result<size_t> read(uint64_t offset, ByteSpan into) = 0;
+  virtual Status write(uint64_t offset, ByteView bytes) = 0;
+  /// Gives a range's space back to the device.
+  virtual Status punch(uint64_t offset, uint64_t length) = 0;
+  virtual Status truncate(uint64_t length) = 0;
+  virtual Status sync() = 0;
+};
+
+enum class IfAbsent : uint8_t { kFail, kCreate };
+
+/// One flat directory. Calls block, and may be made from several threads at once. A crash may lose
+/// whatever was not synced: a file's bytes, or the directory's names.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  virtual Result<std::unique_ptr<DiskFile>> open(const std::string& name, IfAbsent absent) = 0;
+  virtual Result<std::vector<std::string>> list() = 0;
+  virtual Status rename(const std::string& from, const std::string& to) = 0;
+  virtual Status remove(const std::string& name) = 0;
+  virtual Status sync() = 0;
+};
+
+/// The real one. It goes by descriptor, since the worker may not pass through the parent directory.
+std::unique_ptr<Disk> make_posix_disk(Fd directory);
+
+}  // namespace cistern::store

@@ -1,0 +1,55 @@
+// What is known of one segment: its blocks' checksums, and which of its bytes are still wanted.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "common/bytes.hpp"
+#include "common/units.hpp"
+
+namespace cistern::store {
+
+/// The unit of checksums, and of space given back.
+inline constexpr uint64_t kBlockBytes = 32 * kKiB;
+
+struct Range {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  [[nodiscard]] uint64_t size() const { return end - begin; }
+};
+
+class Segment {
+ public:
+  [[nodiscard]] uint64_t length() const { return length_; }
+  /// The bytes that take room on the device.
+  [[nodiscard]] uint64_t footprint() const { return length_ - punched_bytes_; }
+  [[nodiscard]] bool is_dead() const { return live_.empty(); }
+  [[nodiscard]] bool is_live(Range range) const;
+  [[nodiscard]] std::vector<Range> dead_ranges() const;
+
+  /// The whole blocks that cover `range`, which is what must be read to verify it.
+  [[nodiscard]] Range blocks_around(Range range) const;
+  [[nodiscard]] std::vector<uint32_t> checksums(Range blocks) const;
+  /// The checksum of the unfinished last block, or of nothing.
+  [[nodiscard]] uint32_t tail_checksum() const;
+
+  /// Records an append. `checksums` start with the block that it began in.
+  void extend(uint64_t length, std::span<const uint32_t> checksums);
+  /// Marks bytes as unwanted, and returns the whole blocks that are now free to be punched out.
+  std::vector<Range> release(Range range);
+
+ private:
+  uint64_t length_ = 0;
+  uint64_t punched_bytes_ = 0;
+  std::vector<uint32_t> checksums_;
+  /// Begin to end; the ranges neither overlap nor touch.
+  std::map<uint64_t, uint64_t> live_;
+};
+
+/// The checksum of each block that `bytes` reach when they are placed at `offset`. `tail` is the
+/// checksum of what the first of those blocks holds already.
+std::vector<uint32_t> checksum_blocks(uint64_t offset, ByteView bytes, uint32_t tail = 0);
+
+}  // namespace cistern::store

@@ -1,0 +1,82 @@
+#include "bbd/worker/engine.hpp"
+
+#include "stage/directives.hpp"
+
+namespace cistern::worker {
+namespace {
+
+constexpr size_t kConcurrentCopies = 4;
+
+/// Differs between buffers, even of two clusters that share a file system, and reveals no key.
+std::string tag_of(const Assignment& assignment) {
+  return fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key));
+}
+
+}  // namespace
+
+Engine::Engine(const store::Device& device, fabric::Transport& transport, stage::Tree& backing,
+               Assignment assignment, const std::string& mount_point)
+    : assignment_(std::move(assignment)),
+      rpc_(device.clock, transport, assignment_.node, assignment_.node_count, assignment_.key),
+      store_(device, assignment_.node, assignment_.plan.bytes_per_node(assignment_.node_count)),
+      shard_(device, rpc_),
+      names_(rpc_, shard_),
+      contents_(rpc_, store_),
+      buffer_(fs::make_buffer_tree(names_, contents_, mount_point)),
+      staging_{device.clock, {*buffer_, backing}, *this, tag_of(assignment_)},
+      copiers_(device.clock, kConcurrentCopies),
+      intake_(device.clock, device.pool, rpc_, *buffer_, assignment_.plan.checkpoint, mount_point),
+      committer_(staging_, rpc_) {
+  store_.serve(rpc_.service());
+  rpc_.service().add(this, &Engine::carry_out);
+}
+
+Status Engine::recover() {
+  TRY(store_.recover());
+  return shard_.recover();
+}
+
+Async<> Engine::join(const Membership& membership) {
+  CO_TRY(rpc_.join(membership));
+  co_await names_.resume();
+  co_return co_await shard_.erase_orphans();
+}
+
+Async<> Engine::quiesce() {
+  co_await intake_.close();
+  const store::Sync data;
+  const meta::Sync metadata;
+  CO_TRY(co_await store_.sync(data));
+  co_return co_await rpc_.call(rpc_.self(), metadata);
+}
+
+Task<Outcome> Engine::stage_in() {
+  return stage::run_directives(staging_, assignment_.plan.stage_in);
+}
+
+Task<Outcome> Engine::drain(const std::string& redirect) {
+  Outcome outcome = co_await committer_.finish(redirect);
+  std::vector<Staging> stage_out = assignment_.plan.stage_out;
+  for (Staging& staging : stage_out)
+    staging.destination = redirected(staging.destination, redirect);
+  outcome.add(co_await stage::run_directives(staging_, stage_out));
+  co_return outcome;
+}
+
+Usage Engine::usage() const {
+  return {store_.space().used_bytes, staged_in_bytes_, drained_bytes_, rpc_.fetched_bytes(),
+          committer_.progress()};
+}
+
+Async<bool> Engine::assign(NodeId worker, const stage::Piece& piece) {
+  return rpc_.call(worker, piece);
+}
+
+Async<bool> Engine::carry_out(const stage::Piece& piece) {
+  const Semaphore::Permit turn = co_await copiers_.acquire();
+  CO_TRY_LET(made, co_await stage::carry_out(staging_.trees, piece));
+  (stage::Trees::in_buffer(piece.source) ? drained_bytes_ : staged_in_bytes_) += piece.length;
+  co_return made;
+}
+
+}  // namespace cistern::worker

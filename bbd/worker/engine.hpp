@@ -1,0 +1,59 @@
+// A worker's storage, wired together over the clock, disk and transport that it is given.
+#pragma once
+
+#include "bbd/checkpoint/committer.hpp"
+#include "bbd/checkpoint/intake.hpp"
+#include "bbd/fs/buffer_tree.hpp"
+#include "bbd/meta/shard.hpp"
+#include "bbd/store/store.hpp"
+#include "stage/transfer.hpp"
+
+namespace cistern::worker {
+
+class Engine final : private stage::Crew {
+ public:
+  Engine(const store::Device& device, fabric::Transport& transport, stage::Tree& backing,
+         Assignment assignment, const std::string& mount_point);
+
+  /// Reads back what an earlier process left on the device. Blocks, and comes first.
+  Status recover();
+  /// Enters an epoch, and completes what an earlier one left unfinished.
+  Async<> join(const Membership& membership);
+
+  /// Returns once all that this node's applications handed over is on the devices.
+  Async<> quiesce();
+
+  // For the leader alone.
+  Task<Outcome> stage_in();
+  /// The last checkpoints first, then the stage-out. See Orders for `redirect`.
+  Task<Outcome> drain(const std::string& redirect);
+
+  [[nodiscard]] Usage usage() const;
+
+  fabric::Rpc& rpc() { return rpc_; }
+  fs::Names& names() { return names_; }
+  fs::Contents& contents() { return contents_; }
+  stage::Tree& buffer() { return *buffer_; }
+  checkpoint::Intake& intake() { return intake_; }
+
+ private:
+  [[nodiscard]] uint32_t size() const override { return rpc_.node_count(); }
+  Async<bool> assign(NodeId worker, const stage::Piece& piece) override;
+  Async<bool> carry_out(const stage::Piece& piece);
+
+  Assignment assignment_;
+  fabric::Rpc rpc_;
+  store::Store store_;
+  meta::Shard shard_;
+  fs::Names names_;
+  fs::Contents contents_;
+  std::unique_ptr<stage::Tree> buffer_;
+  stage::Context staging_;
+  Semaphore copiers_;
+  checkpoint::Intake intake_;
+  checkpoint::Committer committer_;
+  uint64_t staged_in_bytes_ = 0;
+  uint64_t drained_bytes_ = 0;
+};
+
+}  // namespace cistern::worker

@@ -1,0 +1,28 @@
+// What bbd hands to a worker that it starts.
+#pragma once
+
+#include <string>
+
+#include "common/config.hpp"
+#include "common/control/buffer_protocol.hpp"
+
+namespace cistern::worker {
+
+/// The descriptors that a worker finds open.
+inline constexpr int kLaunchFd = 3;  // A Launch.
+inline constexpr int kDeviceFd = 4;  // Its directory on the device.
+inline constexpr int kMountFd = 5;   // /dev/fuse, if `mounted`.
+
+struct Launch {
+  Assignment assignment;
+  /// $BB_ROOT.
+  std::string root;
+  std::string node_socket;
+  FabricConfig fabric;
+  /// The address to use on the fabric if the site names no interface.
+  std::string source_address;
+  /// False once the job is over, and only the drain remains.
+  bool mounted = false;
+};
+
+}  // namespace cistern::worker

@@ -1,0 +1,183 @@
+#include "bbd/worker/worker.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "bbd/fabric/fabric_transport.hpp"
+#include "bbd/runtime/log.hpp"
+#include "common/control/socket.hpp"
+#include "common/job_environment.hpp"
+#include "stage/posix_tree.hpp"
+
+namespace cistern::worker {
+namespace {
+
+constexpr unsigned kDeviceThreads = 4;
+constexpr unsigned kBackingThreads = 8;
+constexpr Duration kProgressInterval = 1s;
+constexpr Duration kRetryInterval = 500ms;
+
+/// The file is the job's output, so it is never made here, and never waited for if it is a pipe.
+Status append_to(const std::string& path, const std::string& text) {
+  TRY_LET(file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY));
+  if (::write(file.get(), text.data(), text.size()) < 0) return fail(errno).within(quote(path));
+  return kDone;
+}
+
+}  // namespace
+
+Worker::Worker(Loop& loop, Launch launch)
+    : loop_(loop),
+      launch_(std::move(launch)),
+      bbd_(loop, "bbd", launch_.node_socket),
+      device_pool_(loop.add_pool(kDeviceThreads)),
+      backing_pool_(loop.add_pool(kBackingThreads)),
+      disk_(store::make_posix_disk(Fd(kDeviceFd))),
+      backing_(stage::make_posix_tree(backing_pool_)),
+      ordered_(loop),
+      changed_(loop) {}
+
+void Worker::start() {
+  if (const Status opened = open_engine(); opened) {
+    detach(listen());
+    detach(obey());
+  } else {
+    give_up(opened.error());
+  }
+  detach(report());
+}
+
+Status Worker::open_engine() {
+  TRY_LET(transport, fabric::open_transport(loop_, launch_.fabric, launch_.source_address));
+  transport_ = std::move(transport);
+  engine_ = std::make_unique<Engine>(store::Device{loop_, device_pool_, *disk_}, *transport_,
+                                     *backing_, launch_.assignment, mount_point(launch_.root));
+  engine_->rpc().on_served([this] { note_progress(); });
+  TRY(engine_->recover());
+  report_.address = transport_->address();
+  return kDone;
+}
+
+Status Worker::open_to_job() {
+  if (!launch_.mounted) return kDone;
+  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine_->names(), engine_->contents(),
+                                   launch_.assignment.owner));
+  mount_ = std::move(mount);
+  TRY_LET(listener, listen_on(worker_socket(launch_.root)));
+  engine_->intake().serve(applications_);
+  server_ = std::make_unique<Server>(loop_, loop_, std::move(listener), applications_);
+  return kDone;
+}
+
+Task<> Worker::listen() {
+  const Assignment& assignment = launch_.assignment;
+  for (;;) {
+    const AwaitOrders request{assignment.id, assignment.node, orders_.revision, orders_.job_over};
+    auto orders = co_await bbd_.call(request);
+    if (orders) {
+      orders_ = std::move(*orders);
+      ordered_.notify_all();
+    } else {
+      co_await sleep_for(loop_, kRetryInterval);
+      note_milestone();  // A bbd that restarts knows nothing of us.
+    }
+  }
+}
+
+Task<> Worker::obey() {
+  const NodeId self = launch_.assignment.node;
+  Epoch epoch{};
+  bool staging_in = false;
+  bool quiescing = false;
+  uint32_t drain_attempt = 0;
+  for (uint64_t obeyed = 0;;) {
+    while (orders_.revision == obeyed && orders_.job_over == quiescing) co_await ordered_.wait();
+    const Orders orders = orders_;
+    const std::vector<Member>& members = orders.membership.members;
+    if (members.empty() || members.at(raw(self)).address != report_.address) {
+      co_await ordered_.wait();  // They are for the process that this one replaces.
+      continue;
+    }
+    obeyed = orders.revision;
+    if (orders.membership.epoch > epoch) {
+      Status joined = co_await engine_->join(orders.membership);
+      if (joined && epoch == Epoch{}) joined = open_to_job();
+      if (!joined) co_return give_up(joined.error());
+      epoch = orders.membership.epoch;
+      report_.serving = true;
+      note_milestone();
+    }
+    if (orders.job_over && !std::exchange(quiescing, true)) detach(quiesce());
+    if (self != kLeader) continue;
+    if (orders.phase == Phase::kStagingIn && !std::exchange(staging_in, true)) detach(stage_in());
+    if (orders.phase == Phase::kDraining && orders.drain_attempt > drain_attempt) {
+      drain_attempt = orders.drain_attempt;
+      detach(drain(drain_attempt, orders.redirect));
+    }
+  }
+}
+
+Task<> Worker::report() {
+  for (;;) {
+    while (!milestone_ && !progress_) co_await changed_.wait();
+    co_await changed_.wait_for(kProgressInterval, [this] { return milestone_; });
+    milestone_ = progress_ = false;
+    if (engine_) report_.usage = engine_->usage();
+    const ReportWorker request{launch_.assignment.id, report_};
+    const Status reported = co_await bbd_.call(request);
+    if (!reported) note_progress();
+  }
+}
+
+Task<> Worker::quiesce() {
+  if (mount_) co_await mount_->close();
+  const Status stored = co_await engine_->quiesce();
+  // The drain is tried all the same: it reads through checksums, and says what it cannot save.
+  if (!stored) log::warn("cannot sync the device: {}", stored.error().message);
+  report_.quiet = true;
+  note_milestone();
+}
+
+Task<> Worker::stage_in() {
+  report_.stage_in = co_await engine_->stage_in();
+  note_milestone();
+}
+
+Task<> Worker::drain(uint32_t attempt, std::string redirect) {
+  const Outcome outcome = co_await engine_->drain(redirect);
+  co_await tell_owner(outcome);
+  report_.drain = outcome;
+  report_.drained_attempt = attempt;
+  note_milestone();
+}
+
+Task<> Worker::tell_owner(const Outcome& outcome) {
+  std::string news;
+  for (const std::string& warning : outcome.warnings)
+    news += prefixed("cistern: warning: ", warning);
+  if (!outcome.failure.empty()) {
+    news += prefixed("cistern: error: ", outcome.failure);
+    news += prefixed("cistern: ", advice_on_held_data(std::to_string(launch_.assignment.id.job)));
+  }
+  const std::string& output = launch_.assignment.output;
+  if (news.empty() || output.empty()) co_return;
+  const Status told = co_await backing_pool_.run([&] { return append_to(output, news); });
+  if (!told) log::warn("cannot write to the job's output: {}", told.error().message);
+}
+
+void Worker::give_up(const Error& error) {
+  log::warn("{}", error.message);
+  report_.failure = error.message;
+  note_milestone();
+}
+
+void Worker::note_milestone() {
+  milestone_ = true;
+  changed_.notify_all();
+}
+
+void Worker::note_progress() {
+  if (!std::exchange(progress_, true)) changed_.notify_all();
+}
+
+}  // namespace cistern::worker
