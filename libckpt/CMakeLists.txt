@@ -1,0 +1,28 @@
+# The core needs no MPI, and nothing here links libfabric: applications fork.
+add_library(cistern_ckpt_core STATIC
+  arena.cpp box.cpp checkpoint.cpp group.cpp hdf5_files.cpp options.cpp part_reader.cpp regions.cpp
+  restore_plan.cpp saver.cpp)
+target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage PRIVATE HDF5::HDF5)
+
+add_library(ckpt SHARED api.cpp mpi_group.cpp)
+add_library(Cistern::ckpt ALIAS ckpt)
+set_target_properties(ckpt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(ckpt PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(ckpt PRIVATE cistern_ckpt_core PUBLIC $<BUILD_INTERFACE:MPI::MPI_CXX>)
+target_link_options(ckpt PRIVATE
+  LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(CisternConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(ckpt.pc.in ckpt.pc @ONLY)
+
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Cistern)
+install(TARGETS ckpt EXPORT CisternTargets)
+install(FILES include/ckpt.h TYPE INCLUDE)
+install(EXPORT CisternTargets NAMESPACE Cistern:: DESTINATION ${package_directory})
+install(FILES CisternConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/CisternConfigVersion.cmake
+  DESTINATION ${package_directory})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ckpt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

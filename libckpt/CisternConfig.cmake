@@ -1,0 +1,14 @@
+# Defines Cistern::ckpt, which brings MPI with it.
+include(CMakeFindDependencyMacro)
+include(${CMAKE_CURRENT_LIST_DIR}/CisternTargets.cmake)
+
+get_property(_cistern_languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+if(C IN_LIST _cistern_languages)
+  set(_cistern_language C)
+else()
+  set(_cistern_language CXX)
+endif()
+find_dependency(MPI COMPONENTS ${_cistern_language})
+# ckpt.h needs only MPI's C API, so C++ programs must not expect the old C++ bindings.
+target_compile_definitions(Cistern::ckpt INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(Cistern::ckpt INTERFACE MPI::MPI_${_cistern_language})
