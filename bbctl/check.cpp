@@ -1,0 +1,110 @@
+// bbctl check: the plan that a script's directives resolve to, with every default shown.
+#include <unistd.h>
+
+#include "bbctl/commands.hpp"
+#include "bbctl/json.hpp"
+#include "bbctl/submission.hpp"
+#include "common/ids.hpp"
+#include "common/plan/directive.hpp"
+#include "common/plan/parser.hpp"
+#include "common/posix.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+namespace {
+
+std::string_view name_of(SourceType type) {
+  return std::array{"inferred", "file", "directory"}.at(raw(type));
+}
+
+std::string_view name_of(IfMissing missing) {
+  return std::array{"fail", "warn", "skip"}.at(raw(missing));
+}
+
+uint64_t total_bytes(const Plan& plan, uint32_t nodes) {
+  if (!plan.capacity_is_per_node) return plan.capacity_bytes;
+  return std::min(plan.capacity_bytes, UINT64_MAX / nodes) * nodes;
+}
+
+Json to_json(const std::vector<Staging>& directives) {
+  Json list = Json::array();
+  for (const Staging& staging : directives) {
+    list.push_back({{"source", staging.source}, {"destination", staging.destination}});
+  }
+  return list;
+}
+
+Json to_json(const ParsedScript& parsed, uint32_t nodes) {
+  const Plan plan = parsed.plan.value_or(Plan{});
+  Json checkpoint;
+  if (plan.checkpoint) {
+    checkpoint = {{"destination", plan.checkpoint->destination},
+                  {"keep", plan.checkpoint->keep},
+                  {"protection", "none"}};
+  }
+  return {{"capacity_bytes", total_bytes(plan, nodes)},
+          {"capacity_per_node_bytes", plan.bytes_per_node(nodes)},
+          {"nodes", nodes},
+          {"cores", or_null(plan.cores)},
+          {"stage_in", to_json(plan.stage_in)},
+          {"stage_out", to_json(plan.stage_out)},
+          {"checkpoint", checkpoint},
+          {"notes", parsed.notes}};
+}
+
+void print_staging(std::string_view verb, const std::vector<Staging>& directives,
+                   std::string_view fixed) {
+  for (const Staging& staging : directives) {
+    fmt::print("{:<11} {} -> {}\n{:<11} type={} missing={} {}\n", verb, printable(staging.source),
+               printable(staging.destination), "", name_of(staging.type), name_of(staging.missing),
+               fixed);
+  }
+}
+
+void print_plan(const Plan& plan, std::optional<uint32_t> stated_nodes) {
+  const uint32_t nodes = stated_nodes.value_or(1);
+  fmt::print("buffer      {}: {} on each of {} node{}{}\n", format_size(total_bytes(plan, nodes)),
+             format_size(plan.bytes_per_node(nodes)), nodes, nodes == 1 ? "" : "s",
+             stated_nodes ? "" : " (the script has no --nodes)");
+  fmt::print("            access_mode=striped type=scratch protection=none\n");
+  fmt::print("cores       {}\n", plan.cores
+                                     ? fmt::format("{} on each node", *plan.cores)
+                                     : "1 on a node where the job has 8 or more; else unpinned");
+  print_staging("stage_in", plan.stage_in, "mode=wait");
+  print_staging("stage_out", plan.stage_out, "when=end existing=replace");
+  if (plan.checkpoint) {
+    fmt::print("checkpoint  {}\n            keep={} protection=none\n",
+               printable(plan.checkpoint->destination), plan.checkpoint->keep);
+  }
+}
+
+}  // namespace
+
+Result<int> check(const CheckOptions& options) {
+  const bool piped = options.script == "-";
+  TRY_LET(script, piped ? read_all(STDIN_FILENO, kMaxScriptBytes)
+                        : read_file(options.script, kMaxScriptBytes));
+  if (script.starts_with("\xFF\xFE") || script.starts_with("\xFE\xFF")) {
+    return fail(EINVAL, "line 1: the script is in UTF-16; save it as UTF-8");
+  }
+  JobFacts facts = facts_here(piped ? "sbatch" : cistern::name_of(options.script));
+  facts.is_array = options.array;
+  const Submission submission = read_submission(script, std::move(facts));
+  TRY_LET(parsed, parse_script(script, submission.facts));
+
+  if (options.json) {
+    print_json(to_json(parsed, submission.nodes.value_or(1)));
+    return 0;
+  }
+  for (const std::string& note : parsed.notes)
+    fmt::print(stderr, "{}", prefixed("cistern: note: ", note));
+  if (options.quiet) return 0;
+  if (parsed.plan) {
+    print_plan(*parsed.plan, submission.nodes);
+  } else {
+    fmt::print("no buffer: the script has no #BB or #DW directives\n");
+  }
+  return 0;
+}
+
+}  // namespace cistern::bbctl

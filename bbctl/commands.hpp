@@ -1,0 +1,38 @@
+// bbctl's commands, a file each. A command returns its exit status, or an error that means 1.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/result.hpp"
+
+namespace cistern::bbctl {
+
+struct CheckOptions {
+  /// "-" is standard input.
+  std::string script;
+  bool json = false;
+  bool quiet = false;
+  bool array = false;
+};
+Result<int> check(const CheckOptions& options);
+
+struct RunOptions {
+  std::vector<std::string> directives;
+  std::string device;
+  std::vector<std::string> command;
+};
+Result<int> run(const RunOptions& options);
+
+/// `job` is a job id or, for retry and discard, the directory that a `bbctl run` left.
+struct JobOptions {
+  std::string job;
+  bool json = false;
+  std::string destination;
+};
+Result<int> status(const JobOptions& options);
+Result<int> wait(const JobOptions& options);
+Result<int> retry(const JobOptions& options);
+Result<int> discard(const JobOptions& options);
+
+}  // namespace cistern::bbctl

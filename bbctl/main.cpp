@@ -1,0 +1,81 @@
+// bbctl's command line. It exits with 0 for success, 1 for failure and 2 for wrong usage.
+#include <CLI/CLI.hpp>
+
+#include "bbctl/commands.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+namespace {
+
+constexpr int kWrongUsage = 2;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", CISTERN_VERSION);
+    app_.require_subcommand(1);
+
+    CLI::App& checking = add("check", "Print a script's plan without submitting it", check, check_);
+    checking.add_option("SCRIPT", check_.script, "A job script, or - for standard input")
+        ->required();
+    checking.add_flag("--json", check_.json, "Print JSON");
+    checking.add_flag("--quiet", check_.quiet, "Print only mistakes and notes");
+    checking.add_flag("--array", check_.array, "The script will be submitted as a job array");
+
+    CLI::App& running = add("run", "Run a command with a buffer, on this machine", run, run_);
+    running.add_option("--bb", run_.directives, "A directive, without #BB; may be repeated")
+        ->allow_extra_args(false);
+    running.add_option("--device", run_.device, "Where the buffer's data goes (default: $TMPDIR)");
+    running.add_option("COMMAND", run_.command, "The command and its arguments, after --")
+        ->required();
+
+    CLI::App& showing = add("status", "Show buffers and their progress", status, job_);
+    showing.add_option("JOB", job_.job, "A job id (default: all of your unfinished buffers)");
+    showing.add_flag("--json", job_.json, "Print JSON");
+
+    add("wait", "Wait until a job's data has drained", wait, job_)
+        .add_option("JOB", job_.job, "A job id")
+        ->required();
+
+    const std::string held = "A job id, or the directory that bbctl run named";
+    CLI::App& retrying = add("retry", "Try a failed drain again, and wait for it", retry, job_);
+    retrying.add_option("JOB", job_.job, held)->required();
+    retrying.add_option("--destination", job_.destination,
+                        "Drain under this directory, each destination at its whole path");
+    add("discard", "Give up the data of a failed drain", discard, job_)
+        .add_option("JOB", job_.job, held)
+        ->required();
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kWrongUsage;
+    }
+    const Result<int> status = command_();
+    if (status) return *status;
+    std::fputs(prefixed("cistern: ", status.error().message).c_str(), stderr);
+    return 1;
+  }
+
+ private:
+  template <class Options>
+  CLI::App& add(const char* name, const char* purpose, Result<int> (*command)(const Options&),
+                const Options& options) {
+    return *app_.add_subcommand(name, purpose)->callback([this, command, &options] {
+      command_ = [command, &options] { return command(options); };
+    });
+  }
+
+  CLI::App app_{"Checks, runs and watches Cistern's burst buffers.", "bbctl"};
+  CheckOptions check_;
+  RunOptions run_;
+  JobOptions job_;
+  std::function<Result<int>()> command_;
+};
+
+}  // namespace
+}  // namespace cistern::bbctl
+
+int main(int argc, char** argv) { return cistern::bbctl::CommandLine().execute(argc, argv); }

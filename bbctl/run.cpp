@@ -1,0 +1,144 @@
+// bbctl run: a command with a buffer on this machine, through a private coordinator, bbd and
+// worker.
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "bbctl/commands.hpp"
+#include "bbctl/progress.hpp"
+#include "bbctl/site.hpp"
+#include "bbctl/submission.hpp"
+#include "common/affinity.hpp"
+#include "common/job_environment.hpp"
+#include "common/plan/parser.hpp"
+#include "common/private_site.hpp"
+#include "common/process.hpp"
+#include "common/record_file.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+namespace {
+
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+
+/// Each --bb is one line, so "line 2" in a message is the second of them.
+Result<Plan> plan_of(const RunOptions& options, const std::string& device) {
+  std::string script;
+  bool has_buffer = false;
+  for (const std::string& directive : options.directives) {
+    if (directive.find('\n') != std::string::npos || trim(directive).starts_with('#')) {
+      return fail(EINVAL, "--bb takes one directive, without its #BB: not {}", quote(directive));
+    }
+    script += fmt::format("#BB {}\n", directive);
+    const std::string verb = lowercase(trim(directive));
+    has_buffer = has_buffer || verb.starts_with("buffer") || verb.starts_with("jobdw");
+  }
+  if (!has_buffer) {
+    std::error_code unknown;
+    script += fmt::format("#BB buffer capacity={}B\n",
+                          std::filesystem::space(device, unknown).available / 2);
+  }
+  JobFacts facts = facts_here(name_of(options.command.front()));
+  facts.job_id = std::to_string(::getpid());
+  facts.restart_count = "0";
+  TRY_LET(parsed, parse_script(script, facts));
+  for (const std::string& note : parsed.notes)
+    fmt::print(stderr, "{}", prefixed("cistern: note: ", note));
+  return parsed.plan.value_or(Plan{});
+}
+
+Result<std::string> make_device(const std::string& wanted) {
+  std::error_code error;
+  if (!wanted.empty()) TRY(make_directories(wanted));
+  const std::string device = std::filesystem::canonical(
+      wanted.empty() ? std::filesystem::temp_directory_path(error).string() : wanted, error);
+  if (error)
+    return fail(error.value()).within("TMPDIR cannot be used; name a directory with --device");
+  return device;
+}
+
+Result<std::string> make_site(const std::string& device, const Plan& plan) {
+  std::string site = join_path(device, "cistern-XXXXXX");
+  if (::mkdtemp(site.data()) == nullptr) return fail(errno).within("cannot use " + quote(device));
+  const Job job{.id = kPrivateJob,
+                .owner = {::getuid(), ::getgid()},
+                .nodes = {{kPrivateNode, {}}},
+                .plan = plan};
+  Status made = make_directories(private_config(site).device);
+  if (made) made = save_record(private_job_file(site), job);
+  if (made) return site;
+  std::ignore = remove_all(site);
+  return made.error();
+}
+
+std::atomic<pid_t>& running_command() {
+  static std::atomic<pid_t> pid;
+  return pid;
+}
+
+/// A signal ends the command, but not us: what it wrote must still be drained. The terminal sends
+/// its own signals to the command too, so only those from a process are passed on.
+void pass_signals_to(pid_t command) {
+  running_command() = command;
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int signal, siginfo_t* info, void*) {
+    if (info->si_code != SI_KERNEL || signal == SIGHUP) ::kill(running_command(), signal);
+  };
+  if (command == 0) action = {};
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaction(signal, &action, nullptr);
+}
+
+int run_command(const std::vector<std::string>& command, const std::string& site,
+                const Attachment& attachment) {
+  const auto child = start_process(command, [&] {
+    ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // Its buffer closes when we are gone.
+    for (const auto& [name, value] : job_environment(attachment.root))
+      ::setenv(name.c_str(), value.c_str(), 1);
+    ::setenv(kPrivateSiteVariable, site.c_str(), 1);
+    return keep_off_worker_cpus(attachment);
+  });
+  if (!child) {
+    fmt::print(stderr, "{}", prefixed("cistern: ", child.error().message));
+    return child.code() == ENOENT ? kNotFound : kCannotExecute;
+  }
+  pass_signals_to(*child);
+  const int status = wait_for_exit(*child);
+  pass_signals_to(0);
+  return status;
+}
+
+}  // namespace
+
+Result<int> run(const RunOptions& options) {
+  TRY_LET(device, make_device(options.device));
+  TRY_LET(plan, plan_of(options, device));
+  TRY_LET(directory, make_site(device, plan));
+  const auto site = Site::start_private(directory);
+  if (!site) {
+    std::ignore = remove_all(directory);
+    return site.error();
+  }
+  const Client node("bbd", join_path(directory, kNodeSocketName));
+  {
+    const Progress progress(site->coordinator(), kPrivateJob.job);
+    TRY(node.ask_until_true(BeginJob{kPrivateJob, ::getuid()}));
+  }
+  TRY_LET(attachment, node.ask(AttachJob{kPrivateJob.job}));
+  if (!attachment) return fail(EIO, "bbd started no buffer");
+
+  const int status = run_command(options.command, directory, *attachment);
+  {
+    const Progress progress(site->coordinator(), kPrivateJob.job);
+    TRY(node.ask_until_true(EndJob{kPrivateJob.job}));
+  }
+  TRY(await_success(*site, kPrivateJob.job, directory));
+  return status;
+}
+
+}  // namespace cistern::bbctl

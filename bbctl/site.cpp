@@ -1,0 +1,114 @@
+#include "bbctl/site.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "bbctl/progress.hpp"
+#include "common/control/munge_notary.hpp"
+#include "common/private_site.hpp"
+#include "common/process.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+
+Site::Site(const std::string& address, std::unique_ptr<Notary> notary)
+    : notary_(std::move(notary)), coordinator_("the coordinator", address, notary_.get()) {}
+
+Result<Site> Site::find() {
+  if (const std::string site = environment_variable(kPrivateSiteVariable); site.starts_with('/')) {
+    return Site(private_config(site).coordinator, nullptr);
+  }
+  const auto config = load_config(default_config_path());
+  if (config.code() == ENOENT) {
+    return fail(ENOENT, "{}; Cistern is not set up on this machine, or CISTERN_CONF is wrong",
+                config.error().message);
+  }
+  if (!config) return config.error();
+  return Site(config->coordinator,
+              std::make_unique<MungeNotary>(config->munge_socket, config->slurm_user));
+}
+
+Result<Site> Site::start_private(const std::string& directory) {
+  const std::string log_path = join_path(directory, "log");
+  TRY_LET(log, open_file(log_path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail_errno("cannot make a socket");
+  }
+  Fd ours(ends[0]);
+  Fd theirs(ends[1]);
+  // Its own session keeps the terminal's Ctrl-C from ending the drain along with the command.
+  TRY_LET(pid, start_process({sibling_program("bbd"), "--private", directory}, [&]() -> Status {
+            if (::setsid() < 0 || ::dup2(theirs.get(), STDIN_FILENO) < 0 ||
+                ::dup2(log.get(), STDOUT_FILENO) < 0 || ::dup2(log.get(), STDERR_FILENO) < 0) {
+              return fail_errno("cannot detach bbd");
+            }
+            return kDone;
+          }));
+  theirs.close();
+
+  Site site(private_config(directory).coordinator, nullptr);
+  site.daemon_.reset(new Daemon{pid, std::move(ours)});
+  char ready = 0;
+  if (::read(site.daemon_->lifeline.get(), &ready, 1) == 1) return site;
+  const auto said = read_file(log_path, kGiB);
+  const auto lines = split(said ? std::string_view(*said) : "", '\n');
+  return fail(EIO, "bbd did not start: {}",
+              lines.size() > 1 ? lines[lines.size() - 2] : "it said nothing");
+}
+
+void Site::StopDaemon::operator()(Daemon* daemon) const {
+  const std::unique_ptr<Daemon> owned(daemon);
+  owned->lifeline.close();
+  wait_for_exit(owned->pid);
+}
+
+Result<std::vector<BufferStatus>> Site::await(uint32_t job) const {
+  const Progress progress(coordinator_, job);
+  for (;;) {
+    TRY_LET(buffers, coordinator_.ask(AwaitBuffers{job}));
+    if (std::ranges::all_of(buffers, &BufferStatus::is_settled)) return std::move(buffers);
+  }
+}
+
+Result<NamedJob> find_job(const std::string& name) {
+  if (const auto id = parse_count(name)) {
+    TRY_LET(site, Site::find());
+    return NamedJob{std::move(site), *id};
+  }
+  std::error_code error;
+  const std::string directory = std::filesystem::canonical(name, error);
+  if (error || ::access(private_job_file(directory).c_str(), R_OK) != 0) {
+    return fail(EINVAL,
+                "{} is neither a job id nor a directory that bbctl run left; for a task of "
+                "an array, use its own id, from squeue -o %A",
+                quote(name));
+  }
+  TRY_LET(site, Site::start_private(directory));
+  return NamedJob{std::move(site), kPrivateJob.job};
+}
+
+Result<int> await_success(const Site& site, uint32_t job, const std::string& name) {
+  TRY_LET(buffers, site.await(job));
+  Outcome outcome;
+  bool held = false;
+  for (const BufferStatus& buffer : buffers) {
+    held = held || buffer.phase == Phase::kHeld;
+    // Of a requeued job's earlier runs, only data that is still held matters.
+    if (buffer.phase == Phase::kHeld || &buffer == &buffers.back()) {
+      outcome.add({buffer.failure, buffer.warnings});
+    }
+  }
+  if (held) outcome.add({.failure = advice_on_held_data(name)});
+  for (const std::string& warning : outcome.warnings) {
+    fmt::print(stderr, "{}", prefixed("cistern: warning: ", warning));
+  }
+  if (outcome.failure.empty()) return 0;
+  return Error{EIO, outcome.failure};
+}
+
+}  // namespace cistern::bbctl

@@ -1,0 +1,53 @@
+// The coordinator that a command talks to: the cluster's, or the private one of a `bbctl run`.
+#pragma once
+
+#include <memory>
+
+#include "common/control/buffer_protocol.hpp"
+#include "common/control/client.hpp"
+
+namespace cistern::bbctl {
+
+/// Names a private site to the command that runs in it.
+inline constexpr const char* kPrivateSiteVariable = "CISTERN_SITE";
+
+class Site {
+ public:
+  /// The private site that this process runs in, or else the cluster of bbd.toml.
+  static Result<Site> find();
+  /// Starts a private site's bbd, which stays until the Site goes or this process dies.
+  static Result<Site> start_private(const std::string& directory);
+
+  [[nodiscard]] const Client& coordinator() const { return coordinator_; }
+
+  /// Blocks until each of the job's buffers is gone or held, and shows progress on a terminal.
+  [[nodiscard]] Result<std::vector<BufferStatus>> await(uint32_t job) const;
+
+ private:
+  struct Daemon {
+    pid_t pid;
+    Fd lifeline;
+  };
+  struct StopDaemon {
+    void operator()(Daemon* daemon) const;
+  };
+
+  Site(const std::string& address, std::unique_ptr<Notary> notary);
+
+  std::unique_ptr<Notary> notary_;
+  Client coordinator_;
+  std::unique_ptr<Daemon, StopDaemon> daemon_;
+};
+
+struct NamedJob {
+  Site site;
+  uint32_t id = 0;
+};
+
+/// `name` is a job id, or the directory that a `bbctl run` left.
+Result<NamedJob> find_job(const std::string& name);
+
+/// Waits for the job's buffers, and prints their warnings. An error unless all of them drained.
+Result<int> await_success(const Site& site, uint32_t job, const std::string& name);
+
+}  // namespace cistern::bbctl

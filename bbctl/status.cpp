@@ -1,0 +1,133 @@
+// bbctl status: buffers as the coordinator last heard of them, at most a second or two ago.
+#include <fmt/format.h>
+
+#include "bbctl/commands.hpp"
+#include "bbctl/json.hpp"
+#include "bbctl/site.hpp"
+#include "common/account.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+namespace {
+
+std::string user_of(const BufferStatus& buffer) {
+  const auto account = find_account(buffer.uid);
+  return account ? account->name : std::to_string(buffer.uid);
+}
+
+std::string_view state_of(const BufferStatus& buffer) {
+  if (buffer.phase != Phase::kReleased) return to_string(buffer.phase);
+  return buffer.failure.empty() ? "drained" : "failed";
+}
+
+uint64_t reserved_on(const NodeStatus& node, const BufferStatus& buffer) {
+  return node.report.gone ? 0 : buffer.bytes_per_node;
+}
+
+Json with_usage(Json object, const Usage& usage) {
+  object.update(Json{{"used_bytes", usage.used_bytes},
+                     {"staged_in_bytes", usage.staged_in_bytes},
+                     {"drained_bytes", usage.drained_bytes},
+                     {"rma_bytes", usage.fetched_bytes}});
+  return object;
+}
+
+Json to_json(const BufferStatus& buffer) {
+  Json nodes = Json::array();
+  for (const NodeStatus& node : buffer.nodes) {
+    const NodeReport& report = node.report;
+    nodes.push_back(with_usage({{"name", node.name},
+                                {"reserved_bytes", reserved_on(node, buffer)},
+                                {"worker_pid", report.gone ? Json() : Json(report.worker_pid)},
+                                {"worker_cpus", report.worker_cpus}},
+                               node.usage()));
+  }
+  const Usage total = buffer.total_usage();
+  Json checkpoints = Json::array();
+  for (const CheckpointProgress& checkpoint : total.checkpoints) {
+    checkpoints.push_back({{"name", checkpoint.name},
+                           {"committed", or_null(checkpoint.committed)},
+                           {"drained", or_null(checkpoint.drained)}});
+  }
+  return with_usage({{"job", buffer.id.job},
+                     {"restart", buffer.id.restart},
+                     {"user", user_of(buffer)},
+                     {"state", state_of(buffer)},
+                     {"failure", buffer.failure.empty() ? Json() : Json(buffer.failure)},
+                     {"warnings", buffer.warnings},
+                     {"checkpoints", checkpoints},
+                     {"nodes", nodes},
+                     {"capacity_bytes", buffer.bytes_per_node * buffer.nodes.size()}},
+                    total);
+}
+
+constexpr std::string_view kUsageHeading = "      USED  STAGED-IN    DRAINED";
+
+std::string usage_columns(const Usage& usage) {
+  return fmt::format("{:>10} {:>10} {:>10}", format_size(usage.used_bytes),
+                     format_size(usage.staged_in_bytes), format_size(usage.drained_bytes));
+}
+
+void print_table(const std::vector<BufferStatus>& buffers) {
+  constexpr const char* kRow = "{:<9} {:<10} {:<10} {:>5} {:>10} {}\n";
+  fmt::print(kRow, "JOB", "USER", "STATE", "NODES", "CAPACITY", kUsageHeading);
+  for (const BufferStatus& buffer : buffers) {
+    fmt::print(kRow, buffer.id.job, user_of(buffer), state_of(buffer), buffer.nodes.size(),
+               format_size(buffer.bytes_per_node * buffer.nodes.size()),
+               usage_columns(buffer.total_usage()));
+  }
+}
+
+void print_details(const BufferStatus& buffer) {
+  fmt::print("job {}{} of {}: {}\n", buffer.id.job,
+             buffer.id.restart == 0 ? "" : fmt::format(" (restart {})", buffer.id.restart),
+             user_of(buffer), state_of(buffer));
+  constexpr const char* kRow = "  {:<10} {:>10} {}  {}\n";
+  fmt::print(kRow, "NODE", "RESERVED", kUsageHeading, "WORKER CPUS");
+  for (const NodeStatus& node : buffer.nodes) {
+    const std::vector<uint32_t>& cpus = node.report.worker_cpus;
+    fmt::print(kRow, node.name, format_size(reserved_on(node, buffer)), usage_columns(node.usage()),
+               cpus.empty() ? "any" : fmt::format("{}", fmt::join(cpus, ",")));
+  }
+  const auto version = [](std::optional<int64_t> number) {
+    return number ? std::to_string(*number) : "none";
+  };
+  const Usage total = buffer.total_usage();
+  for (const CheckpointProgress& checkpoint : total.checkpoints) {
+    fmt::print("  checkpoint {}: committed {}, drained {}\n", quote(checkpoint.name),
+               version(checkpoint.committed), version(checkpoint.drained));
+  }
+  for (const std::string& warning : buffer.warnings)
+    fmt::print("{}", prefixed("  warning: ", warning));
+  if (!buffer.failure.empty()) fmt::print("{}", prefixed("  error: ", buffer.failure));
+  if (buffer.phase == Phase::kHeld)
+    fmt::print("  {}\n", advice_on_held_data(std::to_string(buffer.id.job)));
+}
+
+Result<NamedJob> find_any_job() {
+  TRY_LET(site, Site::find());
+  return NamedJob{std::move(site)};
+}
+
+}  // namespace
+
+Result<int> status(const JobOptions& options) {
+  const bool all = options.job.empty();
+  TRY_LET(job, all ? find_any_job() : find_job(options.job));
+  TRY_LET(buffers,
+          job.site.coordinator().ask(ListBuffers{all ? std::nullopt : std::optional(job.id)}));
+  if (options.json) {
+    Json list = Json::array();
+    for (const BufferStatus& buffer : buffers) list.push_back(to_json(buffer));
+    print_json({{"buffers", list}});
+  } else if (buffers.empty()) {
+    fmt::print("no buffers\n");
+  } else if (all) {
+    print_table(buffers);
+  } else {
+    for (const BufferStatus& buffer : buffers) print_details(buffer);
+  }
+  return 0;
+}
+
+}  // namespace cistern::bbctl

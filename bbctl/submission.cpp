@@ -1,0 +1,72 @@
+#include "bbctl/submission.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/account.hpp"
+#include "common/plan/directive.hpp"
+#include "common/posix.hpp"
+#include "common/text.hpp"
+
+namespace cistern::bbctl {
+namespace {
+
+constexpr std::string_view kPrefix = "#SBATCH";
+
+std::vector<std::string> sbatch_words(std::string_view script) {
+  std::vector<std::string> words;
+  for (const std::string_view line : split(script, '\n')) {
+    if (!trim(line).empty() && !trim(line).starts_with('#')) break;
+    if (!line.starts_with(kPrefix)) continue;
+    // What cannot be read here is for sbatch to refuse.
+    if (auto more = read_words(line.substr(kPrefix.size())))
+      std::ranges::move(*more, std::back_inserter(words));
+  }
+  return words;
+}
+
+/// The last value given as "-N4", "-N 4", "--nodes=4" or "--nodes 4".
+std::optional<std::string> value_of(const std::vector<std::string>& words, const std::string& brief,
+                                    const std::string& full) {
+  std::optional<std::string> value;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (word == brief || word == full) {
+      if (i + 1 < words.size()) value = words[++i];
+    } else if (word.starts_with(full + "=")) {
+      value = word.substr(full.size() + 1);
+    } else if (word.starts_with(brief)) {
+      value = word.substr(brief.size());
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+JobFacts facts_here(const std::string& job_name) {
+  std::error_code unknown;
+  const auto account = find_account(::getuid());
+  return {.directory = std::filesystem::current_path(unknown),
+          .user = account ? account->name : environment_variable("USER"),
+          .home = account ? account->home : environment_variable("HOME"),
+          .name = job_name};
+}
+
+Submission read_submission(std::string_view script, JobFacts facts) {
+  const std::vector<std::string> words = sbatch_words(script);
+  facts.name = value_of(words, "-J", "--job-name").value_or(facts.name);
+  facts.is_array = facts.is_array || value_of(words, "-a", "--array");
+  if (const auto directory = value_of(words, "-D", "--chdir")) {
+    facts.directory = std::filesystem::path(facts.directory) / *directory;
+  }
+  Submission submission{.facts = std::move(facts)};
+  const std::string range = value_of(words, "-N", "--nodes").value_or("");
+  const auto fewest = parse_count(split(range, '-').front());
+  if (fewest && *fewest > 0) submission.nodes = *fewest;
+  return submission;
+}
+
+}  // namespace cistern::bbctl
