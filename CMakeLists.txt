@@ -13,3 +13,8 @@ add_subdirectory(bbd)
 add_subdirectory(spank-plugin)
 add_subdirectory(libckpt)
 add_subdirectory(bbctl)
+add_subdirectory(conf)
+add_subdirectory(examples)
+
+# All that `cmake --install` needs, without the tests.
+add_custom_target(cistern_product DEPENDS bb-worker bbctl bbd ckpt spank_bb)
