@@ -15,6 +15,9 @@ add_subdirectory(libckpt)
 add_subdirectory(bbctl)
 add_subdirectory(conf)
 add_subdirectory(examples)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
 
 # All that `cmake --install` needs, without the tests.
 add_custom_target(cistern_product DEPENDS bb-worker bbctl bbd ckpt spank_bb)

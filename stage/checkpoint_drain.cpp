@@ -33,7 +33,7 @@ Async<> copy_into_place(const Context& context, const std::string& source, const
   const Outcome copied = co_await transfer(context, source, scratch);
   if (!copied.failure.empty()) {
     std::ignore = co_await remove_all(backing, scratch);
-    co_return Error{EIO, copied.failure};
+    co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
   }
   // A drain that is retried late may find that a later job has saved this version again.
   if (rival && rival->sequence > manifest.sequence) {
@@ -61,8 +61,9 @@ Async<> drain_version(const Context& context, const std::string& source,
   std::erase_if(versions, [&](const Version& version) {
     return !version.manifest || version.manifest->name != manifest.name;
   });
-  if (versions.empty())
+  if (versions.empty() || versions.front().manifest->sequence < manifest.sequence) {
     co_return fail(EIO, "{} does not hold what was put there", quote(directory));
+  }
   CO_TRY(co_await backing.make_symlink(name_of(versions.front().directory), scratch));
   CO_TRY(co_await backing.rename(scratch, join_path(directory, "latest")));
   CO_TRY(co_await backing.sync_directory(directory));

@@ -49,7 +49,10 @@ Task<Outcome> run_directives(const Context& context, std::span<const Staging> di
     const std::string label =
         fmt::format("line {}: {}: ", directive.line, inward ? "stage_in" : "stage_out");
     for (std::string& warning : outcome.warnings) warning.insert(0, label);
-    if (!outcome.failure.empty()) outcome.failure.insert(0, label);
+    if (!outcome.failure.empty()) {
+      outcome.failure = prefixed(label, outcome.failure);
+      outcome.failure.pop_back();
+    }
     whole.add(outcome);
     if (inward && !whole.failure.empty()) break;
   }

@@ -33,7 +33,7 @@ class Transfer {
     if (failure_count_ > failures_.size()) {
       failures_.push_back(fmt::format("and {} more", failure_count_ - failures_.size()));
     }
-    co_return Outcome{join(failures_, "; "), std::move(warnings_)};
+    co_return Outcome{join(failures_, "\n"), std::move(warnings_)};
   }
 
  private:

@@ -45,12 +45,19 @@ Task<> Transactions::resume() {
 Async<> Transactions::commit_everywhere(TransactionId transaction, const Steps& steps) {
   committing_.insert(transaction);
   Status outcome = co_await shard_.log_intent(transaction, steps);
+  const Sync sync;
+  if (outcome) outcome = co_await rpc_.call(rpc_.self(), sync);
+  // The intent stands even if it could not be written, since the journal will try again.
   const std::map<NodeId, Steps> parts = by_shard(steps);
   for (const auto& part : parts) {
     const Commit commit{transaction, part.second};
     const Status committed = co_await rpc_.call(part.first, commit);
     // A shard that no longer finds what the steps expect has applied them before.
     if (!committed && committed.code() != EAGAIN) outcome = committed;
+  }
+  // Our own part needs no sync: it comes before the end of the intent in one journal.
+  for (const auto& part : parts) {
+    if (outcome && part.first != rpc_.self()) outcome = co_await rpc_.call(part.first, sync);
   }
   const Steps none;
   if (outcome) outcome = co_await shard_.log_intent(transaction, none);

@@ -1,4 +1,6 @@
 // The one mechanism for changes that may span shards: prepare each, log the intent, commit each.
+//
+// Such a change is synced before it returns, or a loss of power could leave half of it.
 #pragma once
 
 #include "bbd/meta/shard.hpp"

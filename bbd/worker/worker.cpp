@@ -35,7 +35,8 @@ Worker::Worker(Loop& loop, Launch launch)
       disk_(store::make_posix_disk(Fd(kDeviceFd))),
       backing_(stage::make_posix_tree(backing_pool_)),
       ordered_(loop),
-      changed_(loop) {}
+      changed_(loop),
+      reporter_(loop, 1) {}
 
 void Worker::start() {
   if (const Status opened = open_engine(); opened) {
@@ -53,6 +54,7 @@ Status Worker::open_engine() {
   engine_ = std::make_unique<Engine>(store::Device{loop_, device_pool_, *disk_}, *transport_,
                                      *backing_, launch_.assignment, mount_point(launch_.root));
   engine_->rpc().on_served([this] { note_progress(); });
+  engine_->rpc().service().add(this, &Worker::report_now);
   TRY(engine_->recover());
   report_.address = transport_->address();
   return kDone;
@@ -122,11 +124,17 @@ Task<> Worker::report() {
     while (!milestone_ && !progress_) co_await changed_.wait();
     co_await changed_.wait_for(kProgressInterval, [this] { return milestone_; });
     milestone_ = progress_ = false;
-    if (engine_) report_.usage = engine_->usage();
-    const ReportWorker request{launch_.assignment.id, report_};
-    const Status reported = co_await bbd_.call(request);
+    const ReportNow now;
+    const Status reported = co_await report_now(now);
     if (!reported) note_progress();
   }
+}
+
+Async<> Worker::report_now(const ReportNow& /*request*/) {
+  const Semaphore::Permit turn = co_await reporter_.acquire();
+  if (engine_) report_.usage = engine_->usage();
+  const ReportWorker request{launch_.assignment.id, report_};
+  co_return co_await bbd_.call(request);
 }
 
 Task<> Worker::quiesce() {
@@ -146,6 +154,8 @@ Task<> Worker::stage_in() {
 Task<> Worker::drain(uint32_t attempt, std::string redirect) {
   const Outcome outcome = co_await engine_->drain(redirect);
   co_await tell_owner(outcome);
+  const ReportNow last_figures;
+  if (outcome.failure.empty()) std::ignore = co_await engine_->rpc().call_all(last_figures);
   report_.drain = outcome;
   report_.drained_attempt = attempt;
   note_milestone();

@@ -9,6 +9,12 @@
 
 namespace cistern::worker {
 
+/// From the leader to every worker after a drain, since they may be ended before their next report.
+struct ReportNow {
+  static constexpr std::string_view kName = "worker.report";
+  using Reply = Done;
+};
+
 /// Lives until bbd ends the process.
 class Worker {
  public:
@@ -24,6 +30,7 @@ class Worker {
   Task<> listen();
   Task<> obey();
   Task<> report();
+  Async<> report_now(const ReportNow& request);
   Task<> quiesce();
   Task<> stage_in();
   Task<> drain(uint32_t attempt, std::string redirect);
@@ -53,6 +60,8 @@ class Worker {
   bool milestone_ = true;
   bool progress_ = false;
   Signal changed_;
+  /// Keeps reports in order.
+  Semaphore reporter_;
 };
 
 }  // namespace cistern::worker

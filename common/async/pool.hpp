@@ -19,7 +19,7 @@ class Pool {
     std::optional<std::invoke_result_t<Work>> value;
     Submission submission{{}, *this, [&] { value.emplace(work()); }};
     co_await submission;
-    co_return std::move(value).value();
+    co_return std::move(*value);  // NOLINT(bugprone-unchecked-optional-access): the work has run.
   }
 
  protected:

@@ -23,7 +23,8 @@ template <class T>
 struct Returned {
   std::optional<T> value;
   void return_value(T returned) { value.emplace(std::move(returned)); }
-  T take() { return std::move(value).value(); }
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the task has returned.
+  T take() { return std::move(*value); }
 };
 
 template <>

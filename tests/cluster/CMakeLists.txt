@@ -1,0 +1,28 @@
+# Each test_* function in these scripts is one test, on a sandbox that they share. They need root.
+
+add_executable(ckpt_contract ckpt_contract.cpp)
+target_link_libraries(ckpt_contract PRIVATE Cistern::ckpt Catch2::Catch2)
+target_compile_options(ckpt_contract PRIVATE -O0)
+
+set(environment
+  CISTERN_PREFIX=${CMAKE_CURRENT_BINARY_DIR}/prefix
+  CISTERN_SANDBOX=${CMAKE_CURRENT_BINARY_DIR}/sandbox
+  CISTERN_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
+add_test(NAME "sandbox: comes up" COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/sandbox.sh up ${PROJECT_BINARY_DIR})
+add_test(NAME "sandbox: goes down" COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/sandbox.sh down)
+set_tests_properties("sandbox: comes up" PROPERTIES FIXTURES_SETUP sandbox ENVIRONMENT "${environment}" LABELS cluster)
+set_tests_properties("sandbox: goes down" PROPERTIES FIXTURES_CLEANUP sandbox ENVIRONMENT "${environment}" LABELS cluster)
+
+foreach(topic main_job buffer staging mistakes faults bbctl)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} definitions REGEX "^test_[a-z0-9_]+\\(\\)")
+  foreach(definition IN LISTS definitions)
+    string(REGEX MATCH "^test_([a-z0-9_]+)" function "${definition}")
+    string(REPLACE "_" " " name "${topic}: ${CMAKE_MATCH_1}")
+    add_test(NAME ${name} COMMAND bash ${script} ${function})
+    set_tests_properties(${name} PROPERTIES
+      FIXTURES_REQUIRED sandbox RESOURCE_LOCK sandbox ENVIRONMENT "${environment}" LABELS cluster TIMEOUT 300)
+  endforeach()
+endforeach()

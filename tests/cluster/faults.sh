@@ -1,0 +1,92 @@
+#!/bin/bash
+# Cistern's own processes die, and data does not.
+# shellcheck source=tests/cluster/lib.sh disable=SC2016
+source "$(dirname "$0")/lib.sh"
+
+# The sandbox starts a daemon again after a second, as a service manager would.
+kill_daemon() { in_sandbox --root "${@:2}" -- bash -c 'kill -KILL "$(pgrep --ns $$ --nslist pid -fx "$1")"' kill "$1"; }
+
+test_a_killed_worker_comes_back_with_its_files() {
+  head -c 40M /dev/urandom >original
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 "mkdir mine && cp $PWD/original mine/file"
+  local node pid
+  for node in n1 n2; do
+    pid=$(worker_on "$node")
+    as_root_on "$node" kill -KILL "$pid"
+    eventually buffer_shows ".nodes[] | select(.name == \"$node\") | .worker_pid != $pid"
+    eventually on "$node" "cmp $PWD/original mine/file"
+  done
+  release_buffer
+  expect cmp original results/mine/file
+}
+
+test_a_job_runs_on_while_bbd_and_the_coordinator_restart() {
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  local pid
+  pid=$(worker_on n1)
+  kill_daemon bbd --node n1
+  kill_daemon "bbd --coordinator"
+  on n1 'echo meanwhile >file'
+  eventually buffer_shows '.nodes[0].used_bytes == 10'
+  expect_equal "$(worker_on n1)" "$pid"
+  release_buffer
+  expect_equal "$(<results/file)" meanwhile
+}
+
+test_held_data_survives_the_reboot_of_its_nodes() {
+  mkdir results
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n3 'mkdir from-n3 && seq 100000 >from-n3/file'
+  release_buffer
+  local node pid
+  for node in n1 n3; do
+    pid=$(worker_on "$node")
+    bb-sandbox kill-node "$SANDBOX" "$node"
+    bb-sandbox start-node "$SANDBOX" "$node"
+    eventually buffer_shows ".nodes[] | select(.name == \"$node\") | .worker_pid != $pid"
+  done
+  hand_over
+  expect_exit 0 as_user bbctl retry "$JOB"
+  expect cmp <(seq 100000) results/from-n3/file
+}
+
+test_a_flipped_bit_reads_as_an_error_and_is_never_staged_out() {
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 'head -c 1M /dev/zero >damaged'
+  on n3 'echo fine >intact'
+  printf '\1' | dd of="$(echo "$SANDBOX"/devices/n2/*/data/segment-*)" bs=1 seek=70000 conv=notrunc status=none
+  expect_exit 1 on n4 'cat damaged >/dev/null'
+  expect_text "$SAID" "Input/output error"
+  release_buffer
+  expect_equal "$(ls -A results)" intact
+  expect_text "$(job_output)" "fails its checksum"
+  as_user bbctl discard "$JOB"
+}
+
+test_without_bbd_a_job_with_directives_fails_and_others_run() {
+  as_root_on n1 mv /run/cistern/bbd.sock /run/bbd.away
+  submit --nodelist=n1 <<<'srun echo fine'
+  eventually job_is_over
+  local plain=$JOB
+  submit --nodelist=n1 <<<$'#BB buffer capacity=8MiB\ntouch ran'
+  eventually job_is_over
+  as_root_on n1 mv /run/bbd.away /run/cistern/bbd.sock
+
+  expect_equal "$(<"$plain.out") $(job_state)" "fine FAILED"
+  expect_text "$(job_output)" "cannot reach this node's bbd"
+  expect_not test -e ran
+}
+
+test_a_process_that_outlives_its_job_does_not_hold_the_node() {
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 "exec 3>open; echo written >&3; touch $PWD/holding
+    until [[ -e $PWD/over ]]; do sleep 0.1; done; ! echo late >&3" 2>/dev/null &
+  eventually test -e holding
+  release_buffer
+  touch over
+  expect wait $!
+  expect_equal "$(<results/open)" written
+}
+
+run_test "$1"

@@ -1,0 +1,118 @@
+# What the cluster tests share. CTest sets CISTERN_PREFIX, CISTERN_SANDBOX and CISTERN_PROGRAMS.
+# shellcheck shell=bash
+set -euo pipefail
+
+export PATH=$CISTERN_PREFIX/bin:$PATH
+readonly SANDBOX=$CISTERN_SANDBOX
+declare -rx EXAMPLES=$CISTERN_PREFIX/share/cistern/examples
+readonly NODES=(n1 n2 n3 n4)
+
+fail() {
+  echo "FAILED: $*" >&2
+  local file
+  for file in ./*.out; do [[ ! -f $file ]] || tail -v -n 30 "$file" >&2; done
+  tail -n 8 "$SANDBOX"/log/{coordinator,n?.bbd}.log >&2
+  exit 1
+}
+
+expect() { "$@" || fail "expected: $*"; }
+expect_not() { if "$@"; then fail "did not expect: $*"; fi; }
+expect_equal() { [[ $1 == "$2" ]] || fail "expected '$2', but got '$1'"; }
+expect_text() { [[ $1 == *"$2"* ]] || fail "expected '$2' in '$1'"; }
+
+# expect_exit STATUS COMMAND...: leaves what the command printed in $SAID.
+expect_exit() {
+  local status=0
+  SAID=$("${@:2}" 2>&1) || status=$?
+  [[ $status == "$1" ]] || fail "expected status $1 from '${*:2}', but got $status: $SAID"
+}
+
+eventually() {
+  local deadline=$((SECONDS + 150))
+  until "$@" &>/dev/null; do
+    ((SECONDS < deadline)) || fail "never happened: $*"
+    sleep 0.1
+  done
+}
+
+# in_sandbox [bb-sandbox exec's options] -- COMMAND...: runs in this test's directory.
+in_sandbox() {
+  local -a options=()
+  while [[ $1 != -- ]]; do options+=("$1") && shift; done
+  bb-sandbox exec "$SANDBOX" "${options[@]}" -- env --chdir="$PWD" "${@:2}"
+}
+queue_is_empty() { [[ -z $(as_user squeue -h) ]]; }
+as_user() { in_sandbox -- "$@"; }
+as_root_on() { in_sandbox --root --node "$1" -- "${@:2}"; }
+# on NODE SCRIPT: as the user, in the buffer of $JOB.
+on() { in_sandbox --node "$1" -- env --chdir="$BUFFER" bash -euc "$2"; }
+
+# Files that the test makes are the user's.
+hand_over() { chown -R --reference="$SANDBOX/pfs" .; }
+
+# submit [sbatch's options] <SCRIPT-WITHOUT-ITS-FIRST-LINE: sets $JOB.
+submit() {
+  { echo '#!/bin/bash' && cat; } >job.sh
+  submit_file "$@" job.sh
+}
+submit_file() { JOB=$(as_user sbatch --parsable --output=%j.out "$@"); }
+
+job_state() { as_user squeue -h -t all -j "$JOB" -o %T; }
+job_is_over() { [[ $(job_state) =~ ^(COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL)$ ]]; }
+job_output() { cat "$JOB.out"; }
+# finish STATE: waits for $JOB and its epilogs.
+finish() {
+  eventually job_is_over
+  expect_equal "$(job_state)" "$1"
+}
+
+# buffer_status JQ-FILTER
+buffer_status() { as_user bbctl status "$JOB" --json | jq -c -r ".buffers[-1] | $1"; }
+buffer_shows() { [[ $(buffer_status "$1") == true ]]; }
+
+# hold_buffer DIRECTIVE...: starts a job on all nodes that waits for release_buffer. Sets $BUFFER.
+hold_buffer() {
+  rm -f buffer release
+  submit --nodes=4 --exclusive < <(
+    printf '#BB %s\n' "$@"
+    # shellcheck disable=SC2016 # For the job.
+    echo 'echo "$BB_JOB" >buffer; until [[ -e release ]]; do sleep 0.1; done'
+  )
+  eventually test -s buffer
+  BUFFER=$(<buffer)
+}
+release_buffer() {
+  touch release
+  finish COMPLETED
+}
+
+worker_on() { buffer_status ".nodes[] | select(.name == \"$1\") | .worker_pid"; }
+
+expect_nothing_left() {
+  local node
+  for node in "${NODES[@]}"; do
+    # shellcheck disable=SC2016 # For the node.
+    expect_equal "$(as_root_on "$node" bash -c '
+      grep fuse.cistern /proc/mounts; pgrep -a bb-worker
+      find /run/cistern "$@" -mindepth 1 ! -name bbd.sock' find \
+      "$SANDBOX/devices/$node" "$SANDBOX/state/$node/cistern/ledger" 2>&1)" ""
+  done
+  expect_equal "$(as_user bbctl status)" "no buffers"
+  expect_equal "$(as_user sinfo -h -o '%D %t')" "4 idle"
+}
+
+clean_up() {
+  in_sandbox --root -- scancel --user=bbuser
+  cd / && rm -rf "$WORK"
+}
+
+# Runs one test function in a directory of its own. Whatever it did, it must leave the nodes clean.
+run_test() {
+  WORK=$(mktemp -d -p "$SANDBOX/pfs")
+  cd "$WORK"
+  chmod 755 . && hand_over
+  trap clean_up EXIT
+  trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
+  "$1"
+  expect_nothing_left
+}

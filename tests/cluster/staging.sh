@@ -1,0 +1,89 @@
+#!/bin/bash
+# Stage-in and stage-out.
+# shellcheck source=tests/cluster/lib.sh disable=SC2016
+source "$(dirname "$0")/lib.sh"
+
+describe_tree() { (cd "$1" && find . -mindepth 1 \( -type l -printf '%p %l\n' -o -printf '%p %m %u %T@\n' \) | sort); }
+
+test_a_tree_goes_in_and_out_on_all_workers_with_its_modes_and_times() {
+  mkdir -p "in/sub dir/deep" in/empty in/closed
+  head -c 140M /dev/urandom >in/large
+  local i
+  for i in {1..200}; do echo "$i" >"in/sub dir/deep/$i"; done
+  touch in/nothing $'in/odd\n$(name) é%j' in/closed/file
+  ln -s "sub dir/deep/7" in/link
+  chmod 750 in/large && chmod 555 in/closed && hand_over
+
+  submit --nodes=4 <<'END'
+#DW jobdw capacity=400MiB access_mode=striped type=scratch
+#DW stage_in source=in/ destination=${DW_JOB_STRIPED}copy type=directory
+#BB stage_in source="in/sub dir/deep/7" destination=$BB_JOB/single/
+#BB stage_out source=$BB_JOB/copy destination=results/%j
+#BB stage_out source=$BB_JOB/single/7 destination=results/seven type=file
+srun diff -r in "$BB_JOB/copy"
+END
+  finish COMPLETED
+  expect diff -r in "results/$JOB"
+  expect_equal "$(describe_tree "results/$JOB")" "$(describe_tree in)"
+  expect_equal "$(<results/seven)" 7
+  expect buffer_shows 'all(.nodes[]; .staged_in_bytes > 1048576 and .drained_bytes > 1048576)'
+}
+
+test_a_cancelled_job_still_stages_out() {
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=saved' \
+    'stage_out source=$BB_JOB/absent destination=saved'
+  on n3 'echo partial >result'
+  as_user scancel "$JOB"
+  finish CANCELLED
+  expect_equal "$(ls -A saved) $(<saved/result)" "result partial"
+  expect_text "$(job_output)" "warning: line 4: stage_out: the source '\$BB_JOB/absent' does not exist"
+}
+
+test_a_failed_stage_out_keeps_the_data_until_a_retry() {
+  head -c 40M /dev/urandom >original
+  mkdir results # Root's, and the worker has only the user's rights.
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 "cp $PWD/original precious"
+  release_buffer
+  expect_text "$(job_output)" "error: line 3: stage_out: copying '\$BB_JOB/precious'"
+  expect_text "$(job_output)" "Permission denied"
+  expect_text "$(job_output)" "bbctl retry $JOB"
+  expect_equal "$(buffer_status .state) $(ls -A results)" "held "
+  expect_equal "$(as_user sinfo -h -o '%D %t')" "4 idle"
+
+  expect_exit 1 as_user bbctl wait "$JOB"
+  expect_exit 1 as_user bbctl retry "$JOB"
+  expect_exit 1 in_sandbox --user bbother -- bbctl discard "$JOB"
+  hand_over
+  expect_exit 0 as_user bbctl retry "$JOB"
+  expect cmp original results/precious
+}
+
+test_held_data_can_go_elsewhere_or_be_discarded() {
+  touch blocked
+  local way
+  for way in elsewhere discard; do
+    hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB/result destination=blocked/result'
+    on n4 'echo kept >result'
+    release_buffer
+    expect_equal "$(buffer_status .state)" held
+    if [[ $way == elsewhere ]]; then
+      expect_exit 0 as_user bbctl retry "$JOB" --destination rescue
+      expect_equal "$(<"rescue$PWD/blocked/result")" kept
+    else
+      expect_exit 0 as_user bbctl discard "$JOB"
+    fi
+  done
+}
+
+test_each_task_of_an_array_has_its_own_buffer() {
+  submit --array=1-4 <<'END'
+#BB buffer capacity=8MiB
+#BB stage_out source=$BB_JOB destination=tasks/%a
+touch "$BB_JOB/from-$SLURM_ARRAY_TASK_ID"
+END
+  eventually queue_is_empty
+  expect_equal "$(echo tasks/*/*)" "tasks/1/from-1 tasks/2/from-2 tasks/3/from-3 tasks/4/from-4"
+}
+
+run_test "$1"

@@ -1,0 +1,87 @@
+#include "tests/fakes/fake_buffer.hpp"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/plan/parser.hpp"
+#include "stage/posix_tree.hpp"
+
+namespace cistern::fakes {
+
+std::string pattern(size_t length, uint32_t seed) {
+  std::minstd_rand random(seed + 1);
+  std::string bytes(length, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random() >> 8U);
+  return bytes;
+}
+
+Scratch::Scratch() : path_(std::filesystem::temp_directory_path() / "cistern-test-XXXXXX") {
+  invariant(::mkdtemp(path_.data()) != nullptr, "a test has a temporary directory");
+}
+
+Scratch::~Scratch() { std::ignore = remove_all(path_); }
+
+std::string Scratch::operator/(std::string_view name) const { return join_path(path_, name); }
+
+void Scratch::put(std::string_view name, std::string_view contents) const {
+  must(make_directories(parent_of(*this / name)));
+  must(replace_file(*this / name, bytes_of(contents)));
+}
+
+std::string Scratch::get(std::string_view name) const {
+  return must(read_file(*this / name, kGiB));
+}
+
+std::string Scratch::list(std::string_view name) const {
+  InlinePool pool;
+  return join(must(run_blocking(stage::make_posix_tree(pool)->list(*this / name))), " ");
+}
+
+FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives)
+    : backing(stage::make_posix_tree(clock)),
+      plan_(must(parse_script(directives, {.directory = pfs / ""})).plan.value_or(Plan{})),
+      nodes_(nodes) {
+  membership_.members.resize(nodes);
+  for (uint32_t index = 0; index < nodes; ++index) boot(index);
+  join_all();
+}
+
+void FakeBuffer::restart(uint32_t index) {
+  clock.pass(1s);  // For frames that are still on their way.
+  boot(index);
+  join_all();
+}
+
+void FakeBuffer::boot(uint32_t index) {
+  Node& booted = nodes_.at(index);
+  booted.engine.reset();
+  booted.transport = std::make_unique<FakeTransport>(network);
+  const Assignment assignment{.id = {7, 0},
+                              .plan = plan_,
+                              .node = NodeId{index},
+                              .node_count = static_cast<uint32_t>(nodes_.size()),
+                              .key = Bytes(32, std::byte{1})};
+  booted.engine = std::make_unique<worker::Engine>(
+      store::Device{clock, clock, booted.disk}, *booted.transport, *backing, assignment, "/mount");
+  must(booted.engine->recover());
+  membership_.members[index] = {booted.transport->address(), Epoch{raw(membership_.epoch) + 1}};
+}
+
+void FakeBuffer::join_all() {
+  membership_.epoch = Epoch{raw(membership_.epoch) + 1};
+  for (Node& member : nodes_) must(member.engine->rpc().join(membership_));
+  for (Node& member : nodes_) must(run(member.engine->join(membership_)));
+}
+
+void FakeBuffer::put(uint32_t index, const std::string& path, std::string_view contents) {
+  must(run(stage::make_directories(node(index).buffer(), parent_of(path))));
+  must(run(stage::write_new(node(index).buffer(), path, bytes_of(contents))));
+}
+
+Result<std::string> FakeBuffer::get(uint32_t index, const std::string& path) {
+  return run(stage::read_text(node(index).buffer(), path));
+}
+
+uint64_t FakeBuffer::used_bytes() { return must(run(node(0).contents().space())).used_bytes; }
+
+}  // namespace cistern::fakes

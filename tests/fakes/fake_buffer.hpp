@@ -1,0 +1,80 @@
+// A whole buffer in one process: real engines over the fake clock, disks and network.
+#pragma once
+
+#include <deque>
+
+#include "bbd/worker/engine.hpp"
+#include "tests/fakes/fake_clock.hpp"
+#include "tests/fakes/fake_disk.hpp"
+#include "tests/fakes/fake_network.hpp"
+
+namespace cistern::fakes {
+
+/// The value of a result that a test needs to be a success.
+template <class T>
+T must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return std::move(*result);
+}
+
+/// Bytes that differ from place to place and from seed to seed.
+std::string pattern(size_t length, uint32_t seed);
+
+/// A real, temporary directory.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  std::string operator/(std::string_view name) const;
+  void put(std::string_view name, std::string_view contents) const;
+  [[nodiscard]] std::string get(std::string_view name) const;
+  /// The names in a directory, sorted, with spaces between.
+  [[nodiscard]] std::string list(std::string_view name) const;
+
+ private:
+  std::string path_;
+};
+
+class FakeBuffer {
+ public:
+  /// `directives` are those of a job that runs in `pfs`.
+  FakeBuffer(uint32_t nodes, const std::string& directives);
+
+  worker::Engine& node(uint32_t index) { return *nodes_.at(index).engine; }
+  FakeDisk& disk(uint32_t index) { return nodes_.at(index).disk; }
+  /// Replaces a worker that is idle by a new one, under a new epoch.
+  void restart(uint32_t index);
+
+  template <class T>
+  auto run(Task<T> task) {
+    return clock.finish(std::move(task));
+  }
+
+  void put(uint32_t index, const std::string& path, std::string_view contents);
+  Result<std::string> get(uint32_t index, const std::string& path);
+  uint64_t used_bytes();
+
+  Scratch pfs;
+  FakeClock clock;
+  FakeNetwork network{clock};
+  std::unique_ptr<stage::Tree> backing;
+
+ private:
+  struct Node {
+    FakeDisk disk;
+    std::unique_ptr<FakeTransport> transport;
+    std::unique_ptr<worker::Engine> engine;
+  };
+
+  void boot(uint32_t index);
+  void join_all();
+
+  Plan plan_;
+  std::deque<Node> nodes_;
+  Membership membership_;
+};
+
+}  // namespace cistern::fakes

@@ -1,0 +1,83 @@
+// A clock that jumps to the next timer whenever nothing is ready, so no test waits for real time.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <stdexcept>
+
+#include "common/async/clock.hpp"
+#include "common/async/pool.hpp"
+
+namespace cistern::fakes {
+
+/// It is also the pool: work runs later, on the same thread, so other tasks interleave with it.
+class FakeClock final : public Clock, public Pool {
+ public:
+  [[nodiscard]] Instant now() const override { return now_; }
+  [[nodiscard]] int64_t wall_ns() const override { return now_.time_since_epoch().count(); }
+  void post(std::function<void()> action) override { ready_.push_back(std::move(action)); }
+
+  TimerId after(Duration delay, std::function<void()> action) override {
+    const TimerId id{++timers_issued_};
+    timers_.emplace(std::pair(now_ + delay, id), std::move(action));
+    return id;
+  }
+
+  void cancel(TimerId timer) override {
+    std::erase_if(timers_, [&](const auto& entry) { return entry.first.second == timer; });
+  }
+
+  /// Runs everything until the task has finished.
+  template <class T>
+  T finish(Task<T> task) {
+    std::optional<T> value;
+    detach(keep(std::move(task), value));
+    while (!value) step();
+    return std::move(*value);
+  }
+
+  void finish(Task<> task) { finish(ending_in_done(std::move(task))); }
+
+  void pass(Duration time) {
+    bool over = false;
+    after(time, [&] { over = true; });
+    while (!over) step();
+  }
+
+ private:
+  template <class T>
+  static Task<> keep(Task<T> task, std::optional<T>& value) {
+    value.emplace(co_await task);
+  }
+
+  static Task<Done> ending_in_done(Task<> task) {
+    co_await task;
+    co_return kDone;
+  }
+
+  bool submit(const std::function<void()>& work, std::coroutine_handle<> caller) override {
+    post(work);
+    post(caller);
+    return true;
+  }
+
+  void step() {
+    if (ready_.empty()) {
+      if (timers_.empty()) throw std::logic_error("a task waits for something that cannot happen");
+      auto timer = timers_.extract(timers_.begin());
+      now_ = std::max(now_, timer.key().first);
+      ready_.push_back(std::move(timer.mapped()));
+    }
+    const std::function<void()> action = std::move(ready_.front());
+    ready_.pop_front();
+    action();
+  }
+
+  Instant now_{1h};
+  std::deque<std::function<void()>> ready_;
+  uint64_t timers_issued_ = 0;
+  std::map<std::pair<Instant, TimerId>, std::function<void()>> timers_;
+};
+
+}  // namespace cistern::fakes

@@ -1,0 +1,109 @@
+// A disk in memory that can fill up, and that forgets what was not synced when the power goes.
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "bbd/store/disk.hpp"
+
+namespace cistern::fakes {
+
+class FakeDisk final : public store::Disk {
+ public:
+  struct Contents {
+    Bytes now;
+    Bytes synced;
+  };
+
+  /// While set, every write fails with it.
+  int write_error = 0;
+  std::map<std::string, std::shared_ptr<Contents>> files;
+
+  void lose_power() {
+    files = synced_names_;
+    for (auto& entry : files) entry.second->now = entry.second->synced;
+  }
+
+  [[nodiscard]] std::vector<Contents*> segments() const {
+    std::vector<Contents*> found;
+    for (const auto& [name, contents] : files) {
+      if (name.starts_with("segment-")) found.push_back(contents.get());
+    }
+    return found;
+  }
+
+  Result<std::unique_ptr<store::DiskFile>> open(const std::string& name,
+                                                store::IfAbsent absent) override {
+    if (!files.contains(name)) {
+      if (absent == store::IfAbsent::kFail) return fail(ENOENT);
+      files[name] = std::make_shared<Contents>();
+    }
+    return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, files[name]));
+  }
+
+  Result<std::vector<std::string>> list() override {
+    std::vector<std::string> names;
+    names.reserve(files.size());
+    for (const auto& entry : files) names.push_back(entry.first);
+    return names;
+  }
+
+  Status rename(const std::string& from, const std::string& to) override {
+    files[to] = files.at(from);
+    return remove(from);
+  }
+
+  Status remove(const std::string& name) override {
+    return files.erase(name) == 1 ? Status(kDone) : fail(ENOENT);
+  }
+
+  Status sync() override {
+    synced_names_ = files;
+    return kDone;
+  }
+
+ private:
+  class File final : public store::DiskFile {
+   public:
+    File(FakeDisk& disk, std::shared_ptr<Contents> contents)
+        : disk_(disk), contents_(std::move(contents)) {}
+
+    Result<size_t> read(uint64_t offset, ByteSpan into) override {
+      const ByteSpan there = range(offset, into.size());
+      std::ranges::copy(there, into.begin());
+      return there.size();
+    }
+    Status write(uint64_t offset, ByteView bytes) override {
+      if (disk_.write_error != 0) return fail(disk_.write_error);
+      contents_->now.resize(std::max(contents_->now.size(), offset + bytes.size()));
+      std::ranges::copy(bytes, range(offset, bytes.size()).begin());
+      return kDone;
+    }
+    Status punch(uint64_t offset, uint64_t length) override {
+      std::ranges::fill(range(offset, length), std::byte{0});
+      return kDone;
+    }
+    Status truncate(uint64_t length) override {
+      contents_->now.resize(length);
+      return kDone;
+    }
+    Status sync() override {
+      contents_->synced = contents_->now;
+      return kDone;
+    }
+
+   private:
+    ByteSpan range(uint64_t offset, uint64_t length) {
+      const ByteSpan rest =
+          ByteSpan(contents_->now).subspan(std::min(offset, contents_->now.size()));
+      return rest.first(std::min(length, rest.size()));
+    }
+
+    FakeDisk& disk_;
+    std::shared_ptr<Contents> contents_;
+  };
+
+  std::map<std::string, std::shared_ptr<Contents>> synced_names_;
+};
+
+}  // namespace cistern::fakes

@@ -1,0 +1,83 @@
+// Transports in one process, between which frames are delayed, reordered and, on demand, lost.
+#pragma once
+
+#include <map>
+#include <random>
+
+#include "bbd/fabric/transport.hpp"
+#include "common/async/clock.hpp"
+#include "common/wire.hpp"
+
+namespace cistern::fakes {
+
+class FakeTransport;
+
+struct FakeNetwork {
+  Clock& clock;
+  std::mt19937 random{1};
+  /// Sees every frame, and says whether it is lost.
+  std::function<bool(NodeId to, ByteView frame)> loses = [](NodeId, ByteView) { return false; };
+  std::map<uint32_t, FakeTransport*> endpoints{};
+  uint32_t addresses_issued = 0;
+
+  void later(std::function<void()> action) {
+    clock.after(1us * (random() % 100), std::move(action));
+  }
+};
+
+class FakeTransport final : public fabric::Transport {
+ public:
+  explicit FakeTransport(FakeNetwork& network)
+      : network_(network), address_(++network.addresses_issued) {
+    network_.endpoints[address_] = this;
+  }
+  FakeTransport(const FakeTransport&) = delete;
+  FakeTransport& operator=(const FakeTransport&) = delete;
+  ~FakeTransport() override { network_.endpoints.erase(address_); }
+
+  [[nodiscard]] Bytes address() const override { return wire::encode(address_); }
+  void set_receiver(Receiver receiver) override { receiver_ = std::move(receiver); }
+
+  Status set_peer(NodeId peer, ByteView address) override {
+    peers_[peer] = wire::Reader(address).next<uint32_t>();
+    return kDone;
+  }
+
+  void send(NodeId peer, Bytes frame) override {
+    invariant(frame.size() <= fabric::kMaxFrameBytes, "a frame fits a slot");
+    if (network_.loses(peer, frame)) return;
+    network_.later([&endpoints = network_.endpoints, to = peers_[peer], frame = std::move(frame)] {
+      if (endpoints.contains(to)) endpoints[to]->receiver_(frame);
+    });
+  }
+
+  std::optional<fabric::Region> lend(ByteView bytes) override {
+    if (loans_.size() == kLoans) return {};
+    loans_[++loans_made_] = copy_of(bytes);
+    return fabric::Region{loans_made_, 0, bytes.size()};
+  }
+
+  void reclaim(const fabric::Region& region) override { loans_.erase(region.address); }
+
+  void fetch(NodeId peer, const fabric::Region& region, Receiver fetched) override {
+    network_.later([&endpoints = network_.endpoints, from = peers_[peer], region,
+                    fetched = std::move(fetched)] {
+      if (endpoints.contains(from)) fetched(endpoints[from]->loans_.at(region.address));
+    });
+  }
+
+  [[nodiscard]] size_t loans() const { return loans_.size(); }
+
+ private:
+  /// Few, so that tests run out of them.
+  static constexpr size_t kLoans = 2;
+
+  FakeNetwork& network_;
+  uint32_t address_;
+  Receiver receiver_;
+  std::map<NodeId, uint32_t> peers_;
+  std::map<uint64_t, Bytes> loans_;
+  uint64_t loans_made_ = 0;
+};
+
+}  // namespace cistern::fakes

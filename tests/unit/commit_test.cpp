@@ -1,0 +1,187 @@
+// Checkpoints from capture to backing storage, as the workers see them.
+#include <catch2/catch.hpp>
+#include <filesystem>
+
+#include "stage/versions.hpp"
+#include "tests/fakes/fake_buffer.hpp"
+
+namespace cistern::checkpoint {
+namespace {
+
+using fakes::must;
+
+/// Backing storage that stops answering after a number of changes, as if its worker had been
+/// killed.
+class DyingTree final : public stage::Tree {
+ public:
+  explicit DyingTree(std::unique_ptr<Tree> real) : real_(std::move(real)) {}
+
+  int changes_left = INT_MAX;
+
+  Async<stage::Info> stat(const std::string& path, stage::Links links) override {
+    return real_->stat(path, links);
+  }
+  Async<std::vector<std::string>> list(const std::string& path) override {
+    return real_->list(path);
+  }
+  Async<std::string> read_symlink(const std::string& path) override {
+    return real_->read_symlink(path);
+  }
+  Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
+    return if_alive(real_->open(path, access));
+  }
+  Async<> make_directory(const std::string& path) override {
+    return if_alive(real_->make_directory(path));
+  }
+  Async<> make_symlink(const std::string& target, const std::string& path) override {
+    return if_alive(real_->make_symlink(target, path));
+  }
+  Async<> stamp(const std::string& path, const stage::Info& info) override {
+    return if_alive(real_->stamp(path, info));
+  }
+  Async<> rename(const std::string& from, const std::string& to) override {
+    return if_alive(real_->rename(from, to));
+  }
+  Async<> remove(const std::string& path) override { return if_alive(real_->remove(path)); }
+  Async<> sync_directory(const std::string& path) override {
+    return if_alive(real_->sync_directory(path));
+  }
+
+ private:
+  template <class T>
+  Async<T> if_alive(Async<T> change) {
+    if (--changes_left < 0) co_return fail(EIO, "dead");
+    co_return co_await change;
+  }
+
+  std::unique_ptr<Tree> real_;
+};
+
+/// A job with a rank on each of two nodes.
+struct JobFixture : fakes::FakeBuffer {
+  JobFixture()
+      : FakeBuffer(2, "#BB buffer capacity=4MiB\n#BB checkpoint destination=saved keep=1") {
+    auto dying = std::make_unique<DyingTree>(std::move(backing));
+    storage = dying.get();
+    backing = std::move(dying);
+    restart(0);
+    restart(1);
+    open();
+  }
+
+  template <class Request>
+  auto ask(uint32_t rank, const Request& request, Fd attachment = {}) {
+    Service service;
+    node(rank).intake().serve(service);
+    Caller caller{.attachment = std::move(attachment)};
+    const Bytes reply = run(service.handle(encode_request(request), caller));
+    return must(wire::decode<Result<typename Request::Reply>>(reply));
+  }
+
+  void open() { stream = must(ask(0, OpenStream{.name = "job"})).stream; }
+
+  /// The rank's part is its number and the sequence, which is also the version unless one is given.
+  void capture(uint32_t rank, uint64_t sequence, std::optional<int64_t> version = {}) {
+    const std::string part = fmt::format("{}:{}", rank, sequence);
+    const std::string manifest =
+        format_manifest({.name = "job",
+                         .version = version.value_or(static_cast<int64_t>(sequence)),
+                         .sequence = sequence});
+    Fd arena = must(open_memory("arena"));
+    must(write_at(arena.get(), 0, bytes_of(part + manifest)));
+    CapturePart request{
+        {stream, sequence, rank}, 2, {{fmt::format("part{}", rank), 0, part.size()}}};
+    if (rank == 0) request.files.push_back({kManifestName, part.size(), manifest.size()});
+    must(ask(rank, request, std::move(arena)));
+  }
+
+  void save(uint64_t sequence, std::optional<int64_t> version = {}) {
+    for (const uint32_t rank : {0U, 1U}) capture(rank, sequence, version);
+    for (const uint32_t rank : {0U, 1U})
+      REQUIRE(must(ask(rank, AwaitPart{{stream, sequence, rank}})));
+    clock.pass(1s);
+  }
+
+  Outcome end_job() {
+    for (const uint32_t index : {0U, 1U}) must(run(node(index).quiesce()));
+    return run(node(0).drain(""));
+  }
+
+  [[nodiscard]] std::string latest() const {
+    return pfs.get("saved/job/latest/part0") + " " + pfs.get("saved/job/latest/part1");
+  }
+
+  DyingTree* storage;
+  Stream stream;
+};
+
+TEST_CASE_METHOD(JobFixture, "A save that all ranks captured is drained with no further call") {
+  capture(0, 1);
+  capture(1, 1);
+  CHECK(end_job().failure.empty());
+  CHECK(latest() == "0:1 1:1");
+  const Manifest manifest = must(parse_manifest(pfs.get("saved/job/1/manifest.json")));
+  CHECK(manifest.files.at(1).checksums == std::vector{crc32c(bytes_of("1:1"))});
+}
+
+TEST_CASE_METHOD(JobFixture, "A save that one rank never captured is absent, and leaves no trace") {
+  save(1);
+  const uint64_t one_version = used_bytes();
+  capture(0, 2);
+  SECTION("when the job ends") { CHECK(end_job().failure.empty()); }
+  SECTION("when the next step opens the checkpoint") { open(); }
+  CHECK(pfs.list("saved/job") == "1 latest");
+  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+        std::vector<std::string>{"1", "stream"});
+  CHECK(used_bytes() < one_version + kKiB);
+}
+
+TEST_CASE_METHOD(JobFixture, "A drain that dies at any step leaves a whole version as latest") {
+  save(1);
+  for (int steps = 0;; ++steps) {
+    const auto sequence = static_cast<uint64_t>(steps) + 2;
+    storage->changes_left = steps;
+    save(sequence);
+    const bool finished = storage->changes_left >= 0;
+    const std::string named = std::filesystem::read_symlink(pfs / "saved/job/latest");
+    CHECK(latest() == fmt::format("0:{0} 1:{0}", named));
+    CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
+
+    storage->changes_left = INT_MAX;
+    CHECK(must(ask(1, AwaitDrain{stream, true})));
+    CHECK(pfs.list("saved/job") == fmt::format("{} latest", sequence));
+    if (finished) break;
+  }
+}
+
+TEST_CASE_METHOD(
+    JobFixture,
+    "While drains fail the buffer keeps the newest version, and a new leader finds it") {
+  storage->changes_left = 0;
+  for (uint64_t sequence = 1; sequence <= 5; ++sequence) save(sequence);
+  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+        std::vector<std::string>{"5", "stream"});
+  CHECK_THAT(end_job().failure, Catch::Contains("version 5 of checkpoint 'job' was not drained"));
+  restart(0);
+  storage->changes_left = INT_MAX;
+  CHECK(end_job().failure.empty());
+  CHECK(latest() == "0:5 1:5");
+}
+
+TEST_CASE_METHOD(JobFixture, "Retention deletes only what carries our manifest") {
+  pfs.put("saved/job/0/thesis", "precious");
+  pfs.put("saved/job/2/thesis", "precious");
+  for (uint64_t sequence = 1; sequence <= 3; ++sequence) save(sequence);
+  CHECK(pfs.list("saved/job") == "0 2.displaced-1 3 latest");
+}
+
+TEST_CASE_METHOD(JobFixture, "A late drain does not displace what a later job has saved") {
+  pfs.put("saved/job/7/manifest.json",
+          format_manifest({.name = "job", .version = 7, .sequence = 9}));
+  save(1, 7);
+  CHECK(must(parse_manifest(pfs.get("saved/job/latest/manifest.json"))).sequence == 9);
+  CHECK(pfs.get("saved/job/7.displaced-1/part1") == "1:1");
+}
+
+}  // namespace
+}  // namespace cistern::checkpoint

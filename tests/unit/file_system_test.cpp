@@ -1,0 +1,158 @@
+// The namespace and file contents across shards and stores, over the fakes.
+#include <sys/stat.h>
+
+#include <catch2/catch.hpp>
+
+#include "tests/fakes/fake_buffer.hpp"
+
+namespace cistern::fs {
+namespace {
+
+using fakes::must;
+using fakes::pattern;
+using meta::kFilesRoot;
+
+struct BufferFixture : fakes::FakeBuffer {
+  BufferFixture() : FakeBuffer(4, "#BB buffer capacity=4MiB") {}
+
+  InodeId mkdir(uint32_t on, const Place& place) {
+    return must(run(node(on).names().make_directory(place, 0755))).inode;
+  }
+  InodeId create(const Place& place) {
+    return must(run(node(0).names().create({place.directory, place.name, S_IFREG | 0644}))).inode;
+  }
+  int rename(const Place& from, const Place& to) {
+    return run(node(3).names().rename(from, to, IfTaken::kReplace)).code();
+  }
+  int lookup(const Place& place) { return run(node(0).names().lookup(place)).code(); }
+};
+
+Task<> keep_code(Async<> task, int& code) {
+  const Status status = co_await task;
+  code = status.code();
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "Random writes and truncations from all nodes match a plain string") {
+  std::mt19937 random(GENERATE(1U, 2U, 3U));
+  const InodeId file = create({mkdir(2, {kFilesRoot, "d"}), "file"});
+  std::string model;
+  for (uint32_t step = 0; step < 300; ++step) {
+    worker::Engine& writer = node(random() % 4);
+    const size_t offset = random() % 300'000;
+    const std::string bytes = pattern(1 + (random() % 50'000), step);
+    if (step % 20 == 19) {
+      must(run(writer.names().set_attributes({.inode = file, .size = offset})));
+      model.resize(offset);
+    } else if (step % 5 == 4) {
+      must(run(writer.contents().write(file, std::nullopt, bytes_of(bytes))));
+      model += bytes;
+    } else {
+      REQUIRE(must(run(writer.contents().write(file, offset, bytes_of(bytes)))) == bytes.size());
+      model.resize(std::max(model.size(), offset + bytes.size()));
+      model.replace(offset, bytes.size(), bytes);
+    }
+    if (step % 50 == 25) restart(random() % 4);
+    REQUIRE((must(get(random() % 4, "$BB_JOB/d/file")) == model));
+  }
+  must(run(node(1).buffer().remove("$BB_JOB/d/file")));
+  CHECK(used_bytes() == 0);
+}
+
+TEST_CASE_METHOD(BufferFixture, "One writer can fill every node's share, and no more") {
+  const InodeId file = create({kFilesRoot, "file"});
+  const std::string bytes = pattern(5 * kMiB, 1);
+  CHECK(must(run(node(2).contents().write(file, 0, bytes_of(bytes)))) == 4 * kMiB);
+  CHECK(run(node(1).contents().write(file, 4 * kMiB, bytes_of("x"))).code() == ENOSPC);
+  CHECK((must(get(3, "$BB_JOB/file")) == bytes.substr(0, 4 * kMiB)));
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "A directory is born on its creator's shard, and a file on its directory's") {
+  const InodeId directory = mkdir(2, {kFilesRoot, "d"});
+  CHECK(meta::shard_of(directory) == NodeId{2});
+  CHECK(meta::shard_of(create({directory, "file"})) == NodeId{2});
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "Changes that span shards give POSIX's errors, and change nothing") {
+  const InodeId a = mkdir(1, {kFilesRoot, "a"});
+  const InodeId b = mkdir(2, {a, "b"});
+  mkdir(3, {kFilesRoot, "empty"});
+  create({b, "file"});
+  CHECK(run(node(3).names().make_directory({kFilesRoot, "a"}, 0755)).code() == EEXIST);
+  CHECK(run(node(3).names().make_directory({a, std::string(256, 'x')}, 0755)).code() ==
+        ENAMETOOLONG);
+  CHECK(run(node(0).names().remove({a, "b"}, Removing::kDirectory)).code() == ENOTEMPTY);
+  CHECK(rename({kFilesRoot, "a"}, {b, "inside"}) == EINVAL);
+  CHECK(rename({kFilesRoot, "empty"}, {a, "b"}) == ENOTEMPTY);
+  CHECK(rename({b, "file"}, {kFilesRoot, "empty"}) == EISDIR);
+  CHECK(rename({kFilesRoot, "empty"}, {b, "file"}) == ENOTDIR);
+  CHECK(rename({a, "b"}, {kFilesRoot, "empty"}) == 0);
+  CHECK(get(1, "$BB_JOB/empty/file"));
+  CHECK(lookup({a, "b"}) == ENOENT);
+}
+
+TEST_CASE_METHOD(BufferFixture, "Two directories moved into each other at once make no cycle") {
+  network.random.seed(GENERATE(range(0U, 20U)));
+  const Place a{kFilesRoot, "a"};
+  const Place b{kFilesRoot, "b"};
+  const Place into_a{mkdir(3, {mkdir(1, a), "deep"}), "b"};
+  const Place into_b{mkdir(0, {mkdir(2, b), "deep"}), "a"};
+  int first = 0;
+  int second = 0;
+  Gate moves(clock);
+  moves.spawn(keep_code(node(1).names().rename(a, into_b, IfTaken::kReplace), first));
+  moves.spawn(keep_code(node(2).names().rename(b, into_a, IfTaken::kReplace), second));
+  run(moves.join());
+  CHECK(std::min(first, second) == 0);
+  CHECK(std::max(first, second) == EINVAL);
+  CHECK(must(run(node(0).names().list(kFilesRoot))).size() == 1);
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "A rename whose driver lost touch after deciding is completed from its log") {
+  const Place from{mkdir(1, {kFilesRoot, "a"}), "file"};
+  const Place to{mkdir(2, {kFilesRoot, "b"}), "file"};
+  put(1, "$BB_JOB/a/file", "contents");
+  network.loses = [](NodeId peer, ByteView frame) {
+    return peer == NodeId{2} && text_of(frame).find(meta::Commit::kName) != std::string::npos;
+  };
+  CHECK(rename(from, to) == EIO);
+  network.loses = [](NodeId, ByteView) { return false; };
+  restart(3);
+  CHECK(lookup(from) == ENOENT);
+  CHECK(must(get(0, "$BB_JOB/b/file")) == "contents");
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "An open file outlives its name, and its space goes with its last close") {
+  put(1, "$BB_JOB/file", "contents");
+  const InodeId file = must(run(node(2).names().lookup({kFilesRoot, "file"}))).inode;
+  must(run(node(2).names().hold(file, true)));
+  must(run(node(3).buffer().remove("$BB_JOB/file")));
+  Bytes bytes(20);
+  CHECK(must(run(node(2).contents().read(file, 0, bytes))) == 8);
+  must(run(node(2).names().hold(file, false)));
+  CHECK(used_bytes() == 0);
+}
+
+TEST_CASE_METHOD(BufferFixture, "What was synced survives a loss of power on every node") {
+  const std::string bytes = pattern(3 * kMiB / 2, 1);
+  put(2, "$BB_JOB/a/b/file", bytes);
+  for (uint32_t index = 0; index < 4; ++index) {
+    disk(index).lose_power();
+    restart(index);
+  }
+  CHECK((must(get(1, "$BB_JOB/a/b/file")) == bytes));
+}
+
+TEST_CASE_METHOD(BufferFixture, "Bytes that a store has lost read as EIO") {
+  put(2, "$BB_JOB/file", "contents");
+  disk(2).files.clear();
+  restart(2);
+  CHECK(get(1, "$BB_JOB/file").code() == EIO);
+}
+
+}  // namespace
+}  // namespace cistern::fs

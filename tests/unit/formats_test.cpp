@@ -1,0 +1,93 @@
+// The wire encoding, manifests, record files and bbd.toml.
+#include <catch2/catch.hpp>
+
+#include "common/checksum.hpp"
+#include "common/config.hpp"
+#include "common/record_file.hpp"
+#include "tests/fakes/fake_buffer.hpp"
+
+namespace cistern {
+namespace {
+
+using Catch::Contains;
+using fakes::must;
+
+struct Sample {
+  uint16_t number = 0;
+  std::optional<std::string> text;
+  std::vector<std::variant<bool, NodeId>> items;
+};
+
+TEST_CASE("The checksum is CRC32C, and can be extended") {
+  CHECK(crc32c(bytes_of("123456789")) == 0xE3069283);
+  CHECK(crc32c(bytes_of("6789"), crc32c(bytes_of("12345"))) == 0xE3069283);
+}
+
+TEST_CASE("A struct is encoded as its fields, and only the whole of that decodes") {
+  const Bytes bytes = wire::encode(Sample{0x0102, "a", {NodeId{3}}});
+  CHECK(text_of(bytes) == std::string_view("\2\1"
+                                           "\1\1\0\0\0a"
+                                           "\1\0\0\0"
+                                           "\1\3\0\0\0",
+                                           17));
+  CHECK(wire::encode(must(wire::decode<Sample>(bytes))) == bytes);
+  for (size_t length = 0; length < bytes.size(); ++length) {
+    CHECK(wire::decode<Sample>(ByteView(bytes).first(length)).code() == EBADMSG);
+  }
+  CHECK(wire::decode<std::vector<std::string>>(wire::encode(UINT32_MAX)).code() == EBADMSG);
+}
+
+TEST_CASE("A manifest reads back, and any change to it is noticed") {
+  const std::string text =
+      format_manifest({.name = "heat", .version = 300, .files = {{"part", 5, {7}}}});
+  CHECK(must(parse_manifest(text)).files.at(0).checksums == std::vector<uint32_t>{7});
+  for (size_t at = 0; at < text.size(); ++at) {
+    std::string damaged = text;
+    damaged[at] ^= 1;
+    CHECK(parse_manifest(damaged).code() == EIO);
+  }
+}
+
+TEST_CASE("A manifest from a later release is refused by its number") {
+  const std::string later = R"({"cistern_format":2})";
+  const auto manifest = parse_manifest(
+      fmt::format(R"({{"checksum":{},{})", crc32c(bytes_of(later)), later.substr(1)));
+  REQUIRE(manifest.code() == ENOTSUP);
+  CHECK_THAT(manifest.error().message, Contains("format 2"));
+}
+
+TEST_CASE("A damaged record file is refused") {
+  const fakes::Scratch scratch;
+  must(save_record(scratch / "record", Sample{.number = 9}));
+  CHECK(must(load_record<Sample>(scratch / "record")).number == 9);
+  std::string contents = scratch.get("record");
+  contents.at(12) ^= 1;
+  scratch.put("record", contents);
+  CHECK(load_record<Sample>(scratch / "record").code() == EIO);
+}
+
+TEST_CASE("The sample bbd.toml is valid, with its commented settings too") {
+  std::string text = must(read_file(CISTERN_SOURCE_DIR "/conf/bbd.toml", kMiB));
+  CHECK(must(parse_config(text, "n7")).coordinator == "slurmctl:6821");
+  std::string all;
+  for (const std::string_view line : split(text, '\n')) {
+    all += fmt::format("{}\n", line.starts_with("# ") && line.find(" = ") != std::string::npos
+                                   ? line.substr(2)
+                                   : line);
+  }
+  CHECK(must(parse_config(all, "n7")).device_capacity_bytes == 1'500'000'000'000U);
+}
+
+TEST_CASE("A mistake in bbd.toml is named with its line") {
+  const std::string start = "[site]\ncoordinator = 'ctl'\n[node]\n";
+  CHECK(must(parse_config(start + "device = '/nvme/%h'", "n7")).device == "/nvme/n7");
+  const auto [line, message] = GENERATE(table<const char*, const char*>(
+      {{"devise = '/a'", "line 4: unknown setting 'node.devise'; did you mean 'node.device'?"},
+       {"device = 'a'", "line 4: node.device: 'a' must be an absolute path"},
+       {"capacity = 100", "line 4: node.capacity: it needs a value in double quotes"},
+       {"device = /a", "line 4: "}}));
+  CHECK_THAT(parse_config(start + line, "n7").error().message, Catch::StartsWith(message));
+}
+
+}  // namespace
+}  // namespace cistern

@@ -1,0 +1,121 @@
+// The coordinator's decisions, and a node's division of cores.
+#include "bbd/coordinator/lifecycle.hpp"
+
+#include <catch2/catch.hpp>
+
+#include "bbd/node/cores.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+struct LifeFixture {
+  Record record = new_record({.nodes = {{"n1", {}}, {"n2", {}}}, .plan = Plan{}}, {});
+  Circumstances circumstances{.silent = {false, false}};
+  std::array<WorkerReport, 2> workers{};
+
+  Phase step() {
+    for (size_t node = 0; node < 2; ++node) record.nodes[node].worker = workers.at(node);
+    advance(record, circumstances);
+    return record.orders.phase;
+  }
+  void start() {
+    workers = {{{.address = {std::byte{1}}, .serving = true, .stage_in = Outcome{}},
+                {.address = {std::byte{2}}, .serving = true}}};
+    REQUIRE(step() == Phase::kRunning);
+  }
+  void drain() {
+    start();
+    workers[0].quiet = workers[1].quiet = true;
+    REQUIRE(step() == Phase::kDraining);
+  }
+};
+
+TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
+  workers[0].address = {std::byte{1}};
+  step();
+  CHECK(record.orders.membership.epoch == Epoch{0});
+  workers[1].address = {std::byte{2}};
+  workers[0].serving = true;
+  CHECK(step() == Phase::kForming);
+  CHECK(record.orders.membership.epoch == Epoch{1});
+  workers[1].serving = true;
+  CHECK(step() == Phase::kStagingIn);
+  workers[0].stage_in = Outcome{};
+  workers[0].quiet = true;
+  CHECK(step() == Phase::kRunning);
+  workers[1].quiet = true;
+  CHECK(step() == Phase::kDraining);
+  const uint64_t revision = record.orders.revision;
+  CHECK(step() == Phase::kDraining);
+  CHECK(record.orders.revision == revision);
+  workers[0].drained_attempt = 1;
+  CHECK(step() == Phase::kReleased);
+}
+
+TEST_CASE_METHOD(LifeFixture,
+                 "A node that cannot start is named, and the job is not left hanging") {
+  SECTION("it says why") { record.nodes[1].failure = "no device"; }
+  SECTION("it says nothing") { circumstances.silent[1] = true; }
+  CHECK(step() == Phase::kReleased);
+  CHECK_THAT(record.orders.failure, Catch::StartsWith("node n2: "));
+}
+
+TEST_CASE_METHOD(LifeFixture, "A worker's new address brings a new epoch, for it alone") {
+  start();
+  workers[1].address = {std::byte{3}};
+  step();
+  CHECK(record.orders.membership.members[0].since == Epoch{1});
+  CHECK(record.orders.membership.members[1].since == Epoch{2});
+}
+
+TEST_CASE_METHOD(LifeFixture, "Trouble never ends a running job's buffer") {
+  start();
+  record.nodes[0].failure = "the worker keeps dying";
+  circumstances.silent[1] = true;
+  CHECK(step() == Phase::kRunning);
+}
+
+TEST_CASE_METHOD(LifeFixture, "Epilogs that never come do not hold up the drain for good") {
+  start();
+  circumstances.job_ended = true;
+  step();
+  CHECK_FALSE(record.orders.job_over);
+  circumstances.epilogs_overdue = true;
+  step();
+  CHECK(record.orders.job_over);
+  workers[0].quiet = true;
+  circumstances.silent[1] = true;
+  CHECK(step() == Phase::kDraining);
+}
+
+TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
+  drain();
+  SECTION("the drain fails") {
+    workers[0] = {.address = workers[0].address, .drained_attempt = 1, .drain = {"disk full"}};
+  }
+  SECTION("the leader falls silent") { circumstances.silent[0] = true; }
+  CHECK(step() == Phase::kHeld);
+  circumstances.silent[0] = false;
+  CHECK(step() == Phase::kHeld);
+  retry(record, "");
+  CHECK(step() == Phase::kDraining);
+  workers[0].drained_attempt = 2;
+  workers[0].drain = {};
+  CHECK(step() == Phase::kReleased);
+}
+
+TEST_CASE("A worker gets whole cores from the end of the job's own") {
+  node::Topology topology;
+  for (uint32_t core = 0; core < 8; ++core) topology.push_back({core, core + 8});
+  using Cpus = std::vector<uint32_t>;
+  const Cpus some{1, 2, 5};
+  CHECK(node::split_cores(topology, some, 1)->worker_cpus == Cpus{5, 13});
+  CHECK(node::split_cores(topology, some, 1)->task_cpus == Cpus{1, 9, 2, 10});
+  CHECK(node::split_cores(topology, some, 3).code() == EINVAL);
+  CHECK(node::split_cores(topology, some, std::nullopt)->worker_cpus.empty());
+  CHECK(node::split_cores(topology, Cpus{0, 1, 2, 3, 4, 5, 6, 7}, std::nullopt)->worker_cpus ==
+        Cpus{7, 15});
+}
+
+}  // namespace
+}  // namespace cistern::coordinator

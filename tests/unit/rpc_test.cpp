@@ -1,0 +1,119 @@
+// Calls between workers, over the fake network.
+#include <catch2/catch.hpp>
+
+#include "tests/fakes/fake_buffer.hpp"
+
+namespace cistern::fabric {
+namespace {
+
+using fakes::must;
+
+struct Echo {
+  static constexpr std::string_view kName = "test.echo";
+  using Reply = std::string;
+  std::string text;
+  uint32_t delay_seconds = 0;
+};
+
+struct Peer {
+  Peer(fakes::FakeNetwork& network, uint32_t index, std::byte key = std::byte{1})
+      : clock(network.clock),
+        transport(network),
+        rpc(clock, transport, NodeId{index}, 2, Bytes(32, key)) {
+    rpc.service().add(this, &Peer::echo);
+  }
+
+  Async<std::string> echo(const Echo& request) {
+    ++served;
+    co_await sleep_for(clock, 1s * request.delay_seconds);
+    co_return request.text;
+  }
+
+  Clock& clock;
+  fakes::FakeTransport transport;
+  Rpc rpc;
+  int served = 0;
+};
+
+struct RpcFixture {
+  fakes::FakeClock clock;
+  fakes::FakeNetwork network{clock};
+  Peer caller{network, 0};
+  Peer callee{network, 1};
+
+  [[nodiscard]] Membership with_caller(const Peer& first, uint32_t epoch = 1) const {
+    return {Epoch{epoch},
+            {{first.transport.address(), Epoch{epoch}}, {callee.transport.address(), Epoch{1}}}};
+  }
+  void join() {
+    must(caller.rpc.join(with_caller(caller)));
+    must(callee.rpc.join(with_caller(caller)));
+  }
+  Result<std::string> call(Peer& from, const Echo& request) {
+    return clock.finish(from.rpc.call(NodeId{1}, request));
+  }
+};
+
+Task<> count_echo(Rpc& rpc, Echo request, int& matches) {
+  const auto reply = co_await rpc.call(NodeId{1}, request);
+  if (reply && *reply == request.text) ++matches;
+}
+
+TEST_CASE_METHOD(RpcFixture,
+                 "Large messages are fetched, and wait their turn for registered memory") {
+  join();
+  int matches = 0;
+  Gate calls(clock);
+  for (uint32_t i = 0; i < 10; ++i)
+    calls.spawn(count_echo(caller.rpc, {fakes::pattern(kMiB, i)}, matches));
+  clock.finish(calls.join());
+  clock.pass(1s);
+  CHECK(matches == 10);
+  CHECK(callee.rpc.fetched_bytes() > 10 * kMiB);
+  CHECK(caller.transport.loans() + callee.transport.loans() == 0);
+  CHECK(call(caller, {std::string(2 * kMiB, 'x')}).code() == EMSGSIZE);
+}
+
+TEST_CASE_METHOD(RpcFixture, "A call lasts as long as its handler works") {
+  join();
+  CHECK(must(call(caller, {"slow", 3600})) == "slow");
+  CHECK(callee.served == 1);
+}
+
+TEST_CASE_METHOD(RpcFixture, "A call whose request or reply is lost fails in bounded time") {
+  join();
+  const NodeId deaf{GENERATE(0U, 1U)};
+  bool lost_one = false;
+  network.loses = [&](NodeId to, ByteView) { return to == deaf && !std::exchange(lost_one, true); };
+  const Instant start = clock.now();
+  CHECK(call(caller, {"lost"}).code() == EIO);
+  CHECK(clock.now() - start < 40s);
+}
+
+TEST_CASE_METHOD(RpcFixture, "A peer without the buffer's key is not served") {
+  join();
+  Peer stranger(network, 0, std::byte{2});
+  must(stranger.rpc.join(with_caller(stranger)));
+  CHECK(call(stranger, {"let me in"}).code() == EIO);
+  CHECK(callee.served == 0);
+}
+
+TEST_CASE_METHOD(RpcFixture, "A worker that has been replaced is fenced off") {
+  join();
+  Peer successor(network, 0);
+  must(successor.rpc.join(with_caller(successor, 2)));
+  must(callee.rpc.join(with_caller(successor, 2)));
+  CHECK(call(caller, {"stale"}).code() == EIO);
+  CHECK(must(call(successor, {"current"})) == "current");
+  CHECK(callee.served == 1);
+}
+
+TEST_CASE_METHOD(RpcFixture,
+                 "A request from an epoch that the callee has yet to hear of waits for it") {
+  must(caller.rpc.join(with_caller(caller)));
+  clock.after(2s, [&] { must(callee.rpc.join(with_caller(caller))); });
+  CHECK(must(call(caller, {"early"})) == "early");
+}
+
+}  // namespace
+}  // namespace cistern::fabric
