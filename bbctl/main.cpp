@@ -78,4 +78,9 @@ class CommandLine {
 }  // namespace
 }  // namespace cistern::bbctl
 
-int main(int argc, char** argv) { return cistern::bbctl::CommandLine().execute(argc, argv); }
+int main(int argc, char** argv) try {
+  return cistern::bbctl::CommandLine().execute(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "cistern: %s\n", error.what());
+  return 1;
+}

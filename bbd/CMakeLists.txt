@@ -18,7 +18,7 @@ add_executable(bb-worker
 target_link_libraries(bb-worker PRIVATE cistern_engine PkgConfig::FABRIC PkgConfig::FUSE)
 
 add_library(cistern_control STATIC
-  coordinator/coordinator.cpp coordinator/lifecycle.cpp node/cores.cpp)
+  coordinator/coordinator.cpp coordinator/lifecycle.cpp coordinator/output_path.cpp node/cores.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.
@@ -26,6 +26,6 @@ add_executable(bbd
   coordinator/slurm_scheduler.cpp
   node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp
   daemon.cpp main.cpp)
-target_link_libraries(bbd PRIVATE cistern_control CLI11::CLI11 PkgConfig::FUSE Slurm::slurm)
+target_link_libraries(bbd PRIVATE cistern_control CLI11::CLI11 PkgConfig::ACL PkgConfig::FUSE Slurm::slurm)
 
 install(TARGETS bbd bb-worker)

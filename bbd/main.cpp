@@ -47,4 +47,9 @@ int main(int argc, char** argv) {
 }  // namespace
 }  // namespace cistern
 
-int main(int argc, char** argv) { return cistern::main(argc, argv); }
+int main(int argc, char** argv) try {
+  return cistern::main(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bbd: %s\n", error.what());
+  return 1;
+}

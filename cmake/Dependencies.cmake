@@ -11,6 +11,7 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(ACL REQUIRED IMPORTED_TARGET libacl)
 pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric>=1.11)
 pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.6)
 target_compile_definitions(PkgConfig::FUSE INTERFACE FUSE_USE_VERSION=35)

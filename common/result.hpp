@@ -77,9 +77,9 @@ void invariant(bool holds, const char* rule);
 // TRY(expression) passes an error on to the caller. TRY_LET(name, expression) also names the value.
 // The CO_ forms do the same in a coroutine.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a keyword and a new name.
-#define CISTERN_TRY(leave, ...)                                           \
-  do {                                                                    \
-    if (const auto tried_ = (__VA_ARGS__); !tried_) leave tried_.error(); \
+#define CISTERN_TRY(leave, ...)                                            \
+  do {                                                                     \
+    if (const auto& tried_ = (__VA_ARGS__); !tried_) leave tried_.error(); \
   } while (false)
 #define CISTERN_TRY_LET(leave, name, ...)        \
   auto name##_tried = (__VA_ARGS__);             \

@@ -24,11 +24,14 @@ struct slab {
   double warming; /* How far this rank's cells have risen, summed over all steps. */
 };
 
-static void require(int holds, const char* what, const char* why) {
-  if (holds) return;
+static _Noreturn void die(const char* what, const char* why) {
   fprintf(stderr, "heat: %s: %s\n", what, why);
   MPI_Abort(MPI_COMM_WORLD, 1);
   exit(1);
+}
+
+static void require(int holds, const char* what, const char* why) {
+  if (!holds) die(what, why);
 }
 
 static int checked(int status, const char* what) {
@@ -39,10 +42,10 @@ static int checked(int status, const char* what) {
 static void read_parameters(const char* path, int64_t* side, int64_t* steps, int64_t* every) {
   char line[256] = "";
   FILE* file = fopen(path, "r");
-  require(file != NULL, path, "cannot be opened");
+  if (file == NULL) die(path, "cannot be opened");
   char* rest = fgets(line, sizeof line, file);
   fclose(file);
-  require(rest != NULL, path, "is empty");
+  if (rest == NULL) die(path, "is empty");
   *side = strtoll(rest, &rest, 10);
   *steps = strtoll(rest, &rest, 10);
   *every = strtoll(rest, &rest, 10);
@@ -58,7 +61,7 @@ static struct slab make_slab(int64_t side) {
   s.rows = side * (s.rank + 1) / s.ranks - s.first_row;
   s.now = calloc((size_t)((s.rows + 2) * side), sizeof(double));
   s.next = calloc((size_t)((s.rows + 2) * side), sizeof(double));
-  require(s.now != NULL && s.next != NULL, "the plate", "does not fit in memory");
+  if (s.now == NULL || s.next == NULL) die("the plate", "does not fit in memory");
   for (int64_t row = 1; row <= s.rows; row++) { /* The left edge is held hot, the others cold. */
     s.now[row * side] = s.next[row * side] = 100.0 + (double)(s.first_row + row);
   }

@@ -58,7 +58,8 @@ void for_each_run(const Box& part, const Box& from, const Box& to, const RunVisi
   Extents point = part.offset;
   for (uint64_t done = 0; done < part.volume(); done += length) {
     if (!visit(place_in(from, point), place_in(to, point), length)) return;
-    for (size_t d = outer; d-- > 0 && ++point[d] == part.offset[d] + part.count[d];) {
+    for (size_t d = outer; d-- > 0;) {
+      if (++point[d] < part.offset[d] + part.count[d]) break;
       point[d] = part.offset[d];
     }
   }

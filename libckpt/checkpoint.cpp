@@ -86,7 +86,9 @@ Result<Checkpoint::Opening> Checkpoint::open_stream(const Client& worker, const 
   // The worker first stores whatever an earlier step captured, which may be much.
   TRY_LET(opened, worker.ask(options.request, 10 * kCallPatience));
   TRY_LET(versions, find_versions(opened));
-  Opening opening{.opened = opened};
+  // An earlier job may hold saves that it has not drained yet, and ours must count as newer.
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  Opening opening{.opened = opened, .sequence = static_cast<uint64_t>(now / 1us)};
   for (const stage::Version& version : versions) {
     if (version.manifest) opening.sequence = std::max(opening.sequence, version.manifest->sequence);
     const int64_t number = version.manifest

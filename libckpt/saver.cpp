@@ -23,6 +23,7 @@ std::string summary_at(const std::vector<Layout>& layouts, size_t index) {
 Result<std::vector<SavedRegion>> combine(const std::vector<Bytes>& ranks) {
   TRY_LET(first, wire::decode<PartLayout>(ranks.front()));
   std::vector<SavedRegion> regions;
+  regions.reserve(first.layouts.size());
   for (const Layout& layout : first.layouts) {
     regions.push_back({layout.name, std::string(layout.element().name), layout.shape, {}});
   }

@@ -91,7 +91,8 @@ Status user_init(const Hook& hook) {
 Status task_init(const Hook& hook) {
   const auto& buffer = step_buffer();
   if (!buffer && (buffer.code() != ENOTCONN || expects_buffer(hook))) return buffer.error();
-  if (!buffer || !*buffer) {
+  const std::optional<Attachment> attachment = buffer ? *buffer : std::nullopt;
+  if (!attachment) {
     if (expects_buffer(hook)) {
       return fail(ENOENT,
                   "the job asks for a buffer, but none was started on this node; its bbd "
@@ -106,14 +107,14 @@ Status task_init(const Hook& hook) {
     spank_unsetenv(hook.spank, kJobMark);
     return kDone;
   }
-  auto variables = job_environment((*buffer)->root);
+  auto variables = job_environment(attachment->root);
   variables.emplace_back(kJobMark, std::to_string(hook.item(S_JOB_ID)));
   for (const auto& [name, value] : variables) {
     if (spank_setenv(hook.spank, name.c_str(), value.c_str(), 1) != ESPANK_SUCCESS) {
       return fail(EIO, "cannot set {}", name);
     }
   }
-  return keep_off_worker_cpus(**buffer);
+  return keep_off_worker_cpus(*attachment);
 }
 
 /// True on success. No exception crosses into Slurm.

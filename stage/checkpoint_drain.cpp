@@ -1,12 +1,16 @@
 #include "stage/checkpoint_drain.hpp"
 
+#include <sys/stat.h>
+
 #include "common/text.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::stage {
 namespace {
 
-/// The name of whatever is on its way into or out of a checkpoint's directory.
+constexpr std::string_view kRetiredPrefix = ".cistern-retired-";
+
+/// The name of whatever is on its way into a checkpoint's directory.
 std::string scratch_in(const std::string& directory, const Context& context) {
   return join_path(directory, fmt::format(".cistern-{}", context.tag));
 }
@@ -44,10 +48,31 @@ Async<> copy_into_place(const Context& context, const std::string& source, const
   co_return co_await backing.rename(scratch, target);
 }
 
+Async<> retire(Tree& tree, const Version& version) {
+  CO_TRY_LET(info, co_await tree.stat(version.directory, Links::kKeep));
+  if ((info.permissions & S_IWUSR) == 0) co_return kDone;  // Its owner wants it kept.
+  // Renamed first, so that no version is ever seen in part.
+  const std::string doomed =
+      join_path(parent_of(version.directory),
+                fmt::format("{}{}", kRetiredPrefix, version.manifest->sequence));
+  CO_TRY(co_await tree.rename(version.directory, doomed));
+  co_return co_await remove_all(tree, doomed);
+}
+
+/// Finishes the work of a drain that was interrupted.
+Task<> remove_retired(Tree& tree, const std::string& directory) {
+  const auto names = co_await tree.list(directory);
+  if (!names) co_return;
+  for (const std::string& name : *names) {
+    if (!name.starts_with(kRetiredPrefix)) continue;
+    std::ignore = co_await remove_all(tree, join_path(directory, name));
+  }
+}
+
 }  // namespace
 
-Async<> drain_version(const Context& context, const std::string& source,
-                      const std::string& directory, uint32_t keep) {
+Async<std::vector<std::string>> drain_version(const Context& context, const std::string& source,
+                                              const std::string& directory, uint32_t keep) {
   Tree& backing = context.trees.backing;
   const std::string scratch = scratch_in(directory, context);
   CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
@@ -68,12 +93,15 @@ Async<> drain_version(const Context& context, const std::string& source,
   CO_TRY(co_await backing.rename(scratch, join_path(directory, "latest")));
   CO_TRY(co_await backing.sync_directory(directory));
 
+  co_await remove_retired(backing, directory);
+  std::vector<std::string> warnings;
   for (; versions.size() > keep; versions.pop_back()) {
-    // Renamed first, so that no version is ever seen in part.
-    CO_TRY(co_await backing.rename(versions.back().directory, scratch));
-    CO_TRY(co_await remove_all(backing, scratch));
+    // A late drain's version may be beyond `keep` at once, but it alone is known to be intact.
+    if (versions.back().manifest->sequence == manifest.sequence) continue;
+    const Status retired = co_await retire(backing, versions.back());
+    if (!retired) warnings.push_back("an old version stays: " + retired.error().message);
   }
-  co_return kDone;
+  co_return warnings;
 }
 
 }  // namespace cistern::stage

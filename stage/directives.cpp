@@ -22,6 +22,17 @@ Status check_type(const Staging& directive, Kind kind) {
               kind == Kind::kFile ? "file" : "directory");
 }
 
+/// One spelling for each place, so that a file is known on its way back to where it came from. A
+/// link that stands for a file keeps its name: stage-out replaces it, and does not write through
+/// it.
+Task<std::string> spell(const Trees& trees, const std::string& path, Kind kind) {
+  if (Trees::in_buffer(path)) co_return path;
+  if (kind == Kind::kDirectory) co_return co_await trees.backing.real_path(path);
+  const std::string parent = parent_of(path);
+  const std::string real_parent = co_await trees.backing.real_path(parent);
+  co_return join_path(real_parent, name_of(path));
+}
+
 Task<Outcome> run_directive(const Context& context, const Staging& directive) {
   const auto source =
       co_await context.trees.of(directive.source).stat(directive.source, Links::kFollow);
@@ -36,7 +47,9 @@ Task<Outcome> run_directive(const Context& context, const Staging& directive) {
       destination = join_path(destination, name_of(directive.source));
     }
   }
-  co_return co_await transfer(context, directive.source, destination);
+  const std::string from = co_await spell(context.trees, directive.source, source->kind);
+  const std::string to = co_await spell(context.trees, destination, source->kind);
+  co_return co_await transfer(context, from, to);
 }
 
 }  // namespace

@@ -140,6 +140,14 @@ class PosixTree final : public Tree {
     return pool_.run([&] { return cistern::sync_directory(path); });
   }
 
+  Task<std::string> real_path(const std::string& path) override {
+    return pool_.run([&] {
+      std::error_code error;
+      const std::string real = std::filesystem::weakly_canonical(path, error);
+      return error ? path : real;
+    });
+  }
+
  private:
   Pool& pool_;
 };

@@ -56,9 +56,8 @@ class Transfer {
     if (info.kind == Kind::kSymlink) co_return co_await copy_symlink(source, destination);
     if (info.kind == Kind::kFile) {
       co_await start_file(source, destination, info);
-    } else if (warnings_.size() < kMaxMessages) {
-      warnings_.push_back(
-          fmt::format("{} is not a file, directory or link; left out", quote(source)));
+    } else {
+      warn(fmt::format("{} is not a file, directory or link; left out", quote(source)));
     }
     co_return kDone;
   }
@@ -86,12 +85,30 @@ class Transfer {
 
   Async<> copy_symlink(const std::string& source, const std::string& destination) {
     CO_TRY_LET(target, co_await context_.trees.of(source).read_symlink(source));
+    const bool wanted = co_await wants_link(source, destination, target);
+    if (!wanted) co_return kDone;
     const std::string draft = draft_for(destination);
     CO_TRY(co_await remove_all(to_, draft));
     CO_TRY(co_await to_.make_symlink(target, draft));
     const Status renamed = co_await to_.rename(draft, destination);
     if (!renamed) std::ignore = co_await to_.remove(draft);
     co_return renamed;
+  }
+
+  /// Jobs link their inputs into the buffer. Copied back, such a link must not take the place of
+  /// what it names, and no link may take the place of data.
+  Task<bool> wants_link(const std::string& source, const std::string& destination,
+                        const std::string& target) {
+    const auto existing = co_await to_.stat(destination, Links::kKeep);
+    if (inward_ || !existing) co_return true;
+    const std::string named =
+        target.starts_with('/') ? target : join_path(parent_of(destination), target);
+    const std::string before = co_await to_.real_path(destination);
+    const std::string after = co_await to_.real_path(named);
+    if (before == after) co_return false;
+    if (existing->kind == Kind::kSymlink) co_return true;
+    warn(fmt::format("the link {} would replace {}; left out", quote(source), quote(destination)));
+    co_return false;
   }
 
   Task<> start_file(const std::string& source, const std::string& destination, Info info) {
@@ -174,6 +191,10 @@ class Transfer {
     if (!status && ++failure_count_ <= (inward_ ? 1 : kMaxMessages)) {
       failures_.push_back(status.error().message);
     }
+  }
+
+  void warn(std::string warning) {
+    if (warnings_.size() < kMaxMessages) warnings_.push_back(std::move(warning));
   }
 
   [[nodiscard]] bool given_up() const { return inward_ && failure_count_ > 0; }

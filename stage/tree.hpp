@@ -62,6 +62,9 @@ class Tree {
   virtual Async<> remove(const std::string& path) = 0;
   virtual Async<> sync_directory(const std::string& path) = 0;
 
+  /// The path without links, as far as it exists.
+  virtual Task<std::string> real_path(const std::string& path) { co_return path; }
+
   /// The node that can read a file at `offset` without the network, if there is one.
   virtual Task<std::optional<NodeId>> holder(const std::string& /*path*/, uint64_t /*offset*/) {
     co_return std::nullopt;

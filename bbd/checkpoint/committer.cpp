@@ -65,7 +65,7 @@ Async<> Committer::find_streams() {
   for (const std::string& name : names) {
     const auto text =
         co_await stage::read_text(buffer, join_path(join_path(root, name), kStreamFile));
-    if (text.code() == ENOENT) continue;  // Its open failed, so it has no saves.
+    if (text.code() == ENOENT) continue;  // No stream, or one whose open failed.
     if (!text) co_return text.error();
     CO_TRY_LET(stream, wire::decode<Stream>(bytes_of(*text)));
     CO_TRY(co_await series_of(stream).reset(stream));

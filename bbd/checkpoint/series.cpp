@@ -95,12 +95,14 @@ Task<> Series::drain() {
   for (Saved tried; tried.sequence != newest_.sequence;) {
     tried = draining_ = newest_;
     const std::string destination = redirected(stream_.policy.destination, redirect_);
-    last_drain_ =
+    const auto warnings =
         co_await stage::drain_version(staging_, path_of(tried.sequence),
                                       join_path(destination, stream_.name), stream_.policy.keep);
     draining_ = {};
-    if (last_drain_) {
+    last_drain_ = status_of(warnings);
+    if (warnings) {
       drained_ = tried;
+      if (!warnings->empty()) drain_warnings_ = *warnings;
     } else {
       last_drain_ = last_drain_.error().within(fmt::format(
           "version {} of checkpoint {} was not drained", tried.version, quote(stream_.name)));
@@ -136,7 +138,7 @@ Task<Outcome> Series::finish(const std::string& redirect) {
   redirect_ = redirect;
   start_drain();
   co_await drainer_.join();
-  Outcome outcome;
+  Outcome outcome{.warnings = drain_warnings_};
   if (!last_drain_) outcome.failure = last_drain_.error().message;
   if (!last_save_) outcome.warnings.push_back(last_save_.error().message);
   co_return outcome;

@@ -58,6 +58,7 @@ class Series {
   Saved drained_;
   Status last_save_ = kDone;
   Status last_drain_ = kDone;
+  std::vector<std::string> drain_warnings_;
   Signal drain_ended_;
   Gate drainer_;
 };

@@ -114,8 +114,8 @@ Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, 
   }
   for (const auto& [id, buffer] : buffers_) {
     const Record& record = buffer->record;
-    if (is_finished(record) || !(is_site(caller) || caller.uid == record.job.owner.uid)) continue;
-    statuses.push_back(status_of(record));
+    const bool visible = is_site(caller) || caller.uid == record.job.owner.uid;
+    if (visible && !is_finished(record)) statuses.push_back(status_of(record));
   }
   return statuses;
 }
@@ -160,6 +160,11 @@ Async<Coordinator::BufferPtr> Coordinator::find_or_admit(BufferId id) {
   Bytes key(kKeyBytes);
   randombytes_buf(key.data(), key.size());
   Record record = new_record(std::move(*job), std::move(key));
+  // The job before it in a chain may have ended so lately that no epilog has told us.
+  const std::map<BufferId, BufferPtr> others = buffers_;
+  for (const auto& entry : others) {
+    if (feeds(entry.second->record, record)) co_await check_for_end(*entry.second);
+  }
   record.changed_ns = clock_.wall_ns();
   CO_TRY(save_record(path_of(id), record));
   log::info("buffer {}: admitted for uid {}", to_string(id), record.job.owner.uid);
@@ -216,11 +221,14 @@ Status Coordinator::change_held(uint32_t job, const Caller& caller,
 
 Status Coordinator::update(Buffer& buffer, Record next) {
   const Instant now = clock_.now();
+  // After a time in which this process was stopped, the silence was not the nodes' doing.
+  if (now - std::exchange(last_active_, now) > kLongPoll) listening_since_ = now;
   Circumstances circumstances;
   for (const Instant heard : buffer.last_heard)
-    circumstances.silent.push_back(now - heard > kSilencePatience);
+    circumstances.silent.push_back(now - std::max(heard, listening_since_) > kSilencePatience);
   circumstances.job_ended = buffer.ended_at.has_value();
   circumstances.epilogs_overdue = buffer.ended_at && now - *buffer.ended_at >= config_.epilog_grace;
+  if (next.orders.phase == Phase::kForming) circumstances.predecessors = predecessors_of(next);
   advance(next, circumstances);
 
   if (milestones_of(next) != milestones_of(buffer.record)) {
@@ -234,6 +242,23 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   }
   buffer.record = std::move(next);
   return kDone;
+}
+
+std::vector<const Record*> Coordinator::predecessors_of(const Record& record) const {
+  std::vector<const Record*> found;
+  for (const auto& [id, other] : buffers_) {
+    const bool ended = other->ended_at || other->record.orders.phase > Phase::kRunning;
+    if (ended && feeds(other->record, record)) found.push_back(&other->record);
+  }
+  return found;
+}
+
+Task<> Coordinator::check_for_end(Buffer& buffer) {
+  if (buffer.ended_at) co_return;
+  buffer.last_checked = clock_.now();
+  const Job job = buffer.record.job;
+  const Result<bool> running = co_await pool_.run([&] { return scheduler_.is_running(job); });
+  if (running && !*running) buffer.ended_at = clock_.now();
 }
 
 /// Epilogs come late, twice or never, and nodes fall silent, so time too must move buffers on.
@@ -256,12 +281,7 @@ Task<> Coordinator::reconcile(BufferPtr buffer) {
   }
   const bool starting = record.orders.phase < Phase::kRunning;
   const bool due = starting || clock_.now() - buffer->last_checked >= kCheckInterval;
-  if (due && !buffer->ended_at) {
-    buffer->last_checked = clock_.now();
-    const Job job = record.job;
-    const Result<bool> running = co_await pool_.run([&] { return scheduler_.is_running(job); });
-    if (running && !*running) buffer->ended_at = clock_.now();
-  }
+  if (due) co_await check_for_end(*buffer);
   if (const Status updated = update(*buffer, record); !updated) {
     log::warn("buffer {}: {}", to_string(id), updated.error().message);
   }

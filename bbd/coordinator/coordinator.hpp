@@ -52,6 +52,8 @@ class Coordinator {
 
   /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
   Status update(Buffer& buffer, Record next);
+  [[nodiscard]] std::vector<const Record*> predecessors_of(const Record& record) const;
+  Task<> check_for_end(Buffer& buffer);
   Task<> reconcile();
   Task<> reconcile(BufferPtr buffer);
 
@@ -67,6 +69,8 @@ class Coordinator {
   /// Jobs lately found to want no buffer, so that Slurm is asked once and not once for each node.
   std::set<BufferId> without_buffer_;
   Semaphore admission_;
+  Instant last_active_;
+  Instant listening_since_;
 };
 
 }  // namespace cistern::coordinator

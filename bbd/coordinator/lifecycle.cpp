@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.hpp"
 #include "common/wire.hpp"
 
 namespace cistern::coordinator {
@@ -40,11 +41,26 @@ void update_membership(Record& record) {
   }
 }
 
+bool overlap(const std::string& one, const std::string& other) {
+  const std::string first = join_path(one, "");
+  const std::string second = join_path(other, "");
+  return first.starts_with(second) || second.starts_with(first);
+}
+
 /// No task has run yet, so there is nothing to save and any failure releases the buffer.
 void advance_start(Record& record, const Circumstances& circumstances) {
   std::string failure;
   for (size_t node = 0; failure.empty() && node < record.nodes.size(); ++node) {
     failure = trouble_at(record, circumstances, node);
+  }
+  const bool forming = record.orders.phase == Phase::kForming;
+  for (const Record* earlier : circumstances.predecessors) {
+    if (!forming || earlier->orders.phase != Phase::kHeld) continue;
+    const std::string job = std::to_string(earlier->job.id.job);
+    failure = fmt::format(
+        "stage_in would read stale data, since the drain of job {} to the same "
+        "place failed; {}",
+        job, advice_on_held_data(job));
   }
   if (circumstances.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
     failure = "the job ended before its buffer was ready";
@@ -56,7 +72,7 @@ void advance_start(Record& record, const Circumstances& circumstances) {
   } else if (staged) {
     record.warnings = staged->warnings;
     enter(record, staged->failure.empty() ? Phase::kRunning : Phase::kReleased, staged->failure);
-  } else if (std::ranges::all_of(record.nodes, serving)) {
+  } else if (std::ranges::all_of(record.nodes, serving) && circumstances.predecessors.empty()) {
     enter(record, Phase::kStagingIn);
   }
 }
@@ -119,6 +135,20 @@ void retry(Record& record, const std::string& redirect) {
 void discard(Record& record) {
   enter(record, Phase::kReleased, "its data was discarded after a failed drain");
   ++record.orders.revision;
+}
+
+bool feeds(const Record& writer, const Record& reader) {
+  const Phase phase = writer.orders.phase;
+  if (phase < Phase::kRunning || phase == Phase::kReleased || !reader.job.plan ||
+      writer.job.owner.uid != reader.job.owner.uid) {
+    return false;
+  }
+  const Plan& written = *writer.job.plan;
+  return std::ranges::any_of(reader.job.plan->stage_in, [&](const Staging& in) {
+    const auto reaches = [&](const Staging& out) { return overlap(out.destination, in.source); };
+    return std::ranges::any_of(written.stage_out, reaches) ||
+           (written.checkpoint && overlap(written.checkpoint->destination, in.source));
+  });
 }
 
 bool is_finished(const Record& record) {

@@ -27,6 +27,8 @@ struct Circumstances {
   bool job_ended = false;
   /// It said so long enough ago that any epilog still missing is not coming.
   bool epilogs_overdue = false;
+  /// Buffers of jobs that have ended, and have yet to drain to where this one stages in from.
+  std::vector<const Record*> predecessors{};
 };
 
 /// A job whose directives cannot be honoured starts out released, with the reason as its failure.
@@ -38,6 +40,9 @@ void advance(Record& record, const Circumstances& circumstances);
 /// These two apply to a held buffer.
 void retry(Record& record, const std::string& redirect);
 void discard(Record& record);
+
+/// Whether `writer` has yet to drain to a place that `reader`, of the same user, stages in from.
+bool feeds(const Record& writer, const Record& reader);
 
 /// It is released, and nothing of it is left on any node.
 bool is_finished(const Record& record);

@@ -2,10 +2,10 @@
 #include <slurm/slurm_errno.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 
+#include "bbd/coordinator/output_path.hpp"
 #include "bbd/coordinator/scheduler.hpp"
 #include "common/account.hpp"
 #include "common/plan/directive.hpp"
@@ -60,8 +60,9 @@ Result<std::string> load_script(uint32_t id) {
 std::vector<uint32_t> cores_on(job_info_t& job, int node) {
   std::string list(64 * kKiB, '\0');
   slurm_job_cpus_allocated_str_on_node_id(list.data(), list.size(), job.job_resrcs, node);
+  list.resize(list.find('\0'));
   std::vector<uint32_t> cores;
-  for (const std::string_view range : split(list.c_str(), ',')) {
+  for (const std::string_view range : split(list, ',')) {
     const auto first = parse_count(split(range, '-').front());
     const auto last = parse_count(split(range, '-').back());
     if (!first || !last) continue;
@@ -80,32 +81,31 @@ std::vector<NodeShare> nodes_of(job_info_t& job) {
   return nodes;
 }
 
-std::string output_of(job_info_t& job) {
-  // Slurm substitutes the name for "%x" until none is left, which such a name makes for ever.
-  if (text_or_empty(job.name).find('%') != std::string::npos && job.std_out != nullptr &&
-      text_or_empty(job.std_out).find("%x") != std::string::npos) {
-    return {};
-  }
-  std::string path(PATH_MAX, '\0');
-  slurm_get_job_stdout(path.data(), PATH_MAX, &job);
-  return path.substr(0, path.find('\0'));
+Result<JobFacts> facts_of(const job_info_t& job, BufferId id) {
+  TRY_LET(account, find_account(job.user_id));
+  return JobFacts{.directory = text_or_empty(job.work_dir),
+                  .user = account.name,
+                  .home = account.home,
+                  .name = text_or_empty(job.name),
+                  .job_id = std::to_string(id.job),
+                  .restart_count = std::to_string(id.restart),
+                  .is_array = job.array_task_id != NO_VAL,
+                  .array_job_id = std::to_string(job.array_job_id),
+                  .array_task_id = std::to_string(job.array_task_id)};
 }
 
-Result<Plan> plan_of(const job_info_t& job, BufferId id, const std::string& script) {
+std::string output_of(const job_info_t& job, const Result<JobFacts>& facts) {
+  return facts ? output_path(text_or_empty(job.std_out), *facts, text_or_empty(job.batch_host))
+               : "";
+}
+
+Result<Plan> plan_of(const job_info_t& job, const Result<JobFacts>& facts,
+                     const std::string& script) {
   if (job.het_job_id != 0) {
     return fail(ENOTSUP, "a heterogeneous job cannot have a buffer; submit its parts as one job");
   }
-  TRY_LET(account, find_account(job.user_id));
-  const JobFacts facts{.directory = text_or_empty(job.work_dir),
-                       .user = account.name,
-                       .home = account.home,
-                       .name = text_or_empty(job.name),
-                       .job_id = std::to_string(id.job),
-                       .restart_count = std::to_string(id.restart),
-                       .is_array = job.array_task_id != NO_VAL,
-                       .array_job_id = std::to_string(job.array_job_id),
-                       .array_task_id = std::to_string(job.array_task_id)};
-  TRY_LET(parsed, parse_script(script, facts));
+  TRY(facts);
+  TRY_LET(parsed, parse_script(script, *facts));
   return parsed.plan.value_or(Plan{});
 }
 
@@ -138,12 +138,13 @@ class SlurmScheduler final : public Scheduler {
     if (job.nodes == nullptr || job.job_resrcs == nullptr) {
       return fail(ESRCH, "job {} has no nodes any more", id.job);
     }
+    const Result<JobFacts> facts = facts_of(job, id);
     return std::optional(Job{id,
                              job.submit_time,
                              {job.user_id, job.group_id},
                              nodes_of(job),
-                             output_of(job),
-                             plan_of(job, id, script)});
+                             output_of(job, facts),
+                             plan_of(job, facts, script)});
   }
 };
 

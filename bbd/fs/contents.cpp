@@ -68,6 +68,15 @@ Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, Byt
 }
 
 Async<store::Extent> Contents::append(ByteView bytes) {
+  const auto extent = co_await append_anywhere(bytes);
+  if (extent.code() != ENOSPC) co_return extent;
+  const meta::Reclaim request;
+  const auto reclaimed = co_await rpc_.call_all(request);
+  if (!reclaimed || std::ranges::count(*reclaimed, true) == 0) co_return extent;
+  co_return co_await append_anywhere(bytes);
+}
+
+Async<store::Extent> Contents::append_anywhere(ByteView bytes) {
   const store::Append request{bytes};
   auto extent = co_await store_.append(request);
   const uint32_t peers = rpc_.node_count() - 1;

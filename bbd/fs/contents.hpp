@@ -31,6 +31,7 @@ class Contents {
  private:
   Async<> fill(const meta::Located& located, uint64_t offset, ByteSpan into);
   Async<store::Extent> append(ByteView bytes);
+  Async<store::Extent> append_anywhere(ByteView bytes);
 
   fabric::Rpc& rpc_;
   store::Store& store_;

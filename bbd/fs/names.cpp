@@ -18,7 +18,7 @@ meta::Entry entry_for(const Attributes& attributes) {
   return {attributes.inode, attributes.mode & S_IFMT};
 }
 
-meta::Step drop_link(const Attributes& attributes) {
+meta::SwapLinks drop_link(const Attributes& attributes) {
   return meta::SwapLinks{attributes.inode, attributes.links, attributes.links - 1};
 }
 
@@ -135,7 +135,9 @@ Async<Steps> Names::plan_rename(const Place& from, const Place& to, IfTaken take
     if (taken == IfTaken::kFail) co_return fail(EEXIST);
     if (victim->inode == moved.inode) co_return steps;
     CO_TRY(check_kind(*victim, S_ISDIR(moved.mode)));
-    steps.push_back(drop_link(*victim));
+    meta::SwapLinks drop = drop_link(*victim);
+    drop.replaced = !S_ISDIR(victim->mode);
+    steps.emplace_back(drop);
   }
   steps.emplace_back(meta::SwapEntry{from.directory, from.name, moved.inode});
   steps.emplace_back(

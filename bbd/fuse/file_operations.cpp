@@ -16,10 +16,7 @@ void choose_caching(fuse_file_info& file) {
 }
 
 Async<> open(Request request, InodeId inode, fuse_file_info file) {
-  const Status held = co_await request->names.hold(inode, true);
-  // Another node has just replaced or removed the file. ESTALE makes the kernel look the name up
-  // again, here and below.
-  if (!held) co_return held.code() == ENOENT ? fail(ESTALE) : held.error();
+  CO_TRY(stale_if_gone(co_await request->names.hold(inode, true)));
   choose_caching(file);
   if (fuse_reply_open(request.get(), &file) != 0) {
     std::ignore = co_await request->names.hold(inode, false);
@@ -29,6 +26,7 @@ Async<> open(Request request, InodeId inode, fuse_file_info file) {
 
 Async<> create(Request request, meta::Create wanted, fuse_file_info file) {
   const auto created = co_await request->names.create(wanted);
+  // Another node was quicker. The kernel looks again, and opens that file.
   if (created.code() == EEXIST && (file.flags & O_EXCL) == 0) co_return fail(ESTALE);
   if (!created) co_return created.error();
   choose_caching(file);

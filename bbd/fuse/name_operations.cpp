@@ -25,7 +25,7 @@ Async<> lookup(Request request, Place place) {
 }
 
 Async<> get_attributes(Request request, InodeId inode) {
-  CO_TRY_LET(attributes, co_await request->names.get_attributes(inode));
+  CO_TRY_LET(attributes, stale_if_gone(co_await request->names.get_attributes(inode)));
   co_return request.reply_attributes(attributes);
 }
 
@@ -42,12 +42,12 @@ Async<> set_attributes(Request request, InodeId inode, struct stat wanted, int f
   if (has(FUSE_SET_ATTR_MTIME)) change.mtime_ns = to_nanoseconds(wanted.st_mtim);
   if (has(FUSE_SET_ATTR_ATIME_NOW)) change.atime_ns = request->clock.wall_ns();
   if (has(FUSE_SET_ATTR_MTIME_NOW)) change.mtime_ns = request->clock.wall_ns();
-  CO_TRY_LET(attributes, co_await request->names.set_attributes(change));
+  CO_TRY_LET(attributes, stale_if_gone(co_await request->names.set_attributes(change)));
   co_return request.reply_attributes(attributes);
 }
 
 Async<> read_link(Request request, InodeId inode) {
-  CO_TRY_LET(target, co_await request->names.read_link(inode));
+  CO_TRY_LET(target, stale_if_gone(co_await request->names.read_link(inode)));
   fuse_reply_readlink(request.get(), target.c_str());
   co_return kDone;
 }

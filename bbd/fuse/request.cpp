@@ -27,7 +27,7 @@ Status Request::reply_done() const {
 }
 
 Status Request::reply_bytes(ByteView bytes) const {
-  fuse_reply_buf(request_, text_of(bytes).data(), bytes.size());
+  fuse_reply_buf(request_, reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return kDone;
 }
 

@@ -49,6 +49,14 @@ class Request {
   Mounted* mounted_;
 };
 
+/// For a request about an inode that another node has removed since the kernel looked its name up.
+/// ESTALE makes the kernel look again.
+template <class T>
+Result<T> stale_if_gone(Result<T> result) {
+  if (result.code() == ENOENT) return fail(ESTALE);
+  return result;
+}
+
 /// A handler takes its arguments by value, since libfuse's own last only for the callback.
 template <class... Arguments>
 void serve(fuse_req_t raw_request, Async<> (*handler)(Request, Arguments...),

@@ -149,6 +149,12 @@ struct Sync {
   using Reply = Done;
 };
 
+/// Erases the replaced files that linger. True if there were any.
+struct Reclaim {
+  static constexpr std::string_view kName = "meta.reclaim";
+  using Reply = bool;
+};
+
 // The steps of a transaction. Each is a compare-and-swap on the inode named first, and fails with
 // EAGAIN if it does not find what it expects; so a step that is repeated changes nothing.
 
@@ -165,6 +171,8 @@ struct SwapLinks {
   InodeId inode{};
   uint32_t expected = 0;
   uint32_t links = 0;
+  /// A rename takes its name. See Shard for what follows from that.
+  bool replaced = false;
 };
 
 struct SwapParent {

@@ -13,6 +13,7 @@ constexpr size_t kEntriesPerPage = 512;
 constexpr size_t kMappingsPerReply = 8192;
 constexpr size_t kExtentsPerRelease = 8192;
 constexpr uint64_t kMaxFileBytes = INT64_MAX;
+constexpr Duration kLinger = 500ms;
 
 }  // namespace
 
@@ -34,6 +35,7 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc)
   service.add(this, &Shard::publish);
   service.add(this, &Shard::locate);
   service.add(this, &Shard::sync);
+  service.add(this, &Shard::reclaim);
   service.add(this, &Shard::prepare);
   service.add(this, &Shard::commit);
 }
@@ -169,6 +171,12 @@ Result<Located> Shard::locate(const Locate& request) {
 
 Async<> Shard::sync(const Sync& /*request*/) { return journal_.sync(); }
 
+Async<bool> Shard::reclaim(const Reclaim& /*request*/) {
+  const bool any = !lingering_.empty();
+  co_await erase_lingering(Instant::max());
+  co_return any;
+}
+
 Async<> Shard::prepare(const Prepare& request) {
   co_await locks_.wait(request.steps, request.transaction);
   CO_TRY(plan_steps(state_, request.steps, clock_.wall_ns()));
@@ -180,11 +188,39 @@ Async<> Shard::commit(const Commit& request) {
   co_await locks_.wait(request.steps, request.transaction);
   locks_.release(request.transaction);
   CO_TRY_LET(changes, plan_steps(state_, request.steps, clock_.wall_ns()));
+  for (const Step& step : request.steps) {
+    const auto* swap = std::get_if<SwapLinks>(&step);
+    if (swap != nullptr && swap->replaced && swap->links == 0) let_linger(swap->inode);
+  }
   for (Change& change : changes) {
     const auto* put = std::get_if<PutInode>(&change);
     if (put != nullptr && is_orphan(put->attributes)) change = EraseInode{put->attributes.inode};
   }
   co_return co_await record(changes);
+}
+
+void Shard::let_linger(InodeId inode) {
+  lingering_[inode] = clock_.now() + kLinger;
+  watch_lingering();
+}
+
+void Shard::watch_lingering() {
+  if (lingering_.empty() || linger_timer_ != TimerId{}) return;
+  linger_timer_ = clock_.after(kLinger, [this] {
+    linger_timer_ = {};
+    detach(erase_lingering(clock_.now()));
+    watch_lingering();
+  });
+}
+
+Task<> Shard::erase_lingering(Instant due_by) {
+  Changes changes;
+  std::erase_if(lingering_, [&](const auto& entry) {
+    if (entry.second > due_by) return false;
+    if (!opens_.contains(entry.first)) changes.emplace_back(EraseInode{entry.first});
+    return true;
+  });
+  std::ignore = co_await record(changes);  // If this is lost, they are orphans at the next start.
 }
 
 uint64_t Shard::next_serial() {
@@ -193,7 +229,8 @@ uint64_t Shard::next_serial() {
 }
 
 bool Shard::is_orphan(const Attributes& attributes) const {
-  return attributes.links == 0 && !opens_.contains(attributes.inode);
+  return attributes.links == 0 && !opens_.contains(attributes.inode) &&
+         !lingering_.contains(attributes.inode);
 }
 
 Async<> Shard::record(const Changes& changes) {

@@ -3,6 +3,9 @@
 // A request is checked against the state, becomes one journal record, and is answered once that has
 // been written. Extents that the change left unreferenced are released before the answer too, so
 // deleting a file frees its space at once.
+//
+// A file that a rename replaces lingers for a moment, unless its space is needed. Another node may
+// have looked its name up and be about to open it, and that name never ceased to exist.
 #pragma once
 
 #include "bbd/fabric/rpc.hpp"
@@ -16,6 +19,9 @@ class Shard {
  public:
   /// Serves the requests of meta/protocol.hpp through `rpc`.
   Shard(const store::Device& device, fabric::Rpc& rpc);
+  Shard(const Shard&) = delete;
+  Shard& operator=(const Shard&) = delete;
+  ~Shard() { clock_.cancel(linger_timer_); }
 
   /// Blocks, and comes before any request.
   Status recover();
@@ -43,8 +49,13 @@ class Shard {
   Async<> publish(const Publish& request);
   Result<Located> locate(const Locate& request);
   Async<> sync(const Sync& request);
+  Async<bool> reclaim(const Reclaim& request);
   Async<> prepare(const Prepare& request);
   Async<> commit(const Commit& request);
+
+  void let_linger(InodeId inode);
+  void watch_lingering();
+  Task<> erase_lingering(Instant due_by);
 
   uint64_t next_serial();
   [[nodiscard]] bool is_orphan(const Attributes& attributes) const;
@@ -57,6 +68,9 @@ class Shard {
   State state_;
   uint64_t serial_ = 0;
   std::map<InodeId, uint32_t> opens_;
+  /// Each until when.
+  std::map<InodeId, Instant> lingering_;
+  TimerId linger_timer_{};
   Locks locks_;
   store::Journal journal_;
 };

@@ -40,7 +40,9 @@ Result<Fd> mount_fuse(const std::string& directory) {
 
 void unmount_fuse(const std::string& directory) {
   if (::geteuid() == 0) {
-    ::umount2(directory.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+    while (::umount2(directory.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
+      // The user may have mounted more on top.
+    }
   } else if (const auto helper = start_process({"fusermount3", "-uzq", "--", directory})) {
     wait_for_exit(*helper);
   }

@@ -54,8 +54,9 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   if (!reservations_.contains(request.id)) {
     const auto assignment = co_await join(request.id);
     if (!assignment) refusals_[request.id.job] = {request.uid, assignment.error()};
-    if (!assignment || !*assignment) co_return true;
-    if (!reservations_.contains(request.id)) reserve(**assignment);
+    const std::optional<Assignment> share = assignment ? *assignment : std::nullopt;
+    if (!share) co_return true;
+    if (!reservations_.contains(request.id)) reserve(*share);
   }
   const ReservationPtr reservation = reservations_[request.id];
   co_return co_await reservation->await_start();
@@ -136,8 +137,10 @@ Status Node::check_room(uint64_t bytes) const {
   }
   const uint64_t capacity = config.device_capacity_bytes.value_or(
       device.f_blocks * device.f_frsize / 100 * kUsablePercent);
-  const uint64_t room = std::min<uint64_t>(capacity - std::min(capacity, reserved_bytes()),
-                                           device.f_bavail * device.f_frsize);
+  // Others may use the device too, so what is free counts as well as what is reserved.
+  uint64_t free = device.f_bavail * device.f_frsize;
+  for (const auto& entry : reservations_) free -= std::min(free, entry.second->unwritten_bytes());
+  const uint64_t room = std::min(capacity - std::min(capacity, reserved_bytes()), free);
   if (bytes <= room) return kDone;
   return fail(ENOSPC,
               "the buffer needs {} here, and {} is free; lower capacity=, or use more nodes",

@@ -1,11 +1,12 @@
 #include "bbd/node/premises.hpp"
 
 #include <fcntl.h>
-#include <grp.h>
+#include <sys/acl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <memory>
 
 #include "bbd/node/mount.hpp"
 #include "common/account.hpp"
@@ -29,6 +30,17 @@ Status give(const std::string& path, Owner owner) {
   return fail(errno).within("cannot change the owner of " + quote(path));
 }
 
+/// Lets one user look into a directory that stays root's, so that nothing in it can be changed.
+Status admit(const std::string& path, Owner owner) {
+  if (!is_root()) return kDone;
+  const std::string text = fmt::format("u::rwx,u:{}:r-x,g::---,m::r-x,o::---", owner.uid);
+  const std::unique_ptr<void, int (*)(void*)> acl(::acl_from_text(text.c_str()), ::acl_free);
+  if (acl && ::acl_set_file(path.c_str(), ACL_TYPE_ACCESS, static_cast<acl_t>(acl.get())) == 0) {
+    return kDone;
+  }
+  return fail(errno).within(fmt::format("cannot set an ACL on {}", quote(path)));
+}
+
 Result<Fd> write_launch(const worker::Launch& launch) {
   TRY_LET(memory, open_memory("cistern-launch"));
   TRY(write_at(memory.get(), 0, wire::encode(launch)));
@@ -38,19 +50,10 @@ Result<Fd> write_launch(const worker::Launch& launch) {
 /// Puts each descriptor at its number, for the program that this process is about to become.
 Status place_descriptors(std::span<std::pair<int, int>> placements) {
   for (auto& [fd, number] : placements) {
-    if (fd >= 0) fd = ::fcntl(fd, F_DUPFD_CLOEXEC, worker::kMountFd + 1);
+    if (fd >= 0) fd = ::fcntl(fd, F_DUPFD_CLOEXEC, worker::kSocketFd + 1);
   }
   for (const auto& [fd, number] : placements) {
     if (fd >= 0 && ::dup2(fd, number) < 0) return fail_errno("cannot hand a descriptor over");
-  }
-  return kDone;
-}
-
-Status become(Owner owner, std::span<const gid_t> groups) {
-  if (!is_root()) return kDone;
-  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(owner.gid) != 0 ||
-      ::setuid(owner.uid) != 0) {
-    return fail_errno("cannot become user {}", owner.uid);
   }
   return kDone;
 }
@@ -73,24 +76,25 @@ Result<ProcessId> Premises::start_worker(const Assignment& assignment,
   TRY_LET(source, is_local_address(config_.coordinator)
                       ? Result(std::string("127.0.0.1"))
                       : source_address_towards(config_.coordinator));
-  TRY_LET(launch,
-          write_launch({assignment, root_, join_path(config_.run_directory, kNodeSocketName),
-                        config_.fabric, source, mount}));
+  TRY_LET(launch, write_launch({assignment, groups, root_,
+                                join_path(config_.run_directory, kNodeSocketName), config_.fabric,
+                                source, mount}));
   TRY_LET(nothing, open_file("/dev/null", O_RDONLY));
   TRY_LET(device, open_device(owner));
   TRY(close());
   // Only the worker keeps the connection: if bbd did too, a dead worker's clients would hang.
   TRY_LET(connection, mount ? open_root(owner) : Fd());
+  TRY_LET(listener, mount ? listen_on(worker_socket(root_)) : Fd());
 
-  std::array<std::pair<int, int>, 4> placements{{{nothing.get(), STDIN_FILENO},
+  std::array<std::pair<int, int>, 5> placements{{{nothing.get(), STDIN_FILENO},
                                                  {launch.get(), worker::kLaunchFd},
                                                  {device.get(), worker::kDeviceFd},
-                                                 {connection.get(), worker::kMountFd}}};
+                                                 {connection.get(), worker::kMountFd},
+                                                 {listener.get(), worker::kSocketFd}}};
   TRY_LET(pid, start_process({sibling_program("bb-worker")}, [&]() -> Status {
             if (::setsid() < 0 || ::chdir("/") != 0) return fail_errno("cannot detach the worker");
             TRY(place_descriptors(placements));
-            if (!cpus.empty()) TRY(run_only_on(cpus));
-            return become(owner, groups);
+            return cpus.empty() ? Status(kDone) : run_only_on(cpus);
           }));
   return identify_process(pid);
 }
@@ -106,20 +110,15 @@ Result<Fd> Premises::open_device(Owner owner) const {
   return open_file(data, O_RDONLY | O_DIRECTORY);
 }
 
-/// The directory becomes the user's only after the mount, so nothing can be swapped in under it.
 Result<Fd> Premises::open_root(Owner owner) const {
   TRY(make_private_directory(root_));
   TRY(make_private_directory(mount_point(root_)));
-  TRY_LET(connection, mount_fuse(mount_point(root_)));
-  TRY(give(root_, owner));
-  return std::move(connection);
+  TRY(admit(root_, owner));
+  return mount_fuse(mount_point(root_));
 }
 
 Status Premises::close() const {
   if (::access(root_.c_str(), F_OK) != 0) return kDone;
-  // Taken back first, so that the user cannot change what is being removed.
-  TRY(give(root_, {0, 0}));
-  if (::chmod(root_.c_str(), 0700) != 0) return fail(errno).within(quote(root_));
   unmount_fuse(mount_point(root_));
   // If the buffer were still mounted, removing the tree would delete the job's files.
   if (::rmdir(mount_point(root_).c_str()) != 0 && errno == EBUSY) {

@@ -19,7 +19,7 @@ class Premises {
   /// $BB_ROOT.
   [[nodiscard]] const std::string& root() const { return root_; }
 
-  /// Makes what is missing, mounts afresh if `mount` is set, and starts the worker as the owner.
+  /// Makes what is missing, mounts afresh if `mount` is set, and starts the worker.
   [[nodiscard]] Result<ProcessId> start_worker(const Assignment& assignment,
                                                std::span<const uint32_t> cpus, bool mount) const;
 

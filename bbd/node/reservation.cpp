@@ -13,6 +13,8 @@ constexpr Duration kRetryInterval = 500ms;
 constexpr Duration kWatchInterval = 500ms;
 constexpr Duration kExitPoll = 2ms;
 constexpr Duration kExitPatience = 30s;
+/// How long a job that is starting waits for a coordinator that has gone.
+constexpr Duration kStartPatience = 3 * kLongPoll;
 constexpr size_t kMaxStartsPerMinute = 4;
 
 }  // namespace
@@ -26,6 +28,7 @@ Reservation::Reservation(const Surroundings& surroundings, LedgerEntry entry)
       entry_(std::move(entry)),
       premises_(around_.config, entry_.assignment.id),
       report_{.failure = entry_.refusal},
+      last_heard_(around_.clock.now()),
       ended_at_(around_.clock.now()),
       changed_(around_.clock) {}
 
@@ -41,14 +44,28 @@ uint64_t Reservation::reserved_bytes() const {
   return entry_.assignment.plan.bytes_per_node(entry_.assignment.node_count);
 }
 
+uint64_t Reservation::unwritten_bytes() const {
+  const uint64_t used = report_.worker ? report_.worker->usage.used_bytes : 0;
+  return reserved_bytes() - std::min(reserved_bytes(), used);
+}
+
 Task<bool> Reservation::await_start() {
-  return changed_.wait_for(kLongPoll, [this] { return orders_.phase >= Phase::kRunning; });
+  const auto decided = [this] { return orders_.phase >= Phase::kRunning; };
+  const auto left = [this] { return last_heard_ + kStartPatience - around_.clock.now(); };
+  co_await changed_.wait_for(std::min(left(), kLongPoll), decided);
+  if (!decided() && left() <= 0s) {
+    abandoned_ = true;
+    report_.failure = "Cistern's coordinator went away as the job started; tell an administrator";
+    note_change();
+  }
+  co_return decided() || abandoned_;
 }
 
 Task<bool> Reservation::await_drain() {
   const Duration left = ended_at_ + around_.config.drain_wait - around_.clock.now();
-  const bool settled = co_await changed_.wait_for(
-      std::min(left, kLongPoll), [this] { return signed_off_ || orders_.phase == Phase::kHeld; });
+  const bool settled = co_await changed_.wait_for(std::min(left, kLongPoll), [this] {
+    return signed_off_ || abandoned_ || orders_.phase == Phase::kHeld;
+  });
   co_return settled || left <= kLongPoll;
 }
 
@@ -109,6 +126,7 @@ Task<> Reservation::follow_orders([[maybe_unused]] std::shared_ptr<Reservation> 
       recent_starts_.clear();
     }
     orders_ = std::move(*orders);
+    last_heard_ = around_.clock.now();
     if (orders_.job_over) end();
     changed_.notify_all();
   }

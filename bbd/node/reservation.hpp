@@ -39,6 +39,8 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
 
   [[nodiscard]] const LedgerEntry& entry() const { return entry_; }
   [[nodiscard]] uint64_t reserved_bytes() const;
+  /// The part of the reservation that the device still shows as free.
+  [[nodiscard]] uint64_t unwritten_bytes() const;
   /// It is gone, and no task of the job can still come to ask why.
   [[nodiscard]] bool can_be_forgotten() const { return report_.gone && entry_.ended; }
 
@@ -76,7 +78,10 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   /// The coordinator knows that the buffer is gone from here.
   bool signed_off_ = false;
   bool shelved_ = false;
+  /// The job was failed at its start for want of a coordinator, and has nothing to drain.
+  bool abandoned_ = false;
   std::vector<Instant> recent_starts_;
+  Instant last_heard_;
   Instant ended_at_;
   Signal changed_;
 };

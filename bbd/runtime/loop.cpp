@@ -75,6 +75,7 @@ class AsioLoop final : public Loop {
     watched_.emplace(fd, &descriptor);
     TimerId timer{};
     if (deadline != Instant::max()) timer = after(deadline - now(), [this, fd] { interrupt(fd); });
+    // NOLINTNEXTLINE(misc-const-correctness): co_await changes it.
     Readiness readiness{{}, descriptor, what};
     co_await readiness;
     cancel(timer);

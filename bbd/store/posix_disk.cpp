@@ -46,8 +46,9 @@ class PosixDisk final : public Disk {
   }
 
   Result<std::vector<std::string>> list() override {
-    const std::unique_ptr<DIR, int (*)(DIR*)> stream(
-        ::fdopendir(::openat(directory_.get(), ".", O_RDONLY | O_CLOEXEC)), ::closedir);
+    const int fd = ::openat(directory_.get(), ".", O_RDONLY | O_CLOEXEC);
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd < 0 ? nullptr : ::fdopendir(fd),
+                                                     ::closedir);
     if (!stream) return fail_errno("cannot list the device");
     std::vector<std::string> names;
     while (const dirent* entry = ::readdir(stream.get())) {

@@ -202,6 +202,7 @@ Async<> Store::sync(const Sync& /*request*/) {
   co_return co_await journal_.sync();
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): Service takes no const handlers.
 Result<Space> Store::get_space(const GetSpace& /*request*/) { return space(); }
 
 bool Store::is_live(const Extent& extent) const {

@@ -56,10 +56,24 @@ Task<Outcome> Engine::stage_in() {
 
 Task<Outcome> Engine::drain(const std::string& redirect) {
   Outcome outcome = co_await committer_.finish(redirect);
-  std::vector<Staging> stage_out = assignment_.plan.stage_out;
-  for (Staging& staging : stage_out)
-    staging.destination = redirected(staging.destination, redirect);
-  outcome.add(co_await stage::run_directives(staging_, stage_out));
+  for (const Staging& directive : assignment_.plan.stage_out) {
+    outcome.add(co_await stage_out_once(directive, redirect));
+  }
+  co_return outcome;
+}
+
+/// A retry may come days later, and must not undo what has been done at a destination since.
+Task<Outcome> Engine::stage_out_once(Staging directive, const std::string& redirect) {
+  const std::string mark = fmt::format("{}/.staged-out-{}", fs::kCheckpointsPath, directive.line);
+  const auto done = co_await buffer_->stat(mark, stage::Links::kKeep);
+  if (done) co_return Outcome{};
+  directive.destination = redirected(directive.destination, redirect);
+  const std::span one(&directive, 1);
+  Outcome outcome = co_await stage::run_directives(staging_, one);
+  if (outcome.failure.empty()) {  // Without the mark, it is only done again.
+    std::ignore = co_await buffer_->make_directory(mark);
+    std::ignore = co_await buffer_->sync_directory(mark);
+  }
   co_return outcome;
 }
 

@@ -12,9 +12,13 @@ namespace cistern::worker {
 inline constexpr int kLaunchFd = 3;  // A Launch.
 inline constexpr int kDeviceFd = 4;  // Its directory on the device.
 inline constexpr int kMountFd = 5;   // /dev/fuse, if `mounted`.
+inline constexpr int kSocketFd = 6;  // Listening for libckpt, if `mounted`.
 
 struct Launch {
   Assignment assignment;
+  /// The owner's groups. The worker takes on its owner's identity itself: had bbd done so, the
+  /// owner could attach a debugger while the program loads.
+  std::vector<uint32_t> groups;
   /// $BB_ROOT.
   std::string root;
   std::string node_socket;

@@ -1,6 +1,8 @@
 // bb-worker: one node's share of one buffer, run by bbd as the job's user.
+#include <grp.h>
 #include <sodium.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -17,9 +19,17 @@ Result<Launch> read_launch() {
   return wire::decode<Launch>(bytes_of(bytes));
 }
 
-int run() {
+Status become(Owner owner, std::span<const gid_t> groups) {
+  if (::geteuid() == 0 && (::setgroups(groups.size(), groups.data()) != 0 ||
+                           ::setgid(owner.gid) != 0 || ::setuid(owner.uid) != 0)) {
+    return fail_errno("cannot become user {}", owner.uid);
+  }
   // The user's other processes may not reach into this one, which alone enforces the capacity.
   ::prctl(PR_SET_DUMPABLE, 0);
+  return kDone;
+}
+
+int run() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   raise_descriptor_limit();
@@ -31,6 +41,10 @@ int run() {
     return 2;
   }
   log::start("bb-worker " + to_string(launch->assignment.id));
+  if (const Status became = become(launch->assignment.owner, launch->groups); !became) {
+    log::warn("{}", became.error().message);
+    return 1;
+  }
   const auto loop = Loop::create();
   Worker worker(*loop, std::move(*launch));
   worker.start();
@@ -41,4 +55,7 @@ int run() {
 }  // namespace
 }  // namespace cistern::worker
 
-int main() { return cistern::worker::run(); }
+int main() try { return cistern::worker::run(); } catch (const std::exception& error) {
+  std::fprintf(stderr, "bb-worker: %s\n", error.what());
+  return 1;
+}

@@ -5,7 +5,6 @@
 
 #include "bbd/fabric/fabric_transport.hpp"
 #include "bbd/runtime/log.hpp"
-#include "common/control/socket.hpp"
 #include "common/job_environment.hpp"
 #include "stage/posix_tree.hpp"
 
@@ -65,9 +64,8 @@ Status Worker::open_to_job() {
   TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine_->names(), engine_->contents(),
                                    launch_.assignment.owner));
   mount_ = std::move(mount);
-  TRY_LET(listener, listen_on(worker_socket(launch_.root)));
   engine_->intake().serve(applications_);
-  server_ = std::make_unique<Server>(loop_, loop_, std::move(listener), applications_);
+  server_ = std::make_unique<Server>(loop_, loop_, Fd(kSocketFd), applications_);
   return kDone;
 }
 
@@ -88,10 +86,7 @@ Task<> Worker::listen() {
 
 Task<> Worker::obey() {
   const NodeId self = launch_.assignment.node;
-  Epoch epoch{};
-  bool staging_in = false;
   bool quiescing = false;
-  uint32_t drain_attempt = 0;
   for (uint64_t obeyed = 0;;) {
     while (orders_.revision == obeyed && orders_.job_over == quiescing) co_await ordered_.wait();
     const Orders orders = orders_;
@@ -101,21 +96,24 @@ Task<> Worker::obey() {
       continue;
     }
     obeyed = orders.revision;
-    if (orders.membership.epoch > epoch) {
+    if (orders.membership.epoch > epoch_) {
+      epoch_ = orders.membership.epoch;
       Status joined = co_await engine_->join(orders.membership);
-      if (joined && epoch == Epoch{}) joined = open_to_job();
+      if (joined && !report_.serving) joined = open_to_job();
       if (!joined) co_return give_up(joined.error());
-      epoch = orders.membership.epoch;
       report_.serving = true;
       note_milestone();
     }
     if (orders.job_over && !std::exchange(quiescing, true)) detach(quiesce());
-    if (self != kLeader) continue;
-    if (orders.phase == Phase::kStagingIn && !std::exchange(staging_in, true)) detach(stage_in());
-    if (orders.phase == Phase::kDraining && orders.drain_attempt > drain_attempt) {
-      drain_attempt = orders.drain_attempt;
-      detach(drain(drain_attempt, orders.redirect));
-    }
+    if (self == kLeader) lead(orders);
+  }
+}
+
+void Worker::lead(const Orders& orders) {
+  if (orders.phase == Phase::kStagingIn && !std::exchange(staging_in_, true)) detach(stage_in());
+  if (orders.phase == Phase::kDraining && orders.drain_attempt > drain_attempt_) {
+    drain_attempt_ = orders.drain_attempt;
+    detach(drain(drain_attempt_, orders.redirect));
   }
 }
 
@@ -152,7 +150,13 @@ Task<> Worker::stage_in() {
 }
 
 Task<> Worker::drain(uint32_t attempt, std::string redirect) {
-  const Outcome outcome = co_await engine_->drain(redirect);
+  // Calls to a worker fail when it is replaced, which is no reason to trouble the owner.
+  Outcome outcome;
+  Epoch epoch{};
+  do {
+    epoch = epoch_;
+    outcome = co_await engine_->drain(redirect);
+  } while (!outcome.failure.empty() && epoch != epoch_);
   co_await tell_owner(outcome);
   const ReportNow last_figures;
   if (outcome.failure.empty()) std::ignore = co_await engine_->rpc().call_all(last_figures);

@@ -29,6 +29,7 @@ class Worker {
 
   Task<> listen();
   Task<> obey();
+  void lead(const Orders& orders);
   Task<> report();
   Async<> report_now(const ReportNow& request);
   Task<> quiesce();
@@ -56,6 +57,9 @@ class Worker {
 
   Orders orders_;
   Signal ordered_;
+  Epoch epoch_{};
+  bool staging_in_ = false;
+  uint32_t drain_attempt_ = 0;
   WorkerReport report_;
   bool milestone_ = true;
   bool progress_ = false;

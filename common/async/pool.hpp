@@ -17,6 +17,7 @@ class Pool {
   template <class Work>
   Task<std::invoke_result_t<Work>> run(Work work) {
     std::optional<std::invoke_result_t<Work>> value;
+    // NOLINTNEXTLINE(misc-const-correctness): co_await changes it.
     Submission submission{{}, *this, [&] { value.emplace(work()); }};
     co_await submission;
     co_return std::move(*value);  // NOLINT(bugprone-unchecked-optional-access): the work has run.

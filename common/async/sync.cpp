@@ -31,6 +31,7 @@ struct Signal::Waiter : std::suspend_always {
 Task<> Signal::wait() { co_await wait_until(Instant::max()); }
 
 Task<bool> Signal::wait_until(Instant deadline) {
+  // NOLINTNEXTLINE(misc-const-correctness): co_await changes it.
   Waiter waiter{{}, *this, deadline};
   co_await waiter;
   co_return waiter.notified;
@@ -72,6 +73,7 @@ void Gate::spawn(Task<> task) { detach(track(std::move(task))); }
 Task<> Gate::track(Task<> task) {
   ++running_;
   {
+    // NOLINTNEXTLINE(misc-const-correctness): co_await changes it.
     Task<> owned = std::move(task);  // Its arguments are released before anybody is told.
     co_await owned;
   }

@@ -3,6 +3,8 @@
 namespace cistern {
 namespace {
 
+// NOLINTBEGIN(readability-convert-member-functions-to-static): the language calls them on an
+// object.
 struct Detached {
   struct promise_type {
     Detached get_return_object() { return {}; }
@@ -12,6 +14,7 @@ struct Detached {
     void unhandled_exception() { std::terminate(); }
   };
 };
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 Detached run_detached(Task<> task) { co_await task; }
 

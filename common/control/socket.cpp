@@ -70,8 +70,10 @@ Result<SocketAddress> resolve(const std::string& address, bool listening) {
   return resolved;
 }
 
-Fd open_socket(const SocketAddress& address, int type) {
-  return Fd(::socket(address.storage.ss_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+Result<Fd> open_socket(const SocketAddress& address, int type) {
+  const int socket = ::socket(address.storage.ss_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (socket < 0) return fail_errno("cannot make a socket");
+  return Fd(socket);
 }
 
 /// One buffer and room for one descriptor, as sendmsg and recvmsg want them.
@@ -136,7 +138,7 @@ Async<> receive_all(Poller& poller, int socket, ByteSpan into, Fd& attachment, I
 
 Result<Fd> listen_on(const std::string& address) {
   TRY_LET(resolved, resolve(address, true));
-  Fd socket = open_socket(resolved, SOCK_STREAM);
+  TRY_LET(socket, open_socket(resolved, SOCK_STREAM));
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const bool local = is_local_address(address);
@@ -145,25 +147,25 @@ Result<Fd> listen_on(const std::string& address) {
       (local && ::chmod(address.c_str(), 0666) != 0) || ::listen(socket.get(), SOMAXCONN) != 0) {
     return fail(errno).within("cannot listen on " + quote(address));
   }
-  return socket;
+  return std::move(socket);
 }
 
 Async<Fd> connect_to(Poller& poller, const std::string& address, Instant deadline) {
   CO_TRY_LET(resolved, resolve(address, false));
-  Fd socket = open_socket(resolved, SOCK_STREAM);
-  if (::connect(socket.get(), resolved.get(), resolved.length) == 0) co_return socket;
+  CO_TRY_LET(socket, open_socket(resolved, SOCK_STREAM));
+  if (::connect(socket.get(), resolved.get(), resolved.length) == 0) co_return std::move(socket);
   if (errno != EINPROGRESS) co_return fail(errno);
   CO_TRY(co_await wait_to_retry(poller, socket.get(), EAGAIN, Ready::kToWrite, deadline));
   int error = 0;
   socklen_t length = sizeof error;
   ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &length);
   if (error != 0) co_return fail(error);
-  co_return socket;
+  co_return std::move(socket);
 }
 
 Result<std::string> source_address_towards(const std::string& address) {
   TRY_LET(remote, resolve(address, false));
-  const Fd socket = open_socket(remote, SOCK_DGRAM);
+  TRY_LET(socket, open_socket(remote, SOCK_DGRAM));
   SocketAddress local;
   std::array<char, NI_MAXHOST> host{};
   if (::connect(socket.get(), remote.get(), remote.length) != 0 ||

@@ -4,7 +4,8 @@
 source "$(dirname "$0")/lib.sh"
 
 # The sandbox starts a daemon again after a second, as a service manager would.
-kill_daemon() { in_sandbox --root "${@:2}" -- bash -c 'kill -KILL "$(pgrep --ns $$ --nslist pid -fx "$1")"' kill "$1"; }
+kill_daemon() { signal_daemon KILL "$@"; }
+signal_daemon() { in_sandbox --root "${@:3}" -- bash -c 'kill "-$0" "$(pgrep --ns $$ --nslist pid -fx "$1")"' "$1" "$2"; }
 
 test_a_killed_worker_comes_back_with_its_files() {
   head -c 40M /dev/urandom >original
@@ -76,6 +77,34 @@ test_without_bbd_a_job_with_directives_fails_and_others_run() {
   expect_equal "$(<"$plain.out") $(job_state)" "fine FAILED"
   expect_text "$(job_output)" "cannot reach this node's bbd"
   expect_not test -e ran
+}
+
+job_is_older_than() { (($(date +%s) - $(as_user env SLURM_TIME_FORMAT=%s squeue -h -j "$JOB" -o %S) > $1)); }
+
+test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
+  # The job is kept starting by an earlier one that cannot drain, as its worker is stopped.
+  submit --nodelist=n2 <<<$'#BB buffer capacity=8MiB\n#BB stage_out source=$BB_JOB destination=data\nsleep 600'
+  eventually buffer_shows '.state == "running"'
+  local earlier=$JOB pid
+  pid=$(worker_on n2)
+  as_root_on n2 kill -STOP "$pid"
+  as_user scancel "$earlier"
+  submit --nodelist=n1 <<<$'#BB buffer capacity=8MiB\n#BB stage_in source=data destination=$BB_JOB\ntouch ran'
+  eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
+
+  signal_daemon STOP "bbd --coordinator"
+  # Nodes register again, and Slurm must not take a slow start for a lost job.
+  eventually job_is_older_than 25
+  in_sandbox --root -- scontrol reconfigure
+  eventually job_is_over
+  signal_daemon CONT "bbd --coordinator"
+  expect_equal "$(job_state)" FAILED
+  expect_text "$(job_output)" "coordinator went away"
+  expect_not test -e ran
+  as_root_on n2 kill -CONT "$pid"
+  expect_exit 1 as_user bbctl wait "$JOB"
+  expect_exit 0 as_user bbctl wait "$earlier"
+  eventually queue_is_empty
 }
 
 test_a_process_that_outlives_its_job_does_not_hold_the_node() {

@@ -59,6 +59,35 @@ test_a_failed_stage_out_keeps_the_data_until_a_retry() {
   expect cmp original results/precious
 }
 
+test_stage_in_never_reads_what_a_failed_drain_has_yet_to_replace() {
+  mkdir results && echo stale >results/file
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 'echo fresh >file'
+  release_buffer
+  local earlier=$JOB
+  submit <<'END'
+#BB buffer capacity=8MiB
+#BB stage_in source=results/file destination=$BB_JOB
+cat "$BB_JOB/file"
+END
+  finish FAILED
+  expect_text "$(job_output)" "the drain of job $earlier to the same place failed"
+  hand_over
+  as_user bbctl retry "$earlier"
+  submit_file job.sh
+  finish COMPLETED
+  expect_equal "$(job_output)" fresh
+}
+
+test_news_of_a_drain_reaches_an_output_file_of_any_pattern() {
+  submit --nodelist=n2 --job-name=run --output=%x-%N-%6j.out <<'END'
+#BB buffer capacity=8MiB
+#BB stage_out source=$BB_JOB/absent destination=saved
+END
+  finish COMPLETED
+  expect_text "$(<"run-n2-$(printf %06d "$JOB").out")" "does not exist"
+}
+
 test_held_data_can_go_elsewhere_or_be_discarded() {
   touch blocked
   local way

@@ -17,6 +17,8 @@ class DyingTree final : public stage::Tree {
   explicit DyingTree(std::unique_ptr<Tree> real) : real_(std::move(real)) {}
 
   int changes_left = INT_MAX;
+  /// The name of a file that cannot be removed.
+  std::string stuck;
 
   Async<stage::Info> stat(const std::string& path, stage::Links links) override {
     return real_->stat(path, links);
@@ -42,7 +44,10 @@ class DyingTree final : public stage::Tree {
   Async<> rename(const std::string& from, const std::string& to) override {
     return if_alive(real_->rename(from, to));
   }
-  Async<> remove(const std::string& path) override { return if_alive(real_->remove(path)); }
+  Async<> remove(const std::string& path) override {
+    if (name_of(path) == stuck) co_return fail(EACCES).within(quote(path));
+    co_return co_await if_alive(real_->remove(path));
+  }
   Async<> sync_directory(const std::string& path) override {
     return if_alive(real_->sync_directory(path));
   }
@@ -139,7 +144,7 @@ TEST_CASE_METHOD(JobFixture, "A save that one rank never captured is absent, and
 TEST_CASE_METHOD(JobFixture, "A drain that dies at any step leaves a whole version as latest") {
   save(1);
   for (int steps = 0;; ++steps) {
-    const auto sequence = static_cast<uint64_t>(steps) + 2;
+    const auto sequence = (2 * static_cast<uint64_t>(steps)) + 2;
     storage->changes_left = steps;
     save(sequence);
     const bool finished = storage->changes_left >= 0;
@@ -149,7 +154,9 @@ TEST_CASE_METHOD(JobFixture, "A drain that dies at any step leaves a whole versi
 
     storage->changes_left = INT_MAX;
     CHECK(must(ask(1, AwaitDrain{stream, true})));
-    CHECK(pfs.list("saved/job") == fmt::format("{} latest", sequence));
+    CHECK(latest() == fmt::format("0:{0} 1:{0}", sequence));
+    save(sequence + 1);  // Retiring that was cut short is finished by the next drain.
+    CHECK(pfs.list("saved/job") == fmt::format("{} latest", sequence + 1));
     if (finished) break;
   }
 }
@@ -173,6 +180,36 @@ TEST_CASE_METHOD(JobFixture, "Retention deletes only what carries our manifest")
   pfs.put("saved/job/2/thesis", "precious");
   for (uint64_t sequence = 1; sequence <= 3; ++sequence) save(sequence);
   CHECK(pfs.list("saved/job") == "0 2.displaced-1 3 latest");
+}
+
+TEST_CASE_METHOD(JobFixture,
+                 "An old version that cannot be deleted is a warning, and blocks nothing") {
+  save(1);
+  pfs.put("saved/job/1/busy", "");
+  storage->stuck = "busy";
+  save(2);
+  save(3);
+  const Outcome outcome = end_job();
+  CHECK(outcome.failure.empty());
+  CHECK_THAT(outcome.warnings.at(0), Catch::Contains("an old version stays"));
+  CHECK(pfs.list("saved/job") == ".cistern-retired-1 3 latest");
+}
+
+TEST_CASE_METHOD(JobFixture, "Retention leaves a version that its owner has made read-only") {
+  save(1);
+  std::filesystem::permissions(pfs / "saved/job/1", std::filesystem::perms{0555});
+  save(2);
+  save(3);
+  CHECK(pfs.list("saved/job") == "1 3 latest");
+  std::filesystem::permissions(pfs / "saved/job/1", std::filesystem::perms{0755});
+}
+
+TEST_CASE_METHOD(JobFixture, "A late drain deletes neither its own version nor a later job's") {
+  pfs.put("saved/job/3/manifest.json",
+          format_manifest({.name = "job", .version = 3, .sequence = 9}));
+  save(1, 7);
+  CHECK(pfs.list("saved/job") == "3 7 latest");
+  CHECK(std::filesystem::read_symlink(pfs / "saved/job/latest") == "3");
 }
 
 TEST_CASE_METHOD(JobFixture, "A late drain does not displace what a later job has saved") {

@@ -137,6 +137,22 @@ TEST_CASE_METHOD(BufferFixture,
   CHECK(used_bytes() == 0);
 }
 
+TEST_CASE_METHOD(BufferFixture, "A replaced file lingers for those who have just looked it up") {
+  put(1, "$BB_JOB/file", pattern(3 * kMiB, 1));
+  put(1, "$BB_JOB/draft", "");
+  const InodeId old = must(run(node(2).names().lookup({kFilesRoot, "file"}))).inode;
+  REQUIRE(rename({kFilesRoot, "draft"}, {kFilesRoot, "file"}) == 0);
+  CHECK(run(node(2).names().get_attributes(old)));
+  SECTION("for a moment") {
+    clock.pass(2s);
+    CHECK(used_bytes() == 0);
+  }
+  SECTION("unless its space is needed") {
+    put(2, "$BB_JOB/large", pattern(4 * kMiB, 2));
+    CHECK(used_bytes() == 4 * kMiB);
+  }
+}
+
 TEST_CASE_METHOD(BufferFixture, "What was synced survives a loss of power on every node") {
   const std::string bytes = pattern(3 * kMiB / 2, 1);
   put(2, "$BB_JOB/a/b/file", bytes);

@@ -67,7 +67,7 @@ TEST_CASE("A damaged record file is refused") {
 }
 
 TEST_CASE("The sample bbd.toml is valid, with its commented settings too") {
-  std::string text = must(read_file(CISTERN_SOURCE_DIR "/conf/bbd.toml", kMiB));
+  const std::string text = must(read_file(CISTERN_SOURCE_DIR "/conf/bbd.toml", kMiB));
   CHECK(must(parse_config(text, "n7")).coordinator == "slurmctl:6821");
   std::string all;
   for (const std::string_view line : split(text, '\n')) {

@@ -3,6 +3,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "bbd/coordinator/output_path.hpp"
 #include "bbd/node/cores.hpp"
 
 namespace cistern::coordinator {
@@ -102,6 +103,46 @@ TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
   workers[0].drained_attempt = 2;
   workers[0].drain = {};
   CHECK(step() == Phase::kReleased);
+}
+
+TEST_CASE_METHOD(LifeFixture, "Stage-in waits for an earlier job's drain, and fails with it") {
+  Record earlier{.job = {.id = {41, 0}}, .orders = {.phase = Phase::kDraining}};
+  circumstances.predecessors = {&earlier};
+  workers = {
+      {{.address = {std::byte{1}}, .serving = true}, {.address = {std::byte{2}}, .serving = true}}};
+  CHECK(step() == Phase::kForming);
+  SECTION("it succeeds") {
+    circumstances.predecessors.clear();
+    CHECK(step() == Phase::kStagingIn);
+  }
+  SECTION("it fails") {
+    earlier.orders.phase = Phase::kHeld;
+    CHECK(step() == Phase::kReleased);
+    CHECK_THAT(record.orders.failure, Catch::Contains("bbctl retry 41"));
+  }
+}
+
+TEST_CASE("A drain concerns the same user's stage-in from the same place, above it or below") {
+  Record writer{.orders = {.phase = Phase::kDraining}};
+  writer.job.plan->stage_out.push_back({.destination = "/p/out"});
+  const auto concerns = [&](const char* source, uint32_t uid = 0) {
+    Record reader{.job = {.owner = {uid, 0}}};
+    reader.job.plan->stage_in.push_back({.source = source});
+    return feeds(writer, reader);
+  };
+  for (const char* source : {"/p/out", "/p/out/file", "/p", "/"}) CHECK(concerns(source));
+  for (const char* source : {"/p/output", "/p/in"}) CHECK_FALSE(concerns(source));
+  CHECK_FALSE(concerns("/p/out", 1));
+}
+
+TEST_CASE("A job's output is found as Slurm names it") {
+  JobFacts job{.directory = "/w", .user = "ann", .name = "%x", .job_id = "42"};
+  CHECK(output_path("", job, "n1") == "/w/slurm-42.out");
+  CHECK(output_path("/log/%u-%x-%N.%4j.%99t", job, "n1") == "/log/ann-%x-n1.0042.0000000000");
+  CHECK(output_path("%%j-%s-%q-%", job, "n1") == "/w/%j-batch-%q-%");
+  CHECK(output_path("a\\%j", job, "n1") == "/w/a%j");
+  job = {.directory = "/w", .is_array = true, .array_job_id = "40", .array_task_id = "2"};
+  CHECK(output_path("", job, "n1") == "/w/slurm-40_2.out");
 }
 
 TEST_CASE("A worker gets whole cores from the end of the job's own") {

@@ -81,6 +81,53 @@ TEST_CASE("A source that is a link is followed, as far as the buffer's edge") {
   }
 }
 
+TEST_CASE("An unchanged file is known under any spelling of where it came from") {
+  FakeBuffer buffer(2, with_buffer("#BB stage_in source=alias destination=$BB_JOB\n"
+                                   "#BB stage_out source=$BB_JOB destination=data"));
+  buffer.pfs.put("data/file", "old");
+  std::filesystem::create_symlink("data", buffer.pfs / "alias");
+  REQUIRE(buffer.run(buffer.node(0).stage_in()).failure.empty());
+  buffer.pfs.put("data/file", "edited meanwhile");
+  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.pfs.get("data/file") == "edited meanwhile");
+}
+
+TEST_CASE("A link that is staged out takes the place of neither its target nor other data") {
+  FakeBuffer buffer(2, with_buffer("#BB stage_out source=$BB_JOB destination=out"));
+  buffer.pfs.put("out/input", "precious");
+  buffer.pfs.put("out/other", "precious too");
+  std::filesystem::create_symlink("input", buffer.pfs / "out/alias");
+  std::filesystem::create_symlink("input", buffer.pfs / "out/latest");
+  Tree& tree = buffer.node(0).buffer();
+  must(buffer.run(tree.make_symlink(buffer.pfs / "out/input", "$BB_JOB/input")));
+  must(buffer.run(tree.make_symlink(buffer.pfs / "out/alias", "$BB_JOB/alias")));
+  must(buffer.run(tree.make_symlink("elsewhere", "$BB_JOB/other")));
+  must(buffer.run(tree.make_symlink("other", "$BB_JOB/latest")));
+
+  const Outcome outcome = buffer.run(buffer.node(0).drain(""));
+  CHECK(outcome.failure.empty());
+  CHECK(buffer.pfs.get("out/input") == "precious");
+  CHECK(buffer.pfs.get("out/alias") == "precious");
+  CHECK(buffer.pfs.get("out/latest") == "precious too");
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings.front(), Contains("the link '$BB_JOB/other' would replace"));
+}
+
+TEST_CASE("A retry does not repeat a directive that has succeeded") {
+  FakeBuffer buffer(2, with_buffer("#BB stage_out source=$BB_JOB/a destination=a\n"
+                                   "#BB stage_out source=$BB_JOB/b destination=blocked/b"));
+  buffer.put(0, "$BB_JOB/a", "1");
+  buffer.put(1, "$BB_JOB/b", "2");
+  buffer.pfs.put("blocked", "");
+  REQUIRE_FALSE(buffer.run(buffer.node(0).drain("")).failure.empty());
+  buffer.pfs.put("a", "a later job's");
+  std::filesystem::remove(buffer.pfs / "blocked");
+  buffer.restart(0);
+  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.pfs.get("a") == "a later job's");
+  CHECK(buffer.pfs.get("blocked/b") == "2");
+}
+
 TEST_CASE("A missing source fails, warns or is skipped as its directive says") {
   FakeBuffer buffer(1, with_buffer("#BB stage_out source=$BB_JOB/a destination=a missing=fail\n"
                                    "#BB stage_out source=$BB_JOB/b destination=b\n"
