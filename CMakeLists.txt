@@ -7,6 +7,10 @@ include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
+# All that `cmake --install` needs, without the tests.
+add_custom_target(cistern_product)
+add_dependencies(cistern_product bb-worker bbctl bbd ckpt spank_bb)
+
 add_subdirectory(common)
 add_subdirectory(stage)
 add_subdirectory(bbd)
@@ -18,6 +22,3 @@ add_subdirectory(examples)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
-
-# All that `cmake --install` needs, without the tests.
-add_custom_target(cistern_product DEPENDS bb-worker bbctl bbd ckpt spank_bb)

@@ -1,4 +1,6 @@
-add_executable(bbctl check.cpp drain.cpp main.cpp progress.cpp run.cpp site.cpp status.cpp submission.cpp)
+add_executable(bbctl
+  check.cpp checkpoints.cpp drain.cpp export.cpp main.cpp meter.cpp progress.cpp run.cpp site.cpp
+  status.cpp stored.cpp submission.cpp verify.cpp)
 target_link_libraries(bbctl PRIVATE
-  cistern_common CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+  cistern_ckpt_core CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 install(TARGETS bbctl)

@@ -13,11 +13,11 @@
 namespace cistern::bbctl {
 namespace {
 
-std::string_view name_of(SourceType type) {
+std::string_view word_for(SourceType type) {
   return std::array{"inferred", "file", "directory"}.at(raw(type));
 }
 
-std::string_view name_of(IfMissing missing) {
+std::string_view word_for(IfMissing missing) {
   return std::array{"fail", "warn", "skip"}.at(raw(missing));
 }
 
@@ -38,9 +38,15 @@ Json to_json(const ParsedScript& parsed, uint32_t nodes) {
   const Plan plan = parsed.plan.value_or(Plan{});
   Json checkpoint;
   if (plan.checkpoint) {
-    checkpoint = {{"destination", plan.checkpoint->destination},
-                  {"keep", plan.checkpoint->keep},
-                  {"protection", "none"}};
+    checkpoint = {
+        {"destination", plan.checkpoint->destination},
+        {"keep", plan.checkpoint->keep},
+        {"drain_every", plan.checkpoint->drain_every},
+        {"max_restarts",
+         plan.checkpoint->max_restarts == 0 ? Json() : Json(plan.checkpoint->max_restarts)},
+        {"interval_seconds", or_null(plan.checkpoint->interval_seconds)},
+        {"mtbf_seconds", plan.checkpoint->mtbf_seconds},
+        {"protection", "none"}};
   }
   return {{"capacity_bytes", total_bytes(plan, nodes)},
           {"capacity_per_node_bytes", plan.bytes_per_node(nodes)},
@@ -56,9 +62,18 @@ void print_staging(std::string_view verb, const std::vector<Staging>& directives
                    std::string_view fixed) {
   for (const Staging& staging : directives) {
     fmt::print("{:<11} {} -> {}\n{:<11} type={} missing={} {}\n", verb, printable(staging.source),
-               printable(staging.destination), "", name_of(staging.type), name_of(staging.missing),
-               fixed);
+               printable(staging.destination), "", word_for(staging.type),
+               word_for(staging.missing), fixed);
   }
+}
+
+void print_checkpoint(const CheckpointPolicy& policy) {
+  fmt::print(
+      "checkpoint  {}\n            keep={} protection=none drain_every={} max_restarts={} {}={}s\n",
+      printable(policy.destination), policy.keep, policy.drain_every,
+      policy.max_restarts == 0 ? "off" : std::to_string(policy.max_restarts),
+      policy.interval_seconds ? "interval" : "mtbf",
+      policy.interval_seconds.value_or(policy.mtbf_seconds));
 }
 
 void print_plan(const Plan& plan, std::optional<uint32_t> stated_nodes) {
@@ -72,10 +87,7 @@ void print_plan(const Plan& plan, std::optional<uint32_t> stated_nodes) {
                                      : "1 on a node where the job has 8 or more; else unpinned");
   print_staging("stage_in", plan.stage_in, "mode=wait");
   print_staging("stage_out", plan.stage_out, "when=end existing=replace");
-  if (plan.checkpoint) {
-    fmt::print("checkpoint  {}\n            keep={} protection=none\n",
-               printable(plan.checkpoint->destination), plan.checkpoint->keep);
-  }
+  if (plan.checkpoint) print_checkpoint(*plan.checkpoint);
 }
 
 }  // namespace
@@ -87,7 +99,7 @@ Result<int> check(const CheckOptions& options) {
   if (script.starts_with("\xFF\xFE") || script.starts_with("\xFE\xFF")) {
     return fail(EINVAL, "line 1: the script is in UTF-16; save it as UTF-8");
   }
-  JobFacts facts = facts_here(piped ? "sbatch" : cistern::name_of(options.script));
+  JobFacts facts = facts_here(piped ? "sbatch" : name_of(options.script));
   facts.is_array = options.array;
   const Submission submission = read_submission(script, std::move(facts));
   TRY_LET(parsed, parse_script(script, submission.facts));

@@ -35,4 +35,14 @@ Result<int> wait(const JobOptions& options);
 Result<int> retry(const JobOptions& options);
 Result<int> discard(const JobOptions& options);
 
+/// See find_stored for `directory`.
+struct StoredOptions {
+  std::string directory;
+  bool json = false;
+  std::string file;
+};
+Result<int> checkpoints(const StoredOptions& options);
+Result<int> verify(const StoredOptions& options);
+Result<int> export_flat(const StoredOptions& options);
+
 }  // namespace cistern::bbctl

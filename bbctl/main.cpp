@@ -45,6 +45,19 @@ class CommandLine {
     add("discard", "Give up the data of a failed drain", discard, job_)
         .add_option("JOB", job_.job, held)
         ->required();
+
+    const std::string stored = "A checkpoint destination, one checkpoint in it, or one version";
+    CLI::App& listing =
+        add("checkpoints", "List the versions of checkpoints", checkpoints, stored_);
+    CLI::App& verifying = add("verify", "Check every byte of checkpoints", verify, stored_);
+    CLI::App& exporting =
+        add("export", "Write the latest version as one flat HDF5 file", export_flat, stored_);
+    for (CLI::App* command : {&listing, &verifying, &exporting}) {
+      command->add_option("DIR", stored_.directory, stored)->required();
+    }
+    for (CLI::App* command : {&listing, &verifying})
+      command->add_flag("--json", stored_.json, "Print JSON");
+    exporting.add_option("FILE", stored_.file, "The file to write")->required();
   }
 
   int execute(int argc, char** argv) {
@@ -72,6 +85,7 @@ class CommandLine {
   CheckOptions check_;
   RunOptions run_;
   JobOptions job_;
+  StoredOptions stored_;
   std::function<Result<int>()> command_;
 };
 

@@ -68,7 +68,8 @@ Result<std::string> make_site(const std::string& device, const Plan& plan) {
   const Job job{.id = kPrivateJob,
                 .owner = {::getuid(), ::getgid()},
                 .nodes = {{kPrivateNode, {}}},
-                .plan = plan};
+                .plan = plan,
+                .title = "bbctl run, " + this_process()};
   Status made = make_directories(private_config(site).device);
   if (made) made = save_record(private_job_file(site), job);
   if (made) return site;

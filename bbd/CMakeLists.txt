@@ -8,7 +8,7 @@ add_library(cistern_engine STATIC
   fs/buffer_tree.cpp fs/contents.cpp fs/names.cpp
   meta/extent_map.cpp meta/locks.cpp meta/shard.cpp meta/state.cpp meta/transactions.cpp
   store/journal.cpp store/segment.cpp store/store.cpp
-  worker/engine.cpp)
+  worker/engine.cpp worker/transfers.cpp)
 target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM)
 
 add_executable(bb-worker

@@ -1,5 +1,6 @@
 #include "common/manifest.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "common/checksum.hpp"
@@ -20,6 +21,15 @@ constexpr size_t kMaxNameBytes = 200;
 
 /// Of the document with sorted keys and no spaces, so that reformatting it does no harm.
 uint32_t checksum_of(const nlohmann::json& document) { return crc32c(bytes_of(document.dump())); }
+
+bool is_utf8(std::string_view text) {
+  try {
+    nlohmann::json(text).dump();
+    return true;
+  } catch (const nlohmann::json::type_error&) {
+    return false;
+  }
+}
 
 }  // namespace
 
@@ -47,18 +57,28 @@ Result<Manifest> parse_manifest(std::string_view text) {
 }
 
 Status check_name(std::string_view name) {
-  bool valid = !name.empty() && name.size() <= kMaxNameBytes && !name.starts_with('.') &&
-               name.find('/') == std::string_view::npos && printable(name) == name;
-  try {
-    nlohmann::json(name).dump();
-  } catch (const nlohmann::json::type_error&) {
-    valid = false;
+  if (!name.empty() && name.size() <= kMaxNameBytes && !name.starts_with('.') &&
+      name.find('/') == std::string_view::npos && printable(name) == name && is_utf8(name)) {
+    return kDone;
   }
-  if (valid) return kDone;
   return fail(EINVAL,
               "{} cannot be a name; use up to {} bytes of UTF-8 with no '/', no control "
               "characters and no leading '.'",
               quote(name.substr(0, kMaxNameBytes)), kMaxNameBytes);
+}
+
+Status check_file_name(std::string_view path) {
+  const auto names = split(path, '/');
+  if (names.front().empty() || std::ranges::count(names, "..") > 0 || !is_utf8(path)) {
+    return fail(EINVAL,
+                "{} cannot be a checkpoint's file; use a relative path in UTF-8, with no '..'",
+                quote(path));
+  }
+  if (names.front() == kManifestName || names.front().starts_with("cistern.")) {
+    return fail(EINVAL, "a checkpoint keeps {} and cistern.* for itself; put {} in a directory",
+                kManifestName, quote(path));
+  }
+  return kDone;
 }
 
 }  // namespace cistern

@@ -12,6 +12,15 @@
 namespace cistern {
 
 inline constexpr const char* kManifestName = "manifest.json";
+/// Until a save is sealed: its Manifest without version, sequence and files, in the wire encoding.
+inline constexpr const char* kDraftName = "cistern.draft";
+/// Notes that a restore leaves in a version on backing storage.
+inline constexpr const char* kDamagedName = "cistern.damaged";
+inline constexpr const char* kRejectedName = "cistern.rejected";
+
+inline constexpr const char* kArraysKind = "arrays";
+inline constexpr const char* kFilesKind = "files";
+
 inline constexpr uint32_t kManifestFormat = 1;
 /// Each run of this many bytes in a file has its own checksum, so a part can be read in part.
 inline constexpr uint64_t kChunkBytes = kMiB;
@@ -40,12 +49,13 @@ struct SavedRegion {
 };
 
 struct Manifest {
-  std::string kind = "arrays";
+  std::string kind = kArraysKind;
   std::string name;
   int64_t version = 0;
   /// The version with the highest sequence is the newest.
   uint64_t sequence = 0;
   uint32_t ranks = 0;
+  /// These two are in order of name.
   std::vector<SavedRegion> regions;
   std::vector<ManifestFile> files;
 };
@@ -57,5 +67,7 @@ Result<Manifest> parse_manifest(std::string_view text);
 
 /// Whether text can name a checkpoint or a region: one path component, in UTF-8.
 Status check_name(std::string_view name);
+/// Whether an application's file can have this path in a version.
+Status check_file_name(std::string_view path);
 
 }  // namespace cistern

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "common/posix.hpp"
@@ -58,6 +59,12 @@ int wait_for_exit(pid_t child) {
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+std::string this_process() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  ::gethostname(host.data(), HOST_NAME_MAX);
+  return fmt::format("process {} on {}", ::getpid(), host.data());
 }
 
 ProcessId identify_process(pid_t pid) {

@@ -20,6 +20,9 @@ Result<pid_t> start_process(const std::vector<std::string>& command,
 /// it.
 int wait_for_exit(pid_t child);
 
+/// "process 4242 on n1", for messages.
+std::string this_process();
+
 /// Names one process for good, although its pid may be used again.
 struct ProcessId {
   pid_t pid = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <map>
 #include <optional>
 
 #include "common/text.hpp"
@@ -67,6 +68,20 @@ Result<uint32_t> parse_count(std::string_view text) {
     return fail(EINVAL, "{} is not a count; write a whole number, as in 2", quote(text));
   }
   return count;
+}
+
+Result<double> parse_seconds(std::string_view text) {
+  const std::map<std::string, double> units{{"ms", 1e-3}, {"s", 1},    {"sec", 1},  {"m", 60},
+                                            {"min", 60},  {"h", 3600}, {"d", 86400}};
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  const auto unit = units.find(lowercase(trim(text.substr(number.size()))));
+  double amount = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), amount);
+  if (error != std::errc{} || end != number.end() || unit == units.end()) {
+    return fail(EINVAL, "{} is not a time; write a number and one of ms, s, min, h and d",
+                quote(text));
+  }
+  return amount * unit->second;
 }
 
 std::string format_size(uint64_t bytes) {

@@ -19,6 +19,9 @@ Result<uint64_t> parse_size(std::string_view text);
 
 Result<uint32_t> parse_count(std::string_view text);
 
+/// Reads "90s", "10min" or "1.5h". A number with no unit is refused as ambiguous.
+Result<double> parse_seconds(std::string_view text);
+
 /// "1.5 GiB".
 std::string format_size(uint64_t bytes);
 

@@ -1,5 +1,12 @@
 add_executable(heat heat.c)
 target_link_libraries(heat PRIVATE Cistern::ckpt MPI::MPI_C)
+add_executable(life life.cpp)
+target_link_libraries(life PRIVATE Cistern::ckpt)
+if(CMAKE_Fortran_COMPILER)
+  find_package(MPI REQUIRED COMPONENTS Fortran)
+  add_executable(wave wave.f90)
+  target_link_libraries(wave PRIVATE Cistern::ckpt_fortran MPI::MPI_Fortran)
+endif()
 
 install(PROGRAMS bb-sandbox TYPE BIN)
-install(FILES heat.c heat.sbatch lammps.sbatch DESTINATION share/cistern/examples)
+install(FILES heat.c heat.sbatch lammps.sbatch life.cpp wave.f90 DESTINATION share/cistern/examples)

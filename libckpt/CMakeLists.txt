@@ -1,10 +1,15 @@
 # The core needs no MPI, and nothing here links libfabric: applications fork.
 add_library(cistern_ckpt_core STATIC
-  arena.cpp box.cpp checkpoint.cpp group.cpp hdf5_files.cpp options.cpp part_reader.cpp regions.cpp
-  restore_plan.cpp saver.cpp)
-target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage PRIVATE HDF5::HDF5)
+  background.cpp checkpoint.cpp group.cpp options.cpp regions.cpp signals.cpp
+  advice/adviser.cpp advice/pacer.cpp advice/time_limit.cpp
+  depot/direct_depot.cpp depot/worker_depot.cpp
+  format/box.cpp format/hdf5_files.cpp
+  restore/export.cpp restore/part_reader.cpp restore/restarts.cpp restore/restore_plan.cpp
+  restore/restorer.cpp
+  save/arena.cpp save/part_image.cpp save/saver.cpp)
+target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage Threads::Threads PRIVATE HDF5::HDF5)
 
-add_library(ckpt SHARED api.cpp mpi_group.cpp)
+add_library(ckpt SHARED mpi/api.cpp mpi/mpi_group.cpp)
 add_library(Cistern::ckpt ALIAS ckpt)
 set_target_properties(ckpt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(ckpt PUBLIC
@@ -19,9 +24,11 @@ write_basic_package_version_file(CisternConfigVersion.cmake COMPATIBILITY AnyNew
 file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(ckpt.pc.in ckpt.pc @ONLY)
 
+add_subdirectory(fortran)
+
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Cistern)
 install(TARGETS ckpt EXPORT CisternTargets)
-install(FILES include/ckpt.h TYPE INCLUDE)
+install(FILES include/ckpt.h include/ckpt.hpp TYPE INCLUDE)
 install(EXPORT CisternTargets NAMESPACE Cistern:: DESTINATION ${package_directory})
 install(FILES CisternConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/CisternConfigVersion.cmake
   DESTINATION ${package_directory})

@@ -1,12 +1,14 @@
-# Defines Cistern::ckpt, which brings MPI with it.
+# Defines Cistern::ckpt, which brings MPI with it, and Cistern::ckpt_fortran if that was built.
 include(CMakeFindDependencyMacro)
 include(${CMAKE_CURRENT_LIST_DIR}/CisternTargets.cmake)
 
 get_property(_cistern_languages GLOBAL PROPERTY ENABLED_LANGUAGES)
 if(C IN_LIST _cistern_languages)
   set(_cistern_language C)
-else()
+elseif(CXX IN_LIST _cistern_languages)
   set(_cistern_language CXX)
+else()
+  set(_cistern_language Fortran)
 endif()
 find_dependency(MPI COMPONENTS ${_cistern_language})
 # ckpt.h needs only MPI's C API, so C++ programs must not expect the old C++ bindings.

@@ -1,94 +1,92 @@
 #include "libckpt/checkpoint.hpp"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "common/checksum.hpp"
-#include "common/job_environment.hpp"
-#include "common/text.hpp"
-#include "libckpt/restore_plan.hpp"
-#include "stage/posix_tree.hpp"
+#include "libckpt/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {
 
-std::string backing_directory(const Stream& stream) {
-  return join_path(stream.policy.destination, stream.name);
-}
+using std::chrono::steady_clock;
 
-/// Newest first; of two copies of one save, the buffer's comes first.
-Result<std::vector<stage::Version>> find_versions(const OpenedStream& opened) {
-  InlinePool pool;
-  const auto tree = stage::make_posix_tree(pool);
-  TRY_LET(versions, run_blocking(stage::list_versions(*tree, opened.buffer_directory)));
-  TRY_LET(drained, run_blocking(stage::list_versions(*tree, backing_directory(opened.stream))));
-  std::ranges::move(drained, std::back_inserter(versions));
-  stage::sort_newest_first(versions);
-  return std::move(versions);
-}
+/// A job that has just ended takes a moment to say so.
+constexpr Duration kRivalPatience = 5s;
+constexpr Duration kQuietPatience = 10s;
+constexpr Duration kOpenInterval = 200ms;
 
-/// Anything else, such as a missing permission or a newer format, is no reason to go back in time.
-bool is_damage(const Error& error) { return error.code == EIO || error.code == ENOENT; }
-
-void warn_of_damage(const Error& error) {
-  std::fputs(prefixed("ckpt: warning: passing over a damaged version: ", error.message).c_str(),
-             stderr);
-}
-
-/// The versions whose manifests can be read.
-Result<std::vector<stage::Version>> find_candidates(const OpenedStream& opened) {
-  TRY_LET(versions, find_versions(opened));
-  const size_t found = versions.size();
-  for (; !versions.empty() && !versions.back().manifest; versions.pop_back()) {
-    const Error& error = versions.back().manifest.error();
-    if (!is_damage(error)) return error;
-    warn_of_damage(error);
+Result<OpenedStream> open_when_free(Depot& depot, const Stream& stream) {
+  const Instant begun = steady_clock::now();
+  for (bool told = false;; std::this_thread::sleep_for(kOpenInterval)) {
+    Result<OpenedStream> opened = depot.open(stream);
+    const Duration waited = steady_clock::now() - begun;
+    if (opened.code() != EAGAIN && (opened.code() != EBUSY || waited > kRivalPatience))
+      return opened;
+    if (waited > kQuietPatience && !std::exchange(told, true))
+      warn("waiting: " + opened.error().message);
   }
-  if (found > 0 && versions.empty()) {
-    return fail(EIO, "no version in {} is intact", quote(backing_directory(opened.stream)));
-  }
-  return std::move(versions);
 }
 
-Status check_in_buffer(const std::string& root) {
-  if (!root.empty()) return kDone;
-  return fail(ENODEV,
-              "this process has no buffer; add '#BB buffer capacity=SIZE' to the job "
-              "script, or start it with 'bbctl run'");
+/// Of what must be the same on all ranks.
+int64_t fingerprint_of(std::span<const Region> regions) {
+  wire::Writer writer;
+  for (const Region& region : regions) {
+    writer.put(region.layout.name);
+    writer.put(region.layout.type);
+    writer.put(region.layout.shape);
+  }
+  return static_cast<int64_t>(fingerprint(text_of(writer.take())));
 }
 
 }  // namespace
 
 Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> group,
-                                                     const Result<Options>& options) {
+                                                     const Result<std::string>& name,
+                                                     std::string_view options_text) {
   const std::string root = environment_variable("BB_ROOT");
-  const auto name = static_cast<int64_t>(options ? fingerprint(options->request.name) : 0);
-  std::array<int64_t, 2> highest{name, ~name};
-  TRY(group->agree(options ? check_in_buffer(root) : status_of(options), highest));
-  if (highest[0] != ~highest[1]) return fail(EINVAL, "the ranks disagree on the checkpoint's name");
-
-  std::error_code unknown;
-  Client worker("the buffer's worker", worker_socket(std::filesystem::absolute(root, unknown)));
-  TRY_LET(opening, group->from_first([&] { return open_stream(worker, *options); }));
-  return std::unique_ptr<Checkpoint>(new Checkpoint(std::move(group), std::move(worker), opening));
+  std::unique_ptr<Depot> depot = root.empty() ? make_direct_depot() : make_worker_depot(root);
+  const Result<BufferFacts> facts = name ? depot->describe() : name.error();
+  const Result<Options> options =
+      facts ? read_options(*name, options_text, facts->directive) : facts.error();
+  const std::string identity =
+      options ? (root.empty() ? "" : "+") + options->stream.directory() : "";
+  TRY(group->begin(Call::kOpen,
+                   {status_of(options), static_cast<int64_t>(fingerprint(identity)),
+                    "the checkpoint's name, its destination, or whether there is a buffer"}));
+  TRY_LET(opening, group->from_first([&] { return open_stream(*depot, *options); }));
+  return std::unique_ptr<Checkpoint>(
+      new Checkpoint(std::move(group), std::move(depot), opening, *options, *facts));
 }
 
-Checkpoint::Checkpoint(std::unique_ptr<Group> group, Client worker, const Opening& opening)
+Checkpoint::Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Depot> depot,
+                       const Opening& opening, const Options& options, const BufferFacts& facts)
     : group_(std::move(group)),
-      worker_(std::move(worker)),
+      depot_(std::move(depot)),
+      stream_(opening.stream),
       opened_(opening.opened),
       must_exceed_(opening.highest_version),
-      saver_(*group_, worker_, opened_.stream, opening.sequence) {}
+      adviser_(*group_, stream_.policy, options.stop),
+      restorer_(*group_, *depot_, stream_, opened_),
+      saver_(*group_, *depot_, stream_, opening.sequence,
+             {options.arena_bytes.value_or(default_arena_limit(group_->neighbours())),
+              facts.capacity_bytes}) {}
 
-Result<Checkpoint::Opening> Checkpoint::open_stream(const Client& worker, const Options& options) {
-  // The worker first stores whatever an earlier step captured, which may be much.
-  TRY_LET(opened, worker.ask(options.request, 10 * kCallPatience));
-  TRY_LET(versions, find_versions(opened));
-  // An earlier job may hold saves that it has not drained yet, and ours must count as newer.
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  Opening opening{.opened = opened, .sequence = static_cast<uint64_t>(now / 1us)};
+Result<Checkpoint::Opening> Checkpoint::open_stream(Depot& depot, const Options& options) {
+  Opening opening{.stream = options.stream};
+  std::error_code error;  // Two spellings of one place must be one stream.
+  const auto real = std::filesystem::weakly_canonical(opening.stream.policy.destination, error);
+  if (!error) opening.stream.policy.destination = absolute_path(real);
+  TRY_LET(opened, open_when_free(depot, opening.stream));
+  if (!opened.warning.empty()) warn(opened.warning);
+  opening.opened = opened;
+
+  // An earlier job may hold saves that it could not drain yet, and ours must count as newer.
+  opening.sequence =
+      static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch() / 1us);
+  TRY_LET(versions, find_versions(opening.stream, opened));
   for (const stage::Version& version : versions) {
     if (version.manifest) opening.sequence = std::max(opening.sequence, version.manifest->sequence);
     const int64_t number = version.manifest
@@ -99,59 +97,184 @@ Result<Checkpoint::Opening> Checkpoint::open_stream(const Client& worker, const 
   return opening;
 }
 
-Result<std::optional<int64_t>> Checkpoint::restore() {
+Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> version) {
+  unconfirmed_ = false;  // What is restored tells what was committed.
   const auto regions = regions_.all();
-  TRY(group_->agree(regions ? saver_.prepare(*regions) : status_of(regions)));
-  TRY_LET(versions, group_->from_first([&] { return find_candidates(opened_); }));
-  if (versions.empty()) return std::optional<int64_t>();
-  for (const stage::Version& version : versions) {
-    TRY_LET(intact, try_restore(version, *regions));
-    if (!intact) continue;
-    must_exceed_.reset();
-    return std::optional(version.manifest->version);
-  }
-  return fail(EIO, "no version in {} is intact", quote(backing_directory(opened_.stream)));
+  Status ready = saver_.await_stored();
+  if (ready) ready = check_no_open_files();
+  if (ready) ready = status_of(regions);
+  TRY(group_->begin(Call::kRestore, {ready, version.value_or(-1), "the version"}));
+  TRY(group_->begin(Call::kRestore,
+                    {kDone, fingerprint_of(*regions), "the regions' names, types or shapes"}));
+  TRY_LET(restored, restorer_.restore(*regions, version));
+  saver_.warm_up(*regions);
+  return note_restore(restored);
 }
 
-Result<bool> Checkpoint::try_restore(const stage::Version& version,
-                                     const std::vector<Region>& regions) {
-  const auto plan = RestorePlan::make(*version.manifest, regions, group_->rank(), group_->size());
-  Status restored = group_->agree(status_of(plan));
-  if (restored) restored = group_->agree(plan->carry_out(version.directory));
-  if (restored) return true;
-  if (!is_damage(restored.error())) {
-    return restored.error().within(fmt::format(
-        "cannot restore version {} of {}", version.manifest->version, quote(opened_.stream.name)));
+Result<std::optional<Description>> Checkpoint::query(std::optional<int64_t> version,
+                                                     const std::string& name) {
+  saver_.settle();
+  TRY_LET(candidate, restorer_.peek(version));
+  if (candidate == nullptr) return std::optional<Description>();
+  const Manifest& manifest = candidate->manifest;
+  const auto saved = std::ranges::lower_bound(manifest.regions, name, {}, &SavedRegion::name);
+  if (saved == manifest.regions.end() || saved->name != name) {
+    return fail(ENOENT, "version {} of {} holds no region {}", manifest.version,
+                quote(stream_.name), quote(name));
   }
-  if (group_->rank() == 0) warn_of_damage(restored.error());
-  return false;
+  TRY_LET(layout, layout_of(*saved, group_->rank()));
+  return std::optional(Description{manifest.version, manifest.ranks, std::move(layout)});
 }
 
-Status Checkpoint::save(int64_t version) { return saver_.save(regions_to_save(version), version); }
-
-Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
-  if (version < 0) return fail(EINVAL, "version {} is negative", version);
-  if (must_exceed_ && version <= *must_exceed_) {
-    return fail(EEXIST,
-                "{} has a version {} already, and this program has restored none; call "
-                "ckpt_restore first, or open with fresh=yes to start over",
-                quote(opened_.stream.name), *must_exceed_);
-  }
-  return regions_.all();
+Status Checkpoint::save(int64_t version) {
+  const Instant begun = steady_clock::now();
+  return note_save(begun, saver_.save(regions_to_save(version), version));
 }
 
-Status Checkpoint::wait_until_stored() { return group_->agree(saver_.await_stored()); }
+Status Checkpoint::save_deferred(int64_t version) {
+  const Instant begun = steady_clock::now();
+  return note_save(begun, saver_.save_deferred(regions_to_save(version), version));
+}
 
-Status Checkpoint::wait_until_drained() {
-  TRY(wait_until_stored());
-  return group_->from_first(
-      [&] { return worker_.ask_until_true(AwaitDrain{opened_.stream, true}); });
+Status Checkpoint::wait(const Result<Level>& level) {
+  const Instant begun = steady_clock::now();
+  const bool fence = !level || *level == Level::kCaptured;
+  // Even a call that fails is a fence.
+  const Status reached = fence ? saver_.await_captured() : saver_.await_stored();
+  const bool unconfirmed = std::exchange(unconfirmed_, false);  // An error here tells its fate.
+  TRY(group_->begin(Call::kWait,
+                    {reached ? status_of(level) : reached, level ? raw(*level) : 0, "the level"}));
+  unconfirmed_ = unconfirmed;
+  if (fence) adviser_.pacer().note_fence(steady_clock::now() - begun);
+  return follow_up(*level, *level != Level::kDrained);
+}
+
+Result<bool> Checkpoint::should_stop(const Status& ready) {
+  const bool buffered = !opened_.buffer_directory.empty();
+  return adviser_.should_stop(ready, buffered ? 0 : regions_.bytes());
+}
+
+Status Checkpoint::begin_save(int64_t version) {
+  const Instant begun = steady_clock::now();
+  unconfirmed_ = false;
+  TRY_LET(directory, saver_.begin_files(check_may_save(version), version, opened_));
+  files_ = {directory, begun};
+  return kDone;
+}
+
+Result<std::optional<int64_t>> Checkpoint::begin_restore() {
+  unconfirmed_ = false;
+  const Status stored = saver_.await_stored();
+  TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored}));
+  TRY_LET(found, restorer_.find_intact_files());
+  if (!found) return std::optional<int64_t>();
+  files_ = {found->directory, steady_clock::now(), found};
+  return std::optional(found->manifest.version);
+}
+
+Result<std::string> Checkpoint::path(const std::string& file) const {
+  if (!files_) return fail(EINVAL, "ckpt_path comes after ckpt_begin_save or ckpt_begin_restore");
+  const std::string name = std::filesystem::path(file).lexically_normal();
+  TRY(check_file_name(name));
+  if (name == ".") return files_->directory;
+  std::string path = join_path(files_->directory, name);
+  if (!files_->restoring) {
+    TRY(make_directories(parent_of(path)));
+    return path;
+  }
+  // The name may be a directory's, or a stem to which the application adds.
+  const Manifest& manifest = files_->restoring->manifest;
+  const auto next = std::ranges::lower_bound(manifest.files, name, {}, &ManifestFile::name);
+  if (next != manifest.files.end() && next->name.starts_with(name)) return path;
+  return fail(ENOENT, "version {} of {} holds no file {}", manifest.version, quote(stream_.name),
+              quote(name));
+}
+
+Status Checkpoint::end(bool valid) {
+  const Status ready =
+      files_ ? Status(kDone)
+             : fail(EINVAL, "ckpt_end comes after ckpt_begin_save or ckpt_begin_restore");
+  TRY_LET(objector,
+          group_->begin(Call::kEnd,
+                        {.ready = ready, .vote = valid ? 0 : group_->size() - group_->rank()}));
+  const OpenFiles files = std::exchange(files_, std::nullopt).value_or(OpenFiles{});
+  if (objector == 0 && files.restoring) {
+    note_restore(files.restoring);
+    return kDone;
+  }
+  if (objector == 0) return note_save(files.begun, saver_.commit_files());
+  if (files.restoring) {
+    restorer_.pass_over(*files.restoring);
+  } else {
+    saver_.discard_files(opened_);
+  }
+  return fail(ECANCELED, "rank {} found the files invalid, so the version is {}",
+              group_->size() - objector, files.restoring ? "passed over" : "thrown away");
 }
 
 Status Checkpoint::close() {
-  TRY(wait_until_stored());
-  return group_->from_first(
-      [&] { return status_of(worker_.ask(AwaitDrain{opened_.stream, false})); });
+  const Status stored = status_of(group_->begin(Call::kClose, {saver_.await_stored()}));
+  restorer_.note_survival();
+  if (files_ && !files_->restoring) {
+    saver_.discard_files(opened_);
+    return fail(EINVAL, "a save was begun and never ended, so it is thrown away");
+  }
+  TRY(stored);
+  return follow_up(Level::kProtected, false);
+}
+
+Status Checkpoint::check_no_open_files() const {
+  if (!files_) return kDone;
+  return fail(EINVAL, "a version of file mode is still open; call ckpt_end first");
+}
+
+Status Checkpoint::check_may_save(int64_t version) const {
+  TRY(check_no_open_files());
+  if (version < 0) return fail(EINVAL, "version {} is negative", version);
+  if (!must_exceed_ || version > *must_exceed_) return kDone;
+  return fail(EEXIST,
+              "{} has a version {} already, and this program has restored none; call "
+              "ckpt_restore first, or open with fresh=yes to start over",
+              quote(stream_.name), *must_exceed_);
+}
+
+Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
+  TRY(check_may_save(version));
+  return regions_.all();
+}
+
+Status Checkpoint::note_save(Instant begun, Status outcome) {
+  unconfirmed_ = static_cast<bool>(outcome);
+  if (!outcome) return outcome;
+  restorer_.forget();
+  restorer_.note_survival();
+  const Instant now = steady_clock::now();
+  adviser_.pacer().note_save(now - begun);
+  adviser_.pacer().note_safe(now);
+  return kDone;
+}
+
+std::optional<int64_t> Checkpoint::note_restore(const std::optional<Candidate>& restored) {
+  if (!restored) return std::nullopt;
+  must_exceed_.reset();
+  adviser_.pacer().note_safe(steady_clock::now());
+  return restored->manifest.version;
+}
+
+Status Checkpoint::follow_up(Level level, bool only_new) {
+  const bool wait =
+      opened_.buffer_directory.empty() ? level != Level::kCaptured : level == Level::kDrained;
+  TRY_LET(news, group_->from_first([&] { return depot_->await_drain(stream_, wait); }));
+  // Each part was stored, but a leader that restarts between two of them commits neither.
+  const PartId& save = saver_.last_save();
+  if (level != Level::kCaptured && std::exchange(unconfirmed_, false) &&
+      news.committed_sequence < save.sequence) {
+    return fail(EIO, "version {} of {} was lost before it was committed; save again", save.version,
+                quote(stream_.name));
+  }
+  if (news.last) return kDone;
+  const bool told = std::exchange(reported_attempt_, news.attempts) == news.attempts;
+  return told && only_new ? kDone : news.last;
 }
 
 }  // namespace cistern::ckpt

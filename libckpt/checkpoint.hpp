@@ -4,49 +4,92 @@
 #include <memory>
 #include <optional>
 
-#include "libckpt/options.hpp"
-#include "libckpt/saver.hpp"
-#include "stage/versions.hpp"
+#include "libckpt/advice/adviser.hpp"
+#include "libckpt/restore/restorer.hpp"
+#include "libckpt/save/saver.hpp"
 
 namespace cistern::ckpt {
 
+enum class Level : uint8_t { kCaptured, kProtected, kDrained };
+
+/// What ckpt_query tells.
+struct Description {
+  int64_t version = 0;
+  uint32_t ranks = 0;
+  /// Its block is that of the rank with the caller's number, or empty.
+  Layout layout;
+};
+
+/// A call that is collective takes this rank's reason to fail, if it has one, among its arguments.
 class Checkpoint {
  public:
-  /// Collective, like all but regions(). `options` may hold this rank's reason not to open.
   static Result<std::unique_ptr<Checkpoint>> open(std::unique_ptr<Group> group,
-                                                  const Result<Options>& options);
+                                                  const Result<std::string>& name,
+                                                  std::string_view options);
 
   Regions& regions() { return regions_; }
+  [[nodiscard]] const Depot& depot() const { return *depot_; }
 
-  /// Empty if there has never been a version.
-  Result<std::optional<int64_t>> restore();
+  /// See Restorer for the two kinds of missing version.
+  Result<std::optional<int64_t>> restore(std::optional<int64_t> version);
+  Result<std::optional<Description>> query(std::optional<int64_t> version, const std::string& name);
+
   Status save(int64_t version);
-  Status wait_until_stored();
-  Status wait_until_drained();
-  /// Waits until stored, and tells of a drain that has failed.
+  Status save_deferred(int64_t version);
+  Status wait(const Result<Level>& level);
+  Result<bool> should_save(const Status& ready) { return adviser_.should_save(ready); }
+  Result<bool> should_stop(const Status& ready);
+
+  Status begin_save(int64_t version);
+  Result<std::optional<int64_t>> begin_restore();
+  [[nodiscard]] Result<std::string> path(const std::string& file) const;
+  Status end(bool valid);
+
   Status close();
 
  private:
   /// What rank 0 finds at the open.
   struct Opening {
+    Stream stream;
     OpenedStream opened;
     uint64_t sequence = 0;
     std::optional<int64_t> highest_version;
   };
 
-  Checkpoint(std::unique_ptr<Group> group, Client worker, const Opening& opening);
-  static Result<Opening> open_stream(const Client& worker, const Options& options);
+  /// A version of file mode between its begin and its end.
+  struct OpenFiles {
+    std::string directory;
+    Instant begun;
+    /// Empty for a save.
+    std::optional<Candidate> restoring{};
+  };
 
-  /// False if the version is damaged; an error if no other version would do either.
-  Result<bool> try_restore(const stage::Version& version, const std::vector<Region>& regions);
+  Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Depot> depot, const Opening& opening,
+             const Options& options, const BufferFacts& facts);
+  static Result<Opening> open_stream(Depot& depot, const Options& options);
+
+  [[nodiscard]] Status check_no_open_files() const;
+  [[nodiscard]] Status check_may_save(int64_t version) const;
   [[nodiscard]] Result<std::vector<Region>> regions_to_save(int64_t version) const;
+  Status note_save(Instant begun, Status outcome);
+  std::optional<int64_t> note_restore(const std::optional<Candidate>& restored);
+  /// Asks how the last save stands, once every rank has waited for `level` of its own part.
+  Status follow_up(Level level, bool only_new);
 
   std::unique_ptr<Group> group_;
-  Client worker_;
+  std::unique_ptr<Depot> depot_;
+  Stream stream_;
   OpenedStream opened_;
   /// A program that has restored nothing must save above this, or it would bury a run unawares.
   std::optional<int64_t> must_exceed_;
   Regions regions_;
+  std::optional<OpenFiles> files_;
+  /// The last save is thought to have succeeded, and nobody has made sure yet.
+  bool unconfirmed_ = false;
+  /// The drain whose failure was last returned.
+  uint64_t reported_attempt_ = 0;
+  Adviser adviser_;
+  Restorer restorer_;
   Saver saver_;
 };
 

@@ -1,8 +1,29 @@
 #include "libckpt/group.hpp"
 
 #include <algorithm>
+#include <array>
+
+#include "common/ids.hpp"
 
 namespace cistern::ckpt {
+
+Result<int64_t> Group::begin(Call call, const Ballot& ballot) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"open", "restore", "save", "save_deferred", "wait", "should_save", "should_stop",
+       "begin_save", "begin_restore", "end", "close"});
+  // The largest of a value's complement is the complement of its smallest.
+  const int64_t made = raw(call);
+  std::array<int64_t, 5> largest{made, ~made, ballot.argument, ~ballot.argument, ballot.vote};
+  TRY(agree(ballot.ready, largest));
+  const auto [last_call, not_first_call, highest, not_lowest, vote] = largest;
+  if (last_call != ~not_first_call) {
+    return fail(EINVAL, "the ranks disagree: some call ckpt_{} and some ckpt_{}",
+                kNames.at(static_cast<size_t>(~not_first_call)),
+                kNames.at(static_cast<size_t>(last_call)));
+  }
+  if (highest != ~not_lowest) return fail(EINVAL, "the ranks disagree on {}", ballot.subject);
+  return vote;
+}
 
 Status Group::agree(const Status& mine, std::span<int64_t> values) {
   std::vector<int64_t> all(values.begin(), values.end());

@@ -1,23 +1,19 @@
 #include "libckpt/options.hpp"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
 #include "common/manifest.hpp"
-#include "common/plan/parser.hpp"
-#include "common/plan/paths.hpp"
-#include "common/plan/settings.hpp"
+#include "common/plan/checkpoint_keys.hpp"
 #include "common/posix.hpp"
+#include "common/text.hpp"
 
 namespace cistern::ckpt {
 namespace {
 
-constexpr auto kKeys = std::to_array<KeyRule>({
-    {"destination"},
-    {"keep"},
-    {"fresh", "no|yes"},
-    {"protection", "none", "mirror|parity"},
-});
+constexpr auto kOwnKeys = std::to_array<KeyRule>(
+    {{"fresh", "no|yes"}, {"arena"}, {"signal"}, {"margin"}, {"time_limit"}});
 
 JobFacts facts_from_environment() {
   const auto variable_or = [](const char* name, const char* otherwise) {
@@ -45,25 +41,68 @@ uint32_t current_umask() {
   return static_cast<uint32_t>(std::stoul(status->substr(at + kLabel.size()), nullptr, 8));
 }
 
+Result<std::vector<int>> parse_signals(std::string_view list) {
+  const std::map<std::string, int> known{{"term", SIGTERM}, {"usr1", SIGUSR1}, {"usr2", SIGUSR2},
+                                         {"int", SIGINT},   {"hup", SIGHUP},   {"urg", SIGURG},
+                                         {"xcpu", SIGXCPU}};
+  std::vector<int> signals;
+  if (lowercase(list) == "none") return signals;
+  for (const std::string_view written : split(list, ',')) {
+    const std::string name = lowercase(written);
+    const auto signal = known.find(name.substr(name.starts_with("sig") ? 3 : 0));
+    if (signal == known.end()) {
+      return fail(EINVAL, "signal= cannot be {}; use TERM, USR1, USR2, INT, HUP, URG, XCPU or none",
+                  quote(written));
+    }
+    signals.push_back(signal->second);
+  }
+  return signals;
+}
+
+Result<StopOptions> read_stop_options(const Settings& settings) {
+  StopOptions stop;
+  if (const auto written = settings.find("signal")) {
+    TRY_LET(signals, parse_signals(*written));
+    stop.signals = signals;
+  }
+  if (const auto written = settings.find("margin")) {
+    TRY_LET(seconds, parse_seconds(*written));
+    stop.margin_seconds = seconds;
+  }
+  if (const auto written = settings.find("time_limit")) {
+    TRY_LET(seconds, parse_seconds(*written));
+    stop.time_limit_seconds = seconds;
+  }
+  return stop;
+}
+
 }  // namespace
 
-Result<Options> read_options(const std::string& name, std::string_view text) {
+Result<Options> read_options(const std::string& name, std::string_view text,
+                             const std::optional<CheckpointPolicy>& directive) {
   TRY(check_name(name));
   TRY_LET(written, read_settings(text));
-  TRY_LET(settings, Settings::check(written, kKeys));
+  std::vector<KeyRule> keys(kCheckpointKeys.begin(), kCheckpointKeys.end());
+  std::ranges::copy(kOwnKeys, std::back_inserter(keys));
+  TRY_LET(settings, Settings::check(written, keys));
   const JobFacts facts = facts_from_environment();
-  Options options{{.name = name, .umask = current_umask()}, settings.is("fresh", "yes")};
-  if (const auto destination = settings.find("destination")) {
-    TRY_LET(path, resolve_backing_path(*destination, facts));
-    options.request.destination = path;
+  TRY_LET(policy, read_checkpoint_keys(settings, facts, directive.value_or(CheckpointPolicy{})));
+  if (policy.destination.empty()) {
+    // A shell has had its turn at this one, so it is taken as it stands.
+    const std::string fallback = environment_variable("CISTERN_CKPT_DIR");
+    if (fallback.empty()) {
+      return fail(EINVAL,
+                  "checkpoints have no destination; set CISTERN_CKPT_DIR, or add "
+                  "'#BB checkpoint destination=DIR' to the job script");
+    }
+    policy.destination = std::filesystem::path(facts.directory) / fallback;
   }
-  if (const auto count = settings.find("keep")) {
-    TRY_LET(keep, parse_keep(*count));
-    options.request.keep = keep;
-  }
-  // A shell has had its turn at this one, so it is taken as it stands.
-  if (const std::string fallback = environment_variable("CISTERN_CKPT_DIR"); !fallback.empty()) {
-    options.request.fallback_destination = std::filesystem::path(facts.directory) / fallback;
+  TRY_LET(stop, read_stop_options(settings));
+  Options options{{name, policy, current_umask()}, settings.is("fresh", "yes"), {}, stop};
+  if (const auto size = settings.find("arena")) {
+    TRY_LET(bytes, parse_size(*size));
+    if (bytes < kChunkBytes) return fail(EINVAL, "arena={} is too small; use 1MiB or more", *size);
+    options.arena_bytes = bytes;
   }
   return options;
 }

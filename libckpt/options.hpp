@@ -1,16 +1,27 @@
-// What ckpt_open_with's options and the environment say about a checkpoint.
+// What ckpt_open_with's options, the job's directive and the environment say about a checkpoint.
 #pragma once
 
+#include <csignal>
+
 #include "common/control/checkpoint_protocol.hpp"
-#include "common/result.hpp"
 
 namespace cistern::ckpt {
 
-struct Options {
-  OpenStream request;
-  bool fresh = false;
+struct StopOptions {
+  std::vector<int> signals{SIGTERM, SIGUSR1};
+  double margin_seconds = 10;
+  /// From the open. It takes the place of Slurm's.
+  std::optional<double> time_limit_seconds;
 };
 
-Result<Options> read_options(const std::string& name, std::string_view text);
+struct Options {
+  Stream stream;
+  bool fresh = false;
+  std::optional<uint64_t> arena_bytes{};
+  StopOptions stop{};
+};
+
+Result<Options> read_options(const std::string& name, std::string_view text,
+                             const std::optional<CheckpointPolicy>& directive);
 
 }  // namespace cistern::ckpt

@@ -3,13 +3,16 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "common/bytes.hpp"
-#include "common/result.hpp"
-#include "libckpt/box.hpp"
+#include "common/manifest.hpp"
+#include "libckpt/format/box.hpp"
 
 namespace cistern::ckpt {
+
+inline constexpr size_t kMaxDimensions = 16;
 
 struct ElementType {
   std::string_view name;
@@ -47,9 +50,14 @@ struct Layout {
 /// "float64[512, 512]", or "bytes".
 std::string describe(std::string_view type, const Extents& shape);
 
+/// What `rank` saved of a region; an empty block if there was no such rank.
+Result<Layout> layout_of(const SavedRegion& saved, uint32_t rank);
+
 struct Region {
   Layout layout;
   std::byte* data = nullptr;
+  /// What `data` holds, in the array's coordinates, if that is more than the block.
+  std::optional<Box> memory{};
 };
 
 class Regions {
@@ -59,10 +67,13 @@ class Regions {
   /// Records that a name was registered wrongly. Until it is registered again, all() fails: the
   /// address that it had may be stale, and a save without it would be incomplete.
   Error refuse(const std::string& name, const Error& why);
+  /// See ckpt_set_layout.
+  Status set_layout(const std::string& name, const int64_t* extent, const int64_t* start);
   Status unprotect(const std::string& name);
 
   /// In order of name.
   [[nodiscard]] Result<std::vector<Region>> all() const;
+  [[nodiscard]] uint64_t bytes() const;
 
  private:
   std::map<std::string, Result<Region>> regions_;

@@ -1,3 +1,4 @@
 add_library(cistern_stage STATIC
-  checkpoint_drain.cpp directives.cpp piece.cpp posix_tree.cpp transfer.cpp tree.cpp versions.cpp)
+  arrival.cpp checkpoint_drain.cpp claim.cpp directives.cpp piece.cpp posix_tree.cpp transfer.cpp
+  tree.cpp versions.cpp)
 target_link_libraries(cistern_stage PUBLIC cistern_common)

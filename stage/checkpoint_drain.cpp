@@ -2,18 +2,21 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "common/text.hpp"
+#include "common/wire.hpp"
+#include "stage/arrival.hpp"
+#include "stage/claim.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::stage {
 namespace {
 
-constexpr std::string_view kRetiredPrefix = ".cistern-retired-";
+using Warnings = std::vector<std::string>;
 
-/// The name of whatever is on its way into a checkpoint's directory.
-std::string scratch_in(const std::string& directory, const Context& context) {
-  return join_path(directory, fmt::format(".cistern-{}", context.tag));
-}
+constexpr std::string_view kRetiredPrefix = ".cistern-retired-";
+static_assert(kRetiredPrefix.starts_with(kScratchPrefix));
 
 /// Of two saves with one version number, the older is kept under a name that is never restored or
 /// retired.
@@ -26,26 +29,16 @@ Async<> move_aside(Tree& tree, const std::string& path, const std::string& conte
   }
 }
 
-Async<> copy_into_place(const Context& context, const std::string& source, const Manifest& manifest,
-                        const std::string& directory) {
-  Tree& backing = context.trees.backing;
-  const std::string target = join_path(directory, std::to_string(manifest.version));
-  const std::string scratch = scratch_in(directory, context);
-  const auto rival = co_await read_manifest(backing, target);
-  if (rival && format_manifest(*rival) == format_manifest(manifest)) co_return kDone;
-
-  const Outcome copied = co_await transfer(context, source, scratch);
-  if (!copied.failure.empty()) {
-    std::ignore = co_await remove_all(backing, scratch);
-    co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
-  }
+Async<> move_into_place(Tree& tree, const std::string& draft, const Manifest& manifest,
+                        const std::string& target) {
   // A drain that is retried late may find that a later job has saved this version again.
+  const auto rival = co_await read_manifest(tree, target);
   if (rival && rival->sequence > manifest.sequence) {
-    co_return co_await move_aside(backing, scratch, target);
+    co_return co_await move_aside(tree, draft, target);
   }
-  const auto existing = co_await backing.stat(target, Links::kKeep);
-  if (existing) CO_TRY(co_await move_aside(backing, target, target));
-  co_return co_await backing.rename(scratch, target);
+  const auto existing = co_await tree.stat(target, Links::kKeep);
+  if (existing) CO_TRY(co_await move_aside(tree, target, target));
+  co_return co_await tree.rename(draft, target);
 }
 
 Async<> retire(Tree& tree, const Version& version) {
@@ -69,39 +62,92 @@ Task<> remove_retired(Tree& tree, const std::string& directory) {
   }
 }
 
-}  // namespace
+/// `fresh` has just been written. A late drain's may be beyond `keep` at once, but it alone is
+/// known to be intact.
+Task<Warnings> apply_retention(Tree& tree, std::span<const Version> versions, uint64_t fresh,
+                               uint32_t keep) {
+  Warnings warnings;
+  uint32_t kept = 0;
+  for (const Version& version : versions) {
+    if (kept < keep) {
+      if (version.is_unmarked()) ++kept;
+    } else if (!version.rejected && version.manifest->sequence != fresh) {
+      const Status retired = co_await retire(tree, version);
+      if (!retired) warnings.push_back("an old version stays: " + retired.error().message);
+    }
+  }
+  co_return warnings;
+}
 
-Async<std::vector<std::string>> drain_version(const Context& context, const std::string& source,
-                                              const std::string& directory, uint32_t keep) {
-  Tree& backing = context.trees.backing;
-  const std::string scratch = scratch_in(directory, context);
-  CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
-  CO_TRY(co_await make_directories(backing, directory));
-  CO_TRY(co_await remove_all(backing, scratch));
-  CO_TRY(co_await copy_into_place(context, source, manifest, directory));
-  CO_TRY(co_await backing.sync_directory(directory));
-
+/// `spare` is a free name on the same file system.
+Async<Warnings> settle_directory(Tree& tree, const std::string& directory, const Manifest& manifest,
+                                 const std::string& spare, uint32_t keep) {
+  CO_TRY(co_await tree.sync_directory(directory));
   // Only what carries our manifest is ever named latest, or retired.
-  CO_TRY_LET(versions, co_await list_versions(backing, directory));
+  CO_TRY_LET(versions, co_await list_versions(tree, directory));
   std::erase_if(versions, [&](const Version& version) {
     return !version.manifest || version.manifest->name != manifest.name;
   });
   if (versions.empty() || versions.front().manifest->sequence < manifest.sequence) {
     co_return fail(EIO, "{} does not hold what was put there", quote(directory));
   }
-  CO_TRY(co_await backing.make_symlink(name_of(versions.front().directory), scratch));
-  CO_TRY(co_await backing.rename(scratch, join_path(directory, "latest")));
-  CO_TRY(co_await backing.sync_directory(directory));
-
-  co_await remove_retired(backing, directory);
-  std::vector<std::string> warnings;
-  for (; versions.size() > keep; versions.pop_back()) {
-    // A late drain's version may be beyond `keep` at once, but it alone is known to be intact.
-    if (versions.back().manifest->sequence == manifest.sequence) continue;
-    const Status retired = co_await retire(backing, versions.back());
-    if (!retired) warnings.push_back("an old version stays: " + retired.error().message);
+  if (const auto newest = std::ranges::find_if(versions, &Version::is_unmarked);
+      newest != versions.end()) {
+    CO_TRY(co_await tree.make_symlink(name_of(newest->directory), spare));
+    CO_TRY(co_await tree.rename(spare, join_path(directory, "latest")));
+    CO_TRY(co_await tree.sync_directory(directory));
   }
+  co_await remove_retired(tree, directory);
+  co_return co_await apply_retention(tree, versions, manifest.sequence, keep);
+}
+
+/// A file that was changed after its checksums were taken; empty if there is none.
+Task<std::string> find_changed(Tree& buffer, const std::string& source, const Manifest& manifest) {
+  for (const ManifestFile& file : manifest.files) {
+    const std::string path = join_path(source, file.name);
+    const auto info = co_await buffer.stat(path, Links::kKeep);
+    if (info ? info->origin != kSealed : info.code() == ENOENT) co_return file.name;
+  }
+  co_return "";
+}
+
+}  // namespace
+
+Async<Warnings> drain_version(const Context& context, const std::string& source,
+                              const std::string& directory, uint32_t keep) {
+  Tree& backing = context.trees.backing;
+  const std::string scratch =
+      join_path(directory, fmt::format("{}{}", kScratchPrefix, context.tag));
+  CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
+  const std::string target = join_path(directory, std::to_string(manifest.version));
+  CO_TRY(co_await make_directories(backing, directory));
+  CO_TRY(co_await remove_all(backing, scratch));
+
+  const auto there = co_await read_manifest(backing, target);
+  if (!there || wire::encode(*there) != wire::encode(manifest)) {
+    const Outcome copied = co_await transfer(context, source, scratch);
+    if (!copied.failure.empty()) {
+      std::ignore = co_await remove_all(backing, scratch);
+      co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
+    }
+    CO_TRY(co_await move_into_place(backing, scratch, manifest, target));
+  }
+  const std::string changed = co_await find_changed(context.trees.buffer, source, manifest);
+  if (changed.empty())
+    co_return co_await settle_directory(backing, directory, manifest, scratch, keep);
+
+  CO_TRY(co_await settle_directory(backing, directory, manifest, scratch, UINT32_MAX));
+  Warnings warnings{
+      fmt::format("{} of {} was changed after its save, so no older version was retired",
+                  quote(changed), quote(target))};
   co_return warnings;
+}
+
+Async<Warnings> publish_version(Tree& backing, const std::string& draft, const Manifest& manifest,
+                                const std::string& directory, uint32_t keep) {
+  const std::string target = join_path(directory, std::to_string(manifest.version));
+  CO_TRY(co_await move_into_place(backing, draft, manifest, target));
+  co_return co_await settle_directory(backing, directory, manifest, draft, keep);
 }
 
 }  // namespace cistern::stage

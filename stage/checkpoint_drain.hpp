@@ -1,14 +1,22 @@
-// Copies one committed checkpoint version to backing storage.
+// Puts one committed checkpoint version on backing storage.
+//
+// Interrupted at any step, each of these leaves every earlier version whole, and may be run again.
+// Their value is a warning for each thing that is amiss but does not endanger the version.
 #pragma once
 
+#include "common/manifest.hpp"
 #include "stage/transfer.hpp"
 
 namespace cistern::stage {
 
-/// Copies the version in `source` to `directory`/<version>, points `latest` at the newest, and then
-/// retires all but the newest `keep`. Interrupted at any step, it leaves every earlier version
-/// whole, and may be run again. Its value is a warning for each version that could not be retired.
+/// Copies the version in the buffer's `source` into `directory`, and publishes it.
 Async<std::vector<std::string>> drain_version(const Context& context, const std::string& source,
                                               const std::string& directory, uint32_t keep);
+
+/// Renames the finished `draft`, which lies under `directory`, to `directory`/<version>; points
+/// `latest` at the newest version; and then retires all but the newest `keep`.
+Async<std::vector<std::string>> publish_version(Tree& backing, const std::string& draft,
+                                                const Manifest& manifest,
+                                                const std::string& directory, uint32_t keep);
 
 }  // namespace cistern::stage

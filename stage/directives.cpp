@@ -72,4 +72,13 @@ Task<Outcome> run_directives(const Context& context, std::span<const Staging> di
   co_return whole;
 }
 
+Async<std::vector<std::string>> run_request(const Context& context, const Staging& request) {
+  const auto source =
+      co_await context.trees.of(request.source).stat(request.source, Links::kFollow);
+  if (!source && request.missing == IfMissing::kFail) co_return source.error();
+  Outcome outcome = co_await run_directive(context, request);
+  if (!outcome.failure.empty()) co_return Error{EIO, outcome.failure};
+  co_return std::move(outcome.warnings);
+}
+
 }  // namespace cistern::stage

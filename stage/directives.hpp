@@ -11,4 +11,7 @@ namespace cistern::stage {
 /// with its directive's line number.
 Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives);
 
+/// One transfer that an application asked for. Its value is the warnings.
+Async<std::vector<std::string>> run_request(const Context& context, const Staging& request);
+
 }  // namespace cistern::stage

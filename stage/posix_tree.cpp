@@ -29,6 +29,25 @@ int flags_for(Access access) {
   return O_WRONLY | O_NOFOLLOW | (access == Access::kCreate ? O_CREAT | O_EXCL : 0);
 }
 
+Result<Fd> open_locked(const std::string& path) {
+  for (;;) {
+    TRY_LET(fd, open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0666));
+    struct flock whole{};
+    whole.l_type = F_WRLCK;
+    if (::fcntl(fd.get(), F_OFD_SETLK, &whole) != 0) {
+      const int error = errno == EACCES ? EAGAIN : errno;
+      if (error != EAGAIN) ::unlink(path.c_str());  // This file system has no locks.
+      return cannot(error, "lock", path);
+    }
+    // Its last holder may have removed it meanwhile.
+    struct stat opened{};
+    struct stat named{};
+    const bool found = ::fstat(fd.get(), &opened) == 0 && ::stat(path.c_str(), &named) == 0;
+    if (found && opened.st_ino == named.st_ino) return std::move(fd);
+    if (!found && errno != ENOENT && errno != ESTALE) return cannot(errno, "lock", path);
+  }
+}
+
 class PosixFile final : public File {
  public:
   PosixFile(Pool& pool, Fd fd, std::string path)
@@ -138,6 +157,13 @@ class PosixTree final : public Tree {
 
   Async<> sync_directory(const std::string& path) override {
     return pool_.run([&] { return cistern::sync_directory(path); });
+  }
+
+  Async<std::unique_ptr<File>> lock(const std::string& path) override {
+    return pool_.run([this, &path]() -> Result<std::unique_ptr<File>> {
+      TRY_LET(fd, open_locked(path));
+      return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(fd), path));
+    });
   }
 
   Task<std::string> real_path(const std::string& path) override {

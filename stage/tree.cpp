@@ -36,10 +36,13 @@ Async<> remove_all(Tree& tree, const std::string& path) {
   if (found.code() == ENOENT) co_return kDone;
   if (!found) co_return found.error();
   if (found->kind == Kind::kDirectory) {
-    CO_TRY_LET(names, co_await tree.list(path));
-    for (const std::string& name : names) CO_TRY(co_await remove_all(tree, join_path(path, name)));
+    const auto names = co_await tree.list(path);
+    if (names.code() == ENOENT) co_return kDone;
+    CO_TRY(names);
+    for (const std::string& name : *names) CO_TRY(co_await remove_all(tree, join_path(path, name)));
   }
-  co_return co_await tree.remove(path);
+  const Status removed = co_await tree.remove(path);
+  co_return removed.code() == ENOENT ? kDone : removed;
 }
 
 Async<std::string> read_text(Tree& tree, const std::string& path) {

@@ -9,6 +9,7 @@
 #include "common/async/task.hpp"
 #include "common/bytes.hpp"
 #include "common/ids.hpp"
+#include "common/posix.hpp"
 
 namespace cistern::stage {
 
@@ -43,6 +44,13 @@ class File {
   virtual Async<> sync() = 0;
 };
 
+/// A run of a file's bytes, and a descriptor through which they can be read, if there is one.
+struct Loan {
+  uint64_t length = 0;
+  Fd file{};
+  uint64_t offset = 0;
+};
+
 /// A namespace. Errors carry the errno that POSIX would give, and name the path.
 class Tree {
  public:
@@ -61,6 +69,17 @@ class Tree {
   /// Removes a file, a link or an empty directory.
   virtual Async<> remove(const std::string& path) = 0;
   virtual Async<> sync_directory(const std::string& path) = 0;
+
+  /// Opens a file to write, making it if need be, and locks it until it is closed. EAGAIN if
+  /// somebody else has. The holder may remove it.
+  virtual Async<std::unique_ptr<File>> lock(const std::string& /*path*/) {
+    co_return fail(ENOTSUP);
+  }
+
+  /// The bytes of a file from `offset`, for as far as they lie together.
+  virtual Async<Loan> lend(const std::string& /*path*/, uint64_t /*offset*/) {
+    co_return fail(ENOTSUP);
+  }
 
   /// The path without links, as far as it exists.
   virtual Task<std::string> real_path(const std::string& path) { co_return path; }

@@ -15,6 +15,20 @@ Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory) 
   co_return manifest;
 }
 
+Error overtaken() {
+  return fail(EBUSY, "the checkpoint has been opened again elsewhere, and saved to from there");
+}
+
+Task<Version> read_version(Tree& tree, const std::string& directory) {
+  Version version{.directory = directory};
+  version.manifest = co_await read_manifest(tree, directory);
+  const std::string damaged = join_path(directory, kDamagedName);
+  const std::string rejected = join_path(directory, kRejectedName);
+  version.damaged = static_cast<bool>(co_await tree.stat(damaged, Links::kKeep));
+  version.rejected = static_cast<bool>(co_await tree.stat(rejected, Links::kKeep));
+  co_return version;
+}
+
 Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directory) {
   std::vector<Version> versions;
   const auto names = co_await tree.list(directory);
@@ -22,8 +36,8 @@ Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directo
   if (!names) co_return names.error();
   for (const std::string& name : *names) {
     if (name.find_first_not_of("0123456789") != std::string::npos) continue;
-    Version version{.directory = join_path(directory, name)};
-    version.manifest = co_await read_manifest(tree, version.directory);
+    const std::string path = join_path(directory, name);
+    Version version = co_await read_version(tree, path);
     if (!version.manifest) {
       const auto still_there = co_await tree.stat(version.directory, Links::kKeep);
       if (still_there.code() == ENOENT) continue;  // Retired since the listing.

@@ -9,7 +9,19 @@ namespace cistern::stage {
 struct Version {
   std::string directory;
   Result<Manifest> manifest;
+  /// A restore has found it damaged. It does not count towards those that are kept.
+  bool damaged = false;
+  /// Too many runs have crashed on it. It is neither offered, counted nor retired.
+  bool rejected = false;
+
+  [[nodiscard]] bool is_unmarked() const { return !damaged && !rejected; }
 };
+
+/// For a save that would not be the newest.
+Error overtaken();
+
+/// Its error is the manifest's.
+Task<Version> read_version(Tree& tree, const std::string& directory);
 
 Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory);
 

@@ -4,8 +4,8 @@ include(Catch)
 add_executable(unit_tests
   fakes/fake_buffer.cpp
   unit/box_test.cpp unit/commit_test.cpp unit/file_system_test.cpp unit/formats_test.cpp
-  unit/lifecycle_test.cpp unit/main.cpp unit/plan_test.cpp unit/rpc_test.cpp unit/staging_test.cpp
-  unit/store_test.cpp)
+  unit/lifecycle_test.cpp unit/main.cpp unit/plan_test.cpp unit/rpc_test.cpp unit/saving_test.cpp
+  unit/staging_test.cpp unit/store_test.cpp)
 target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_engine Catch2::Catch2)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile than to run.

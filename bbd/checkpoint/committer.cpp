@@ -2,11 +2,16 @@
 
 namespace cistern::checkpoint {
 
-Committer::Committer(const stage::Context& staging, fabric::Rpc& rpc)
-    : staging_(staging), rpc_(rpc) {
+Committer::Committer(const stage::Context& staging, fabric::Rpc& rpc, std::string job)
+    : staging_(staging), rpc_(rpc), job_(std::move(job)) {
   rpc.service().add(this, &Committer::begin);
   rpc.service().add(this, &Committer::part_stored);
+  rpc.service().add(this, &Committer::await_room);
   rpc.service().add(this, &Committer::drain_state);
+}
+
+void Committer::note_job_end() {
+  for (auto& entry : series_) entry.second.note_job_end();
 }
 
 Task<Outcome> Committer::finish(const std::string& redirect) {
@@ -23,27 +28,32 @@ std::vector<CheckpointProgress> Committer::progress() const {
   return all;
 }
 
-Async<> Committer::begin(const BeginStream& request) {
+Async<std::string> Committer::begin(const BeginStream& request) {
   const Settle settle{request.stream};
   CO_TRY(co_await rpc_.call_all(settle));
+  CO_TRY_LET(warning, co_await series_of(request.stream).claim());
   CO_TRY(co_await describe_in_buffer(request.stream));
-  co_return co_await series_of(request.stream).reset(request.stream);
+  CO_TRY(co_await series_of(request.stream).reset(request.stream));
+  co_return warning;
 }
 
 Async<> Committer::part_stored(const PartStored& request) {
   return series_of(request.part.stream).add_part(request);
 }
 
-Async<bool> Committer::drain_state(const DrainState& request) {
-  const Stream& stream = request.question.stream;
-  if (!series_.contains(directory_name(stream))) {  // This leader was restarted since the open.
-    CO_TRY(co_await series_of(stream).reset(stream));
-  }
-  co_return co_await series_of(stream).drain_state(request.question.wait);
+Async<> Committer::await_room(const AwaitRoom& request) {
+  co_await series_of(request.stream).await_room();
+  co_return kDone;
+}
+
+Async<DrainNews> Committer::drain_state(const DrainState& request) {
+  Series& series = series_of(request.question.stream);
+  CO_TRY(co_await series.recall());
+  co_return co_await series.drain_state(request.question.wait);
 }
 
 Series& Committer::series_of(const Stream& stream) {
-  return series_.try_emplace(directory_name(stream), staging_, stream).first->second;
+  return series_.try_emplace(directory_name(stream), staging_, stream, job_).first->second;
 }
 
 Async<> Committer::describe_in_buffer(const Stream& stream) {

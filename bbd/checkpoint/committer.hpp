@@ -9,16 +9,19 @@ namespace cistern::checkpoint {
 
 class Committer {
  public:
-  Committer(const stage::Context& staging, fabric::Rpc& rpc);
+  Committer(const stage::Context& staging, fabric::Rpc& rpc, std::string job);
 
+  /// See Series.
+  void note_job_end();
   /// At the job's end: drains the newest version of every stream in the buffer.
   Task<Outcome> finish(const std::string& redirect);
   [[nodiscard]] std::vector<CheckpointProgress> progress() const;
 
  private:
-  Async<> begin(const BeginStream& request);
+  Async<std::string> begin(const BeginStream& request);
   Async<> part_stored(const PartStored& request);
-  Async<bool> drain_state(const DrainState& request);
+  Async<> await_room(const AwaitRoom& request);
+  Async<DrainNews> drain_state(const DrainState& request);
 
   Series& series_of(const Stream& stream);
   Async<> describe_in_buffer(const Stream& stream);
@@ -26,6 +29,7 @@ class Committer {
 
   const stage::Context& staging_;
   fabric::Rpc& rpc_;
+  std::string job_;
   std::map<std::string, Series> series_;
 };
 

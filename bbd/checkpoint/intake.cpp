@@ -7,35 +7,36 @@
 namespace cistern::checkpoint {
 namespace {
 
+/// Fewer than the device has threads, so that the job's own files do not wait behind a save.
+constexpr size_t kConcurrentParts = 3;
+constexpr size_t kDigestsPerWorker = 2;
+
 auto key_of(const PartId& part) {
   return std::tuple(directory_name(part.stream), part.sequence, part.rank);
 }
 
-Result<uint32_t> read_chunk(int arena, uint64_t offset, ByteSpan into) {
-  TRY_LET(length, read_at(arena, offset, into));
-  if (length != into.size()) return fail(EINVAL, "the arena is shorter than the part in it");
-  return crc32c(into);
-}
-
 }  // namespace
 
-Intake::Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
-               std::optional<CheckpointPolicy> directive, std::string mount_point)
-    : pool_(pool),
+Intake::Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer, BufferFacts facts)
+    : clock_(clock),
+      pool_(pool),
       rpc_(rpc),
       buffer_(buffer),
-      directive_(std::move(directive)),
-      mount_point_(std::move(mount_point)),
+      facts_(std::move(facts)),
       part_done_(clock),
-      taking_(clock) {
+      taking_(clock),
+      storers_(clock, kConcurrentParts) {
   rpc.service().add(this, &Intake::settle);
+  rpc.service().add(this, &Intake::digest);
 }
 
 void Intake::serve(Service& applications) {
+  applications.add(this, &Intake::describe);
   applications.add(this, &Intake::open);
   applications.add(this, &Intake::capture);
   applications.add(this, &Intake::await_part);
   applications.add(this, &Intake::await_drain);
+  applications.add(this, &Intake::borrow);
 }
 
 Task<> Intake::close() {
@@ -43,98 +44,124 @@ Task<> Intake::close() {
   return taking_.join();
 }
 
+Result<BufferFacts> Intake::describe(const DescribeBuffer& /*request*/) { return facts_; }
+
 Async<OpenedStream> Intake::open(const OpenStream& request) {
-  CO_TRY(check_name(request.name));
-  CheckpointPolicy policy = directive_.value_or(CheckpointPolicy{request.fallback_destination});
-  if (!request.destination.empty()) policy.destination = request.destination;
-  policy.keep = request.keep.value_or(policy.keep);
-  if (!policy.destination.starts_with('/')) {
-    co_return fail(EINVAL,
-                   "checkpoints have no destination; add '#BB checkpoint destination=DIR' "
-                   "to the job script, or set CISTERN_CKPT_DIR");
-  }
-  const BeginStream begin{{request.name, policy, request.umask}};
-  CO_TRY(co_await rpc_.call(kLeader, begin));
-  co_return OpenedStream{begin.stream, fmt::format("{}/{}/{}", mount_point_, fs::kCheckpointsName,
-                                                   directory_name(begin.stream))};
+  CO_TRY(check_name(request.stream.name));
+  if (!request.stream.policy.destination.starts_with('/')) co_return fail(EINVAL);
+  const BeginStream begin{request.stream};
+  CO_TRY_LET(warning, co_await rpc_.call(kLeader, begin));
+  co_return OpenedStream{join_path(fs::kCheckpointsName, directory_name(begin.stream)), warning};
 }
 
 Status Intake::capture(const CapturePart& request, Caller& caller) {
   if (closed_) return fail(ESHUTDOWN, "the job has ended, and its buffer takes no more saves");
   if (!caller.attachment) return fail(EBADF, "a capture came without its arena");
-  for (const ArenaFile& file : request.files) TRY(check_name(file.name));
-  if (!parts_.try_emplace(key_of(request.part)).second) {
+  TRY(check_name(request.part.stream.name));
+  const std::string directory = arrival_directory(request.part.stream, request.part.sequence);
+  Part& part = parts_.try_emplace(key_of(request.part), Part{{clock_, pool_, buffer_, directory}})
+                   .first->second;
+  if (part.busy || part.reported) {
     return fail(EBUSY, "another process is saving under the name {}",
                 quote(request.part.stream.name));
   }
-  taking_.spawn(take(request, std::move(caller.attachment)));
+  part.busy = true;
+  taking_.spawn(take(part, request, std::move(caller.attachment)));
   return kDone;
 }
 
 Async<bool> Intake::await_part(const AwaitPart& request) {
   const PartKey key = key_of(request.part);
-  const bool done = co_await part_done_.wait_for(kLongPoll, [&] {
+  const bool idle = co_await part_done_.wait_for(kLongPoll, [&] {
     const auto part = parts_.find(key);
-    return part == parts_.end() || part->second.has_value();
+    return part == parts_.end() || !part->second.busy;
   });
-  if (!done) co_return false;
-  const Status lost = fail(EIO,
-                           "the save was lost: the buffer's worker was restarted, or the "
-                           "checkpoint was opened again elsewhere");
-  const auto part = parts_.extract(key);
-  CO_TRY(part.empty() ? lost : part.mapped().value_or(lost));
-  co_return true;
+  if (!idle) co_return false;
+  if (const auto part = parts_.find(key); part != parts_.end()) {
+    const Status stored = part->second.stored;
+    if (part->second.reported) parts_.erase(part);
+    CO_TRY(stored);
+    co_return true;
+  }
+  const AwaitDrain question{request.part.stream};
+  CO_TRY_LET(news, co_await await_drain(question));
+  if (news.committed_sequence == request.part.sequence) co_return true;
+  co_return fail(EIO,
+                 "the save was lost: the buffer's worker was restarted, or the checkpoint was "
+                 "opened again elsewhere");
 }
 
-Async<bool> Intake::await_drain(const AwaitDrain& request) {
+Async<DrainNews> Intake::await_drain(const AwaitDrain& request) {
   const DrainState question{request};
   return rpc_.call(kLeader, question);
+}
+
+Async<SegmentLoan> Intake::borrow(const BorrowSegment& request, Caller& caller) {
+  if (!request.path.starts_with(join_path(fs::kCheckpointsName, ""))) co_return fail(EINVAL);
+  const std::string path =
+      std::string(fs::kCheckpointsPath) + request.path.substr(fs::kCheckpointsName.size());
+  CO_TRY_LET(loan, co_await buffer_.lend(path, request.offset));
+  caller.reply_attachment = std::move(loan.file);
+  co_return SegmentLoan{loan.length, loan.offset};
 }
 
 Async<> Intake::settle(const Settle& request) {
   const std::string name = directory_name(request.stream);
   const auto in_stream = [&](const auto& part) { return std::get<0>(part.first) == name; };
-  const auto in_progress = [&](const auto& part) { return in_stream(part) && !part.second; };
-  while (std::ranges::any_of(parts_, in_progress)) co_await part_done_.wait();
+  const auto busy = [&](const auto& part) { return in_stream(part) && part.second.busy; };
+  const bool idle =
+      co_await part_done_.wait_for(kLongPoll, [&] { return std::ranges::none_of(parts_, busy); });
+  if (!idle) co_return fail(EAGAIN, "an earlier save is still being stored");
   std::erase_if(parts_, in_stream);  // Their ranks died without asking.
   co_return kDone;
 }
 
-Task<> Intake::take(CapturePart captured, Fd arena) {
-  PartStored report{.part = captured.part, .rank_count = captured.rank_count};
-  for (const ArenaFile& file : captured.files) report.bytes += file.size;
-  report.files = co_await store_files(captured, arena.get());
-  const Status reported = co_await rpc_.call(kLeader, report);
-  parts_[key_of(captured.part)] = reported;
+Async<std::vector<uint32_t>> Intake::digest(const stage::Digest& range) {
+  return stage::digest(pool_, buffer_, range);
+}
+
+Task<> Intake::take(Part& part, CapturePart captured, Fd arena) {
+  for (const ArenaRange& range : captured.ranges) part.bytes += range.size;
+  if (part.stored) part.stored = captured.captured;
+  if (part.stored && captured.adopts_files) part.stored = co_await adopt_files(part);
+  if (part.stored) part.stored = co_await store(part, captured, arena.get());
+  if (part.stored.code() == ENOSPC) {
+    const AwaitRoom request{captured.part.stream};
+    part.stored = co_await rpc_.call(kLeader, request);
+    if (part.stored) part.stored = co_await store(part, captured, arena.get());
+  }
+  if (captured.last) {
+    PartStored report{captured.part, captured.part_count, part.bytes};
+    if (part.stored) {
+      report.files = co_await part.arrival.finish(captured.part.stream.umask);
+    } else {
+      report.files = part.stored.error();
+    }
+    part.stored = co_await rpc_.call(kLeader, report);
+    part.reported = true;
+  }
+  part.busy = false;
   part_done_.notify_all();
 }
 
-Async<std::vector<ManifestFile>> Intake::store_files(const CapturePart& captured, int arena) {
-  const std::string directory = arrival_directory(captured.part.stream, captured.part.sequence);
-  CO_TRY(co_await stage::make_directories(buffer_, directory));
-  std::vector<ManifestFile> files;
-  for (const ArenaFile& file : captured.files) {
-    CO_TRY_LET(stored, co_await store_file(directory, file, arena));
-    if (file.name != kManifestName) files.push_back(std::move(stored));
-  }
-  CO_TRY(co_await buffer_.sync_directory(directory));
-  co_return files;
+Async<> Intake::adopt_files(Part& part) {
+  const stage::Digester digester = std::bind_front(&Intake::digest_at_holder, this);
+  CO_TRY(co_await part.arrival.adopt_files(digester, kDigestsPerWorker * rpc_.node_count()));
+  // Any node may have written them.
+  const store::Sync data;
+  const meta::Sync metadata;
+  CO_TRY(co_await rpc_.call_all(data));
+  co_return status_of(co_await rpc_.call_all(metadata));
 }
 
-Async<ManifestFile> Intake::store_file(const std::string& directory, const ArenaFile& file,
-                                       int arena) {
-  CO_TRY_LET(target,
-             co_await buffer_.open(join_path(directory, file.name), stage::Access::kCreate));
-  ManifestFile stored{file.name, file.size, {}};
-  Bytes buffer(std::min(file.size, kChunkBytes));
-  for (uint64_t at = 0; at < file.size; at += kChunkBytes) {
-    const ByteSpan chunk = ByteSpan(buffer).first(std::min(file.size - at, kChunkBytes));
-    CO_TRY_LET(checksum,
-               co_await pool_.run([&] { return read_chunk(arena, file.offset + at, chunk); }));
-    stored.checksums.push_back(checksum);
-    CO_TRY(co_await target->write(at, chunk));
-  }
-  co_return stored;
+Async<> Intake::store(Part& part, const CapturePart& captured, int arena) {
+  const Semaphore::Permit turn = co_await storers_.acquire();
+  co_return co_await part.arrival.store(captured.ranges, arena);
+}
+
+Async<std::vector<uint32_t>> Intake::digest_at_holder(const stage::Digest& range) {
+  const auto holder = co_await buffer_.holder(range.path, range.offset);
+  co_return co_await rpc_.call(holder.value_or(rpc_.self()), range);
 }
 
 }  // namespace cistern::checkpoint

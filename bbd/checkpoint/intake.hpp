@@ -4,16 +4,15 @@
 #include <map>
 
 #include "bbd/checkpoint/protocol.hpp"
+#include "stage/arrival.hpp"
 
 namespace cistern::checkpoint {
 
 class Intake {
  public:
-  /// `directive` is the job's, and `mount_point` is where the job sees the buffer.
-  Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
-         std::optional<CheckpointPolicy> directive, std::string mount_point);
+  Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer, BufferFacts facts);
 
-  /// Serves libckpt's requests.
+  /// Serves libckpt's requests about checkpoints.
   void serve(Service& applications);
 
   /// Refuses new parts, and returns when those already captured have been stored and reported.
@@ -23,26 +22,40 @@ class Intake {
   /// The stream's directory, the sequence and the rank.
   using PartKey = std::tuple<std::string, uint64_t, uint32_t>;
 
+  struct Part {
+    stage::Arrival arrival;
+    uint64_t bytes = 0;
+    Status stored = kDone;
+    bool busy = false;
+    /// The leader has been told of it.
+    bool reported = false;
+  };
+
+  Result<BufferFacts> describe(const DescribeBuffer& request);
   Async<OpenedStream> open(const OpenStream& request);
   Status capture(const CapturePart& request, Caller& caller);
   Async<bool> await_part(const AwaitPart& request);
-  Async<bool> await_drain(const AwaitDrain& request);
+  Async<DrainNews> await_drain(const AwaitDrain& request);
+  Async<SegmentLoan> borrow(const BorrowSegment& request, Caller& caller);
   Async<> settle(const Settle& request);
+  Async<std::vector<uint32_t>> digest(const stage::Digest& range);
 
-  Task<> take(CapturePart captured, Fd arena);
-  Async<std::vector<ManifestFile>> store_files(const CapturePart& captured, int arena);
-  Async<ManifestFile> store_file(const std::string& directory, const ArenaFile& file, int arena);
+  Task<> take(Part& part, CapturePart captured, Fd arena);
+  Async<> adopt_files(Part& part);
+  Async<> store(Part& part, const CapturePart& captured, int arena);
+  Async<std::vector<uint32_t>> digest_at_holder(const stage::Digest& range);
 
+  Clock& clock_;
   Pool& pool_;
   fabric::Rpc& rpc_;
   stage::Tree& buffer_;
-  std::optional<CheckpointPolicy> directive_;
-  std::string mount_point_;
+  BufferFacts facts_;
   bool closed_ = false;
-  /// Empty while a part is being stored, and then its outcome, until its rank has asked.
-  std::map<PartKey, std::optional<Status>> parts_;
+  /// From a part's first range until its rank has asked how its last one fared.
+  std::map<PartKey, Part> parts_;
   Signal part_done_;
   Gate taking_;
+  Semaphore storers_;
 };
 
 }  // namespace cistern::checkpoint

@@ -12,7 +12,6 @@ namespace cistern::checkpoint {
 /// A stream's directory holds this description of it, a directory for each committed save, named by
 /// its sequence, and one for the save that is arriving.
 inline constexpr std::string_view kStreamFile = "stream";
-inline constexpr std::string_view kArrivingPrefix = "arriving-";
 
 inline std::string directory_name(const Stream& stream) {
   return fmt::format("{}-{:016x}", stream.name, fingerprint(stream.policy.destination));
@@ -26,14 +25,14 @@ inline std::string arrival_directory(const Stream& stream, uint64_t sequence) {
   return join_path(directory_of(stream), fmt::format("{}{}", kArrivingPrefix, sequence));
 }
 
-/// To the leader, before a stream's first save.
+/// To the leader: OpenStream, passed on. Replies with a warning, or nothing.
 struct BeginStream {
   static constexpr std::string_view kName = "ckpt.begin";
-  using Reply = Done;
+  using Reply = std::string;
   Stream stream;
 };
 
-/// To every worker: answer when the parts captured so far have been reported.
+/// To every worker: answer when the parts captured so far have been reported, or else EAGAIN.
 struct Settle {
   static constexpr std::string_view kName = "ckpt.settle";
   using Reply = Done;
@@ -45,15 +44,22 @@ struct PartStored {
   static constexpr std::string_view kName = "ckpt.stored";
   using Reply = Done;
   PartId part;
-  uint32_t rank_count = 0;
+  uint32_t part_count = 0;
   uint64_t bytes = 0;
-  Result<std::vector<ManifestFile>> files;
+  Result<std::vector<ManifestFile>> files{};
+};
+
+/// To the leader, when the buffer is full: answer once no superseded version takes room in it.
+struct AwaitRoom {
+  static constexpr std::string_view kName = "ckpt.room";
+  using Reply = Done;
+  Stream stream;
 };
 
 /// To the leader: AwaitDrain, passed on.
 struct DrainState {
   static constexpr std::string_view kName = "ckpt.drain_state";
-  using Reply = bool;
+  using Reply = DrainNews;
   AwaitDrain question;
 };
 

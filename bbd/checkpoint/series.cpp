@@ -4,113 +4,152 @@
 
 #include "bbd/runtime/log.hpp"
 #include "common/control/client.hpp"
+#include "stage/arrival.hpp"
 #include "stage/checkpoint_drain.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::checkpoint {
+namespace {
 
-Series::Series(const stage::Context& staging, Stream stream)
+using State = stage::Claim::State;
+
+constexpr size_t kMaxWarningsPerStream = 5;
+
+}  // namespace
+
+Series::Series(const stage::Context& staging, Stream stream, const std::string& job)
     : staging_(staging),
       buffer_(staging.trees.buffer),
       stream_(std::move(stream)),
+      claim_(staging.trees.backing, stream_.directory(), job),
+      claim_turn_(staging.clock, 1),
       drain_ended_(staging.clock),
-      drainer_(staging.clock) {}
+      drainer_(staging.clock),
+      announcer_(staging.clock) {}
+
+Async<std::string> Series::claim() {
+  const Semaphore::Permit turn = co_await claim_turn_.acquire();
+  co_return co_await claim_.take();
+}
 
 Async<> Series::reset(const Stream& stream) {
   stream_ = stream;
-  arriving_.clear();
+  gathering_.clear();
   const std::string directory = directory_of(stream_);
   CO_TRY_LET(names, co_await buffer_.list(directory));
   for (const std::string& name : names) {
     if (!name.starts_with(kArrivingPrefix)) continue;
     CO_TRY(co_await stage::remove_all(buffer_, join_path(directory, name)));
   }
+  co_return co_await recall();
+}
+
+Async<> Series::recall() {
   if (newest_.sequence != 0) co_return kDone;
+  const std::string directory = directory_of(stream_);
   CO_TRY_LET(versions, co_await stage::list_versions(buffer_, directory));
-  if (versions.empty()) co_return kDone;
+  if (versions.empty() || newest_.sequence != 0) co_return kDone;
   CO_TRY_LET(manifest, versions.front().manifest);
   newest_ = {manifest.sequence, manifest.version};
+  for (const stage::Version& older : std::span(versions).subspan(1)) {
+    if (older.manifest) co_await drop(older.manifest->sequence);
+  }
   co_return kDone;
 }
 
 Async<> Series::add_part(const PartStored& report) {
   const uint64_t sequence = report.part.sequence;
-  Arrival& growing = arriving_[sequence];
+  CO_TRY(co_await recall());
+  Gathering& growing = gathering_[sequence];
   growing.bytes += report.bytes;
   if (report.files) {
     growing.files.insert(growing.files.end(), report.files->begin(), report.files->end());
-  } else {
+  } else if (growing.stored) {
     growing.stored = report.files.error();
   }
-  if (++growing.parts < report.rank_count) co_return kDone;
+  if (++growing.parts < report.part_count) co_return kDone;
 
-  Arrival arrival = std::move(growing);
-  arriving_.erase(sequence);
-  Status committed = arrival.stored;
-  if (committed) committed = co_await commit(sequence, arrival);
+  Gathering whole = std::move(growing);
+  gathering_.erase(sequence);
+  Status committed = whole.stored;
+  if (committed) committed = co_await commit(report.part, std::move(whole.files));
   if (!committed) {
     std::ignore = co_await stage::remove_all(buffer_, arrival_directory(stream_, sequence));
+    const bool sized = committed.code() == ENOSPC && whole.bytes > 0;
     committed = committed.error().within(
-        fmt::format("a save of {} that needs {} beside the version before it was not stored",
-                    quote(stream_.name), format_size(arrival.bytes)));
+        fmt::format("version {} of {}{} was not stored", report.part.version, quote(stream_.name),
+                    sized ? fmt::format(", which needs {} beside the version before it,",
+                                        format_size(whole.bytes))
+                          : ""));
   }
   last_save_ = committed;
   co_return committed;
 }
 
-Async<> Series::commit(uint64_t sequence, Arrival& arrival) {
-  const std::string directory = arrival_directory(stream_, sequence);
-  const std::string manifest_path = join_path(directory, kManifestName);
-  CO_TRY_LET(manifest, co_await stage::read_manifest(buffer_, directory));
-  manifest.files = std::move(arrival.files);
-  std::ranges::sort(manifest.files, {}, &ManifestFile::name);
-  const std::string text = format_manifest(manifest);
-  CO_TRY(co_await buffer_.remove(manifest_path));
-  CO_TRY(co_await stage::write_new(buffer_, manifest_path, bytes_of(text)));
-  CO_TRY(co_await apply_umask(directory));
-  CO_TRY(co_await buffer_.rename(directory, path_of(sequence)));
+Async<> Series::commit(const PartId& save, std::vector<ManifestFile> files) {
+  if (save.sequence < newest_.sequence) co_return stage::overtaken();
+  const std::string directory = arrival_directory(stream_, save.sequence);
+  CO_TRY(co_await stage::seal_version(staging_.clock, buffer_, directory, save, std::move(files)));
+  CO_TRY(co_await buffer_.rename(directory, path_of(save.sequence)));
   CO_TRY(co_await buffer_.sync_directory(directory_of(stream_)));
 
-  const Saved superseded = std::exchange(newest_, {sequence, manifest.version});
-  start_drain();
+  Saved superseded{save.sequence, save.version};
+  if (save.sequence > newest_.sequence) std::swap(superseded, newest_);
+  if (++commits_ % std::max(stream_.policy.drain_every, 1U) == 0) start_drain();
   if (superseded.sequence != draining_.sequence) co_await drop(superseded.sequence);
+
+  // A rank begins a save only when its last is stored, so an earlier one can never be completed.
+  while (!gathering_.empty() && gathering_.begin()->first < save.sequence) {
+    const std::string unfinished = arrival_directory(stream_, gathering_.begin()->first);
+    gathering_.erase(gathering_.begin());
+    std::ignore = co_await stage::remove_all(buffer_, unfinished);
+  }
   co_return kDone;
 }
 
-Async<> Series::apply_umask(const std::string& directory) {
-  CO_TRY_LET(names, co_await buffer_.list(directory));
-  stage::Info info{.permissions = 0666 & ~stream_.umask, .mtime_ns = staging_.clock.wall_ns()};
-  for (const std::string& name : names)
-    CO_TRY(co_await buffer_.stamp(join_path(directory, name), info));
-  info.permissions = 0777 & ~stream_.umask;
-  co_return co_await buffer_.stamp(directory, info);
+Task<> Series::await_room() {
+  while (draining_.sequence != 0 && draining_.sequence != newest_.sequence) {
+    co_await drain_ended_.wait();
+  }
 }
 
 void Series::start_drain() {
-  if (drainer_.running() == 0 && !is_drained()) drainer_.spawn(drain());
+  drain_due_ = true;
+  if (drainer_.running() == 0) drainer_.spawn(drain());
 }
 
-/// Goes on while newer versions come, skipping those that were superseded before their turn.
+/// Goes on while newer versions fall due, skipping those that were superseded before their turn.
 Task<> Series::drain() {
-  for (Saved tried; tried.sequence != newest_.sequence;) {
-    tried = draining_ = newest_;
-    const std::string destination = redirected(stream_.policy.destination, redirect_);
-    const auto warnings =
-        co_await stage::drain_version(staging_, path_of(tried.sequence),
-                                      join_path(destination, stream_.name), stream_.policy.keep);
-    draining_ = {};
-    last_drain_ = status_of(warnings);
-    if (warnings) {
-      drained_ = tried;
-      if (!warnings->empty()) drain_warnings_ = *warnings;
-    } else {
-      last_drain_ = last_drain_.error().within(fmt::format(
-          "version {} of checkpoint {} was not drained", tried.version, quote(stream_.name)));
-      log::warn("{}", last_drain_.error().message);
-    }
-    if (tried.sequence != newest_.sequence) co_await drop(tried.sequence);
+  while (drain_due_ && !is_drained()) {
+    // The version is chosen only once backing storage answers, so that after a stall the newest
+    // goes first. A failure here shows again in the drain.
+    const std::string directory = redirected(stream_.directory(), redirect_);
+    std::ignore = co_await stage::make_directories(staging_.trees.backing, directory);
+    if (state_ == State::kRunning) std::ignore = co_await claim();
+    drain_due_ = false;
+    co_await drain_newest();
+    drain_ended_.notify_all();
   }
-  drain_ended_.notify_all();
+  drain_due_ = false;
+}
+
+Task<> Series::drain_newest() {
+  const Saved tried = draining_ = newest_;
+  const auto warnings = co_await stage::drain_version(staging_, path_of(tried.sequence),
+                                                      redirected(stream_.directory(), redirect_),
+                                                      stream_.policy.keep);
+  ++attempts_;
+  last_drain_ = status_of(warnings);
+  if (warnings) {
+    drained_ = tried;
+    for (const std::string& warning : *warnings) warn(warning);
+  } else {
+    last_drain_ = last_drain_.error().within(fmt::format(
+        "version {} of checkpoint {} was not drained", tried.version, quote(stream_.name)));
+    warn(last_drain_.error().message);
+  }
+  if (tried.sequence != newest_.sequence) co_await drop(tried.sequence);
+  draining_ = {};
 }
 
 Task<> Series::drop(uint64_t sequence) {
@@ -122,26 +161,55 @@ Task<> Series::drop(uint64_t sequence) {
   if (!dropped) log::warn("an old checkpoint stays in the buffer: {}", dropped.error().message);
 }
 
-Async<bool> Series::drain_state(bool wait) {
-  if (wait) {
-    start_drain();
+Task<DrainNews> Series::drain_state(bool wait) {
+  if (wait && !is_drained()) {
+    if (draining_.sequence != newest_.sequence) start_drain();
     const bool ended =
         co_await drain_ended_.wait_for(kLongPoll, [&] { return drainer_.running() == 0; });
-    if (!ended) co_return false;
+    if (!ended) co_return DrainNews{newest_.sequence, false, attempts_};
   }
-  CO_TRY(last_drain_);
-  co_return is_drained();
+  co_return DrainNews{newest_.sequence, is_drained(), attempts_, last_drain_};
+}
+
+void Series::note_job_end() {
+  state_ = State::kDraining;
+  announcer_.spawn(update_claim());
 }
 
 Task<Outcome> Series::finish(const std::string& redirect) {
+  state_ = State::kDraining;
+  if (redirect.empty() && !is_drained())
+    std::ignore = co_await claim();  // Sequences keep order without it too.
+  co_await update_claim();
   co_await drainer_.join();
   redirect_ = redirect;
   start_drain();
   co_await drainer_.join();
-  Outcome outcome{.warnings = drain_warnings_};
-  if (!last_drain_) outcome.failure = last_drain_.error().message;
+
+  Outcome outcome{.warnings = std::exchange(warnings_, {})};
   if (!last_save_) outcome.warnings.push_back(last_save_.error().message);
+  if (last_drain_) {
+    const Semaphore::Permit turn = co_await claim_turn_.acquire();
+    co_await claim_.release();
+  } else {
+    outcome.failure = last_drain_.error().message;
+    std::erase(outcome.warnings, outcome.failure);
+    state_ = State::kHeld;
+    co_await update_claim();
+  }
   co_return outcome;
+}
+
+Task<> Series::update_claim() {
+  const Semaphore::Permit turn = co_await claim_turn_.acquire();
+  co_await claim_.announce(state_);
+}
+
+void Series::warn(const std::string& warning) {
+  log::warn("{}", warning);
+  if (warnings_.size() < kMaxWarningsPerStream && std::ranges::count(warnings_, warning) == 0) {
+    warnings_.push_back(warning);
+  }
 }
 
 CheckpointProgress Series::progress() const {

@@ -7,21 +7,30 @@
 #include <map>
 
 #include "bbd/checkpoint/protocol.hpp"
+#include "stage/claim.hpp"
 #include "stage/transfer.hpp"
 
 namespace cistern::checkpoint {
 
 class Series {
  public:
-  Series(const stage::Context& staging, Stream stream);
+  /// `job` names the job to others that want the same destination.
+  Series(const stage::Context& staging, Stream stream, const std::string& job);
 
-  /// Forgets saves that never completed, and finds the newest one that did. No part may be
-  /// arriving.
+  /// See stage::Claim::take.
+  Async<std::string> claim();
+  /// Forgets saves that never completed, and recalls the newest. No part may be arriving.
   Async<> reset(const Stream& stream);
+  /// Finds the newest save that an earlier leader process committed, if it knows of none.
+  Async<> recall();
   Async<> add_part(const PartStored& report);
 
+  /// See AwaitRoom.
+  Task<> await_room();
   /// See AwaitDrain.
-  Async<bool> drain_state(bool wait);
+  Task<DrainNews> drain_state(bool wait);
+  /// From here on, a job that opens the stream waits for this one's drain.
+  void note_job_end();
   /// Drains the newest version, whatever failed before; under `redirect`, if that is not empty.
   Task<Outcome> finish(const std::string& redirect);
 
@@ -32,18 +41,20 @@ class Series {
     uint64_t sequence = 0;
     int64_t version = 0;
   };
-  struct Arrival {
+  struct Gathering {
     uint32_t parts = 0;
     uint64_t bytes = 0;
     std::vector<ManifestFile> files;
     Status stored = kDone;
   };
 
-  Async<> commit(uint64_t sequence, Arrival& arrival);
-  Async<> apply_umask(const std::string& directory);
+  Async<> commit(const PartId& save, std::vector<ManifestFile> files);
   void start_drain();
   Task<> drain();
+  Task<> drain_newest();
   Task<> drop(uint64_t sequence);
+  Task<> update_claim();
+  void warn(const std::string& warning);
   [[nodiscard]] std::string path_of(uint64_t sequence) const;
   [[nodiscard]] bool is_drained() const;
 
@@ -51,16 +62,23 @@ class Series {
   stage::Tree& buffer_;
   Stream stream_;
   std::string redirect_;
-  std::map<uint64_t, Arrival> arriving_;
+  stage::Claim claim_;
+  stage::Claim::State state_ = stage::Claim::State::kRunning;
+  Semaphore claim_turn_;
+  std::map<uint64_t, Gathering> gathering_;
   /// Sequence 0 is none.
   Saved newest_;
   Saved draining_;
   Saved drained_;
+  uint64_t commits_ = 0;
+  uint64_t attempts_ = 0;
+  bool drain_due_ = false;
   Status last_save_ = kDone;
   Status last_drain_ = kDone;
-  std::vector<std::string> drain_warnings_;
+  std::vector<std::string> warnings_;
   Signal drain_ended_;
   Gate drainer_;
+  Gate announcer_;
 };
 
 }  // namespace cistern::checkpoint

@@ -79,7 +79,7 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
   const auto index = static_cast<uint32_t>(share - job.nodes.begin());
   const Assignment assignment{
       job.id,       job.owner,  *job.plan, NodeId{index}, static_cast<uint32_t>(job.nodes.size()),
-      share->cores, job.output, next.key};
+      share->cores, job.output, next.key,  job.title};
   next.nodes[index].gone = false;
   buffer->last_heard[index] = clock_.now();
   CO_TRY(update(*buffer, std::move(next)));

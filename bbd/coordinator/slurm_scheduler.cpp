@@ -144,7 +144,8 @@ class SlurmScheduler final : public Scheduler {
                              {job.user_id, job.group_id},
                              nodes_of(job),
                              output_of(job, facts),
-                             plan_of(job, facts, script)});
+                             plan_of(job, facts, script),
+                             fmt::format("job {}", id.job)});
   }
 };
 

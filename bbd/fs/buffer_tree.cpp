@@ -117,6 +117,11 @@ class BufferTree final : public stage::Tree {
     co_return naming(path, co_await contents_.sync(found.inode));
   }
 
+  Async<stage::Loan> lend(const std::string& path, uint64_t offset) override {
+    CO_TRY_LET(found, co_await find(path, Links::kFollow));
+    co_return co_await contents_.lend(found.inode, offset);
+  }
+
   Task<std::optional<NodeId>> holder(const std::string& path, uint64_t offset) override {
     const auto found = co_await find(path, Links::kFollow);
     if (!found) co_return std::nullopt;

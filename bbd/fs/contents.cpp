@@ -7,6 +7,8 @@ namespace cistern::fs {
 using fabric::kMaxDataBytes;
 using meta::shard_of;
 
+constexpr uint64_t kLoanBytes = 64 * kMiB;
+
 Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into) {
   size_t done = 0;
   std::vector<meta::Mapping> stale;
@@ -54,8 +56,7 @@ Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, Byt
   meta::Publish request{inode, offset, {}};
   size_t done = 0;
   while (done < bytes.size()) {
-    const auto extent =
-        co_await append(bytes.subspan(done, std::min(bytes.size() - done, kMaxDataBytes)));
+    const auto extent = co_await append(bytes.subspan(done));
     if (!extent && done == 0) co_return extent.error();
     if (!extent) break;
     request.extents.push_back(*extent);
@@ -77,8 +78,9 @@ Async<store::Extent> Contents::append(ByteView bytes) {
 }
 
 Async<store::Extent> Contents::append_anywhere(ByteView bytes) {
-  const store::Append request{bytes};
+  store::Append request{bytes};
   auto extent = co_await store_.append(request);
+  request.bytes = bytes.first(std::min(bytes.size(), kMaxDataBytes));
   const uint32_t peers = rpc_.node_count() - 1;
   const uint32_t first = spill_distance_;
   for (uint32_t tried = 0; extent.code() == ENOSPC && tried < peers; ++tried) {
@@ -103,6 +105,18 @@ Task<std::optional<NodeId>> Contents::holder(InodeId inode, uint64_t offset) {
   const auto located = co_await rpc_.call(shard_of(inode), request);
   if (!located || located->mappings.empty()) co_return std::nullopt;
   co_return store::holder_of(located->mappings.front().extent.segment);
+}
+
+Async<stage::Loan> Contents::lend(InodeId inode, uint64_t offset) {
+  const meta::Locate request{inode, offset, kLoanBytes};
+  CO_TRY_LET(located, co_await rpc_.call(shard_of(inode), request));
+  const auto local = std::ranges::find(located.mappings, rpc_.self(), [](const auto& mapping) {
+    return store::holder_of(mapping.extent.segment);
+  });
+  if (local == located.mappings.end()) co_return stage::Loan{located.end - offset};
+  if (local->offset > offset) co_return stage::Loan{local->offset - offset};
+  CO_TRY_LET(file, co_await store_.lend(local->extent));
+  co_return stage::Loan{local->extent.length, std::move(file), local->extent.offset};
 }
 
 Async<store::Space> Contents::space() {

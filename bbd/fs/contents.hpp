@@ -10,6 +10,7 @@
 #include "bbd/fabric/rpc.hpp"
 #include "bbd/meta/protocol.hpp"
 #include "bbd/store/store.hpp"
+#include "stage/tree.hpp"
 
 namespace cistern::fs {
 
@@ -25,6 +26,8 @@ class Contents {
   Async<> sync(InodeId inode);
 
   Task<std::optional<NodeId>> holder(InodeId inode, uint64_t offset);
+  /// See stage::Tree::lend.
+  Async<stage::Loan> lend(InodeId inode, uint64_t offset);
   /// Summed over all nodes.
   Async<store::Space> space();
 

@@ -6,7 +6,6 @@
 #include "bbd/runtime/log.hpp"
 #include "common/checksum.hpp"
 #include "common/control/client.hpp"
-#include "common/control/socket.hpp"
 
 namespace cistern {
 namespace {
@@ -43,28 +42,30 @@ Task<> Server::accept_all() {
 }
 
 Task<> Server::serve(Fd socket, [[maybe_unused]] Semaphore::Permit permit) {
-  Result<Bytes> reply = co_await answer(socket.get());
+  Result<Frame> reply = co_await answer(socket.get());
   if (!reply) {
     if (reply.code() != ECONNRESET) log::warn("refused a request: {}", reply.error().message);
-    reply = Bytes{};  // Even an empty frame tells the client which protocol is spoken here.
+    reply = Frame{};  // Even an empty frame tells the client which protocol is spoken here.
   }
   // A client that has gone needs no reply.
-  std::ignore =
-      co_await send_frame(poller_, socket.get(), *reply, -1, deadline_in(kClientPatience));
+  std::ignore = co_await send_frame(poller_, socket.get(), reply->payload, reply->attachment.get(),
+                                    deadline_in(kClientPatience));
 }
 
-Async<Bytes> Server::answer(int socket) {
+Async<Frame> Server::answer(int socket) {
   CO_TRY_LET(frame, co_await receive_frame(poller_, socket, deadline_in(kClientPatience)));
   if (notary_ == nullptr) {
     CO_TRY_LET(caller, peer_of(socket));
     caller.attachment = std::move(frame.attachment);
-    co_return co_await service_.handle(frame.payload, caller);
+    Bytes reply = co_await service_.handle(frame.payload, caller);
+    co_return Frame{std::move(reply), std::move(caller.reply_attachment)};
   }
   CO_TRY_LET(opened, notary_->open(frame.payload));
   Caller caller{.uid = opened.sender};
   const Bytes reply = co_await service_.handle(opened.contents, caller);
-  co_return notary_->seal(wire::encode(SealedReply{fingerprint(text_of(frame.payload)), reply}),
-                          caller.uid);
+  const SealedReply contents{fingerprint(text_of(frame.payload)), reply};
+  CO_TRY_LET(sealed, notary_->seal(wire::encode(contents), caller.uid));
+  co_return Frame{std::move(sealed), {}};
 }
 
 void raise_descriptor_limit() {

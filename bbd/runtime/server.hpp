@@ -4,7 +4,7 @@
 #include "common/async/poller.hpp"
 #include "common/async/sync.hpp"
 #include "common/control/notary.hpp"
-#include "common/control/service.hpp"
+#include "common/control/socket.hpp"
 
 namespace cistern {
 
@@ -18,7 +18,7 @@ class Server {
  private:
   Task<> accept_all();
   Task<> serve(Fd socket, Semaphore::Permit permit);
-  Async<Bytes> answer(int socket);
+  Async<Frame> answer(int socket);
 
   Clock& clock_;
   Poller& poller_;

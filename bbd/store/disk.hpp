@@ -33,6 +33,8 @@ class Disk {
   virtual ~Disk() = default;
 
   virtual Result<std::unique_ptr<DiskFile>> open(const std::string& name, IfAbsent absent) = 0;
+  /// A descriptor through which another process can read the file.
+  virtual Result<Fd> lend(const std::string& name) = 0;
   virtual Result<std::vector<std::string>> list() = 0;
   virtual Status rename(const std::string& from, const std::string& to) = 0;
   virtual Status remove(const std::string& name) = 0;

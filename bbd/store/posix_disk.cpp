@@ -45,6 +45,12 @@ class PosixDisk final : public Disk {
     return std::unique_ptr<DiskFile>(std::make_unique<PosixDiskFile>(std::move(fd)));
   }
 
+  Result<Fd> lend(const std::string& name) override {
+    Fd fd(::openat(directory_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!fd) return fail_errno("cannot open {} on the device", name);
+    return fd;
+  }
+
   Result<std::vector<std::string>> list() override {
     const int fd = ::openat(directory_.get(), ".", O_RDONLY | O_CLOEXEC);
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd < 0 ? nullptr : ::fdopendir(fd),

@@ -9,6 +9,7 @@ namespace cistern::store {
 namespace {
 
 constexpr uint64_t kSegmentBytes = 64 * kMiB;
+constexpr uint64_t kAloneFromBytes = 4 * kMiB;
 constexpr size_t kConcurrentAppends = 4;
 constexpr std::string_view kSegmentPrefix = "segment-";
 
@@ -33,6 +34,13 @@ Result<std::vector<uint32_t>> write_blocks(Disk& disk, const Extent& extent, Byt
   TRY_LET(file, disk.open(file_name(extent.segment), IfAbsent::kCreate));
   TRY(file->write(extent.offset, bytes));
   return checksums;
+}
+
+/// Makes a dead segment's file that of a new one, which `whole` is about to fill.
+Status reuse(Disk& disk, SegmentId spare, const Extent& whole) {
+  TRY(disk.rename(file_name(spare), file_name(whole.segment)));
+  TRY_LET(file, disk.open(file_name(whole.segment), IfAbsent::kFail));
+  return file->truncate(whole.length);
 }
 
 Status read_blocks(Disk& disk, const Extent& extent, Range blocks,
@@ -114,27 +122,74 @@ Async<Extent> Store::append(const Append& request) {
   if (request.bytes.empty()) co_return fail(EINVAL);
   const Semaphore::Permit turn = co_await appenders_.acquire();
   if (used_bytes_ >= capacity_bytes_) co_return fail(ENOSPC);
+  const ByteView bytes = request.bytes.first(
+      std::min({request.bytes.size(), capacity_bytes_ - used_bytes_, kSegmentBytes}));
+  auto appending = bytes.size() >= kAloneFromBytes ? append_alone(bytes) : append_packed(bytes);
+  co_return co_await appending;
+}
+
+Async<Extent> Store::append_packed(ByteView bytes) {
   const SegmentId id = take_open_segment();
-  Segment& segment = segments_[id];
+  const Segment& segment = segments_[id];
   const Extent extent{id, segment.length(),
-                      std::min({request.bytes.size(), capacity_bytes_ - used_bytes_,
-                                kSegmentBytes - segment.length()})};
+                      std::min(bytes.size(), kSegmentBytes - segment.length())};
   const uint32_t tail = segment.tail_checksum();
   used_bytes_ += extent.length;
-  const auto checksums = co_await device_.pool.run(
-      [&] { return write_blocks(device_.disk, extent, request.bytes.first(extent.length), tail); });
+  const std::vector<SegmentId> surplus = trim_spares();
+  const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
+    TRY(free_space(device_.disk, surplus, {}));
+    return write_blocks(device_.disk, extent, bytes.first(extent.length), tail);
+  });
   appending_.erase(id);
+  if (!checksums || extent.offset + extent.length < kSegmentBytes) open_.insert(id);
+  if (checksums) co_return co_await log_append(extent, *checksums);
+  used_bytes_ -= extent.length;
+  co_return checksums.error();
+}
+
+Async<Extent> Store::append_alone(ByteView bytes) {
+  const Extent extent{issue_id<SegmentId>(self_, next_serial_++), 0, bytes.size()};
+  used_bytes_ += extent.length;
+  const std::optional<SegmentId> spare = take_spare(extent.length);
+  const std::vector<SegmentId> surplus = trim_spares();
+  const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
+    TRY(free_space(device_.disk, surplus, {}));
+    if (spare) TRY(reuse(device_.disk, *spare, extent));
+    auto written = write_blocks(device_.disk, extent, bytes, 0);
+    if (!written) std::ignore = device_.disk.remove(file_name(extent.segment));
+    return written;
+  });
   if (!checksums) {
     used_bytes_ -= extent.length;
-    open_.insert(id);
     co_return checksums.error();
   }
-  segment.extend(extent.length, *checksums);
-  if (segment.length() < kSegmentBytes) open_.insert(id);
-  unsynced_.insert(id);
-  journal_.append(wire::encode(Record{Extended{id, extent.length, *checksums}}));
+  alone_.insert(extent.segment);
+  co_return co_await log_append(extent, *checksums);
+}
+
+Async<Extent> Store::log_append(const Extent& extent, const std::vector<uint32_t>& checksums) {
+  segments_[extent.segment].extend(extent.length, checksums);
+  unsynced_.insert(extent.segment);
+  journal_.append(wire::encode(Record{Extended{extent.segment, extent.length, checksums}}));
   CO_TRY(co_await journal_.flush());
   co_return extent;
+}
+
+std::optional<SegmentId> Store::take_spare(uint64_t wanted_bytes) {
+  if (spares_.empty()) return std::nullopt;
+  const auto enough = spares_.lower_bound(wanted_bytes);
+  const auto spare = spares_.extract(enough == spares_.end() ? std::prev(enough) : enough);
+  spare_bytes_ -= spare.key();
+  return spare.mapped();
+}
+
+std::vector<SegmentId> Store::trim_spares() {
+  std::vector<SegmentId> surplus;
+  while (!spares_.empty() && used_bytes_ + spare_bytes_ > capacity_bytes_) {
+    spare_bytes_ -= spares_.begin()->first;
+    surplus.push_back(spares_.extract(spares_.begin()).mapped());
+  }
+  return surplus;
 }
 
 SegmentId Store::take_open_segment() {
@@ -159,6 +214,11 @@ Async<> Store::read_into(const Extent& extent, ByteSpan into) {
   co_return error;
 }
 
+Async<Fd> Store::lend(const Extent& extent) {
+  if (!is_live(extent)) co_return fail(ESTALE);
+  co_return co_await device_.pool.run([&] { return device_.disk.lend(file_name(extent.segment)); });
+}
+
 Async<Bytes> Store::read(const Read& request) {
   if (request.extent.length > fabric::kMaxDataBytes) co_return fail(EMSGSIZE);
   Bytes bytes(request.extent.length);
@@ -174,6 +234,14 @@ Async<> Store::release(const Release& request) {
     if (found == segments_.end()) continue;
     Segment& segment = found->second;
     journal_.append(wire::encode(Record{extent}));
+    if (alone_.erase(extent.segment) == 1 && extent.length == segment.length()) {
+      used_bytes_ -= extent.length;
+      spare_bytes_ += extent.length;
+      spares_.emplace(extent.length, extent.segment);
+      unsynced_.erase(extent.segment);
+      segments_.erase(found);
+      continue;
+    }
     for (const Range blocks : segment.release(range_of(extent))) {
       used_bytes_ -= blocks.size();
       holes.push_back({extent.segment, blocks.begin, blocks.size()});

@@ -2,7 +2,8 @@
 //
 // The store knows nothing of files. It hands out extents and keeps their bytes until it is told to
 // release them. Small appends are packed together; whole dead blocks are punched out, and a dead
-// segment is deleted.
+// segment is deleted. A large append gets a segment of its own, which dies all at once; its file is
+// then kept for the next such append while the capacity has room, since fresh pages are slow.
 #pragma once
 
 #include <map>
@@ -25,6 +26,8 @@ class Store {
 
   Async<Extent> append(const Append& request);
   Async<> read_into(const Extent& extent, ByteSpan into);
+  /// The file of an extent's segment, to be read without this store's checks.
+  Async<Fd> lend(const Extent& extent);
   Async<> release(const Release& request);
   Async<> sync(const Sync& request);
   [[nodiscard]] Space space() const { return {capacity_bytes_, used_bytes_}; }
@@ -35,7 +38,13 @@ class Store {
   Async<Bytes> read(const Read& request);
   Result<Space> get_space(const GetSpace& request);
 
+  Async<Extent> append_packed(ByteView bytes);
+  Async<Extent> append_alone(ByteView bytes);
+  Async<Extent> log_append(const Extent& extent, const std::vector<uint32_t>& checksums);
   SegmentId take_open_segment();
+  std::optional<SegmentId> take_spare(uint64_t wanted_bytes);
+  /// Gives up the spares that no longer fit beside what is in use.
+  std::vector<SegmentId> trim_spares();
   [[nodiscard]] bool is_live(const Extent& extent) const;
   Status replay(ByteView bytes);
   void snapshot(const Journal::Emit& emit) const;
@@ -51,6 +60,11 @@ class Store {
   std::set<SegmentId> open_;
   std::set<SegmentId> appending_;
   Semaphore appenders_;
+  /// Dead segments whose files are kept, by length.
+  std::multimap<uint64_t, SegmentId> spares_;
+  uint64_t spare_bytes_ = 0;
+  /// The segments that append_alone made.
+  std::set<SegmentId> alone_;
   std::set<SegmentId> unsynced_;
   Semaphore syncer_;
   /// After a failed sync the kernel may have dropped pages, so no later one can promise anything.

@@ -12,6 +12,11 @@ std::string tag_of(const Assignment& assignment) {
   return fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key));
 }
 
+BufferFacts facts_of(const Assignment& assignment) {
+  const Plan& plan = assignment.plan;
+  return {plan.checkpoint, plan.bytes_per_node(assignment.node_count) * assignment.node_count};
+}
+
 }  // namespace
 
 Engine::Engine(const store::Device& device, fabric::Transport& transport, stage::Tree& backing,
@@ -25,8 +30,9 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
       buffer_(fs::make_buffer_tree(names_, contents_, mount_point)),
       staging_{device.clock, {*buffer_, backing}, *this, tag_of(assignment_)},
       copiers_(device.clock, kConcurrentCopies),
-      intake_(device.clock, device.pool, rpc_, *buffer_, assignment_.plan.checkpoint, mount_point),
-      committer_(staging_, rpc_) {
+      intake_(device.clock, device.pool, rpc_, *buffer_, facts_of(assignment_)),
+      committer_(staging_, rpc_, assignment_.title),
+      transfers_(staging_, assignment_.node) {
   store_.serve(rpc_.service());
   rpc_.service().add(this, &Engine::carry_out);
 }
@@ -42,8 +48,15 @@ Async<> Engine::join(const Membership& membership) {
   co_return co_await shard_.erase_orphans();
 }
 
+void Engine::serve(Service& applications) {
+  intake_.serve(applications);
+  transfers_.serve(applications);
+}
+
 Async<> Engine::quiesce() {
+  committer_.note_job_end();
   co_await intake_.close();
+  co_await transfers_.close();
   const store::Sync data;
   const meta::Sync metadata;
   CO_TRY(co_await store_.sync(data));
@@ -56,6 +69,7 @@ Task<Outcome> Engine::stage_in() {
 
 Task<Outcome> Engine::drain(const std::string& redirect) {
   Outcome outcome = co_await committer_.finish(redirect);
+  outcome.add(co_await transfers_.finish(redirect));
   for (const Staging& directive : assignment_.plan.stage_out) {
     outcome.add(co_await stage_out_once(directive, redirect));
   }

@@ -6,7 +6,7 @@
 #include "bbd/fs/buffer_tree.hpp"
 #include "bbd/meta/shard.hpp"
 #include "bbd/store/store.hpp"
-#include "stage/transfer.hpp"
+#include "bbd/worker/transfers.hpp"
 
 namespace cistern::worker {
 
@@ -19,6 +19,9 @@ class Engine final : private stage::Crew {
   Status recover();
   /// Enters an epoch, and completes what an earlier one left unfinished.
   Async<> join(const Membership& membership);
+
+  /// Serves libckpt.
+  void serve(Service& applications);
 
   /// Returns once all that this node's applications handed over is on the devices.
   Async<> quiesce();
@@ -34,7 +37,6 @@ class Engine final : private stage::Crew {
   fs::Names& names() { return names_; }
   fs::Contents& contents() { return contents_; }
   stage::Tree& buffer() { return *buffer_; }
-  checkpoint::Intake& intake() { return intake_; }
 
  private:
   [[nodiscard]] uint32_t size() const override { return rpc_.node_count(); }
@@ -53,6 +55,7 @@ class Engine final : private stage::Crew {
   Semaphore copiers_;
   checkpoint::Intake intake_;
   checkpoint::Committer committer_;
+  Transfers transfers_;
   uint64_t staged_in_bytes_ = 0;
   uint64_t drained_bytes_ = 0;
 };

@@ -64,7 +64,7 @@ Status Worker::open_to_job() {
   TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine_->names(), engine_->contents(),
                                    launch_.assignment.owner));
   mount_ = std::move(mount);
-  engine_->intake().serve(applications_);
+  engine_->serve(applications_);
   server_ = std::make_unique<Server>(loop_, loop_, Fd(kSocketFd), applications_);
   return kDone;
 }

@@ -50,6 +50,8 @@ struct Job {
   std::string output;
   /// The error is why the directives cannot be honoured.
   Result<Plan> plan;
+  /// What it is called in messages to other jobs: "job 42".
+  std::string title{};
 };
 
 /// One node's part of a buffer.
@@ -63,6 +65,7 @@ struct Assignment {
   std::string output;
   /// The secret by which the buffer's workers know each other.
   Bytes key;
+  std::string title{};
 };
 
 struct Member {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/plan/plan.hpp"
+#include "common/result.hpp"
 
 namespace cistern {
 
@@ -14,66 +15,127 @@ struct Stream {
   CheckpointPolicy policy;
   /// The application's, which the files' modes follow.
   uint32_t umask = 077;
+
+  /// Where the versions lie on backing storage.
+  [[nodiscard]] std::string directory() const { return policy.destination + "/" + name; }
+};
+
+struct BufferFacts {
+  std::optional<CheckpointPolicy> directive;
+  /// Of the whole buffer; empty if there is none, and so no limit.
+  std::optional<uint64_t> capacity_bytes;
+};
+
+struct DescribeBuffer {
+  static constexpr std::string_view kName = "ckpt.describe";
+  using Reply = BufferFacts;
 };
 
 struct OpenedStream {
-  /// With the destination decided.
-  Stream stream;
-  /// Where the versions that the buffer holds can be read.
+  /// Where the versions that the buffer holds lie, under $BB_JOB; empty without a buffer.
   std::string buffer_directory;
+  std::string warning;
 };
 
 /// Asked by one rank. Every save captured before it has been committed or dropped when it returns.
+/// It fails as stage::Claim::take does, and with EAGAIN if such saves are still being stored.
 struct OpenStream {
   static constexpr std::string_view kName = "ckpt.open";
   using Reply = OpenedStream;
-  std::string name;
-  /// These two override the job's directive.
-  std::string destination;
-  std::optional<uint32_t> keep;
-  /// Used if there is no other destination.
-  std::string fallback_destination;
-  uint32_t umask = 077;
+  Stream stream;
 };
+
+/// In a stream's directory in the buffer, a save's files gather under this and its sequence.
+inline constexpr std::string_view kArrivingPrefix = "arriving-";
 
 /// One rank's share of one save.
 struct PartId {
   Stream stream;
   /// Orders a stream's saves, whatever their versions.
   uint64_t sequence = 0;
+  int64_t version = 0;
   uint32_t rank = 0;
 };
 
-struct ArenaFile {
+/// A range of a file. A file's ranges come in order, and each starts at a multiple of kChunkBytes.
+struct ArenaRange {
   std::string name;
-  uint64_t offset = 0;
+  uint64_t file_offset = 0;
+  uint64_t arena_offset = 0;
   uint64_t size = 0;
 };
 
-/// Comes with the arena's descriptor. Once it is answered the part needs nothing more of the rank,
-/// which must leave the arena alone until AwaitPart says otherwise. One rank's files include the
-/// manifest, without checksums.
+/// Comes with the arena's descriptor, and the rank must leave the arena alone until AwaitPart says
+/// otherwise. Once a part's last is answered, the part needs nothing more of the rank. One rank's
+/// files include the manifest's draft.
 struct CapturePart {
   static constexpr std::string_view kName = "ckpt.capture";
   using Reply = Done;
   PartId part;
-  uint32_t rank_count = 0;
-  std::vector<ArenaFile> files;
+  uint32_t part_count = 0;
+  std::vector<ArenaRange> ranges;
+  bool last = true;
+  /// The files that the application itself wrote where the save gathers belong to the part.
+  bool adopts_files = false;
+  /// An error gives the whole save up.
+  Status captured = kDone;
 };
 
-/// A long poll: true once the part is stored. When that holds for all ranks, the save is committed.
+/// A long poll: true once what was handed over is stored. When that holds for the last of every
+/// part, the save is committed.
 struct AwaitPart {
   static constexpr std::string_view kName = "ckpt.await_part";
   using Reply = bool;
   PartId part;
 };
 
-/// True if the stream's newest version is on backing storage; an error if its drain failed.
+struct DrainNews {
+  uint64_t committed_sequence = 0;
+  /// That save is on backing storage.
+  bool drained = false;
+  /// How many drains have ended, and how the last one did.
+  uint64_t attempts = 0;
+  Status last = kDone;
+};
+
 struct AwaitDrain {
   static constexpr std::string_view kName = "ckpt.await_drain";
-  using Reply = bool;
+  using Reply = DrainNews;
   Stream stream;
-  /// Whether to wait a long poll for that.
+  /// Whether to have the newest save drained, and wait a long poll for that.
+  bool wait = false;
+};
+
+struct SegmentLoan {
+  /// For how many bytes the answer holds.
+  uint64_t length = 0;
+  /// Where they start in the descriptor that comes with the reply. If none comes, they are on
+  /// another node.
+  uint64_t offset = 0;
+};
+
+/// Lets a restore read a checkpoint's bytes straight from the device, unchecked.
+struct BorrowSegment {
+  static constexpr std::string_view kName = "ckpt.borrow";
+  using Reply = SegmentLoan;
+  /// Under $BB_JOB.
+  std::string path;
+  uint64_t offset = 0;
+};
+
+/// Replies with the transfer's id.
+struct StartTransfer {
+  static constexpr std::string_view kName = "transfer.start";
+  using Reply = uint64_t;
+  Staging staging;
+};
+
+/// The transfer's warnings once it has succeeded, and nothing while it runs.
+struct AwaitTransfer {
+  static constexpr std::string_view kName = "transfer.await";
+  using Reply = std::optional<std::vector<std::string>>;
+  uint64_t id = 0;
+  /// Whether to wait a long poll for its end.
   bool wait = false;
 };
 

@@ -14,6 +14,12 @@ inline constexpr Duration kLongPoll = 20s;
 /// So a server that says nothing for this long is stuck.
 inline constexpr Duration kCallPatience = 60s;
 
+/// The descriptors that go with a call over a Unix socket.
+struct Attachments {
+  int sent = -1;
+  Fd* received = nullptr;
+};
+
 /// Each call makes its own connection, so calls may overlap and the server may restart between two.
 class Client {
  public:
@@ -24,15 +30,15 @@ class Client {
 
   template <class Request>
   [[nodiscard]] auto call(const Request& request, Duration patience = kCallPatience,
-                          int attachment = -1) const {
-    return decode_reply<Request>(exchange(encode_request(request), patience, attachment));
+                          Attachments attachments = {}) const {
+    return decode_reply<Request>(exchange(encode_request(request), patience, attachments));
   }
 
   /// Calls, and blocks for the reply.
   template <class Request>
   [[nodiscard]] auto ask(const Request& request, Duration patience = kCallPatience,
-                         int attachment = -1) const {
-    return run_blocking(call(request, patience, attachment));
+                         Attachments attachments = {}) const {
+    return run_blocking(call(request, patience, attachments));
   }
 
   /// Repeats a long poll until its answer is true.
@@ -45,9 +51,9 @@ class Client {
   }
 
  private:
-  Async<Bytes> exchange(Bytes request, Duration patience, int attachment) const;
+  Async<Bytes> exchange(Bytes request, Duration patience, Attachments attachments) const;
   Async<Bytes> exchange_sealed(ByteView request, Instant deadline) const;
-  Async<Bytes> round_trip(ByteView request, Instant deadline, int attachment) const;
+  Async<Bytes> round_trip(ByteView request, Instant deadline, Attachments attachments) const;
 
   Poller* poller_;
   std::string server_;

@@ -22,6 +22,8 @@ struct Caller {
   pid_t pid = 0;
   /// A descriptor that came with the request.
   Fd attachment{};
+  /// One that the handler sends back, over a Unix socket.
+  Fd reply_attachment{};
 };
 
 template <class Request>

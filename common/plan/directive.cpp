@@ -74,6 +74,10 @@ bool mentions_directives(std::string_view script) {
 }
 
 Result<std::vector<Directive>> read_directives(std::string_view script) {
+  if (script.find("\r#BB") != std::string::npos || script.find("\r#DW") != std::string::npos) {
+    return fail(EINVAL,
+                "line 1: its lines end in a bare carriage return; save it with Unix line ends");
+  }
   const std::vector<std::string_view> lines = lines_of(script);
   std::vector<Directive> directives;
   size_t first_command = 0;

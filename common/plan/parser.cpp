@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/directive.hpp"
 #include "common/plan/paths.hpp"
 #include "common/plan/settings.hpp"
@@ -48,14 +49,6 @@ constexpr auto kStageOutKeys = std::to_array<KeyRule>({
     {"existing", "replace", "backup|fail"},
     {"include", "", "*"},
     {"exclude", "", "*"},
-});
-constexpr auto kCheckpointKeys = std::to_array<KeyRule>({
-    {"destination"},
-    {"keep"},
-    {"shared", "no|yes"},
-    {"protection", "none", "mirror|parity"},
-    {"drain_every", "", "*"},
-    {"max_restarts", "", "*"},
 });
 
 using PathResolver = Result<std::string> (*)(std::string_view, const JobFacts&);
@@ -147,16 +140,11 @@ class Parser {
     if (plan_.checkpoint) return fail(EINVAL, "a second checkpoint directive; keep one");
     TRY_LET(settings, Settings::check(directive.settings, kCheckpointKeys));
     TRY_LET(written, settings.require("destination"));
-    TRY_LET(destination, resolve_backing_path(written, job_));
+    TRY_LET(policy, read_checkpoint_keys(settings, job_));
     if (job_.is_array && !differs_between_tasks(written) && !settings.is("shared", "yes")) {
       return fail(EINVAL,
                   "the array's tasks would resume each other's checkpoints; put %a in the "
                   "destination, or add shared=yes");
-    }
-    CheckpointPolicy policy{.destination = std::move(destination)};
-    if (const auto count = settings.find("keep")) {
-      TRY_LET(keep, parse_keep(*count));
-      policy.keep = keep;
     }
     plan_.checkpoint = std::move(policy);
     return kDone;
@@ -190,12 +178,6 @@ Result<ParsedScript> parse_script(std::string_view script, const JobFacts& job) 
                 directives.front().line, directives.front().verb);
   }
   return parser.finish();
-}
-
-Result<uint32_t> parse_keep(std::string_view written) {
-  TRY_LET(keep, parse_count(written));
-  if (keep == 0) return fail(EINVAL, "keep=0 would keep no checkpoint; use 1 or more");
-  return keep;
 }
 
 }  // namespace cistern

@@ -21,7 +21,4 @@ struct ParsedScript {
 /// An error has a line of text for each mistake: "line N: cause; fix".
 Result<ParsedScript> parse_script(std::string_view script, const JobFacts& job);
 
-/// Reads the value of keep=.
-Result<uint32_t> parse_keep(std::string_view written);
-
 }  // namespace cistern

@@ -31,6 +31,13 @@ struct CheckpointPolicy {
   std::string destination;
   /// How many versions stay on backing storage.
   uint32_t keep = 2;
+  /// While the job runs, one save in this many is drained.
+  uint32_t drain_every = 1;
+  /// After this many runs have crashed on a version, it is passed over. 0 is never.
+  uint32_t max_restarts = 0;
+  /// When to save: at this interval or, without one, at the best for this time between failures.
+  std::optional<double> interval_seconds{};
+  double mtbf_seconds = 24 * 3600;
 };
 
 struct Plan {

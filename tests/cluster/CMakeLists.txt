@@ -1,8 +1,22 @@
 # Each test_* function in these scripts is one test, on a sandbox that they share. They need root.
 
-add_executable(ckpt_contract ckpt_contract.cpp)
-target_link_libraries(ckpt_contract PRIVATE Cistern::ckpt Catch2::Catch2)
+# It uses parallel HDF5 beside libckpt's own, as an application would.
+pkg_check_modules(PARALLEL_HDF5 REQUIRED IMPORTED_TARGET hdf5-openmpi)
+add_executable(ckpt_contract
+  contract/files_test.cpp contract/main.cpp contract/regions_test.cpp contract/versions_test.cpp)
+target_include_directories(ckpt_contract PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ckpt_contract PRIVATE Cistern::ckpt Catch2::Catch2 PkgConfig::PARALLEL_HDF5)
 target_compile_options(ckpt_contract PRIVATE -O0)
+
+find_package(MPI REQUIRED COMPONENTS Fortran)
+add_executable(fortran_contract fortran_contract.f90)
+target_link_libraries(fortran_contract PRIVATE Cistern::ckpt_fortran MPI::MPI_Fortran)
+
+add_executable(actor actor.cpp)
+target_link_libraries(actor PRIVATE Cistern::ckpt fmt::fmt)
+
+add_library(killer MODULE killer.c)
+set_target_properties(killer PROPERTIES PREFIX "")
 
 set(environment
   CISTERN_PREFIX=${CMAKE_CURRENT_BINARY_DIR}/prefix
@@ -14,7 +28,7 @@ add_test(NAME "sandbox: goes down" COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/sand
 set_tests_properties("sandbox: comes up" PROPERTIES FIXTURES_SETUP sandbox ENVIRONMENT "${environment}" LABELS cluster)
 set_tests_properties("sandbox: goes down" PROPERTIES FIXTURES_CLEANUP sandbox ENVIRONMENT "${environment}" LABELS cluster)
 
-foreach(topic main_job buffer staging mistakes faults bbctl)
+foreach(topic main_job buffer staging mistakes faults bbctl checkpoints checkpoint_faults)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} definitions REGEX "^test_[a-z0-9_]+\\(\\)")

@@ -79,7 +79,7 @@ test_without_bbd_a_job_with_directives_fails_and_others_run() {
   expect_not test -e ran
 }
 
-job_is_older_than() { (($(date +%s) - $(as_user env SLURM_TIME_FORMAT=%s squeue -h -j "$JOB" -o %S) > $1)); }
+job_is_older_than() { (($(date +%s) - $(job_start) > $1)); }
 
 test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
   # The job is kept starting by an earlier one that cannot drain, as its worker is stopped.

@@ -57,6 +57,18 @@ submit() {
 }
 submit_file() { JOB=$(as_user sbatch --parsable --output=%j.out "$@"); }
 
+# submit_actor [sbatch's options] <COMMANDS: a job that checkpoints to ./saved, and has ./actor.
+submit_actor() {
+  [[ -e actor ]] || cp "$CISTERN_PROGRAMS/actor" .
+  submit "$@" < <(printf '#BB %s\n' "buffer capacity=64MiB" "checkpoint destination=saved" && cat)
+}
+# mpi_actor RANKS STEP...: runs it with no buffer.
+mpi_actor() {
+  [[ -e actor ]] || cp "$CISTERN_PROGRAMS/actor" .
+  as_user mpirun --oversubscribe -n "$1" ./actor "${@:2}"
+}
+
+job_start() { as_user env SLURM_TIME_FORMAT=%s squeue -h -t all -j "$JOB" -o %S; }
 job_state() { as_user squeue -h -t all -j "$JOB" -o %T; }
 job_is_over() { [[ $(job_state) =~ ^(COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL)$ ]]; }
 job_output() { cat "$JOB.out"; }

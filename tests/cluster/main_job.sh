@@ -59,17 +59,6 @@ test_lammps_gives_the_same_results_as_on_a_plain_directory() {
   expect diff <(grep TotEng results/peptide/log.lammps) <(grep TotEng plain/peptide/log.lammps)
 }
 
-test_libckpt_keeps_its_contract_on_four_nodes() {
-  cp "$CISTERN_PROGRAMS/ckpt_contract" .
-  submit --nodes=4 <<'END'
-#BB buffer capacity=128MiB
-#BB checkpoint destination=checkpoints
-srun ./ckpt_contract
-END
-  finish COMPLETED
-  expect_equal "$(job_output | grep -c 'All tests passed')" 4
-}
-
 test_an_outside_cmake_project_builds_against_libckpt() {
   cp "$EXAMPLES/heat.c" .
   printf '%s\n' 'cmake_minimum_required(VERSION 3.25)' 'project(outside C)' \

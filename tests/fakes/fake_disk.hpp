@@ -41,6 +41,12 @@ class FakeDisk final : public store::Disk {
     return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, files[name]));
   }
 
+  Result<Fd> lend(const std::string& name) override {
+    TRY_LET(copy, open_memory("segment"));
+    TRY(write_at(copy.get(), 0, files.at(name)->now));
+    return std::move(copy);
+  }
+
   Result<std::vector<std::string>> list() override {
     std::vector<std::string> names;
     names.reserve(files.size());

@@ -1,10 +1,10 @@
 // The geometry by which a restore finds its elements.
-#include "libckpt/box.hpp"
+#include "libckpt/format/box.hpp"
 
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "libckpt/restore_plan.hpp"
+#include "libckpt/restore/restore_plan.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -41,22 +41,31 @@ TEST_CASE("A part and what is left of its box cover the box exactly once") {
   const std::vector<int64_t> source = elements_of(whole);
   std::vector<int64_t> copied(block.volume());
   for (const Box& piece : pieces) {
-    for_each_run(piece, whole, block, [&](uint64_t from, uint64_t to, uint64_t length) {
-      for (uint64_t i = 0; i < length; ++i) copied.at(to + i) += source.at(from + i);
-      return true;
-    });
+    Runs runs(piece, whole, block);
+    do {
+      for (uint64_t i = 0; i < runs.length(); ++i)
+        copied.at(runs.to() + i) += source.at(runs.from() + i);
+    } while (runs.next());
   }
   CHECK(copied == elements_of(block));
 }
 
 TEST_CASE("A block that is restored as it was saved is one run") {
   const Box block{{5, 0, 2}, {4, 3, 3}};
-  std::vector<uint64_t> lengths;
-  for_each_run(block, block, block, [&](uint64_t, uint64_t, uint64_t length) {
-    lengths.push_back(length);
-    return true;
-  });
-  CHECK(lengths == std::vector<uint64_t>{36});
+  Runs runs(block, block, block);
+  CHECK(runs.length() == 36);
+  CHECK_FALSE(runs.next());
+}
+
+TEST_CASE("A box is cut up in row-major order, within any limit") {
+  const Box whole{{1, 2, 0}, {4, 3, 5}};
+  const uint64_t limit = GENERATE(1U, 4U, 14U, 31U, 60U);
+  std::vector<int64_t> elements;
+  for (const Box& piece : cut_up(whole, limit)) {
+    CHECK(piece.volume() <= limit);
+    std::ranges::copy(elements_of(piece), std::back_inserter(elements));
+  }
+  CHECK(elements == elements_of(whole));
 }
 
 TEST_CASE("Elements that no rank saved, and own bytes on other ranks, cannot be restored") {

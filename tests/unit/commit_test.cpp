@@ -2,6 +2,9 @@
 #include <catch2/catch.hpp>
 #include <filesystem>
 
+#include "common/shared_memory.hpp"
+#include "stage/claim.hpp"
+#include "stage/posix_tree.hpp"
 #include "stage/versions.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -19,6 +22,8 @@ class DyingTree final : public stage::Tree {
   int changes_left = INT_MAX;
   /// The name of a file that cannot be removed.
   std::string stuck;
+  /// While set, new files wait for it.
+  Signal* stall = nullptr;
 
   Async<stage::Info> stat(const std::string& path, stage::Links links) override {
     return real_->stat(path, links);
@@ -30,7 +35,8 @@ class DyingTree final : public stage::Tree {
     return real_->read_symlink(path);
   }
   Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
-    return if_alive(real_->open(path, access));
+    while (stall != nullptr) co_await stall->wait();
+    co_return co_await if_alive(real_->open(path, access));
   }
   Async<> make_directory(const std::string& path) override {
     return if_alive(real_->make_directory(path));
@@ -77,33 +83,31 @@ struct JobFixture : fakes::FakeBuffer {
   template <class Request>
   auto ask(uint32_t rank, const Request& request, Fd attachment = {}) {
     Service service;
-    node(rank).intake().serve(service);
+    node(rank).serve(service);
     Caller caller{.attachment = std::move(attachment)};
     const Bytes reply = run(service.handle(encode_request(request), caller));
     return must(wire::decode<Result<typename Request::Reply>>(reply));
   }
 
-  void open() { stream = must(ask(0, OpenStream{.name = "job"})).stream; }
+  void open() { must(ask(0, OpenStream{stream})); }
 
   /// The rank's part is its number and the sequence, which is also the version unless one is given.
   void capture(uint32_t rank, uint64_t sequence, std::optional<int64_t> version = {}) {
-    const std::string part = fmt::format("{}:{}", rank, sequence);
-    const std::string manifest =
-        format_manifest({.name = "job",
-                         .version = version.value_or(static_cast<int64_t>(sequence)),
-                         .sequence = sequence});
-    Fd arena = must(open_memory("arena"));
-    must(write_at(arena.get(), 0, bytes_of(part + manifest)));
-    CapturePart request{
-        {stream, sequence, rank}, 2, {{fmt::format("part{}", rank), 0, part.size()}}};
-    if (rank == 0) request.files.push_back({kManifestName, part.size(), manifest.size()});
+    const std::string part = fmt::format("{}:{}", rank, sequence) + std::string(padding, ' ');
+    const std::string draft(text_of(wire::encode(Manifest{.name = "job"})));
+    Fd arena = must(open_shared_memory("arena"));
+    must(write_at(arena.get(), 0, bytes_of(part + draft)));
+    CapturePart request{{stream, sequence, version.value_or(static_cast<int64_t>(sequence)), rank},
+                        2,
+                        {{fmt::format("part{}", rank), 0, 0, part.size()}}};
+    if (rank == 0) request.ranges.push_back({kDraftName, 0, part.size(), draft.size()});
     must(ask(rank, request, std::move(arena)));
   }
 
   void save(uint64_t sequence, std::optional<int64_t> version = {}) {
     for (const uint32_t rank : {0U, 1U}) capture(rank, sequence, version);
     for (const uint32_t rank : {0U, 1U})
-      REQUIRE(must(ask(rank, AwaitPart{{stream, sequence, rank}})));
+      REQUIRE(must(ask(rank, AwaitPart{{stream, sequence, 0, rank}})));
     clock.pass(1s);
   }
 
@@ -117,7 +121,8 @@ struct JobFixture : fakes::FakeBuffer {
   }
 
   DyingTree* storage;
-  Stream stream;
+  Stream stream{"job", {.destination = pfs / "saved", .keep = 1}};
+  size_t padding = 0;
 };
 
 TEST_CASE_METHOD(JobFixture, "A save that all ranks captured is drained with no further call") {
@@ -153,7 +158,7 @@ TEST_CASE_METHOD(JobFixture, "A drain that dies at any step leaves a whole versi
     CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
 
     storage->changes_left = INT_MAX;
-    CHECK(must(ask(1, AwaitDrain{stream, true})));
+    CHECK(must(ask(1, AwaitDrain{stream, true})).drained);
     CHECK(latest() == fmt::format("0:{0} 1:{0}", sequence));
     save(sequence + 1);  // Retiring that was cut short is finished by the next drain.
     CHECK(pfs.list("saved/job") == fmt::format("{} latest", sequence + 1));
@@ -180,6 +185,66 @@ TEST_CASE_METHOD(JobFixture, "Retention deletes only what carries our manifest")
   pfs.put("saved/job/2/thesis", "precious");
   for (uint64_t sequence = 1; sequence <= 3; ++sequence) save(sequence);
   CHECK(pfs.list("saved/job") == "0 2.displaced-1 3 latest");
+}
+
+TEST_CASE_METHOD(JobFixture, "A save that finds the buffer full waits for a superseded drain") {
+  padding = 900 * kKiB;  // Room for two versions.
+  save(1);
+  Signal resumed(clock);
+  storage->stall = &resumed;
+  save(2);
+  save(3);
+  for (const uint32_t rank : {0U, 1U}) capture(rank, 4);
+  CHECK_FALSE(must(ask(1, AwaitPart{{stream, 4, 0, 1}})));
+  storage->stall = nullptr;
+  resumed.notify_all();
+  CHECK(end_job().failure.empty());
+  CHECK(pfs.list("saved/job") == "4 latest");
+}
+
+TEST_CASE_METHOD(JobFixture, "A version that was changed after its save retires no older one") {
+  save(1);
+  stream.policy.drain_every = 9;
+  open();
+  save(2);
+  const auto file =
+      must(run(node(0).buffer().open(directory_of(stream) + "/2/part1", stage::Access::kUpdate)));
+  must(run(file->write(0, bytes_of("x"))));
+  CHECK_THAT(end_job().warnings.at(0),
+             Catch::Contains("'part1' of") && Catch::Contains("was changed"));
+  CHECK(pfs.list("saved/job") == "1 2 latest");
+}
+
+TEST_CASE_METHOD(JobFixture, "A leader that restarts between two parts does not claim the save") {
+  save(1);
+  capture(0, 2);
+  restart(0);
+  capture(1, 2);
+  CHECK(must(ask(1, AwaitPart{{stream, 2, 0, 1}})));
+  CHECK(must(ask(1, AwaitDrain{stream})).committed_sequence == 1);
+  save(3);
+  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+        std::vector<std::string>{"3", "stream"});
+}
+
+TEST_CASE("A claim tells others how its job stands, and its successor clears up after it") {
+  const fakes::Scratch pfs;
+  InlinePool pool;
+  const auto tree = stage::make_posix_tree(pool);
+  auto first = std::make_unique<stage::Claim>(*tree, pfs / "job", "job 1");
+  stage::Claim second(*tree, pfs / "job", "job 2");
+  CHECK(must(run_blocking(first->take())).empty());
+  CHECK(run_blocking(second.take()).code() == EBUSY);
+  run_blocking(first->announce(stage::Claim::State::kDraining));
+  CHECK(run_blocking(second.take()).code() == EAGAIN);
+  run_blocking(first->announce(stage::Claim::State::kHeld));
+  CHECK(run_blocking(second.take()).code() == ECANCELED);
+
+  pfs.put("job/.cistern-1/half", "");
+  first.reset();
+  CHECK_THAT(must(run_blocking(second.take())), Catch::StartsWith("job 1 did not finish draining"));
+  run_blocking(second.release());
+  CHECK(pfs.list("job").empty());
 }
 
 TEST_CASE_METHOD(JobFixture,

@@ -153,6 +153,36 @@ TEST_CASE_METHOD(BufferFixture, "A replaced file lingers for those who have just
   }
 }
 
+TEST_CASE("A large write reuses a dead one's segment file, which never takes the capacity's room") {
+  fakes::FakeBuffer buffer(1, "#BB buffer capacity=8MiB");
+  buffer.put(0, "$BB_JOB/old", pattern(6 * kMiB, 1));
+  const std::vector files = buffer.disk(0).segments();
+  must(buffer.run(buffer.node(0).buffer().remove("$BB_JOB/old")));
+  CHECK(buffer.used_bytes() == 0);
+
+  const size_t size = GENERATE(5 * kMiB, 3 * kMiB);
+  buffer.put(0, "$BB_JOB/new", pattern(size, 2));
+  REQUIRE(buffer.disk(0).segments().size() == 1);
+  CHECK(buffer.disk(0).segments().front()->now.size() == size);
+  if (size == 5 * kMiB) CHECK(buffer.disk(0).segments() == files);
+  buffer.disk(0).lose_power();
+  buffer.restart(0);
+  CHECK((must(buffer.get(0, "$BB_JOB/new")) == pattern(size, 2)));
+}
+
+TEST_CASE_METHOD(BufferFixture,
+                 "A node lends the segments of a file that it holds, and no others") {
+  const std::string bytes = pattern(3 * kMiB / 2, 1);
+  put(2, "$BB_JOB/file", bytes);  // A third of it spills to the next node.
+  const stage::Loan elsewhere = must(run(node(3).buffer().lend("$BB_JOB/file", 5)));
+  CHECK_FALSE(elsewhere.file);
+  CHECK(elsewhere.length == kMiB - 5);
+  const stage::Loan loan = must(run(node(3).buffer().lend("$BB_JOB/file", kMiB + 5)));
+  Bytes lent(loan.length);
+  must(read_at(loan.file.get(), loan.offset, lent));
+  CHECK((text_of(lent) == bytes.substr(kMiB + 5)));
+}
+
 TEST_CASE_METHOD(BufferFixture, "What was synced survives a loss of power on every node") {
   const std::string bytes = pattern(3 * kMiB / 2, 1);
   put(2, "$BB_JOB/a/b/file", bytes);

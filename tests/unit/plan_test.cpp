@@ -120,7 +120,11 @@ TEST_CASE("A mistake is refused with its line, cause and fix") {
         "$BB_LOCAL is a buffer that the job did not ask for"},
        {"stage_out source=$BB_JOB destination=$BB_JOB/x", "$BB_JOB cannot stand here"},
        {"stage_out source=$BB_JOB destination=%a", "the job is no array"},
-       {"checkpoint destination=a keep=0", "keep=0 would keep no checkpoint; use 1 or more"},
+       {"checkpoint destination=a keep=0", "keep=0 is too few; use 1 or more"},
+       {"checkpoint destination=a drain_every=0", "drain_every=0 is too few; use 1 or more"},
+       {"checkpoint destination=a interval=10", "'10' is not a time; write a number and one of"},
+       {"checkpoint destination=a interval=1h mtbf=1d",
+        "interval= and mtbf= both say when to save"},
        {"checkpoint destination=a protection=mirror", "protection=mirror is not available"},
        {"buffer capacity=1G", "the job already has a buffer, from line 1"},
        {"swap", "Cistern offers no swap space"},
@@ -128,7 +132,15 @@ TEST_CASE("A mistake is refused with its line, cause and fix") {
   CHECK_THAT(refusal_of(with_buffer(line)), Catch::StartsWith(std::string("line 2: ") + message));
 }
 
+TEST_CASE("Times are read in their units") {
+  CHECK(*parse_seconds("250ms") == Approx(0.25));
+  CHECK(*parse_seconds("10MIN") == Approx(600));
+  CHECK(*parse_seconds("1.5h") == Approx(5400));
+  for (const char* wrong : {"", "s", "-1s", "1.2.3s", "1 week"}) CHECK_FALSE(parse_seconds(wrong));
+}
+
 TEST_CASE("No directive is dropped in silence") {
+  CHECK_THAT(refusal_of("#!/bin/sh\r#BB buffer capacity=1G\r"), Contains("a bare carriage return"));
   CHECK_THAT(refusal_of("#!/bin/sh\nset -e\n#BB buffer capacity=1G"),
              Contains("line 3: a directive below the first command; move it above line 2"));
   CHECK_THAT(refusal_of("#BB checkpoint destination=a"),

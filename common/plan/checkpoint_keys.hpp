@@ -1,0 +1,26 @@
+// The keys that the checkpoint directive and libckpt's options share.
+#pragma once
+
+#include <array>
+
+#include "common/plan/plan.hpp"
+#include "common/plan/settings.hpp"
+
+namespace cistern {
+
+inline constexpr auto kCheckpointKeys = std::to_array<KeyRule>({
+    {"destination"},
+    {"keep"},
+    {"drain_every"},
+    {"max_restarts"},
+    {"interval"},
+    {"mtbf"},
+    {"shared", "no|yes"},
+    {"protection", "none", "mirror|parity"},
+});
+
+/// `policy`, with each key that `settings` has laid over it.
+Result<CheckpointPolicy> read_checkpoint_keys(const Settings& settings, const JobFacts& job,
+                                              CheckpointPolicy policy = {});
+
+}  // namespace cistern

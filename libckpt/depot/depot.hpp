@@ -1,0 +1,59 @@
+// The seam to whoever stores what a rank has captured: its node's worker or, without a buffer, a
+// thread of its own. The requests that it names are in common/control/checkpoint_protocol.hpp.
+#pragma once
+
+#include <memory>
+
+#include "common/control/checkpoint_protocol.hpp"
+#include "stage/tree.hpp"
+
+namespace cistern::ckpt {
+
+/// A copy that runs behind the application.
+class Transfer {
+ public:
+  virtual ~Transfer() = default;
+
+  /// Whether it has succeeded. Once it has ended, the answer stays the same.
+  virtual Result<bool> test() = 0;
+  virtual Status wait() = 0;
+};
+
+enum class Direction : uint8_t { kIn, kOut };
+
+/// It is for one thread at a time, but for borrow() and start_transfer().
+class Depot {
+ public:
+  virtual ~Depot() = default;
+
+  virtual Result<BufferFacts> describe() = 0;
+  /// See OpenStream. The directory that it names can be read by this process.
+  virtual Result<OpenedStream> open(const Stream& stream) = 0;
+  /// Where this process sees the files of a save gather.
+  [[nodiscard]] virtual std::string arrival_directory(const OpenedStream& opened,
+                                                      const PartId& save) const = 0;
+  /// Removes a save that was never handed over.
+  virtual void discard(const OpenedStream& opened, const PartId& save) = 0;
+
+  /// Returns at once.
+  virtual Status hand_over(const CapturePart& request, int arena) = 0;
+  virtual Status await_part(const PartId& part) = 0;
+  /// With `wait`, it returns when the newest save has drained or failed to.
+  virtual Result<DrainNews> await_drain(const Stream& stream, bool wait) = 0;
+
+  /// A faster way than `path` to a file's bytes from `offset`, if there is one.
+  [[nodiscard]] virtual stage::Loan borrow(const std::string& path, uint64_t offset) const = 0;
+
+  /// The paths are as the application wrote them.
+  [[nodiscard]] virtual Result<std::unique_ptr<Transfer>> start_transfer(
+      Direction direction, const std::string& source, const std::string& destination) const = 0;
+};
+
+/// `root` is $BB_ROOT.
+std::unique_ptr<Depot> make_worker_depot(const std::string& root);
+std::unique_ptr<Depot> make_direct_depot();
+
+/// From the working directory, with no link followed.
+std::string absolute_path(const std::string& path);
+
+}  // namespace cistern::ckpt

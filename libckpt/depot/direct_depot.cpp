@@ -1,0 +1,257 @@
+// The depot of a program that has no buffer: a thread writes each part to backing storage.
+//
+// The threads cannot use MPI, and a save must not wait for the application's next call. So they
+// meet in the save's directory: each leaves a receipt, and the one that finds them all commits.
+#include <unistd.h>
+
+#include <map>
+
+#include "common/async/blocking_clock.hpp"
+#include "common/process.hpp"
+#include "common/wire.hpp"
+#include "libckpt/background.hpp"
+#include "libckpt/depot/depot.hpp"
+#include "libckpt/warning.hpp"
+#include "stage/arrival.hpp"
+#include "stage/checkpoint_drain.hpp"
+#include "stage/claim.hpp"
+#include "stage/directives.hpp"
+#include "stage/posix_tree.hpp"
+#include "stage/versions.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+using Receipt = Result<std::vector<ManifestFile>>;
+
+/// What staging needs, where every call blocks.
+struct Storage final : stage::Crew {
+  BlockingClock clock;
+  InlinePool pool;
+  std::unique_ptr<stage::Tree> tree = stage::make_posix_tree(pool);
+
+  [[nodiscard]] uint32_t size() const override { return 1; }
+  Async<bool> assign(NodeId /*worker*/, const stage::Piece& piece) override {
+    const stage::Trees trees{*tree, *tree};
+    co_return co_await stage::carry_out(trees, piece);
+  }
+};
+
+/// The handles of one process share their claim on a directory.
+class SharedClaim {
+ public:
+  explicit SharedClaim(const std::string& directory) : claim_(*storage_.tree, directory, owner()) {}
+  SharedClaim(const SharedClaim&) = delete;
+  SharedClaim& operator=(const SharedClaim&) = delete;
+  ~SharedClaim() { run_blocking(claim_.release()); }
+
+  static std::shared_ptr<SharedClaim> on(const std::string& directory) {
+    static std::mutex mutex;
+    static std::map<std::string, std::weak_ptr<SharedClaim>> claims;
+    const std::lock_guard lock(mutex);
+    std::erase_if(claims, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<SharedClaim> claim = claims[directory].lock();
+    if (!claim) claims[directory] = claim = std::make_shared<SharedClaim>(directory);
+    return claim;
+  }
+
+  Result<std::string> take() {
+    const std::lock_guard lock(mutex_);
+    return run_blocking(claim_.take());
+  }
+
+ private:
+  static std::string owner() {
+    const std::string job = environment_variable("SLURM_JOB_ID");
+    return job.empty() ? this_process() : fmt::format("job {} ({})", job, this_process());
+  }
+
+  std::mutex mutex_;
+  Storage storage_;
+  stage::Claim claim_;
+};
+
+class DirectTransfer final : public Transfer {
+ public:
+  explicit DirectTransfer(const Staging& request) {
+    copier_.start([this, request]() -> Status {
+      const stage::Context context{storage_.clock,
+                                   {*storage_.tree, *storage_.tree},
+                                   storage_,
+                                   fmt::format("{}-{:x}", ::getpid(), storage_.clock.wall_ns())};
+      TRY_LET(warnings, run_blocking(stage::run_request(context, request)));
+      for (const std::string& warning : warnings) warn(warning);
+      return kDone;
+    });
+  }
+
+  Result<bool> test() override {
+    if (copier_.is_busy()) return false;
+    TRY(wait());
+    return true;
+  }
+
+  Status wait() override {
+    if (outcome_) outcome_ = copier_.finish();
+    return outcome_;
+  }
+
+ private:
+  Storage storage_;
+  Status outcome_ = kDone;
+  Background copier_;
+};
+
+std::string save_directory(const PartId& save) {
+  return fmt::format("{}/{}{}", save.stream.directory(), stage::kScratchPrefix, save.sequence);
+}
+
+std::string files_directory(const PartId& save) { return join_path(save_directory(save), "files"); }
+
+class DirectDepot final : public Depot {
+ public:
+  Result<BufferFacts> describe() override { return BufferFacts{}; }
+
+  Result<OpenedStream> open(const Stream& stream) override {
+    claim_ = SharedClaim::on(stream.directory());
+    TRY_LET(warning, claim_->take());
+    return OpenedStream{.warning = warning};
+  }
+
+  [[nodiscard]] std::string arrival_directory(const OpenedStream& /*opened*/,
+                                              const PartId& save) const override {
+    return files_directory(save);
+  }
+
+  void discard(const OpenedStream& /*opened*/, const PartId& save) override {
+    std::ignore = remove_all(save_directory(save));
+  }
+
+  Status hand_over(const CapturePart& request, int arena) override {
+    writer_.start([this, request, arena]() -> Status {
+      const Status stored = store(request, arena);
+      if (stored) return kDone;
+      return stored.error().within(fmt::format("version {} of {} was not written",
+                                               request.part.version,
+                                               quote(request.part.stream.name)));
+    });
+    return kDone;
+  }
+
+  Status await_part(const PartId& /*part*/) override { return writer_.finish(); }
+
+  Result<DrainNews> await_drain(const Stream& /*stream*/, bool wait) override {
+    // Where directories are cached, as on NFS, each rank may have missed another's receipt.
+    if (wait && reported_) TRY(collect(*reported_));
+    return DrainNews{.committed_sequence = UINT64_MAX, .drained = true};
+  }
+
+  [[nodiscard]] stage::Loan borrow(const std::string& /*path*/, uint64_t offset) const override {
+    return {UINT64_MAX - offset};
+  }
+
+  [[nodiscard]] Result<std::unique_ptr<Transfer>> start_transfer(
+      Direction /*direction*/, const std::string& source,
+      const std::string& destination) const override {
+    if (source.starts_with(kBufferRoot) || destination.starts_with(kBufferRoot)) {
+      return fail(ENODEV, "this process has no buffer, and so no {}", kBufferRoot);
+    }
+    const Staging request{.source = absolute_path(source),
+                          .destination = absolute_path(destination),
+                          .into_directory = destination.ends_with('/')};
+    if (request.destination.starts_with(join_path(request.source, ""))) {
+      return fail(EINVAL, "{} cannot be copied into itself", quote(source));
+    }
+    return std::unique_ptr<Transfer>(std::make_unique<DirectTransfer>(request));
+  }
+
+ private:
+  Status store(const CapturePart& request, int arena) {
+    if (!arrival_) {
+      arrival_ = std::make_unique<stage::Arrival>(storage_.clock, storage_.pool, *storage_.tree,
+                                                  files_directory(request.part));
+    }
+    Status stored = request.captured;
+    if (stored && request.adopts_files) {
+      const stage::Digester digester = [this](const stage::Digest& range) {
+        return stage::digest(storage_.pool, *storage_.tree, range);
+      };
+      stored = run_blocking(arrival_->adopt_files(digester, 1));
+    }
+    if (stored) stored = run_blocking(arrival_->store(request.ranges, arena));
+    if (!request.last) return stored;
+
+    const auto arrival = std::exchange(arrival_, nullptr);
+    const Receipt receipt =
+        stored ? run_blocking(arrival->finish(request.part.stream.umask)) : stored.error();
+    // The room that its part took may be needed for the receipt.
+    if (!receipt && !request.ranges.empty()) {
+      ::unlink(join_path(files_directory(request.part), request.ranges.front().name).c_str());
+    }
+    const Status reported = report(request, receipt);
+    return receipt ? reported : receipt.error();
+  }
+
+  Status report(const CapturePart& request, const Receipt& receipt) {
+    const std::string directory = save_directory(request.part);
+    const std::string receipts = join_path(directory, "receipts");
+    const std::string name = std::to_string(request.part.rank);
+    const std::string draft = join_path(directory, name);
+    TRY(make_directories(receipts));
+    TRY(run_blocking(stage::write_new(*storage_.tree, draft, wire::encode(receipt))));
+    TRY(run_blocking(storage_.tree->rename(draft, join_path(receipts, name))));
+    return collect(reported_.emplace(request));
+  }
+
+  Status collect(const CapturePart& request) {
+    const std::string directory = save_directory(request.part);
+    const std::string receipts = join_path(directory, "receipts");
+    // Several ranks may find them all, but only one can take them.
+    const std::string taken = join_path(directory, "taken");
+    const auto names = run_blocking(storage_.tree->list(receipts));
+    if (names && names->size() < request.part_count) return kDone;
+    const Status won =
+        names ? run_blocking(storage_.tree->rename(receipts, taken)) : status_of(names);
+    if (won.code() == ENOENT || won.code() == ENOTDIR || won.code() == ESTALE) return kDone;
+    Status committed = won ? commit(request.part, taken, *names) : won;
+    if (won) std::ignore = remove_all(directory);
+    return committed;
+  }
+
+  Status commit(const PartId& save, const std::string& receipts,
+                std::span<const std::string> names) {
+    std::vector<ManifestFile> files;
+    for (const std::string& name : names) {
+      TRY_LET(bytes, read_file(join_path(receipts, name), kGiB));
+      TRY_LET(receipt, wire::decode<Receipt>(bytes_of(bytes)));
+      TRY(receipt);
+      std::ranges::move(*receipt, std::back_inserter(files));
+    }
+    stage::Tree& tree = *storage_.tree;
+    const std::string directory = save.stream.directory();
+    const auto newest = run_blocking(stage::read_manifest(tree, join_path(directory, "latest")));
+    if (newest && newest->sequence > save.sequence) return stage::overtaken();
+
+    const std::string draft = files_directory(save);
+    TRY_LET(manifest,
+            run_blocking(stage::seal_version(storage_.clock, tree, draft, save, std::move(files))));
+    TRY(sync_directory(draft));
+    TRY_LET(warnings, run_blocking(stage::publish_version(tree, draft, manifest, directory,
+                                                          save.stream.policy.keep)));
+    for (const std::string& warning : warnings) warn(warning);
+    return kDone;
+  }
+
+  Storage storage_;
+  std::shared_ptr<SharedClaim> claim_;
+  /// From a part's first range to its last.
+  std::unique_ptr<stage::Arrival> arrival_;
+  std::optional<CapturePart> reported_;
+  Background writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Depot> make_direct_depot() { return std::make_unique<DirectDepot>(); }
+
+}  // namespace cistern::ckpt

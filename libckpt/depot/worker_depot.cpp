@@ -1,0 +1,153 @@
+// The depot of a job that has a buffer: each call is a request to the worker on this node.
+#include <filesystem>
+
+#include "common/control/client.hpp"
+#include "common/job_environment.hpp"
+#include "libckpt/depot/depot.hpp"
+#include "libckpt/warning.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+/// The worker has just answered, and an open also waits for backing storage, which may be slow.
+constexpr Duration kOpenPatience = 10 * kCallPatience;
+
+class WorkerTransfer final : public Transfer {
+ public:
+  WorkerTransfer(Client worker, uint64_t id) : worker_(std::move(worker)), id_(id) {}
+
+  Result<bool> test() override { return ask(false); }
+
+  Status wait() override {
+    for (;;) {
+      TRY_LET(done, ask(true));
+      if (done) return kDone;
+    }
+  }
+
+ private:
+  Result<bool> ask(bool wait) {
+    if (!done_ || *done_) return done_;
+    const auto reply = worker_.ask(AwaitTransfer{id_, wait});
+    if (!reply) return done_ = reply.error();
+    const std::optional<std::vector<std::string>>& warnings = *reply;
+    if (!warnings) return false;
+    for (const std::string& warning : *warnings) warn(warning);
+    return done_ = true;
+  }
+
+  Client worker_;
+  uint64_t id_;
+  Result<bool> done_ = false;
+};
+
+class WorkerDepot final : public Depot {
+ public:
+  explicit WorkerDepot(const std::string& root)
+      : worker_("the buffer's worker", worker_socket(root)),
+        mount_(std::filesystem::path(mount_point(root)).lexically_normal()) {}
+
+  Result<BufferFacts> describe() override { return worker_.ask(DescribeBuffer{}); }
+
+  Result<OpenedStream> open(const Stream& stream) override {
+    if (under_mount(stream.policy.destination)) {
+      return fail(
+          EINVAL,
+          "the destination {} is in the buffer, which ends with the job; name backing storage",
+          quote(stream.policy.destination));
+    }
+    TRY_LET(opened, worker_.ask(OpenStream{stream}, kOpenPatience));
+    opened.buffer_directory = join_path(mount_, opened.buffer_directory);
+    return opened;
+  }
+
+  [[nodiscard]] std::string arrival_directory(const OpenedStream& opened,
+                                              const PartId& save) const override {
+    return fmt::format("{}/{}{}", opened.buffer_directory, kArrivingPrefix, save.sequence);
+  }
+
+  void discard(const OpenedStream& opened, const PartId& save) override {
+    std::ignore = remove_all(arrival_directory(opened, save));  // Or else the next open does.
+  }
+
+  Status hand_over(const CapturePart& request, int arena) override {
+    return worker_.ask(request, kCallPatience, {.sent = arena});
+  }
+
+  Status await_part(const PartId& part) override { return worker_.ask_until_true(AwaitPart{part}); }
+
+  Result<DrainNews> await_drain(const Stream& stream, bool wait) override {
+    for (;;) {
+      TRY_LET(news, worker_.ask(AwaitDrain{stream, wait}));
+      if (!wait || news.drained || !news.last) return news;
+    }
+  }
+
+  [[nodiscard]] stage::Loan borrow(const std::string& path, uint64_t offset) const override {
+    const auto inside = under_mount(path);
+    Fd segment;
+    const Result<SegmentLoan> loan =
+        inside ? worker_.ask(BorrowSegment{*inside, offset}, kCallPatience, {.received = &segment})
+               : fail(EXDEV);
+    if (!loan || loan->length == 0) return {UINT64_MAX - offset};
+    return {loan->length, std::move(segment), loan->offset};
+  }
+
+  [[nodiscard]] Result<std::unique_ptr<Transfer>> start_transfer(
+      Direction direction, const std::string& source,
+      const std::string& destination) const override {
+    const bool inward = direction == Direction::kIn;
+    TRY_LET(from, inward ? on_backing(source) : in_buffer(source));
+    TRY_LET(to, inward ? in_buffer(destination) : on_backing(destination));
+    TRY_LET(id, worker_.ask(StartTransfer{{.source = from,
+                                           .destination = to,
+                                           .into_directory = destination.ends_with('/')}}));
+    return std::unique_ptr<Transfer>(std::make_unique<WorkerTransfer>(worker_, id));
+  }
+
+ private:
+  /// The rest of an absolute path after $BB_JOB, if it is in the buffer.
+  [[nodiscard]] std::optional<std::string> under_mount(const std::string& path) const {
+    const std::string normal = std::filesystem::path(path).lexically_normal();
+    if (!join_path(normal, "").starts_with(join_path(mount_, ""))) return std::nullopt;
+    std::string rest = normal.substr(std::min(normal.size(), mount_.size() + 1));
+    if (rest.ends_with('/')) rest.pop_back();
+    return rest;
+  }
+
+  [[nodiscard]] Result<std::string> in_buffer(std::string path) const {
+    if (join_path(path, "").starts_with(join_path(kBufferRoot, ""))) {
+      path.replace(0, kBufferRoot.size(), mount_);
+    } else if (!path.starts_with('/')) {
+      path = under_mount(absolute_path(".")) ? absolute_path(path) : join_path(mount_, path);
+    }
+    const auto rest = under_mount(path);
+    if (!rest) return fail(EINVAL, "{} is not in the buffer, {}", quote(path), quote(mount_));
+    return rest->empty() ? std::string(kBufferRoot) : join_path(kBufferRoot, *rest);
+  }
+
+  [[nodiscard]] Result<std::string> on_backing(const std::string& path) const {
+    std::string absolute = absolute_path(path);
+    if (!under_mount(absolute) && !path.starts_with(kBufferRoot)) return absolute;
+    return fail(EINVAL, "{} is in the buffer, where a path on backing storage belongs",
+                quote(path));
+  }
+
+  Client worker_;
+  std::string mount_;
+};
+
+}  // namespace
+
+std::unique_ptr<Depot> make_worker_depot(const std::string& root) {
+  return std::make_unique<WorkerDepot>(absolute_path(root));
+}
+
+std::string absolute_path(const std::string& path) {
+  std::error_code unknown;
+  std::string absolute = std::filesystem::absolute(path, unknown);
+  while (absolute.size() > 1 && absolute.ends_with('/')) absolute.pop_back();
+  return absolute;
+}
+
+}  // namespace cistern::ckpt

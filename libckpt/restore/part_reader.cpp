@@ -1,0 +1,110 @@
+#include "libckpt/restore/part_reader.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "common/checksum.hpp"
+#include "common/text.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+/// So that bytes are summed while they are still in the core's own cache.
+constexpr size_t kStepBytes = 256 * kKiB;
+
+}  // namespace
+
+Result<PartReader> PartReader::open(const std::string& directory, const ManifestFile& file,
+                                    Lender lender) {
+  std::string path = join_path(directory, file.name);
+  TRY_LET(fd, open_file(path, O_RDONLY | O_NONBLOCK));
+  struct stat found{};
+  if (::fstat(fd.get(), &found) != 0) return fail(errno).within(quote(path));
+  if (!S_ISREG(found.st_mode) || static_cast<uint64_t>(found.st_size) != file.size) {
+    return fail(EIO, "{} has {} bytes, but was saved with {}", quote(path), found.st_size,
+                file.size);
+  }
+  if (file.checksums.size() != divide_up(file.size, kChunkBytes)) {
+    return fail(EIO, "the manifest misdescribes {}", quote(path));
+  }
+  return PartReader(std::move(fd), std::move(path), file, std::move(lender));
+}
+
+Status PartReader::read(uint64_t offset, ByteSpan into) {
+  if (offset > file_->size || into.size() > file_->size - offset) {
+    return fail(EIO, "the manifest misdescribes {}", quote(path_));
+  }
+  while (!into.empty()) {
+    const uint64_t chunk = offset / kChunkBytes;
+    const uint64_t skip = offset % kChunkBytes;
+    const ByteSpan target = into.first(std::min<uint64_t>(into.size(), size_of(chunk) - skip));
+    if (target.size() == size_of(chunk)) {
+      TRY(read_chunk(chunk, target));
+    } else {
+      TRY(cache_chunk(chunk));
+      std::ranges::copy(ByteView(cache_).subspan(skip, target.size()), target.begin());
+    }
+    offset += target.size();
+    into = into.subspan(target.size());
+  }
+  return kDone;
+}
+
+Status PartReader::verify(uint64_t offset, uint64_t length) {
+  for (uint64_t chunk = offset / kChunkBytes; chunk * kChunkBytes < offset + length; ++chunk) {
+    TRY(cache_chunk(chunk));
+  }
+  return kDone;
+}
+
+uint64_t PartReader::size_of(uint64_t chunk) const {
+  return std::min(kChunkBytes, file_->size - (chunk * kChunkBytes));
+}
+
+Status PartReader::cache_chunk(uint64_t chunk) {
+  if (cached_chunk_ == chunk) return kDone;
+  cached_chunk_.reset();
+  cache_.resize(size_of(chunk));
+  TRY(read_chunk(chunk, cache_));
+  cached_chunk_ = chunk;
+  return kDone;
+}
+
+Status PartReader::read_chunk(uint64_t chunk, ByteSpan into) {
+  uint32_t checksum = 0;
+  for (uint64_t offset = chunk * kChunkBytes; !into.empty();) {
+    const auto length = read_some(offset, into.first(std::min(into.size(), kStepBytes)));
+    if (!length) return length.error().within("cannot read " + quote(path_));
+    if (*length == 0) break;
+    checksum = crc32c(into.first(*length), checksum);
+    offset += *length;
+    into = into.subspan(*length);
+  }
+  if (into.empty() && checksum == file_->checksums[chunk]) return kDone;
+  return fail(EIO, "{} fails its checksum in the MiB from byte {}", quote(path_),
+              chunk * kChunkBytes);
+}
+
+Result<size_t> PartReader::read_some(uint64_t offset, ByteSpan into) {
+  if (!lender_) return read_at(fd_.get(), offset, into);
+  if (offset < loan_start_ || offset - loan_start_ >= loan_.length) {
+    loan_ = lender_(path_, offset);
+    loan_start_ = offset;
+  }
+  const uint64_t skip = offset - loan_start_;
+  into = into.first(std::min<uint64_t>(into.size(), loan_.length - skip));
+  return loan_.file ? read_at(loan_.file.get(), loan_.offset + skip, into)
+                    : read_at(fd_.get(), offset, into);
+}
+
+Result<const ManifestFile*> find_file(const Manifest& manifest, const std::string& name) {
+  const auto file = std::ranges::lower_bound(manifest.files, name, {}, &ManifestFile::name);
+  if (file == manifest.files.end() || file->name != name) {
+    return fail(EIO, "its manifest lacks {}", quote(name));
+  }
+  return &*file;
+}
+
+}  // namespace cistern::ckpt

@@ -1,0 +1,68 @@
+#include "libckpt/restore/restarts.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+
+#include "common/posix.hpp"
+#include "common/units.hpp"
+#include "libckpt/warning.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+std::vector<std::string> names_in(const std::string& directory) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  return names;
+}
+
+/// A try is named TIME-RANKS, and holds what the ranks' farewells made.
+bool crashed(const std::string& path) {
+  const auto ranks = parse_count(split(path, '-').back());
+  return ranks && names_in(path).size() < *ranks;
+}
+
+}  // namespace
+
+bool Restarts::is_spent(uint64_t sequence) const {
+  if (stream_.policy.max_restarts == 0) return false;
+  const std::string tries = join_path(directory(), std::to_string(sequence));
+  return std::ranges::count_if(names_in(tries), [&](const std::string& name) {
+           const std::string path = join_path(tries, name);
+           return path != try_ && crashed(path);
+         }) >= stream_.policy.max_restarts;
+}
+
+void Restarts::forget(uint64_t sequence) const {
+  std::ignore = remove_all(join_path(directory(), std::to_string(sequence)));
+}
+
+void Restarts::begin_try(uint64_t sequence) {
+  if (stream_.policy.max_restarts == 0) return;
+  const auto made = group_.from_first([&]() -> Result<std::string> {
+    const auto now = std::chrono::system_clock::now().time_since_epoch().count();
+    std::string path = fmt::format("{}/{}/{}-{}", directory(), sequence, now, group_.size());
+    TRY(make_directories(path));
+    return path;
+  });
+  if (!made) {
+    if (group_.rank() == 0) warn("max_restarts= cannot count this run: " + made.error().message);
+    return;
+  }
+  try_ = *made;
+  farewell_ = std::make_unique<Farewell>(join_path(try_, std::to_string(group_.rank())));
+}
+
+void Restarts::end_try() {
+  farewell_.reset();
+  if (!std::exchange(try_, "").empty() && group_.rank() == 0) std::ignore = remove_all(directory());
+}
+
+std::string Restarts::directory() const { return join_path(stream_.directory(), ".restarts"); }
+
+}  // namespace cistern::ckpt

@@ -1,0 +1,40 @@
+// Which saved bytes fill one rank's regions. Planning changes no memory.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "common/manifest.hpp"
+#include "libckpt/regions.hpp"
+#include "libckpt/restore/part_reader.hpp"
+
+namespace cistern::ckpt {
+
+/// The regions and the manifest must outlive it.
+class RestorePlan {
+ public:
+  /// EINVAL if the regions are not what was saved.
+  static Result<RestorePlan> make(const Manifest& manifest, std::span<const Region> regions,
+                                  uint32_t rank, uint32_t rank_count);
+
+  /// Reads the version in `directory` into the regions.
+  [[nodiscard]] Status carry_out(const std::string& directory, const Lender& lender = {}) const;
+
+ private:
+  struct Copy {
+    const SavedBlock* from;
+    const Region* to;
+    Box part;
+  };
+
+  explicit RestorePlan(const Manifest& manifest) : manifest_(&manifest) {}
+  Status add_own_bytes(const SavedRegion& saved, const Region& region, uint32_t rank,
+                       uint32_t rank_count);
+  Status add_array(const SavedRegion& saved, const Region& region);
+
+  const Manifest* manifest_;
+  /// By the rank whose part they read, so that one part is open at a time.
+  std::map<uint32_t, std::vector<Copy>> copies_;
+};
+
+}  // namespace cistern::ckpt

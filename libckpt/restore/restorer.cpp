@@ -1,0 +1,214 @@
+#include "libckpt/restore/restorer.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "libckpt/restore/restore_plan.hpp"
+#include "libckpt/warning.hpp"
+#include "stage/posix_tree.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+/// The unit in which the ranks share out the checking of files.
+constexpr uint64_t kShareBytes = 64 * kMiB;
+
+/// Anything else, such as a missing permission or a newer format, is no reason to go back in time.
+bool is_damage(const Error& error) { return error.code == EIO || error.code == ENOENT; }
+
+Status check_kind(const Manifest& manifest, std::string_view wanted) {
+  if (manifest.kind == wanted) return kDone;
+  if (manifest.kind == kFilesKind) return fail(EINVAL, "it holds files; use ckpt_begin_restore");
+  if (manifest.kind == kArraysKind) return fail(EINVAL, "it holds regions; use ckpt_restore");
+  return fail(ENOTSUP, "it is of the unknown kind {}", quote(manifest.kind));
+}
+
+Status leave_note(const std::string& directory, const char* name, const std::string& text) {
+  TRY_LET(note, open_file(join_path(directory, name), O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  return write_at(note.get(), 0, bytes_of(text + "\n"));
+}
+
+}  // namespace
+
+Result<std::vector<stage::Version>> find_versions(const Stream& stream,
+                                                  const OpenedStream& opened) {
+  InlinePool pool;
+  const auto tree = stage::make_posix_tree(pool);
+  std::vector<stage::Version> versions;
+  for (const std::string& directory : {opened.buffer_directory, stream.directory()}) {
+    if (directory.empty()) continue;
+    TRY_LET(found, run_blocking(stage::list_versions(*tree, directory)));
+    std::ranges::move(found, std::back_inserter(versions));
+  }
+  stage::sort_newest_first(versions);
+  // The mark is on the drained copy, and holds for both.
+  for (size_t i = 1; i < versions.size(); ++i) {
+    if (versions[i].rejected && versions[i].manifest && versions[i - 1].manifest &&
+        versions[i].manifest->sequence == versions[i - 1].manifest->sequence) {
+      versions[i - 1].rejected = true;
+    }
+  }
+  return versions;
+}
+
+Restorer::Restorer(Group& group, Depot& depot, const Stream& stream, const OpenedStream& opened)
+    : group_(group),
+      depot_(depot),
+      stream_(stream),
+      opened_(opened),
+      lender_(std::bind_front(&Depot::borrow, &depot)),
+      restarts_(group, stream) {}
+
+Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regions,
+                                                   std::optional<int64_t> version) {
+  return try_in_turn(version, [&](const Candidate& candidate) -> Status {
+    TRY(check_kind(candidate.manifest, kArraysKind));
+    const auto plan = RestorePlan::make(candidate.manifest, regions, group_.rank(), group_.size());
+    TRY(group_.agree(status_of(plan)));
+    return group_.agree(plan->carry_out(candidate.directory, lender_));
+  });
+}
+
+Result<std::optional<Candidate>> Restorer::find_intact_files() {
+  return try_in_turn(std::nullopt, [&](const Candidate& candidate) -> Status {
+    TRY(check_kind(candidate.manifest, kFilesKind));
+    return group_.agree(verify_share(candidate));
+  });
+}
+
+void Restorer::pass_over(const Candidate& refused) {
+  refused_.insert(refused.manifest.sequence);
+  forget();
+}
+
+void Restorer::note_survival() { restarts_.end_try(); }
+
+Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
+  if (peeked_ && peeked_->first == version) return &peeked_->second;
+  TRY_LET(versions, find_versions(stream_, opened_));
+  for (stage::Version& found : versions) {
+    if (found.manifest && restarts_.is_spent(found.manifest->sequence)) found.rejected = true;
+  }
+  TRY_LET(first, first_usable(versions, version));
+  if (first == nullptr) return nullptr;
+  return &peeked_.emplace(version, Candidate{first->directory, *first->manifest}).second;
+}
+
+Result<std::optional<Candidate>> Restorer::try_in_turn(std::optional<int64_t> version,
+                                                       const Attempt& attempt) {
+  forget();
+  note_survival();
+  std::vector<stage::Version> versions;
+  for (Status last = kDone;;) {
+    auto offered = group_.from_first([&] { return offer(versions, version); });
+    if (!offered && !last && offered.code() == EIO) {
+      return fail(EIO, "{}: {}", offered.error().message, last.error().message);
+    }
+    TRY_LET(candidate, std::move(offered));
+    if (!candidate) return std::move(candidate);
+    last = attempt(*candidate);
+    if (!last && !is_damage(last.error())) {
+      return last.error().within(fmt::format("cannot restore version {} of {}",
+                                             candidate->manifest.version, quote(stream_.name)));
+    }
+    note_outcome(*candidate, last);
+    if (!last) continue;
+    if (!version) restarts_.begin_try(candidate->manifest.sequence);
+    return std::move(candidate);
+  }
+}
+
+Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& versions,
+                                                 std::optional<int64_t> version) {
+  if (versions.empty()) {
+    TRY_LET(found, find_versions(stream_, opened_));
+    versions = std::move(found);
+    for (const stage::Version& each : versions) {
+      if (each.manifest || version || !is_damage(each.manifest.error())) continue;
+      warn("passing over a damaged version: " + each.manifest.error().message);
+    }
+  }
+  for (;;) {
+    TRY_LET(first, first_usable(versions, version));
+    if (first == nullptr) return std::optional<Candidate>();
+    const uint64_t sequence = first->manifest->sequence;
+    if (version || !restarts_.is_spent(sequence)) {
+      return std::optional(Candidate{first->directory, *first->manifest});
+    }
+    TRY(reject(*first));
+    for (stage::Version& copy : versions) {
+      if (copy.manifest && copy.manifest->sequence == sequence) copy.rejected = true;
+    }
+  }
+}
+
+Status Restorer::reject(const stage::Version& version) {
+  TRY_LET(news,
+          depot_.await_drain(stream_, true));  // It is to be kept, and marked where it is kept.
+  TRY(news.last);
+  const std::string directory =
+      join_path(stream_.directory(), std::to_string(version.manifest->version));
+  const std::string why =
+      fmt::format("{} runs have crashed after restoring version {} of {}",
+                  stream_.policy.max_restarts, version.manifest->version, quote(stream_.name));
+  TRY(leave_note(directory, kRejectedName, why + ". Delete this file to have it offered again."));
+  restarts_.forget(version.manifest->sequence);
+  warn(fmt::format("{}, so it is passed over; to undo that, delete {}", why,
+                   quote(join_path(directory, kRejectedName))));
+  return kDone;
+}
+
+Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Version> versions,
+                                                     std::optional<int64_t> version) const {
+  const stage::Version* usable = nullptr;
+  bool exists = false;
+  for (const stage::Version& each : versions) {
+    if (!each.manifest) {
+      const bool named = version && name_of(each.directory) == std::to_string(*version);
+      // How new it is cannot be known, so it might be the one that is wanted.
+      if (version ? named && usable == nullptr : !is_damage(each.manifest.error()))
+        return each.manifest.error();
+      exists = exists || !version;
+    } else if (!version || each.manifest->version == *version) {
+      exists = true;
+      const uint64_t sequence = each.manifest->sequence;
+      const bool shunned = !version && (each.rejected || refused_.contains(sequence));
+      if (usable == nullptr && !shunned && !damaged_.contains({sequence, each.directory}))
+        usable = &each;
+    }
+  }
+  if (usable != nullptr || (!exists && !version)) return usable;
+  const std::string directory = quote(stream_.directory());
+  if (!exists) return fail(ENOENT, "{} has no version {}", directory, *version);
+  if (version) return fail(EIO, "version {} in {} is damaged", *version, directory);
+  return fail(EIO, "no version in {} is intact and usable", directory);
+}
+
+void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {
+  if (!outcome) damaged_.emplace(tried.manifest.sequence, tried.directory);
+  if (group_.rank() != 0) return;
+  if (!outcome) warn("passing over a damaged version: " + outcome.error().message);
+  if (parent_of(tried.directory) != stream_.directory()) return;
+  // For retention, which then keeps an intact version more. The place may be read-only.
+  if (outcome) {
+    ::unlink(join_path(tried.directory, kDamagedName).c_str());
+  } else {
+    std::ignore = leave_note(tried.directory, kDamagedName, outcome.error().message);
+  }
+}
+
+Status Restorer::verify_share(const Candidate& candidate) const {
+  uint64_t turn = 0;
+  for (const ManifestFile& file : candidate.manifest.files) {
+    for (uint64_t at = 0; at == 0 || at < file.size; at += kShareBytes) {
+      if (turn++ % group_.size() != group_.rank()) continue;
+      TRY_LET(reader, PartReader::open(candidate.directory, file, lender_));
+      TRY(reader.verify(at, std::min(file.size - at, kShareBytes)));
+    }
+  }
+  return kDone;
+}
+
+}  // namespace cistern::ckpt

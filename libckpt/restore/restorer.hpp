@@ -1,0 +1,71 @@
+// Chooses the version to restore, and falls back to an older one when that is damaged.
+#pragma once
+
+#include <set>
+
+#include "libckpt/depot/depot.hpp"
+#include "libckpt/group.hpp"
+#include "libckpt/regions.hpp"
+#include "libckpt/restore/part_reader.hpp"
+#include "libckpt/restore/restarts.hpp"
+#include "stage/versions.hpp"
+
+namespace cistern::ckpt {
+
+/// Newest first; of two copies of one save, the buffer's comes first.
+Result<std::vector<stage::Version>> find_versions(const Stream& stream, const OpenedStream& opened);
+
+/// A version whose manifest can be read.
+struct Candidate {
+  std::string directory;
+  Manifest manifest;
+};
+
+/// Where a version is asked for, no number means the newest. Where one is returned, none means that
+/// there has never been any.
+class Restorer {
+ public:
+  Restorer(Group& group, Depot& depot, const Stream& stream, const OpenedStream& opened);
+
+  /// Collective.
+  Result<std::optional<Candidate>> restore(std::span<const Region> regions,
+                                           std::optional<int64_t> version);
+  /// Collective. The newest version of file mode whose files are all intact.
+  Result<std::optional<Candidate>> find_intact_files();
+  /// On all ranks. The application could not use it, so this handle does not offer it again.
+  void pass_over(const Candidate& refused);
+  /// On all ranks. The run has got past what it restored.
+  void note_survival();
+
+  /// Local. The version that a restore would try first; null if there has never been any.
+  Result<const Candidate*> peek(std::optional<int64_t> version);
+  /// Local. A save has begun, so what peek() remembers will be out of date.
+  void forget() { peeked_.reset(); }
+
+ private:
+  using Attempt = std::function<Status(const Candidate&)>;
+
+  Result<std::optional<Candidate>> try_in_turn(std::optional<int64_t> version,
+                                               const Attempt& attempt);
+  /// Rank 0's part in that.
+  Result<std::optional<Candidate>> offer(std::vector<stage::Version>& versions,
+                                         std::optional<int64_t> version);
+  Status reject(const stage::Version& version);
+  [[nodiscard]] Result<const stage::Version*> first_usable(std::span<const stage::Version> versions,
+                                                           std::optional<int64_t> version) const;
+  void note_outcome(const Candidate& tried, const Status& outcome);
+  [[nodiscard]] Status verify_share(const Candidate& candidate) const;
+
+  Group& group_;
+  Depot& depot_;
+  const Stream& stream_;
+  const OpenedStream& opened_;
+  Lender lender_;
+  Restarts restarts_;
+  /// The copies that this handle found damaged, and the saves that its application refused.
+  std::set<std::pair<uint64_t, std::string>> damaged_;
+  std::set<uint64_t> refused_;
+  std::optional<std::pair<std::optional<int64_t>, Candidate>> peeked_;
+};
+
+}  // namespace cistern::ckpt

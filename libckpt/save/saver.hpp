@@ -1,0 +1,87 @@
+// The steps of a save: agree on what is saved, capture it into the arena, and hand it over.
+#pragma once
+
+#include <atomic>
+
+#include "common/manifest.hpp"
+#include "libckpt/background.hpp"
+#include "libckpt/depot/depot.hpp"
+#include "libckpt/group.hpp"
+#include "libckpt/save/arena.hpp"
+#include "libckpt/save/part_image.hpp"
+
+namespace cistern::ckpt {
+
+struct SaveLimits {
+  uint64_t arena_bytes = 0;
+  /// Of the buffer, if there is one.
+  std::optional<uint64_t> capacity_bytes;
+};
+
+class Saver {
+ public:
+  /// Its saves come after `sequence`.
+  Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveLimits limits);
+  Saver(const Saver&) = delete;
+  Saver& operator=(const Saver&) = delete;
+  ~Saver() { closing_ = true; }
+
+  // These are local. A save's error is returned by one of them, or by the next save, once.
+
+  /// Faults the arena in behind the application, so that the first save does not pay for it.
+  void warm_up(std::span<const Region> regions);
+  Status await_captured();
+  Status await_stored();
+  /// Like await_stored(), but leaves the error for a collective call to find.
+  void settle();
+
+  // These are collective. `regions` and `ready` may hold this rank's reason not to save.
+
+  Status save(const Result<std::vector<Region>>& regions, int64_t version);
+  Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
+  /// Returns the directory for the application's files.
+  Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedStream& opened);
+  /// Comes after the ranks have agreed that those are complete.
+  Status commit_files();
+  void discard_files(const OpenedStream& opened);
+
+  [[nodiscard]] const PartId& last_save() const { return part_; }
+
+ private:
+  Status begin(Call call, const Result<std::vector<Region>>& regions, int64_t version);
+  Result<uint64_t> describe_layout(const std::vector<Bytes>& ranks);
+  Status capture(std::span<const Region> regions);
+  Status stream_head(std::span<const Region> regions);
+  Status finish_capture(const Status& captured);
+  Status attach(CapturePart& request, const char* name, ByteView contents);
+  Status hand_over(const CapturePart& request);
+  Status await_part();
+
+  Group& group_;
+  Depot& depot_;
+  SaveLimits limits_;
+  /// The last part begun.
+  PartId part_;
+  /// The depot may still be reading the arena.
+  bool pending_ = false;
+  Status unreported_ = kDone;
+  Arena arena_;
+  PartImage image_;
+  /// Where the bytes in the arena start in the part; those before have been streamed.
+  uint64_t tail_offset_ = 0;
+  /// Of all ranks' parts together.
+  uint64_t save_bytes_ = 0;
+  /// Rank 0 knows this rank's layouts.
+  bool described_ = false;
+  // On rank 0 only.
+  Bytes draft_;
+  std::string index_;
+
+  std::atomic<bool> closing_ = false;
+  /// The background thread's last job is warm_up's, and not a capture.
+  bool warming_ = false;
+  /// Last, so that its job ends before anything that it uses.
+  Background background_;
+};
+
+}  // namespace cistern::ckpt

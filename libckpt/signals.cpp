@@ -1,0 +1,126 @@
+#include "libckpt/signals.hpp"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+namespace cistern::ckpt {
+namespace {
+
+/// A launcher kills the other ranks as soon as one has died, and they too must get their turn.
+constexpr int kLingerMs = 300;
+
+struct Hooked {
+  std::atomic<uint32_t> count = 0;
+  std::atomic<int> watches = 0;
+  int users = 0;
+  struct sigaction before{};
+};
+
+struct Table {
+  std::mutex mutex;
+  std::array<Hooked, NSIG> signals{};
+  std::array<std::atomic<const Farewell*>, 64> farewells{};
+  std::atomic<int> handlers_running = 0;
+  /// A forked child has the handler, but is no rank.
+  std::atomic<pid_t> process = 0;
+};
+
+constinit Table table;
+
+Hooked& hooked(int signal) { return table.signals[static_cast<size_t>(signal)]; }
+
+bool say_farewells() {
+  bool any = false;
+  ++table.handlers_running;
+  for (const std::atomic<const Farewell*>& slot : table.farewells) {
+    const Farewell* farewell = slot;
+    if (farewell != nullptr) farewell->say();
+    any = any || farewell != nullptr;
+  }
+  --table.handlers_running;
+  return any;
+}
+
+void handle(int signal, siginfo_t* info, void* context) {
+  const int saved_errno = errno;
+  Hooked& hook = hooked(signal);
+  const bool is_rank = table.process == ::getpid();
+  ++hook.count;
+  const bool said = is_rank && signal == SIGTERM && say_farewells();
+  if (hook.before.sa_handler == SIG_DFL) {
+    if (hook.watches == 0 || !is_rank) {
+      if (said) ::poll(nullptr, 0, kLingerMs);
+      ::sigaction(signal, &hook.before, nullptr);
+      ::raise(signal);
+    }
+  } else if (hook.before.sa_handler != SIG_IGN) {
+    (hook.before.sa_flags & SA_SIGINFO) != 0 ? hook.before.sa_sigaction(signal, info, context)
+                                             : hook.before.sa_handler(signal);
+  }
+  errno = saved_errno;
+}
+
+bool is_ours(int signal) {
+  struct sigaction now{};
+  ::sigaction(signal, nullptr, &now);
+  return now.sa_sigaction == handle;
+}
+
+void hook(int signal) {
+  const std::lock_guard lock(table.mutex);
+  table.process = ::getpid();
+  if (hooked(signal).users++ > 0 || is_ours(signal)) return;
+  struct sigaction ours{};
+  ours.sa_sigaction = handle;
+  ours.sa_flags = SA_SIGINFO | SA_RESTART;
+  ::sigaction(signal, &ours, &hooked(signal).before);
+}
+
+void unhook(int signal) {
+  const std::lock_guard lock(table.mutex);
+  if (--hooked(signal).users == 0 && is_ours(signal))
+    ::sigaction(signal, &hooked(signal).before, nullptr);
+}
+
+void swap_farewell(const Farewell* old, const Farewell* fresh) {
+  for (std::atomic<const Farewell*>& slot : table.farewells) {
+    if (const Farewell* expected = old; slot.compare_exchange_strong(expected, fresh)) return;
+  }
+}
+
+}  // namespace
+
+SignalWatch::SignalWatch(int signal) : signal_(signal), count_before_(hooked(signal).count) {
+  ++hooked(signal).watches;
+  hook(signal);
+}
+
+SignalWatch::~SignalWatch() {
+  unhook(signal_);
+  --hooked(signal_).watches;
+}
+
+bool SignalWatch::has_fired() const { return hooked(signal_).count != count_before_; }
+
+Farewell::Farewell(std::string path) : path_(std::move(path)) {
+  swap_farewell(nullptr, this);
+  hook(SIGTERM);
+}
+
+Farewell::~Farewell() {
+  unhook(SIGTERM);
+  swap_farewell(this, nullptr);
+  while (table.handlers_running > 0) std::this_thread::yield();
+}
+
+void Farewell::say() const { ::mkdir(path_.c_str(), 0777); }
+
+}  // namespace cistern::ckpt

@@ -1,0 +1,14 @@
+// How the library tells a user of something that is no error.
+#pragma once
+
+#include <cstdio>
+
+#include "common/text.hpp"
+
+namespace cistern::ckpt {
+
+inline void warn(std::string_view text) {
+  std::fputs(prefixed("ckpt: warning: ", text).c_str(), stderr);
+}
+
+}  // namespace cistern::ckpt

@@ -1,0 +1,176 @@
+#include "stage/arrival.hpp"
+
+#include <algorithm>
+
+#include "common/checksum.hpp"
+#include "common/shared_memory.hpp"
+#include "common/text.hpp"
+#include "common/wire.hpp"
+
+namespace cistern::stage {
+namespace {
+
+/// How much is mapped and written at a time. The buffer gives each such write a segment of its own.
+constexpr uint64_t kWindowBytes = 32 * kMiB;
+
+std::vector<uint32_t> checksum_chunks(ByteView bytes) {
+  std::vector<uint32_t> checksums;
+  for (size_t at = 0; at < bytes.size(); at += kChunkBytes) {
+    checksums.push_back(crc32c(bytes.subspan(at, std::min(kChunkBytes, bytes.size() - at))));
+  }
+  return checksums;
+}
+
+struct Window {
+  Mapping mapping;
+  std::vector<uint32_t> checksums;
+};
+
+Result<Window> open_window(int arena, uint64_t offset, uint64_t length) {
+  TRY_LET(mapping, Mapping::to_read(arena, offset, length));
+  std::vector<uint32_t> checksums = checksum_chunks(mapping.bytes());
+  return Window{std::move(mapping), std::move(checksums)};
+}
+
+}  // namespace
+
+Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range) {
+  CO_TRY_LET(file, co_await tree.open(range.path, Access::kRead));
+  std::vector<uint32_t> checksums;
+  Bytes buffer(std::min(range.length, kChunkBytes));
+  for (uint64_t done = 0; done < range.length; done += kChunkBytes) {
+    const ByteSpan chunk = ByteSpan(buffer).first(std::min(range.length - done, kChunkBytes));
+    CO_TRY_LET(length, co_await file->read(range.offset + done, chunk));
+    if (length != chunk.size()) co_return fail(EIO, "{} shrank after its save", quote(range.path));
+    const uint32_t checksum = co_await pool.run([&] { return crc32c(chunk); });
+    checksums.push_back(checksum);
+  }
+  co_return checksums;
+}
+
+Async<> Arrival::store(std::span<const ArenaRange> ranges, int arena) {
+  CO_TRY(co_await make_directories(tree_, directory_));
+  for (const ArenaRange& range : ranges) CO_TRY(co_await store_range(range, arena));
+  co_return kDone;
+}
+
+Async<> Arrival::store_range(const ArenaRange& range, int arena) {
+  CO_TRY(check_name(range.name));
+  const std::string path = join_path(directory_, range.name);
+  auto file = std::ranges::find(stored_, range.name, &ManifestFile::name);
+  if (file == stored_.end()) {
+    file = stored_.insert(file, {.name = range.name});
+  } else if (range.file_offset == 0) {
+    CO_TRY(co_await remove_all(tree_, path));  // What an attempt before this one wrote.
+  }
+  if (range.file_offset > file->size || range.file_offset % kChunkBytes != 0) {
+    co_return fail(EIO, "the start of {} was lost when the buffer's worker was restarted",
+                   quote(range.name));
+  }
+  const Access access = range.file_offset == 0 ? Access::kCreate : Access::kUpdate;
+  CO_TRY_LET(target, co_await tree_.open(path, access));
+  file->checksums.resize(range.file_offset / kChunkBytes);
+  for (uint64_t at = 0; at < range.size; at += kWindowBytes) {
+    const uint64_t length = std::min(range.size - at, kWindowBytes);
+    CO_TRY_LET(window, co_await pool_.run(
+                           [&] { return open_window(arena, range.arena_offset + at, length); }));
+    CO_TRY(co_await target->write(range.file_offset + at, window.mapping.bytes()));
+    std::ranges::copy(window.checksums, std::back_inserter(file->checksums));
+  }
+  file->size = range.file_offset + range.size;
+  co_return kDone;
+}
+
+Async<> Arrival::adopt_files(const Digester& digester, size_t concurrency) {
+  const std::string top;
+  CO_TRY(co_await find_files(top));
+  Semaphore room(clock_, concurrency);
+  Gate digests(clock_);
+  for (ManifestFile& file : adopted_) {
+    file.checksums.resize(divide_up(file.size, kChunkBytes));
+    for (uint64_t at = 0; at < file.size && digested_; at += kWindowBytes) {
+      Semaphore::Permit permit = co_await room.acquire();
+      digests.spawn(digest_range(digester, file, at, std::move(permit)));
+    }
+  }
+  co_await digests.join();
+  co_return digested_;
+}
+
+Async<> Arrival::find_files(const std::string& prefix) {
+  const std::string here = join_path(directory_, prefix);
+  CO_TRY_LET(names, co_await tree_.list(here));
+  for (const std::string& leaf : names) {
+    const std::string name = prefix + leaf;
+    const std::string path = join_path(directory_, name);
+    CO_TRY(check_file_name(name));
+    CO_TRY_LET(info, co_await tree_.stat(path, Links::kKeep));
+    if (info.kind == Kind::kDirectory) {
+      const std::string inside = name + "/";
+      CO_TRY(co_await find_files(inside));
+    } else if (info.kind == Kind::kFile) {
+      info.origin = kSealed;
+      CO_TRY(co_await tree_.stamp(path, info));
+      CO_TRY(co_await make_last(path));
+      adopted_.push_back({name, info.size, {}});
+    } else {
+      co_return fail(EINVAL, "{} is neither a file nor a directory", quote(name));
+    }
+  }
+  co_return co_await make_last(here);
+}
+
+Task<> Arrival::digest_range(const Digester& digester, ManifestFile& file, uint64_t offset,
+                             [[maybe_unused]] Semaphore::Permit permit) {
+  const Digest range{join_path(directory_, file.name), offset,
+                     std::min(file.size - offset, kWindowBytes)};
+  const auto checksums = co_await digester(range);
+  if (checksums) {
+    std::ranges::copy(*checksums, &file.checksums[offset / kChunkBytes]);
+  } else {
+    digested_ = checksums.error();
+  }
+}
+
+Async<std::vector<ManifestFile>> Arrival::finish(uint32_t umask) {
+  std::erase_if(stored_, [](const ManifestFile& file) { return file.name == kDraftName; });
+  const Info info{.permissions = 0666 & ~umask, .mtime_ns = clock_.wall_ns(), .origin = kSealed};
+  for (const ManifestFile& file : stored_) {
+    const std::string path = join_path(directory_, file.name);
+    CO_TRY(co_await tree_.stamp(path, info));
+    CO_TRY(co_await make_last(path));
+  }
+  CO_TRY(co_await tree_.sync_directory(directory_));
+  std::ranges::move(adopted_, std::back_inserter(stored_));
+  co_return std::move(stored_);
+}
+
+/// In the buffer, one sync of the directory covers all that this worker wrote.
+Async<> Arrival::make_last(const std::string& path) {
+  if (Trees::in_buffer(path)) co_return kDone;
+  CO_TRY_LET(file, co_await tree_.open(path, Access::kRead));
+  co_return co_await file->sync();
+}
+
+Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& directory,
+                             const PartId& save, std::vector<ManifestFile> files) {
+  const std::string draft_path = join_path(directory, kDraftName);
+  CO_TRY_LET(draft, co_await read_text(tree, draft_path));
+  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(draft)));
+  manifest.version = save.version;
+  manifest.sequence = save.sequence;
+  manifest.files = std::move(files);
+  std::ranges::sort(manifest.files, {}, &ManifestFile::name);
+
+  const std::string path = join_path(directory, kManifestName);
+  const std::string text = format_manifest(manifest);
+  CO_TRY(co_await tree.remove(draft_path));
+  CO_TRY(co_await write_new(tree, path, bytes_of(text)));
+  Info info{.permissions = 0666 & ~save.stream.umask, .mtime_ns = clock.wall_ns()};
+  CO_TRY(co_await tree.stamp(path, info));
+  info = {Kind::kDirectory, 0777 & ~save.stream.umask, 0, info.mtime_ns};
+  CO_TRY(co_await tree.stamp(directory, info));
+  co_return std::move(manifest);
+}
+
+}  // namespace cistern::stage

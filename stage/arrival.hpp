@@ -1,0 +1,65 @@
+// The directory in which one save's files gather, until they are sealed as a version.
+//
+// It is in the buffer, or on backing storage for a program that has none.
+#pragma once
+
+#include <functional>
+
+#include "common/async/pool.hpp"
+#include "common/async/sync.hpp"
+#include "common/control/checkpoint_protocol.hpp"
+#include "common/manifest.hpp"
+#include "stage/tree.hpp"
+
+namespace cistern::stage {
+
+/// The origin (see Info) that a version's files have from their checksums until they are changed.
+inline constexpr uint64_t kSealed = 1;
+
+/// Asks for the checksum of each chunk of a range.
+struct Digest {
+  static constexpr std::string_view kName = "stage.digest";
+  using Reply = std::vector<uint32_t>;
+  std::string path;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range);
+/// Has that done wherever it is cheapest.
+using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
+
+/// One part's view of it.
+class Arrival {
+ public:
+  Arrival(Clock& clock, Pool& pool, Tree& tree, std::string directory)
+      : clock_(clock), pool_(pool), tree_(tree), directory_(std::move(directory)) {}
+
+  /// Checksums and stores ranges of an arena. After a failure it may be called again.
+  Async<> store(std::span<const ArenaRange> ranges, int arena);
+  /// Takes in the files that the application wrote there. It comes before store().
+  Async<> adopt_files(const Digester& digester, size_t concurrency);
+  /// Makes the part's files last, and returns them.
+  Async<std::vector<ManifestFile>> finish(uint32_t umask);
+
+ private:
+  Async<> store_range(const ArenaRange& range, int arena);
+  Async<> find_files(const std::string& prefix);
+  Task<> digest_range(const Digester& digester, ManifestFile& file, uint64_t offset,
+                      Semaphore::Permit permit);
+  Async<> make_last(const std::string& path);
+
+  Clock& clock_;
+  Pool& pool_;
+  Tree& tree_;
+  std::string directory_;
+  std::vector<ManifestFile> stored_;
+  std::vector<ManifestFile> adopted_;
+  Status digested_ = kDone;
+};
+
+/// Turns the draft in `directory` into the manifest of `files`, which are those of all parts.
+Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& directory,
+                             const PartId& save, std::vector<ManifestFile> files);
+
+}  // namespace cistern::stage

@@ -1,0 +1,43 @@
+// One job's claim on a checkpoint's directory on backing storage.
+//
+// It is a lock on a file there, so it holds between clusters and without a buffer, and ends with
+// its process. The file says who has it and how far they are, so that the next job in a chain can
+// wait for a drain. Where no lock can be had (a read-only place, a file system without locks) the
+// job goes on without one.
+#pragma once
+
+#include "stage/tree.hpp"
+
+namespace cistern::stage {
+
+/// Starts the name of all that is on its way into or out of a checkpoint's directory.
+inline constexpr std::string_view kScratchPrefix = ".cistern-";
+
+/// Its calls must not overlap.
+class Claim {
+ public:
+  enum class State : uint8_t { kRunning, kDraining, kHeld };
+
+  /// `owner` names the job to others.
+  Claim(Tree& backing, std::string directory, std::string owner)
+      : backing_(backing), directory_(std::move(directory)), owner_(std::move(owner)) {}
+
+  /// Takes the claim unless it has it, and clears away what dead jobs left unfinished. Its value is
+  /// a warning, or empty. Another job's claim gives EBUSY if that one runs, EAGAIN if it is
+  /// draining, and ECANCELED if its drain has failed.
+  Async<std::string> take();
+  Task<> announce(State state);
+  Task<> release();
+
+ private:
+  Task<> clear_scratch();
+  [[nodiscard]] std::string path() const;
+
+  Tree& backing_;
+  std::string directory_;
+  std::string owner_;
+  bool made_directory_ = false;
+  std::unique_ptr<File> lock_;
+};
+
+}  // namespace cistern::stage

@@ -1,0 +1,139 @@
+// An MPI program that uses libckpt as its arguments say, one step after another.
+//
+// Its state is one array, divided evenly, whose elements follow from their place and the version.
+#include <fmt/core.h>
+
+#include <ckpt.hpp>
+#include <csignal>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <thread>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t kElements = 600'000;
+
+class Actor {
+ public:
+  Actor() {
+    int ranks = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    first_ = kElements * rank_ / ranks;
+    state_.resize(static_cast<size_t>((kElements * (rank_ + 1) / ranks) - first_));
+  }
+
+  /// A step is VERB or VERB=ARGUMENT. Every rank prints the errors that it gets, and goes on.
+  void act(const std::string& step) {
+    const size_t equals = step.find('=');
+    const std::string argument = equals == std::string::npos ? "" : step.substr(equals + 1);
+    const auto number = [&] { return std::stoll(argument); };
+    const std::map<std::string, std::function<void()>> verbs{
+        {"open", [&] { open(argument); }},
+        {"restore", [&] { restore(); }},
+        {"save", [&] { save(number(), &cistern::Checkpoint::save); }},
+        {"defer", [&] { save(number(), &cistern::Checkpoint::save_deferred); }},
+        {"save-up-to", [&] { save_up_to(number()); }},
+        {"captured", [&] { checkpoint_->wait(CKPT_CAPTURED); }},
+        {"protected", [&] { checkpoint_->wait(CKPT_PROTECTED); }},
+        {"drained", [&] { checkpoint_->wait(CKPT_DRAINED); }},
+        {"close", [&] { checkpoint_->close(); }},
+        {"stage-out", [&] { stage_out(argument); }},
+        {"until-stop", [&] { until_stop(); }},
+        {"pause", [&] { pause(argument); }},
+        {"crash-on", [&] { crash_on(number()); }},
+        {"die", [&] { die(); }}};
+    try {
+      verbs.at(step.substr(0, equals))();
+    } catch (const cistern::CheckpointError& error) {
+      say(fmt::format("{} failed: {}", step, error.what()));
+      if (!checkpoint_) MPI_Finalize(), std::exit(1);
+    }
+  }
+
+  /// It ends as a careless program does, with its handle open.
+  void forget() { std::ignore = checkpoint_.release(); }
+
+ private:
+  static void say(const std::string& line) {
+    fmt::print("{}\n", line);
+    std::fflush(stdout);
+  }
+
+  [[nodiscard]] std::vector<int64_t> state_at(int64_t version) const {
+    std::vector<int64_t> state(state_.size());
+    int64_t place = first_;
+    for (int64_t& element : state) element = (1'000'000 * version) + place++;
+    return state;
+  }
+
+  void open(const std::string& options) {
+    checkpoint_ = std::make_unique<cistern::Checkpoint>(MPI_COMM_WORLD, "actor", options);
+    checkpoint_->protect_array("state", state_, {{kElements}, {first_}, {std::ssize(state_)}});
+  }
+
+  void restore() {
+    version_ = checkpoint_->restore().value_or(0);
+    if (version_ != 0 && state_ != state_at(version_)) MPI_Abort(MPI_COMM_WORLD, 3);
+    if (rank_ == 0) say(fmt::format("restored {}", version_));
+  }
+
+  void save(int64_t version, void (cistern::Checkpoint::*how)(int64_t)) {
+    std::ranges::copy(state_at(version_ = version), state_.begin());
+    std::invoke(how, *checkpoint_, version);
+  }
+
+  void save_up_to(int64_t last) {
+    while (version_ < last) save(version_ + 1, &cistern::Checkpoint::save);
+  }
+
+  void stage_out(const std::string& destination) const {
+    ckpt_transfer_t* never_waited_for = nullptr;
+    if (rank_ == 0)
+      ckpt_stage_out(checkpoint_->get(), "$BB_JOB", destination.c_str(), &never_waited_for);
+  }
+
+  void until_stop() {
+    while (!checkpoint_->should_stop()) std::this_thread::sleep_for(50ms);
+    if (rank_ == 0) say("told to stop");
+  }
+
+  /// Makes the file NAME.reached, and waits for NAME.go.
+  void pause(const std::string& name) const {
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank_ == 0) std::ofstream{name + ".reached"};
+    while (!std::filesystem::exists(name + ".go")) std::this_thread::sleep_for(20ms);
+  }
+
+  /// One rank crashes, and the launcher ends the others.
+  void crash_on(int64_t version) const {
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (version_ == version && rank_ == 1) std::raise(SIGKILL);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+
+  static void die() { std::raise(SIGKILL); }
+
+  int rank_ = 0;
+  int64_t first_ = 0;
+  int64_t version_ = 0;
+  std::vector<int64_t> state_;
+  std::unique_ptr<cistern::Checkpoint> checkpoint_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  MPI_Init(&argc, &argv);
+  static Actor actor;
+  for (const char* step : std::span(argv + 1, argv + argc)) actor.act(step);
+  actor.forget();
+  MPI_Finalize();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "actor: %s\n", error.what());
+  return 2;
+}
