@@ -9,8 +9,42 @@
 namespace cistern {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ManifestFile, name, size, checksums)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedBlock, rank, file_offset, offset, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedRegion, name, type, shape, blocks)
+
+/// The blocks are stored as three flat lists, which cost a fraction of a list of objects to read.
+void to_json(nlohmann::json& json, const SavedRegion& region) {
+  std::vector<uint64_t> file_offsets;
+  std::vector<int64_t> offsets;
+  std::vector<int64_t> counts;
+  for (const SavedBlock& block : region.blocks) {
+    file_offsets.push_back(block.file_offset);
+    offsets.insert(offsets.end(), block.offset.begin(), block.offset.end());
+    counts.insert(counts.end(), block.count.begin(), block.count.end());
+  }
+  json["name"] = region.name;
+  json["type"] = region.type;
+  json["shape"] = region.shape;
+  json["file_offsets"] = file_offsets;
+  json["offsets"] = offsets;
+  json["counts"] = counts;
+}
+
+void from_json(const nlohmann::json& json, SavedRegion& region) {
+  json.at("name").get_to(region.name);
+  json.at("type").get_to(region.type);
+  json.at("shape").get_to(region.shape);
+  const nlohmann::json& offsets = json.at("offsets");
+  const nlohmann::json& counts = json.at("counts");
+  size_t next = 0;
+  for (const nlohmann::json& file_offset : json.at("file_offsets")) {
+    SavedBlock block{static_cast<uint32_t>(region.blocks.size()), file_offset, {}, {}};
+    for (size_t d = 0; d < std::max<size_t>(region.shape.size(), 1); ++d, ++next) {
+      block.offset.push_back(offsets.at(next));
+      block.count.push_back(counts.at(next));
+    }
+    region.blocks.push_back(std::move(block));
+  }
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, kind, name, version, sequence, ranks, regions, files)
 
 namespace {

@@ -45,6 +45,7 @@ struct SavedRegion {
   std::string type;
   /// The global shape. Empty for "bytes", whose blocks have one dimension and offset 0.
   std::vector<int64_t> shape;
+  /// One for each rank, in order.
   std::vector<SavedBlock> blocks;
 };
 

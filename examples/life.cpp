@@ -99,11 +99,12 @@ void play(int64_t side, int64_t generations, const std::string& options) {
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  std::optional<Strip> board;  // It outlives the checkpoint, which may be copying it.
   cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "life", options);
   if (const auto saved = checkpoint.query("board")) side = saved->global[0];
   if (side < ranks) throw std::invalid_argument("the board has fewer rows than there are ranks");
 
-  Strip strip(side, rank, ranks);
+  Strip& strip = board.emplace(side, rank, ranks);
   strip.protect(checkpoint);
   int64_t generation = checkpoint.restore().value_or(0);
   bool stop = checkpoint.should_stop();

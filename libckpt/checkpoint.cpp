@@ -17,6 +17,8 @@ using std::chrono::steady_clock;
 constexpr Duration kRivalPatience = 5s;
 constexpr Duration kQuietPatience = 10s;
 constexpr Duration kOpenInterval = 200ms;
+constexpr Duration kCommitPatience = 1min;
+constexpr Duration kCommitInterval = 5ms;
 
 Result<OpenedStream> open_when_free(Depot& depot, const Stream& stream) {
   const Instant begun = steady_clock::now();
@@ -113,7 +115,7 @@ Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> versio
 
 Result<std::optional<Description>> Checkpoint::query(std::optional<int64_t> version,
                                                      const std::string& name) {
-  saver_.settle();
+  TRY(await_commit());
   TRY_LET(candidate, restorer_.peek(version));
   if (candidate == nullptr) return std::optional<Description>();
   const Manifest& manifest = candidate->manifest;
@@ -243,6 +245,19 @@ Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
   return regions_.all();
 }
 
+Status Checkpoint::await_commit() {
+  saver_.settle();
+  if (!unconfirmed_) return kDone;
+  const std::string gathering = depot_->arrival_directory(opened_, saver_.last_save());
+  const Instant deadline = steady_clock::now() + kCommitPatience;
+  for (std::error_code unknown; std::filesystem::exists(gathering, unknown);) {
+    if (steady_clock::now() > deadline)
+      return fail(EAGAIN, "the last save is not committed yet; call ckpt_wait first");
+    std::this_thread::sleep_for(kCommitInterval);
+  }
+  return kDone;
+}
+
 Status Checkpoint::note_save(Instant begun, Status outcome) {
   unconfirmed_ = static_cast<bool>(outcome);
   if (!outcome) return outcome;
@@ -269,8 +284,9 @@ Status Checkpoint::follow_up(Level level, bool only_new) {
   const PartId& save = saver_.last_save();
   if (level != Level::kCaptured && std::exchange(unconfirmed_, false) &&
       news.committed_sequence < save.sequence) {
-    return fail(EIO, "version {} of {} was lost before it was committed; save again", save.version,
-                quote(stream_.name));
+    return fail(EIO, "version {} of {} was never committed; {}", save.version, quote(stream_.name),
+                opened_.buffer_directory.empty() ? "do all ranks share the destination?"
+                                                 : "a worker was restarted, so save again");
   }
   if (news.last) return kDone;
   const bool told = std::exchange(reported_attempt_, news.attempts) == news.attempts;

@@ -71,6 +71,8 @@ class Checkpoint {
   [[nodiscard]] Status check_no_open_files() const;
   [[nodiscard]] Status check_may_save(int64_t version) const;
   [[nodiscard]] Result<std::vector<Region>> regions_to_save(int64_t version) const;
+  /// Local. Waits until the last save has been committed or thrown away, whichever rank is last.
+  Status await_commit();
   Status note_save(Instant begun, Status outcome);
   std::optional<int64_t> note_restore(const std::optional<Candidate>& restored);
   /// Asks how the last save stands, once every rank has waited for `level` of its own part.

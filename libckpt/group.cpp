@@ -11,11 +11,14 @@ Result<int64_t> Group::begin(Call call, const Ballot& ballot) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"open", "restore", "save", "save_deferred", "wait", "should_save", "should_stop",
        "begin_save", "begin_restore", "end", "close"});
+  if (deserted_) return fail(EINVAL, "some ranks have closed this checkpoint already");
   // The largest of a value's complement is the complement of its smallest.
   const int64_t made = raw(call);
   std::array<int64_t, 5> largest{made, ~made, ballot.argument, ~ballot.argument, ballot.vote};
-  TRY(agree(ballot.ready, largest));
+  const Status ready = agree(ballot.ready, largest);
   const auto [last_call, not_first_call, highest, not_lowest, vote] = largest;
+  deserted_ = last_call != ~not_first_call && last_call == raw(Call::kClose);
+  TRY(ready);
   if (last_call != ~not_first_call) {
     return fail(EINVAL, "the ranks disagree: some call ckpt_{} and some ckpt_{}",
                 kNames.at(static_cast<size_t>(~not_first_call)),

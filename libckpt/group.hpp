@@ -20,7 +20,7 @@ enum class Call : uint8_t {
   kBeginSave,
   kBeginRestore,
   kEnd,
-  kClose,
+  kClose,  // Last, so that it shows in a maximum.
 };
 
 /// What a rank brings to the start of a call.
@@ -63,6 +63,10 @@ class Group {
     broadcast(bytes, 0);
     return wire::Reader(bytes).next<std::invoke_result_t<Make>>();
   }
+
+ private:
+  /// Some ranks have closed their handles, so no collective could end.
+  bool deserted_ = false;
 };
 
 }  // namespace cistern::ckpt

@@ -103,6 +103,7 @@ Async<> Arrival::find_files(const std::string& prefix) {
   for (const std::string& leaf : names) {
     const std::string name = prefix + leaf;
     const std::string path = join_path(directory_, name);
+    if (name == kDraftName) continue;
     CO_TRY(check_file_name(name));
     CO_TRY_LET(info, co_await tree_.stat(path, Links::kKeep));
     if (info.kind == Kind::kDirectory) {
@@ -155,8 +156,13 @@ Async<> Arrival::make_last(const std::string& path) {
 Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& directory,
                              const PartId& save, std::vector<ManifestFile> files) {
   const std::string draft_path = join_path(directory, kDraftName);
-  CO_TRY_LET(draft, co_await read_text(tree, draft_path));
-  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(draft)));
+  const auto draft = co_await read_text(tree, draft_path);
+  if (draft.code() == ENOENT) {
+    co_return fail(EIO,
+                   "its files were cleared away, as when the checkpoint is opened again elsewhere");
+  }
+  CO_TRY(draft);
+  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*draft)));
   manifest.version = save.version;
   manifest.sequence = save.sequence;
   manifest.files = std::move(files);

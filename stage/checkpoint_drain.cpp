@@ -7,7 +7,6 @@
 #include "common/text.hpp"
 #include "common/wire.hpp"
 #include "stage/arrival.hpp"
-#include "stage/claim.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::stage {
@@ -18,26 +17,21 @@ using Warnings = std::vector<std::string>;
 constexpr std::string_view kRetiredPrefix = ".cistern-retired-";
 static_assert(kRetiredPrefix.starts_with(kScratchPrefix));
 
-/// Of two saves with one version number, the older is kept under a name that is never restored or
-/// retired.
-Async<> move_aside(Tree& tree, const std::string& path, const std::string& contested) {
-  for (uint32_t copy = 1;; ++copy) {
-    const std::string aside = fmt::format("{}.displaced-{}", contested, copy);
-    const auto taken = co_await tree.stat(aside, Links::kKeep);
-    if (taken.code() == ENOENT) co_return co_await tree.rename(path, aside);
-    if (!taken) co_return taken.error();
-  }
-}
-
 Async<> move_into_place(Tree& tree, const std::string& draft, const Manifest& manifest,
                         const std::string& target) {
-  // A drain that is retried late may find that a later job has saved this version again.
-  const auto rival = co_await read_manifest(tree, target);
-  if (rival && rival->sequence > manifest.sequence) {
-    co_return co_await move_aside(tree, draft, target);
-  }
   const auto existing = co_await tree.stat(target, Links::kKeep);
-  if (existing) CO_TRY(co_await move_aside(tree, target, target));
+  if (!existing) co_return co_await tree.rename(draft, target);
+  CO_TRY_LET(number, co_await first_free_displacement(tree, target));
+  const std::string aside = displaced_name(target, number);
+  const auto rival = co_await read_manifest(tree, target);
+  CO_TRY(co_await tree.rename(draft, aside));
+  // A drain that is retried late may find that a later job has saved this version again.
+  if (rival && rival->sequence > manifest.sequence) co_return kDone;
+  const Status swapped = co_await tree.exchange(aside, target);
+  if (swapped) co_return kDone;
+  // For a moment there is then no such version. See undo_displacement.
+  CO_TRY(co_await tree.rename(aside, draft));
+  CO_TRY(co_await tree.rename(target, aside));
   co_return co_await tree.rename(draft, target);
 }
 
@@ -49,17 +43,7 @@ Async<> retire(Tree& tree, const Version& version) {
       join_path(parent_of(version.directory),
                 fmt::format("{}{}", kRetiredPrefix, version.manifest->sequence));
   CO_TRY(co_await tree.rename(version.directory, doomed));
-  co_return co_await remove_all(tree, doomed);
-}
-
-/// Finishes the work of a drain that was interrupted.
-Task<> remove_retired(Tree& tree, const std::string& directory) {
-  const auto names = co_await tree.list(directory);
-  if (!names) co_return;
-  for (const std::string& name : *names) {
-    if (!name.starts_with(kRetiredPrefix)) continue;
-    std::ignore = co_await remove_all(tree, join_path(directory, name));
-  }
+  co_return kDone;
 }
 
 /// `fresh` has just been written. A late drain's may be beyond `keep` at once, but it alone is
@@ -97,7 +81,6 @@ Async<Warnings> settle_directory(Tree& tree, const std::string& directory, const
     CO_TRY(co_await tree.rename(spare, join_path(directory, "latest")));
     CO_TRY(co_await tree.sync_directory(directory));
   }
-  co_await remove_retired(tree, directory);
   co_return co_await apply_retention(tree, versions, manifest.sequence, keep);
 }
 
@@ -121,6 +104,7 @@ Async<Warnings> drain_version(const Context& context, const std::string& source,
   CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
   const std::string target = join_path(directory, std::to_string(manifest.version));
   CO_TRY(co_await make_directories(backing, directory));
+  co_await undo_displacement(backing, directory);
   CO_TRY(co_await remove_all(backing, scratch));
 
   const auto there = co_await read_manifest(backing, target);
@@ -141,6 +125,17 @@ Async<Warnings> drain_version(const Context& context, const std::string& source,
       fmt::format("{} of {} was changed after its save, so no older version was retired",
                   quote(changed), quote(target))};
   co_return warnings;
+}
+
+Async<> remove_retired(Tree& backing, const std::string& directory) {
+  CO_TRY_LET(names, co_await backing.list(directory));
+  Status outcome = kDone;
+  for (const std::string& name : names) {
+    if (!name.starts_with(kRetiredPrefix)) continue;
+    const Status removed = co_await remove_all(backing, join_path(directory, name));
+    if (!removed) outcome = removed.error().within("an old version stays");
+  }
+  co_return outcome;
 }
 
 Async<Warnings> publish_version(Tree& backing, const std::string& draft, const Manifest& manifest,

@@ -19,4 +19,7 @@ Async<std::vector<std::string>> publish_version(Tree& backing, const std::string
                                                 const Manifest& manifest,
                                                 const std::string& directory, uint32_t keep);
 
+/// Deletes the versions that those two have retired, which may take long.
+Async<> remove_retired(Tree& backing, const std::string& directory);
+
 }  // namespace cistern::stage

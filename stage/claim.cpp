@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/text.hpp"
+#include "stage/versions.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -55,6 +56,7 @@ Async<std::string> Claim::take() {
 
   lock_ = std::move(*lock);
   co_await announce(State::kRunning);
+  co_await undo_displacement(backing_, directory_);
   co_await clear_scratch();
   if (before.state == State::kRunning || before.name == owner_) co_return std::string();
   co_return fmt::format("{} did not finish draining to {}, which may lack its last saves",

@@ -10,9 +10,6 @@
 
 namespace cistern::stage {
 
-/// Starts the name of all that is on its way into or out of a checkpoint's directory.
-inline constexpr std::string_view kScratchPrefix = ".cistern-";
-
 /// Its calls must not overlap.
 class Claim {
  public:

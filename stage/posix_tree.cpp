@@ -11,9 +11,12 @@
 
 #include "common/posix.hpp"
 #include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace cistern::stage {
 namespace {
+
+constexpr size_t kStreamingBytes = kMiB;
 
 Error cannot(int code, std::string_view verb, const std::string& path) {
   return fail(code).within(fmt::format("cannot {} {}", verb, quote(path)));
@@ -65,18 +68,30 @@ class PosixFile final : public File {
     return pool_.run([this, offset, bytes]() -> Status {
       const Status written = write_at(fd_.get(), offset, bytes);
       if (!written) return cannot(written.code(), "write", path_);
+      // Storage then works while the rest is copied, and not only at the sync.
+      if (bytes.size() >= kStreamingBytes) {
+        streamed_ = true;
+        ::sync_file_range(fd_.get(), static_cast<off_t>(offset), std::ssize(bytes),
+                          SYNC_FILE_RANGE_WRITE);
+      }
       return kDone;
     });
   }
 
   Async<> sync() override {
-    return pool_.run([this] { return checked(::fsync(fd_.get()), "sync", path_); });
+    return pool_.run([this]() -> Status {
+      TRY(checked(::fsync(fd_.get()), "sync", path_));
+      // Nobody here will read it, and the next write gets these pages faster than fresh ones.
+      if (streamed_) ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_DONTNEED);
+      return kDone;
+    });
   }
 
  private:
   Pool& pool_;
   Fd fd_;
   std::string path_;
+  bool streamed_ = false;
 };
 
 class PosixTree final : public Tree {
@@ -149,6 +164,13 @@ class PosixTree final : public Tree {
 
   Async<> rename(const std::string& from, const std::string& to) override {
     return pool_.run([&] { return checked(::rename(from.c_str(), to.c_str()), "replace", to); });
+  }
+
+  Async<> exchange(const std::string& one, const std::string& other) override {
+    return pool_.run([&] {
+      return checked(::renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE),
+                     "replace", other);
+    });
   }
 
   Async<> remove(const std::string& path) override {

@@ -70,6 +70,11 @@ class Tree {
   virtual Async<> remove(const std::string& path) = 0;
   virtual Async<> sync_directory(const std::string& path) = 0;
 
+  /// Swaps two names at once. Many file systems cannot.
+  virtual Async<> exchange(const std::string& /*one*/, const std::string& /*other*/) {
+    co_return fail(ENOTSUP);
+  }
+
   /// Opens a file to write, making it if need be, and locks it until it is closed. EAGAIN if
   /// somebody else has. The holder may remove it.
   virtual Async<std::unique_ptr<File>> lock(const std::string& /*path*/) {

@@ -19,6 +19,35 @@ Error overtaken() {
   return fail(EBUSY, "the checkpoint has been opened again elsewhere, and saved to from there");
 }
 
+Async<uint32_t> first_free_displacement(Tree& tree, const std::string& version_directory) {
+  for (uint32_t number = 1;; ++number) {
+    const std::string aside = displaced_name(version_directory, number);
+    const auto taken = co_await tree.stat(aside, Links::kKeep);
+    if (taken.code() == ENOENT) co_return number;
+    if (!taken) co_return taken.error();
+  }
+}
+
+std::string displaced_name(const std::string& version_directory, uint32_t number) {
+  return fmt::format("{}.displaced-{}", version_directory, number);
+}
+
+Task<> undo_displacement(Tree& tree, const std::string& directory) {
+  const std::string link = join_path(directory, "latest");
+  const auto named = co_await tree.read_symlink(link);
+  const auto reached = co_await tree.stat(link, Links::kFollow);
+  if (!named || reached.code() != ENOENT) co_return;
+  // Unless a draft is waiting, it was its owner who removed the version.
+  const auto names = co_await tree.list(directory);
+  const auto is_draft = [](const std::string& name) { return name.starts_with(kScratchPrefix); };
+  if (!names || std::ranges::none_of(*names, is_draft)) co_return;
+  const std::string missing = join_path(directory, *named);
+  const auto number = co_await first_free_displacement(tree, missing);
+  if (!number || *number == 1) co_return;
+  const std::string last = displaced_name(missing, *number - 1);
+  std::ignore = co_await tree.rename(last, missing);
+}
+
 Task<Version> read_version(Tree& tree, const std::string& directory) {
   Version version{.directory = directory};
   version.manifest = co_await read_manifest(tree, directory);

@@ -6,6 +6,9 @@
 
 namespace cistern::stage {
 
+/// Starts the name of all that is on its way into or out of a checkpoint's directory.
+inline constexpr std::string_view kScratchPrefix = ".cistern-";
+
 struct Version {
   std::string directory;
   Result<Manifest> manifest;
@@ -19,6 +22,14 @@ struct Version {
 
 /// For a save that would not be the newest.
 Error overtaken();
+
+/// Of two saves with one version number, the older is kept under a name that is never restored or
+/// retired. This is the first such name for `version_directory` that is free, and its number.
+Async<uint32_t> first_free_displacement(Tree& tree, const std::string& version_directory);
+std::string displaced_name(const std::string& version_directory, uint32_t number);
+
+/// If a version was moved aside and its successor never took its place, moves it back.
+Task<> undo_displacement(Tree& tree, const std::string& directory);
 
 /// Its error is the manifest's.
 Task<Version> read_version(Tree& tree, const std::string& directory);

@@ -13,5 +13,6 @@ catch_discover_tests(unit_tests TEST_PREFIX "unit: " PROPERTIES LABELS unit)
 
 add_subdirectory(cluster)
 
-add_executable(save_bench bench/save_bench.cpp)
-target_link_libraries(save_bench PRIVATE Cistern::ckpt fmt::fmt)
+add_executable(ckpt_bench bench/main.cpp bench/peers.cpp bench/plain_files.cpp)
+target_include_directories(ckpt_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ckpt_bench PRIVATE Cistern::ckpt CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})

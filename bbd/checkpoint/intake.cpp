@@ -125,11 +125,6 @@ Task<> Intake::take(Part& part, CapturePart captured, Fd arena) {
   if (part.stored) part.stored = captured.captured;
   if (part.stored && captured.adopts_files) part.stored = co_await adopt_files(part);
   if (part.stored) part.stored = co_await store(part, captured, arena.get());
-  if (part.stored.code() == ENOSPC) {
-    const AwaitRoom request{captured.part.stream};
-    part.stored = co_await rpc_.call(kLeader, request);
-    if (part.stored) part.stored = co_await store(part, captured, arena.get());
-  }
   if (captured.last) {
     PartStored report{captured.part, captured.part_count, part.bytes};
     if (part.stored) {
@@ -155,8 +150,14 @@ Async<> Intake::adopt_files(Part& part) {
 }
 
 Async<> Intake::store(Part& part, const CapturePart& captured, int arena) {
-  const Semaphore::Permit turn = co_await storers_.acquire();
-  co_return co_await part.arrival.store(captured.ranges, arena);
+  for (bool retried = false;; retried = true) {
+    Semaphore::Permit turn = co_await storers_.acquire();
+    const Status stored = co_await part.arrival.store(captured.ranges, arena);
+    if (stored.code() != ENOSPC || retried) co_return stored;
+    turn.reset();
+    const AwaitRoom request{captured.part.stream};
+    CO_TRY(co_await rpc_.call(kLeader, request));
+  }
 }
 
 Async<std::vector<uint32_t>> Intake::digest_at_holder(const stage::Digest& range) {

@@ -129,8 +129,13 @@ Task<> Series::drain() {
     drain_due_ = false;
     co_await drain_newest();
     drain_ended_.notify_all();
+    if (last_drain_) {
+      const Status removed = co_await stage::remove_retired(staging_.trees.backing, directory);
+      if (!removed) warn(removed.error().message);
+    }
   }
   drain_due_ = false;
+  drain_ended_.notify_all();
 }
 
 Task<> Series::drain_newest() {
@@ -164,8 +169,8 @@ Task<> Series::drop(uint64_t sequence) {
 Task<DrainNews> Series::drain_state(bool wait) {
   if (wait && !is_drained()) {
     if (draining_.sequence != newest_.sequence) start_drain();
-    const bool ended =
-        co_await drain_ended_.wait_for(kLongPoll, [&] { return drainer_.running() == 0; });
+    const bool ended = co_await drain_ended_.wait_for(
+        kLongPoll, [&] { return is_drained() || drainer_.running() == 0; });
     if (!ended) co_return DrainNews{newest_.sequence, false, attempts_};
   }
   co_return DrainNews{newest_.sequence, is_drained(), attempts_, last_drain_};

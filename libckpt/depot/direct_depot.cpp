@@ -141,9 +141,16 @@ class DirectDepot final : public Depot {
   Status await_part(const PartId& /*part*/) override { return writer_.finish(); }
 
   Result<DrainNews> await_drain(const Stream& /*stream*/, bool wait) override {
+    DrainNews news{.drained = true};
+    if (!wait || !reported_) return news;
     // Where directories are cached, as on NFS, each rank may have missed another's receipt.
-    if (wait && reported_) TRY(collect(*reported_));
-    return DrainNews{.committed_sequence = UINT64_MAX, .drained = true};
+    TRY(collect(*reported_));
+    const PartId& save = reported_->part;
+    const std::string version = join_path(save.stream.directory(), std::to_string(save.version));
+    const auto manifest = run_blocking(stage::read_manifest(*storage_.tree, version));
+    if (manifest) news.committed_sequence = manifest->sequence;
+    reported_.reset();
+    return news;
   }
 
   [[nodiscard]] stage::Loan borrow(const std::string& /*path*/, uint64_t offset) const override {
@@ -238,6 +245,9 @@ class DirectDepot final : public Depot {
     TRY(sync_directory(draft));
     TRY_LET(warnings, run_blocking(stage::publish_version(tree, draft, manifest, directory,
                                                           save.stream.policy.keep)));
+    if (const Status removed = run_blocking(stage::remove_retired(tree, directory)); !removed) {
+      warnings.push_back(removed.error().message);
+    }
     for (const std::string& warning : warnings) warn(warning);
     return kDone;
   }

@@ -12,10 +12,20 @@ namespace {
 /// Aligning every object would make a file of many small regions huge and slow.
 constexpr hsize_t kAlignFromBytes = kMiB;
 constexpr hsize_t kAlignmentBytes = 4 * kKiB;
+constexpr size_t kCacheBytes = 512 * kKiB;
 
 Status checked(int64_t returned, const std::string& what) {
   if (returned >= 0) return kDone;
   return fail(EIO, "HDF5 cannot lay out {}; is there room in TMPDIR?", what);
+}
+
+/// By default HDF5 would keep tens of MiB for a file of many regions, and it reads none again.
+void bound_cache(hid_t access) {
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  H5Pget_mdc_config(access, &cache);
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = cache.max_size = kCacheBytes;
+  H5Pset_mdc_config(access, &cache);
 }
 
 /// Lets `fill` build an HDF5 file, which is sparse and has no name by the time it is returned.
@@ -29,6 +39,7 @@ Result<Fd> build_file(Fill fill) {
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   H5Pset_fapl_sec2(*access);
   H5Pset_alignment(*access, kAlignFromBytes, kAlignmentBytes);
+  bound_cache(*access);
   const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *access));
   ::unlink(path.c_str());
   TRY(checked(*file, "a file"));

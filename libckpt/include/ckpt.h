@@ -84,6 +84,10 @@ CKPT_API int ckpt_open_with(MPI_Comm comm, const char* name, const char* options
  */
 CKPT_API int ckpt_close(ckpt_t* ckpt);
 
+/* Local. Frees the handle without the other ranks, for a rank that is about to abort. It first lets
+ * this rank's part of a save be captured and stored. */
+CKPT_API void ckpt_abandon(ckpt_t* ckpt);
+
 /* Local. This thread's last failure, in words. It lasts until the next one. */
 CKPT_API const char* ckpt_error(void);
 

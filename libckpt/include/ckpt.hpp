@@ -90,7 +90,8 @@ class Transfer {
 };
 
 /// Its destructor closes it, which is collective, and must come before MPI_Finalize. While an
-/// exception unwinds the stack it does not, since the other ranks may never come.
+/// exception unwinds the stack it abandons it instead, since the other ranks may never come. Either
+/// waits for a deferred save, so declare the memory that it protects before it.
 class Checkpoint {
  public:
   /// Where a rank's block lies in the global array and, if it has ghost cells, in its own memory.
@@ -191,7 +192,8 @@ class Checkpoint {
  private:
   struct Close {
     void operator()(ckpt_t* handle) const {
-      if (std::uncaught_exceptions() == 0) ckpt_detail::report(ckpt_close(handle));
+      std::uncaught_exceptions() == 0 ? ckpt_detail::report(ckpt_close(handle))
+                                      : ckpt_abandon(handle);
     }
   };
 

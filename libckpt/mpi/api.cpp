@@ -170,6 +170,8 @@ int ckpt_close(ckpt_t* ckpt) {
   return collective(ckpt, [](Checkpoint& checkpoint) { return checkpoint.close(); });
 }
 
+void ckpt_abandon(ckpt_t* ckpt) { delete reinterpret_cast<Checkpoint*>(ckpt); }
+
 const char* ckpt_error() { return last_error().c_str(); }
 
 int ckpt_protect(ckpt_t* ckpt, const char* name, void* data, size_t bytes) {

@@ -66,7 +66,12 @@ Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regio
   return try_in_turn(version, [&](const Candidate& candidate) -> Status {
     TRY(check_kind(candidate.manifest, kArraysKind));
     const auto plan = RestorePlan::make(candidate.manifest, regions, group_.rank(), group_.size());
-    TRY(group_.agree(status_of(plan)));
+    const Status planned = group_.agree(status_of(plan));
+    // Memory that was sized by a query is sized for the version before a suspect one.
+    if (!planned && candidate.suspect && !version) {
+      return fail(EIO, "{} was found damaged before", quote(candidate.directory));
+    }
+    TRY(planned);
     return group_.agree(plan->carry_out(candidate.directory, lender_));
   });
 }
@@ -91,6 +96,9 @@ Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   for (stage::Version& found : versions) {
     if (found.manifest && restarts_.is_spent(found.manifest->sequence)) found.rejected = true;
   }
+  if (!version && !std::ranges::all_of(versions, &stage::Version::damaged)) {
+    std::erase_if(versions, [](const stage::Version& found) { return found.damaged; });
+  }
   TRY_LET(first, first_usable(versions, version));
   if (first == nullptr) return nullptr;
   return &peeked_.emplace(version, Candidate{first->directory, *first->manifest}).second;
@@ -108,10 +116,12 @@ Result<std::optional<Candidate>> Restorer::try_in_turn(std::optional<int64_t> ve
     }
     TRY_LET(candidate, std::move(offered));
     if (!candidate) return std::move(candidate);
+    const bool fallen_back = !last;
     last = attempt(*candidate);
     if (!last && !is_damage(last.error())) {
-      return last.error().within(fmt::format("cannot restore version {} of {}",
-                                             candidate->manifest.version, quote(stream_.name)));
+      return last.error().within(fmt::format(
+          "cannot restore version {} of {}{}", candidate->manifest.version, quote(stream_.name),
+          fallen_back ? " in place of a damaged one (ckpt_query now describes it)" : ""));
     }
     note_outcome(*candidate, last);
     if (!last) continue;
@@ -135,7 +145,7 @@ Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& ve
     if (first == nullptr) return std::optional<Candidate>();
     const uint64_t sequence = first->manifest->sequence;
     if (version || !restarts_.is_spent(sequence)) {
-      return std::optional(Candidate{first->directory, *first->manifest});
+      return std::optional(Candidate{first->directory, *first->manifest, first->damaged});
     }
     TRY(reject(*first));
     for (stage::Version& copy : versions) {

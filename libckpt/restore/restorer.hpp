@@ -19,6 +19,8 @@ Result<std::vector<stage::Version>> find_versions(const Stream& stream, const Op
 struct Candidate {
   std::string directory;
   Manifest manifest;
+  /// An earlier restore found it damaged, though it may have been repaired since.
+  bool suspect = false;
 };
 
 /// Where a version is asked for, no number means the newest. Where one is returned, none means that

@@ -1,5 +1,7 @@
 #include "libckpt/save/saver.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "common/text.hpp"
@@ -63,6 +65,12 @@ Saver::Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveL
       limits_(limits),
       part_{std::move(stream), sequence, 0, group.rank()},
       arena_(limits.arena_bytes) {}
+
+Saver::~Saver() {
+  closing_ = true;
+  std::ignore = background_.finish();
+  std::ignore = await_part();
+}
 
 void Saver::warm_up(std::span<const Region> regions) {
   if (pending_ || std::exchange(warming_, true)) return;
@@ -195,17 +203,22 @@ Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
   ++part_.sequence;
   part_.version = version;
   std::string directory = depot_.arrival_directory(opened, part_);
-  TRY(group_.from_first([&] { return make_directories(directory); }));
+  // The draft comes first, so that the save fails if anything clears the directory before its end.
+  const Status made = group_.from_first([&]() -> Status {
+    TRY(make_directories(directory));
+    TRY_LET(draft, open_file(join_path(directory, kDraftName), O_WRONLY | O_CREAT | O_EXCL, 0600));
+    return write_at(draft.get(), 0,
+                    wire::encode(Manifest{
+                        .kind = kFilesKind, .name = part_.stream.name, .ranks = group_.size()}));
+  });
+  TRY(made);
   return directory;
 }
 
 Status Saver::commit_files() {
   return group_.from_first([&]() -> Status {
-    const Manifest manifest{.kind = kFilesKind, .name = part_.stream.name, .ranks = group_.size()};
-    CapturePart request{.part = part_, .part_count = 1, .adopts_files = true};
     TRY(arena_.reserve(0));
-    TRY(attach(request, kDraftName, wire::encode(manifest)));
-    return hand_over(request);
+    return hand_over({.part = part_, .part_count = 1, .adopts_files = true});
   });
 }
 

@@ -24,7 +24,8 @@ class Saver {
   Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveLimits limits);
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
-  ~Saver() { closing_ = true; }
+  /// Waits until nothing reads the arena or the application's memory.
+  ~Saver();
 
   // These are local. A save's error is returned by one of them, or by the next save, once.
 

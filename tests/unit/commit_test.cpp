@@ -215,6 +215,32 @@ TEST_CASE_METHOD(JobFixture, "A version that was changed after its save retires 
   CHECK(pfs.list("saved/job") == "1 2 latest");
 }
 
+TEST_CASE_METHOD(JobFixture,
+                 "A save that one rank gave up is never committed, even for lack of room") {
+  save(1);
+  capture(0, 2);
+  const CapturePart given_up{.part = {stream, 2, 2, 1}, .part_count = 2, .captured = fail(ENOSPC)};
+  must(ask(1, given_up, must(open_shared_memory("arena"))));
+  CHECK(ask(1, AwaitPart{given_up.part}).code() == ENOSPC);
+  end_job();
+  CHECK(pfs.list("saved/job") == "1 latest");
+}
+
+TEST_CASE_METHOD(JobFixture,
+                 "A version that is saved again is never lost, wherever its drain dies") {
+  save(1, 5);
+  for (int steps = 0;; ++steps) {
+    storage->changes_left = steps;
+    save(static_cast<uint64_t>(steps) + 2, 5);
+    const bool finished = storage->changes_left >= 0;
+    storage->changes_left = INT_MAX;
+    const std::string directory = pfs / "saved/job";
+    run(stage::undo_displacement(*storage, directory));  // As the next job's claim does.
+    CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
+    if (finished) break;
+  }
+}
+
 TEST_CASE_METHOD(JobFixture, "A leader that restarts between two parts does not claim the save") {
   save(1);
   capture(0, 2);

@@ -137,6 +137,16 @@ TEST_CASE("File mode refuses paths that leave the version, and calls out of turn
   CHECK_FALSE(exists("checkpoints/turns/1"));
 }
 
+TEST_CASE("Files that another open has cleared away are never committed in part", "[buffer]") {
+  cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "cleared");
+  checkpoint.begin_save(1);
+  std::ofstream(checkpoint.path(own_file())) << "first";
+  cistern::Checkpoint(MPI_COMM_WORLD, "cleared").close();
+  std::ofstream(checkpoint.path(own_file() + "b")) << "second";
+  CHECK(checkpoint.end(true));
+  CHECK_THROWS_WITH(checkpoint.wait(CKPT_PROTECTED), Contains("cleared away"));
+}
+
 TEST_CASE("Each rank stages a tree in and out by itself") {
   const std::string rank = std::to_string(my_rank());
   const std::string inside = (has_buffer() ? std::getenv("BB_JOB") : "scratch") + ("/rank " + rank);

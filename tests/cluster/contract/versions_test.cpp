@@ -67,6 +67,57 @@ TEST_CASE("A version that was found damaged does not count among those that are 
   CHECK_FALSE((exists("moved/retention/1") || exists("moved/retention/2")));
 }
 
+TEST_CASE("Query, allocate and restore get past a damaged version of another size") {
+  std::vector<char> bytes(20, 'a');
+  ckpt_t* ckpt = open("resized");
+  ckpt_region_t region{};
+  for (const size_t version : {1U, 2U}) {
+    CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), 10 * version) == CKPT_OK);
+    CHECK(ckpt_save(ckpt, static_cast<int64_t>(version)) == CKPT_OK);
+    CHECK(ckpt_query(ckpt, CKPT_LATEST, "bytes", &region) == CKPT_OK);
+    CHECK(region.bytes == 10 * version);
+    CHECK(ckpt_wait(ckpt, CKPT_DRAINED) == CKPT_OK);
+  }
+  CHECK(ckpt_close(ckpt) == CKPT_OK);
+  move_to_backing_only("resized");
+  flip_last_bit("moved/resized/2/rank00001.h5");
+  for (const int expected : {-EINVAL, CKPT_OK}) {
+    ckpt = open("resized", "destination=moved");
+    CHECK(ckpt_query(ckpt, CKPT_LATEST, "bytes", &region) == CKPT_OK);
+    CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), region.bytes) == CKPT_OK);
+    CHECK(ckpt_restore(ckpt, nullptr) == expected);
+    CHECK(ckpt_close(ckpt) == CKPT_OK);
+  }
+  CHECK(region.version == 1);
+}
+
+TEST_CASE("Ranks that do not share the destination are told that nothing was committed",
+          "[direct]") {
+  // Each rank has a node of its own, and each node a /dev/shm.
+  ckpt_t* ckpt = open("apart", "destination=/dev/shm/apart");
+  int64_t value = 0;
+  CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) + ckpt_save(ckpt, 1) == CKPT_OK);
+  CHECK(ckpt_close(ckpt) == -EIO);
+  CHECK_THAT(ckpt_error(), Contains("do all ranks share the destination?"));
+  std::filesystem::remove_all("/dev/shm/apart");
+}
+
+TEST_CASE(
+    "A rank that closes early, or abandons its handle, leaves nobody hanging and loses nothing") {
+  std::vector<char> bytes(1 << 20);
+  ckpt_t* ckpt = open("early");
+  CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), bytes.size()) + ckpt_save_deferred(ckpt, 1) ==
+        CKPT_OK);
+  ckpt_abandon(ckpt);
+
+  ckpt = open("early");
+  CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), 1) == CKPT_OK);
+  ckpt_region_t region{};
+  CHECK(ckpt_query(ckpt, 1, "bytes", &region) == CKPT_OK);
+  if (my_rank() != 1) CHECK(ckpt_save(ckpt, 2) == -EINVAL);
+  CHECK(ckpt_close(ckpt) == -EINVAL);
+}
+
 TEST_CASE("Of two handles on one name, the older cannot save once the newer has") {
   ckpt_t* older = open("twice");
   int64_t value = 0;
