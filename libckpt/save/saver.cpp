@@ -67,22 +67,27 @@ Saver::Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveL
       arena_(limits.arena_bytes) {}
 
 Saver::~Saver() {
-  closing_ = true;
+  warming_ = false;
   std::ignore = background_.finish();
   std::ignore = await_part();
 }
 
 void Saver::warm_up(std::span<const Region> regions) {
-  if (pending_ || std::exchange(warming_, true)) return;
+  if (pending_ || warming_.exchange(true)) return;
   uint64_t bytes = 0;
   for (const Region& region : regions) bytes += region.layout.bytes();
   background_.start([this, wanted = std::min(bytes, arena_.limit())] {
-    for (uint64_t ready = 0; ready < wanted && !closing_;) {
+    for (uint64_t ready = 0; ready < wanted && warming_;) {
       ready = std::min(ready + kWarmStepBytes, wanted);
       if (!arena_.reserve(ready)) break;  // The save will say so.
     }
     return kDone;
   });
+}
+
+/// The capture faults in the rest, and a deferred one does so behind the application too.
+void Saver::stop_warming() {
+  if (warming_.exchange(false)) std::ignore = background_.finish();
 }
 
 Status Saver::await_captured() {
@@ -115,7 +120,7 @@ Status Saver::save_deferred(Result<std::vector<Region>> regions, int64_t version
 }
 
 Status Saver::begin(Call call, const Result<std::vector<Region>>& regions, int64_t version) {
-  if (std::exchange(warming_, false)) std::ignore = background_.finish();
+  stop_warming();
   Status ready = await_stored();
   if (ready) {
     const Result<bool> changed = regions ? image_.lay_out(*regions) : regions.error();
@@ -197,7 +202,7 @@ Status Saver::finish_capture(const Status& captured) {
 
 Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
                                        const OpenedStream& opened) {
-  if (std::exchange(warming_, false)) std::ignore = background_.finish();
+  stop_warming();
   const Status stored = await_stored();
   TRY(group_.begin(Call::kBeginSave, {stored ? ready : stored, version, "the version"}));
   ++part_.sequence;

@@ -49,6 +49,7 @@ class Saver {
   [[nodiscard]] const PartId& last_save() const { return part_; }
 
  private:
+  void stop_warming();
   Status begin(Call call, const Result<std::vector<Region>>& regions, int64_t version);
   Result<uint64_t> describe_layout(const std::vector<Bytes>& ranks);
   Status capture(std::span<const Region> regions);
@@ -78,9 +79,8 @@ class Saver {
   Bytes draft_;
   std::string index_;
 
-  std::atomic<bool> closing_ = false;
   /// The background thread's last job is warm_up's, and not a capture.
-  bool warming_ = false;
+  std::atomic<bool> warming_ = false;
   /// Last, so that its job ends before anything that it uses.
   Background background_;
 };
