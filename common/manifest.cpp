@@ -10,8 +10,9 @@ namespace cistern {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ManifestFile, name, size, checksums)
 
+// NOLINTBEGIN(misc-use-anonymous-namespace): they are found by their argument's namespace.
 /// The blocks are stored as three flat lists, which cost a fraction of a list of objects to read.
-void to_json(nlohmann::json& json, const SavedRegion& region) {
+static void to_json(nlohmann::json& json, const SavedRegion& region) {
   std::vector<uint64_t> file_offsets;
   std::vector<int64_t> offsets;
   std::vector<int64_t> counts;
@@ -28,7 +29,7 @@ void to_json(nlohmann::json& json, const SavedRegion& region) {
   json["counts"] = counts;
 }
 
-void from_json(const nlohmann::json& json, SavedRegion& region) {
+static void from_json(const nlohmann::json& json, SavedRegion& region) {
   json.at("name").get_to(region.name);
   json.at("type").get_to(region.type);
   json.at("shape").get_to(region.shape);
@@ -44,6 +45,7 @@ void from_json(const nlohmann::json& json, SavedRegion& region) {
     region.blocks.push_back(std::move(block));
   }
 }
+// NOLINTEND(misc-use-anonymous-namespace)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, kind, name, version, sequence, ranks, regions, files)
 

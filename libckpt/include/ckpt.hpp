@@ -89,6 +89,7 @@ class Transfer {
   std::unique_ptr<ckpt_transfer_t, Wait> handle_;
 };
 
+// NOLINTBEGIN(readability-make-member-function-const): they change what the handle stands for.
 /// Its destructor closes it, which is collective, and must come before MPI_Finalize. While an
 /// exception unwinds the stack it abandons it instead, since the other ranks may never come. Either
 /// waits for a deferred save, so declare the memory that it protects before it.
@@ -227,6 +228,7 @@ class Checkpoint {
 
   std::unique_ptr<ckpt_t, Close> handle_;
 };
+// NOLINTEND(readability-make-member-function-const)
 
 }  // namespace cistern
 

@@ -85,7 +85,7 @@ class Veloc final : public Peer {
         "scratch = {}\npersistent = {}\nmode = async\nthreaded = true\nec_interval = -1\n"
         "max_parallelism = 8\npersistent_interval = {}\nscratch_versions = 1\n",
         setup.device, setup.destination, setup.drains ? 0 : -1);
-    call("VELOC_Init", MPI_Comm{MPI_COMM_WORLD}, config.c_str());
+    call("VELOC_Init", MPI_COMM_WORLD, config.c_str());
     call("VELOC_Mem_protect", 0, static_cast<void*>(setup.state.data()), setup.state.size(),
          size_t{1});
   }

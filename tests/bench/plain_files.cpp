@@ -20,13 +20,13 @@ void move_all(int fd, std::span<Byte> bytes, Call call) {
 void write_file(const std::string& path, std::span<const char> bytes, bool sync) {
   const int fd = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600);
   move_all(fd, bytes, ::write);
-  require((!sync || ::fsync(fd) == 0) && ::close(fd) == 0, "cannot write " + path);
+  require(fd >= 0 && (!sync || ::fsync(fd) == 0) && ::close(fd) == 0, "cannot write " + path);
 }
 
 void read_file(const std::string& path, std::span<char> bytes) {
   const int fd = ::open(path.c_str(), O_RDONLY);
   move_all(fd, bytes, ::read);
-  ::close(fd);
+  require(fd >= 0 && ::close(fd) == 0, "cannot read " + path);
 }
 
 }  // namespace bench

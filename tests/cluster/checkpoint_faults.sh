@@ -20,11 +20,11 @@ killed_or_over() { [[ -e killed ]] || ! kill -0 "$1"; }
 # kill_at_each_step COMMAND...: runs the actor, with a drain that is killed one step later each time.
 kill_at_each_step() {
   cp "$CISTERN_PROGRAMS"/{actor,../lib/killer.so} .
-  local options="open=destination=saved keep=1" step run
-  expect_exit 0 mpi_actor 1 "$options" save=1 close
+  local open="open=destination=saved keep=1" step run
+  expect_exit 0 mpi_actor 1 "$open" save=1 close
   for ((step = 1; ; step++)); do
     as_user env LD_PRELOAD="$PWD/killer.so" KILL_AT=$step KILL_NOTE="$PWD/killed" OMPI_MCA_ess_singleton_isolated=1 \
-      "$@" ./actor "$options" restore save=$((step + 1)) drained close &>run.out &
+      "$@" ./actor "$open" restore save=$((step + 1)) drained close &>run.out &
     run=$!
     eventually killed_or_over "$run"
     [[ -e killed ]] || break
@@ -213,7 +213,7 @@ test_two_running_jobs_cannot_share_a_destination_and_name() {
   touch first.go
   JOB=$first
   finish COMPLETED
-  expect_equal "$(ls -A saved/actor | xargs)" "1 2 latest"
+  expect_equal "$(ls -A saved/actor)" $'1\n2\nlatest'
 }
 
 run_test "$1"

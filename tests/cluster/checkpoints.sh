@@ -109,7 +109,7 @@ test_the_rest_of_the_fortran_module_keeps_the_contract() {
 }
 
 test_a_program_is_told_to_stop_before_slurms_time_limit() {
-  submit_actor --nodes=2 --time=1 <<<'srun ./actor open=margin=54s until-stop save=1 close; date +%s >ended'
+  submit_actor --nodes=2 --time=1 <<<'srun ./actor open=margin=50s until-stop save=1 close; date +%s >ended'
   finish COMPLETED
   expect_equal "$(job_output) $(readlink saved/actor/latest)" "told to stop 1"
   expect test "$(<ended)" -ge $(($(job_start) + 5))

@@ -124,7 +124,7 @@ TEST_CASE("A version with a damaged or lengthened file is not offered for a rest
 }
 
 TEST_CASE("File mode refuses paths that leave the version, and calls out of turn") {
-  ckpt_t* ckpt = open("turns");
+  ckpt_t* ckpt = open_handle("turns");
   std::array<char, 4096> path{};
   CHECK(ckpt_path(ckpt, "file", path.data(), path.size()) == -EINVAL);
   CHECK(ckpt_begin_save(ckpt, 1) == CKPT_OK);

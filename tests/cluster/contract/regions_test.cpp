@@ -54,7 +54,7 @@ struct Grid {
 }  // namespace
 
 TEST_CASE("With no version, a restore changes nothing") {
-  ckpt_t* ckpt = open("never");
+  ckpt_t* ckpt = open_handle("never");
   int64_t value = 5;
   int64_t version = -7;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
@@ -66,7 +66,7 @@ TEST_CASE("With no version, a restore changes nothing") {
 }
 
 TEST_CASE("Memory may change as soon as a save returns, and sizes may differ and change") {
-  ckpt_t* ckpt = open("sizes", GENERATE("", "arena=1MiB fresh=yes"));
+  ckpt_t* ckpt = open_handle("sizes", GENERATE("", "arena=1MiB fresh=yes"));
   const std::array<size_t, 4> sizes{0, 1, 4097, 3'000'001};
   for (int version = 1; version <= 3; ++version) {
     std::vector<uint8_t> bytes(sizes.at(static_cast<size_t>(my_rank() + version) % 4));
@@ -84,7 +84,7 @@ TEST_CASE("Memory may change as soon as a save returns, and sizes may differ and
 }
 
 TEST_CASE("Rows are restored as columns, and shared elements are the lowest rank's") {
-  ckpt_t* ckpt = open("arrays");
+  ckpt_t* ckpt = open_handle("arrays");
   const int rank = my_rank();
   std::vector<int32_t> cells(4);
   std::iota(cells.begin(), cells.end(), 10 * rank);
@@ -118,7 +118,7 @@ TEST_CASE("Ghost cells are neither saved nor restored, however the array is divi
       table<const char*, decltype(&ckpt_save)>({{"", ckpt_save},
                                                 {"fresh=yes arena=1MiB", ckpt_save},
                                                 {"fresh=yes arena=1MiB", ckpt_save_deferred}}));
-  ckpt_t* ckpt = open("ghosts", options);
+  ckpt_t* ckpt = open_handle("ghosts", options);
   Grid other(2, my_rank(), 4, 1);
   Grid saved = Grid(2, my_rank(), 4, 1).fill();
   CHECK(other.protect(ckpt) + other.lay_out(ckpt) == CKPT_OK);
@@ -161,7 +161,7 @@ TEST_CASE("A deferred save holds memory as it was, and the registration as it wa
 }
 
 TEST_CASE("A saved region can be asked about before it is allocated, by one rank alone too") {
-  ckpt_t* ckpt = open("query", "keep=3");
+  ckpt_t* ckpt = open_handle("query", "keep=3");
   ckpt_region_t region{};
   CHECK(ckpt_query(ckpt, CKPT_LATEST, "own", &region) == CKPT_NONE);
   std::vector<int32_t> cells(4);
@@ -188,7 +188,7 @@ TEST_CASE("A saved region can be asked about before it is allocated, by one rank
 }
 
 TEST_CASE("One rank's mistake is every rank's error, and the handle goes on") {
-  ckpt_t* ckpt = open("mistakes");
+  ckpt_t* ckpt = open_handle("mistakes");
   const bool odd_one = my_rank() == 2;
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", odd_one ? nullptr : &value, sizeof value) ==
@@ -214,7 +214,7 @@ TEST_CASE("One rank's mistake is every rank's error, and the handle goes on") {
 }
 
 TEST_CASE("Ranks that make different calls, or misuse one, all get the same error") {
-  ckpt_t* ckpt = open("misuse");
+  ckpt_t* ckpt = open_handle("misuse");
   const bool odd_one = my_rank() == 1;
   std::vector<int32_t> cells(4);
   int yes = 0;

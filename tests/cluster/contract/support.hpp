@@ -23,9 +23,9 @@ inline int my_rank() {
 
 inline bool has_buffer() { return std::getenv("BB_JOB") != nullptr; }
 
-inline ckpt_t* open(const char* name, const char* options = "", MPI_Comm ranks = MPI_COMM_WORLD) {
+inline ckpt_t* open_handle(const char* name, const char* options = "") {
   ckpt_t* ckpt = nullptr;
-  const int status = ckpt_open_with(ranks, name, options, &ckpt);
+  const int status = ckpt_open_with(MPI_COMM_WORLD, name, options, &ckpt);
   INFO(ckpt_error());
   REQUIRE(status == CKPT_OK);
   return ckpt;
@@ -41,7 +41,7 @@ void on_first_rank(Action action) {
 /// Saves each version with the version as its value, and drains it.
 inline void save_numbers(const char* name, const char* options,
                          std::initializer_list<int64_t> versions) {
-  ckpt_t* ckpt = open(name, options);
+  ckpt_t* ckpt = open_handle(name, options);
   for (int64_t value : versions) {
     CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
     CHECK(ckpt_save(ckpt, value) == CKPT_OK);

@@ -7,7 +7,7 @@ using std::filesystem::exists;
 
 TEST_CASE("A run that restored nothing cannot bury an earlier one unawares") {
   save_numbers("rerun", "", {5});
-  ckpt_t* ckpt = open("rerun");
+  ckpt_t* ckpt = open_handle("rerun");
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
   CHECK(ckpt_save(ckpt, 5) == -EEXIST);
@@ -21,7 +21,7 @@ TEST_CASE("A run that restored nothing cannot bury an earlier one unawares") {
 
 TEST_CASE("A version can be chosen, and then no other will do") {
   save_numbers("choice", "keep=3", {1, 2, 3});
-  ckpt_t* ckpt = open("choice");
+  ckpt_t* ckpt = open_handle("choice");
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
   CHECK(ckpt_restore_version(ckpt, 2) == CKPT_OK);
@@ -39,7 +39,7 @@ TEST_CASE("A damaged version is passed over, and none intact is an error") {
   save_numbers("damage", "", {1, 2});
   move_to_backing_only("damage");
   flip_last_bit("moved/damage/2/rank00003.h5");
-  ckpt_t* ckpt = open("damage", "destination=moved");
+  ckpt_t* ckpt = open_handle("damage", "destination=moved");
   int64_t value = 0;
   int64_t version = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
@@ -56,7 +56,7 @@ TEST_CASE("A version that was found damaged does not count among those that are 
   save_numbers("retention", "", {1, 2});
   move_to_backing_only("retention");
   on_first_rank([] { std::filesystem::resize_file("moved/retention/2/rank00002.h5", 100); });
-  ckpt_t* ckpt = open("retention", "destination=moved");
+  ckpt_t* ckpt = open_handle("retention", "destination=moved");
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
   CHECK(ckpt_restore(ckpt, nullptr) == CKPT_OK);
@@ -69,7 +69,7 @@ TEST_CASE("A version that was found damaged does not count among those that are 
 
 TEST_CASE("Query, allocate and restore get past a damaged version of another size") {
   std::vector<char> bytes(20, 'a');
-  ckpt_t* ckpt = open("resized");
+  ckpt_t* ckpt = open_handle("resized");
   ckpt_region_t region{};
   for (const size_t version : {1U, 2U}) {
     CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), 10 * version) == CKPT_OK);
@@ -82,7 +82,7 @@ TEST_CASE("Query, allocate and restore get past a damaged version of another siz
   move_to_backing_only("resized");
   flip_last_bit("moved/resized/2/rank00001.h5");
   for (const int expected : {-EINVAL, CKPT_OK}) {
-    ckpt = open("resized", "destination=moved");
+    ckpt = open_handle("resized", "destination=moved");
     CHECK(ckpt_query(ckpt, CKPT_LATEST, "bytes", &region) == CKPT_OK);
     CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), region.bytes) == CKPT_OK);
     CHECK(ckpt_restore(ckpt, nullptr) == expected);
@@ -94,7 +94,7 @@ TEST_CASE("Query, allocate and restore get past a damaged version of another siz
 TEST_CASE("Ranks that do not share the destination are told that nothing was committed",
           "[direct]") {
   // Each rank has a node of its own, and each node a /dev/shm.
-  ckpt_t* ckpt = open("apart", "destination=/dev/shm/apart");
+  ckpt_t* ckpt = open_handle("apart", "destination=/dev/shm/apart");
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) + ckpt_save(ckpt, 1) == CKPT_OK);
   CHECK(ckpt_close(ckpt) == -EIO);
@@ -105,12 +105,12 @@ TEST_CASE("Ranks that do not share the destination are told that nothing was com
 TEST_CASE(
     "A rank that closes early, or abandons its handle, leaves nobody hanging and loses nothing") {
   std::vector<char> bytes(1 << 20);
-  ckpt_t* ckpt = open("early");
+  ckpt_t* ckpt = open_handle("early");
   CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), bytes.size()) + ckpt_save_deferred(ckpt, 1) ==
         CKPT_OK);
   ckpt_abandon(ckpt);
 
-  ckpt = open("early");
+  ckpt = open_handle("early");
   CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), 1) == CKPT_OK);
   ckpt_region_t region{};
   CHECK(ckpt_query(ckpt, 1, "bytes", &region) == CKPT_OK);
@@ -119,7 +119,7 @@ TEST_CASE(
 }
 
 TEST_CASE("Of two handles on one name, the older cannot save once the newer has") {
-  ckpt_t* older = open("twice");
+  ckpt_t* older = open_handle("twice");
   int64_t value = 0;
   CHECK(ckpt_protect(older, "value", &value, sizeof value) == CKPT_OK);
   save_numbers("twice", "", {1});
@@ -129,7 +129,7 @@ TEST_CASE("Of two handles on one name, the older cannot save once the newer has"
 }
 
 TEST_CASE("A save that cannot fit says how much it needs, and removes nothing", "[buffer]") {
-  ckpt_t* ckpt = open("large", GENERATE("fresh=yes", "fresh=yes arena=2MiB"));
+  ckpt_t* ckpt = open_handle("large", GENERATE("fresh=yes", "fresh=yes arena=2MiB"));
   std::vector<char> bytes(16 << 20, 'a');
   CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), 1 << 20) == CKPT_OK);
   CHECK(ckpt_save(ckpt, 1) == CKPT_OK);
@@ -152,7 +152,7 @@ TEST_CASE("A save that cannot fit says how much it needs, and removes nothing", 
 }
 
 TEST_CASE("Far more is saved than the buffer holds, since old versions leave it", "[buffer]") {
-  ckpt_t* ckpt = open("many");
+  ckpt_t* ckpt = open_handle("many");
   std::vector<char> bytes(4 << 20);
   CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), bytes.size()) == CKPT_OK);
   for (int version = 1; version <= 30; ++version) CHECK(ckpt_save(ckpt, version) == CKPT_OK);
@@ -162,7 +162,7 @@ TEST_CASE("Far more is saved than the buffer holds, since old versions leave it"
 }
 
 TEST_CASE("With drain_every, only some saves drain unasked", "[buffer]") {
-  ckpt_t* ckpt = open("some", "drain_every=3 keep=9");
+  ckpt_t* ckpt = open_handle("some", "drain_every=3 keep=9");
   int64_t value = 0;
   CHECK(ckpt_protect(ckpt, "value", &value, sizeof value) == CKPT_OK);
   for (const int64_t version : {1, 2, 3}) CHECK(ckpt_save(ckpt, version) == CKPT_OK);
@@ -178,7 +178,7 @@ TEST_CASE("With drain_every, only some saves drain unasked", "[buffer]") {
 
 TEST_CASE("A failed drain is returned by the next wait, and tried again by the one after",
           "[buffer]") {
-  ckpt_t* ckpt = open("drain", "destination=blocked");
+  ckpt_t* ckpt = open_handle("drain", "destination=blocked");
   on_first_rank([] {
     std::filesystem::remove_all("blocked");
     std::ofstream{"blocked"};
@@ -195,7 +195,7 @@ TEST_CASE("A failed drain is returned by the next wait, and tried again by the o
 
 TEST_CASE("A save that cannot be written is the next call's error", "[direct]") {
   on_first_rank([] { std::filesystem::create_directories("unwritable/late"); });
-  ckpt_t* ckpt = open("late", "destination=unwritable");
+  ckpt_t* ckpt = open_handle("late", "destination=unwritable");
   on_first_rank(
       [] { std::filesystem::permissions("unwritable/late", std::filesystem::perms{0555}); });
   int64_t value = 0;
