@@ -32,15 +32,4 @@ target_link_libraries(fuzz_parsers PRIVATE cistern_runtime nlohmann_json::nlohma
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
 add_subdirectory(cluster)
-
-add_executable(ckpt_bench bench/main.cpp bench/peers.cpp bench/plain_files.cpp)
-target_include_directories(ckpt_bench PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(ckpt_bench PRIVATE Cistern::ckpt CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
-
-add_executable(fs_bench bench/files/main.cpp bench/files/raw_rma.cpp)
-target_link_libraries(fs_bench PRIVATE cistern_fabric CLI11::CLI11 MPI::MPI_CXX)
-
-add_executable(epoch_bench bench/epoch.cpp)
-
-add_executable(null_server bench/files/null_server.cpp)
-target_link_libraries(null_server PRIVATE PkgConfig::FUSE)
+add_subdirectory(bench)

@@ -29,6 +29,8 @@ add_executable(knocker knocker.cpp)
 target_link_libraries(knocker PRIVATE cistern_fabric)
 target_compile_options(knocker PRIVATE -O0)
 
+add_subdirectory(compat)
+
 add_library(killer MODULE killer.c)
 set_target_properties(killer PROPERTIES PREFIX "")
 
@@ -70,7 +72,7 @@ endfunction()
 add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl checkpoints shapes life_cycle security)
 add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection checkpoint_faults)
-add_lane(data SETUP full TOPICS closed lazy datasets persistent)
+add_lane(data SETUP full TOPICS closed lazy datasets persistent report scr veloc)
 add_lane(own TOPICS reservations administration s3 tier)
 
 foreach(release 2205 2302 2311 2405 2411 2505 2511 2605)

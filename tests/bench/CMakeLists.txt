@@ -1,0 +1,11 @@
+add_executable(ckpt_bench main.cpp peers.cpp plain_files.cpp)
+target_include_directories(ckpt_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ckpt_bench PRIVATE Cistern::ckpt CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
+
+add_executable(fs_bench files/main.cpp files/raw_rma.cpp)
+target_link_libraries(fs_bench PRIVATE cistern_fabric CLI11::CLI11 MPI::MPI_CXX)
+
+add_executable(epoch_bench epoch.cpp)
+
+add_executable(null_server files/null_server.cpp)
+target_link_libraries(null_server PRIVATE PkgConfig::FUSE)
