@@ -20,6 +20,7 @@ inline constexpr const char* kRejectedName = "cistern.rejected";
 
 inline constexpr const char* kArraysKind = "arrays";
 inline constexpr const char* kFilesKind = "files";
+inline constexpr const char* kTensorsKind = "torch-dcp";
 
 inline constexpr uint32_t kManifestFormat = 1;
 /// Each run of this many bytes in a file has its own checksum, so a part can be read in part.

@@ -9,6 +9,11 @@ add_library(cistern_ckpt_core STATIC
   save/arena.cpp save/part_image.cpp save/saver.cpp)
 target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage Threads::Threads PRIVATE HDF5::HDF5)
 
+if(SKBUILD) # pip is building the Python package, and nothing else.
+  add_subdirectory(python)
+  return()
+endif()
+
 add_library(ckpt SHARED mpi/api.cpp mpi/mpi_group.cpp)
 add_library(Cistern::ckpt ALIAS ckpt)
 set_target_properties(ckpt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

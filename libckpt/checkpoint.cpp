@@ -121,14 +121,13 @@ Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> versio
   TRY(group_->begin(Call::kRestore,
                     {kDone, fingerprint_of(*regions), "the regions' names, types or shapes"}));
   TRY_LET(restored, restorer_.restore(*regions, version));
-  saver_.warm_up(*regions);
+  saver_.warm_up(regions_.bytes());
   return note_restore(restored);
 }
 
 Result<std::optional<Description>> Checkpoint::query(std::optional<int64_t> version,
                                                      const std::string& name) {
-  TRY(await_commit());
-  TRY_LET(candidate, restorer_.peek(version));
+  TRY_LET(candidate, peek(version));
   if (candidate == nullptr) return std::optional<Description>();
   const Manifest& manifest = candidate->manifest;
   const auto saved = std::ranges::lower_bound(manifest.regions, name, {}, &SavedRegion::name);
@@ -138,6 +137,11 @@ Result<std::optional<Description>> Checkpoint::query(std::optional<int64_t> vers
   }
   TRY_LET(layout, layout_of(*saved, group_->rank()));
   return std::optional(Description{manifest.version, manifest.ranks, std::move(layout)});
+}
+
+Result<const Candidate*> Checkpoint::peek(std::optional<int64_t> version) {
+  TRY(await_commit());
+  return restorer_.peek(version);
 }
 
 Status Checkpoint::save(int64_t version) {
@@ -176,11 +180,8 @@ Status Checkpoint::begin_save(int64_t version) {
   return kDone;
 }
 
-Result<std::optional<int64_t>> Checkpoint::begin_restore() {
-  unconfirmed_ = false;
-  const Status stored = saver_.await_stored();
-  TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored}));
-  TRY_LET(found, restorer_.find_intact_files());
+Result<std::optional<int64_t>> Checkpoint::begin_restore(std::optional<int64_t> version) {
+  TRY_LET(found, find_intact(kFilesKind, version));
   if (!found) return std::optional<int64_t>();
   files_ = {found->directory, steady_clock::now(), found};
   return std::optional(found->manifest.version);
@@ -226,6 +227,21 @@ Status Checkpoint::end(bool valid) {
               group_->size() - objector, files.restoring ? "passed over" : "thrown away");
 }
 
+Status Checkpoint::save_tensors(const Result<Part>& part, int64_t version) {
+  const Instant begun = steady_clock::now();
+  const Status allowed = check_may_save(version);
+  return note_save(begun, saver_.save_tensors(allowed ? part : allowed.error(), version));
+}
+
+Result<std::optional<Candidate>> Checkpoint::find_tensors(std::optional<int64_t> version) {
+  return find_intact(kTensorsKind, version);
+}
+
+void Checkpoint::note_loaded(const Candidate& found, uint64_t bytes) {
+  note_restore(found);
+  saver_.warm_up(bytes);
+}
+
 Status Checkpoint::close() {
   const Status stored = status_of(group_->begin(Call::kClose, {saver_.await_stored()}));
   restorer_.note_survival();
@@ -268,6 +284,15 @@ Status Checkpoint::await_commit() {
     std::this_thread::sleep_for(kCommitInterval);
   }
   return kDone;
+}
+
+Result<std::optional<Candidate>> Checkpoint::find_intact(std::string_view kind,
+                                                         std::optional<int64_t> version) {
+  unconfirmed_ = false;
+  const Status stored = saver_.await_stored();
+  TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored,
+                                          version.value_or(-1), "the version"}));
+  return restorer_.find_intact_files(kind, version);
 }
 
 Status Checkpoint::note_save(Instant begun, Status outcome) {

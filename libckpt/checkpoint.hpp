@@ -29,10 +29,13 @@ class Checkpoint {
 
   Regions& regions() { return regions_; }
   [[nodiscard]] const Depot& depot() const { return *depot_; }
+  [[nodiscard]] const Stream& stream() const { return stream_; }
 
   /// See Restorer for the two kinds of missing version.
   Result<std::optional<int64_t>> restore(std::optional<int64_t> version);
   Result<std::optional<Description>> query(std::optional<int64_t> version, const std::string& name);
+  /// Local. The version that query() describes; null if there has never been any.
+  Result<const Candidate*> peek(std::optional<int64_t> version);
 
   Status save(int64_t version);
   Status save_deferred(int64_t version);
@@ -41,10 +44,26 @@ class Checkpoint {
   Result<bool> should_stop(const Status& ready);
 
   Status begin_save(int64_t version);
-  Result<std::optional<int64_t>> begin_restore();
+  Result<std::optional<int64_t>> begin_restore(std::optional<int64_t> version = {});
   [[nodiscard]] Result<std::string> path(const std::string& file) const;
   Status end(bool valid);
 
+  /// These two are Saver's.
+  Status save_tensors(const Result<Part>& part, int64_t version);
+  Status add_index(const std::string& name, Result<std::string> contents) {
+    return saver_.add_index(name, std::move(contents));
+  }
+  /// An intact version of tensors, which the ranks then read for themselves until the next save.
+  Result<std::optional<Candidate>> find_tensors(std::optional<int64_t> version);
+  [[nodiscard]] Result<PartReader> reader_of(const Candidate& found,
+                                             const std::string& name) const {
+    return restorer_.reader_of(found, name);
+  }
+  /// Local. This rank has read `bytes` of it, and is likely to save as much.
+  void note_loaded(const Candidate& found, uint64_t bytes);
+
+  /// Local. Waits for this rank's part of the last save, for a rank that cannot close.
+  Status await_stored() { return saver_.await_stored(); }
   Status close();
 
  private:
@@ -73,6 +92,8 @@ class Checkpoint {
   [[nodiscard]] Result<std::vector<Region>> regions_to_save(int64_t version) const;
   /// Local. Waits until the last save has been committed or thrown away, whichever rank is last.
   Status await_commit();
+  Result<std::optional<Candidate>> find_intact(std::string_view kind,
+                                               std::optional<int64_t> version);
   Status note_save(Instant begun, Status outcome);
   std::optional<int64_t> note_restore(const std::optional<Candidate>& restored);
   /// Asks how the last save stands, once every rank has waited for `level` of its own part.

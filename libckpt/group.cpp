@@ -9,8 +9,8 @@ namespace cistern::ckpt {
 
 Result<int64_t> Group::begin(Call call, const Ballot& ballot) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"open", "restore", "save", "save_deferred", "wait", "should_save", "should_stop",
-       "begin_save", "begin_restore", "end", "close"});
+      {"open", "restore", "save", "save_deferred", "save_tensors", "wait", "should_save",
+       "should_stop", "begin_save", "begin_restore", "end", "close"});
   if (deserted_) return fail(EINVAL, "some ranks have closed this checkpoint already");
   // The largest of a value's complement is the complement of its smallest.
   const int64_t made = raw(call);

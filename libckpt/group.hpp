@@ -14,6 +14,7 @@ enum class Call : uint8_t {
   kRestore,
   kSave,
   kSaveDeferred,
+  kSaveTensors,
   kWait,
   kShouldSave,
   kShouldStop,

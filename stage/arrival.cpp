@@ -76,7 +76,7 @@ Async<> Arrival::store(std::span<const ArenaRange> ranges, int arena) {
 }
 
 Async<> Arrival::store_range(const ArenaRange& range, int arena) {
-  CO_TRY(check_name(range.name));
+  CO_TRY(check_name(range.name.substr(range.name.starts_with('.') ? 1 : 0)));  // It may be hidden.
   const std::string path = join_path(directory_, range.name);
   auto file = std::ranges::find(stored_, range.name, &ManifestFile::name);
   if (file == stored_.end()) {

@@ -24,6 +24,8 @@ Status check_kind(const Manifest& manifest, std::string_view wanted) {
   if (manifest.kind == wanted) return kDone;
   if (manifest.kind == kFilesKind) return fail(EINVAL, "it holds files; use ckpt_begin_restore");
   if (manifest.kind == kArraysKind) return fail(EINVAL, "it holds regions; use ckpt_restore");
+  if (manifest.kind == kTensorsKind)
+    return fail(EINVAL, "it holds tensors; use cistern.torch.Reader");
   return fail(ENOTSUP, "it is of the unknown kind {}", quote(manifest.kind));
 }
 
@@ -83,12 +85,18 @@ Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regio
   });
 }
 
-Result<std::optional<Candidate>> Restorer::find_intact_files() {
-  return try_in_turn(std::nullopt, [&](Candidate& candidate) -> Status {
-    TRY(check_kind(candidate.manifest, kFilesKind));
+Result<std::optional<Candidate>> Restorer::find_intact_files(std::string_view kind,
+                                                             std::optional<int64_t> version) {
+  return try_in_turn(version, [&](Candidate& candidate) -> Status {
+    TRY(check_kind(candidate.manifest, kind));
     TRY(fetch(candidate));
     return group_.agree(verify_share(candidate));
   });
+}
+
+Result<PartReader> Restorer::reader_of(const Candidate& candidate, const std::string& name) const {
+  TRY_LET(file, find_file(candidate.manifest, name));
+  return PartReader::open(candidate.directory, *file, lender_);
 }
 
 void Restorer::pass_over(const Candidate& refused) {

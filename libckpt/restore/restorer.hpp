@@ -36,8 +36,9 @@ class Restorer {
   /// Collective.
   Result<std::optional<Candidate>> restore(std::span<const Region> regions,
                                            std::optional<int64_t> version);
-  /// Collective. The newest version of file mode whose files are all intact.
-  Result<std::optional<Candidate>> find_intact_files();
+  /// Collective. A version of that kind, whose files have all passed their checksums.
+  Result<std::optional<Candidate>> find_intact_files(std::string_view kind,
+                                                     std::optional<int64_t> version);
   /// On all ranks. The application could not use it, so this handle does not offer it again.
   void pass_over(const Candidate& refused);
   /// On all ranks. The run has got past what it restored.
@@ -45,6 +46,9 @@ class Restorer {
 
   /// Local. The version that a restore would try first; null if there has never been any.
   Result<const Candidate*> peek(std::optional<int64_t> version);
+  /// Local. The candidate must outlive the reader.
+  [[nodiscard]] Result<PartReader> reader_of(const Candidate& candidate,
+                                             const std::string& name) const;
   /// Local. A save has begun, so what peek() remembers will be out of date.
   void forget() { peeked_.reset(); }
 

@@ -32,14 +32,18 @@ Result<ByteSpan> Arena::reserve(uint64_t bytes) {
   return mapping_.bytes().first(bytes);
 }
 
-uint64_t default_arena_limit(uint32_t ranks_on_node) {
+uint64_t memory_to_spare(uint32_t ranks_on_node) {
   auto memory = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
   for (const uint64_t mebibytes :
        {count_in("SLURM_MEM_PER_NODE"),
         count_in("SLURM_MEM_PER_CPU") * count_in("SLURM_CPUS_ON_NODE")}) {
     if (mebibytes != 0) memory = std::min(memory, mebibytes * kMiB);
   }
-  return std::min(memory / 4 / ranks_on_node, kGiB);
+  return memory / 4 / ranks_on_node;
+}
+
+uint64_t default_arena_limit(uint32_t ranks_on_node) {
+  return std::min(memory_to_spare(ranks_on_node), kGiB);
 }
 
 }  // namespace cistern::ckpt

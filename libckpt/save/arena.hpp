@@ -26,8 +26,9 @@ class Arena {
   Mapping mapping_;
 };
 
-/// A quarter of the memory that the job has on this node, shared among its ranks there; at most 1
-/// GiB.
+/// A quarter of the memory that the job has on this node, shared among its ranks there.
+uint64_t memory_to_spare(uint32_t ranks_on_node);
+/// That, but at most 1 GiB.
 uint64_t default_arena_limit(uint32_t ranks_on_node);
 
 }  // namespace cistern::ckpt

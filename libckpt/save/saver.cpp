@@ -70,13 +70,14 @@ Saver::Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveL
 Saver::~Saver() {
   warming_ = false;
   std::ignore = background_.finish();
+  give_up_if_unindexed();
   std::ignore = await_part();
 }
 
-void Saver::warm_up(std::span<const Region> regions) {
-  if (pending_ || warming_.exchange(true)) return;
-  uint64_t bytes = 0;
-  for (const Region& region : regions) bytes += region.layout.bytes();
+void Saver::warm_up(uint64_t bytes) {
+  if (pending_ || unindexed_ || background_.is_busy() || warming_) return;
+  unreported_ = await_captured();
+  warming_ = true;
   background_.start([this, wanted = std::min(bytes, arena_.limit())] {
     for (uint64_t ready = 0; ready < wanted && warming_;) {
       ready = std::min(ready + kWarmStepBytes, wanted);
@@ -98,6 +99,7 @@ Status Saver::await_captured() {
 }
 
 Status Saver::await_stored() {
+  give_up_if_unindexed();
   TRY(await_captured());
   return await_part();
 }
@@ -108,7 +110,7 @@ Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) 
   TRY(begin(Call::kSave, regions, version));
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
-  const Status captured = group_.agree(capture(*regions));
+  const Status captured = group_.agree(capture(image_of(*regions)));
   // No rank returns before all have handed over, so one that has returned may die at once.
   const Status handed = group_.agree(finish_capture(captured));
   return captured ? handed : captured;
@@ -116,8 +118,39 @@ Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) 
 
 Status Saver::save_deferred(Result<std::vector<Region>> regions, int64_t version) {
   TRY(begin(Call::kSaveDeferred, regions, version));
-  background_.start([this, taken = std::move(*regions)] { return finish_capture(capture(taken)); });
+  background_.start(
+      [this, taken = std::move(*regions)] { return finish_capture(capture(image_of(taken))); });
   return kDone;
+}
+
+Status Saver::save_tensors(const Result<Part>& part, int64_t version) {
+  stop_warming();
+  const Status stored = await_stored();
+  TRY(group_.begin(Call::kSaveTensors,
+                   {stored ? status_of(part) : stored, version, "the version"}));
+  described_ = false;
+  const auto sizes = group_.gather(wire::encode(part->size));
+  TRY_LET(bytes, group_.from_first([&] { return describe_tensors(sizes); }));
+  save_bytes_ = bytes;
+  ++part_.sequence;
+  part_.version = version;
+
+  const Status captured = group_.agree(capture(*part));
+  unindexed_ = captured && group_.rank() == 0;
+  const Status handed = group_.agree(unindexed_ ? kDone : finish_capture(captured));
+  if (!handed) give_up_if_unindexed();
+  return captured ? handed : captured;
+}
+
+Status Saver::add_index(const std::string& name, Result<std::string> contents) {
+  if (!std::exchange(unindexed_, false)) return fail(EINVAL, "no save is waiting for its index");
+  index_name_ = name;
+  if (contents) index_ = std::move(*contents);
+  return finish_capture(status_of(contents));
+}
+
+void Saver::give_up_if_unindexed() {
+  if (unindexed_) std::ignore = add_index("", fail(ECANCELED, "it was never finished"));
 }
 
 Status Saver::begin(Call call, const Result<std::vector<Region>>& regions, int64_t version) {
@@ -145,42 +178,66 @@ Status Saver::begin(Call call, const Result<std::vector<Region>>& regions, int64
 Result<uint64_t> Saver::describe_layout(const std::vector<Bytes>& ranks) {
   Manifest manifest{.name = part_.stream.name, .ranks = group_.size()};
   TRY_LET(bytes, combine(ranks, manifest.regions));
-  if (limits_.capacity_bytes && bytes > *limits_.capacity_bytes) {
-    return fail(
-        ENOSPC,
-        "a save of {} needs {}, and the buffer holds {} of saves; raise capacity= to hold three",
-        quote(manifest.name), format_size(bytes), format_size(*limits_.capacity_bytes));
-  }
+  TRY(check_fits(bytes));
   TRY_LET(index, make_index(manifest.regions));
+  index_name_ = kIndexName;
   index_ = std::move(index);
   draft_ = wire::encode(manifest);
   return bytes;
 }
 
-Status Saver::capture(std::span<const Region> regions) {
-  TRY(stream_head(regions));
-  TRY_LET(tail, arena_.reserve(image_.size() - tail_offset_));
-  image_.copy(regions, tail_offset_, tail);
-  return kDone;
+Result<uint64_t> Saver::describe_tensors(const std::vector<Bytes>& sizes) {
+  uint64_t bytes = 0;
+  for (const Bytes& encoded : sizes) {
+    TRY_LET(size, wire::decode<uint64_t>(encoded));
+    bytes += size;
+  }
+  TRY(check_fits(bytes));
+  draft_ = wire::encode(
+      Manifest{.kind = kTensorsKind, .name = part_.stream.name, .ranks = group_.size()});
+  return bytes;
+}
+
+Status Saver::check_fits(uint64_t bytes) const {
+  if (!limits_.capacity_bytes || bytes <= *limits_.capacity_bytes) return kDone;
+  return fail(
+      ENOSPC,
+      "a save of {} needs {}, and the buffer holds {} of saves; raise capacity= to hold three",
+      quote(part_.stream.name), format_size(bytes), format_size(*limits_.capacity_bytes));
+}
+
+Part Saver::image_of(std::span<const Region> regions) const {
+  return {part_name(part_.rank), image_.size(),
+          [this, regions](uint64_t offset, ByteSpan into) -> Status {
+            image_.copy(regions, offset, into);
+            return kDone;
+          }};
+}
+
+Status Saver::capture(const Part& part) {
+  TRY(stream_head(part));
+  TRY_LET(window, arena_.reserve(tail_.size));
+  return part.copy(tail_.file_offset, window);
 }
 
 /// What the arena cannot hold goes through it first, while the caller waits.
-Status Saver::stream_head(std::span<const Region> regions) {
-  for (tail_offset_ = 0; image_.size() - tail_offset_ > arena_.limit();) {
-    const uint64_t excess = image_.size() - tail_offset_ - arena_.limit();
+Status Saver::stream_head(const Part& part) {
+  for (tail_ = {part.name, 0, 0, part.size}; tail_.size > arena_.limit();) {
+    const uint64_t excess = tail_.size - arena_.limit();
     TRY_LET(window, arena_.reserve(std::min({divide_up(excess, kChunkBytes) * kChunkBytes,
                                              kStreamBytes, arena_.limit()})));
-    image_.copy(regions, tail_offset_, window);
+    TRY(part.copy(tail_.file_offset, window));
     TRY(hand_over({.part = part_,
                    .part_count = group_.size(),
-                   .ranges = {{part_name(part_.rank), tail_offset_, 0, window.size()}},
+                   .ranges = {{part.name, tail_.file_offset, 0, window.size()}},
                    .last = false}));
     if (const Status stored = await_part(); !stored) {
       return stored.error().within(fmt::format("version {} of {}, which needs {}, was not stored",
                                                part_.version, quote(part_.stream.name),
                                                format_size(save_bytes_)));
     }
-    tail_offset_ += window.size();
+    tail_.file_offset += window.size();
+    tail_.size -= window.size();
   }
   return kDone;
 }
@@ -189,9 +246,8 @@ Status Saver::stream_head(std::span<const Region> regions) {
 Status Saver::finish_capture(const Status& captured) {
   CapturePart request{.part = part_, .part_count = group_.size(), .captured = captured};
   if (captured) {
-    request.ranges.push_back(
-        {part_name(part_.rank), tail_offset_, 0, image_.size() - tail_offset_});
-    if (group_.rank() == 0) request.captured = attach(request, kIndexName, bytes_of(index_));
+    request.ranges.push_back(tail_);
+    if (group_.rank() == 0) request.captured = attach(request, index_name_, bytes_of(index_));
     if (group_.rank() == 0 && request.captured)
       request.captured = attach(request, kDraftName, draft_);
   }
@@ -233,7 +289,7 @@ void Saver::discard_files(const OpenedStream& opened) {
 }
 
 /// Puts a small file into the arena, after the request's other ranges.
-Status Saver::attach(CapturePart& request, const char* name, ByteView contents) {
+Status Saver::attach(CapturePart& request, const std::string& name, ByteView contents) {
   const std::vector<ArenaRange>& ranges = request.ranges;
   const uint64_t offset = ranges.empty() ? 0 : ranges.back().arena_offset + ranges.back().size;
   request.ranges.push_back({name, 0, offset, contents.size()});

@@ -18,6 +18,14 @@ struct SaveLimits {
   std::optional<uint64_t> capacity_bytes;
 };
 
+/// A rank's file in a save. It need not exist anywhere before it is copied.
+struct Part {
+  std::string name;
+  uint64_t size = 0;
+  /// Ranges are asked for in order, and always into the start of the arena.
+  std::function<Status(uint64_t offset, ByteSpan into)> copy;
+};
+
 class Saver {
  public:
   /// Its saves come after `sequence`.
@@ -30,16 +38,21 @@ class Saver {
   // These are local. A save's error is returned by one of them, or by the next save, once.
 
   /// Faults the arena in behind the application, so that the first save does not pay for it.
-  void warm_up(std::span<const Region> regions);
+  void warm_up(uint64_t bytes);
   Status await_captured();
   Status await_stored();
   /// Like await_stored(), but leaves the error for a collective call to find.
   void settle();
+  /// On rank 0, completes save_tensors() with a file that tells what is where.
+  Status add_index(const std::string& name, Result<std::string> contents);
 
   // These are collective. `regions` and `ready` may hold this rank's reason not to save.
 
   Status save(const Result<std::vector<Region>>& regions, int64_t version);
   Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
+  /// Captures every rank's part, and hands over all but rank 0's. That waits for add_index(), and
+  /// any other call gives the save up.
+  Status save_tensors(const Result<Part>& part, int64_t version);
   /// Returns the directory for the application's files.
   Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedStream& opened);
   /// Comes after the ranks have agreed that those are complete.
@@ -52,10 +65,14 @@ class Saver {
   void stop_warming();
   Status begin(Call call, const Result<std::vector<Region>>& regions, int64_t version);
   Result<uint64_t> describe_layout(const std::vector<Bytes>& ranks);
-  Status capture(std::span<const Region> regions);
-  Status stream_head(std::span<const Region> regions);
+  Result<uint64_t> describe_tensors(const std::vector<Bytes>& sizes);
+  [[nodiscard]] Status check_fits(uint64_t bytes) const;
+  [[nodiscard]] Part image_of(std::span<const Region> regions) const;
+  Status capture(const Part& part);
+  Status stream_head(const Part& part);
+  void give_up_if_unindexed();
   Status finish_capture(const Status& captured);
-  Status attach(CapturePart& request, const char* name, ByteView contents);
+  Status attach(CapturePart& request, const std::string& name, ByteView contents);
   Status hand_over(const CapturePart& request);
   Status await_part();
 
@@ -69,15 +86,17 @@ class Saver {
   Status unreported_ = kDone;
   Arena arena_;
   PartImage image_;
-  /// Where the bytes in the arena start in the part; those before have been streamed.
-  uint64_t tail_offset_ = 0;
+  /// What the arena holds of the part; the bytes before have been streamed.
+  ArenaRange tail_;
   /// Of all ranks' parts together.
   uint64_t save_bytes_ = 0;
   /// Rank 0 knows this rank's layouts.
   bool described_ = false;
   // On rank 0 only.
   Bytes draft_;
+  std::string index_name_;
   std::string index_;
+  bool unindexed_ = false;
 
   /// The background thread's last job is warm_up's, and not a capture.
   std::atomic<bool> warming_ = false;
