@@ -9,5 +9,6 @@ if(CMAKE_Fortran_COMPILER)
 endif()
 
 install(PROGRAMS bb-sandbox TYPE BIN)
-install(FILES heat.c heat.sbatch lammps.sbatch lammps-requeue.sbatch life.cpp wave.f90
+install(FILES fashion.py fashion.sbatch fashion_files.py
+  heat.c heat.sbatch lammps.sbatch lammps-requeue.sbatch life.cpp wave.f90
   DESTINATION share/cistern/examples)

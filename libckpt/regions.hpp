@@ -30,7 +30,11 @@ inline constexpr auto kElementTypes = std::to_array<ElementType>({{"bytes", 1},
                                                                   {"uint32", 4},
                                                                   {"uint64", 8},
                                                                   {"float32", 4},
-                                                                  {"float64", 8}});
+                                                                  {"float64", 8},
+                                                                  {"float16", 2},
+                                                                  {"complex64", 8},
+                                                                  {"complex128", 16},
+                                                                  {"bool", 1}});
 
 /// What a region is, as against where it is.
 struct Layout {

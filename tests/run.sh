@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 
 conf/install-packages.sh build run sandbox test
 tests/find-minio.sh >/dev/null
+tests/find-python.sh >/dev/null
 cmake --preset release -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 cmake --build --preset release --parallel "$(nproc)"
 

@@ -54,8 +54,9 @@ Result<uint64_t> add_dataset(hid_t file, const Layout& layout) {
   H5Pset_alloc_time(*creation, H5D_ALLOC_TIME_EARLY);
   H5Pset_fill_time(*creation, H5D_FILL_TIME_NEVER);
   const Handle space(make_space(layout.block.count));
-  const Handle dataset(H5Dcreate2(file, layout.name.c_str(), hdf5_type(layout.element().name),
-                                  *space, H5P_DEFAULT, *creation, H5P_DEFAULT));
+  const Handle type(make_type(layout.element().name));
+  const Handle dataset(
+      H5Dcreate2(file, layout.name.c_str(), *type, *space, H5P_DEFAULT, *creation, H5P_DEFAULT));
   TRY(checked(*dataset, quote(layout.name)));
   if (layout.bytes() == 0) return 0;
   const haddr_t offset = H5Dget_offset(*dataset);
@@ -78,8 +79,9 @@ Status add_virtual_dataset(hid_t file, const SavedRegion& region) {
         H5Pset_virtual(*creation, *whole, part_name(block->rank).c_str(), source.c_str(), *part),
         quote(region.name)));
   }
-  const Handle dataset(H5Dcreate2(file, region.name.c_str(), hdf5_type(region.type), *whole,
-                                  H5P_DEFAULT, *creation, H5P_DEFAULT));
+  const Handle type(make_type(region.type));
+  const Handle dataset(
+      H5Dcreate2(file, region.name.c_str(), *type, *whole, H5P_DEFAULT, *creation, H5P_DEFAULT));
   return checked(*dataset, quote(region.name));
 }
 

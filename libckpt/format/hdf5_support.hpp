@@ -24,12 +24,33 @@ class Handle {
   hid_t id_;
 };
 
-inline hid_t hdf5_type(std::string_view name) {
-  const std::array<hid_t, kElementTypes.size()> types{
-      H5T_STD_U8LE,  H5T_STD_I8LE,  H5T_STD_I16LE, H5T_STD_I32LE,  H5T_STD_I64LE, H5T_STD_U8LE,
-      H5T_STD_U16LE, H5T_STD_U32LE, H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE};
+/// The caller owns it. Those that HDF5 lacks are made as h5py makes them.
+inline hid_t make_type(std::string_view name) {
+  if (name == "float16") {
+    const hid_t half = H5Tcopy(H5T_IEEE_F32LE);
+    H5Tset_fields(half, 15, 10, 5, 0, 10);
+    H5Tset_size(half, 2);
+    H5Tset_ebias(half, 15);
+    return half;
+  }
+  if (name.starts_with("complex")) {
+    const hid_t part = name == "complex64" ? H5T_IEEE_F32LE : H5T_IEEE_F64LE;
+    const hid_t pair = H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(part));
+    H5Tinsert(pair, "r", 0, part);
+    H5Tinsert(pair, "i", H5Tget_size(part), part);
+    return pair;
+  }
+  if (name == "bool") {
+    const hid_t truth = H5Tenum_create(H5T_STD_I8LE);
+    for (const int8_t value : {int8_t{0}, int8_t{1}})
+      H5Tenum_insert(truth, value == 0 ? "FALSE" : "TRUE", &value);
+    return truth;
+  }
+  const std::array types{H5T_STD_U8LE,  H5T_STD_I8LE,   H5T_STD_I16LE, H5T_STD_I32LE,
+                         H5T_STD_I64LE, H5T_STD_U8LE,   H5T_STD_U16LE, H5T_STD_U32LE,
+                         H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE};
   const auto* found = std::ranges::find(kElementTypes, name, &ElementType::name);
-  return types.at(static_cast<size_t>(found - kElementTypes.begin()));
+  return H5Tcopy(types.at(static_cast<size_t>(found - kElementTypes.begin())));
 }
 
 inline std::vector<hsize_t> to_hdf5(const Extents& extents) {

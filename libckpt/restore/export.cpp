@@ -38,13 +38,13 @@ class Exporter {
     TRY_LET(layout, layout_of(region, rank));
     const std::string name =
         layout.is_array() ? region.name : fmt::format("{}/{}", region.name, rank);
-    const hid_t type = hdf5_type(region.type);
+    const Handle type(make_type(region.type));
     const Handle whole(make_space(layout.is_array() ? layout.shape : layout.block.count));
     const Handle links(H5Pcreate(H5P_LINK_CREATE));
     H5Pset_create_intermediate_group(*links, 1);
     const bool first = !layout.is_array() || rank + 1 == manifest_.ranks;
     const Handle dataset(
-        first ? H5Dcreate2(file_, name.c_str(), type, *whole, *links, H5P_DEFAULT, H5P_DEFAULT)
+        first ? H5Dcreate2(file_, name.c_str(), *type, *whole, *links, H5P_DEFAULT, H5P_DEFAULT)
               : H5Dopen2(file_, name.c_str(), H5P_DEFAULT));
     if (*dataset < 0) return fail(EIO, "HDF5 cannot make the dataset {}", quote(name));
 
@@ -54,7 +54,7 @@ class Exporter {
       TRY(reader.read(region.blocks[rank].file_offset + done, slab_));
       const Handle memory(make_space(slab.count));
       select_box(*whole, slab);
-      if (H5Dwrite(*dataset, type, *memory, *whole, H5P_DEFAULT, slab_.data()) < 0) {
+      if (H5Dwrite(*dataset, *type, *memory, *whole, H5P_DEFAULT, slab_.data()) < 0) {
         return fail(EIO, "HDF5 cannot write {}; is there room?", quote(name));
       }
       done += slab_.size();

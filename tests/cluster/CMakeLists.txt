@@ -39,6 +39,10 @@ set(prefix CISTERN_PREFIX=${CMAKE_CURRENT_BINARY_DIR}/prefix)
 add_test(NAME "sandbox: is installed" COMMAND ${fixture} install ${PROJECT_BINARY_DIR})
 set_tests_properties("sandbox: is installed" PROPERTIES FIXTURES_SETUP prefix ENVIRONMENT ${prefix} LABELS cluster)
 
+add_test(NAME "python: is installed by pip" COMMAND ${fixture} install-python ${PROJECT_BINARY_DIR})
+set_tests_properties("python: is installed by pip" PROPERTIES
+  FIXTURES_SETUP python FIXTURES_REQUIRED prefix ENVIRONMENT ${prefix} LABELS cluster)
+
 # The tests of a lane take turns on one sandbox, and the lanes run side by side.
 function(add_lane lane)
   cmake_parse_arguments(PARSE_ARGV 1 lane "" SETUP TOPICS)
@@ -63,7 +67,7 @@ function(add_lane lane)
         string(APPEND name " (${lane})")
       endif()
       add_test(NAME ${name} COMMAND bash ${script} ${function})
-      set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED "prefix;${lane}" RESOURCE_LOCK ${lane}
+      set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED "prefix;${lane};${topic}" RESOURCE_LOCK ${lane}
         ENVIRONMENT "${environment}" LABELS cluster TIMEOUT 300)
     endforeach()
   endforeach()
@@ -73,7 +77,7 @@ add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl checkpoints shapes life_cycle security)
 add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection checkpoint_faults)
 add_lane(data SETUP full TOPICS closed lazy datasets persistent report scr veloc)
-add_lane(own TOPICS reservations administration s3 tier)
+add_lane(own TOPICS reservations administration python s3 tier)
 
 foreach(release 2205 2302 2311 2405 2411 2505 2511 2605)
   foreach(lua lua5.1 lua5.4)

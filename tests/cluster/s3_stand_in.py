@@ -62,7 +62,9 @@ class Handler(BaseHTTPRequestHandler):
     def serve(self):
         length = int(self.headers.get("content-length", 0))
         self.body = self.rfile.read(length)
-        credential = re.search("Credential=([^/]*)/[^/]*/([^/]*)", self.headers.get("authorization", ""))
+        credential = re.search(
+            "Credential=([^/]*)/[^/]*/([^/]*)", self.headers.get("authorization", "")
+        )
         self.key_id, self.region = credential.groups() if credential else ("nobody", "")
         with lock:
             self.fault = take_fault(f"{self.command} {self.path}")
@@ -98,7 +100,10 @@ class Handler(BaseHTTPRequestHandler):
     def refuse(self):
         if self.fault == "garble":
             self.body = b"?" + self.body[1:-1] + b"!"
-        if self.headers.get("x-amz-content-sha256") not in (None, hashlib.sha256(self.body).hexdigest()):
+        if self.headers.get("x-amz-content-sha256") not in (
+            None,
+            hashlib.sha256(self.body).hexdigest(),
+        ):
             return error(400, "XAmzContentSHA256Mismatch")
         if self.fault == "moved" and self.region != "far-away-1":
             return 301, {"x-amz-bucket-region": "far-away-1"}, ""
@@ -135,19 +140,30 @@ class Handler(BaseHTTPRequestHandler):
             return 200, {}, "ticket"
         if self.headers.get("x-aws-ec2-metadata-token") != "ticket":
             return 401, {}, ""
-        keys = {"AccessKeyId": "INSTANCEKEY", "SecretAccessKey": "instance-secret", "Token": "instance-token"}
+        keys = {
+            "AccessKeyId": "INSTANCEKEY",
+            "SecretAccessKey": "instance-secret",
+            "Token": "instance-token",
+        }
         return 200, {}, json.dumps(keys) if path.endswith("/role") else "role"
 
     def metadata(self):
-        return {name: value for name, value in self.headers.items() if name.startswith("x-amz-meta-")}
+        return {
+            name: value for name, value in self.headers.items() if name.startswith("x-amz-meta-")
+        }
 
     def put(self, path, data, metadata, reply):
         if self.fault == "rival":
             objects[path] = b"the rival's", {"etag": etag(b"the rival's")}
         present = objects[path][1]["etag"] if path in objects else None
-        if present and "if-none-match" in self.headers or self.headers.get("if-match", present) != present:
+        if (present and "if-none-match" in self.headers) or self.headers.get(
+            "if-match", present
+        ) != present:
             return error(412, "PreconditionFailed")
-        objects[path] = data, {**metadata, "etag": etag(data), "last-modified": email.utils.formatdate(usegmt=True)}
+        objects[path] = (
+            data,
+            {**metadata, "etag": etag(data), "last-modified": email.utils.formatdate(usegmt=True)},
+        )
         return 200, {"etag": etag(data)}, reply
 
     def get(self, path):
@@ -157,7 +173,11 @@ class Handler(BaseHTTPRequestHandler):
         if "range" not in self.headers:
             return 200, headers, data
         first, last = map(int, re.findall(r"\d+", self.headers["range"]))
-        return 206, {**headers, "content-range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1]
+        return (
+            206,
+            {**headers, "content-range": f"bytes {first}-{last}/{len(data)}"},
+            data[first : last + 1],
+        )
 
     def go_on_with(self, name, path):
         if name not in uploads:
@@ -168,8 +188,15 @@ class Handler(BaseHTTPRequestHandler):
             return 200, {"etag": parts[int(self.query["partNumber"])][1]}, ""
         if self.command == "GET":  # One to a page.
             later = [n for n in sorted(parts) if n > int(self.query.get("part-number-marker", 0))]
-            page = [element("Part", PartNumber=n, ETag=parts[n][1], Size=len(parts[n][0])) for n in later[:1]]
-            return 200, {}, element("ListPartsResult", *page, IsTruncated=str(len(later) > 1).lower())
+            page = [
+                element("Part", PartNumber=n, ETag=parts[n][1], Size=len(parts[n][0]))
+                for n in later[:1]
+            ]
+            return (
+                200,
+                {},
+                element("ListPartsResult", *page, IsTruncated=str(len(later) > 1).lower()),
+            )
         reply = 204, {}, ""
         if self.command == "POST":
             data = b"".join(parts[int(n)][0] for n in re.findall(rb"<PartNumber>(\d+)", self.body))
@@ -181,7 +208,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def list(self, bucket):
         prefix, token = bucket + self.query["prefix"], self.query.get("continuation-token", "0 +")
-        rests = {"".join(path[len(prefix) :].partition("/")[:2]) for path in objects if path.startswith(prefix)}
+        rests = {
+            "".join(path[len(prefix) :].partition("/")[:2])
+            for path in objects
+            if path.startswith(prefix)
+        }
         after = bytes.fromhex(token[3:])
         later = [rest for rest in sorted(rests, key=str.encode) if (prefix + rest).encode() > after]
         page = [] if self.fault == "blank" else later[: min(PAGE, int(self.query["max-keys"]))]

@@ -1,0 +1,83 @@
+// What stands behind a cistern.Checkpoint. cistern/_core.pyi gives the contract of each call.
+//
+// Every call lets other Python threads run, and throws a Failure for an error.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <variant>
+
+#include "libckpt/checkpoint.hpp"
+
+namespace cistern::ckpt::python {
+
+struct Failure : std::exception {
+  explicit Failure(Error why) : error(std::move(why)) {}
+  Error error;
+};
+
+template <class T>
+T value_of(Result<T> result) {
+  if (!result) throw Failure(result.error());
+  return std::move(*result);
+}
+
+/// A rank's argument to a collective call, or why it has none.
+template <class T>
+using OrReason = std::variant<std::string, T>;
+
+/// An element type's name, the global shape, and a block's offset and count.
+using Geometry = std::tuple<std::string, Extents, Extents, Extents>;
+using Arrays = std::map<std::string, OrReason<std::pair<Geometry, pybind11::buffer>>>;
+/// Its number, its kind, and what this rank saved in it.
+using Contents = std::tuple<int64_t, std::string, std::map<std::string, Geometry>>;
+/// A file's name and size, and the function that fills a memoryview from an offset in it.
+using PartSource = std::tuple<std::string, uint64_t, pybind11::function>;
+
+/// A version of tensors, and the file of it that was last read.
+struct Found {
+  Candidate candidate;
+  std::string name{};
+  std::optional<PartReader> reader{};
+};
+
+class Handle {
+ public:
+  Handle(pybind11::object group, const std::string& name, std::string options, bool has_arena);
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle();
+
+  std::string directory();
+
+  void save(int64_t version, Arrays arrays, bool deferred);
+  std::optional<int64_t> restore(std::optional<int64_t> version, Arrays arrays);
+  std::optional<Contents> describe(std::optional<int64_t> version);
+  void wait(int level);
+  bool should_save();
+  bool should_stop();
+
+  void save_tensors(int64_t version, const OrReason<PartSource>& source);
+  void add_index(const std::string& name, const pybind11::bytes& contents);
+  std::unique_ptr<Found> find_tensors(std::optional<int64_t> version);
+  void read(Found& found, const std::string& name, uint64_t offset, const pybind11::buffer& into);
+  void note_loaded(const Found& found, uint64_t bytes);
+
+  void close(bool collective);
+
+ private:
+  template <class Body>
+  auto call(Body body);
+
+  pid_t process_ = ::getpid();
+  uint32_t rank_ = 0;
+  std::mutex turn_;
+  /// What a deferred save may still be copying.
+  Arrays lent_;
+  std::unique_ptr<Checkpoint> checkpoint_;
+};
+
+}  // namespace cistern::ckpt::python
