@@ -45,10 +45,9 @@ def blocked(save: Callable[[], Any], finish: Callable[[Any], object]) -> float:
 
 
 def measure(plain: Path, backing: Path) -> None:
-    state = make_state(0)
+    state = make_state(0.0)
     checkpoint = cistern.Checkpoint("model", destination=backing, keep=1)
     ours = cistern.torch.Writer(checkpoint)
-    caching = dcp.FileSystemWriter(plain, cache_staged_state_dict=True)
     steps = iter(range(ROUNDS + 1))
     ways: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
         "Writer": (
@@ -57,10 +56,6 @@ def measure(plain: Path, backing: Path) -> None:
         ),
         "dcp.save": (lambda: dcp.save(state, checkpoint_id=plain), lambda _: None),
         "async_save": (lambda: dcp.async_save(state, checkpoint_id=plain), lambda f: f.result()),
-        "async_save, cached": (
-            lambda: dcp.async_save(state, storage_writer=caching),
-            lambda future: future.result(),
-        ),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(ROUNDS):
@@ -74,12 +69,12 @@ def measure(plain: Path, backing: Path) -> None:
             print(f"  {f'{title} / {name}':48} {top / bottom:6.2f}   {top:.4g} s / {bottom:.4g} s")
 
     print(end="", flush=True)
-    dcp.save(make_state(1), storage_writer=ours, checkpoint_id=str(next(steps)))
+    dcp.save(make_state(1.0), storage_writer=ours, checkpoint_id=str(next(steps)))
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def check(backing: Path) -> None:
-    state = make_state(0)
+    state = make_state(0.0)
     dcp.load(state, checkpoint_id=backing / "model/latest")
     if not all(tensor.eq(1).all() for tensor in state.values()):
         raise SystemExit("the killed trainer's last save was not drained")
