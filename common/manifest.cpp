@@ -9,6 +9,7 @@
 namespace cistern {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ManifestFile, name, size, checksums)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ManifestLink, name, path)
 
 // NOLINTBEGIN(misc-use-anonymous-namespace): they are found by their argument's namespace.
 /// The blocks are stored as three flat lists, which cost a fraction of a list of objects to read.
@@ -53,24 +54,19 @@ namespace {
 
 constexpr const char* kFormatKey = "cistern_format";
 constexpr const char* kChecksumKey = "checksum";
+constexpr const char* kLabelKey = "label";
+constexpr const char* kLinksKey = "links";
 constexpr size_t kMaxNameBytes = 200;
 
 /// Of the document with sorted keys and no spaces, so that reformatting it does no harm.
 uint32_t checksum_of(const nlohmann::json& document) { return crc32c(bytes_of(document.dump())); }
 
-bool is_utf8(std::string_view text) {
-  try {
-    nlohmann::json(text).dump();
-    return true;
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 std::string format_manifest(const Manifest& manifest) {
   nlohmann::json document = manifest;
+  if (!manifest.label.empty()) document[kLabelKey] = manifest.label;
+  if (!manifest.links.empty()) document[kLinksKey] = manifest.links;
   document[kFormatKey] = kManifestFormat;
   document[kChecksumKey] = checksum_of(document);
   return document.dump() + "\n";
@@ -86,9 +82,21 @@ Result<Manifest> parse_manifest(std::string_view text) {
       return fail(ENOTSUP, "it has format {}, and this version of Cistern reads format {}", format,
                   kManifestFormat);
     }
-    return document.get<Manifest>();
+    auto manifest = document.get<Manifest>();
+    if (document.contains(kLabelKey)) document.at(kLabelKey).get_to(manifest.label);
+    if (document.contains(kLinksKey)) document.at(kLinksKey).get_to(manifest.links);
+    return manifest;
   } catch (const nlohmann::json::exception& error) {
     return fail(EIO, "it is not a checkpoint manifest ({})", printable(error.what()));
+  }
+}
+
+bool is_utf8(std::string_view text) {
+  try {
+    nlohmann::json(text).dump();
+    return true;
+  } catch (const nlohmann::json::type_error&) {
+    return false;
   }
 }
 

@@ -50,6 +50,13 @@ struct SavedRegion {
   std::vector<SavedBlock> blocks;
 };
 
+/// Another name that a file or directory of the version gets on backing storage.
+struct ManifestLink {
+  std::string name;
+  /// Relative to the directory that holds the versions.
+  std::string path;
+};
+
 struct Manifest {
   std::string kind = kArraysKind;
   std::string name;
@@ -60,6 +67,9 @@ struct Manifest {
   /// These two are in order of name.
   std::vector<SavedRegion> regions;
   std::vector<ManifestFile> files;
+  /// What a program that uses SCR's or VELOC's API calls it.
+  std::string label{};
+  std::vector<ManifestLink> links{};
 };
 
 /// Names must be valid UTF-8.
@@ -67,6 +77,7 @@ std::string format_manifest(const Manifest& manifest);
 /// ENOTSUP if a later release wrote it, and EIO if it is damaged or not ours.
 Result<Manifest> parse_manifest(std::string_view text);
 
+bool is_utf8(std::string_view text);
 /// Whether text can name a checkpoint or a region: one path component, in UTF-8.
 Status check_name(std::string_view name);
 /// Whether an application's file can have this path in a version.

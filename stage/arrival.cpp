@@ -183,6 +183,7 @@ Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& direct
   CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*draft)));
   manifest.version = save.version;
   manifest.sequence = save.sequence;
+  manifest.label = save.label;
   manifest.files = std::move(files);
   std::ranges::sort(manifest.files, {}, &ManifestFile::name);
 

@@ -6,6 +6,7 @@
 
 #include "common/manifest.hpp"
 #include "stage/transfer.hpp"
+#include "stage/versions.hpp"
 
 namespace cistern::stage {
 
@@ -14,7 +15,8 @@ Async<std::vector<std::string>> drain_version(const Context& context, const std:
                                               const std::string& directory, uint32_t keep);
 
 /// Renames the finished `draft`, which lies under `directory`, to `directory`/<version>; points
-/// `latest` at the newest version; and then retires all but the newest `keep`.
+/// `latest` at the newest version; makes the names that its links ask for; and then retires all but
+/// the newest `keep`.
 Async<std::vector<std::string>> publish_version(Tree& backing, const std::string& draft,
                                                 const Manifest& manifest,
                                                 const std::string& directory, uint32_t keep);
@@ -23,5 +25,12 @@ Async<std::vector<std::string>> publish_version(Tree& backing, const std::string
 Async<> remove_retired(Tree& backing, const std::string& directory);
 /// The same where `directory` may be in an object store.
 Async<> remove_retired(const Context& context, const std::string& directory);
+
+// These two are for a directory on a file system, while nothing drains to it.
+
+/// Makes the names that a drain was kept from making.
+Async<> publish_names(Tree& backing, const std::string& directory);
+/// Deletes a version at its owner's request, and leaves its published names.
+Async<> remove_version(Tree& backing, const Version& version);
 
 }  // namespace cistern::stage

@@ -60,6 +60,10 @@ struct PartId {
   uint64_t sequence = 0;
   int64_t version = 0;
   uint32_t rank = 0;
+  /// See Manifest.
+  std::string label{};
+  /// It is drained though its turn by drain_every has not come.
+  bool urgent = false;
 };
 
 /// A range of a file. A file's ranges come in order, and each starts at a multiple of kChunkBytes.

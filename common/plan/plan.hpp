@@ -59,6 +59,8 @@ struct Staging {
   [[nodiscard]] bool is_list() const { return type >= SourceType::kInwardList; }
 };
 
+inline constexpr uint32_t kKeepAll = UINT32_MAX;
+
 struct CheckpointPolicy {
   std::string destination;
   /// How many versions stay on backing storage.
