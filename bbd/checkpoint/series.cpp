@@ -105,7 +105,7 @@ Async<> Series::commit(const PartId& save, std::vector<ManifestFile> files) {
 
   Saved superseded{save.sequence, save.version};
   if (save.sequence > newest_.sequence) std::swap(superseded, newest_);
-  if (++commits_ % std::max(stream_.policy.drain_every, 1U) == 0) start_drain();
+  if (++commits_ % std::max(stream_.policy.drain_every, 1U) == 0 || save.urgent) start_drain();
   if (superseded.sequence != draining_.sequence) co_await drop(superseded.sequence);
 
   // A rank begins a save only when its last is stored, so an earlier one can never be completed.
