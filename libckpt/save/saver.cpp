@@ -107,13 +107,22 @@ Status Saver::await_stored() {
 void Saver::settle() { unreported_ = await_stored(); }
 
 Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) {
+  TRY(hold(regions, version));
+  return release(kDone);
+}
+
+Status Saver::hold(const Result<std::vector<Region>>& regions, int64_t version) {
   TRY(begin(Call::kSave, regions, version));
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
   const Status captured = group_.agree(capture(image_of(*regions)));
+  return captured ? captured : release(captured);
+}
+
+Status Saver::release(const Status& verdict) {
   // No rank returns before all have handed over, so one that has returned may die at once.
-  const Status handed = group_.agree(finish_capture(captured));
-  return captured ? handed : captured;
+  const Status handed = group_.agree(finish_capture(verdict));
+  return verdict ? handed : verdict;
 }
 
 Status Saver::save_deferred(Result<std::vector<Region>> regions, int64_t version) {

@@ -43,12 +43,20 @@ class Saver {
   Status await_stored();
   /// Like await_stored(), but leaves the error for a collective call to find.
   void settle();
+  /// For the saves from now on, and the same on all ranks. See PartId.
+  void tag(std::string label, bool urgent) {
+    part_.label = std::move(label);
+    part_.urgent = urgent;
+  }
   /// On rank 0, completes save_tensors() with a file that tells what is where.
   Status add_index(const std::string& name, Result<std::string> contents);
 
   // These are collective. `regions` and `ready` may hold this rank's reason not to save.
 
   Status save(const Result<std::vector<Region>>& regions, int64_t version);
+  /// The two halves of save(). After an error as the `verdict`, the save is thrown away.
+  Status hold(const Result<std::vector<Region>>& regions, int64_t version);
+  Status release(const Status& verdict);
   Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
   /// Captures every rank's part, and hands over all but rank 0's. That waits for add_index(), and
   /// any other call gives the save up.
