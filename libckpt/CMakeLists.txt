@@ -14,13 +14,16 @@ if(SKBUILD) # pip is building the Python package, and nothing else.
   return()
 endif()
 
-add_library(ckpt SHARED mpi/api.cpp mpi/mpi_group.cpp)
+add_library(cistern_ckpt_mpi STATIC mpi/mpi_group.cpp)
+target_link_libraries(cistern_ckpt_mpi PUBLIC cistern_ckpt_core MPI::MPI_CXX)
+
+add_library(ckpt SHARED mpi/api.cpp)
 add_library(Cistern::ckpt ALIAS ckpt)
 set_target_properties(ckpt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(ckpt PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(ckpt PRIVATE cistern_ckpt_core PUBLIC $<BUILD_INTERFACE:MPI::MPI_CXX>)
+target_link_libraries(ckpt PRIVATE cistern_ckpt_mpi PUBLIC $<BUILD_INTERFACE:MPI::MPI_CXX>)
 target_link_options(ckpt PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
@@ -29,6 +32,7 @@ write_basic_package_version_file(CisternConfigVersion.cmake COMPATIBILITY AnyNew
 file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(ckpt.pc.in ckpt.pc @ONLY)
 
+add_subdirectory(compat)
 add_subdirectory(fortran)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Cistern)

@@ -1,4 +1,5 @@
-# Defines Cistern::ckpt, which brings MPI with it, and Cistern::ckpt_fortran if that was built.
+# Defines Cistern::ckpt, Cistern::scr and Cistern::veloc, which bring MPI with them, and
+# Cistern::ckpt_fortran if that was built.
 include(CMakeFindDependencyMacro)
 include(${CMAKE_CURRENT_LIST_DIR}/CisternTargets.cmake)
 
@@ -11,6 +12,8 @@ else()
   set(_cistern_language Fortran)
 endif()
 find_dependency(MPI COMPONENTS ${_cistern_language})
-# ckpt.h needs only MPI's C API, so C++ programs must not expect the old C++ bindings.
-target_compile_definitions(Cistern::ckpt INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-target_link_libraries(Cistern::ckpt INTERFACE MPI::MPI_${_cistern_language})
+foreach(_cistern_target Cistern::ckpt Cistern::scr Cistern::veloc)
+  # The headers need only MPI's C API, so C++ programs must not expect the old C++ bindings.
+  target_compile_definitions(${_cistern_target} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(${_cistern_target} INTERFACE MPI::MPI_${_cistern_language})
+endforeach()

@@ -1,5 +1,6 @@
 #include "libckpt/checkpoint.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +23,8 @@ constexpr Duration kRivalPatience = 5s;
 constexpr Duration kQuietPatience = 10s;
 constexpr Duration kOpenInterval = 200ms;
 constexpr Duration kCommitPatience = 1min;
+/// For the other ranks' parts, which never come together if the leader is replaced between two.
+constexpr Duration kPartsPatience = 10min;
 constexpr Duration kCommitInterval = 5ms;
 
 Result<OpenedStream> open_when_free(Depot& depot, const Stream& stream) {
@@ -58,11 +61,17 @@ bool is_bare_job() {
 Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> group,
                                                      const Result<std::string>& name,
                                                      std::string_view options_text) {
+  return open(std::move(group), [&](const std::optional<CheckpointPolicy>& directive) {
+    return name ? read_options(*name, options_text, directive) : name.error();
+  });
+}
+
+Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> group,
+                                                     const OptionsReader& reader) {
   const std::string root = is_bare_job() ? "" : environment_variable("BB_ROOT");
   std::unique_ptr<Depot> depot = root.empty() ? make_direct_depot() : make_worker_depot(root);
-  const Result<BufferFacts> facts = name ? depot->describe() : name.error();
-  const Result<Options> options =
-      facts ? read_options(*name, options_text, facts->directive) : facts.error();
+  const Result<BufferFacts> facts = depot->describe();
+  const Result<Options> options = facts ? reader(facts->directive) : facts.error();
   const std::string identity =
       options ? (root.empty() ? "" : "+") + options->stream.directory() : "";
   TRY(group->begin(Call::kOpen,
@@ -149,6 +158,16 @@ Status Checkpoint::save(int64_t version) {
   return note_save(begun, saver_.save(regions_to_save(version), version));
 }
 
+Status Checkpoint::capture(int64_t version) {
+  unconfirmed_ = false;
+  return saver_.hold(regions_to_save(version), version);
+}
+
+Status Checkpoint::release(bool valid) {
+  const Status verdict = valid ? Status(kDone) : fail(ECANCELED, "the program gave it up");
+  return note_save(steady_clock::now(), saver_.release(verdict));
+}
+
 Status Checkpoint::save_deferred(int64_t version) {
   const Instant begun = steady_clock::now();
   return note_save(begun, saver_.save_deferred(regions_to_save(version), version));
@@ -167,9 +186,18 @@ Status Checkpoint::wait(const Result<Level>& level) {
   return follow_up(*level, *level != Level::kDrained);
 }
 
+Result<bool> Checkpoint::has_reached(Level level, bool wait) {
+  TRY(saver_.await_stored());
+  if (!is_buffered()) return true;
+  TRY_LET(committed, is_committed(wait));
+  if (!committed || level != Level::kDrained) return committed;
+  TRY_LET(news, depot_->await_drain(stream_, wait));
+  if (!news.drained) TRY(news.last);
+  return news.drained;
+}
+
 Result<bool> Checkpoint::should_stop(const Status& ready) {
-  const bool buffered = !opened_.buffer_directory.empty();
-  return adviser_.should_stop(ready, buffered ? 0 : regions_.bytes());
+  return adviser_.should_stop(ready, is_buffered() ? 0 : regions_.bytes());
 }
 
 Status Checkpoint::begin_save(int64_t version) {
@@ -203,6 +231,21 @@ Result<std::string> Checkpoint::path(const std::string& file) const {
   if (next != manifest.files.end() && next->name.starts_with(name)) return path;
   return fail(ENOENT, "version {} of {} holds no file {}", manifest.version, quote(stream_.name),
               quote(name));
+}
+
+Status Checkpoint::link(const std::vector<ManifestLink>& links) {
+  return group_->from_first([&]() -> Status {
+    if (!files_ || files_->restoring) return fail(EINVAL, "no save of files has begun");
+    for (const ManifestLink& each : links) {
+      if (!is_utf8(each.path)) return fail(EINVAL, "{} is not UTF-8", quote(each.path));
+    }
+    // It is not made anew, since a draft that has gone means that the files have too.
+    TRY_LET(draft, open_file(join_path(files_->directory, kDraftName), O_RDWR));
+    TRY_LET(bytes, read_all(draft.get(), kGiB));
+    TRY_LET(manifest, wire::decode<Manifest>(bytes_of(bytes)));
+    std::ranges::copy(links, std::back_inserter(manifest.links));
+    return write_at(draft.get(), 0, wire::encode(manifest));
+  });
 }
 
 Status Checkpoint::end(bool valid) {
@@ -284,6 +327,24 @@ Status Checkpoint::await_commit() {
     std::this_thread::sleep_for(kCommitInterval);
   }
   return kDone;
+}
+
+Result<bool> Checkpoint::is_committed(bool wait) {
+  const PartId& save = saver_.last_save();
+  const Instant deadline = steady_clock::now() + kPartsPatience;
+  for (std::error_code unknown; unconfirmed_; std::this_thread::sleep_for(kCommitInterval)) {
+    TRY_LET(news, depot_->await_drain(stream_, false));
+    if (news.committed_sequence >= save.sequence) break;
+    // In this order, since a commit renames the first to the second.
+    const bool under_way =
+        std::filesystem::exists(depot_->arrival_directory(opened_, save), unknown) ||
+        std::filesystem::exists(fmt::format("{}/{}", opened_.buffer_directory, save.sequence),
+                                unknown);
+    if (!under_way || steady_clock::now() > deadline)
+      return fail(EIO, "version {} of {} was never committed", save.version, quote(stream_.name));
+    if (!wait) return false;
+  }
+  return true;
 }
 
 Result<std::optional<Candidate>> Checkpoint::find_intact(std::string_view kind,

@@ -26,26 +26,48 @@ class Checkpoint {
   static Result<std::unique_ptr<Checkpoint>> open(std::unique_ptr<Group> group,
                                                   const Result<std::string>& name,
                                                   std::string_view options);
+  /// Makes the options from the job's directive, if it has one.
+  using OptionsReader = std::function<Result<Options>(const std::optional<CheckpointPolicy>&)>;
+  static Result<std::unique_ptr<Checkpoint>> open(std::unique_ptr<Group> group,
+                                                  const OptionsReader& reader);
 
   Regions& regions() { return regions_; }
   [[nodiscard]] const Depot& depot() const { return *depot_; }
   [[nodiscard]] const Stream& stream() const { return stream_; }
+  [[nodiscard]] bool is_buffered() const { return !opened_.buffer_directory.empty(); }
 
   /// See Restorer for the two kinds of missing version.
   Result<std::optional<int64_t>> restore(std::optional<int64_t> version);
   Result<std::optional<Description>> query(std::optional<int64_t> version, const std::string& name);
   /// Local. The version that query() describes; null if there has never been any.
   Result<const Candidate*> peek(std::optional<int64_t> version);
+  /// Local. See find_versions.
+  [[nodiscard]] Result<std::vector<stage::Version>> versions() const {
+    return find_versions(*depot_, stream_, opened_);
+  }
+  /// A version that has passed its checksums. The ranks may read it until the next save.
+  Result<std::optional<Candidate>> find_intact(std::string_view kind,
+                                               std::optional<int64_t> version);
 
+  /// See Saver::tag.
+  void tag(std::string label, bool urgent) { saver_.tag(std::move(label), urgent); }
   Status save(int64_t version);
+  /// The two halves of save(), with no other call between them.
+  Status capture(int64_t version);
+  Status release(bool valid);
   Status save_deferred(int64_t version);
   Status wait(const Result<Level>& level);
+  /// Local, for kProtected or kDrained. It always waits for this rank's part to be stored, which is
+  /// all that it can tell without a buffer, and with `wait` for the rest too.
+  Result<bool> has_reached(Level level, bool wait);
   Result<bool> should_save(const Status& ready) { return adviser_.should_save(ready); }
   Result<bool> should_stop(const Status& ready);
 
   Status begin_save(int64_t version);
   Result<std::optional<int64_t>> begin_restore(std::optional<int64_t> version = {});
   [[nodiscard]] Result<std::string> path(const std::string& file) const;
+  /// Puts rank 0's links into the manifest of the save that has begun.
+  Status link(const std::vector<ManifestLink>& links);
   Status end(bool valid);
 
   /// These two are Saver's.
@@ -92,8 +114,8 @@ class Checkpoint {
   [[nodiscard]] Result<std::vector<Region>> regions_to_save(int64_t version) const;
   /// Local. Waits until the last save has been committed or thrown away, whichever rank is last.
   Status await_commit();
-  Result<std::optional<Candidate>> find_intact(std::string_view kind,
-                                               std::optional<int64_t> version);
+  /// Local. The same, as the worker sees it; without `wait`, it only asks.
+  Result<bool> is_committed(bool wait);
   Status note_save(Instant begun, Status outcome);
   std::optional<int64_t> note_restore(const std::optional<Candidate>& restored);
   /// Asks how the last save stands, once every rank has waited for `level` of its own part.

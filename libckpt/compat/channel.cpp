@@ -1,0 +1,164 @@
+#include "libckpt/compat/channel.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "libckpt/warning.hpp"
+#include "stage/checkpoint_drain.hpp"
+#include "stage/posix_tree.hpp"
+#include "stage/publication.hpp"
+
+namespace cistern::ckpt::compat {
+namespace {
+
+/// A Checkpoint owns its group, and the channels of a layer share one.
+class BorrowedGroup final : public Group {
+ public:
+  explicit BorrowedGroup(Group& group) : group_(group) {}
+
+  [[nodiscard]] uint32_t rank() const override { return group_.rank(); }
+  [[nodiscard]] uint32_t size() const override { return group_.size(); }
+  [[nodiscard]] uint32_t neighbours() const override { return group_.neighbours(); }
+  void maximize(std::span<int64_t> values) override { group_.maximize(values); }
+  void broadcast(Bytes& bytes, uint32_t from) override { group_.broadcast(bytes, from); }
+  std::vector<Bytes> gather(ByteView bytes) override { return group_.gather(bytes); }
+
+ private:
+  Group& group_;
+};
+
+Result<Options> options_for(const std::string& name, const Terms& terms,
+                            const std::optional<CheckpointPolicy>& directive) {
+  CheckpointPolicy policy{terms.destination, terms.keep, terms.drain_every};
+  policy.protection = terms.protection;
+  if (directive && policy.destination.empty()) policy.destination = directive->destination;
+  if (directive && !policy.protection) policy.protection = directive->protection;
+  return read_options(name, "fresh=yes", policy);
+}
+
+Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
+  TRY_LET(versions, checkpoint.versions());
+  std::map<int64_t, Saved, std::greater<>> by_number;
+  for (const stage::Version& version : versions) {
+    const Result<Manifest>& manifest = version.manifest;
+    const bool in_buffer = parent_of(version.directory) != checkpoint.stream().directory();
+    if (manifest) {
+      by_number.try_emplace(manifest->version, Saved{manifest->version, manifest->kind,
+                                                     manifest->label, manifest->ranks, in_buffer});
+      continue;
+    }
+    if (manifest.code() != EIO && manifest.code() != ENOENT) return manifest.error();
+    warn("passing over a damaged version: " + manifest.error().message);
+    const int64_t number = std::strtoll(name_of(version.directory).c_str(), nullptr, 10);
+    if (!in_buffer) by_number.try_emplace(number, Saved{number});
+  }
+  std::vector<Saved> saved;
+  saved.reserve(by_number.size());
+  for (const auto& entry : by_number) saved.push_back(entry.second);
+  return saved;
+}
+
+/// It is renamed first, to a name that the next open clears away.
+Status remove_from_buffer(const std::string& directory) {
+  const std::string doomed =
+      fmt::format("{}/{}{}", parent_of(directory), kArrivingPrefix, name_of(directory));
+  if (std::rename(directory.c_str(), doomed.c_str()) != 0)
+    return fail_errno("cannot remove {}", quote(directory));
+  return remove_all(doomed);
+}
+
+}  // namespace
+
+Result<Channel> Channel::open(Group& group, const std::string& name, const Terms& terms) {
+  const auto open_on = [&](const Terms& offered) {
+    return Checkpoint::open(std::make_unique<BorrowedGroup>(group), [&](const auto& directive) {
+      return options_for(name, offered, directive);
+    });
+  };
+  auto opened = open_on(terms);
+  // Settings are shared by jobs of all sizes, and the libraries that they are for run on one node.
+  if (opened.code() == EINVAL && terms.protection) {
+    const std::string refusal = opened.error().message;
+    opened = open_on({terms.destination, terms.keep, terms.drain_every});
+    if (opened && group.rank() == 0)
+      warn(fmt::format("{} cannot have the redundancy that is set ({})", quote(name), refusal));
+  }
+  TRY(opened);
+  return Channel(group, std::move(*opened));
+}
+
+Result<std::vector<Saved>> Channel::list() {
+  await(Level::kProtected);
+  return group_->from_first([&] { return summarize(*checkpoint_); });
+}
+
+Result<std::optional<Candidate>> Channel::verify(const Saved& saved) {
+  if (saved.kind.empty()) return std::optional<Candidate>();
+  auto found = checkpoint_->find_intact(saved.kind, saved.version);
+  if (found.code() == EIO || found.code() == ENOENT) return std::optional<Candidate>();
+  return found;
+}
+
+void Channel::make_way() { await(due_level()); }
+
+Status Channel::confirm(Level level) {
+  if (troubled_) level = std::max(level, due_level());
+  if (level == Level::kCaptured) return kDone;
+  Status reached = checkpoint_->wait(level);
+  troubled_ = !reached;
+  return reached;
+}
+
+Status Channel::flush() {
+  TRY(checkpoint_->wait(Level::kDrained));
+  return group_->from_first([&] {
+    InlinePool pool;
+    const auto tree = stage::make_posix_tree(pool);
+    return run_blocking(stage::publish_names(*tree, checkpoint_->stream().directory()));
+  });
+}
+
+Status Channel::remove(const std::function<bool(const std::string&)>& doomed, bool with_files) {
+  // So that nothing else works in the directory, and what is newer is safe before these go.
+  TRY(checkpoint_->wait(Level::kDrained));
+  return group_->from_first([&]() -> Status {
+    InlinePool pool;
+    const auto tree = stage::make_posix_tree(pool);
+    TRY_LET(versions, checkpoint_->versions());
+    for (const stage::Version& version : versions) {
+      if (!version.manifest || !doomed(version.manifest->label)) continue;
+      if (parent_of(version.directory) != checkpoint_->stream().directory()) {
+        TRY(remove_from_buffer(version.directory));
+        continue;
+      }
+      if (with_files) TRY(run_blocking(stage::unpublish(*tree, version)));
+      TRY(run_blocking(stage::remove_version(*tree, version)));
+    }
+    return kDone;
+  });
+}
+
+void Channel::await(Level level) {
+  const Status reached = checkpoint_->wait(level);
+  if (reached) return;
+  troubled_ = true;
+  if (group_->rank() == 0) warn(reached.error().message);
+}
+
+Level Channel::due_level() const {
+  return checkpoint_->stream().policy.drain_every == 1 ? Level::kDrained : Level::kProtected;
+}
+
+std::string link_path(const Stream& stream, const std::string& path) {
+  return std::filesystem::path(path).lexically_relative(stream.directory());
+}
+
+std::string resolve_parent(const std::string& path) {
+  const std::filesystem::path absolute = absolute_path(path);
+  std::error_code error;
+  const auto parent = std::filesystem::weakly_canonical(absolute.parent_path(), error);
+  return (error ? absolute : parent / absolute.filename()).lexically_normal();
+}
+
+}  // namespace cistern::ckpt::compat

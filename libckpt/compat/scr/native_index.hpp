@@ -1,0 +1,30 @@
+// Reads the index that SCR itself left in a prefix directory, so that a program can move over in
+// the middle of a campaign. Nothing here changes it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/result.hpp"
+
+namespace cistern::ckpt::compat::scr {
+
+struct NativeCheckpoint {
+  int64_t id = 0;
+  std::string name;
+  /// 0 if that is not known.
+  uint32_t ranks = 0;
+};
+
+struct NativeIndex {
+  /// Of any dataset.
+  int64_t highest_id = 0;
+  /// Those from which SCR would restart.
+  std::vector<NativeCheckpoint> checkpoints;
+};
+
+std::string native_index_path(const std::string& prefix);
+/// ENOENT if there is none.
+Result<NativeIndex> read_native_index(const std::string& prefix);
+
+}  // namespace cistern::ckpt::compat::scr

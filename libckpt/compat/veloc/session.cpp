@@ -1,0 +1,205 @@
+#include "libckpt/compat/veloc/session.hpp"
+
+#include <veloc/defs.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/checksum.hpp"
+#include "common/text.hpp"
+
+namespace cistern::ckpt::compat::veloc {
+namespace {
+
+Status check_arguments(const std::string& name, int version) {
+  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
+  if (name.empty() || !std::ranges::all_of(name, allowed))
+    return fail(EINVAL, "{} cannot be a name; use letters, digits, '_' and '.'", quote(name));
+  if (version < 0) return fail(EINVAL, "version {} is negative", version);
+  return kDone;
+}
+
+Error not_restarting() { return fail(EINVAL, "no restart has begun; call VELOC_Restart_begin"); }
+Error not_saving() { return fail(EINVAL, "no checkpoint has begun; call VELOC_Checkpoint_begin"); }
+Error still_saving() { return fail(EINVAL, "a checkpoint has begun; call VELOC_Checkpoint_end"); }
+Error both_kinds() { return fail(EINVAL, "a version holds memory or files, and not both"); }
+
+}  // namespace
+
+Result<Series*> Session::begin_call(const std::string& name, int version) {
+  const auto arguments = static_cast<int64_t>(fingerprint(fmt::format("{} {}", version, name)));
+  TRY(group_->begin(Call::kBeginSave, {saving_ ? still_saving() : check_arguments(name, version),
+                                       arguments, "the name or the version"}));
+  if (const auto known = series_.find(name); known != series_.end()) return &known->second;
+  TRY_LET(series, Series::open(*group_, setup_, name, single_));
+  return &series_.emplace(name, std::move(series)).first->second;
+}
+
+const Memory& Session::memory_for(const std::string& name) {
+  return memories_[name].empty() ? memories_[""] : memories_[name];
+}
+
+Status Session::begin_checkpoint(const std::string& name, int version, bool may_route) {
+  TRY_LET(series, begin_call(name, version));
+  restarting_.reset();
+  series->prepare();
+  if (may_route) TRY(series->channel()->begin_save(version));
+  saving_ = {name, series, version, may_route ? Saving::Holds::kFiles : Saving::Holds::kNothing};
+  return kDone;
+}
+
+Status Session::save_memory(const Result<Selection>& selection) {
+  if (!saving_) return not_saving();
+  Result<Memory> chosen = selection ? Result<Memory>(memory_for(saving_->name)) : selection.error();
+  if (chosen) std::erase_if(*chosen, [&](const auto& each) { return !selection->has(each.first); });
+  capture_if_any_asks(*saving_, chosen);
+  return saving_->sound;
+}
+
+bool Session::capture_if_any_asks(Saving& saving, const std::optional<Result<Memory>>& mine) {
+  Status ready = mine ? status_of(*mine) : Status(kDone);
+  if (!saving.original.empty()) ready = both_kinds();
+  if (!mine && saving.holds == Saving::Holds::kMemory)
+    ready = fail(EINVAL, "the ranks disagree on how often to save their memory in one version");
+  const Memory none;
+  const Memory& memory = mine && *mine ? **mine : none;
+  int64_t slots = mine ? static_cast<int64_t>(memory.size()) : -1;
+  group_->maximize({&slots, 1});
+  if (slots < 0) return false;
+
+  if (ready && slots == 0) ready = fail(EINVAL, "no memory is protected, or none is selected");
+  discard(saving);  // The last call is the one that counts.
+  saving.sound = group_->agree(ready);
+  if (saving.sound)
+    saving.sound = saving.series->capture(saving.version, memory, static_cast<size_t>(slots));
+  if (saving.sound) saving.holds = Saving::Holds::kMemory;
+  return true;
+}
+
+void Session::discard(Saving& saving) {
+  Channel& channel = saving.series->channel();
+  const Saving::Holds held = std::exchange(saving.holds, Saving::Holds::kNothing);
+  if (held == Saving::Holds::kFiles) std::ignore = channel->end(false);
+  if (held == Saving::Holds::kMemory) std::ignore = channel->release(false);
+}
+
+Status Session::end_checkpoint(bool success) {
+  if (!saving_) return not_saving();
+  Saving saving = std::move(*saving_);
+  saving_.reset();
+  while (capture_if_any_asks(saving, std::nullopt)) {
+  }
+  if (saving.sound && !success) saving.sound = fail(ECANCELED, "the program says that it failed");
+  int64_t routed = saving.original.empty() ? 0 : 1;
+  Status sound = group_->agree(saving.sound, {&routed, 1});
+  const bool of_files = saving.holds != Saving::Holds::kMemory;
+  if (sound && of_files && routed == 0) sound = fail(EINVAL, "it holds neither memory nor a file");
+  if (!sound) {
+    discard(saving);
+    return sound.error().within(
+        fmt::format("version {} of {} is thrown away", saving.version, quote(saving.name)));
+  }
+  TRY(of_files ? commit_files(saving) : saving.series->channel()->release(true));
+  return saving.series->confirm(of_files);
+}
+
+Status Session::commit_files(Saving& saving) {
+  Channel& channel = saving.series->channel();
+  const std::vector<Bytes> originals = group_->gather(bytes_of(saving.original));
+  std::vector<ManifestLink> links;
+  for (uint32_t rank = 0; rank < originals.size(); ++rank) {
+    const std::string original(text_of(originals[rank]));
+    if (!original.empty())
+      links.push_back({file_name(rank), link_path(channel->stream(), original)});
+  }
+  const Status linked = channel->link(links);
+  const Status ended = channel->end(static_cast<bool>(linked));
+  return linked ? ended : linked;
+}
+
+Result<std::string> Session::route(const std::string& original) {
+  if (restarting_) return restarting_->source.file;
+  if (!saving_) return fail(EINVAL, "neither a checkpoint nor a restart has begun");
+  Result<std::string> path = route_to_write(*saving_, original);
+  if (saving_->sound) saving_->sound = status_of(path);
+  return path;
+}
+
+Result<std::string> Session::route_to_write(Saving& saving, const std::string& original) {
+  if (saving.holds != Saving::Holds::kFiles) return both_kinds();
+  if (original.empty()) return fail(EINVAL, "the file's name is NULL or empty");
+  const std::string place = resolve_parent(original);
+  if (!saving.original.empty() && saving.original != place)
+    return fail(EINVAL, "a rank has one file in a version, and this one's is {}",
+                quote(saving.original));
+  Channel& channel = saving.series->channel();
+  const std::string buffer = environment_variable("BB_JOB");
+  if (is_within(place, channel->stream().directory()) ||
+      (!buffer.empty() && is_within(place, buffer))) {
+    return fail(EINVAL, "{} is in the buffer or among the versions; name another place",
+                quote(place));
+  }
+  TRY_LET(path, channel->path(file_name(group_->rank())));
+  if (path.size() >= VELOC_MAX_NAME)
+    return fail(ENAMETOOLONG, "{} is longer than VELOC_MAX_NAME allows", quote(path));
+  saving.original = place;
+  return path;
+}
+
+Result<bool> Session::is_finished(const std::string& name, bool wait) {
+  if (saving_) return still_saving();
+  for (auto& [each, series] : series_) {
+    if (!name.empty() && each != name) continue;
+    TRY_LET(finished, series.is_finished(wait));
+    if (!finished) return false;
+  }
+  return true;
+}
+
+Result<std::optional<int64_t>> Session::find_restart(const std::string& name, int bound) {
+  TRY_LET(series, begin_call(name, bound));
+  return series->find(bound == 0 ? INT32_MAX : bound);
+}
+
+Status Session::begin_restart(const std::string& name, int version) {
+  TRY_LET(series, begin_call(name, version));
+  restarting_.reset();
+  TRY_LET(source, series->load(version));
+  restarting_ = {name, std::move(source)};
+  return kDone;
+}
+
+Result<std::optional<uint64_t>> Session::saved_size(int id) const {
+  if (!restarting_) return not_restarting();
+  const Result<SavedMemory>& saved = restarting_->source.memory;
+  TRY(saved);
+  const auto place = saved->places.find(id);
+  return place == saved->places.end() ? std::nullopt : std::optional(place->second.size);
+}
+
+Status Session::recover(const Selection& selection) {
+  if (!restarting_) return not_restarting();
+  const Result<SavedMemory>& saved = restarting_->source.memory;
+  TRY(saved);
+  return saved->recover(selection, memory_for(restarting_->name));
+}
+
+Status Session::end_restart(const Status& read) {
+  if (!restarting_) return not_restarting();
+  const Restarting ended = std::move(*restarting_);
+  restarting_.reset();
+  Status agreed = group_->agree(read);
+  if (!agreed) series_.at(ended.name).pass_over(ended.source.version);
+  return agreed;
+}
+
+Status Session::close(bool drain) {
+  Status outcome = saving_ ? end_checkpoint(false) : Status(kDone);
+  for (auto& entry : series_) {
+    const Status closed = entry.second.close(drain);
+    if (outcome) outcome = closed;
+  }
+  return outcome;
+}
+
+}  // namespace cistern::ckpt::compat::veloc
