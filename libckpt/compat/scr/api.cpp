@@ -8,19 +8,15 @@
 #include "libckpt/compat/scr/session.hpp"
 #include "libckpt/mpi/mpi_group.hpp"
 
+namespace cistern::ckpt::compat::scr {
 namespace {
-
-using namespace cistern;
-using namespace cistern::ckpt;
-using namespace cistern::ckpt::compat;
-using scr::Session;
 
 constexpr int kFailure = 1;
 
 struct Library {
-  scr::Config config;
+  Config config;
   std::unique_ptr<Group> group;
-  scr::Setup setup;
+  Setup setup;
   std::unique_ptr<Session> session;
   /// SCR_Init has failed, and has said why.
   bool broken = false;
@@ -79,7 +75,7 @@ Status initialize(Library& state) {
   state.setup = setup;
   state.broken = setup.enabled;
   if (!setup.enabled) return fail(ENOTSUP, "SCR_ENABLE is 0");
-  TRY_LET(catalog, scr::Catalog::open(*state.group, state.setup));
+  TRY_LET(catalog, Catalog::open(*state.group, state.setup));
   state.session = std::make_unique<Session>(*state.group, state.setup, std::move(catalog));
   state.broken = false;
   exit_if_halted(*state.session);
@@ -100,6 +96,9 @@ int complete(const char* function, int valid) {
 }
 
 }  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
 
 int SCR_Init() {
   const bool done = succeeds(__func__, library().quiet, [] { return initialize(library()); });
@@ -200,3 +199,8 @@ char* SCR_Get_version() {
   static auto version = std::to_array(SCR_VERSION);
   return version.data();
 }
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace cistern::ckpt::compat::scr

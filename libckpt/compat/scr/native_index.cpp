@@ -71,7 +71,7 @@ std::string native_index_path(const std::string& prefix) {
 Result<NativeIndex> read_native_index(const std::string& prefix) {
   TRY_LET(root, read_tree(native_index_path(prefix)));
   const std::string current = root.at("CURRENT").value();
-  const uint32_t current_id = count_or_zero(root.at("NAME").at(current).at("DSET").value());
+  const int64_t current_id = count_or_zero(root.at("NAME").at(current).at("DSET").value());
   NativeIndex index;
   for (const Node& entry : root.at("DSET").below) {
     const int64_t id = count_or_zero(entry.key);

@@ -121,8 +121,9 @@ Status Session::complete_restart(bool valid) {
 Result<std::string> Session::route(const std::string& name) {
   if (restarting_ && offer_) return route_to_read(*offer_, name);
   if (!writing_) return name;
-  Result<std::string> path = route_to_write(*writing_, name);
-  if (writing_->routed) writing_->routed = status_of(path);
+  Writing& writing = *writing_;
+  Result<std::string> path = route_to_write(writing, name);
+  if (writing.routed) writing.routed = status_of(path);
   return path;
 }
 

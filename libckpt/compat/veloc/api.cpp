@@ -7,13 +7,8 @@
 #include "libckpt/compat/veloc/session.hpp"
 #include "libckpt/mpi/mpi_group.hpp"
 
+namespace cistern::ckpt::compat::veloc {
 namespace {
-
-using namespace cistern;
-using namespace cistern::ckpt;
-using namespace cistern::ckpt::compat;
-using veloc::Selection;
-using veloc::Session;
 
 /// A process by itself, which may have no MPI.
 class Alone final : public Group {
@@ -69,7 +64,7 @@ int initialize(const char* function, MakeGroup make_group, std::optional<uint32_
     TRY_LET(group, Result<std::unique_ptr<Group>>(make_group()));
     client().uses_mpi = !single;
     client().quiet = group->rank() != 0;
-    TRY_LET(setup, group->from_first([&] { return veloc::read_setup(text_or_empty(path)); }));
+    TRY_LET(setup, group->from_first([&] { return read_setup(text_or_empty(path)); }));
     client().session = std::make_unique<Session>(std::move(group), std::move(setup), single);
     return kDone;
   };
@@ -112,6 +107,9 @@ int await(const char* function, const char* name) {
 }
 
 }  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
 
 int VELOC_Init(MPI_Comm comm, const char* cfg_file) {
   return initialize(__func__, [&] { return make_mpi_group(comm); }, std::nullopt, cfg_file);
@@ -243,3 +241,8 @@ int VELOC_Restart(const char* name, int version) {
     return session.end_restart(session.recover({}));
   });
 }
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace cistern::ckpt::compat::veloc

@@ -50,10 +50,11 @@ Status Session::begin_checkpoint(const std::string& name, int version, bool may_
 
 Status Session::save_memory(const Result<Selection>& selection) {
   if (!saving_) return not_saving();
-  Result<Memory> chosen = selection ? Result<Memory>(memory_for(saving_->name)) : selection.error();
+  Saving& saving = *saving_;
+  Result<Memory> chosen = selection ? Result<Memory>(memory_for(saving.name)) : selection.error();
   if (chosen) std::erase_if(*chosen, [&](const auto& each) { return !selection->has(each.first); });
-  capture_if_any_asks(*saving_, chosen);
-  return saving_->sound;
+  capture_if_any_asks(saving, chosen);
+  return saving.sound;
 }
 
 bool Session::capture_if_any_asks(Saving& saving, const std::optional<Result<Memory>>& mine) {
@@ -120,8 +121,9 @@ Status Session::commit_files(Saving& saving) {
 Result<std::string> Session::route(const std::string& original) {
   if (restarting_) return restarting_->source.file;
   if (!saving_) return fail(EINVAL, "neither a checkpoint nor a restart has begun");
-  Result<std::string> path = route_to_write(*saving_, original);
-  if (saving_->sound) saving_->sound = status_of(path);
+  Saving& saving = *saving_;
+  Result<std::string> path = route_to_write(saving, original);
+  if (saving.sound) saving.sound = status_of(path);
   return path;
 }
 

@@ -87,7 +87,8 @@ static void check_selective_saves(void) {
   CHECK(OK(VELOC_Restart_begin("some", 2)) && VELOC_Recover_size(1) == -1);
   CHECK(VELOC_Recover_size(3) == sizeof(int) && OK(VELOC_Restart_end(1)));
   CHECK(OK(VELOC_Restart("some", 1)) && values[0] == (rank == 0 ? 11 : 0));
-  CHECK(OK(VELOC_Mem_unprotect(3)) && !OK(VELOC_Mem_unprotect(3)) && OK(VELOC_Mem_clear()));
+  CHECK(OK(VELOC_Mem_unprotect(3)));
+  CHECK(!OK(VELOC_Mem_unprotect(3)) && OK(VELOC_Mem_clear()));
   CHECK(!OK(VELOC_Checkpoint("some", 3)) && VELOC_Restart_test("some", 0) == 2);
 }
 
