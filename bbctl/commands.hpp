@@ -21,6 +21,8 @@ Result<int> check(const CheckOptions& options);
 struct RunOptions {
   std::vector<std::string> directives;
   std::string device;
+  /// Files to write its report to. See form_for.
+  std::vector<std::string> reports;
   std::vector<std::string> command;
 };
 Result<int> run(const RunOptions& options);
@@ -39,6 +41,15 @@ Result<int> retry(const JobOptions& options);
 Result<int> discard(const JobOptions& options);
 Result<int> doctor(const JobOptions& options);
 Result<int> metrics(const JobOptions& options);
+
+struct ReportOptions {
+  /// As in JobOptions, or ARRAY_TASK. Empty for the job that this process is in.
+  std::string job;
+  std::optional<uint32_t> restart;
+  bool json = false;
+  std::string html;
+};
+Result<int> report_job(const ReportOptions& options);
 
 struct PersistentOptions {
   std::string name;

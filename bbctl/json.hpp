@@ -16,8 +16,10 @@ Json or_null(const std::optional<T>& value) {
 }
 
 /// Bytes that are not UTF-8, which a path may hold, become U+FFFD.
-inline void print_json(const Json& document) {
-  fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+inline std::string json_text(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
+
+inline void print_json(const Json& document) { fmt::print("{}", json_text(document)); }
 
 }  // namespace cistern::bbctl

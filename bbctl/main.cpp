@@ -27,12 +27,18 @@ class CommandLine {
     running.add_option("--bb", run_.directives, "A directive, without #BB; may be repeated")
         ->allow_extra_args(false);
     running.add_option("--device", run_.device, "Where the buffer's data goes (default: $TMPDIR)");
+    running
+        .add_option("--report", run_.reports,
+                    "Write its report to this file: .html, .json or text; - is standard output")
+        ->allow_extra_args(false);
     running.add_option("COMMAND", run_.command, "The command and its arguments, after --")
         ->required();
 
     CLI::App& showing = add("status", "Show buffers and their progress", status, job_);
     showing.add_option("JOB", job_.job, "A job id (default: all of your unfinished buffers)");
     showing.add_flag("--json", job_.json, "Print JSON");
+
+    add_report_command();
 
     CLI::App& waiting = add("wait", "Wait until a job's data has drained", wait, job_);
     waiting.add_option("JOB", job_.job, "A job id");
@@ -94,6 +100,16 @@ class CommandLine {
   }
 
  private:
+  void add_report_command() {
+    CLI::App& reporting = add("report", "Say whether storage held a job back", report_job, report_);
+    reporting.add_option("JOB", report_.job,
+                         "A job id, or ARRAY_TASK (default: the job that this runs in)");
+    reporting.add_option("--restart", report_.restart,
+                         "Which run of a requeued job, from 0 (default: the latest)");
+    reporting.add_flag("--json", report_.json, "Print JSON");
+    reporting.add_option("--html", report_.html, "Write one self-contained page to this file");
+  }
+
   void add_persistent_commands() {
     CLI::App& parent =
         *app_.add_subcommand("persistent", "Buffers that outlive jobs")->require_subcommand(1);
@@ -150,6 +166,7 @@ class CommandLine {
   CheckOptions check_;
   RunOptions run_;
   JobOptions job_;
+  ReportOptions report_;
   StoredOptions stored_;
   PersistentOptions persistent_;
   DatasetOptions dataset_;

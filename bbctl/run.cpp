@@ -9,6 +9,7 @@
 
 #include "bbctl/commands.hpp"
 #include "bbctl/progress.hpp"
+#include "bbctl/report.hpp"
 #include "bbctl/signal_relay.hpp"
 #include "bbctl/site.hpp"
 #include "bbctl/submission.hpp"
@@ -133,11 +134,21 @@ Result<Attachment> start_job(const Site& site, const std::string& directory, con
       job_environment(join_path(member_run_directory(directory), to_string(kPrivateJob)), plan)};
 }
 
+Status write_reports(const Site& site, const Plan& plan, const std::vector<std::string>& files) {
+  if (files.empty()) return kDone;
+  TRY_LET(analysis, fetch_report(site, {kPrivateJob.job}));
+  if (const auto id = parse_count(plan.facts.job_id)) analysis.run.id.job = *id;  // As %j has it.
+  for (const std::string& file : files) TRY(write_out(file, form_for(file, analysis)));
+  return kDone;
+}
+
 }  // namespace
 
 Result<int> run(const RunOptions& options) {
   TRY_LET(device, make_device(options.device));
   TRY_LET(plan, plan_of(options, device));
+  // A file that cannot be written is better found before the command than after it.
+  for (const std::string& file : options.reports) TRY(write_out(file, ""));
   TRY_LET(directory, make_site(device, plan));
   const auto site = Site::start_private(directory);
   if (!site) {
@@ -154,7 +165,9 @@ Result<int> run(const RunOptions& options) {
         "the buffer was stopped before it had drained; on the same nodes, run 'bbctl retry {}'",
         directory);
   }
+  const Status reported = write_reports(*site, plan, options.reports);
   TRY(drained);
+  TRY(reported);
   return status;
 }
 

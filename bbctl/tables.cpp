@@ -14,9 +14,9 @@ std::string format_time(int64_t seconds) {
   return fmt::format("{:%F %R}", fmt::localtime(seconds));
 }
 
-std::string_view state_of(const BufferStatus& buffer) {
-  if (buffer.phase != Phase::kReleased) return to_string(buffer.phase);
-  return buffer.failure.empty() ? "drained" : "failed";
+std::string_view state_of(Phase phase, const std::string& failure) {
+  if (phase != Phase::kReleased) return to_string(phase);
+  return failure.empty() ? "drained" : "failed";
 }
 
 uint64_t free_bytes_of(const PoolFigures& pool) {

@@ -16,6 +16,7 @@ add_library(cistern_engine STATIC
   meta/types.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp
   protect/mirror_repairs.cpp protect/stripe_units.cpp protect/striper.cpp protect/stripes.cpp
+  report/meter.cpp
   sealed/blocks.cpp sealed/index.cpp sealed/origin.cpp sealed/pack_file.cpp sealed/scan.cpp
   sealed/volume.cpp
   store/copy_disk.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp store/posix_disk.cpp
@@ -33,13 +34,15 @@ add_executable(bb-worker
   fuse/attribute_operations.cpp fuse/directory_places.cpp fuse/file_operations.cpp
   fuse/killed.cpp fuse/lock_operations.cpp fuse/name_operations.cpp fuse/notifier.cpp fuse/pages.cpp
   fuse/prefiller.cpp fuse/promises.cpp fuse/receivers.cpp fuse/request.cpp fuse/sealed_session.cpp
-  fuse/session.cpp worker/main.cpp worker/volumes.cpp worker/worker.cpp)
-target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE)
+  fuse/session.cpp report/nvml.cpp report/recorder.cpp
+  worker/main.cpp worker/volumes.cpp worker/worker.cpp)
+target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
 
 add_library(cistern_control STATIC
   coordinator/coordinator.cpp coordinator/enquiries.cpp coordinator/lifecycle.cpp
   coordinator/membership.cpp coordinator/output_path.cpp coordinator/persistent.cpp
-  coordinator/roster.cpp coordinator/visits.cpp
+  coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_lists.cpp coordinator/traces.cpp
+  coordinator/visits.cpp
   coordinator/slurm_hooks.cpp node/cgroup.cpp node/cores.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 

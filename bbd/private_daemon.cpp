@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "bbd/coordinator/coordinator.hpp"
 #include "bbd/daemon.hpp"
@@ -120,10 +121,22 @@ Task<> stop_without_members(Loop& loop, const Step& step) {
   loop.stop();
 }
 
+/// With no scheduler to say so, the command's are those that CUDA would show it.
+std::vector<std::string> visible_gpus() {
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (list == nullptr) return {kAllGpus};
+  std::vector<std::string> gpus;
+  for (const std::string_view gpu : split(list, ',')) {
+    if (!parse_count(gpu) && !gpu.starts_with("GPU-") && !gpu.starts_with("MIG-")) break;
+    gpus.emplace_back(gpu);
+  }
+  return gpus;
+}
+
 Status run_alone(const std::string& site, Job job) {
   const Config config = private_config(site);
   TRY_LET(topology, node::read_topology());
-  job.nodes = {{kPrivateNode, node::cores_within(topology, allowed_cpus())}};
+  job.nodes = {{kPrivateNode, node::cores_within(topology, allowed_cpus()), {}, visible_gpus()}};
   const auto loop = Loop::create();
   PrivateScheduler scheduler(site, std::move(job), nullptr);
   coordinator::Coordinator coordinator(*loop, loop->add_pool(1), scheduler, config);

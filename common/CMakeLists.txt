@@ -1,6 +1,6 @@
 add_library(cistern_common STATIC
   account.cpp affinity.cpp checksum.cpp config.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
-  record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp units.cpp wire.cpp
+  record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp trace.cpp units.cpp wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
   control/buffer_protocol.cpp control/client.cpp control/munge_notary.cpp control/service.cpp
   control/site_protocol.cpp control/socket.cpp

@@ -189,6 +189,9 @@ Setters setters_of(Config& config) {
       {"persistent.capacity", parsed(config.persistent.pool.capacity_bytes, capacity)},
       {"persistent.quota_per_user", parsed(config.persistent.quota_bytes, capacity)},
       {"persistent.expiry_seconds", seconds(config.persistent.expiry)},
+      {"reports.collect", flag(config.reports.collect)},
+      {"reports.keep_seconds", seconds(config.reports.keep)},
+      {"reports.capacity", parsed(config.reports.capacity_bytes, capacity)},
       {"node.name", parsed(config.node_name, any_text)},
       {"node.failure_domain", parsed(config.failure_domain, any_text)},
       {"node.run_directory", parsed(config.run_directory, absolute_path)},
@@ -228,6 +231,8 @@ Status check_whole(const Config& config) {
   if (config.coordinator.empty()) {
     return fail(EINVAL, "no coordinator is named; add coordinator = \"HOST\" under [site]");
   }
+  if (config.reports.keep == 0s)
+    return fail(EINVAL, "[reports] needs keep_seconds of 1 or more; for none, set collect = false");
   const PersistentConfig& persistent = config.persistent;
   if (persistent.nodes.empty() != persistent.pool.devices.empty())
     return fail(EINVAL, "[persistent] needs both nodes and device; add the other");

@@ -51,6 +51,14 @@ struct PersistentConfig {
   Duration expiry{};
 };
 
+struct ReportConfig {
+  bool collect = true;
+  /// From a buffer's end.
+  Duration keep = 7 * 24h;
+  /// Beyond this, those of the oldest jobs that have ended go early.
+  uint64_t capacity_bytes = kGiB;
+};
+
 /// What a job gets without asking, and the most that it may ask for.
 struct JobRules {
   std::optional<uint64_t> default_bytes_per_node;
@@ -79,6 +87,7 @@ struct Config {
   S3Config s3;
   DatasetConfig datasets;
   PersistentConfig persistent;
+  ReportConfig reports;
 
   std::string node_name;
   /// Empty if the node is one by itself.

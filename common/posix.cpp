@@ -82,16 +82,17 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
   return contents;
 }
 
-Status replace_file(const std::string& path, ByteView contents) {
+Status replace_file(const std::string& path, ByteView contents, Durability durability) {
+  const bool synced = durability == Durability::kSynced;
   const std::string draft = path + ".new";
   TRY_LET(fd, open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600));
   if (const Status written = write_at(fd.get(), 0, contents); !written) {
     return written.error().within("cannot write " + quote(draft));
   }
-  if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), path.c_str()) != 0) {
+  if ((synced && ::fsync(fd.get()) != 0) || ::rename(draft.c_str(), path.c_str()) != 0) {
     return fail(errno).within("cannot replace " + quote(path));
   }
-  return sync_directory(parent_of(path));
+  return synced ? sync_directory(parent_of(path)) : kDone;
 }
 
 Status sync_directory(const std::string& path) {

@@ -49,8 +49,12 @@ Status write_at(int fd, uint64_t offset, ByteView bytes);
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit);
 
+/// What is unsynced outlasts its process, but perhaps not a loss of power.
+enum class Durability : uint8_t { kSynced, kUnsynced };
+
 /// Replaces a file, private to its owner, so that a crash leaves the old or the new one whole.
-Status replace_file(const std::string& path, ByteView contents);
+Status replace_file(const std::string& path, ByteView contents,
+                    Durability durability = Durability::kSynced);
 Status sync_directory(const std::string& path);
 
 /// Makes a directory and its missing parents.

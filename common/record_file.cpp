@@ -10,7 +10,7 @@ namespace cistern {
 namespace {
 
 /// Raised whenever a struct that is kept in a record file changes.
-constexpr uint32_t kRecordFormat = 2;
+constexpr uint32_t kRecordFormat = 3;
 
 struct Record {
   uint32_t format = kRecordFormat;
@@ -20,8 +20,9 @@ struct Record {
 
 }  // namespace
 
-Status save_record_bytes(const std::string& path, ByteView body) {
-  return replace_file(path, wire::encode(Record{.checksum = crc32c(body), .body = body}));
+Status save_record_bytes(const std::string& path, ByteView body, Durability durability) {
+  return replace_file(path, wire::encode(Record{.checksum = crc32c(body), .body = body}),
+                      durability);
 }
 
 Result<Bytes> load_record_bytes(const std::string& path) {

@@ -30,7 +30,11 @@ std::string printable(std::string_view text) {
   std::string safe;
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f) {
+    // UTF-8 has more controls, from U+0080 to U+009F.
+    if (byte >= 0x80 && byte < 0xa0 && safe.ends_with('\xc2')) {
+      safe.pop_back();
+      safe += fmt::format("\\xc2\\x{:02x}", byte);
+    } else if (byte < 0x20 || byte == 0x7f) {
       safe += fmt::format("\\x{:02x}", byte);
     } else {
       safe += c;

@@ -5,15 +5,20 @@ add_library(fakes STATIC fakes/fake_buffer.cpp)
 target_link_libraries(fakes PUBLIC cistern_engine)
 target_compile_options(fakes PRIVATE -O1)
 
+add_library(nvml_stand_in MODULE fakes/nvml.c)
+set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand-in)
+
 add_executable(unit_tests
   unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/dataset_test.cpp
   unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp
-  unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/main.cpp unit/node_test.cpp unit/patterns_test.cpp
-  unit/plan_test.cpp unit/protection_test.cpp unit/request_test.cpp unit/rpc_test.cpp
+  unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/main.cpp unit/meter_test.cpp
+  unit/node_test.cpp unit/patterns_test.cpp unit/plan_test.cpp unit/protection_test.cpp unit/report_test.cpp
+  unit/request_test.cpp unit/rpc_test.cpp
   unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp
   unit/space_test.cpp unit/staging_test.cpp unit/store_test.cpp
   unit/transfer_test.cpp)
-target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_s3 fakes Catch2::Catch2)
+target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes Catch2::Catch2)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile than to run.
 compile_by_directory(unit_tests)

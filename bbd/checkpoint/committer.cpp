@@ -55,7 +55,7 @@ Async<DrainNews> Committer::drain_state(const DrainState& request) {
 }
 
 Series& Committer::series_of(const Stream& stream) {
-  return series_.try_emplace(directory_name(stream), staging_, stream, assignment_.title)
+  return series_.try_emplace(directory_name(stream), staging_, stream, assignment_.title, saves_)
       .first->second;
 }
 

@@ -17,6 +17,7 @@ class Committer {
   /// At the job's end: drains the newest version of every stream in the buffer.
   Task<Outcome> finish(const std::string& redirect);
   [[nodiscard]] std::vector<CheckpointProgress> progress() const;
+  [[nodiscard]] const report::SaveLog& saves() const { return saves_; }
 
  private:
   Async<std::string> begin(const BeginStream& request);
@@ -35,6 +36,7 @@ class Committer {
   fabric::Rpc& rpc_;
   fs::Names& names_;
   const Assignment& assignment_;
+  report::SaveLog saves_;
   std::map<std::string, Series> series_;
 };
 

@@ -32,7 +32,8 @@ Intake::Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
   rpc.service().add(this, &Intake::digest);
 }
 
-void Intake::serve(Service& applications) {
+void Intake::serve(Service& applications, report::Meter* meter) {
+  meter_ = meter;
   applications.add(this, &Intake::describe);
   applications.add(this, &Intake::open);
   applications.add(this, &Intake::capture);
@@ -83,6 +84,7 @@ Status Intake::capture(const CapturePart& request, Caller& caller) {
 }
 
 Async<bool> Intake::await_part(const AwaitPart& request) {
+  const report::Call waiting(meter_, report::Cause::kSaves);
   const PartKey key = key_of(request.part);
   const bool idle = co_await part_done_.wait_for(kLongPoll, [&] {
     const auto part = parts_.find(key);
@@ -104,8 +106,9 @@ Async<bool> Intake::await_part(const AwaitPart& request) {
 }
 
 Async<DrainNews> Intake::await_drain(const AwaitDrain& request) {
+  const report::Call waiting(request.wait ? meter_ : nullptr, report::Cause::kTransfers);
   const DrainState question{request};
-  return rpc_.call(kLeader, question);
+  co_return co_await rpc_.call(kLeader, question);
 }
 
 Async<SegmentLoan> Intake::borrow(const BorrowSegment& request, Caller& caller) {
@@ -133,7 +136,11 @@ Async<std::vector<uint32_t>> Intake::digest(const stage::Digest& range) {
 }
 
 Task<> Intake::take(Part& part, CapturePart captured, Fd arena) {
-  for (const ArenaRange& range : captured.ranges) part.bytes += range.size;
+  const Instant handed_over = clock_.now();
+  for (const ArenaRange& range : captured.ranges) {
+    part.bytes += range.size;
+    saved_bytes_ += range.size;
+  }
   if (part.stored) part.stored = captured.captured;
   if (part.stored && captured.adopts_files) part.stored = co_await adopt_files(part);
   if (part.stored) part.stored = co_await store(part, captured, arena.get());
@@ -144,6 +151,7 @@ Task<> Intake::take(Part& part, CapturePart captured, Fd arena) {
     } else {
       report.files = part.stored.error();
     }
+    report.age_ns = (clock_.now() - handed_over).count();
     part.stored = co_await rpc_.call(kLeader, report);
     part.reported = true;
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "bbd/checkpoint/protocol.hpp"
+#include "bbd/report/meter.hpp"
 #include "stage/arrival.hpp"
 
 namespace cistern::checkpoint {
@@ -13,8 +14,9 @@ class Intake {
   Intake(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
          const Assignment& assignment);
 
-  /// Serves libckpt's requests about checkpoints.
-  void serve(Service& applications);
+  /// Serves libckpt's requests about checkpoints. `meter` may be null.
+  void serve(Service& applications, report::Meter* meter);
+  [[nodiscard]] uint64_t saved_bytes() const { return saved_bytes_; }
 
   /// Refuses new parts, and returns when those already captured have been stored and reported.
   Task<> close();
@@ -53,6 +55,8 @@ class Intake {
   fabric::Rpc& rpc_;
   stage::Tree& buffer_;
   const Assignment& assignment_;
+  report::Meter* meter_ = nullptr;
+  uint64_t saved_bytes_ = 0;
   bool closed_ = false;
   /// From a part's first range until its rank has asked how its last one fared.
   std::map<PartKey, Part> parts_;

@@ -49,6 +49,8 @@ struct PartStored {
   uint32_t part_count = 0;
   uint64_t bytes = 0;
   Result<std::vector<ManifestFile>> files{};
+  /// How long ago its rank handed it over, which needs no two clocks to agree.
+  int64_t age_ns = 0;
 };
 
 /// To the leader, when the buffer is full: answer once no superseded version takes room in it.

@@ -18,9 +18,11 @@ constexpr std::string_view kDiscardedPrefix = "discarded-";
 
 }  // namespace
 
-Series::Series(const stage::Context& staging, Stream stream, const std::string& job)
+Series::Series(const stage::Context& staging, Stream stream, const std::string& job,
+               report::SaveLog& log)
     : staging_(staging),
       buffer_(staging.trees.buffer),
+      log_(log),
       stream_(std::move(stream)),
       claim_(staging.trees.of(stream_.directory()), stream_.directory(), job),
       claim_turn_(staging.clock, 1),
@@ -71,6 +73,7 @@ Async<> Series::add_part(const PartStored& report) {
   CO_TRY(co_await recall());
   Gathering& growing = gathering_[sequence];
   growing.bytes += report.bytes;
+  growing.captured_ns = std::max(growing.captured_ns, staging_.clock.wall_ns() - report.age_ns);
   if (report.files) {
     growing.files.insert(growing.files.end(), report.files->begin(), report.files->end());
   } else if (growing.stored) {
@@ -81,7 +84,7 @@ Async<> Series::add_part(const PartStored& report) {
   Gathering whole = std::move(growing);
   gathering_.erase(sequence);
   Status committed = whole.stored;
-  if (committed) committed = co_await commit(report.part, std::move(whole.files));
+  if (committed) committed = co_await commit(report.part, whole);
   if (!committed) {
     const std::string unfinished = arrival_directory(stream_, sequence);
     std::ignore = co_await discard(unfinished);
@@ -96,12 +99,17 @@ Async<> Series::add_part(const PartStored& report) {
   co_return committed;
 }
 
-Async<> Series::commit(const PartId& save, std::vector<ManifestFile> files) {
+Async<> Series::commit(const PartId& save, Gathering& whole) {
+  uint64_t bytes = 0;
+  for (const ManifestFile& file : whole.files) bytes += file.size;
   if (save.sequence < newest_.sequence) co_return stage::overtaken();
   const std::string directory = arrival_directory(stream_, save.sequence);
-  CO_TRY(co_await stage::seal_version(staging_.clock, buffer_, directory, save, std::move(files)));
+  CO_TRY(co_await stage::seal_version(staging_.clock, buffer_, directory, save,
+                                      std::move(whole.files)));
   CO_TRY(co_await buffer_.rename(directory, path_of(save.sequence)));
   CO_TRY(co_await buffer_.sync_directory(directory_of(stream_)));
+  log_.note({stream_.name, save.sequence, save.version, bytes, whole.captured_ns,
+             staging_.clock.wall_ns()});
 
   Saved superseded{save.sequence, save.version};
   if (save.sequence > newest_.sequence) std::swap(superseded, newest_);
@@ -159,6 +167,10 @@ Task<> Series::drain_newest() {
   last_drain_ = status_of(warnings);
   if (warnings) {
     drained_ = tried;
+    log_.note({.name = stream_.name,
+               .sequence = tried.sequence,
+               .version = tried.version,
+               .drained_ns = staging_.clock.wall_ns()});
     for (const std::string& warning : *warnings) warn(warning);
   } else {
     last_drain_ = last_drain_.error().within(fmt::format(

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "bbd/checkpoint/protocol.hpp"
+#include "common/trace.hpp"
 #include "stage/claim.hpp"
 #include "stage/transfer.hpp"
 
@@ -14,8 +15,10 @@ namespace cistern::checkpoint {
 
 class Series {
  public:
-  /// `job` names the job to others that want the same destination.
-  Series(const stage::Context& staging, Stream stream, const std::string& job);
+  /// `job` names the job to others that want the same destination. `log` gets the moments of each
+  /// save.
+  Series(const stage::Context& staging, Stream stream, const std::string& job,
+         report::SaveLog& log);
 
   /// See stage::Claim::take.
   Async<std::string> claim();
@@ -45,11 +48,12 @@ class Series {
   struct Gathering {
     uint32_t parts = 0;
     uint64_t bytes = 0;
+    int64_t captured_ns = 0;
     std::vector<ManifestFile> files;
     Status stored = kDone;
   };
 
-  Async<> commit(const PartId& save, std::vector<ManifestFile> files);
+  Async<> commit(const PartId& save, Gathering& whole);
   void start_drain();
   Task<> drain();
   Task<> drain_newest();
@@ -63,6 +67,7 @@ class Series {
 
   const stage::Context& staging_;
   stage::Tree& buffer_;
+  report::SaveLog& log_;
   Stream stream_;
   std::string redirect_;
   stage::Claim claim_;

@@ -44,6 +44,7 @@ Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const C
       scheduler_(scheduler),
       config_(config),
       directory_(join_path(config.state_directory, "buffers")),
+      traces_(join_path(config.state_directory, "reports")),
       roster_(clock),
       admission_(clock, 1) {}
 
@@ -51,6 +52,7 @@ Status Coordinator::start(Service& service) {
   TRY_LET(paths, list_records(directory_));
   for (const std::string& path : paths) {
     TRY_LET(record, load_record<Record>(path));
+    traces_.recall(record.job.id);
     adopt(std::move(record));
   }
   service.add(this, &Coordinator::join);
@@ -62,6 +64,8 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::discard_buffer);
   service.add(this, &Coordinator::find_tenants);
   service.add(this, &Coordinator::summarise);
+  service.add(this, &Coordinator::describe_run);
+  service.add(this, &Coordinator::get_traces);
   service.add(this, &Coordinator::await_summons);
   service.add(this, &Coordinator::start_buffer);
   service.add(this, &Coordinator::await_stage_out);
@@ -111,7 +115,8 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               job.title,
                               next.summoned,
                               static_cast<uint64_t>(config_.keep_held / 1s),
-                              config_.staging};
+                              config_.staging,
+                              config_.reports.collect && !next.persistence};
   next.nodes[index].gone = false;
   buffer->last_heard[index] = clock_.now();
   CO_TRY(update(*buffer, std::move(next)));
@@ -120,6 +125,7 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
 
 Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   CO_TRY_LET(buffer, hear_from(request.id, request.node, caller));
+  keep_trace(request);
   // Before the drain can begin, in case its owner wants none.
   if (request.report.ended && !std::exchange(buffer->end_seen, true))
     co_await check_for_end(*buffer);
@@ -179,6 +185,8 @@ Result<Coordinator::BufferPtr> Coordinator::admit(Record record) {
   record.key.resize(kKeyBytes);
   randombytes_buf(record.key.data(), record.key.size());
   record.changed_ns = clock_.wall_ns();
+  note_moments(record, false, record.changed_ns);
+  TRY(traces_.forget(record.job.id));  // Its id may have been used before.
   TRY(save_record(path_of(record.job.id), record));
   log::info("buffer {}: admitted for uid {}", to_string(record.job.id), record.job.owner.uid);
   return adopt(std::move(record));
@@ -214,6 +222,7 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   if (next.orders.phase == Phase::kForming) circumstances.predecessors = predecessors_of(next);
   add_relations(next, circumstances);
   advance(next, circumstances);
+  note_moments(next, circumstances.job_ended, clock_.wall_ns());
   const bool changed = milestones_of(next) != milestones_of(buffer.record);
   if (changed) {
     next.changed_ns = clock_.wall_ns();
@@ -338,8 +347,10 @@ Task<> Coordinator::reconcile(BufferPtr buffer) {
   const BufferId id = record.job.id;
   if (record.hook_failed && record.orders.phase == Phase::kReleased)
     co_await end_stage_out(*buffer);
+  expire_report(record);
   if (is_finished(record)) {
-    const bool expired = Duration(clock_.wall_ns() - record.changed_ns) > kHistory;
+    const bool expired =
+        Duration(clock_.wall_ns() - record.changed_ns) > kHistory && !traces_.has(id);
     if (expired && buffers_[id] == buffer && remove_all(path_of(id))) buffers_.erase(id);
     co_return;
   }

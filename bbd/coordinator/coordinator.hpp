@@ -9,7 +9,9 @@
 #include "bbd/coordinator/lifecycle.hpp"
 #include "bbd/coordinator/roster.hpp"
 #include "bbd/coordinator/scheduler.hpp"
+#include "bbd/coordinator/traces.hpp"
 #include "bbd/coordinator/turns.hpp"
+#include "bbd/runtime/log.hpp"
 #include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
 #include "common/config.hpp"
@@ -67,6 +69,15 @@ class Coordinator {
   Status change_held(uint32_t job, const Caller& caller,
                      const std::function<void(Record&)>& change);
 
+  // In reports.cpp.
+  Result<Run> describe_run(const DescribeRun& request, Caller& caller);
+  Result<std::vector<PackedTrace>> get_traces(const GetTraces& request, Caller& caller);
+  /// The job id of one task of an array.
+  [[nodiscard]] Result<uint32_t> find_task(uint32_t array, uint32_t task,
+                                           const Caller& caller) const;
+  void keep_trace(const ReportNode& request);
+  void expire_report(const Record& record);
+
   // In slurm_hooks.cpp.
   Async<bool> start_buffer(const StartBuffer& request, Caller& caller);
   Async<bool> await_stage_out(const AwaitStageOut& request, Caller& caller);
@@ -121,6 +132,8 @@ class Coordinator {
   Scheduler& scheduler_;
   const Config& config_;
   std::string directory_;
+  Traces traces_;
+  log::Recurring trace_lost_;
   std::map<BufferId, BufferPtr> buffers_;
   /// Jobs lately found to want no buffer, so that Slurm is asked once and not once for each node.
   std::set<BufferId> without_buffer_;

@@ -137,6 +137,21 @@ void advance(Record& record, const Circumstances& circumstances) {
   if (wire::encode(orders) != before) ++orders.revision;
 }
 
+void note_moments(Record& record, bool job_ended, int64_t now_ns) {
+  const auto note = [now_ns](int64_t& moment_ns, bool reached) {
+    if (reached && moment_ns == 0) moment_ns = now_ns;
+  };
+  const Phase phase = record.orders.phase;
+  Moments& moments = record.moments;
+  note(moments.admitted_ns, true);
+  note(moments.staging_ns, phase == Phase::kStagingIn || phase == Phase::kRunning);
+  note(moments.running_ns, phase == Phase::kRunning);
+  note(moments.ended_ns, phase > Phase::kRunning || job_ended ||
+                             std::ranges::any_of(record.nodes, &NodeReport::ended));
+  if (phase == Phase::kDraining) moments.settled_ns = 0;  // It may be a retry.
+  note(moments.settled_ns, phase > Phase::kDraining);
+}
+
 void retry(Record& record, const std::string& redirect) {
   for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
   enter(record, Phase::kDraining);

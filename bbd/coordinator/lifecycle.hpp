@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/report_protocol.hpp"
 
 namespace cistern::coordinator {
 
@@ -43,6 +43,7 @@ struct Record {
   std::vector<BufferId> created{};
   /// It has had its turn at those that it visits.
   bool attached = false;
+  Moments moments{};
 };
 
 /// What time and the scheduler add to the reports.
@@ -83,6 +84,9 @@ Record new_record(Job job, Bytes key);
 
 /// Takes every step that is now due, and raises the revision if the orders changed.
 void advance(Record& record, const Circumstances& circumstances);
+
+/// Dates the points in its life that it has newly reached.
+void note_moments(Record& record, bool job_ended, int64_t now_ns);
 
 /// These two apply to a held buffer.
 void retry(Record& record, const std::string& redirect);

@@ -8,6 +8,7 @@
 
 #include "bbd/coordinator/output_path.hpp"
 #include "bbd/coordinator/scheduler.hpp"
+#include "bbd/coordinator/slurm_lists.hpp"
 #include "common/account.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
@@ -69,23 +70,15 @@ Result<std::string> request_of(const job_info_t& job, const std::string& options
   return request;
 }
 
-/// Spells out a list such as "0-2,5".
-std::vector<uint32_t> numbers_in(std::string_view list) {
-  std::vector<uint32_t> numbers;
-  for (const std::string_view range : split(list, ',')) {
-    const auto first = parse_count(split(range, '-').front());
-    const auto last = parse_count(split(range, '-').back());
-    if (!first || !last) continue;
-    for (uint32_t number = *first; number <= *last; ++number) numbers.push_back(number);
-  }
-  return numbers;
-}
-
 /// Slurm numbers cores here, not hardware threads, as long as this process loads no node records.
 std::vector<uint32_t> cores_on(job_info_t& job, int node) {
   std::string list(64 * kKiB, '\0');
   slurm_job_cpus_allocated_str_on_node_id(list.data(), list.size(), job.job_resrcs, node);
   return numbers_in(list.substr(0, list.find('\0')));
+}
+
+std::vector<std::string> gpus_on(const job_info_t& job, size_t node) {
+  return gpus_in(node < job.gres_detail_cnt ? text_or_empty(job.gres_detail_str[node]) : "");
 }
 
 /// slurmd turns CoreSpecCount into this list too.
@@ -201,8 +194,10 @@ class SlurmScheduler final : public Scheduler {
     }
     TRY(learn_specialised_cores());
     std::vector<NodeShare> nodes;
-    for (const std::string& name : expand_node_list(job.nodes))
-      nodes.push_back({name, cores_on(job, static_cast<int>(nodes.size())), specialised_[name]});
+    for (const std::string& name : expand_node_list(job.nodes)) {
+      nodes.push_back({name, cores_on(job, static_cast<int>(nodes.size())), specialised_[name],
+                       gpus_on(job, nodes.size())});
+    }
     const Result<JobFacts> facts = facts_of(job, id);
     Result<Plan> plan = plan_of(job, facts, request, nodes.size(), config_);
     return std::optional(Job{id,

@@ -30,6 +30,14 @@ bool is_stored_on(NodeId node, const Mapping& mapping) {
          !store::is_blank(mapping.extent.segment);
 }
 
+report::Source source_of(const meta::Located& located, NodeId reader) {
+  const auto is_remote = [reader](const Mapping& mapping) {
+    return !store::is_blank(mapping.extent.segment) && !is_stored_on(reader, mapping);
+  };
+  return std::ranges::any_of(located.mappings, is_remote) ? report::Source::kRemote
+                                                          : report::Source::kLocal;
+}
+
 }  // namespace
 
 Async<meta::Layout> Contents::locate(InodeId inode, uint64_t offset, uint64_t length,
@@ -57,7 +65,7 @@ Async<meta::Layout> Contents::locate(InodeId inode, uint64_t offset, uint64_t le
 }
 
 Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
-                             meta::SnapshotId snapshot) {
+                             meta::SnapshotId snapshot, report::Source* source) {
   size_t done = 0;
   std::vector<Mapping> stale;
   for (int fetches = 0; done < into.size();) {
@@ -70,6 +78,7 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
     if (absent != layout.located.mappings.end()) {
       const Mapping unstaged = *absent;
       if (unstaged.offset == at) {
+        report::reach(source, report::Source::kBacking);
         CO_TRY_LET(length,
                    co_await fetch(inode, unstaged, into.subspan(done), fetches++ < kMaxFetches));
         done += length;
@@ -80,6 +89,7 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
     const meta::Located& located = layout.located;
     const ByteSpan part = into.subspan(done, located.end - at);
     if (part.empty()) break;
+    report::reach(source, source_of(located, client_.rpc().self()));
     const Status filled = co_await stores_.read(located, at, part);
     if (filled) {
       done += part.size();

@@ -6,6 +6,7 @@
 
 #include "bbd/fs/client.hpp"
 #include "bbd/fs/stores.hpp"
+#include "common/trace.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::fs {
@@ -23,7 +24,9 @@ class Contents {
       : client_(client), stores_(stores), squeezer_(clock, 1) {}
 
   /// Short only at the end of the file. Bytes that are lost or damaged give EIO, never zeros.
-  Async<size_t> read(InodeId inode, uint64_t offset, ByteSpan into, meta::SnapshotId snapshot = {});
+  /// It raises `source`, if there is one, to the farthest place that it had to go.
+  Async<size_t> read(InodeId inode, uint64_t offset, ByteSpan into, meta::SnapshotId snapshot = {},
+                     report::Source* source = nullptr);
   /// At `offset`, or else at the end of the file. Short if the buffer fills; ENOSPC if it is full.
   /// Bytes that replace others, or fill what was set aside, always have room.
   Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes);

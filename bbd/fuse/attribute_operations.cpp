@@ -23,7 +23,7 @@ Async<> get_attributes(Request request, InodeId inode) {
   const bool reviewed = co_await request->pages.review(*attributes);
   const fuse_entry_param entry = request.entry_for(*attributes);
   const bool leased = reviewed && request->root_is_known && request->names.is_leased(*attributes);
-  fuse_reply_attr(request.get(), &entry.attr, leased ? request->promises.promise(inode) : 0);
+  fuse_reply_attr(request.answer(), &entry.attr, leased ? request->promises.promise(inode) : 0);
   co_return kDone;
 }
 
@@ -47,14 +47,14 @@ Async<> set_attributes(Request request, InodeId inode, struct stat wanted, int f
   if (request->herald != nullptr && S_ISREG(attributes->mode))
     co_await request->herald->note_change(inode);
   const fuse_entry_param entry = request.entry_for(*attributes);
-  fuse_reply_attr(request.get(), &entry.attr, 0);
+  fuse_reply_attr(request.answer(), &entry.attr, 0);
   co_return kDone;
 }
 
 /// A size of zero asks how large the answer is.
 Status reply_sized(Request request, ByteView answer, size_t size) {
   if (size > 0) return answer.size() > size ? fail(ERANGE) : request.reply_bytes(answer);
-  fuse_reply_xattr(request.get(), answer.size());
+  fuse_reply_xattr(request.answer(), answer.size());
   return kDone;
 }
 
@@ -91,7 +91,7 @@ Async<> describe(Request request) {
   figures.f_files = inodes.limit;
   figures.f_ffree = figures.f_favail = inodes.limit - std::min(inodes.used, inodes.limit);
   figures.f_namemax = meta::kMaxNameBytes;
-  fuse_reply_statfs(request.get(), &figures);
+  fuse_reply_statfs(request.answer(), &figures);
   co_return kDone;
 }
 

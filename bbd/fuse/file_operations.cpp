@@ -48,7 +48,7 @@ Async<> open(Request request, InodeId inode, fuse_file_info file) {
   }
   co_await set_up(request, *attributes, file);
   CO_TRY(co_await tell_herald(request, inode, file, false));
-  if (fuse_reply_open(request.get(), &file) != 0)
+  if (fuse_reply_open(request.answer(), &file) != 0)
     std::ignore = co_await close(request, inode, file.fh);
   co_return kDone;
 }
@@ -65,7 +65,7 @@ Async<> create(Request request, meta::Create wanted, fuse_file_info file) {
   CO_TRY(co_await tell_herald(request, created->inode, file, true));
   request.note_entry({wanted.directory, wanted.name}, *created);
   const fuse_entry_param entry = request.entry_for(*created);
-  if (fuse_reply_create(request.get(), &entry, &file) != 0)
+  if (fuse_reply_create(request.answer(), &entry, &file) != 0)
     std::ignore = co_await close(request, created->inode, file.fh);
   co_return kDone;
 }
@@ -91,7 +91,10 @@ Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
   if (size > fabric::kMaxDataBytes) co_return fail(EINVAL);
   const std::shared_ptr<Buffer> buffer = request->buffers.take();
   const ByteSpan bytes = ByteSpan(buffer->bytes).first(size);
-  CO_TRY_LET(length, stale_if_gone(co_await request->contents.read(inode, offset, bytes)));
+  auto source = report::Source::kLocal;
+  CO_TRY_LET(length, stale_if_gone(co_await request->contents.read(inode, offset, bytes,
+                                                                   meta::SnapshotId{}, &source)));
+  request.note_read(length, source);
   const ByteView reply = bytes.first(length);
   if (length < kLargeBytes) co_return request.reply_bytes(reply);
   co_return co_await request->pool.run([&] { return request.reply_bytes(reply); });
@@ -104,7 +107,8 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
   if (request->herald != nullptr) request->herald->note_write(handle, written, bytes.size());
   CO_TRY_LET(length, stale_if_gone(written));
   if (offset) request->pages.note_growth(inode, *offset + length);
-  fuse_reply_write(request.get(), length);
+  request.note_write(length);
+  fuse_reply_write(request.answer(), length);
   co_return kDone;
 }
 
@@ -121,7 +125,7 @@ Async<> allocate(Request request, InodeId inode, int mode, uint64_t offset, uint
 
 Async<> seek(Request request, InodeId inode, uint64_t offset, bool to_data) {
   CO_TRY_LET(found, stale_if_gone(co_await request->contents.seek(inode, offset, to_data)));
-  fuse_reply_lseek(request.get(), static_cast<off_t>(found));
+  fuse_reply_lseek(request.answer(), static_cast<off_t>(found));
   co_return kDone;
 }
 
@@ -144,7 +148,7 @@ void add_file_operations(fuse_lowlevel_ops& table) {
     serve(req, flush, InodeId{inode}, fs::Handle{file->fh}, file->lock_owner);
   };
   table.release = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file) {
-    serve(req, release, InodeId{inode}, file->fh);
+    serve_as(std::nullopt, req, release, InodeId{inode}, file->fh);
   };
   table.read = [](fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info*) {
     serve(req, read, InodeId{inode}, size, static_cast<uint64_t>(offset));
@@ -164,7 +168,7 @@ void add_file_operations(fuse_lowlevel_ops& table) {
     serve(req, seek, InodeId{inode}, static_cast<uint64_t>(offset), whence == SEEK_DATA);
   };
   table.fsync = table.fsyncdir = [](fuse_req_t req, fuse_ino_t inode, int, fuse_file_info*) {
-    serve(req, sync, InodeId{inode});
+    serve_as(report::Cause::kSyncs, req, sync, InodeId{inode});
   };
 }
 

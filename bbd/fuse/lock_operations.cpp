@@ -29,7 +29,7 @@ Async<> test_lock(Request request, InodeId inode, FileLock lock) {
     answer.l_len = other->end == UINT64_MAX ? 0 : static_cast<off_t>(other->end - other->begin);
     answer.l_pid = other->owner.node == lock.owner.node ? static_cast<pid_t>(other->pid) : 0;
   }
-  fuse_reply_lock(request.get(), &answer);
+  fuse_reply_lock(request.answer(), &answer);
   co_return kDone;
 }
 
@@ -54,6 +54,13 @@ Async<> set_lock(Request request, InodeId inode, fs::Handle handle, FileLock loc
   co_return request.reply_done();
 }
 
+/// A patient one waits for another process, and not for storage.
+void serve_lock(fuse_req_t request, InodeId inode, const fuse_file_info& file, const FileLock& lock,
+                bool patient) {
+  serve_as(patient ? std::nullopt : std::optional(report::Cause::kMetadata), request, set_lock,
+           inode, fs::Handle{file.fh}, lock, patient);
+}
+
 }  // namespace
 
 void add_lock_operations(fuse_lowlevel_ops& table) {
@@ -62,13 +69,13 @@ void add_lock_operations(fuse_lowlevel_ops& table) {
   };
   table.setlk = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file, struct flock* wanted,
                    int sleep) {
-    serve(req, set_lock, InodeId{inode}, fs::Handle{file->fh}, lock_of(*file, *wanted), sleep != 0);
+    serve_lock(req, InodeId{inode}, *file, lock_of(*file, *wanted), sleep != 0);
   };
   table.flock = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file, int operation) {
     FileLock lock{.owner = {.id = file->lock_owner, .is_flock = true}};
     if ((operation & LOCK_SH) != 0) lock.type = FileLock::Type::kShared;
     if ((operation & LOCK_EX) != 0) lock.type = FileLock::Type::kExclusive;
-    serve(req, set_lock, InodeId{inode}, fs::Handle{file->fh}, lock, (operation & LOCK_NB) == 0);
+    serve_lock(req, InodeId{inode}, *file, lock, (operation & LOCK_NB) == 0);
   };
 }
 

@@ -19,7 +19,7 @@ Async<> reply_with_entry(Request request, const Place& place, Async<meta::Attrib
   if (request->herald != nullptr && !S_ISDIR(attributes.mode))
     co_await request->herald->note_change(attributes.inode);
   const fuse_entry_param entry = request.entry_for(attributes);
-  fuse_reply_entry(request.get(), &entry);
+  fuse_reply_entry(request.answer(), &entry);
   co_return kDone;
 }
 
@@ -42,7 +42,7 @@ Async<> lookup(Request request, Place place) {
     entry.entry_timeout = promises.promise(place);
   if (reviewed && request->names.is_leased(attributes))
     entry.attr_timeout = promises.promise(attributes.inode);
-  fuse_reply_entry(request.get(), &entry);
+  fuse_reply_entry(request.answer(), &entry);
   co_return kDone;
 }
 
@@ -60,7 +60,7 @@ void forget(fuse_req_t req, std::span<const fuse_forget_data> inodes) {
 
 Async<> read_link(Request request, InodeId inode) {
   CO_TRY_LET(target, stale_if_gone(co_await request->names.read_link(inode)));
-  fuse_reply_readlink(request.get(), target.c_str());
+  fuse_reply_readlink(request.answer(), target.c_str());
   co_return kDone;
 }
 
@@ -108,7 +108,7 @@ Async<> rename(Request request, Place from, Place to, unsigned flags) {
 
 Async<> open_directory(Request request, fuse_file_info file) {
   file.fh = ++request->handles_issued;
-  fuse_reply_open(request.get(), &file);
+  fuse_reply_open(request.answer(), &file);
   co_return kDone;
 }
 
@@ -185,7 +185,7 @@ void add_name_operations(fuse_lowlevel_ops& table) {
     serve(req, read_directory, InodeId{inode}, file->fh, size, offset);
   };
   table.releasedir = [](fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
-    serve(req, close_directory, file->fh);
+    serve_as(std::nullopt, req, close_directory, file->fh);
   };
 }
 

@@ -49,8 +49,9 @@ bool leave_descriptors() {
   return !error;
 }
 
-void list_all(const std::vector<std::string>& directories) {
+void list_all(const std::vector<std::string>& directories, std::atomic<pid_t>& lister) {
   if (!leave_descriptors()) return;
+  lister = ::gettid();
   for (const std::string& path : directories) {
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(path.c_str()), ::closedir);
     while (stream && ::readdir(stream.get()) != nullptr) {
@@ -115,7 +116,8 @@ Task<> Prefiller::list_directories() {
         directories.push_back(index_.path(next, mount_point_));
     }
     co_await threads_.run([&] {
-      std::thread(list_all, std::cref(directories)).join();
+      std::thread(list_all, std::cref(directories), std::ref(lister_)).join();
+      lister_ = -1;
       return kDone;
     });
   }

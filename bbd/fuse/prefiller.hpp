@@ -6,6 +6,8 @@
 
 #include <fuse_lowlevel.h>
 
+#include <atomic>
+
 #include "bbd/sealed/volume.hpp"
 
 namespace cistern::fuse {
@@ -22,6 +24,8 @@ class Prefiller {
   void stop() { stopped_ = true; }
   /// For each lookup and read. Many for what it has filled show that the kernel has dropped that.
   void note_miss(sealed::ItemId id);
+  /// Whether a request comes from the thread with which it lists the mount.
+  [[nodiscard]] bool is_lister(pid_t thread) const { return thread == lister_; }
 
  private:
   Task<> fill();
@@ -39,6 +43,7 @@ class Prefiller {
   fuse_session* session_ = nullptr;
   /// It fills the items before this one.
   sealed::ItemId end_ = 0;
+  std::atomic<pid_t> lister_ = -1;
   bool filling_ = false;
   bool stopped_ = false;
   uint32_t misses_ = 0;

@@ -8,11 +8,12 @@ namespace {
 
 constexpr uint64_t kSectorBytes = 512;
 
-Task<> reply_to_failure(fuse_req_t request, Async<> handler) {
+Task<> reply_to_failure(Request request, Async<> handler,
+                        [[maybe_unused]] std::unique_ptr<report::Call> call) {
   const Status handled = co_await handler;
   if (handled) co_return;
   if (handled.code() == EIO) log::warn("a file operation failed: {}", handled.error().message);
-  fuse_reply_err(request, handled.code());
+  fuse_reply_err(request.answer(handled.code()), handled.code());
 }
 
 }  // namespace
@@ -22,11 +23,31 @@ Owner Request::caller() const {
   return {context->uid, context->gid};
 }
 
-void Request::serve(Async<> handler) const {
+std::unique_ptr<report::Call> Request::time(std::optional<report::Cause> cause) {
+  if (!cause || mounted_->meter == nullptr) return nullptr;
+  auto call = std::make_unique<report::Call>(mounted_->meter, *cause);
+  call_ = call.get();
+  return call;
+}
+
+fuse_req_t Request::answer(int error) const {
+  if (call_ != nullptr) call_->end(error);
+  return request_;
+}
+
+void Request::note_read(size_t bytes, report::Source source) const {
+  if (call_ != nullptr) call_->end_read(bytes, source);
+}
+
+void Request::note_write(size_t bytes) const {
+  if (call_ != nullptr) call_->end_write(bytes);
+}
+
+void Request::serve(Async<> handler, std::unique_ptr<report::Call> call) const {
   if (mounted_->closing) {
     fuse_reply_err(request_, ENOTCONN);
   } else {
-    mounted_->requests.spawn(reply_to_failure(request_, std::move(handler)));
+    mounted_->requests.spawn(reply_to_failure(*this, std::move(handler), std::move(call)));
   }
 }
 
@@ -41,12 +62,12 @@ early::Herald* Request::herald_of(uint64_t handle) const {
 }
 
 Status Request::reply_done() const {
-  fuse_reply_err(request_, 0);
+  fuse_reply_err(answer(), 0);
   return kDone;
 }
 
 Status Request::reply_bytes(ByteView bytes) const {
-  fuse_reply_buf(request_, reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  fuse_reply_buf(answer(), reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return kDone;
 }
 

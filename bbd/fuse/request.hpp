@@ -11,6 +11,7 @@
 #include "bbd/fuse/directory_places.hpp"
 #include "bbd/fuse/pages.hpp"
 #include "bbd/fuse/promises.hpp"
+#include "bbd/report/meter.hpp"
 
 namespace cistern::fuse {
 
@@ -24,6 +25,8 @@ struct Mounted {
   fs::Contents& contents;
   /// Null unless the job has when=closed.
   early::Herald* herald;
+  /// Null if the site collects no reports.
+  report::Meter* meter;
   Notifier notifier;
   Promises promises{clock, notifier};
   Pages pages{clock, notifier, contents};
@@ -51,12 +54,21 @@ class Request {
   explicit Request(fuse_req_t request)
       : request_(request), mounted_(static_cast<Mounted*>(fuse_req_userdata(request))) {}
 
+  /// Comes before its handler gets a copy. What it returns must outlive that.
+  std::unique_ptr<report::Call> time(std::optional<report::Cause> cause);
+
   [[nodiscard]] fuse_req_t get() const { return request_; }
+  /// The same for its reply, which ends its process's wait.
+  [[nodiscard]] fuse_req_t answer(int error = 0) const;
   Mounted* operator->() const { return mounted_; }
   [[nodiscard]] Owner caller() const;
 
   /// Runs a handler, which either replies itself or returns the error to reply with.
-  void serve(Async<> handler) const;
+  void serve(Async<> handler, std::unique_ptr<report::Call> call) const;
+
+  /// These end the wait as that of a read or a write, and come before the reply.
+  void note_read(size_t bytes, report::Source source) const;
+  void note_write(size_t bytes) const;
 
   /// Comes before each reply that gives the kernel an entry.
   void note_entry(const fs::Place& place, const meta::Attributes& attributes) const;
@@ -74,6 +86,7 @@ class Request {
  private:
   fuse_req_t request_;
   Mounted* mounted_;
+  report::Call* call_ = nullptr;
 };
 
 /// For a request about an inode that another node has removed since the kernel looked its name up.
@@ -84,12 +97,22 @@ Result<T> stale_if_gone(Result<T> result) {
   return result;
 }
 
-/// A handler takes its arguments by value, since libfuse's own last only for the callback.
+/// A handler takes its arguments by value, since libfuse's own last only for the callback. `cause`
+/// is empty if no process waits for storage meanwhile.
+template <class... Arguments>
+void serve_as(std::optional<report::Cause> cause, fuse_req_t raw_request,
+              Async<> (*handler)(Request, Arguments...),
+              std::type_identity_t<Arguments>... arguments) {
+  Request request(raw_request);
+  std::unique_ptr<report::Call> call = request.time(cause);
+  request.serve(handler(request, std::move(arguments)...), std::move(call));
+}
+
+/// A read or a write says what it was when it ends.
 template <class... Arguments>
 void serve(fuse_req_t raw_request, Async<> (*handler)(Request, Arguments...),
            std::type_identity_t<Arguments>... arguments) {
-  const Request request(raw_request);
-  request.serve(handler(request, std::move(arguments)...));
+  serve_as(report::Cause::kMetadata, raw_request, handler, std::move(arguments)...);
 }
 
 void add_name_operations(fuse_lowlevel_ops& table);

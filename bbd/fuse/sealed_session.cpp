@@ -21,11 +21,13 @@ sealed::ItemId item_of(fuse_ino_t inode) {
 class SealedMount final : public SealedSession {
  public:
   SealedMount(Loop& loop, sealed::Volume& volume, const Assignment& assignment,
-              const std::string& mount_point, std::function<void()> on_request)
+              const std::string& mount_point, std::function<void()> on_request,
+              report::Meter* meter)
       : volume_(volume),
         index_(volume.index()),
         owner_(assignment.owner),
         on_request_(std::move(on_request)),
+        meter_(meter),
         threads_(loop.add_pool(kSealedThreads)),
         repliers_(loop.add_pool(kSealedThreads)),
         prefiller_(loop, threads_, volume, mount_point, assignment.plan.memory_bytes),
@@ -86,6 +88,11 @@ class SealedMount final : public SealedSession {
     fuse_session_process_buf(connection_.get(), &request);
   }
 
+  /// The job does not wait for what the prefiller lists.
+  [[nodiscard]] report::Meter* meter_for(fuse_req_t request) const {
+    return prefiller_.is_lister(fuse_req_ctx(request)->pid) ? nullptr : meter_;
+  }
+
   /// All is the job's owner's, and readable: the source decides, when the worker reads it.
   [[nodiscard]] fuse_entry_param entry_for(sealed::ItemId id) const {
     const sealed::Item& item = index_.items[id];
@@ -104,15 +111,18 @@ class SealedMount final : public SealedSession {
   }
 
   void lookup(fuse_req_t request, sealed::ItemId directory, const char* name) {
+    report::Call call(meter_for(request), report::Cause::kSealedReads);
     const std::optional<sealed::ItemId> found = index_.find(directory, name);
     if (found) prefiller_.note_miss(*found);
     const fuse_entry_param entry =
         found ? entry_for(*found) : fuse_entry_param{.entry_timeout = kForEver};
+    call.end();
     fuse_reply_entry(request, &entry);
   }
 
   /// "." and ".." come first.
   void list(fuse_req_t request, sealed::ItemId id, size_t size, uint64_t offset) const {
+    report::Call call(meter_for(request), report::Cause::kSealedReads);
     const sealed::Item& directory = index_.items[id];
     std::string page(size, '\0');
     size_t used = 0;
@@ -127,17 +137,21 @@ class SealedMount final : public SealedSession {
       if (needed > size - used) break;
       used += needed;
     }
+    call.end();
     fuse_reply_buf(request, page.data(), used);
   }
 
   Task<> read(fuse_req_t request, sealed::ItemId id, size_t size, uint64_t offset) {
+    report::Call call(meter_, report::Cause::kSealedReads);
     prefiller_.note_miss(id);
     const sealed::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
     const std::shared_ptr<Buffer> buffer = buffers_.take();
     const ByteSpan bytes =
         ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
-    const Status filled = co_await volume_.read(file.start + offset, bytes);
+    auto source = report::Source::kLocal;
+    const Status filled = co_await volume_.read(file.start + offset, bytes, &source);
+    call.end_read(filled ? bytes.size() : 0, source, true);
     const auto reply = [&] {
       return fuse_reply_buf(request, reinterpret_cast<const char*>(bytes.data()), bytes.size());
     };
@@ -165,6 +179,7 @@ class SealedMount final : public SealedSession {
   const sealed::Index& index_;
   Owner owner_;
   std::function<void()> on_request_;
+  report::Meter* meter_;
   /// The prefiller's threads wait for pages that a reply has to fill, so replies have their own.
   Pool& threads_;
   Pool& repliers_;
@@ -182,9 +197,10 @@ class SealedMount final : public SealedSession {
 Result<std::unique_ptr<SealedSession>> serve_sealed(Loop& loop, Fd device, sealed::Volume& volume,
                                                     const Assignment& assignment,
                                                     const std::string& mount_point,
-                                                    std::function<void()> on_request) {
-  auto mount =
-      std::make_unique<SealedMount>(loop, volume, assignment, mount_point, std::move(on_request));
+                                                    std::function<void()> on_request,
+                                                    report::Meter* meter) {
+  auto mount = std::make_unique<SealedMount>(loop, volume, assignment, mount_point,
+                                             std::move(on_request), meter);
   TRY(mount->start(std::move(device)));
   return std::unique_ptr<SealedSession>(std::move(mount));
 }

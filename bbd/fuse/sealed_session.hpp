@@ -2,6 +2,7 @@
 // ever, and tells us of no open or close.
 #pragma once
 
+#include "bbd/report/meter.hpp"
 #include "bbd/runtime/loop.hpp"
 #include "bbd/sealed/volume.hpp"
 
@@ -18,10 +19,12 @@ class SealedSession {
   [[nodiscard]] virtual std::string failure() const = 0;
 };
 
-/// `device` is /dev/fuse, already mounted at `mount_point`, and `volume` has started.
+/// `device` is /dev/fuse, already mounted at `mount_point`, and `volume` has started. `meter` may
+/// be null.
 Result<std::unique_ptr<SealedSession>> serve_sealed(Loop& loop, Fd device, sealed::Volume& volume,
                                                     const Assignment& assignment,
                                                     const std::string& mount_point,
-                                                    std::function<void()> on_request);
+                                                    std::function<void()> on_request,
+                                                    report::Meter* meter);
 
 }  // namespace cistern::fuse

@@ -23,9 +23,11 @@ void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
 
 class KernelSession final : public Session {
  public:
-  KernelSession(Loop& loop, fs::View& view, early::Herald* herald)
-      : mounted_{loop,   loop.add_pool(kRepliers),         view.client, view.names, view.contents,
-                 herald, {loop, loop.add_pool(kNotifiers)}},
+  KernelSession(Loop& loop, fs::View& view, early::Herald* herald, report::Meter* meter)
+      : mounted_{loop,          loop.add_pool(kRepliers),
+                 view.client,   view.names,
+                 view.contents, herald,
+                 meter,         {loop, loop.add_pool(kNotifiers)}},
         receivers_(loop, mounted_.buffers, std::bind_front(&KernelSession::process, this)) {}
 
   Status start(Fd connection) {
@@ -68,8 +70,8 @@ class KernelSession final : public Session {
 }  // namespace
 
 Result<std::unique_ptr<Session>> serve_mount(Loop& loop, Fd connection, fs::View& view,
-                                             early::Herald* herald) {
-  auto session = std::make_unique<KernelSession>(loop, view, herald);
+                                             early::Herald* herald, report::Meter* meter) {
+  auto session = std::make_unique<KernelSession>(loop, view, herald, meter);
   TRY(session->start(std::move(connection)));
   return std::unique_ptr<Session>(std::move(session));
 }

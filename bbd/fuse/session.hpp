@@ -5,6 +5,7 @@
 
 #include "bbd/early/herald.hpp"
 #include "bbd/fs/view.hpp"
+#include "bbd/report/meter.hpp"
 #include "bbd/runtime/loop.hpp"
 
 namespace cistern::fuse {
@@ -18,8 +19,8 @@ class Session {
   virtual Task<> close() = 0;
 };
 
-/// `connection` is /dev/fuse, already mounted. `herald` may be null.
+/// `connection` is /dev/fuse, already mounted. `herald` and `meter` may be null.
 Result<std::unique_ptr<Session>> serve_mount(Loop& loop, Fd connection, fs::View& view,
-                                             early::Herald* herald);
+                                             early::Herald* herald, report::Meter* meter);
 
 }  // namespace cistern::fuse

@@ -116,6 +116,7 @@ void Reservation::give_way() {
 void Reservation::hear_from_worker(const ReportWorker& news) {
   report_.worker = news.report;
   report_.stand_ins = news.stand_ins;
+  if (news.trace && news.trace->body.size() <= PackedTrace::kMaxBytes) trace_ = news.trace;
   if (!news.report.failure.empty()) report_.failure = news.report.failure;
   note_change();
 }
@@ -155,11 +156,13 @@ Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> s
     report_.ended = entry_.ended;
     report_.worker_pid = static_cast<uint32_t>(entry_.worker.pid);
     report_.worker_cpus = entry_.cores.worker_cpus;
-    const ReportNode request{entry_.assignment.id, entry_.assignment.node, report_};
+    const ReportNode request{entry_.assignment.id, entry_.assignment.node, report_,
+                             std::exchange(trace_, std::nullopt)};
     const Status sent = co_await around_.coordinator.call(request);
     if (sent) {
       signed_off_ = request.report.gone;
     } else {
+      if (!trace_) trace_ = request.trace;
       report_due_ = true;
       co_await sleep_for(around_.clock, kRetryInterval);
     }

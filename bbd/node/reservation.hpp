@@ -88,6 +88,8 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   /// Revision 0 until the coordinator has been heard.
   Orders orders_;
   NodeReport report_;
+  /// The worker's latest, until the coordinator has it.
+  std::optional<PackedTrace> trace_;
   bool report_due_ = true;
   /// The coordinator knows that the buffer is gone from here.
   bool signed_off_ = false;

@@ -56,19 +56,26 @@ bool Blocks::wants(uint64_t block) const {
          (whole_ || holder_of(block) == setup_.rpc.self());
 }
 
-Async<> Blocks::read(uint64_t offset, ByteSpan into, bool for_peer) {
+Async<> Blocks::read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source) {
   while (!into.empty()) {
     const size_t length = std::min<uint64_t>(into.size(), kBlockBytes - (offset % kBlockBytes));
-    CO_TRY(co_await read_within_block(offset, into.first(length), for_peer));
+    CO_TRY(co_await read_within_block(offset, into.first(length), for_peer, source));
     offset += length;
     into = into.subspan(length);
   }
   co_return kDone;
 }
 
-Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer) {
+Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
+                                  report::Source* source) {
   const uint64_t block = offset / kBlockBytes;
-  if (!present_[block]) std::ignore = co_await obtain(block, for_peer);
+  if (!present_[block]) {
+    std::ignore = co_await obtain(block, for_peer);
+    // Unless some node began with all of it, a block is on its way from the source, by whichever.
+    const bool warm = !holders_.empty() && holders_.front().complete;
+    if (present_[block])
+      report::reach(source, warm ? report::Source::kRemote : report::Source::kBacking);
+  }
   if (present_[block]) {
     const Status read = co_await setup_.pool.run([&] { return pack_.read(offset, into); });
     if (read) co_return kDone;
@@ -77,9 +84,11 @@ Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer)
     present_[block] = false;
   }
   if (const NodeId holder = holder_of(block); holder != setup_.rpc.self() && !for_peer) {
+    report::reach(source, report::Source::kRemote);
     const Status read = co_await read_from(holder, offset, into);
     if (read) co_return kDone;
   }
+  report::reach(source, report::Source::kBacking);
   CO_TRY(co_await setup_.staging.crew.pay(into.size(), false));
   co_return co_await setup_.origin(offset, into);
 }

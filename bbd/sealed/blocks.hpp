@@ -10,6 +10,7 @@
 #include "bbd/sealed/pack_file.hpp"
 #include "bbd/sealed/protocol.hpp"
 #include "common/async/pool.hpp"
+#include "common/trace.hpp"
 #include "stage/transfer.hpp"
 
 namespace cistern::sealed {
@@ -37,8 +38,8 @@ class Blocks {
   /// Comes before any read. False if its share does not fit.
   bool place(std::vector<Holder> holders);
 
-  /// A peer's read goes to no third node.
-  Async<> read(uint64_t offset, ByteSpan into, bool for_peer);
+  /// A peer's read goes to no third node. See report::reach for `source`.
+  Async<> read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source = nullptr);
   /// Gets every block that it is to keep. Its error is that of some block which it could not.
   Async<> copy_all();
   void stop() { stopped_ = true; }
@@ -48,7 +49,7 @@ class Blocks {
   [[nodiscard]] NodeId holder_of(uint64_t block) const;
   [[nodiscard]] bool wants(uint64_t block) const;
 
-  Async<> read_within_block(uint64_t offset, ByteSpan into, bool for_peer);
+  Async<> read_within_block(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source);
   Async<> read_from(NodeId holder, uint64_t offset, ByteSpan into);
   Task<> copy_in_turn(uint64_t& next, Status& outcome);
   Async<> obtain(uint64_t block, bool for_peer);

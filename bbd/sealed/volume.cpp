@@ -171,8 +171,10 @@ Async<bool> Volume::start(std::vector<Holder> holders) {
   co_return fits;
 }
 
-Async<> Volume::read(uint64_t offset, ByteSpan into) {
-  return blocks_ ? blocks_->read(offset, into, false) : read_source(offset, into);
+Async<> Volume::read(uint64_t offset, ByteSpan into, report::Source* source) {
+  if (blocks_) return blocks_->read(offset, into, false, source);
+  report::reach(source, report::Source::kRemote);  // Its source is a persistent buffer.
+  return read_source(offset, into);
 }
 
 Async<> Volume::read_source(uint64_t offset, ByteSpan into) {

@@ -38,8 +38,8 @@ class Volume {
   // From then on.
 
   [[nodiscard]] const Index& index() const { return index_; }
-  /// A stretch of the pack.
-  Async<> read(uint64_t offset, ByteSpan into);
+  /// A stretch of the pack. See report::reach for `source`.
+  Async<> read(uint64_t offset, ByteSpan into, report::Source* source = nullptr);
   /// What it has read of a dataset's source.
   [[nodiscard]] uint64_t bytes_staged() const { return bytes_staged_; }
 

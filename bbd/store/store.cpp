@@ -74,6 +74,7 @@ Status Store::set_aside(NodeId owner, uint64_t bytes) {
     return fail(ENOSPC,
                 "worker {} has no room for a copy; ask for more with capacity=", raw(self_));
   }
+  peak_bytes_ = peak_bytes();
   guest_bytes_ += bytes - std::exchange(before, bytes);
   return kDone;
 }
@@ -235,6 +236,7 @@ void Store::let_go(const Extent& extent, std::vector<SegmentId>& dead, std::vect
   const uint64_t live_before = segment.live_bytes();
   const uint64_t dead_before = dead_bytes_of(segment);
   const std::vector<Range> blocks = segment.release(range_of(extent));
+  peak_bytes_ = peak_bytes();
   (is_blank(id) ? blank_bytes_ : tally_of(id).live) -= live_before - segment.live_bytes();
   if (is_blank(id)) {
     if (segment.is_dead()) forget(id);

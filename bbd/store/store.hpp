@@ -71,6 +71,8 @@ class Store {
   Async<> sync(const Sync& request);
 
   [[nodiscard]] Space space() const;
+  /// The most that has been used since this process began.
+  [[nodiscard]] uint64_t peak_bytes() const { return std::max(peak_bytes_, space().used_bytes); }
   /// What the segments take on the device, dead bytes included.
   [[nodiscard]] uint64_t footprint() const;
 
@@ -111,7 +113,10 @@ class Store {
   }
   /// When it last gave bytes to a reader of files.
   [[nodiscard]] Instant last_read() const { return last_read_; }
-  void note_striped(Striped striped) { striped_ = striped; }
+  void note_striped(Striped striped) {
+    peak_bytes_ = peak_bytes();
+    striped_ = striped;
+  }
   [[nodiscard]] Striped striped() const { return striped_; }
 
   // For the cleaner.
@@ -160,6 +165,8 @@ class Store {
   Tally plain_;
   Tally protected_;
   uint64_t blank_bytes_ = 0;
+  /// It is noted before the use falls.
+  uint64_t peak_bytes_ = 0;
   std::map<NodeId, uint64_t> guests_;
   uint64_t guest_bytes_ = 0;
   Guardian* guardian_ = nullptr;

@@ -93,9 +93,9 @@ void Engine::admit(const GuestList& guests) {
   }
 }
 
-void Engine::serve(Service& applications) {
-  intake_.serve(applications);
-  transfers_.serve(applications);
+void Engine::serve(Service& applications, report::Meter* meter) {
+  intake_.serve(applications, meter);
+  transfers_.serve(applications, meter);
 }
 
 Async<> Engine::quiesce() {
@@ -174,11 +174,18 @@ Task<Outcome> Engine::stage_out_once(size_t index, const std::string& redirect) 
 Usage Engine::usage() const {
   Moved staged_in = crew_.tally().staged_in;
   if (lazy_) staged_in.bytes += lazy_->bytes_read();
-  return {store_.space().used_bytes, staged_in,
-          crew_.tally().drained,     rpc_.fetched_bytes(),
-          rpc_.remote_calls(),       rpc_.service().handled("meta."),
-          committer_.progress(),     mirror_.repaired_blocks(),
-          mirror_.exposed_bytes(),   store_.striped().data_bytes};
+  return {.used_bytes = store_.space().used_bytes,
+          .staged_in = staged_in,
+          .drained = crew_.tally().drained,
+          .fetched_bytes = rpc_.fetched_bytes(),
+          .remote_requests = rpc_.remote_calls(),
+          .metadata_requests = rpc_.service().handled("meta."),
+          .checkpoints = committer_.progress(),
+          .repaired_blocks = mirror_.repaired_blocks(),
+          .exposed_bytes = mirror_.exposed_bytes(),
+          .striped_bytes = store_.striped().data_bytes,
+          .saved_bytes = intake_.saved_bytes(),
+          .peak_bytes = store_.peak_bytes()};
 }
 
 }  // namespace cistern::worker

@@ -35,8 +35,8 @@ class Engine final {
   /// For a persistent buffer. It comes before the first join, whose roll call they must answer.
   void admit(const GuestList& guests);
 
-  /// Serves libckpt.
-  void serve(Service& applications);
+  /// Serves libckpt, and tells the meter of its waits.
+  void serve(Service& applications, report::Meter* meter = nullptr);
 
   /// Returns once all that this node's applications handed over is on the devices.
   Async<> quiesce();
@@ -50,6 +50,7 @@ class Engine final {
   Task<Outcome> drain(const std::string& redirect);
 
   [[nodiscard]] Usage usage() const;
+  [[nodiscard]] const report::SaveLog& saves() const { return committer_.saves(); }
 
   fabric::Rpc& rpc() { return rpc_; }
   const stage::Context& staging() { return staging_; }

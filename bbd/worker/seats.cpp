@@ -27,6 +27,12 @@ ReportWorker Seats::report() const {
   return report;
 }
 
+Engine* Seats::leader() {
+  if (setting_.assignment.node == kLeader) return own_.engine();
+  const auto found = stand_ins_.find(kLeader);
+  return found != stand_ins_.end() && found->second.seat ? found->second.seat->engine() : nullptr;
+}
+
 Task<> Seats::stand_in_for(NodeId node, protect::Keeper& keeper) {
   const store::Device& device = setting_.device;
   StandIn& stand_in = stand_ins_[node] = {store::copies_on(device.disk, node)};

@@ -15,6 +15,8 @@ class Seats {
 
   void obey(const Orders& orders);
   [[nodiscard]] ReportWorker report() const;
+  /// Null unless it plays the leader.
+  Engine* leader();
   Seat& own() { return own_; }
 
  private:

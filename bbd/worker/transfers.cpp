@@ -29,7 +29,8 @@ Transfers::Transfers(const stage::Context& staging, NodeId self)
       running_(staging.clock),
       turns_(staging.clock, kConcurrentTransfers) {}
 
-void Transfers::serve(Service& applications) {
+void Transfers::serve(Service& applications, report::Meter* meter) {
+  meter_ = meter;
   applications.add(this, &Transfers::start);
   applications.add(this, &Transfers::await);
 }
@@ -62,6 +63,7 @@ Async<std::optional<Transfers::Warnings>> Transfers::await(const AwaitTransfer& 
   if (request.id < first_id_ || request.id >= next_id_) {
     co_return fail(EIO, "the buffer's worker was restarted; start the transfer again");
   }
+  const report::Call waiting(request.wait ? meter_ : nullptr, report::Cause::kTransfers);
   const bool ended = co_await ended_.wait_for(request.wait ? kLongPoll : 0s, [&] {
     const auto found = outcomes_.find(request.id);
     return found == outcomes_.end() || found->second.has_value();

@@ -7,6 +7,7 @@
 
 #include <map>
 
+#include "bbd/report/meter.hpp"
 #include "common/async/sync.hpp"
 #include "common/control/checkpoint_protocol.hpp"
 #include "common/control/service.hpp"
@@ -18,7 +19,8 @@ class Transfers {
  public:
   Transfers(const stage::Context& staging, NodeId self);
 
-  void serve(Service& applications);
+  /// `meter` may be null.
+  void serve(Service& applications, report::Meter* meter);
   /// Refuses new transfers, and returns when those that run have ended.
   Task<> close();
   /// For the leader: carries out every node's recorded stage-outs. See Orders for `redirect`.
@@ -36,6 +38,7 @@ class Transfers {
 
   const stage::Context& staging_;
   NodeId self_;
+  report::Meter* meter_ = nullptr;
   /// Ids are times, so that none is another process's.
   uint64_t first_id_;
   uint64_t next_id_;

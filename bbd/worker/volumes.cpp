@@ -77,7 +77,7 @@ Status Volumes::visit(Attached& volume, const Visit& visit) {
     volume.sealed->set_source(volume.guest->tree(), std::string(kBufferRoot));
   } else if (volume.device) {
     TRY_LET(mount, fuse::serve_mount(setup_.loop, std::move(volume.device), volume.guest->mount(),
-                                     nullptr));
+                                     nullptr, setup_.meter));
     volume.mount = std::move(mount);
   }
   return kDone;
@@ -85,9 +85,10 @@ Status Volumes::visit(Attached& volume, const Visit& visit) {
 
 Task<> Volumes::mount_sealed(Attached& volume) {
   co_await volume.sealed->await_start();
-  auto mount = fuse::serve_sealed(setup_.loop, std::move(volume.device), *volume.sealed,
-                                  assignment_, volume_point(setup_.launch.root, volume.number),
-                                  [this] { setup_.host.note_progress(); });
+  auto mount = fuse::serve_sealed(
+      setup_.loop, std::move(volume.device), *volume.sealed, assignment_,
+      volume_point(setup_.launch.root, volume.number), [this] { setup_.host.note_progress(); },
+      setup_.meter);
   if (mount) volume.sealed_mount = std::move(*mount);
   if (!mount) log::warn("{}", about(volume.planned, mount.error()).message);
 }

@@ -24,6 +24,8 @@ class Volumes {
     const Launch& launch;
     const Client& bbd;
     Engine& engine;
+    /// May be null.
+    report::Meter* meter;
   };
 
   explicit Volumes(const Setup& setup);

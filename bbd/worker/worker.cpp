@@ -38,6 +38,7 @@ Worker::Worker(Loop& loop, Launch launch)
     : loop_(loop),
       launch_(std::move(launch)),
       bbd_(loop, "bbd", launch_.node_socket),
+      recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
       device_pool_(loop.add_pool(kDeviceThreads)),
       backing_pool_(loop.add_pool(kBackingThreads)),
       backing_(stage::make_posix_tree(backing_pool_)),
@@ -75,8 +76,8 @@ Status Worker::open_seats() {
                                       launch_.fabric.bytes_per_second});
   Engine* engine = seats_->own().engine();
   if (engine == nullptr) return kDone;
-  volumes_ =
-      std::make_unique<Volumes>(Volumes::Setup{loop_, device_pool_, *this, launch_, bbd_, *engine});
+  volumes_ = std::make_unique<Volumes>(
+      Volumes::Setup{loop_, device_pool_, *this, launch_, bbd_, *engine, recorder_.meter()});
   return volumes_->open();
 }
 
@@ -86,9 +87,11 @@ Result<std::unique_ptr<fabric::Transport>> Worker::open_transport() {
 
 Status Worker::open_to_job(Engine& engine) {
   if (!launch_.mounted) return kDone;
-  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.herald()));
+  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.herald(),
+                                   recorder_.meter()));
   mount_ = std::move(mount);
-  engine.serve(applications_);
+  engine.serve(applications_, recorder_.meter());
+  recorder_.serve(applications_);
   archive_.serve(applications_);
   server_ = std::make_unique<Server>(loop_, loop_, Fd(kSocketFd), applications_);
   return kDone;
@@ -111,6 +114,7 @@ Task<> Worker::listen() {
       request.seen_revision = orders->revision;
       request.seen_job_over = orders->job_over;
       kept_until_ = orders->kept_until;
+      recorder_.obey(*orders);
       seats_->obey(*orders);
       if (volumes_) volumes_->obey(*orders);
     } else {
@@ -121,21 +125,26 @@ Task<> Worker::listen() {
 }
 
 Task<> Worker::report() {
-  for (;;) {
+  for (bool failed = false;;) {
     while (!milestone_ && !progress_) co_await changed_.wait();
     co_await changed_.wait_for(kProgressInterval, [this] { return milestone_; });
+    const bool urgent = milestone_ || failed;
     milestone_ = progress_ = false;
-    const Status reported = co_await report_now();
-    if (!reported) note_progress();
+    const Status reported = co_await send_report(urgent);
+    failed = !reported;
+    if (failed || recorder_.has_news()) note_progress();
   }
 }
 
-Async<> Worker::report_now() {
+Async<> Worker::send_report(bool urgent) {
   const Semaphore::Permit turn = co_await reporter_.acquire();
   ReportWorker request = failure_.empty()
                              ? seats_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
+  const Engine* leader = seats_ ? seats_->leader() : nullptr;
+  const report::SaveLog none;
+  request.trace = recorder_.pack(request, leader != nullptr ? leader->saves() : none, urgent);
   co_return co_await bbd_.call(request);
 }
 

@@ -3,6 +3,7 @@
 
 #include "bbd/checkpoint/archive.hpp"
 #include "bbd/fuse/session.hpp"
+#include "bbd/report/recorder.hpp"
 #include "bbd/runtime/server.hpp"
 #include "bbd/worker/launch.hpp"
 #include "bbd/worker/seats.hpp"
@@ -28,15 +29,18 @@ class Worker final : private Host {
   Task<Outcome> stage_volumes_out(std::string redirect) override;
   void note_milestone() override;
   void note_progress() override;
-  Async<> report_now() override;
+  Async<> report_now() override { return send_report(true); }
 
   Status open_seats();
   Task<> listen();
   Task<> report();
+  /// An urgent one has a trace, however lately the last had.
+  Async<> send_report(bool urgent);
 
   Loop& loop_;
   Launch launch_;
   Client bbd_;
+  report::Recorder recorder_;
   Pool& device_pool_;
   Pool& backing_pool_;
   std::unique_ptr<store::Disk> disk_;

@@ -47,6 +47,8 @@ void Usage::add(const Usage& other) {
   exposed_bytes += other.exposed_bytes;
   striped_bytes += other.striped_bytes;
   sealed_requests += other.sealed_requests;
+  saved_bytes += other.saved_bytes;
+  peak_bytes += other.peak_bytes;
 }
 
 Usage NodeStatus::usage() const {

@@ -34,12 +34,16 @@ struct Owner {
   uint32_t gid = 0;
 };
 
+inline constexpr const char* kAllGpus = "all";
+
 struct NodeShare {
   std::string name;
   /// The job's cores on the node, numbered in topology order as Slurm does.
   std::vector<uint32_t> cores;
   /// Those that the site keeps from all jobs.
   std::vector<uint32_t> specialised_cores{};
+  /// The job's, each by NVML's index or by its UUID, or else kAllGpus.
+  std::vector<std::string> gpus{};
 };
 
 /// A job that wants a buffer, as the scheduler knows it.
@@ -81,6 +85,8 @@ struct Assignment {
   /// How long the data of a failed drain is kept; 0 for ever.
   uint64_t keep_held_seconds = 0;
   StagingLimits staging{};
+  /// Its workers keep traces, for `bbctl report`.
+  bool measured = false;
 };
 
 struct Member {
@@ -209,6 +215,10 @@ struct Usage {
   uint64_t striped_bytes = 0;
   /// From the kernel, for datasets and other sealed mounts.
   uint64_t sealed_requests = 0;
+  /// Handed over by ranks on this node.
+  uint64_t saved_bytes = 0;
+  /// The most that has been used since the worker started.
+  uint64_t peak_bytes = 0;
 
   void add(const Usage& other);
 };
@@ -254,6 +264,16 @@ struct NodeReport {
   std::vector<WorkerReport> stand_ins{};
   /// Why it has no room yet.
   std::string delay{};
+};
+
+/// An encoded report::Trace, which the daemons pass on unread. It travels beside a node's report
+/// and not in it, so that a buffer's record does not grow by it.
+struct PackedTrace {
+  static constexpr size_t kMaxBytes = 80 * kKiB;
+
+  /// Tells one worker process from the next.
+  int64_t began_ns = 0;
+  Bytes body;
 };
 
 struct NodeStatus {
@@ -327,6 +347,7 @@ struct ReportWorker {
   BufferId id;
   WorkerReport report;
   std::vector<WorkerReport> stand_ins{};
+  std::optional<PackedTrace> trace{};
 };
 
 // To the coordinator. A worker sends AwaitOrders to its bbd.
@@ -346,6 +367,7 @@ struct ReportNode {
   BufferId id;
   NodeId node{};
   NodeReport report;
+  std::optional<PackedTrace> trace{};
 };
 
 /// Answers when the orders differ from those seen, or after a long poll.

@@ -1,0 +1,145 @@
+#include "bbctl/report/analysis.hpp"
+
+#include <algorithm>
+
+#include "common/wire.hpp"
+
+namespace cistern::report {
+namespace {
+
+bool is_sensible(const Series& series) {
+  constexpr int64_t kLastSecond = INT64_MAX / kSecondNs;
+  return series.first_second >= 0 && series.first_second < kLastSecond && series.slot_seconds > 0 &&
+         series.slot_seconds < INT32_MAX && series.slots.size() <= Series::kMaxSlots;
+}
+
+int64_t time_between(int64_t from_ns, int64_t to_ns, int64_t now_ns) {
+  return from_ns == 0 ? 0 : std::max<int64_t>((to_ns != 0 ? to_ns : now_ns) - from_ns, 0);
+}
+
+/// A coordinator that was away hears of the end late, and the workers do not.
+void correct_end(Moments& moments, std::span<const std::vector<Trace>> traces) {
+  int64_t ended_ns = 0;
+  for (const std::vector<Trace>& lives : traces) {
+    if (!lives.empty()) ended_ns = std::max(ended_ns, lives.back().job_ended_ns);
+  }
+  if (ended_ns > std::max(moments.running_ns, moments.admitted_ns))
+    moments.ended_ns = std::min(moments.ended_ns, ended_ns);
+}
+
+Series blank_series(const Analysis& analysis, std::span<const std::vector<Trace>> traces) {
+  int64_t slot_seconds = 1;
+  for (const std::vector<Trace>& lives : traces) {
+    for (const Trace& life : lives) slot_seconds = std::max(slot_seconds, life.series.slot_seconds);
+  }
+  return Series::spanning(analysis.run.moments.admitted_ns / kSecondNs,
+                          analysis.last_ns() / kSecondNs, slot_seconds);
+}
+
+Account account_of(const RunNode& node, const Series& blank, std::span<const Trace> lives) {
+  Account account{node.name, blank};
+  for (const Trace& life : lives) {
+    account.series.add(life.series);
+    account.tally.add(life.tally);
+    account.peak_bytes = std::max(account.peak_bytes, life.peak_bytes);
+    account.gpus = std::max(account.gpus, life.gpus);
+    // A machine that has no NVML is no trouble to a job that was given no GPU.
+    if (node.gpus > 0 && !life.gpu_trouble.empty()) account.gpu_trouble = life.gpu_trouble;
+  }
+  return account;
+}
+
+void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> lives) {
+  const Run& run = analysis.run;
+  const auto note = [&](Gap::Why why, int64_t from_ns, int64_t to_ns) {
+    if (run.moments.staging_ns != 0 && to_ns > run.moments.staging_ns)
+      analysis.gaps.push_back({node.name, why, std::min(from_ns, to_ns), to_ns});
+  };
+  int64_t known_ns = run.moments.admitted_ns;
+  for (const Trace& life : lives) {
+    if (life.restarted) note(Gap::Why::kRestarted, known_ns, life.began_ns);
+    known_ns = life.until_ns;
+  }
+  const bool owes_last_word = run.phase > Phase::kRunning && run.moments.running_ns != 0;
+  if (node.lost) {
+    note(Gap::Why::kLost, known_ns, analysis.last_ns());
+  } else if (lives.empty() || (owes_last_word && lives.back().job_ended_ns == 0)) {
+    note(Gap::Why::kSilent, known_ns, analysis.last_ns());
+  }
+}
+
+}  // namespace
+
+int64_t Analysis::last_ns() const {
+  return run.moments.settled_ns != 0 ? run.moments.settled_ns : run.now_ns;
+}
+
+int64_t Analysis::run_ns() const {
+  return time_between(run.moments.running_ns, run.moments.ended_ns, run.now_ns);
+}
+
+int64_t Analysis::stage_in_ns() const {
+  return time_between(run.moments.staging_ns, run.moments.running_ns, last_ns());
+}
+
+int64_t Analysis::drain_ns() const {
+  return run.moments.running_ns == 0 ? 0 : time_between(run.moments.ended_ns, 0, last_ns());
+}
+
+double Analysis::share(uint64_t waited_ns) const {
+  if (run_ns() == 0) return 0;
+  return std::min(static_cast<double>(waited_ns) / static_cast<double>(run_ns()), 1.0);
+}
+
+std::vector<Trace> unpack(std::span<const PackedTrace> packed) {
+  std::vector<Trace> traces;
+  for (const PackedTrace& one : packed) {
+    auto trace = wire::decode<Trace>(one.body);
+    if (trace && is_sensible(trace->series)) traces.push_back(std::move(*trace));
+  }
+  return traces;
+}
+
+Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
+  correct_end(run.moments, traces);
+  Analysis analysis{std::move(run)};
+  const Series blank = blank_series(analysis, traces);
+  Account& whole = analysis.whole = {"all", blank};
+  for (size_t index = 0; index < traces.size(); ++index) {
+    const RunNode& node = analysis.run.nodes.at(index);
+    const Account& account = analysis.nodes.emplace_back(account_of(node, blank, traces[index]));
+    whole.series.add(account.series);
+    whole.tally.add(account.tally);
+    whole.peak_bytes += account.peak_bytes;
+    whole.gpus += account.gpus;
+    find_gaps(analysis, node, traces[index]);
+  }
+
+  // Several processes may have been the leader, one after another.
+  std::vector<const Trace*> leaders;
+  for (const std::vector<Trace>& lives : traces) {
+    for (const Trace& life : lives) {
+      if (!life.checkpoints.saves.empty()) leaders.push_back(&life);
+    }
+  }
+  std::ranges::sort(leaders, {}, &Trace::until_ns);
+  for (const Trace* leader : leaders) {
+    for (const Save& save : leader->checkpoints.saves) analysis.checkpoints.note(save);
+    analysis.checkpoints.omitted += leader->checkpoints.omitted;
+  }
+  return analysis;
+}
+
+std::optional<double> gpu_percent(const Slot& slot) {
+  if (slot.gpu_samples == 0) return std::nullopt;
+  return static_cast<double>(slot.gpu_percent_sum) / static_cast<double>(slot.gpu_samples);
+}
+
+bool is_superseded(const SaveLog& log, const Save& save) {
+  return save.drained_ns == 0 && std::ranges::any_of(log.saves, [&](const Save& other) {
+           return other.name == save.name && other.sequence > save.sequence &&
+                  other.drained_ns != 0;
+         });
+}
+
+}  // namespace cistern::report

@@ -1,0 +1,28 @@
+// Says whether storage held a run back, and what to do about it.
+//
+// It goes by the node that waited longest, since the others of a parallel job wait for that one.
+#pragma once
+
+#include "bbctl/report/analysis.hpp"
+
+namespace cistern::report {
+
+struct Verdict {
+  /// Empty if the job has not run, or nothing is known of it.
+  std::optional<bool> held_back{};
+  /// What that node waited for most, if its waits held the job back.
+  std::optional<Cause> cause{};
+  std::string sentence{};
+  /// Beyond what the sentence gives.
+  std::vector<std::string> advice{};
+};
+
+Verdict judge(const Analysis& analysis);
+
+/// The node that waited longest.
+const Account& slowest(const Analysis& analysis);
+
+/// What the figures leave out, a sentence each.
+std::vector<std::string> blind_spots(const Analysis& analysis);
+
+}  // namespace cistern::report

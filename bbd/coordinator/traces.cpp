@@ -1,0 +1,64 @@
+#include "bbd/coordinator/traces.hpp"
+
+#include <filesystem>
+
+#include "common/record_file.hpp"
+#include "common/text.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+uint64_t room_taken_by(const std::filesystem::path& file) {
+  constexpr uint64_t kBlockBytes = 4 * kKiB;
+  std::error_code missing;
+  const uint64_t size = std::filesystem::file_size(file, missing);
+  return missing ? 0 : divide_up(size, kBlockBytes) * kBlockBytes;
+}
+
+}  // namespace
+
+void Traces::recall(BufferId id) {
+  std::error_code missing;
+  for (std::filesystem::directory_iterator file(directory_of(id), missing); file != end(file);
+       file.increment(missing)) {
+    const uint64_t size = room_taken_by(file->path());
+    sizes_[id] += size;
+    bytes_ += size;
+  }
+}
+
+Status Traces::keep(BufferId id, NodeId node, const PackedTrace& trace) {
+  if (!has(id)) TRY(make_directories(directory_of(id)));
+  std::vector<PackedTrace> lives = of(id, node);
+  if (!lives.empty() && lives.back().began_ns == trace.began_ns) lives.pop_back();
+  if (lives.size() == kMaxLives) lives.erase(lives.begin());
+  lives.push_back(trace);
+
+  const std::string path = path_of(id, node);
+  uint64_t& size = sizes_[id];
+  const uint64_t before = std::min(room_taken_by(path), size);
+  TRY(save_record(path, lives, Durability::kUnsynced));
+  const uint64_t after = room_taken_by(path);
+  size = size - before + after;
+  bytes_ = bytes_ - before + after;
+  return kDone;
+}
+
+std::vector<PackedTrace> Traces::of(BufferId id, NodeId node) const {
+  auto lives = load_record<std::vector<PackedTrace>>(path_of(id, node));
+  return lives ? std::move(*lives) : std::vector<PackedTrace>();
+}
+
+Status Traces::forget(BufferId id) {
+  TRY(remove_all(directory_of(id)));
+  if (const auto size = sizes_.extract(id)) bytes_ -= size.mapped();
+  return kDone;
+}
+
+std::string Traces::directory_of(BufferId id) const { return join_path(directory_, to_string(id)); }
+
+std::string Traces::path_of(BufferId id, NodeId node) const {
+  return join_path(directory_of(id), std::to_string(raw(node)));
+}
+
+}  // namespace cistern::coordinator
