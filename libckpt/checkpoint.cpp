@@ -120,6 +120,7 @@ Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> versio
   TRY(group_->begin(Call::kRestore, {ready, version.value_or(-1), "the version"}));
   TRY(group_->begin(Call::kRestore,
                     {kDone, fingerprint_of(*regions), "the regions' names, types or shapes"}));
+  const Stalled stalled = depot_->stall(true);
   TRY_LET(restored, restorer_.restore(*regions, version));
   saver_.warm_up(*regions);
   return note_restore(restored);
@@ -180,6 +181,7 @@ Result<std::optional<int64_t>> Checkpoint::begin_restore() {
   unconfirmed_ = false;
   const Status stored = saver_.await_stored();
   TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored}));
+  const Stalled stalled = depot_->stall(true);
   TRY_LET(found, restorer_.find_intact_files());
   if (!found) return std::optional<int64_t>();
   files_ = {found->directory, steady_clock::now(), found};

@@ -1,9 +1,9 @@
 // How libckpt tells its worker of waits that the worker has no part in.
 #pragma once
 
-#include <string_view>
+#include <sys/socket.h>
 
-#include "common/result.hpp"
+#include "common/posix.hpp"
 
 namespace cistern {
 
@@ -13,6 +13,18 @@ struct Stall {
   static constexpr std::string_view kName = "report.stall";
   using Reply = Done;
   bool restoring = false;
+};
+
+/// The rank's end. It is shut down and not only closed, since a fork may have copied it.
+class Stalled {
+ public:
+  explicit Stalled(Fd end = {}) : end_(std::move(end)) {}
+  ~Stalled() {
+    if (end_) ::shutdown(end_.get(), SHUT_RDWR);
+  }
+
+ private:
+  Fd end_;
 };
 
 }  // namespace cistern

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "common/control/checkpoint_protocol.hpp"
+#include "common/control/stall_protocol.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::ckpt {
@@ -56,6 +57,9 @@ class Depot {
 
   /// A faster way than `path` to a file's bytes from `offset`, if there is one.
   [[nodiscard]] virtual stage::Loan borrow(const std::string& path, uint64_t offset) const = 0;
+
+  /// While the result lives, the job's report counts this rank as held up by a save or a restore.
+  [[nodiscard]] virtual Stalled stall(bool /*restoring*/) const { return Stalled(); }
 
   /// Null for a depot that opens no stream in an object store.
   virtual Archive* archive() { return nullptr; }

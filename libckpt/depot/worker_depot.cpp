@@ -14,6 +14,8 @@ namespace {
 
 /// The worker has just answered, and an open also waits for backing storage, which may be slow.
 constexpr Duration kOpenPatience = 10 * kCallPatience;
+/// A worker that is slower than this still finds the request.
+constexpr Duration kStallPatience = 2ms;
 
 class WorkerTransfer final : public Transfer {
  public:
@@ -108,6 +110,13 @@ class WorkerDepot final : public Depot, private Archive {
                                            .destination = to,
                                            .into_directory = destination.ends_with('/')}}));
     return std::unique_ptr<Transfer>(std::make_unique<WorkerTransfer>(worker_, id));
+  }
+
+  [[nodiscard]] Stalled stall(bool restoring) const override {
+    auto ends = make_socket_pair();
+    if (!ends) return Stalled();
+    std::ignore = worker_.ask(Stall{restoring}, kStallPatience, {.sent = ends->second.get()});
+    return Stalled(std::move(ends->first));
   }
 
   Archive* archive() override { return this; }

@@ -106,6 +106,7 @@ void Saver::settle() { unreported_ = await_stored(); }
 
 Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) {
   TRY(begin(Call::kSave, regions, version));
+  const Stalled stalled = depot_.stall(false);
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
   const Status captured = group_.agree(capture(*regions));
