@@ -190,7 +190,8 @@ std::vector<std::string> blind_spots(const Analysis& analysis) {
   } else if (analysis.whole.gpus == 0) {
     spots.emplace_back("No GPU was watched: the job has none, or its nodes have no NVML.");
   }
-  if (!analysis.is_over()) spots.emplace_back("The last ten seconds may have yet to arrive.");
+  if (!analysis.is_over())
+    spots.emplace_back("The figures of the last ten seconds or so may have yet to arrive.");
   return spots;
 }
 

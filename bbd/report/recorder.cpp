@@ -15,8 +15,11 @@ constexpr Duration kGpuInterval = 1s;
 }  // namespace
 
 Recorder::Recorder(Loop& loop, const Assignment& assignment, bool restarted,
-                   std::function<void()> on_news)
-    : loop_(loop), assignment_(assignment), meter_(loop, restarted, std::move(on_news)) {}
+                   std::function<void()> on_due)
+    : loop_(loop),
+      assignment_(assignment),
+      on_due_(std::move(on_due)),
+      meter_(loop, restarted, [this] { remind_when_due(); }) {}
 
 void Recorder::obey(const Orders& orders) {
   if (!assignment_.measured || job_over_) return;
@@ -35,10 +38,21 @@ std::optional<PackedTrace> Recorder::pack(const ReportWorker& report, const Save
   Usage usage = report.report.usage;
   for (const WorkerReport& stand_in : report.stand_ins) usage.add(stand_in.usage);
   meter_.observe(usage, saves);
-  if (!urgent && (!meter_.has_news() || loop_.now() < next_due_)) return std::nullopt;
+  if (!urgent && !meter_.has_news()) return std::nullopt;
+  if (!urgent && loop_.now() < next_due_) return std::nullopt;
   const Trace& trace = meter_.take();
   next_due_ = loop_.now() + std::min<Duration>(trace.series.slot_seconds * 1s, kLongestInterval);
+  if (meter_.has_news()) remind_when_due();
   return PackedTrace{trace.began_ns, wire::encode(trace)};
+}
+
+void Recorder::remind_when_due() {
+  if (std::exchange(reminding_, true)) return;
+  loop_.after(next_due_ - std::min(next_due_, loop_.now()), [this] {
+    reminding_ = false;
+    if (!meter_.has_news()) return;
+    loop_.now() < next_due_ ? remind_when_due() : on_due_();
+  });
 }
 
 Status Recorder::stall(const Stall& request, Caller& caller) {

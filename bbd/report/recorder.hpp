@@ -12,8 +12,8 @@ namespace cistern::report {
 /// Lives as long as the process.
 class Recorder {
  public:
-  /// See Meter for the last two.
-  Recorder(Loop& loop, const Assignment& assignment, bool restarted, std::function<void()> on_news);
+  /// `on_due` asks for a report, which will then have a trace.
+  Recorder(Loop& loop, const Assignment& assignment, bool restarted, std::function<void()> on_due);
 
   /// Null if the site collects no reports.
   Meter* meter() { return assignment_.measured ? &meter_ : nullptr; }
@@ -21,20 +21,21 @@ class Recorder {
   /// The job's GPUs are watched while it runs.
   void obey(const Orders& orders);
 
-  /// Whether it has something that it has yet to pack.
-  [[nodiscard]] bool has_news() const { return assignment_.measured && meter_.has_news(); }
   /// Empty if there is no news, or the last was lately, unless it is `urgent`.
   std::optional<PackedTrace> pack(const ReportWorker& report, const SaveLog& saves, bool urgent);
 
  private:
+  void remind_when_due();
   Status stall(const Stall& request, Caller& caller);
   Task<> time_stall(Cause cause, Fd line);
   Task<> watch_gpus();
 
   Loop& loop_;
   const Assignment& assignment_;
+  std::function<void()> on_due_;
   Meter meter_;
   Instant next_due_{};
+  bool reminding_ = false;
   bool watching_ = false;
   bool job_over_ = false;
 };

@@ -132,7 +132,7 @@ Task<> Worker::report() {
     milestone_ = progress_ = false;
     const Status reported = co_await send_report(urgent);
     failed = !reported;
-    if (failed || recorder_.has_news()) note_progress();
+    if (failed) note_progress();
   }
 }
 

@@ -27,7 +27,8 @@ run() { bb-sandbox exec "$lab" "$@"; }
 # start NAME COLLECT: a job that holds a buffer, which the link NAME leads to.
 start() {
   sed -i "s/^collect = .*/collect = $2/" "$lab/etc/bbd.toml"
-  run --root -- pkill --ns 1 --nslist pid -KILL -fx 'bbd --coordinator' # The sandbox starts it again.
+  # The sandbox starts its coordinator again.
+  run --root -- bash -c 'kill -KILL "$(pgrep --ns $$ --nslist pid -fx "bbd --coordinator")"'
   until run -- bbctl status &>/dev/null; do sleep 0.2; done
   printf '%s\n' '#!/bin/bash' '#BB buffer capacity=256MiB cores=0' "ln -s \$BB_JOB $1; sleep infinity" |
     run -- sbatch --quiet --oversubscribe --mem=64M --output=/dev/null
