@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kMaxOpenNodes = 8;
 /// With more, all of a checkpoint's versions share a lane.
 constexpr size_t kMaxLanes = 16;
+constexpr uint8_t kUnits = 3;
 
 std::string escaped(std::string_view text) {
   std::string safe;
@@ -118,7 +119,7 @@ class Painter {
 
  private:
   /// The height of a chart, by its unit.
-  using Tops = std::array<double, 3>;
+  using Tops = std::array<double, kUnits>;
 
   static void raise(Tops& tops, const std::vector<Curve>& curves) {
     for (const Curve& curve : curves) {
@@ -161,7 +162,7 @@ class Painter {
                           place(gap.to_ns) - place(gap.from_ns));
     }
     std::string html;
-    for (uint8_t unit = 0; unit < tops.size(); ++unit) {
+    for (uint8_t unit = 0; unit < kUnits; ++unit) {
       std::string keys;
       std::string paths;
       for (size_t index = 0; index < curves.size(); ++index) {

@@ -26,7 +26,7 @@ code { font: .9em ui-monospace, monospace; background: var(--line); padding: 0 .
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid var(--line) }
 th { color: var(--dim); font-weight: 600; position: sticky; top: 0; background: var(--paper) }
-th:first-child, td:first-child { text-align: left; padding-left: 0 }
+th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: normal; overflow-wrap: normal }
 summary { font-weight: 600; cursor: pointer; margin-top: .6rem }
 .charts { display: grid; gap: .4rem 1.2rem; grid-template-columns: repeat(auto-fit, minmax(16rem, 1fr)) }
 figure { margin: 0; display: flex; flex-direction: column; justify-content: end }
@@ -36,7 +36,7 @@ rect { fill: var(--dim); fill-opacity: .3 }
 .key { white-space: nowrap; margin-right: .5em }
 .key::before { content: ""; display: inline-block; width: .7em; height: .7em; margin-right: .3em; background: var(--c) }
 .axis { display: flex; justify-content: space-between }
-.lanes { display: grid; grid-template-columns: fit-content(30%) 1fr; gap: 2px .6rem; align-items: center;
+.lanes { display: grid; grid-template-columns: min(9rem, 25%) 1fr; gap: 2px .6rem; align-items: center;
   font-size: .85rem; margin: .4rem 0 }
 .lanes > span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
 .lane { position: relative; height: 1rem; background: var(--panel); overflow: hidden }

@@ -43,6 +43,7 @@ std::string on(const Analysis& analysis, const Account& node) {
 /// Longest first.
 std::vector<Cause> causes_on(const Account& node) {
   std::vector<Cause> causes;
+  causes.reserve(kCauses);
   for (uint8_t cause = 0; cause < kCauses; ++cause) causes.push_back(Cause{cause});
   std::ranges::stable_sort(causes, std::greater(),
                            [&](Cause cause) { return node.tally.waited_ns[raw(cause)]; });

@@ -148,15 +148,21 @@ configure() {
 }
 has_no_report() { [[ $(as_user bbctl report "$JOB" 2>&1) == *"has no report: $1"* ]]; }
 
-test_a_site_may_collect_no_reports_or_keep_them_briefly() {
-  local job=$'#BB buffer capacity=16MiB\necho data >$BB_JOB/file'
+test_a_site_may_bound_its_reports_by_size_and_age_or_collect_none() {
+  local job=$'#BB buffer capacity=16MiB\necho data >$BB_JOB/file' kept=$SANDBOX/state/ctl/cistern/reports
   trap 'clean_up; configure ""' EXIT
+  submit <<<"$job"
+  drained
+  expect_report '.total.written_bytes == 5'
+  truncate --size=2M "$kept/$JOB.0/padding"
+  configure 'capacity = "1MiB"'
+  eventually has_no_report "it has expired"
   submit <<<"$job"
   drained
   expect_report '.total.written_bytes == 5'
   configure "keep_seconds = 1"
   eventually has_no_report "it has expired"
-  expect_not test -e "$SANDBOX/state/ctl/cistern/reports/$JOB.0"
+  expect_not test -e "$kept/$JOB.0"
   configure "collect = false"
   submit <<<"$job"
   drained
