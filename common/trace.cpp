@@ -22,7 +22,7 @@ size_t bucket_of(uint64_t nanoseconds) {
 
 uint64_t middle_of(size_t bucket) {
   const uint64_t shift = std::max<uint64_t>(bucket / kSteps, 1) - 1;
-  return ((2 * (bucket - (shift * kSteps)) + 1) << shift) / 2;
+  return (((2 * (bucket - (shift * kSteps))) + 1) << shift) / 2;
 }
 
 }  // namespace

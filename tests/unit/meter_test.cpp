@@ -83,8 +83,8 @@ TEST_CASE_METHOD(MeterFixture, "The trace of a year's job fits in a message, and
   const Trace& trace = meter.take();
   CHECK(wire::encode(trace).size() <= PackedTrace::kMaxBytes);
   CHECK(trace.series.slots.size() > Series::kMaxSlots / 2);
-  CHECK(trace.series.total().read_bytes == 365 * 3000);
-  CHECK(trace.series.total().drained_bytes == 365 * 7);
+  CHECK(trace.series.total().read_bytes == 365 * 3000UL);
+  CHECK(trace.series.total().drained_bytes == 365 * 7UL);
   CHECK(waited() == 365 * 3h);
   CHECK(trace.checkpoints.saves.size() + trace.checkpoints.omitted == 365);
   CHECK(trace.checkpoints.saves.front().sequence == 1);
