@@ -129,6 +129,7 @@ Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> versio
   TRY(group_->begin(Call::kRestore, {ready, version.value_or(-1), "the version"}));
   TRY(group_->begin(Call::kRestore,
                     {kDone, fingerprint_of(*regions), "the regions' names, types or shapes"}));
+  const Stalled stalled = depot_->stall(true);
   TRY_LET(restored, restorer_.restore(*regions, version));
   saver_.warm_up(regions_.bytes());
   return note_restore(restored);
@@ -353,6 +354,7 @@ Result<std::optional<Candidate>> Checkpoint::find_intact(std::string_view kind,
   const Status stored = saver_.await_stored();
   TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored,
                                           version.value_or(-1), "the version"}));
+  const Stalled stalled = depot_->stall(true);
   return restorer_.find_intact_files(kind, version);
 }
 

@@ -113,6 +113,7 @@ Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) 
 
 Status Saver::hold(const Result<std::vector<Region>>& regions, int64_t version) {
   TRY(begin(Call::kSave, regions, version));
+  const Stalled stalled = depot_.stall(false);
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
   const Status captured = group_.agree(capture(image_of(*regions)));
