@@ -23,7 +23,7 @@ if(NOT CISTERN_SERVICE)
   return()
 endif()
 
-add_dependencies(cistern_product bb-worker bbctl bbd ckpt hook_pipes spank_bb)
+add_dependencies(cistern_product bb-worker bbctl bbd hook_pipes spank_bb)
 add_subdirectory(bbd)
 add_subdirectory(spank-plugin)
 add_subdirectory(bbctl)

@@ -42,11 +42,12 @@ Json listing_of(const StoredVersion& stored) {
                 {"bytes", stored.bytes()},
                 {"saved", saved_at(stored.found)},
                 {"regions", regions}});
+  if (!manifest->label.empty()) entry["label"] = manifest->label;
   return entry;
 }
 
 void print_listing(const std::vector<StoredVersion>& versions) {
-  constexpr const char* kRow = "{:<16} {:>10} {:<7} {:>6} {:>10}  {:<19}  {}{}\n";
+  constexpr const char* kRow = "{:<16} {:>10} {:<9} {:>6} {:>10}  {:<19}  {}{}\n";
   fmt::print(kRow, "NAME", "VERSION", "KIND", "RANKS", "SIZE", "SAVED", "STATE", "");
   for (const StoredVersion& stored : versions) {
     const Result<Manifest>& manifest = stored.found.manifest;
@@ -56,6 +57,7 @@ void print_listing(const std::vector<StoredVersion>& versions) {
                manifest ? format_size(stored.bytes()) : "-", saved_at(stored.found),
                condition_of(stored.found), stored.latest ? ", latest" : "");
     if (!manifest) fmt::print("{}", prefixed("  ", manifest.error().message));
+    if (manifest && !manifest->label.empty()) fmt::print("  {}\n", printable(manifest->label));
     if (stored.found.rejected) {
       fmt::print("  to have it offered again, delete {}\n",
                  quote(join_path(stored.found.directory, kRejectedName)));

@@ -1,8 +1,8 @@
 add_library(cistern_common STATIC
-  account.cpp affinity.cpp checksum.cpp config.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
-  record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp trace.cpp units.cpp wire.cpp
+  account.cpp affinity.cpp checksum.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
+  record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp trace.cpp unforked.cpp units.cpp wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
-  control/buffer_protocol.cpp control/client.cpp control/munge_notary.cpp control/service.cpp
+  control/buffer_protocol.cpp control/client.cpp control/service.cpp
   control/site_protocol.cpp control/socket.cpp
   plan/checkpoint_keys.cpp plan/directive.cpp plan/list_file.cpp plan/object_path.cpp
   plan/options.cpp plan/parser.cpp plan/paths.cpp plan/patterns.cpp plan/settings.cpp
@@ -10,4 +10,9 @@ add_library(cistern_common STATIC
 target_include_directories(cistern_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cistern_common
   PUBLIC Boost::headers fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::ISAL PkgConfig::MUNGE PkgConfig::TOML)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::ISAL)
+
+if(CISTERN_SERVICE)
+  target_sources(cistern_common PRIVATE config.cpp control/munge_notary.cpp)
+  target_link_libraries(cistern_common PRIVATE PkgConfig::MUNGE PkgConfig::TOML)
+endif()

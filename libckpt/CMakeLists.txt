@@ -9,8 +9,10 @@ add_library(cistern_ckpt_core STATIC
   save/arena.cpp save/part_image.cpp save/saver.cpp)
 target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage Threads::Threads PRIVATE HDF5::HDF5)
 
-if(SKBUILD) # pip is building the Python package, and nothing else.
+if(CISTERN_PYTHON)
   add_subdirectory(python)
+endif()
+if(SKBUILD)
   return()
 endif()
 
@@ -19,6 +21,7 @@ target_link_libraries(cistern_ckpt_mpi PUBLIC cistern_ckpt_core MPI::MPI_CXX)
 
 add_library(ckpt SHARED mpi/api.cpp)
 add_library(Cistern::ckpt ALIAS ckpt)
+add_dependencies(cistern_product ckpt)
 set_target_properties(ckpt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(ckpt PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -5,4 +5,6 @@ add_library(cistern_stage STATIC
 target_link_libraries(cistern_stage PUBLIC cistern_common)
 compile_by_directory(cistern_stage)
 
-add_subdirectory(s3)
+if(CISTERN_SERVICE)
+  add_subdirectory(s3)
+endif()

@@ -13,6 +13,7 @@
 #include "common/checksum.hpp"
 #include "common/posix.hpp"
 #include "common/text.hpp"
+#include "common/unforked.hpp"
 #include "common/units.hpp"
 #include "stage/drafts.hpp"
 
@@ -72,6 +73,8 @@ class PosixFile final : public File {
   PosixFile(Pool& pool, Fd fd, std::string path)
       : pool_(pool), fd_(std::move(fd)), path_(std::move(path)) {}
 
+  void keep_from_children() { unforked_.emplace(fd_.get()); }
+
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
     return pool_.run([this, offset, into]() -> Result<size_t> {
       const auto length = read_at(fd_.get(), offset, into);
@@ -120,6 +123,7 @@ class PosixFile final : public File {
  private:
   Pool& pool_;
   Fd fd_;
+  std::optional<Unforked> unforked_;
   std::string path_;
   bool streamed_ = false;
 };
@@ -300,7 +304,9 @@ class PosixTree final : public Tree {
   Async<std::unique_ptr<File>> lock(const std::string& path) override {
     return pool_.run([this, &path]() -> Result<std::unique_ptr<File>> {
       TRY_LET(fd, open_locked(path));
-      return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(fd), path));
+      auto file = std::make_unique<PosixFile>(pool_, std::move(fd), path);
+      file->keep_from_children();
+      return std::unique_ptr<File>(std::move(file));
     });
   }
 

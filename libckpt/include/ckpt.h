@@ -47,7 +47,11 @@ typedef enum {
   CKPT_UINT32,
   CKPT_UINT64,
   CKPT_FLOAT32,
-  CKPT_FLOAT64
+  CKPT_FLOAT64,
+  CKPT_FLOAT16,
+  CKPT_COMPLEX64, /* Two of CKPT_FLOAT32, the real part first. */
+  CKPT_COMPLEX128,
+  CKPT_BOOL /* One byte. */
 } ckpt_type_t;
 
 typedef enum {

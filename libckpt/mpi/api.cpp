@@ -17,6 +17,7 @@ using cistern::ckpt::Extents;
 using cistern::ckpt::Level;
 using cistern::ckpt::Transfer;
 
+static_assert(CKPT_BOOL + 1 == cistern::ckpt::kElementTypes.size());
 static_assert(CKPT_MAX_DIMS == cistern::ckpt::kMaxDimensions);
 
 std::string& last_error() {
@@ -96,7 +97,7 @@ Result<Level> level_of(int level) {
 Result<cistern::ckpt::Layout> array_layout(const std::string& name, int type, int ndims,
                                            const int64_t* global, const int64_t* offset,
                                            const int64_t* count) {
-  if (type < CKPT_INT8 || type > CKPT_FLOAT64)
+  if (type < CKPT_INT8 || type > CKPT_BOOL)
     return fail(EINVAL, "{} is no array's ckpt_type_t", type);
   if (ndims < 1 || ndims > CKPT_MAX_DIMS) {
     return fail(EINVAL, "ndims is {}, not 1 to {}", ndims, CKPT_MAX_DIMS);

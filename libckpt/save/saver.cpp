@@ -145,6 +145,7 @@ Status Saver::save_tensors(const Result<Part>& part, int64_t version) {
   ++part_.sequence;
   part_.version = version;
 
+  const Stalled stalled = depot_.stall(false);
   const Status captured = group_.agree(capture(*part));
   unindexed_ = captured && group_.rank() == 0;
   const Status handed = group_.agree(unindexed_ ? kDone : finish_capture(captured));

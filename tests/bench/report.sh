@@ -16,7 +16,7 @@ work=$(realpath "$(mktemp -d -p build)") in_memory=$(mktemp -d -p /dev/shm)
 lab=$work/lab
 trap 'bb-sandbox down "$lab"; rm -rf "$work" "$in_memory"' EXIT
 if [[ -z ${CISTERN_PREFIX:-} ]]; then
-  conf/install-packages.sh build run sandbox test >&2
+  conf/install-packages.sh build run sandbox bench >&2
   cmake --preset release >/dev/null
   cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
   cmake --install build/release --prefix "$work/prefix" >/dev/null
