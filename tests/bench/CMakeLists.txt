@@ -9,3 +9,6 @@ add_executable(epoch_bench epoch.cpp)
 
 add_executable(null_server files/null_server.cpp)
 target_link_libraries(null_server PRIVATE PkgConfig::FUSE)
+
+add_executable(ai_bench ai/main.cpp ai/samples.cpp ai/training.cpp plain_files.cpp)
+target_link_libraries(ai_bench PRIVATE cistern_common Cistern::ckpt CLI11::CLI11)

@@ -1,0 +1,47 @@
+#!/bin/bash
+# Counts the simulated accelerators that a dataset keeps busy, beside the bare device in the same run.
+# The workloads have MLPerf Storage's shapes, scaled to one machine: this is not an official result.
+#
+#   tests/bench/ai/run.sh [--rounds N] [--seconds N] [--gib N] [--disk DIRECTORY] [SHAPE...]
+#
+# The shapes are resnet50, unet3d and cosmoflow. A checkpoint comes every --seconds (5), and drains
+# to /dev/shm, which needs 1 GiB. The training set has --gib (4), and needs three times that and
+# 3 GiB under --disk (default: build). Each trial is shown on standard error.
+# shellcheck disable=SC2016 # Some commands are for the job.
+set -euo pipefail
+cd "$(dirname "$0")/../../.."
+
+shapes=() options=() disk=build
+while (($#)); do
+  case $1 in
+    --disk) disk=${2:?$1 needs a directory} && shift ;;
+    --rounds | --seconds | --gib) options+=("$1" "${2:?$1 needs a number}") && shift ;;
+    resnet50 | unet3d | cosmoflow) shapes+=("$1") ;;
+    *) sed -n '2,9s/^# \?//p' tests/bench/ai/run.sh >&2 && exit 2 ;;
+  esac
+  shift
+done
+((${#shapes[@]})) || shapes=(resnet50 unet3d cosmoflow)
+
+conf/install-packages.sh build run >&2
+cmake --preset release >/dev/null
+cmake --build --preset release --parallel "$(nproc)" --target cistern_product ai_bench >&2
+export PATH=$PWD/build/release/bin:$PATH
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self
+
+work=$(realpath "$(mktemp -d -p "$disk")") backing=$(mktemp -d -p /dev/shm)
+trap 'rm -rf "$work" "$backing"' EXIT
+cd "$work"
+
+echo "MLPerf Storage's shapes, scaled to this machine. This is not an official result."
+echo "$(nproc) cores,$(awk -F : '/^model name/ {print $2; exit}' /proc/cpuinfo); the disk has $(findmnt -n -o FSTYPE -T .)"
+for shape in "${shapes[@]}"; do
+  mkdir data device
+  ai_bench "$shape" data "${options[@]}"
+  # Pages that are still to be written cannot be dropped, hence the sync.
+  bbctl run --device device --bb 'dataset name=d source=data mode=wait' \
+    --bb 'buffer capacity=2GiB' --bb "checkpoint destination=$backing/$shape keep=1" -- \
+    bash -c 'sync -f . && exec ai_bench "$@" --dataset "$BB_DATASET_d" --shelves device/cistern-datasets-*' \
+    - "$shape" data "${options[@]}"
+  rm -rf data data.checkpoint device "${backing:?}/$shape"
+done
