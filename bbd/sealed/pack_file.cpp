@@ -1,10 +1,12 @@
 #include "bbd/sealed/pack_file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "bbd/store/disk.hpp"
 #include "common/checksum.hpp"
@@ -14,6 +16,7 @@ namespace {
 
 constexpr uint64_t kGranuleBytes = 16 * kKiB;
 constexpr uint64_t kUncachedBytes = 128 * kKiB;
+constexpr uint64_t kHugePageBytes = 2 * kMiB;
 /// It is in the file's name, so another layout is only another version.
 constexpr int kLayout = 1;
 constexpr std::byte kPresent{1};
@@ -22,6 +25,27 @@ constexpr std::byte kAbsent{0};
 Status read_whole(int fd, uint64_t offset, ByteSpan into) {
   TRY_LET(length, read_at(fd, offset, into));
   return length == into.size() ? Status(kDone) : fail(EIO);
+}
+
+/// Room for a block, for this thread. A device fills a huge page faster than many small ones.
+ByteSpan landing() {
+  struct alignas(kHugePageBytes) Room {
+    Room() { ::madvise(this, sizeof *this, MADV_HUGEPAGE); }
+    std::array<std::byte, kBlockBytes> bytes;
+  };
+  thread_local const auto room = std::make_unique<Room>();
+  return room->bytes;
+}
+
+bool is_cached(int fd, uint64_t offset) {
+  const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  void* view =
+      ::mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, static_cast<off_t>(offset / page * page));
+  if (view == MAP_FAILED) return false;
+  unsigned char state = 0;
+  ::mincore(view, 1, &state);
+  ::munmap(view, 1);
+  return (state & 1U) != 0;
 }
 
 Status clear_shelf(const Fd& shelf, const std::string& kept) {
@@ -50,6 +74,7 @@ Result<PackFile> PackFile::open(Fd shelf, uint64_t digest, uint64_t pack_bytes, 
   PackFile pack;
   pack.file_ = Fd(::openat(shelf.get(), name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!pack.file_) return fail_errno("cannot open the dataset's file on the node");
+  pack.direct_ = Fd(::openat(shelf.get(), name.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
   pack.shelf_ = std::move(shelf);
   pack.digest_ = digest;
   pack.pack_bytes_ = pack_bytes;
@@ -78,11 +103,6 @@ bool PackFile::has(uint64_t block) const {
 Status PackFile::read(uint64_t offset, ByteSpan into) const {
   const Status checked = read_checked(offset, into);
   if (!checked) std::ignore = write_at(file_.get(), offset / kBlockBytes, {&kAbsent, 1});
-  // The mount's cache is about to have these bytes.
-  if (into.size() >= kUncachedBytes) {
-    ::posix_fadvise(file_.get(), static_cast<off_t>(data_start_ + offset), std::ssize(into),
-                    POSIX_FADV_DONTNEED);
-  }
   return checked;
 }
 
@@ -90,27 +110,36 @@ Status PackFile::read(uint64_t offset, ByteSpan into) const {
 Status PackFile::read_checked(uint64_t offset, ByteSpan into) const {
   const uint64_t begin = offset / kGranuleBytes * kGranuleBytes;
   const uint64_t end = offset + into.size();
-  Bytes head(offset - begin);
-  Bytes tail(std::min(divide_up(end, kGranuleBytes) * kGranuleBytes, pack_bytes_) - end);
   std::vector<uint32_t> checksums(divide_up(end - begin, kGranuleBytes));
   TRY(read_whole(file_.get(), place_of_checksum(begin),
                  std::as_writable_bytes(std::span(checksums))));
-  uint64_t at = begin;
-  uint32_t sum = seed_for(at);
-  for (ByteSpan rest : {ByteSpan(head), into, ByteSpan(tail)}) {
-    TRY(read_whole(file_.get(), data_start_ + at, rest));
-    while (!rest.empty()) {
-      const size_t length = std::min<uint64_t>(rest.size(), kGranuleBytes - (at % kGranuleBytes));
-      sum = crc32c(rest.first(length), sum);
-      rest = rest.subspan(length);
-      at += length;
-      if (at % kGranuleBytes != 0 && at != pack_bytes_) continue;
-      if (sum != checksums[(at - 1 - begin) / kGranuleBytes])
-        return fail(EIO, "a block of it fails its checksum");
-      sum = seed_for(at);
-    }
+  TRY_LET(rest, fetch(begin, checksums.size() * kGranuleBytes));
+  for (uint64_t at = begin; const uint32_t checksum : checksums) {
+    const ByteView granule = rest.first(std::min(kGranuleBytes, rest.size()));
+    if (crc32c(granule, seed_for(at)) != checksum)
+      return fail(EIO, "a block of it fails its checksum");
+    const uint64_t from = std::max(at, offset);
+    const uint64_t length = std::min(at + granule.size(), end) - from;
+    copy_bytes(granule.subspan(from - at, length), into.subspan(from - offset));
+    rest = rest.subspan(granule.size());
+    at += granule.size();
   }
   return kDone;
+}
+
+/// The mount's cache is about to have these bytes, so a large read leaves none in the device's. It
+/// goes round that cache, whose read-ahead would only repeat the mount's, unless they are there.
+Result<ByteView> PackFile::fetch(uint64_t offset, uint64_t length) const {
+  const ByteSpan bytes = landing().first(std::min(length, pack_bytes_ - offset));
+  const uint64_t place = data_start_ + offset;
+  const bool large = length >= kUncachedBytes;
+  if (large && direct_ && !is_cached(file_.get(), place) &&
+      ::pread(direct_.get(), bytes.data(), length, static_cast<off_t>(place)) >= std::ssize(bytes))
+    return ByteView(bytes);
+  TRY(read_whole(file_.get(), place, bytes));
+  if (large)
+    ::posix_fadvise(file_.get(), static_cast<off_t>(place), std::ssize(bytes), POSIX_FADV_DONTNEED);
+  return ByteView(bytes);
 }
 
 Status PackFile::write(uint64_t block, ByteView bytes) const {

@@ -36,10 +36,14 @@ class PackFile {
   [[nodiscard]] uint64_t place_of_checksum(uint64_t offset) const;
   [[nodiscard]] uint32_t seed_for(uint64_t offset) const;
   [[nodiscard]] Status read_checked(uint64_t offset, ByteSpan into) const;
+  /// Whole granules, up to the pack's end. They last until this thread's next call.
+  [[nodiscard]] Result<ByteView> fetch(uint64_t offset, uint64_t length) const;
 
   /// It counts as in use while this is open.
   Fd shelf_;
   Fd file_;
+  /// The same with O_DIRECT, if its file system has that.
+  Fd direct_;
   uint64_t digest_ = 0;
   uint64_t pack_bytes_ = 0;
   uint64_t blocks_ = 0;

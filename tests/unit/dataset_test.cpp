@@ -1,5 +1,6 @@
 // A dataset's index and bytes, on three nodes, from one job to the next.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <catch2/catch.hpp>
 #include <filesystem>
@@ -38,6 +39,13 @@ struct Site {
       if (entry.path().filename().string().starts_with("pack-")) found.push_back(entry);
     }
     return found;
+  }
+  void drop_packs_from_memory() const {
+    for (const files::path& pack : packs()) {
+      const Fd file = must(open_file(pack, O_RDONLY));
+      REQUIRE(::fsync(file.get()) == 0);
+      REQUIRE(::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED) == 0);
+    }
   }
 
   fakes::Scratch disk;
@@ -166,8 +174,19 @@ TEST_CASE("Damaged bytes of a dataset are read again, and never served") {
   DatasetJob(site).bytes_staged();
   for (const files::path& pack : site.packs())
     std::fstream(pack).seekp(static_cast<std::streamoff>(3 * kMiB)) << "damage";
+  if (GENERATE(false, true)) site.drop_packs_from_memory();
   DatasetJob job(site);
   for (uint32_t on = 0; on < kNodes; ++on) CHECK(job.has_everything(on));
+}
+
+TEST_CASE("A dataset that has left the page cache is read from the device, not its source") {
+  const Site site;
+  DatasetJob(site).bytes_staged();
+  site.drop_packs_from_memory();
+  DatasetJob job(site);
+  CHECK(job.has_everything(0));
+  CHECK(job.bytes_staged() == 0);
+  CHECK(job.node(0).usage().fetched_bytes < kMiB);
 }
 
 TEST_CASE("A restarted worker serves the dataset as the job first saw it") {
