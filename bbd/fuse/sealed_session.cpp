@@ -13,6 +13,10 @@ namespace {
 constexpr double kForEver = 1e9;
 constexpr unsigned kSealedThreads = 2;
 constexpr uint64_t kUnitBytes = 512;
+/// Beyond this many requests the kernel throws its read-ahead away, and starts it again later.
+constexpr unsigned kMostReadAheads = 1024;
+/// Each has a buffer, and the others wait without one.
+constexpr size_t kMostReadsAtOnce = 16;
 
 sealed::ItemId item_of(fuse_ino_t inode) {
   return static_cast<sealed::ItemId>(inode - FUSE_ROOT_ID);
@@ -31,6 +35,7 @@ class SealedMount final : public SealedSession {
         threads_(loop.add_pool(kSealedThreads)),
         repliers_(loop.add_pool(kSealedThreads)),
         prefiller_(loop, threads_, volume, mount_point, assignment.plan.memory_bytes),
+        reads_(loop, kMostReadsAtOnce),
         receivers_(loop, buffers_, std::bind_front(&SealedMount::process, this)) {}
 
   Status start(Fd device) {
@@ -55,6 +60,7 @@ class SealedMount final : public SealedSession {
     table.init = [](void*, fuse_conn_info* connection) {
       connection->max_write = fabric::kMaxDataBytes;
       connection->max_readahead = UINT32_MAX;
+      connection->max_background = connection->congestion_threshold = kMostReadAheads;
       connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
       connection->want &=
           ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
@@ -146,6 +152,7 @@ class SealedMount final : public SealedSession {
     prefiller_.note_miss(id);
     const sealed::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
+    const Semaphore::Permit turn = co_await reads_.acquire();
     const std::shared_ptr<Buffer> buffer = buffers_.take();
     const ByteSpan bytes =
         ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
@@ -184,6 +191,7 @@ class SealedMount final : public SealedSession {
   Pool& threads_;
   Pool& repliers_;
   Prefiller prefiller_;
+  Semaphore reads_;
   Buffers buffers_;
   Connection connection_;
   Receivers receivers_;
