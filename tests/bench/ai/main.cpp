@@ -26,8 +26,8 @@ struct Settings {
   int rounds = 1;
 };
 
-/// As a program with no library would at best: it waits only for a copy in memory, and the file is
-/// written and synced behind it. That file goes nowhere else.
+/// As a program with no library might: it waits only for a copy in memory, and the file is written
+/// and synced behind it, in one burst. That file goes nowhere else.
 Checkpointing plain_checkpoints(std::span<const char> model, const std::string& path) {
   const auto copy = std::make_shared<std::vector<char>>(model.size());
   return {[=] { std::ranges::copy(model, copy->begin()); },
@@ -51,6 +51,7 @@ struct Contender {
   TrainingSet& set;
   const Checkpointing* checkpointing = nullptr;
   std::vector<double> loads{};
+  bool settled = true;
 
   /// One with a checkpoint must span the time from that to the next.
   [[nodiscard]] double length_of_trial(double seconds) const {
@@ -97,8 +98,10 @@ void run_round(const Shape& shape, std::span<Contender> contenders, double secon
       if (!searches[index].is_over()) try_next_load(contenders[index], searches[index], seconds);
     }
   }
-  for (size_t index = 0; index < contenders.size(); ++index)
+  for (size_t index = 0; index < contenders.size(); ++index) {
     contenders[index].loads.push_back(searches[index].best_load());
+    if (!searches[index].has_settled()) contenders[index].settled = false;
+  }
 }
 
 void report(std::string_view title, const Contender& ours, const Contender& baseline) {
@@ -131,6 +134,9 @@ void compare(const Shape& shape, unsigned files, const Settings& settings) {
   report("alone / the device alone", ours, device);
   report("with checkpoints / the device with checkpoints", saving_ours, saving_device);
   report("with checkpoints / the device alone", saving_ours, device);
+  for (const Contender& one : contenders) {
+    if (!one.settled) fmt::print("  '{}' ran out of trials, and may be too low\n", one.name);
+  }
 }
 
 int run(int argc, char** argv) {

@@ -73,7 +73,7 @@ void TrainingSet::read_file(ByteSpan buffer, const std::function<bool()>& delive
   const unsigned file = take();
   const std::string path = path_of(directory_, file);
   const auto fd = cistern::open_file(path, O_RDONLY);
-  if (!fd) return require(false, fd.error().message);
+  if (!fd) require(false, fd.error().message);
   for (unsigned sample = 0; sample < shape_.samples_per_file; ++sample) {
     if (!read_sample(fd->get(), file, sample, buffer))
       require(false, fmt::format("sample {} of {} is wrong, or cannot be read", sample, path));

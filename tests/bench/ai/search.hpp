@@ -17,6 +17,7 @@ class Search {
       : least_busy_(least_busy), next_(supply / least_busy * (1 - margin_)) {}
 
   [[nodiscard]] bool is_over() const { return close_enough_ || trials_ == kMostTrials; }
+  [[nodiscard]] bool has_settled() const { return close_enough_; }
   [[nodiscard]] double next_load() const { return next_; }
   /// Zero if none has passed.
   [[nodiscard]] double best_load() const { return passed_; }
