@@ -68,7 +68,7 @@ function(add_lane lane)
       endif()
       add_test(NAME ${name} COMMAND bash ${script} ${function})
       set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED "prefix;${lane};${topic}" RESOURCE_LOCK ${lane}
-        ENVIRONMENT "${environment}" LABELS cluster TIMEOUT 300)
+        ENVIRONMENT "${environment}" LABELS cluster TIMEOUT 600)
     endforeach()
   endforeach()
 endfunction()

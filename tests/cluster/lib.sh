@@ -123,7 +123,7 @@ kill_daemon() { signal_daemon KILL "$@"; }
 signal_daemon() { in_sandbox --root "${@:3}" -- bash -c 'kill "-$0" "$(pgrep --ns $$ --nslist pid -fx "$1")"' "$1" "$2"; }
 
 # Backfill's mark on a node that it has planned a job for outlasts that job, until its next pass.
-node_states() { as_user sinfo -h -N -o %t "$@" | sed 's/^plnd$/idle/' | xargs; }
+node_states() { as_user sinfo -h -N -o '%N %t' "$@" | uniq | sed 's/.* //; s/^plnd$/idle/' | xargs; }
 expect_all_nodes_idle() { expect_equal "$(node_states --all)" "idle idle idle idle"; }
 
 # Slurm is told, as it would find out by itself after SlurmdTimeout. It takes up to a second to count a
