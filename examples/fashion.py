@@ -6,6 +6,7 @@ batch and its dropout follow from the step's number, and all other state is in t
 
 import argparse
 import hashlib
+import multiprocessing
 import os
 import signal
 import sys
@@ -132,8 +133,13 @@ def main() -> None:
         os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
     torch.set_num_threads(1)
     dist.init_process_group("gloo")
-    with cistern.Checkpoint("fashion") as checkpoint:
-        finished = train(checkpoint, images, arguments.steps, arguments.save_every)
+    try:
+        with cistern.Checkpoint("fashion") as checkpoint:
+            finished = train(checkpoint, images, arguments.steps, arguments.save_every)
+    except BaseException:
+        for loader in multiprocessing.active_children():  # Python's own SIGTERM would not end it.
+            loader.kill()
+        raise
     dist.destroy_process_group()
     sys.exit(0 if finished else "stopped early; run it again to go on")
 

@@ -49,6 +49,8 @@ class Checkpoint {
   Result<std::optional<Candidate>> find_intact(std::string_view kind,
                                                std::optional<int64_t> version);
 
+  /// See Saver::warm_up.
+  void warm_up(uint64_t bytes) { saver_.warm_up(bytes); }
   /// See Saver::tag.
   void tag(std::string label, bool urgent) { saver_.tag(std::move(label), urgent); }
   Status save(int64_t version);

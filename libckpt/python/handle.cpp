@@ -65,13 +65,22 @@ auto Handle::call(Body body) {
   if (process_ != ::getpid()) {
     throw Failure(fail(EINVAL, "a forked process cannot use its parent's checkpoint"));
   }
+  if (caller_ == std::this_thread::get_id()) {
+    throw Failure(fail(EDEADLK,
+                       "a signal handler cannot use the checkpoint, whose call it has interrupted; "
+                       "ask should_stop() between steps instead"));
+  }
   const py::gil_scoped_release others_run;
   const std::scoped_lock lock(turn_);
+  caller_ = std::this_thread::get_id();
+  const std::shared_ptr<void> leave(nullptr,
+                                    [this](void* /*nothing*/) { caller_ = std::thread::id(); });
   if (!checkpoint_) throw Failure(fail(EBADF, "the checkpoint is closed"));
   return value_of(body(*checkpoint_));
 }
 
-Handle::Handle(py::object group, const std::string& name, std::string options, bool has_arena) {
+Handle::Handle(py::object group, const std::string& name, std::string options,
+               const std::string& destination, bool has_arena) {
   std::unique_ptr<Group> ranks = make_python_group(std::move(group));
   rank_ = ranks->rank();
   // A model's share is often far more than libckpt's usual limit.
@@ -79,7 +88,12 @@ Handle::Handle(py::object group, const std::string& name, std::string options, b
     options += fmt::format(" arena={}MiB",
                            std::max(memory_to_spare(ranks->neighbours()) / kMiB, uint64_t{1}));
   const py::gil_scoped_release others_run;
-  checkpoint_ = value_of(Checkpoint::open(std::move(ranks), name, options));
+  checkpoint_ =
+      value_of(Checkpoint::open(std::move(ranks), [&](std::optional<CheckpointPolicy> policy) {
+        if (!destination.empty())
+          policy.emplace(policy.value_or(CheckpointPolicy{})).destination = destination;
+        return read_options(name, options, policy);
+      }));
 }
 
 /// A forked child has none of the threads, and must not give up its parent's claim.
@@ -120,6 +134,13 @@ std::optional<Contents> Handle::describe(std::optional<int64_t> version) {
       arrays[saved.name] = {saved.type, saved.shape, layout.block.offset, layout.block.count};
     }
     return std::optional(Contents{manifest.version, manifest.kind, std::move(arrays)});
+  });
+}
+
+void Handle::reserve(uint64_t bytes) {
+  call([&](Checkpoint& checkpoint) -> Status {
+    checkpoint.warm_up(bytes);
+    return kDone;
   });
 }
 

@@ -7,7 +7,9 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <mutex>
+#include <thread>
 #include <variant>
 
 #include "libckpt/checkpoint.hpp"
@@ -46,7 +48,8 @@ struct Found {
 
 class Handle {
  public:
-  Handle(pybind11::object group, const std::string& name, std::string options, bool has_arena);
+  Handle(pybind11::object group, const std::string& name, std::string options,
+         const std::string& destination, bool has_arena);
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
   ~Handle();
@@ -56,6 +59,7 @@ class Handle {
   void save(int64_t version, Arrays arrays, bool deferred);
   std::optional<int64_t> restore(std::optional<int64_t> version, Arrays arrays);
   std::optional<Contents> describe(std::optional<int64_t> version);
+  void reserve(uint64_t bytes);
   void wait(int level);
   bool should_save();
   bool should_stop();
@@ -75,6 +79,8 @@ class Handle {
   pid_t process_ = ::getpid();
   uint32_t rank_ = 0;
   std::mutex turn_;
+  /// The thread that has the turn.
+  std::atomic<std::thread::id> caller_;
   /// What a deferred save may still be copying.
   Arrays lent_;
   std::unique_ptr<Checkpoint> checkpoint_;

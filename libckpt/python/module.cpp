@@ -22,9 +22,9 @@ void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
-    const py::object type = py::module_::import("cistern._errors").attr("CheckpointError");
-    const py::object error = type(failure.error.code, to_text(failure.error.message));
-    PyErr_SetObject(type.ptr(), error.ptr());
+    const py::object make = py::module_::import("cistern._errors").attr("from_core");
+    const py::object error = make(failure.error.code, to_text(failure.error.message));
+    PyErr_SetObject(py::type::of(error).ptr(), error.ptr());
   }
 }
 
@@ -53,7 +53,7 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("sizes", sizes_of);
 
   py::class_<Handle>(module, "Handle")
-      .def(py::init<py::object, const std::string&, std::string, bool>())
+      .def(py::init<py::object, const std::string&, std::string, const std::string&, bool>())
       .def("directory", [](Handle& handle) { return to_text(handle.directory()); })
       .def("save", &Handle::save)
       .def("restore", &Handle::restore)
@@ -66,5 +66,6 @@ PYBIND11_MODULE(_core, module) {
       .def("find_tensors", &Handle::find_tensors)
       .def("read", &Handle::read)
       .def("note_loaded", &Handle::note_loaded)
+      .def("reserve", &Handle::reserve)
       .def("close", &Handle::close);
 }

@@ -7,12 +7,16 @@ source "$(dirname "$0")/lib.sh"
 CHECKOUT=$(realpath "$(dirname "$0")/../..")
 readonly PYTHON_BIN=$CISTERN_PREFIX/python/bin
 
+python_site() {
+  new_site --show "$CHECKOUT/build/python" --show "$CHECKOUT/tests/python" --show "$CISTERN_PREFIX/python" "$@"
+}
+
 # What a job script starts with. `launched RANKS COMMAND...` runs tests that come after others.
 preamble() {
   cat <<END
 set -e
 export PATH=$PYTHON_BIN:\$PATH OMP_NUM_THREADS=1 CISTERN_TEST_LAUNCHES_BEFORE=0
-pytest=(-m pytest -x -c $CHECKOUT/pyproject.toml) tests=$CHECKOUT/tests/python
+pytest=(-m pytest -x) tests=$CHECKOUT/tests/python
 torchrun=(python -m torch.distributed.run)
 launched() {
   CISTERN_TEST_RANKS=\$1 CISTERN_TEST_DIR=\$(mktemp -d -p .) "\${@:2}"
@@ -28,13 +32,13 @@ job() {
 }
 
 test_one_process_saves_arrays_and_tensors_with_a_buffer_and_without() {
-  new_site
+  python_site
   job "buffer capacity=256MiB" <<<'launched 1 python "${pytest[@]}" "$tests"'
   job "" <<<'launched 1 python "${pytest[@]}" "$tests"'
 }
 
 test_arrays_are_saved_under_srun_torchrun_and_mpi4py_on_changing_numbers_of_ranks() {
-  new_site
+  python_site
   job "buffer capacity=64MiB" --nodes=4 <<'END'
 launched 4 srun python "${pytest[@]}" "$tests/ranks_arrays.py"
 CISTERN_TEST_MPI=1 launched 3 srun -N 3 -n 3 python "${pytest[@]}" "$tests/ranks_arrays.py"
@@ -48,7 +52,7 @@ END
 }
 
 test_tensors_are_saved_under_srun_and_torchrun_on_changing_numbers_of_ranks() {
-  new_site
+  python_site
   job "buffer capacity=64MiB" --nodes=4 <<'END'
 export MASTER_ADDR=$SLURMD_NODENAME MASTER_PORT=29400 WORLD_SIZE=4
 launched 4 srun bash -c 'RANK=$SLURM_PROCID exec "$@"' rank python "${pytest[@]}" "$tests/ranks_tensors.py"
@@ -60,7 +64,7 @@ END
 }
 
 test_tensors_drain_though_every_rank_is_killed_as_the_save_returns() {
-  new_site
+  python_site
   cat >trainer.py <<'END'
 import os, cistern, cistern.torch, torch, torch.distributed.checkpoint as dcp
 torch.distributed.init_process_group("gloo")
@@ -87,7 +91,7 @@ last_saved() { sed -n 's/^saved step \([0-9]*\).*/\1/p' "$JOB.out" | tail -n 1; 
 has_saved_beyond() { (($(last_saved) > $1)); }
 
 test_training_that_is_preempted_three_times_ends_with_the_weights_of_one_that_is_not() {
-  new_site --edit 'printf "%s\n" PreemptType=preempt/partition_prio PreemptMode=REQUEUE \
+  python_site --edit 'printf "%s\n" PreemptType=preempt/partition_prio PreemptMode=REQUEUE \
     "PartitionName=urgent Nodes=ALL PriorityTier=2" >>slurm.conf'
   cp "$EXAMPLES"/fashion* .
   "$PYTHON_BIN/python" fashion_files.py images

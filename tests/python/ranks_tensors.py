@@ -71,3 +71,14 @@ def test_a_process_group_has_a_checkpoint_of_its_own(destination):
         state = {"w": WHOLE * 0}
         dcp.load(state, storage_reader=Reader(checkpoint), process_group=group)
     assert torch.equal(state["w"], WHOLE + side)
+
+
+def test_a_checkpoint_leaves_torch_distributed_and_the_process_as_they_were(opened):
+    pair = dist.new_group([0, 1])
+    counts = []
+    for _ in range(3):
+        if dist.get_rank() < 2:
+            opened(group=pair).close()
+        counts.append(len(os.listdir("/proc/self/fd")))
+    assert counts[1] == counts[2]
+    dist.barrier(dist.new_group())

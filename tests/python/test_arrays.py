@@ -8,6 +8,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -160,7 +161,7 @@ def test_a_restore_that_does_not_fit_changes_nothing(opened, array, reason):
 
 
 def test_mistakes_at_the_open_say_what_to_do(opened, destination):
-    with pytest.raises(CheckpointError, match="no destination"):
+    with pytest.raises(CheckpointError, match="no destination; pass destination="):
         cistern.Checkpoint("state")
     with pytest.raises(CheckpointError, match="keep"):
         opened(kepe=3)
@@ -172,12 +173,40 @@ def test_mistakes_at_the_open_say_what_to_do(opened, destination):
         opened()
 
 
-def test_a_destination_is_taken_as_text(destination):
-    odd = destination / 'it\'s a "dir" keep=1 #é'
-    with cistern.Checkpoint("state", destination=odd) as checkpoint:
-        checkpoint.save(1, {"a": np.ones(1)})
+@pytest.mark.parametrize(
+    ("kind", "name"), [(str, 'it\'s a "dir" keep=1 #é'), (Path, "lr%j $HOME 100%%")]
+)
+def test_a_destination_is_taken_as_text(destination, kind, name):
+    with cistern.Checkpoint("state", destination=kind(destination / name)) as checkpoint:
+        checkpoint.reserve(4_000_000)
+        checkpoint.save(1, {"a": np.float64(3)})
         checkpoint.wait()
-    assert (odd / "state/1/manifest.json").exists()
+    assert (destination / name / "state/1/manifest.json").exists()
+
+
+def test_bytes_cannot_be_resized_under_a_deferred_save(opened):
+    data = bytearray(1000)
+    with opened() as checkpoint:
+        checkpoint.save(1, {"a": data}, deferred=True)
+        with pytest.raises(BufferError):
+            data.clear()
+        checkpoint.wait(Level.CAPTURED)
+        data.clear()
+
+
+def test_a_good_exit_status_does_not_hide_a_failed_save(destination):
+    script = """
+with c:
+    c.save(1, {'a': numpy.ones(1_000_000)})
+    c.wait()
+    os.rename(sys.argv[1], sys.argv[1] + '-moved')
+    open(sys.argv[1], 'w').close()
+    c.save(2, {'a': numpy.ones(1_000_000)})
+    sys.exit(0)"""
+    unbuffered = {k: v for k, v in os.environ.items() if not k.startswith(("BB_", "DW_"))}
+    program = run(destination, script, env=unbuffered, stderr=subprocess.PIPE, text=True)
+    assert "version 2 of 'state' was not written" in program.communicate()[1]
+    assert program.returncode == 1
 
 
 def test_a_run_is_not_buried_unawares(opened):

@@ -11,6 +11,7 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from cistern import CheckpointError
 from cistern._pinning import Pin
 from cistern.torch import Reader, Writer
+from cistern.torch._part import Part
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 
@@ -82,12 +83,33 @@ def test_one_writer_and_one_reader_serve_many_versions(opened, destination):
     assert sorted(path.name for path in destination.glob("state/[0-9]*")) == ["2", "3"]
 
 
-def test_async_save_works_too(opened):
+def test_async_saves_are_waited_for_by_the_next_call_and_by_the_close(opened):
     with opened() as checkpoint:
-        dcp.async_save({"w": torch.ones(3)}, storage_writer=Writer(checkpoint, 1)).result()
+        writer = Writer(checkpoint)
+        for step in (1, 2, 3):
+            dcp.async_save({"w": torch.full((3,), step)}, storage_writer=writer, checkpoint_id=step)
+        assert Reader(checkpoint).version == 3
+        dcp.async_save({"w": torch.full((3,), 4)}, storage_writer=Writer(checkpoint, 4))
+    with opened() as checkpoint:
         loaded = {"w": torch.zeros(3)}
         dcp.load(loaded, storage_reader=Reader(checkpoint))
-    assert loaded["w"].sum() == 3
+    assert loaded["w"].sum() == 12
+
+
+def test_tensors_can_still_be_resized_after_a_save_and_a_load(opened):
+    saved, loaded = torch.ones(3), torch.zeros(3)
+    with opened() as checkpoint:
+        dcp.save({"w": saved}, storage_writer=Writer(checkpoint, 1))
+        dcp.load({"w": loaded}, storage_reader=Reader(checkpoint))
+    assert saved.resize_(300).shape == loaded.resize_(300).shape
+
+
+def test_a_call_from_within_a_call_is_refused(opened):
+    """As from a signal handler."""
+    with opened() as checkpoint:
+        interrupt = mock.patch.object(Part, "fill", side_effect=lambda *_: checkpoint.wait())
+        with interrupt, pytest.raises(dcp.CheckpointException, match="should_stop"):
+            dcp.save({"w": torch.ones(3)}, storage_writer=Writer(checkpoint, 1))
 
 
 @pytest.mark.parametrize("file", ["2/__0_0.distcp", "2/.metadata"])
@@ -178,6 +200,7 @@ def test_mistakes_at_a_save_say_what_is_wrong(opened):
 
 def test_the_arena_is_pinned_once_and_never_while_it_may_move():
     runtime, pin = mock.Mock(**{"cudaHostRegister.return_value": 0}), Pin()
+    pin.expect(1000)  # A save that was refused.
     for address, size in ((4096, 10), (4096, 8), (8192, 20)):
         pin.expect(size)
         pin.cover(runtime, address, size)

@@ -28,7 +28,7 @@ class Block:
     offset: Sequence[int] | None = None
 
 
-Value: TypeAlias = NDArray[Any] | Block | bytes | bytearray
+Value: TypeAlias = NDArray[Any] | np.generic | Block | bytes | bytearray
 
 
 class Staged:
@@ -59,8 +59,10 @@ class Staged:
         if isinstance(value, bytes | bytearray):
             if self._writable and isinstance(value, bytes):
                 raise TypeError("bytes cannot be filled; pass a bytearray, or call load()")
-            return ("bytes", (), (0,), (len(value),)), value
+            return ("bytes", (), (0,), (len(value),)), memoryview(value)  # Bars a resize.
         array = value.array if isinstance(value, Block) else value
+        if isinstance(array, np.generic) and not self._writable:
+            array = np.asarray(array)
         if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
             raise TypeError(f"it is a {type(array).__name__}; pass a plain NumPy array or bytes")
         if self._writable and not array.flags.writeable:

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from . import _core
 from ._arrays import Block, Staged, Value, allocate
 from ._errors import CheckpointError
-from ._groups import choose_group
+from ._groups import Group, choose_group
+from ._pending import PendingSave
 from ._pinning import Pin
 
 
@@ -44,18 +45,32 @@ class Checkpoint:
 
     def __init__(self, name: str, *, group: Any = None, **options: object) -> None:
         given = {key: value for key, value in options.items() if value is not None}
+        # A path object is taken as it stands, where a str may have codes such as %j.
+        literal = ""
+        if isinstance(path := given.get("destination"), os.PathLike):
+            literal = os.path.abspath(path)
+            del given["destination"]
         text = os.fsencode(" ".join(f"{key}={_spell(value)}" for key, value in given.items()))
         self._group = choose_group(
-            group, lambda: os.environ.get("BB_JOB") or _core.destination(name, text)
+            group, lambda: os.environ.get("BB_JOB") or literal or _core.destination(name, text)
         )
         try:
-            self._handle = _core.Handle(self._group, name, text, "arena" in given)
+            self._core = _core.Handle(
+                self._group, name, text, os.fsencode(literal), "arena" in given
+            )
         except CheckpointError:
             self._group.close()
             raise
         self._pin = Pin()
         self._saves = 0
-        self._leave = weakref.finalize(self, _leave, self._handle, self._pin)
+        self._pending = PendingSave()
+        self._directory = self._core.directory()
+        self._finalizer = weakref.finalize(self, _leave, self._core, self._pin, self._group)
+
+    @property
+    def _handle(self) -> _core.Handle:
+        self._pending.wait()
+        return self._core
 
     @property
     def rank(self) -> int:
@@ -70,7 +85,7 @@ class Checkpoint:
     @property
     def directory(self) -> str:
         """Where the versions lie on backing storage."""
-        return self._handle.directory()
+        return self._directory
 
     def save(self, version: int, arrays: Mapping[str, Value], *, deferred: bool = False) -> None:
         """Captures `arrays` as `version`, and returns once they have been copied.
@@ -79,9 +94,8 @@ class Checkpoint:
         save returns at once, and the arrays must not change until `wait(Level.CAPTURED)`.
         """
         staged = Staged(arrays, self._group, writable=False)
-        self._pin.release()
         self._saves += 1
-        self._handle.save(operator.index(version), staged.arrays, deferred)
+        self._unpinned().save(operator.index(version), staged.arrays, deferred)
 
     def restore(self, arrays: Mapping[str, Value], version: int | None = None) -> int | None:
         """Fills `arrays` from the newest intact version, or from `version`, and returns its number.
@@ -90,8 +104,7 @@ class Checkpoint:
         one is an error before any array changes.
         """
         staged = Staged(arrays, self._group, writable=True)
-        self._pin.release()
-        restored = self._handle.restore(version, staged.arrays)
+        restored = self._unpinned().restore(version, staged.arrays)
         staged.write_back()
         return restored
 
@@ -122,6 +135,13 @@ class Checkpoint:
             described = self._handle.describe(version)
         return None
 
+    def reserve(self, nbytes: int) -> None:
+        """Local. Readies the arena for saves of that size, behind the program.
+
+        A restore or a load does so too. Otherwise the first save pays for fresh pages.
+        """
+        self._unpinned().reserve(max(operator.index(nbytes), 0))
+
     def wait(self, level: Level = Level.DRAINED) -> None:
         """Waits until the newest save has reached `level`. It also raises a drain's failure."""
         self._handle.wait(Level(level).value)
@@ -139,14 +159,18 @@ class Checkpoint:
 
     def close(self) -> None:
         """Waits for `Level.PROTECTED`, and gives up the destination. It may be called again."""
-        if not self._group.is_usable():
-            self._leave()
-        elif self._leave.detach():
-            self._pin.release()
-            try:
-                self._handle.close(True)
-            finally:
-                self._group.close()
+        self._close(together=self._group.is_usable())
+
+    def _unpinned(self) -> _core.Handle:
+        """For a call that may grow the arena."""
+        handle = self._handle
+        self._pin.release()
+        return handle
+
+    def _close(self, *, together: bool) -> None:
+        handle = self._handle
+        if self._finalizer.detach():
+            _close(handle, self._pin, self._group, together=together)
 
     def __enter__(self) -> Checkpoint:  # noqa: PYI034 (Python 3.10 has no Self)
         return self
@@ -160,18 +184,27 @@ class Checkpoint:
         # The other ranks may not have the exception, and so may never come.
         if error is None:
             self.close()
+        elif isinstance(error, SystemExit) and not error.code:
+            self._close(together=False)
         else:
-            self._leave()
+            self._finalizer()
 
     def __reduce__(self) -> str:
         raise TypeError("a Checkpoint cannot be copied, or passed to another process")
 
 
-def _leave(handle: _core.Handle, pin: Pin) -> None:
-    """Closes without the other ranks, once this one's part of the last save is stored."""
+def _close(handle: _core.Handle, pin: Pin, group: Group, *, together: bool) -> None:
+    """Without the other ranks, it waits only until this one's part of the last save is stored."""
     pin.release()
     try:
-        handle.close(False)
+        handle.close(together)
+    finally:
+        group.close()
+
+
+def _leave(handle: _core.Handle, pin: Pin, group: Group) -> None:
+    try:
+        _close(handle, pin, group, together=False)
     except CheckpointError as error:
         print(f"cistern: {error.strerror}", file=sys.stderr)
 
@@ -179,4 +212,4 @@ def _leave(handle: _core.Handle, pin: Pin) -> None:
 def _spell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return shlex.quote(os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value))
+    return shlex.quote(str(value))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ._meeting import find_launch, meet
+from ._launch import find_launch, meet
+from ._star import Invitation, host, visit
 
 
 class Group(Protocol):
@@ -52,6 +54,7 @@ ALONE: Group = _Alone()
 class _Mpi:
     def __init__(self, mpi: Any, communicator: Any) -> None:
         self._mpi = mpi
+        self._process = os.getpid()
         self._communicator = communicator.Dup()
         self.rank: int = communicator.rank
         self.size: int = communicator.size
@@ -66,37 +69,29 @@ class _Mpi:
         return not self._mpi.Is_finalized()
 
     def close(self) -> None:
-        self._communicator.Free()
+        if self.is_usable() and self._process == os.getpid():
+            self._communicator.Free()
 
 
-class _Torch:
-    """It has a Gloo group of its own, which needs no GPU and holds up none of the training."""
+def _through_torch(dist: Any, group: Any) -> Group:
+    """The process group carries only the invitation.
 
-    def __init__(self, dist: Any, group: Any) -> None:
-        self._dist = dist
-        self._world = id(dist.group.WORLD)
-        self._ranks = dist.get_process_group_ranks(group)
-        self._group = dist.new_group(
-            self._ranks, backend="gloo", use_local_synchronization=group is not dist.group.WORLD
-        )
-        self.rank: int = dist.get_rank(self._group)
-        self.size = len(self._ranks)
+    Later messages then need no GPU, hold up none of the training, have no time limit, and outlast
+    destroy_process_group.
+    """
 
-    def gather(self, message: bytes) -> list[bytes]:
-        messages = [b""] * self.size if self.rank == 0 else None
-        self._dist.gather_object(message, messages, min(self._ranks), self._group)
-        return messages or []
+    def share(invitation: Invitation | None) -> Any:
+        shared = [invitation]
+        dist.broadcast_object_list(shared, dist.get_global_rank(group, 0), group)
+        return shared[0]
 
-    def broadcast(self, message: bytes) -> bytes:
-        messages = [message]
-        self._dist.broadcast_object_list(messages, min(self._ranks), self._group)
-        return messages[0]
-
-    def is_usable(self) -> bool:
-        return id(self._dist.group.WORLD) == self._world
-
-    def close(self) -> None:
-        self._group = None
+    rank, size = dist.get_rank(group), dist.get_world_size(group)
+    if size == 1:
+        return ALONE
+    if rank == 0:
+        return host(size, lambda invitation: contextlib.nullcontext(share(invitation)))
+    invitation = share(None)
+    return visit(rank, size, lambda: invitation)
 
 
 def choose_group(given: object, shared_directory: Callable[[], str]) -> Group:
@@ -106,7 +101,7 @@ def choose_group(given: object, shared_directory: Callable[[], str]) -> Group:
     has_torch = dist is not None and dist.is_available() and dist.is_initialized()
     has_mpi = mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
     if has_torch and (given is None or isinstance(given, dist.ProcessGroup)):
-        return _Torch(dist, dist.group.WORLD if given is None else given)
+        return _through_torch(dist, dist.group.WORLD if given is None else given)
     if has_mpi and isinstance(given, mpi.Intracomm):
         return _Mpi(mpi, given)
     if given is not None and given is not ALONE:

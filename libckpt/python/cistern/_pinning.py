@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from typing import Any
 
 
@@ -14,22 +13,21 @@ class Pin:
         self._process = os.getpid()
         self._runtime: Any = None
         self._address = 0
-        self._largest_part = 0
+        self._length = 0
+        self._part_bytes = 0
 
     def expect(self, part_bytes: int) -> None:
         """Comes before a part of that size is copied."""
-        if part_bytes > self._largest_part:
+        if part_bytes > self._length and part_bytes != self._part_bytes:
             self.release()
-            self._largest_part = part_bytes
+        if self._runtime is None:
+            self._part_bytes = part_bytes
 
-    def cover(self, runtime: Any, address: int, length: int) -> None:
+    def cover(self, runtime: Any, address: int, length: int) -> bool:
         """Pins the arena, which has grown for this part, with `torch.cuda.cudart()`."""
-        if self._runtime is not None:
-            return
-        if int(runtime.cudaHostRegister(address, length, 0)) == 0:
-            self._runtime, self._address = runtime, address
-        else:
-            warnings.warn("cistern: the arena cannot be pinned, so saves are slower", stacklevel=1)
+        if self._runtime is None and int(runtime.cudaHostRegister(address, length, 0)) == 0:
+            self._runtime, self._address, self._length = runtime, address, length
+        return self._runtime is not None
 
     def release(self) -> None:
         if self._runtime is not None and self._process == os.getpid():

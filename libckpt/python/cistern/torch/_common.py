@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
+from types import SimpleNamespace
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.futures import Future
 
 from .._checkpoint import Checkpoint
@@ -52,9 +55,10 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
-def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
-    """A flat view of a contiguous tensor."""
-    return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
+def memory_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
+    """The bytes of a plain tensor. Tensor.numpy() would bar it from ever being resized."""
+    interface = {"data": (tensor.data_ptr(), False), "shape": (tensor.nbytes,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
 
 
 def completed(value: _T) -> Future[_T]:

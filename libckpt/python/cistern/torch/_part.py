@@ -7,16 +7,18 @@ such a record without its elements, once for each shape, and the tensor is copie
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import io
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .._pinning import Pin
-from ._common import bytes_of, is_plain
+from ._common import is_plain, memory_of
 
 # That of the elements within a record, so they are aligned in the arena too.
 _ALIGNMENT = 64
@@ -71,6 +73,11 @@ def _check(tensor: torch.Tensor) -> None:
         raise TypeError(f"a {type(tensor).__name__} is not supported; save its plain tensors")
 
 
+def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    """A flat view of a contiguous tensor."""
+    return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
+
+
 class Part:
     def __init__(self, pin: Pin) -> None:
         self.size = 0
@@ -99,7 +106,7 @@ class Part:
         arena = np.frombuffer(window, np.uint8)
         end = offset + len(arena)
         if self._gpus and end == self.size:
-            self._pin.cover(torch.cuda.cudart(), arena.ctypes.data, len(arena))  # type: ignore[no-untyped-call]
+            self._pin_arena(arena.ctypes.data, len(arena))
         for index in range(
             max(bisect.bisect_right(self._starts, offset) - 1, 0), len(self._starts)
         ):
@@ -110,19 +117,27 @@ class Part:
         for gpu in self._gpus:
             torch.cuda.current_stream(gpu).synchronize()
 
+    def _pin_arena(self, address: int, length: int) -> None:
+        cuda: Any = torch.cuda
+        if self._pin.cover(cuda.cudart(), address, length):
+            return
+        warnings.warn("cistern: the arena cannot be pinned, so saves are slower", stacklevel=1)
+        with contextlib.suppress(RuntimeError):  # CUDA keeps the error for the next kernel.
+            torch.ones(1, device=next(iter(self._gpus)))
+
     def _copy(self, index: int, skip: int, into: Any) -> None:
         piece = self._pieces[index]
         if isinstance(piece, bytes):
             source = np.frombuffer(piece, np.uint8)[skip : skip + len(into)]
         elif is_plain(piece):  # memcpy spares the caches, and is faster than copy_.
-            source = bytes_of(piece).numpy()[skip : skip + len(into)]
+            source = memory_of(piece)[skip : skip + len(into)]
         elif skip == 0 and piece.nbytes <= len(into):
             target = torch.from_numpy(into[: piece.nbytes]).view(piece.dtype).view(piece.shape)
             target.copy_(piece, non_blocking=piece.is_cuda)
             return
         else:  # It straddles two windows, and each takes some of its bytes.
             self._pieces[index] = piece = piece.resolve_conj().resolve_neg().contiguous()
-            some = bytes_of(piece)[skip : skip + len(into)]
+            some = _bytes_of(piece)[skip : skip + len(into)]
             torch.from_numpy(into[: len(some)]).copy_(some, non_blocking=piece.is_cuda)
             return
         into[: len(source)] = source

@@ -19,7 +19,7 @@ from torch.futures import Future
 from .. import _core
 from .._checkpoint import Checkpoint
 from .._errors import CheckpointError
-from ._common import ELEMENTS, INDEX_NAME, bytes_of, check_handle, completed, is_plain, version_of
+from ._common import ELEMENTS, INDEX_NAME, check_handle, completed, is_plain, memory_of, version_of
 
 
 class Reader(StorageReader):
@@ -80,8 +80,9 @@ class Reader(StorageReader):
                 self._read_tensor(place, item, target)
                 planner.commit_tensor(item, target)
         parts = [size for name, size in self._version().sizes.items() if name != INDEX_NAME]
-        self._checkpoint._pin.release()
-        self._checkpoint._handle.note_loaded(self._version(), sum(parts) // self._checkpoint.size)
+        self._checkpoint._unpinned().note_loaded(
+            self._version(), sum(parts) // self._checkpoint.size
+        )
         return completed(None)
 
     def _find(self, version: int | None) -> None:
@@ -118,7 +119,7 @@ class Reader(StorageReader):
         direct = is_plain(target) and target.dtype == dtype and target.shape == shape
         rows = target if direct else torch.empty(shape, dtype=dtype, device="cpu")
         if rows.numel():
-            into = bytes_of(rows).numpy()
+            into = memory_of(rows)
             self._checkpoint._handle.read(self._version(), place.relative_path, offset, into)
         if direct:
             torch.autograd.graph.increment_version(target)

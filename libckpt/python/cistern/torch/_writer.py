@@ -12,6 +12,7 @@ from typing import Any
 from torch.distributed.checkpoint import filesystem
 from torch.distributed.checkpoint.metadata import Metadata, StorageMeta
 from torch.distributed.checkpoint.planner import SavePlan, SavePlanner, WriteItem
+from torch.distributed.checkpoint.staging import BlockingAsyncStager
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
 from torch.futures import Future
 
@@ -21,13 +22,14 @@ from ._common import ELEMENTS, INDEX_NAME, check_handle, completed, version_of
 from ._part import Part
 
 
-class Writer(StorageWriter):
+class Writer(StorageWriter, BlockingAsyncStager):
     """Makes `dcp.save` copy the tensors into the arena as `version` of `checkpoint`, and return.
 
     The version may be given to each `dcp.save` as `checkpoint_id=` instead.
     """
 
     def __init__(self, checkpoint: Checkpoint, version: int | None = None) -> None:
+        BlockingAsyncStager.__init__(self)
         self._checkpoint = check_handle(checkpoint)
         self._version = None if version is None else version_of(version)
         self._save_id = ""
@@ -36,11 +38,19 @@ class Writer(StorageWriter):
     def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
         return str(checkpoint_id).isdecimal()
 
+    def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:
+        """Only `async_save` calls this."""
+        staged = BlockingAsyncStager.stage(self, state_dict)
+        self._checkpoint._pending.expect()
+        return staged
+
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
+        self._checkpoint._pending.begin()
         if checkpoint_id is not None:
             self._version = version_of(checkpoint_id)
 
     def storage_meta(self) -> StorageMeta:
+        self._checkpoint._pending.begin()
         path = f"{self._checkpoint.directory}/{self._number()}"
         self._save_id = self._save_id or str(uuid.uuid4())
         return StorageMeta(checkpoint_id=path, save_id=self._save_id)
