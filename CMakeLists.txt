@@ -5,7 +5,7 @@ project(Cistern VERSION 0.1.0 LANGUAGES C CXX
 # pip sets SKBUILD, and builds the Python package alone.
 include(CMakeDependentOption)
 cmake_dependent_option(CISTERN_SERVICE "Build the burst buffer too, and not libckpt alone" ON "NOT SKBUILD" OFF)
-option(CISTERN_PYTHON "Build the Python package's compiled part" ${SKBUILD})
+option(CISTERN_PYTHON "Compile the Python package's C++ too, as for a linter" OFF)
 
 include(CTest)
 include(GNUInstallDirs)

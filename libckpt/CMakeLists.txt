@@ -9,7 +9,7 @@ add_library(cistern_ckpt_core STATIC
   save/arena.cpp save/part_image.cpp save/saver.cpp)
 target_link_libraries(cistern_ckpt_core PUBLIC cistern_stage Threads::Threads PRIVATE HDF5::HDF5)
 
-if(CISTERN_PYTHON)
+if(SKBUILD OR CISTERN_PYTHON)
   add_subdirectory(python)
 endif()
 if(SKBUILD)

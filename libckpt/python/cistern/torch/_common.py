@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
-from types import SimpleNamespace
 from typing import TypeVar
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch.futures import Future
 
 from .._checkpoint import Checkpoint
@@ -42,23 +38,6 @@ def version_of(checkpoint_id: object) -> int:
             errno.EINVAL, f"{text!r} is no version; use a number such as the step"
         )
     return int(text)
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its memory is this process's, and holds just its elements in order."""
-    return (
-        type(tensor) is torch.Tensor
-        and tensor.is_cpu
-        and tensor.is_contiguous()
-        and not tensor.is_conj()
-        and not tensor.is_neg()
-    )
-
-
-def memory_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
-    """The bytes of a plain tensor. Tensor.numpy() would bar it from ever being resized."""
-    interface = {"data": (tensor.data_ptr(), False), "shape": (tensor.nbytes,), "typestr": "|u1"}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
 
 
 def completed(value: _T) -> Future[_T]:

@@ -18,7 +18,6 @@ import numpy as np
 import torch
 
 from .._pinning import Pin
-from ._common import is_plain, memory_of
 
 # That of the elements within a record, so they are aligned in the arena too.
 _ALIGNMENT = 64
@@ -128,19 +127,15 @@ class Part:
     def _copy(self, index: int, skip: int, into: Any) -> None:
         piece = self._pieces[index]
         if isinstance(piece, bytes):
-            source = np.frombuffer(piece, np.uint8)[skip : skip + len(into)]
-        elif is_plain(piece):  # memcpy spares the caches, and is faster than copy_.
-            source = memory_of(piece)[skip : skip + len(into)]
-        elif skip == 0 and piece.nbytes <= len(into):
+            some = piece[skip : skip + len(into)]
+            into[: len(some)] = np.frombuffer(some, np.uint8)
+        elif not piece.is_contiguous() and skip == 0 and piece.nbytes <= len(into):
             target = torch.from_numpy(into[: piece.nbytes]).view(piece.dtype).view(piece.shape)
             target.copy_(piece, non_blocking=piece.is_cuda)
-            return
-        else:  # It straddles two windows, and each takes some of its bytes.
+        else:  # One that straddles two windows is made contiguous once, for both.
             self._pieces[index] = piece = piece.resolve_conj().resolve_neg().contiguous()
-            some = _bytes_of(piece)[skip : skip + len(into)]
-            torch.from_numpy(into[: len(some)]).copy_(some, non_blocking=piece.is_cuda)
-            return
-        into[: len(source)] = source
+            source = _bytes_of(piece)[skip : skip + len(into)]
+            torch.from_numpy(into[: len(source)]).copy_(source, non_blocking=piece.is_cuda)
 
     def _align(self) -> int:
         self._append(bytes(-self.size % _ALIGNMENT))

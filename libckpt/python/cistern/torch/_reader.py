@@ -8,9 +8,12 @@ import math
 import os
 import pickle
 import uuid
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.distributed.checkpoint.metadata import Metadata, StorageMeta
 from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPlanner, ReadItem
 from torch.distributed.checkpoint.storage import StorageReader
@@ -19,7 +22,7 @@ from torch.futures import Future
 from .. import _core
 from .._checkpoint import Checkpoint
 from .._errors import CheckpointError
-from ._common import ELEMENTS, INDEX_NAME, check_handle, completed, is_plain, memory_of, version_of
+from ._common import ELEMENTS, INDEX_NAME, check_handle, completed, version_of
 
 
 class Reader(StorageReader):
@@ -116,10 +119,10 @@ class Reader(StorageReader):
         if shape:
             offset += item.storage_offsets[0] * math.prod(shape[1:]) * dtype.itemsize
             shape = (item.lengths[0], *shape[1:])
-        direct = is_plain(target) and target.dtype == dtype and target.shape == shape
+        direct = _is_plain(target) and target.dtype == dtype and target.shape == shape
         rows = target if direct else torch.empty(shape, dtype=dtype, device="cpu")
         if rows.numel():
-            into = memory_of(rows)
+            into = _memory_of(rows)
             self._checkpoint._handle.read(self._version(), place.relative_path, offset, into)
         if direct:
             torch.autograd.graph.increment_version(target)
@@ -127,3 +130,20 @@ class Reader(StorageReader):
         for axis in range(1, len(shape)):
             rows = rows.narrow(axis, item.storage_offsets[axis], item.lengths[axis])
         target.copy_(rows)
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its memory is this process's, and holds just its elements in order."""
+    return (
+        type(tensor) is torch.Tensor
+        and tensor.is_cpu
+        and tensor.is_contiguous()
+        and not tensor.is_conj()
+        and not tensor.is_neg()
+    )
+
+
+def _memory_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
+    """The bytes of a plain tensor. Tensor.numpy() would bar it from ever being resized."""
+    interface = {"data": (tensor.data_ptr(), False), "shape": (tensor.nbytes,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
