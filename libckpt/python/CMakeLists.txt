@@ -4,7 +4,9 @@ find_package(pybind11 2.10 CONFIG REQUIRED)
 
 pybind11_add_module(_core NO_EXTRAS module.cpp handle.cpp python_group.cpp)
 target_link_libraries(_core PRIVATE cistern_ckpt_core)
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+# With an RPATH and no RUNPATH, the interpreter's own libraries come before the system's. In a conda
+# environment, PyTorch cannot be imported once an older C++ library has been loaded.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)
 compile_by_directory(_core)
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _core DESTINATION cistern COMPONENT python)

@@ -1,6 +1,7 @@
 """torch.distributed.checkpoint, in one process."""
 
 import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 
-from cistern import CheckpointError
+from cistern import CheckpointError, _core
 from cistern._pinning import Pin
 from cistern.torch import Reader, Writer
 from cistern.torch._part import Part
@@ -196,6 +197,11 @@ def test_mistakes_at_a_save_say_what_is_wrong(opened):
             dcp.save({"w": torch.ones(2)}, storage_writer=Writer(checkpoint, 1))
         dcp.load({"w": torch.ones(2)}, storage_reader=Reader(checkpoint))
         dcp.save({"w": torch.ones(2)}, storage_writer=Writer(checkpoint, 1))
+
+
+def test_pytorch_can_be_imported_after_the_package():
+    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); import torch"
+    subprocess.run([sys.executable, "-c", script, _core.__file__], check=True)
 
 
 def test_the_arena_is_pinned_once_and_never_while_it_may_move():
