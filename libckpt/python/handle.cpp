@@ -35,10 +35,13 @@ Regions regions_of(const Arrays& arrays) {
   Regions regions;
   for (const auto& [name, entry] : arrays) {
     const auto* array = std::get_if<1>(&entry);
-    auto region = array != nullptr ? region_of(name, array->first, memory_of(array->second))
-                                   : Error{EINVAL, std::get<0>(entry)};
-    std::ignore =
-        region ? regions.protect(std::move(*region)) : regions.refuse(name, region.error());
+    const auto region = array != nullptr ? region_of(name, array->first, memory_of(array->second))
+                                         : Error{EINVAL, std::get<0>(entry)};
+    if (region) {
+      std::ignore = regions.protect(*region);
+    } else {
+      regions.refuse(name, region.error());
+    }
   }
   return regions;
 }
@@ -115,7 +118,7 @@ void Handle::save(int64_t version, Arrays arrays, bool deferred) {
   });
 }
 
-std::optional<int64_t> Handle::restore(std::optional<int64_t> version, Arrays arrays) {
+std::optional<int64_t> Handle::restore(std::optional<int64_t> version, const Arrays& arrays) {
   Regions regions = regions_of(arrays);
   return call([&](Checkpoint& checkpoint) {
     checkpoint.regions() = std::move(regions);

@@ -57,7 +57,7 @@ class Handle {
   std::string directory();
 
   void save(int64_t version, Arrays arrays, bool deferred);
-  std::optional<int64_t> restore(std::optional<int64_t> version, Arrays arrays);
+  std::optional<int64_t> restore(std::optional<int64_t> version, const Arrays& arrays);
   std::optional<Contents> describe(std::optional<int64_t> version);
   void reserve(uint64_t bytes);
   void wait(int level);

@@ -17,10 +17,9 @@ py::object to_text(const std::string& bytes) {
   return py::module_::import("os").attr("fsdecode")(py::bytes(bytes));
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
 void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const Failure& failure) {
     const py::object make = py::module_::import("cistern._errors").attr("from_core");
     const py::object error = make(failure.error.code, to_text(failure.error.message));

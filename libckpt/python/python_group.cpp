@@ -24,6 +24,7 @@ class PythonGroup final : public Group {
         neighbours_(count_neighbours()) {}
   PythonGroup(const PythonGroup&) = delete;
   PythonGroup& operator=(const PythonGroup&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the thread has had the GIL before.
   ~PythonGroup() override {
     const py::gil_scoped_acquire gil;
     carrier_.release().dec_ref();
