@@ -47,8 +47,8 @@ void examine_node(const Config& config, Findings& findings) {
   if (const std::string& device = config.datasets.device; !device.empty())
     findings.require(probe_device(device), "device " + device);
   findings.require(status_of(open_file("/dev/fuse", O_RDWR)), "FUSE");
-  findings.require(status_of(output_of({sibling_program("bb-worker"), "--probe"})),
-                   "provider " + config.fabric.provider);
+  const auto rails = output_of({sibling_program("bb-worker"), "--probe"});
+  findings.require(status_of(rails), "provider " + (rails ? *rails : config.fabric.provider));
   findings.recommend(!config.cgroup_root.empty() && can_limit_memory(config.cgroup_root), "cgroups",
                      "there is no memory controller under cgroup_root, so memory= bounds only how "
                      "many files a worker takes");

@@ -27,7 +27,8 @@ add_library(cistern_engine STATIC
   worker/seat.cpp worker/seats.cpp worker/transfers.cpp)
 target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM PRIVATE PkgConfig::ISAL)
 
-add_library(cistern_fabric STATIC fabric/endpoint.cpp fabric/fabric_transport.cpp)
+add_library(cistern_fabric STATIC
+  fabric/endpoint.cpp fabric/fabric_transport.cpp fabric/links.cpp fabric/rails.cpp fabric/routes.cpp)
 target_link_libraries(cistern_fabric PUBLIC cistern_engine PkgConfig::FABRIC)
 
 add_executable(bb-worker

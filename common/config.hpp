@@ -13,9 +13,11 @@
 
 namespace cistern {
 
+inline constexpr std::string_view kAnyProvider = "auto";
+
 struct FabricConfig {
-  std::string provider = "tcp";
-  /// libfabric domains, which for tcp are network interfaces. The first that works is used.
+  std::string provider{kAnyProvider};
+  /// libfabric domains, which for tcp are network interfaces. All that work are used.
   std::vector<std::string> interfaces;
   /// What each worker may send.
   std::optional<uint64_t> bytes_per_second;

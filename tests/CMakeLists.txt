@@ -9,16 +9,20 @@ add_library(nvml_stand_in MODULE fakes/nvml.c)
 set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand-in)
 
+add_library(catch_main OBJECT unit/main.cpp)
+target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+target_compile_options(catch_main PRIVATE -O0)
+
 add_executable(unit_tests
   unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/dataset_test.cpp
   unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp
-  unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/main.cpp unit/meter_test.cpp
+  unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp
   unit/node_test.cpp unit/patterns_test.cpp unit/plan_test.cpp unit/protection_test.cpp unit/report_test.cpp
   unit/request_test.cpp unit/rpc_test.cpp
   unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp
   unit/space_test.cpp unit/staging_test.cpp unit/store_test.cpp
   unit/transfer_test.cpp)
-target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes Catch2::Catch2)
+target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes catch_main)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile than to run.
 compile_by_directory(unit_tests)
@@ -36,5 +40,6 @@ add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../bbd/store/journ
 target_link_libraries(fuzz_parsers PRIVATE cistern_runtime nlohmann_json::nlohmann_json)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
+add_subdirectory(fabric)
 add_subdirectory(cluster)
 add_subdirectory(bench)

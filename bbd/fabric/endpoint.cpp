@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include <cstring>
+#include <set>
 
 #include "common/text.hpp"
 
@@ -26,9 +27,11 @@ Status open_into(Owned<Object>& owner, const char* call, Opener opener) {
   return kDone;
 }
 
-Status choose_provider(Endpoint& self, const std::string& provider, const std::string& interface,
-                       const std::string& source) {
-  const decltype(self.info) hints(fi_allocinfo(), fi_freeinfo);
+using Infos = decltype(Endpoint::info);
+
+Result<Infos> find(const Port& port) {
+  const auto& [provider, interface, source] = port;
+  const Infos hints(fi_allocinfo(), fi_freeinfo);
   hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
@@ -39,7 +42,7 @@ Status choose_provider(Endpoint& self, const std::string& provider, const std::s
   hints->fabric_attr->prov_name = ::strdup(provider.c_str());
   if (!interface.empty()) hints->domain_attr->name = ::strdup(interface.c_str());
 
-  const bool bind_source = interface.empty() && provider.starts_with("tcp");
+  const bool bind_source = !source.empty();
   fi_info* found = nullptr;
   const int error = fi_getinfo(kApiVersion, bind_source ? source.c_str() : nullptr, nullptr,
                                bind_source ? FI_SOURCE : 0, hints.get(), &found);
@@ -47,10 +50,11 @@ Status choose_provider(Endpoint& self, const std::string& provider, const std::s
     return fail(ENODEV,
                 "libfabric has no usable provider {} on {} ({}); compare [fabric] in "
                 "bbd.toml with fi_info -t FI_EP_RDM",
-                quote(provider), quote(bind_source ? source : interface), fi_strerror(-error));
+                quote(provider),
+                source.empty() && interface.empty() ? "this node" : quote(source + interface),
+                fi_strerror(-error));
   }
-  self.info.reset(found);
-  return kDone;
+  return Infos(found, fi_freeinfo);
 }
 
 Status open_completions(Endpoint& self, fi_wait_obj wait) {
@@ -102,15 +106,17 @@ Status register_memory(Endpoint& self) {
 
 }  // namespace
 
-Result<Endpoint> Endpoint::open(const FabricConfig& config, const std::string& source,
-                                ByteSpan memory) {
-  Endpoint self{.memory = memory};
-  Status chosen = choose_provider(
-      self, config.provider, config.interfaces.empty() ? "" : config.interfaces.front(), source);
-  for (size_t next = 1; !chosen && next < config.interfaces.size(); ++next) {
-    if (choose_provider(self, config.provider, config.interfaces[next], source)) chosen = kDone;
-  }
-  TRY(chosen);
+std::vector<std::string> list_domains(const std::string& provider) {
+  const auto found = find({provider});
+  std::set<std::string> names;
+  for (const fi_info* each = found ? found->get() : nullptr; each != nullptr; each = each->next)
+    names.insert(each->domain_attr->name);
+  return {names.begin(), names.end()};
+}
+
+Result<Endpoint> Endpoint::open(const Port& port, ByteSpan memory) {
+  TRY_LET(found, find(port));
+  Endpoint self{.memory = memory, .info = std::move(found)};
   TRY(open_into(self.fabric, "fi_fabric", [&](fid_fabric** opened) {
     return fi_fabric(self.info->fabric_attr, opened, nullptr);
   }));

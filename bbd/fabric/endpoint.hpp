@@ -6,9 +6,10 @@
 #include <rdma/fi_endpoint.h>
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "common/bytes.hpp"
-#include "common/config.hpp"
 #include "common/result.hpp"
 
 namespace cistern::fabric {
@@ -23,12 +24,26 @@ struct CloseFid {
 template <class Object>
 using Owned = std::unique_ptr<Object, CloseFid>;
 
+/// Where an endpoint is opened: on a domain, from a numeric address, or else on the provider's
+/// first.
+struct Port {
+  std::string provider;
+  std::string domain{};
+  std::string source{};
+
+  bool operator==(const Port&) const = default;
+};
+
+/// Those on which a provider has all that we need, in order of name.
+std::vector<std::string> list_domains(const std::string& provider);
+
 /// Members close in the reverse of this order, as libfabric requires.
 struct Endpoint {
-  /// `source` is a numeric address to bind when the configuration names no interface. `memory` is
-  /// registered, and must outlive the endpoint.
-  static Result<Endpoint> open(const FabricConfig& config, const std::string& source,
-                               ByteSpan memory);
+  /// ENODEV if there is no such port. `memory` is registered, and must outlive the endpoint.
+  static Result<Endpoint> open(const Port& port, ByteSpan memory);
+
+  [[nodiscard]] std::string provider() const { return info->fabric_attr->prov_name; }
+  [[nodiscard]] uint64_t key() const { return fi_mr_key(registration.get()); }
 
   /// How a peer names a place in `memory`.
   [[nodiscard]] uint64_t remote_address(const std::byte* place) const;

@@ -7,8 +7,8 @@
 #include <deque>
 #include <map>
 
-#include "bbd/fabric/endpoint.hpp"
 #include "bbd/fabric/outbox.hpp"
+#include "bbd/fabric/routes.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/async/sync.hpp"
 
@@ -23,14 +23,18 @@ struct PoolShape {
   size_t slot_bytes;
 };
 
+constexpr size_t kReceivesOfRail = 64;
+
 // Loans and fetches have separate pools, so two nodes that lend to each other cannot deadlock.
-constexpr std::array<PoolShape, 4> kPools{{{Use::kReceive, 64, kMaxFrameBytes},
-                                           {Use::kSend, Outbox::kSendSlots, kMaxFrameBytes},
-                                           {Use::kLoan, 32, kMaxLoanBytes},
-                                           {Use::kFetch, Outbox::kFetchSlots, kMaxLoanBytes}}};
+constexpr std::array<PoolShape, 4> kPools{
+    {{Use::kReceive, kMaxRails* kReceivesOfRail, kMaxFrameBytes},
+     {Use::kSend, Outbox::kSendSlots, kMaxFrameBytes},
+     {Use::kLoan, 32, kMaxLoanBytes},
+     {Use::kFetch, Outbox::kFetchSlots, kMaxLoanBytes}}};
 
 constexpr Duration kShortestPoll = 50us;
 constexpr Duration kLongestPoll = 10ms;
+constexpr Duration kShunTime = 30s;
 
 constexpr size_t pool_bytes() {
   size_t total = 0;
@@ -43,10 +47,12 @@ constexpr size_t pool_bytes() {
 struct Slot : fi_context2 {
   Use use;
   ByteSpan memory;
-  /// What a fetch brings, and for whom.
-  ByteView wanted{};
-  Transport::Taker take{};
+  NodeId peer{};
+  Outbox::Operation operation{};
   Outbox::Share share{};
+  RouteUse route{};
+  /// What a fetch has brought.
+  ByteView fetched{};
 };
 
 class FabricTransport final : public Transport {
@@ -57,8 +63,8 @@ class FabricTransport final : public Transport {
         outbox_(loop, std::bind_front(&FabricTransport::post, this)) {}
 
   Status open(const FabricConfig& config, const std::string& source) {
-    TRY_LET(endpoint, Endpoint::open(config, source, *memory_));
-    endpoint_ = std::move(endpoint);
+    TRY_LET(rails, open_rails(config, source, *memory_));
+    rails_ = std::move(rails);
     ByteSpan rest = *memory_;
     for (const PoolShape& pool : kPools) {
       for (size_t i = 0; i < pool.slots; ++i, rest = rest.subspan(pool.slot_bytes)) {
@@ -66,27 +72,25 @@ class FabricTransport final : public Transport {
         idle_[pool.use].push_back(&slots_.back());
       }
     }
-    log::info("fabric: {} on {}", endpoint_.info->fabric_attr->prov_name,
-              endpoint_.info->domain_attr->name);
-    detach(drive());
+    log::info("fabric: {}", describe(rails_));
+    for (const Rail& rail : rails_) detach(drive(rail.endpoint));
     return kDone;
   }
 
-  [[nodiscard]] Bytes address() const override { return endpoint_.address; }
+  [[nodiscard]] Bytes address() const override { return address_of(rails_); }
   void set_receiver(Receiver receiver) override { receiver_ = std::move(receiver); }
 
   Status set_peer(NodeId peer, ByteView address) override {
     outbox_.forget(peer);
-    if (fi_av_insert(endpoint_.peers.get(), address.data(), 1, &peers_[peer], 0, nullptr) != 1) {
-      return fail(EHOSTUNREACH, "libfabric refuses the address of worker {}", raw(peer));
-    }
+    auto routes = Routes::make(rails_, address);
+    if (!routes) return routes.error().within(fmt::format("worker {}", raw(peer)));
+    peers_[peer] = std::move(*routes);
     return kDone;
   }
 
   void drop_peer(NodeId peer) override {
     outbox_.forget(peer);
-    if (auto known = peers_.extract(peer))
-      fi_av_remove(endpoint_.peers.get(), &known.mapped(), 1, 0);
+    if (auto known = peers_.extract(peer)) known.mapped().remove_from(rails_);
   }
 
   void send(NodeId peer, Bytes frame) override {
@@ -105,10 +109,9 @@ class FabricTransport final : public Transport {
     if (idle.empty()) return {};
     Slot* slot = idle.back();
     idle.pop_back();
-    const uint64_t place = endpoint_.remote_address(slot->memory.data());
+    const auto place = static_cast<uint64_t>(slot->memory.data() - memory_->data());
     on_loan_[place] = slot;
-    return Lendable{slot->memory.first(length),
-                    {place, fi_mr_key(endpoint_.registration.get()), length}};
+    return Lendable{slot->memory.first(length), {place, rails_.front().endpoint.key(), length}};
   }
 
   void reclaim(const Region& region) override {
@@ -124,87 +127,115 @@ class FabricTransport final : public Transport {
 
   void post_now() {
     outbox_.post_waiting();
-    loop_.interrupt(endpoint_.wait_fd);
+    for (const Rail& rail : rails_) loop_.interrupt(rail.endpoint.wait_fd);
     poll_now_.notify_all();
   }
 
   /// Callbacks are made from here alone.
-  Task<> drive() {
-    Duration pause = kShortestPoll;
-    for (;;) {
-      post_receives();
+  Task<> drive(const Endpoint& rail) {
+    size_t receives = 0;
+    for (Duration pause = kShortestPoll;;) {
+      while (receives < kReceivesOfRail && post_receive(rail)) ++receives;
       outbox_.post_waiting();
-      if (reap()) {
+      if (reap(rail, receives)) {
         pause = kShortestPoll;
         co_await yield(loop_);
         continue;
       }
       pause = std::min(2 * pause, kLongestPoll);
-      co_await rest(pause);
+      co_await rest(rail, pause, !outbox_.is_empty() || receives < kReceivesOfRail);
     }
   }
 
-  Task<> rest(Duration pause) {
-    fid* queue = &endpoint_.completions->fid;
-    if (endpoint_.wait_fd < 0) {
+  /// An operation that was refused has no completion to wake us, and so asks for a `retry`.
+  Task<> rest(const Endpoint& rail, Duration pause, bool retry) {
+    fid* queue = &rail.completions->fid;
+    if (rail.wait_fd < 0) {
       co_await poll_now_.wait_until(loop_.now() + pause);
-    } else if (fi_trywait(endpoint_.fabric.get(), &queue, 1) != FI_SUCCESS) {
+    } else if (fi_trywait(rail.fabric.get(), &queue, 1) != FI_SUCCESS) {
       co_await yield(loop_);
     } else {
-      // An operation that was refused has no completion to wake us.
-      const bool retry = !outbox_.is_empty() || !idle_[Use::kReceive].empty();
       const Instant deadline = retry ? loop_.now() + pause : Instant::max();
-      co_await loop_.wait(endpoint_.wait_fd, Ready::kToRead, deadline);
+      co_await loop_.wait(rail.wait_fd, Ready::kToRead, deadline);
     }
   }
 
-  void post_receives() {
+  bool post_receive(const Endpoint& rail) {
     std::vector<Slot*>& idle = idle_[Use::kReceive];
-    while (!idle.empty() &&
-           fi_recv(endpoint_.endpoint.get(), idle.back()->memory.data(), kMaxFrameBytes,
-                   descriptor(), FI_ADDR_UNSPEC, idle.back()) == 0) {
-      idle.pop_back();
+    if (fi_recv(rail.endpoint.get(), idle.back()->memory.data(), kMaxFrameBytes,
+                fi_mr_desc(rail.registration.get()), FI_ADDR_UNSPEC, idle.back()) != 0) {
+      return false;
     }
-  }
-
-  bool post(NodeId node, Outbox::Operation& operation, Outbox::Share share) {
-    std::vector<Slot*>& idle = idle_[operation.take ? Use::kFetch : Use::kSend];
-    Slot* slot = idle.back();
-    const fi_addr_t peer = peers_[node];
-    fid_ep* endpoint = endpoint_.endpoint.get();
-    const Region& region = operation.region;
-    copy_bytes(operation.frame, slot->memory);
-    const ssize_t error = operation.take
-                              ? fi_read(endpoint, slot->memory.data(), region.length, descriptor(),
-                                        peer, region.address, region.key, slot)
-                              : fi_send(endpoint, slot->memory.data(), operation.frame.size(),
-                                        descriptor(), peer, slot);
-    if (error != 0) return false;
     idle.pop_back();
-    slot->wanted = slot->memory.first(region.length);
-    slot->take = std::move(operation.take);
-    slot->share = std::move(share);
     return true;
   }
 
-  /// Makes progress, and tells whether anything completed.
-  bool reap() {
+  /// A rail refuses until it has connected, so one that never can is passed over here.
+  bool post(NodeId peer, Outbox::Operation& operation, Outbox::Share share) {
+    std::vector<Slot*>& idle = idle_[operation.take ? Use::kFetch : Use::kSend];
+    Slot& slot = *idle.back();
+    copy_bytes(operation.frame, slot.memory);
+    for (const RouteUse& route : peers_.at(peer).in_order(loop_.now())) {
+      if (!post_on(*route, operation, slot)) continue;
+      idle.pop_back();
+      slot.peer = peer;
+      slot.operation = std::move(operation);
+      slot.share = std::move(share);
+      slot.route = route;
+      return true;
+    }
+    return false;
+  }
+
+  bool post_on(const Route& route, const Outbox::Operation& operation, Slot& slot) {
+    const Endpoint& rail = rails_[route.rail].endpoint;
+    void* const descriptor = fi_mr_desc(rail.registration.get());
+    const Region& region = operation.region;
+    const ssize_t error = operation.take
+                              ? fi_read(rail.endpoint.get(), slot.memory.data(), region.length,
+                                        descriptor, route.peer, route.base + region.address,
+                                        region.key ^ route.key_difference, &slot)
+                              : fi_send(rail.endpoint.get(), slot.memory.data(),
+                                        operation.frame.size(), descriptor, route.peer, &slot);
+    return error == 0;
+  }
+
+  /// Makes progress, and tells whether anything completed. `receives` counts those still posted.
+  bool reap(const Endpoint& rail, size_t& receives) {
     std::array<fi_cq_msg_entry, 16> entries{};
-    const ssize_t count = fi_cq_read(endpoint_.completions.get(), entries.data(), entries.size());
+    const ssize_t count = fi_cq_read(rail.completions.get(), entries.data(), entries.size());
     if (count == -FI_EAVAIL) {
       fi_cq_err_entry failure{};
-      if (fi_cq_readerr(endpoint_.completions.get(), &failure, 0) <= 0) return false;
-      log::warn("fabric: an operation failed: {}", fi_strerror(failure.err));
-      if (failure.op_context != nullptr) recycle(*static_cast<Slot*>(failure.op_context));
+      if (fi_cq_readerr(rail.completions.get(), &failure, 0) <= 0) return false;
+      log::warn("fabric: an operation failed on {}: {}", rail.info->domain_attr->name,
+                fi_strerror(failure.err));
+      if (auto* slot = static_cast<Slot*>(failure.op_context)) {
+        if (slot->use == Use::kReceive) --receives;
+        reroute(*slot);
+      }
       return true;
     }
     if (count <= 0) return false;
     for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<size_t>(count))) {
       Slot& slot = *static_cast<Slot*>(entry.op_context);
+      if (slot.use == Use::kReceive) --receives;
       if (slot.use == Use::kReceive && receiver_) receiver_(slot.memory.first(entry.len));
       slot.use == Use::kFetch ? hand_over(slot) : recycle(slot);
     }
     return true;
+  }
+
+  /// An operation that failed gets another try if the peer has a route that has not failed lately.
+  void reroute(Slot& slot) {
+    const Instant now = loop_.now();
+    if (slot.route) slot.route->shunned_until = now + kShunTime;
+    const auto peer = slot.route ? peers_.find(slot.peer) : peers_.end();
+    if (peer != peers_.end() && peer->second.can_replace(slot.route, now) &&
+        !slot.operation.rerouted) {
+      slot.operation.rerouted = true;
+      outbox_.add(slot.peer, std::move(slot.operation));
+    }
+    recycle(slot);
   }
 
   void hand_over(Slot& slot) {
@@ -212,16 +243,17 @@ class FabricTransport final : public Transport {
       recycle(slot);
       if (!outbox_.is_empty()) post_now();
     };
-    std::exchange(slot.take, nullptr)(Fetched(&slot.wanted, give_back));
+    slot.route = nullptr;
+    slot.fetched = slot.memory.first(slot.operation.region.length);
+    std::exchange(slot.operation.take, nullptr)(Fetched(&slot.fetched, give_back));
   }
 
   void recycle(Slot& slot) {
-    slot.take = nullptr;
+    slot.operation = {};
     slot.share = {};
+    slot.route = nullptr;
     idle_[slot.use].push_back(&slot);
   }
-
-  [[nodiscard]] void* descriptor() const { return fi_mr_desc(endpoint_.registration.get()); }
 
   using Memory = std::array<std::byte, pool_bytes()>;
 
@@ -230,10 +262,10 @@ class FabricTransport final : public Transport {
   Outbox outbox_;
   std::unique_ptr<Memory> memory_ = std::make_unique_for_overwrite<Memory>();
   std::deque<Slot> slots_;
-  Endpoint endpoint_;
+  std::vector<Rail> rails_;
   std::map<Use, std::vector<Slot*>> idle_;
   std::map<uint64_t, Slot*> on_loan_;
-  std::map<NodeId, fi_addr_t> peers_;
+  std::map<NodeId, Routes> peers_;
   Receiver receiver_;
 };
 

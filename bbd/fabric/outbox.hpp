@@ -25,6 +25,7 @@ class Outbox {
     Region region{};
     Transport::Taker take{};
     Instant deadline{};
+    bool rerouted = false;
   };
 
   /// The use of one slot, for as long as it lives.

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "bbd/fabric/endpoint.hpp"
+#include "bbd/fabric/rails.hpp"
 #include "bbd/runtime/log.hpp"
 #include "bbd/worker/worker.hpp"
 
@@ -30,13 +30,15 @@ Status become(Owner owner, std::span<const gid_t> groups) {
   return kDone;
 }
 
-/// For `bbctl doctor`: opens the fabric as a worker would.
+/// For `bbctl doctor`: opens the fabric as a worker would, and says how.
 Status probe() {
   TRY_LET(config, load_config(default_config_path()));
   TRY_LET(source, source_address_towards(config.coordinator));
   if (sodium_init() < 0) return fail(EIO, "libsodium cannot start");
   Bytes memory(kMiB);
-  return status_of(fabric::Endpoint::open(config.fabric, source, memory));
+  TRY_LET(rails, fabric::open_rails(config.fabric, source, memory));
+  fmt::print("{}", fabric::describe(rails));
+  return kDone;
 }
 
 int run(std::span<char*> arguments) {

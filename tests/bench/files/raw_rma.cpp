@@ -15,12 +15,12 @@ double time_raw_rma(size_t mebibytes) {
   constexpr size_t kInFlight = 8;
   cistern::Bytes memory(kInFlight * kMiB, std::byte{1});
   if (sodium_init() < 0) throw std::runtime_error("libsodium does not start");
-  auto opened = cistern::fabric::Endpoint::open({}, cistern::short_host_name(), memory);
+  auto opened = cistern::fabric::Endpoint::open(
+      {.provider = "tcp", .source = cistern::short_host_name()}, memory);
   if (!opened) throw std::runtime_error(opened.error().message);
   const cistern::fabric::Endpoint& self = *opened;
 
-  std::array<uint64_t, 2> region{self.remote_address(memory.data()),
-                                 fi_mr_key(self.registration.get())};
+  std::array<uint64_t, 2> region{self.remote_address(memory.data()), self.key()};
   cistern::Bytes address = self.address;
   MPI_Bcast(region.data(), region.size(), MPI_UINT64_T, 1, MPI_COMM_WORLD);
   MPI_Bcast(address.data(), static_cast<int>(address.size()), MPI_BYTE, 1, MPI_COMM_WORLD);

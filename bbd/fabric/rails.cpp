@@ -1,0 +1,121 @@
+#include "bbd/fabric/rails.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "bbd/fabric/links.hpp"
+#include "bbd/runtime/log.hpp"
+#include "common/text.hpp"
+
+namespace cistern::fabric {
+namespace {
+
+constexpr std::string_view kTcp = "tcp";
+/// Best first.
+constexpr auto kProviders = std::to_array<std::string_view>({"cxi", "efa", "verbs", kTcp});
+
+/// Gathers rails, and remembers why the first port that failed did.
+class Opener {
+ public:
+  explicit Opener(ByteSpan memory) : memory_(memory) {}
+
+  bool open(const Port& port) {
+    if (rails_.size() == kMaxRails) return false;
+    auto endpoint = Endpoint::open(port, memory_);
+    if (endpoint) rails_.push_back({std::move(*endpoint)});
+    if (!endpoint && failure_) failure_ = endpoint.error();
+    if (endpoint.code() == EIO) log::warn("fabric: {}", endpoint.error().message);
+    return static_cast<bool>(endpoint);
+  }
+
+  /// It leaves room for the home rail.
+  bool open_all(std::span<const Port> ports) {
+    const size_t before = rails_.size();
+    for (const Port& port : ports) {
+      if (rails_.size() + 1 < kMaxRails) open(port);
+    }
+    return rails_.size() > before;
+  }
+
+  /// It comes last.
+  void open_home(const Port& port, bool is_fast) {
+    if (!open(port)) return;
+    rails_.back().is_home = true;
+    rails_.back().is_fallback = !is_fast && rails_.size() > 1;
+  }
+
+  Result<std::vector<Rail>> finish() {
+    if (rails_.empty()) return failure_.error();
+    return std::move(rails_);
+  }
+
+ private:
+  ByteSpan memory_;
+  std::vector<Rail> rails_;
+  Status failure_ = kDone;
+};
+
+std::vector<Port> ports_of(std::string_view provider) {
+  std::vector<Port> ports;
+  for (const std::string& domain : list_domains(std::string(provider)))
+    ports.push_back({std::string(provider), domain});
+  return ports;
+}
+
+void open_named(Opener& opener, const FabricConfig& config) {
+  for (const std::string& name : config.interfaces) {
+    if (config.provider != kAnyProvider) {
+      opener.open({config.provider, name});
+      continue;
+    }
+    const auto* best = std::ranges::find_if(kProviders, [&](std::string_view provider) {
+      return provider == kTcp || std::ranges::count(list_domains(std::string(provider)), name) > 0;
+    });
+    opener.open({std::string(*best), name});
+  }
+}
+
+void open_best(Opener& opener, const FabricConfig& config, const std::string& source) {
+  const std::string tcp(config.provider == kAnyProvider ? kTcp : config.provider);
+  const Port home{.provider = tcp, .source = source};
+  const bool stays_here = source.starts_with("127.") || source == "::1";
+  for (const std::string_view provider : kProviders) {
+    if (config.provider != kAnyProvider || stays_here || provider == kTcp) break;
+    if (!opener.open_all(ports_of(provider))) continue;
+    opener.open_home(home, false);
+    return;
+  }
+  std::vector<Port> ports;
+  for (const Link& link : fastest_links(list_links(), source))
+    ports.push_back({.provider = tcp, .source = link.address});
+  const bool is_fast = std::erase(ports, home) > 0;
+  opener.open_all(ports);
+  opener.open_home(home, is_fast);
+}
+
+}  // namespace
+
+Result<std::vector<Rail>> open_rails(const FabricConfig& config, const std::string& source,
+                                     ByteSpan memory) {
+  Opener opener(memory);
+  if (!config.interfaces.empty()) {
+    open_named(opener, config);
+  } else if (config.provider == kAnyProvider || config.provider.starts_with(kTcp)) {
+    open_best(opener, config, source);
+  } else if (!opener.open_all(ports_of(config.provider))) {
+    opener.open({config.provider});  // For its error.
+  }
+  return opener.finish();
+}
+
+std::string describe(std::span<const Rail> rails) {
+  std::vector<std::string> each;
+  for (const Rail& rail : rails) {
+    each.push_back(fmt::format("{} on {}{}", rail.endpoint.provider(),
+                               rail.endpoint.info->domain_attr->name,
+                               rail.is_fallback ? " as a fallback" : ""));
+  }
+  return fmt::format("{}", fmt::join(each, ", "));
+}
+
+}  // namespace cistern::fabric
