@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 conf/install-packages.sh build run sandbox test
+tests/find-libfabric.sh >/dev/null
 tests/find-minio.sh >/dev/null
 tests/find-python.sh >/dev/null
 cmake --preset release -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
