@@ -34,7 +34,8 @@ constexpr std::array<PoolShape, 4> kPools{
 
 constexpr Duration kShortestPoll = 50us;
 constexpr Duration kLongestPoll = 10ms;
-constexpr Duration kShunTime = 30s;
+/// Less than an operation may wait in the outbox, in case the other routes never connect.
+constexpr Duration kShunTime = 10s;
 
 constexpr size_t pool_bytes() {
   size_t total = 0;
@@ -231,8 +232,7 @@ class FabricTransport final : public Transport {
     if (slot.route) slot.route->shunned_until = now + kShunTime;
     const auto peer = slot.route ? peers_.find(slot.peer) : peers_.end();
     if (peer != peers_.end() && peer->second.can_replace(slot.route, now) &&
-        !slot.operation.rerouted) {
-      slot.operation.rerouted = true;
+        ++slot.operation.failures < kMaxRails) {
       outbox_.add(slot.peer, std::move(slot.operation));
     }
     recycle(slot);

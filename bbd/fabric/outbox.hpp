@@ -25,7 +25,7 @@ class Outbox {
     Region region{};
     Transport::Taker take{};
     Instant deadline{};
-    bool rerouted = false;
+    size_t failures = 0;
   };
 
   /// The use of one slot, for as long as it lives.

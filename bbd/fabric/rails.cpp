@@ -115,7 +115,7 @@ std::string describe(std::span<const Rail> rails) {
                                rail.endpoint.info->domain_attr->name,
                                rail.is_fallback ? " as a fallback" : ""));
   }
-  return fmt::format("{}", fmt::join(each, ", "));
+  return join(each, ", ");
 }
 
 }  // namespace cistern::fabric

@@ -63,7 +63,9 @@ std::span<const RouteUse> Routes::in_order(Instant now) {
     return std::tuple(route->shunned_until > now, route->is_fallback, route.use_count(),
                       route->rail);
   });
-  return routes_;
+  const auto shunned = std::ranges::find_if(
+      routes_, [now](const RouteUse& route) { return route->shunned_until > now; });
+  return {routes_.begin(), shunned == routes_.begin() ? routes_.end() : shunned};
 }
 
 bool Routes::can_replace(const RouteUse& failed, Instant now) const {

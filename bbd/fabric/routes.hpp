@@ -34,7 +34,7 @@ class Routes {
   static Result<Routes> make(std::span<const Rail> rails, ByteView address);
   void remove_from(std::span<const Rail> rails);
 
-  /// All of them, the one to try first at the front.
+  /// Those to try, the best first. Shunned ones are left out unless all are.
   std::span<const RouteUse> in_order(Instant now);
   /// Not so for the route of a process that the peer has replaced.
   [[nodiscard]] bool can_replace(const RouteUse& failed, Instant now) const;

@@ -40,7 +40,7 @@ test_workers_run_on_libfabric_2() {
   mv "$prefix/bin/bb-worker"{,.real}
   printf '#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s.real "$@"\n' "$libraries" "$prefix/bin/bb-worker" >"$prefix/bin/bb-worker"
   chmod 755 "$prefix/bin/bb-worker"
-  CISTERN_PREFIX=$prefix new_site --links 2
+  CISTERN_PREFIX=$prefix new_site --links 2 --show "$(dirname "$libraries")"
   read_across
   expect grep -q "fabric: tcp on eth1, tcp on eth0" "$SANDBOX/log/n1.bbd.log"
 
