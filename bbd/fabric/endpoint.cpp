@@ -46,15 +46,18 @@ Result<Infos> find(const Port& port) {
   fi_info* found = nullptr;
   const int error = fi_getinfo(kApiVersion, bind_source ? source.c_str() : nullptr, nullptr,
                                bind_source ? FI_SOURCE : 0, hints.get(), &found);
-  if (error != 0) {
-    return fail(ENODEV,
-                "libfabric has no usable provider {} on {} ({}); compare [fabric] in "
-                "bbd.toml with fi_info -t FI_EP_RDM",
-                quote(provider),
-                source.empty() && interface.empty() ? "this node" : quote(source + interface),
-                fi_strerror(-error));
+  Infos all(error == 0 ? found : nullptr, fi_freeinfo);
+  if (all && interface.empty()) return all;
+  // In 1.17, ofi_rxm answers with every domain, whichever was asked for.
+  for (const fi_info* each = all.get(); each != nullptr; each = each->next) {
+    if (each->domain_attr->name == interface) return Infos(fi_dupinfo(each), fi_freeinfo);
   }
-  return Infos(found, fi_freeinfo);
+  return fail(ENODEV,
+              "libfabric has no usable provider {} on {} ({}); compare [fabric] in "
+              "bbd.toml with fi_info -t FI_EP_RDM",
+              quote(provider),
+              source.empty() && interface.empty() ? "this node" : quote(source + interface),
+              fi_strerror(error != 0 ? -error : FI_ENODATA));
 }
 
 Status open_completions(Endpoint& self, fi_wait_obj wait) {
