@@ -8,6 +8,8 @@
 #include <stdexcept>
 
 #include "bbd/fabric/endpoint.hpp"
+#include "common/config.hpp"
+#include "common/units.hpp"
 
 using cistern::kMiB;
 
