@@ -16,7 +16,7 @@ Result<Account> look_up(Lookup lookup, Key key, const std::string& label) {
   std::vector<char> storage(64 * kKiB);
   lookup(key, &entry, storage.data(), storage.size(), &found);
   if (found == nullptr) return fail(ENOENT, "this machine knows no user {}", label);
-  return Account{entry.pw_uid, entry.pw_name, entry.pw_dir};
+  return Account{entry.pw_uid, entry.pw_name, entry.pw_dir, entry.pw_gid};
 }
 
 }  // namespace

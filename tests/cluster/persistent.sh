@@ -58,12 +58,12 @@ test_one_job_writes_or_many_read_and_the_others_stay_pending() {
 
   touch n1.go n2.go
   eventually test -e n3
-  attach n4 ro 'cat $BB_PERSISTENT_db/file'
+  attach n4 ro 'cat $BB_PERSISTENT_db/file; stat -c %U:%G $BB_PERSISTENT_db'
   eventually is_staging
   expect_equal "$(as_user bbctl persistent list --json | jq -c '.persistent[0].jobs')" "[$writer]"
   touch n3.go n4.go
   finish COMPLETED
-  expect_equal "$(job_output)" new
+  expect_equal "$(job_output | xargs)" "new bbuser:bbuser"
   destroy db
 }
 

@@ -63,6 +63,8 @@ test_a_persistent_buffer_has_an_owner_a_group_a_quota_and_an_end() {
   expect_text "$SAID" "can have 100 MiB here, and yours have 60 MiB"
   expect_exit 1 as_user bbctl persistent create db --capacity 20MiB
   expect_exit 1 as_user bbctl persistent create theirs --capacity 20MiB --group bbother
+  expect_exit 1 as_user bbctl persistent create roots --capacity 20MiB --group root
+  expect_text "$SAID" "no group of yours"
 
   other() { in_sandbox --user bbother -- env --chdir=/tmp "$@"; }
   expect_exit 1 other bbctl persistent destroy db
