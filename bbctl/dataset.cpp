@@ -43,7 +43,9 @@ Result<int> warm_dataset(const DatasetOptions& options) {
     return fail(EINVAL, "the source has a line break; remove it");
   const std::string directive =
       fmt::format("dataset name={} source={} mode=wait", options.name, quoted_word(options.source));
-  if (!options.device.empty()) return run({{directive}, options.device, {"true"}});
+  if (!options.device.empty())
+    return run(
+        {.directives = {directive}, .device = options.device, .reports = {}, .command = {"true"}});
   std::vector<std::string> command{"srun", "--job-name=warm-" + options.name, "--bb=" + directive};
   command.insert(command.end(), options.srun.begin(), options.srun.end());
   command.emplace_back("true");

@@ -107,6 +107,9 @@ test_bbctl_run_keeps_a_dataset_on_its_device() {
   expect_equal "$(xargs <staged)" "$DATA_BYTES 0"
   expect in_sandbox --node n1 -- bbctl dataset evict d --device device
   expect_equal "$(find device -type f)" ""
+  expect in_sandbox --node n1 -- bbctl dataset warm d data --device device
+  expect_equal "$(in_sandbox --node n1 -- bbctl dataset list --device device --json | jq -r '.datasets[].name')" d
+  expect test ! -e true
 }
 
 run_test "$1"
