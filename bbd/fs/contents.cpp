@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bbd/lazy/protocol.hpp"
+#include "bbd/meta/source_protocol.hpp"
 
 namespace cistern::fs {
 namespace {

@@ -1,8 +1,8 @@
 #include "bbd/fs/planter.hpp"
 
 #include "bbd/fs/buffer_tree.hpp"
-#include "bbd/lazy/protocol.hpp"
 #include "bbd/meta/extent_map.hpp"
+#include "bbd/meta/source_protocol.hpp"
 #include "common/checksum.hpp"
 #include "common/text.hpp"
 

@@ -1,42 +1,9 @@
 // What workers ask of each other for mode=lazy and type=cache.
 #pragma once
 
-#include "bbd/meta/protocol.hpp"
+#include "bbd/meta/source_protocol.hpp"
 
 namespace cistern::lazy {
-
-// To the shard of a file.
-
-/// For a reader that has met an unstaged extent. The reply has the bytes if the buffer does not
-/// keep them; otherwise the reader looks again.
-struct Fetch {
-  static constexpr std::string_view kName = "lazy.fetch";
-  static constexpr bool kRepeatable = true;
-  using Reply = std::optional<Bytes>;
-  InodeId inode{};
-  /// Of at most kMaxDataBytes.
-  meta::Mapping mapping;
-  /// The node that should keep them, if any should.
-  std::optional<NodeId> keeper{};
-};
-
-struct GetSource {
-  static constexpr std::string_view kName = "lazy.get_source";
-  static constexpr bool kRepeatable = true;
-  using Reply = std::optional<meta::Source>;
-  InodeId inode{};
-};
-
-/// Says that a cache's inode is on backing storage. ESTALE if a file's contents are no longer
-/// those that went there.
-struct Bind {
-  static constexpr std::string_view kName = "lazy.bind";
-  using Reply = Done;
-  InodeId inode{};
-  int64_t contents_ns = 0;
-  int64_t ctime_ns = 0;
-  meta::Source source;
-};
 
 // To every shard.
 
