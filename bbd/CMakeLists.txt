@@ -12,10 +12,11 @@ add_library(cistern_engine STATIC
   lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
   meta/content_requests.cpp meta/extent_map.cpp meta/file_locks.cpp meta/inode_requests.cpp
   meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/shard.cpp meta/snapshots.cpp
-  meta/sources.cpp meta/state.cpp meta/transaction_locks.cpp meta/transactions.cpp
-  meta/types.cpp meta/writers.cpp
+  meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
+  meta/transactions.cpp meta/types.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp
-  protect/mirror_repairs.cpp protect/stripe_units.cpp protect/striper.cpp protect/stripes.cpp
+  protect/mirror_repairs.cpp protect/partners.cpp protect/stripe_units.cpp protect/striper.cpp
+  protect/stripes.cpp
   report/meter.cpp
   sealed/blocks.cpp sealed/index.cpp sealed/origin.cpp sealed/pack_file.cpp sealed/scan.cpp
   sealed/volume.cpp

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "bbd/meta/requests.hpp"
+#include "bbd/meta/step_plan.hpp"
 
 namespace cistern::meta {
 namespace {

@@ -107,7 +107,4 @@ struct State {
                                                        uint64_t end) const;
 };
 
-/// Checks a transaction's steps against the state, and returns the changes that they make.
-Result<Changes> plan_steps(const State& state, const Steps& steps, int64_t now_ns);
-
 }  // namespace cistern::meta

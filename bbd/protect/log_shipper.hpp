@@ -1,27 +1,10 @@
 // Brings the partners' copies of one journal up to date.
 #pragma once
 
-#include "bbd/protect/protocol.hpp"
+#include "bbd/protect/partners.hpp"
 #include "bbd/store/journal.hpp"
 
 namespace cistern::protect {
-
-/// Runs `each` for all partners at once, and returns the first error.
-Async<> for_partners(Clock& clock, const fabric::Rpc& rpc,
-                     const std::function<Async<>(NodeId)>& each);
-
-/// Numbers that rise, even from one process of a worker to the next, so that a partner can tell a
-/// request that has been overtaken.
-class Numbers {
- public:
-  explicit Numbers(const fabric::Rpc& rpc) : rpc_(rpc) {}
-
-  uint64_t next() { return first_serial(rpc_.member(rpc_.self()).since) + ++issued_; }
-
- private:
-  const fabric::Rpc& rpc_;
-  uint64_t issued_ = 0;
-};
 
 class LogShipper {
  public:

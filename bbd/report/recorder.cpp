@@ -38,8 +38,7 @@ std::optional<PackedTrace> Recorder::pack(const ReportWorker& report, const Save
   Usage usage = report.report.usage;
   for (const WorkerReport& stand_in : report.stand_ins) usage.add(stand_in.usage);
   meter_.observe(usage, saves);
-  if (!urgent && !meter_.has_news()) return std::nullopt;
-  if (!urgent && loop_.now() < next_due_) return std::nullopt;
+  if (!urgent && (!meter_.has_news() || loop_.now() < next_due_)) return std::nullopt;
   const Trace& trace = meter_.take();
   next_due_ = loop_.now() + std::min<Duration>(trace.series.slot_seconds * 1s, kLongestInterval);
   if (meter_.has_news()) remind_when_due();

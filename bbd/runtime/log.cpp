@@ -35,8 +35,8 @@ void silence() { spdlog::set_level(spdlog::level::off); }
 
 void write(Level level, const std::string& message) {
   std::string line = printable(message);
-  if (goes_to_journal()) {  // It keeps the time itself, and takes the priority as sd-daemon(3)
-                            // says.
+  if (goes_to_journal()) {
+    // It keeps the time itself, and takes the priority as sd-daemon(3) says.
     line = fmt::format("<{}>{}: {}", level == Level::kInfo ? LOG_INFO : LOG_WARNING,
                        spdlog::default_logger_raw()->name(), line);
   }
