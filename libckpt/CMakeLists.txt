@@ -1,9 +1,10 @@
 # The core needs no MPI, and nothing here links libfabric: applications fork.
 add_library(cistern_ckpt_core STATIC
-  background.cpp checkpoint.cpp group.cpp options.cpp regions.cpp signals.cpp
+  checkpoint.cpp
   advice/adviser.cpp advice/pacer.cpp advice/time_limit.cpp
+  base/background.cpp base/group.cpp base/options.cpp base/paths.cpp base/signals.cpp
   depot/direct_depot.cpp depot/worker_depot.cpp
-  format/box.cpp format/hdf5_files.cpp
+  format/box.cpp format/hdf5_files.cpp format/regions.cpp
   restore/export.cpp restore/part_reader.cpp restore/restarts.cpp restore/restore_plan.cpp
   restore/restorer.cpp
   save/arena.cpp save/part_image.cpp save/saver.cpp)

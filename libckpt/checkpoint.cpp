@@ -11,7 +11,8 @@
 #include "common/checksum.hpp"
 #include "common/job_environment.hpp"
 #include "common/plan/object_path.hpp"
-#include "libckpt/warning.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -4,9 +4,9 @@
 #include <list>
 
 #include "libckpt/advice/time_limit.hpp"
-#include "libckpt/group.hpp"
-#include "libckpt/options.hpp"
-#include "libckpt/signals.hpp"
+#include "libckpt/base/group.hpp"
+#include "libckpt/base/options.hpp"
+#include "libckpt/base/signals.hpp"
 
 namespace cistern::ckpt {
 

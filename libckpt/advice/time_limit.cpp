@@ -11,7 +11,7 @@
 #include "common/async/poller.hpp"
 #include "common/posix.hpp"
 #include "common/process.hpp"
-#include "libckpt/warning.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {

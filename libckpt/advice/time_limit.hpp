@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "libckpt/advice/pacer.hpp"
-#include "libckpt/background.hpp"
+#include "libckpt/base/background.hpp"
 
 namespace cistern::ckpt {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "libckpt/warning.hpp"
+#include "libckpt/base/warning.hpp"
 #include "stage/checkpoint_drain.hpp"
 #include "stage/posix_tree.hpp"
 #include "stage/publication.hpp"
@@ -152,13 +152,6 @@ Level Channel::due_level() const {
 
 std::string link_path(const Stream& stream, const std::string& path) {
   return std::filesystem::path(path).lexically_relative(stream.directory());
-}
-
-std::string resolve_parent(const std::string& path) {
-  const std::filesystem::path absolute = absolute_path(path);
-  std::error_code error;
-  const auto parent = std::filesystem::weakly_canonical(absolute.parent_path(), error);
-  return (error ? absolute : parent / absolute.filename()).lexically_normal();
 }
 
 }  // namespace cistern::ckpt::compat

@@ -70,7 +70,4 @@ class Channel {
 /// The relative path by which a manifest's link names `path`.
 std::string link_path(const Stream& stream, const std::string& path);
 
-/// Absolute, and with the links in its directory resolved.
-std::string resolve_parent(const std::string& path);
-
 }  // namespace cistern::ckpt::compat

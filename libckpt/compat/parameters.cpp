@@ -6,9 +6,11 @@
 #include <filesystem>
 
 #include "common/plan/object_path.hpp"
+#include "common/posix.hpp"
+#include "common/text.hpp"
 #include "common/units.hpp"
-#include "libckpt/depot/depot.hpp"
-#include "libckpt/warning.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat {
 

@@ -73,7 +73,4 @@ class Depot {
 std::unique_ptr<Depot> make_worker_depot(const std::string& root);
 std::unique_ptr<Depot> make_direct_depot();
 
-/// From the working directory, with no link followed.
-std::string absolute_path(const std::string& path);
-
 }  // namespace cistern::ckpt

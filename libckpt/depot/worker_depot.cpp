@@ -6,8 +6,9 @@
 #include "common/control/client.hpp"
 #include "common/job_environment.hpp"
 #include "common/plan/object_path.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
 #include "libckpt/depot/depot.hpp"
-#include "libckpt/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -179,13 +180,6 @@ class WorkerDepot final : public Depot, private Archive {
 
 std::unique_ptr<Depot> make_worker_depot(const std::string& root) {
   return std::make_unique<WorkerDepot>(absolute_path(root));
-}
-
-std::string absolute_path(const std::string& path) {
-  std::error_code unknown;
-  std::string absolute = std::filesystem::absolute(path, unknown);
-  while (absolute.size() > 1 && absolute.ends_with('/')) absolute.pop_back();
-  return absolute;
 }
 
 }  // namespace cistern::ckpt

@@ -5,7 +5,7 @@
 
 #include "common/manifest.hpp"
 #include "common/posix.hpp"
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 
 namespace cistern::ckpt {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 
 namespace cistern::ckpt {
 

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "libckpt/group.hpp"
+#include "libckpt/base/group.hpp"
 
 namespace cistern::ckpt {
 

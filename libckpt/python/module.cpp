@@ -2,7 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "libckpt/options.hpp"
+#include "libckpt/base/options.hpp"
 #include "libckpt/python/handle.hpp"
 
 namespace {

@@ -3,7 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
-#include "libckpt/group.hpp"
+#include "libckpt/base/group.hpp"
 
 namespace cistern::ckpt {
 

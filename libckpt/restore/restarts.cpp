@@ -6,7 +6,7 @@
 
 #include "common/posix.hpp"
 #include "common/units.hpp"
-#include "libckpt/warning.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -9,8 +9,8 @@
 #include <memory>
 
 #include "common/control/checkpoint_protocol.hpp"
-#include "libckpt/group.hpp"
-#include "libckpt/signals.hpp"
+#include "libckpt/base/group.hpp"
+#include "libckpt/base/signals.hpp"
 
 namespace cistern::ckpt {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "common/manifest.hpp"
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 #include "libckpt/restore/part_reader.hpp"
 
 namespace cistern::ckpt {

@@ -7,8 +7,8 @@
 #include <chrono>
 
 #include "common/plan/object_path.hpp"
+#include "libckpt/base/warning.hpp"
 #include "libckpt/restore/restore_plan.hpp"
-#include "libckpt/warning.hpp"
 #include "stage/posix_tree.hpp"
 
 namespace cistern::ckpt {

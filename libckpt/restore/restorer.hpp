@@ -3,9 +3,9 @@
 
 #include <set>
 
+#include "libckpt/base/group.hpp"
 #include "libckpt/depot/depot.hpp"
-#include "libckpt/group.hpp"
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 #include "libckpt/restore/part_reader.hpp"
 #include "libckpt/restore/restarts.hpp"
 #include "stage/versions.hpp"

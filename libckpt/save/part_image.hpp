@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 
 namespace cistern::ckpt {
 

@@ -4,9 +4,9 @@
 #include <atomic>
 
 #include "common/manifest.hpp"
-#include "libckpt/background.hpp"
+#include "libckpt/base/background.hpp"
+#include "libckpt/base/group.hpp"
 #include "libckpt/depot/depot.hpp"
-#include "libckpt/group.hpp"
 #include "libckpt/save/arena.hpp"
 #include "libckpt/save/part_image.hpp"
 

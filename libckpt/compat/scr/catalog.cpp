@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "libckpt/warning.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat::scr {
 namespace {
@@ -58,7 +58,7 @@ Status Catalog::take_stock() {
   highest_id_ = std::max(native_.highest_id, choice_.highest);
   for (Channel* each : {&checkpoints_, &outputs_}) {
     // A program may read its files by their own names, so what the last run left goes there now.
-    if (const Status flushed = each->flush(); !flushed) warn_once(flushed.error().message);
+    if (const Status flushed = each->flush(); !flushed) warn_on_first_rank(flushed.error().message);
     TRY_LET(versions, each->list());
     if (!versions.empty()) highest_id_ = std::max(highest_id_, versions.front().version);
   }
@@ -99,8 +99,8 @@ Result<std::optional<Offer>> Catalog::find_restart() {
     const Saved& saved = dataset.saved;
     Offer offer{saved.version, name_in(saved.label)};
     if (saved.ranks != 0 && saved.ranks != group_->size()) {
-      warn_once(fmt::format("passing over {}: {} ranks wrote it, and there are {} now",
-                            quote(offer.name), saved.ranks, group_->size()));
+      warn_on_first_rank(fmt::format("passing over {}: {} ranks wrote it, and there are {} now",
+                                     quote(offer.name), saved.ranks, group_->size()));
     } else if (dataset.channel == nullptr) {
       return std::optional(std::move(offer));
     } else {
@@ -145,7 +145,7 @@ Status Catalog::remove(const std::optional<std::string>& name, bool with_files) 
 
   const auto is_named = [&](const NativeCheckpoint& each) { return !name || each.name == *name; };
   if (std::erase_if(native_.checkpoints, is_named) > 0)
-    warn_once("what SCR itself wrote is passed over in this run, but it is not removed");
+    warn_on_first_rank("what SCR itself wrote is passed over in this run, but it is not removed");
   return kDone;
 }
 
@@ -153,7 +153,7 @@ std::string Catalog::choice_path() const {
   return join_path(setup_->checkpoints.destination, "current");
 }
 
-void Catalog::warn_once(const std::string& text) const {
+void Catalog::warn_on_first_rank(const std::string& text) const {
   if (group_->rank() == 0) warn(text);
 }
 

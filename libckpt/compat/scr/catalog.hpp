@@ -64,7 +64,7 @@ class Catalog {
   Result<std::vector<Dataset>> list_checkpoints();
   [[nodiscard]] bool is_eligible(const Dataset& dataset, bool has_own) const;
   [[nodiscard]] std::string choice_path() const;
-  void warn_once(const std::string& text) const;
+  void warn_on_first_rank(const std::string& text) const;
 
   Group* group_;
   const Setup* setup_;

@@ -4,7 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "libckpt/warning.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat::scr {
 namespace {

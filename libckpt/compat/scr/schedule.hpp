@@ -2,8 +2,8 @@
 #pragma once
 
 #include "libckpt/advice/time_limit.hpp"
+#include "libckpt/base/signals.hpp"
 #include "libckpt/compat/scr/config.hpp"
-#include "libckpt/signals.hpp"
 
 namespace cistern::ckpt::compat::scr {
 

@@ -8,6 +8,7 @@
 
 #include "common/checksum.hpp"
 #include "common/text.hpp"
+#include "libckpt/base/paths.hpp"
 
 namespace cistern::ckpt::compat::scr {
 namespace {

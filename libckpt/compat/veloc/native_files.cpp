@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "libckpt/warning.hpp"
+#include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat::veloc {
 namespace {

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "common/plan/object_path.hpp"
+#include "libckpt/base/warning.hpp"
 #include "libckpt/format/hdf5_files.hpp"
-#include "libckpt/warning.hpp"
 
 namespace cistern::ckpt::compat::veloc {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "common/checksum.hpp"
 #include "common/text.hpp"
+#include "libckpt/base/paths.hpp"
 
 namespace cistern::ckpt::compat::veloc {
 namespace {

@@ -1,4 +1,4 @@
-#include "libckpt/regions.hpp"
+#include "libckpt/format/regions.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "libckpt/signals.hpp"
+#include "libckpt/base/signals.hpp"
 
 #include <poll.h>
 #include <sys/stat.h>

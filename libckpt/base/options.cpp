@@ -1,4 +1,4 @@
-#include "libckpt/options.hpp"
+#include "libckpt/base/options.hpp"
 
 #include <algorithm>
 #include <array>

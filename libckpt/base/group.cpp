@@ -1,4 +1,4 @@
-#include "libckpt/group.hpp"
+#include "libckpt/base/group.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "libckpt/background.hpp"
+#include "libckpt/base/background.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
