@@ -1,14 +1,14 @@
 # What turns traces into a report, which needs no coordinator.
 add_library(cistern_report STATIC
   report/analysis.cpp report/html.cpp report/json.cpp report/sheets.cpp report/text.cpp report/verdict.cpp
-  report/words.cpp tables.cpp)
+  report/words.cpp output/words.cpp)
 target_link_libraries(cistern_report PUBLIC cistern_common nlohmann_json::nlohmann_json)
 compile_by_directory(cistern_report)
 
 add_executable(bbctl
   check.cpp checkpoints.cpp dataset.cpp doctor.cpp doctor_node.cpp doctor_slurm.cpp drain.cpp export.cpp main.cpp
   meter.cpp metrics.cpp persistent.cpp progress.cpp report.cpp run.cpp signal_relay.cpp site.cpp slurm.cpp
-  status.cpp stored.cpp submission.cpp verify.cpp)
+  status.cpp stored.cpp submission.cpp verify.cpp output/tables.cpp)
 target_link_libraries(bbctl PRIVATE
   cistern_ckpt_core cistern_report CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 compile_by_directory(bbctl)

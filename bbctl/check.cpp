@@ -2,7 +2,8 @@
 #include <unistd.h>
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/submission.hpp"
 #include "common/ids.hpp"
 #include "common/plan/directive.hpp"
@@ -194,8 +195,7 @@ Result<int> check(const CheckOptions& options) {
     print_json(to_json(parsed, submission.nodes.value_or(1)));
     return 0;
   }
-  for (const std::string& note : parsed.notes)
-    fmt::print(stderr, "{}", prefixed("cistern: note: ", note));
+  for (const std::string& note : parsed.notes) print_note(note);
   if (options.quiet) return 0;
   if (parsed.plan) {
     print_plan(*parsed.plan, submission.nodes);

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
 #include "bbctl/stored.hpp"
 #include "common/text.hpp"
 

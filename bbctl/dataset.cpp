@@ -1,8 +1,8 @@
 // bbctl dataset: warm, evict and list.
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "bbctl/tables.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/volumes.hpp"
 #include "common/process.hpp"
@@ -23,7 +23,7 @@ Result<DatasetSurvey> survey_datasets(const std::string& device, const std::stri
     TRY_LET(site, Site::find());
     TRY_LET(survey, site.coordinator().ask(SurveyDatasets{evict}));
     if (!survey.silent_nodes.empty())
-      fmt::print(stderr, "cistern: warning: no answer from {}\n", join(survey.silent_nodes, ","));
+      print_warning("no answer from " + join(survey.silent_nodes, ","));
     return survey;
   }
   TRY_LET(shelves, Shelves({.device = device}).survey({.evict = evict}));

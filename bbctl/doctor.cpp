@@ -2,7 +2,7 @@
 #include "bbctl/doctor.hpp"
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
 #include "bbctl/site.hpp"
 #include "common/text.hpp"
 

@@ -9,6 +9,7 @@
 
 #include "bbctl/commands.hpp"
 #include "bbctl/meter.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/stored.hpp"
 #include "common/text.hpp"
 
@@ -45,8 +46,7 @@ Status write_flat(const StoredVersion& stored, const std::string& draft, const s
                                 [&](uint64_t bytes) { meter.advance(bytes); });
   }();
   TRY(warnings);
-  for (const std::string& warning : *warnings)
-    fmt::print(stderr, "{}", prefixed("cistern: warning: ", warning));
+  for (const std::string& warning : *warnings) print_warning(warning);
   if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
     return fail(errno).within("cannot write " + quote(file));
   }

@@ -2,9 +2,9 @@
 #include <fmt/ranges.h>
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "bbctl/tables.hpp"
 #include "common/account.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/volumes.hpp"

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "bbctl/commands.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/progress.hpp"
 #include "bbctl/report.hpp"
 #include "bbctl/signal_relay.hpp"
@@ -63,8 +64,7 @@ Result<Plan> plan_of(const RunOptions& options, const std::string& device) {
   facts.job_id = std::to_string(::getpid());
   facts.restart_count = "0";
   TRY_LET(parsed, parse_script(script, facts));
-  for (const std::string& note : parsed.notes)
-    fmt::print(stderr, "{}", prefixed("cistern: note: ", note));
+  for (const std::string& note : parsed.notes) print_note(note);
   Plan plan = parsed.plan.value_or(Plan{});
   if (!plan.creations.empty() || !plan.destructions.empty() ||
       std::ranges::any_of(plan.volumes, &Volume::is_persistent)) {

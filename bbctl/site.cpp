@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "bbctl/output/words.hpp"
 #include "bbctl/progress.hpp"
 #include "common/control/munge_notary.hpp"
 #include "common/private_site.hpp"
@@ -105,7 +106,7 @@ Result<int> await_success(const Site& site, uint32_t job, const std::string& nam
   }
   if (held != buffers.end()) outcome.add({.failure = advice_on_held_data(name, held->kept_until)});
   for (const std::string& warning : outcome.warnings) {
-    fmt::print(stderr, "{}", prefixed("cistern: warning: ", warning));
+    print_warning(warning);
   }
   if (outcome.failure.empty()) return 0;
   return Error{EIO, outcome.failure};

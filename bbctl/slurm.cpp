@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/tables.hpp"
 #include "bbctl/site.hpp"
-#include "bbctl/tables.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"

@@ -2,9 +2,10 @@
 #include <fmt/format.h>
 
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/tables.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "bbctl/tables.hpp"
 #include "common/text.hpp"
 
 namespace cistern::bbctl {

@@ -1,7 +1,7 @@
 // bbctl verify: checks every byte of every version against its manifest. It changes nothing.
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
 #include "bbctl/meter.hpp"
+#include "bbctl/output/json.hpp"
 #include "bbctl/stored.hpp"
 #include "common/text.hpp"
 #include "libckpt/restore/part_reader.hpp"

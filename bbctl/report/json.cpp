@@ -1,10 +1,10 @@
 // A report for programs. Moments are in seconds since 1970.
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
 
+#include "bbctl/output/words.hpp"
 #include "bbctl/report/forms.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "bbctl/report/words.hpp"
-#include "bbctl/tables.hpp"
 
 namespace cistern::report {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "bbctl/output/words.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "bbctl/report/words.hpp"
-#include "bbctl/tables.hpp"
 #include "common/text.hpp"
 
 namespace cistern::report {

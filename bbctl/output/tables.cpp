@@ -1,23 +1,8 @@
-#include "bbctl/tables.hpp"
+#include "bbctl/output/tables.hpp"
 
-#include <fmt/chrono.h>
-#include "common/account.hpp"
+#include "bbctl/output/words.hpp"
 
 namespace cistern::bbctl {
-
-std::string user_of(uint32_t uid) {
-  const auto account = find_account(uid);
-  return account ? account->name : std::to_string(uid);
-}
-
-std::string format_time(int64_t seconds) {
-  return fmt::format("{:%F %R}", fmt::localtime(seconds));
-}
-
-std::string_view state_of(Phase phase, const std::string& failure) {
-  if (phase != Phase::kReleased) return to_string(phase);
-  return failure.empty() ? "drained" : "failed";
-}
 
 uint64_t free_bytes_of(const PoolFigures& pool) {
   return pool.capacity_bytes - std::min(pool.capacity_bytes, pool.reserved_bytes);
