@@ -16,7 +16,8 @@ namespace filesystem = std::filesystem;
 StoredVersion describe(stage::Version version) {
   std::error_code unknown;
   const filesystem::path real = filesystem::weakly_canonical(version.directory, unknown);
-  const bool latest = filesystem::equivalent(real, real.parent_path() / "latest", unknown);
+  const bool latest =
+      filesystem::equivalent(real, real.parent_path() / stage::kLatestName, unknown);
   if (version.manifest)
     return {version.manifest->name, version.manifest->version, latest, std::move(version)};
   return {real.parent_path().filename(), std::strtoll(real.filename().c_str(), nullptr, 10), latest,
@@ -49,7 +50,7 @@ Result<std::vector<StoredVersion>> find_stored(const std::string& directory) {
   }
   TRY_LET(own, run_blocking(stage::list_versions(*tree, directory)));
   // A checkpoint's name may be a number too.
-  if (std::ranges::count(names, "latest") > 0 ||
+  if (std::ranges::count(names, stage::kLatestName) > 0 ||
       std::ranges::any_of(
           own, [](const stage::Version& one) { return one.manifest.code() != ENOENT; })) {
     std::ranges::transform(own, std::back_inserter(stored), describe);

@@ -1,4 +1,4 @@
-// manifest.json: what a checkpoint version holds. docs/checkpoints.md gives the format.
+// manifest.json: what a checkpoint version holds. docs/checkpoint-format.md gives the format.
 #pragma once
 
 #include <cstdint>

@@ -113,10 +113,8 @@ Result<Checkpoint::Opening> Checkpoint::open_stream(Depot& depot, const Options&
   TRY_LET(versions, find_versions(depot, opening.stream, opened));
   for (const stage::Version& version : versions) {
     if (version.manifest) opening.sequence = std::max(opening.sequence, version.manifest->sequence);
-    const int64_t number = version.manifest
-                               ? version.manifest->version
-                               : std::strtoll(name_of(version.directory).c_str(), nullptr, 10);
-    if (!options.fresh) opening.highest_version = std::max(opening.highest_version, {number});
+    if (!options.fresh)
+      opening.highest_version = std::max(opening.highest_version, {version.number()});
   }
   return opening;
 }

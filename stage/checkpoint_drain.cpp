@@ -105,7 +105,7 @@ Task<Warnings> apply_retention(Tree& tree, std::span<const Version> versions, ui
 /// `spare` is a free name on the same file system.
 Async<> name_latest(Tree& tree, const std::string& version_directory, const std::string& spare) {
   const std::string directory = parent_of(version_directory);
-  const std::string latest = join_path(directory, "latest");
+  const std::string latest = join_path(directory, kLatestName);
   const std::string name = name_of(version_directory);
   if (is_object_path(directory)) co_return co_await put_text(tree, latest, name);
   CO_TRY(co_await tree.make_symlink(name, spare));
@@ -160,10 +160,10 @@ Async<> copy_into_place(const Context& context, const std::string& source, const
   const auto there = co_await read_manifest(backing, target);
   if (there && wire::encode(*there) == wire::encode(manifest)) co_return kDone;
   const Staging version{.source = source, .destination = scratch};
-  const Outcome copied = co_await transfer(context, version);
-  if (!copied.failure.empty()) {
+  const Status copied = co_await transfer_whole(context, version);
+  if (!copied) {
     std::ignore = co_await remove_all(backing, scratch);
-    co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
+    co_return copied;
   }
   co_return co_await move_into_place(backing, scratch, manifest, target);
 }
@@ -204,7 +204,7 @@ Async<> publish_names(Tree& backing, const std::string& directory) {
 
 Async<> remove_version(Tree& backing, const Version& version) {
   const std::string directory = parent_of(version.directory);
-  const std::string latest = join_path(directory, "latest");
+  const std::string latest = join_path(directory, kLatestName);
   const std::string spare = join_path(directory, fmt::format("{}latest", kScratchPrefix));
   CO_TRY(co_await rename_away(backing, version));
   CO_TRY_LET(versions, co_await list_versions(backing, directory));

@@ -15,10 +15,6 @@ constexpr std::string_view kAgain = ".again-";
 constexpr const char* kRetired = "retired";
 constexpr size_t kConcurrentRemovals = 16;
 
-bool is_number(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 bool is_version_name(std::string_view name) {
   const size_t again = name.find(kAgain);
   return is_number(name.substr(0, again)) &&
@@ -71,9 +67,7 @@ Async<> upload_files(const Context& context, const std::string& source, const Ma
   const Staging files{.source = source,
                       .destination = target,
                       .patterns = {.exclude = {join_path("/", kManifestName)}}};
-  const Outcome copied = co_await transfer(context, files);
-  if (!copied.failure.empty())
-    co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
+  CO_TRY(co_await transfer_whole(context, files));
   CO_TRY(co_await check_presence(tree, target, manifest.files));
   const std::string path = join_path(target, kManifestName);
   const std::string text = format_manifest(manifest);

@@ -2,6 +2,7 @@
 
 #include "common/checksum.hpp"
 #include "common/plan/patterns.hpp"
+#include "common/text.hpp"
 #include "stage/links.hpp"
 #include "stage/placement.hpp"
 
@@ -220,6 +221,12 @@ class Transfer {
 Task<Outcome> transfer(const Context& context, const Staging& staging) {
   Transfer walk(context, staging);
   co_return co_await walk.run();
+}
+
+Async<> transfer_whole(const Context& context, const Staging& staging) {
+  const Outcome copied = co_await transfer(context, staging);
+  if (copied.failure.empty()) co_return kDone;
+  co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
 }
 
 }  // namespace cistern::stage

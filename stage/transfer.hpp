@@ -23,5 +23,7 @@ struct Context {
 ///
 /// A copy into the buffer stops at its first failure. A copy out of it saves all that it can.
 Task<Outcome> transfer(const Context& context, const Staging& staging);
+/// The same, for a caller that needs all of it. The error is its first failure.
+Async<> transfer_whole(const Context& context, const Staging& staging);
 
 }  // namespace cistern::stage

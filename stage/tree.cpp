@@ -47,12 +47,12 @@ Async<> read_unchanged(Tree& tree, const Copy& copy, uint64_t offset, ByteSpan i
   CO_TRY_LET(length, co_await file->read(offset, into));
   if (length != into.size()) co_return changed(copy.source);
   // An object's version comes with its bytes.
-  if (copy.source.starts_with(kObjectScheme)) co_return kDone;
+  if (is_object_path(copy.source)) co_return kDone;
   co_return co_await check_unchanged(tree, copy);
 }
 
 Async<bool> make_directories(Tree& tree, const std::string& path) {
-  if (path.starts_with(kObjectScheme)) {  // A prefix needs no parents.
+  if (is_object_path(path)) {  // A prefix needs no parents.
     CO_TRY(co_await tree.make_directory(path));
     co_return true;
   }

@@ -10,6 +10,7 @@
 #include "common/async/task.hpp"
 #include "common/bytes.hpp"
 #include "common/ids.hpp"
+#include "common/plan/object_path.hpp"
 #include "common/plan/plan.hpp"
 #include "common/posix.hpp"
 
@@ -199,7 +200,7 @@ struct Backing {
   Tree* objects = nullptr;
 
   [[nodiscard]] Tree& of(const std::string& path) const {
-    return objects != nullptr && path.starts_with(kObjectScheme) ? *objects : files;
+    return objects != nullptr && is_object_path(path) ? *objects : files;
   }
 };
 

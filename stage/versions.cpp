@@ -1,11 +1,20 @@
 #include "stage/versions.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "common/text.hpp"
 
 namespace cistern::stage {
+
+int64_t Version::number() const {
+  return manifest ? manifest->version : std::strtoll(name_of(directory).c_str(), nullptr, 10);
+}
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
 
 Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory) {
   const std::string path = join_path(version_directory, kManifestName);
@@ -33,7 +42,7 @@ std::string displaced_name(const std::string& version_directory, uint32_t number
 }
 
 Task<> undo_displacement(Tree& tree, const std::string& directory) {
-  const std::string link = join_path(directory, "latest");
+  const std::string link = join_path(directory, kLatestName);
   const auto named = co_await tree.read_symlink(link);
   const auto reached = co_await tree.stat(link, Links::kFollow);
   if (!named || reached.code() != ENOENT) co_return;
@@ -64,7 +73,7 @@ Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directo
   if (names.code() == ENOENT) co_return versions;
   if (!names) co_return names.error();
   for (const std::string& name : *names) {
-    if (name.find_first_not_of("0123456789") != std::string::npos) continue;
+    if (!is_number(name)) continue;
     const std::string path = join_path(directory, name);
     Version version = co_await read_version(tree, path);
     if (!version.manifest) {

@@ -8,6 +8,8 @@ namespace cistern::stage {
 
 /// Starts the name of all that is on its way into or out of a checkpoint's directory.
 inline constexpr std::string_view kScratchPrefix = ".cistern-";
+/// What names the newest version in a checkpoint's directory.
+inline constexpr std::string_view kLatestName = "latest";
 
 struct Version {
   std::string directory;
@@ -18,7 +20,12 @@ struct Version {
   bool rejected = false;
 
   [[nodiscard]] bool is_unmarked() const { return !damaged && !rejected; }
+  /// Without a manifest, it goes by the directory's name.
+  [[nodiscard]] int64_t number() const;
 };
+
+/// Whether it is all digits, as the name of a version is.
+bool is_number(std::string_view text);
 
 /// For a save that would not be the newest.
 Error overtaken();

@@ -5,6 +5,7 @@
 
 #include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/directive.hpp"
+#include "common/plan/object_path.hpp"
 #include "common/plan/paths.hpp"
 #include "common/plan/patterns.hpp"
 #include "common/plan/settings.hpp"
@@ -147,7 +148,7 @@ class Parser {
     }
     if (!written) return fail(EINVAL, "type=cache needs the directory to cache; add pfs=DIR");
     TRY_LET(directory, resolve_backing_path(*written, job_));
-    if (directory.starts_with(kObjectScheme))
+    if (is_object_path(directory))
       return fail(EINVAL, "a cache is of a file system; for S3, use stage_in with mode=lazy");
     if (!plan_.stage_in.empty() || !plan_.stage_out.empty()) return staging_in_a_cache();
     plan_.stage_in.push_back({.place = place,
@@ -210,8 +211,7 @@ class Parser {
     if (settings.is("existing", "backup")) staging.existing = IfExisting::kBackUp;
     if (settings.is("existing", "fail")) staging.existing = IfExisting::kFail;
     staging.when_closed = settings.is("when", "closed");
-    if (staging.when_closed &&
-        (staging.is_list() || staging.destination.starts_with(kObjectScheme))) {
+    if (staging.when_closed && (staging.is_list() || is_object_path(staging.destination))) {
       return fail(EINVAL, "when=closed needs one destination in a file system; use when=end for {}",
                   staging.is_list() ? "a list" : "S3");
     }

@@ -1,7 +1,7 @@
 #include "libckpt/compat/channel.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstdio>
 #include <filesystem>
 
 #include "libckpt/base/warning.hpp"
@@ -37,12 +37,16 @@ Result<Options> options_for(const std::string& name, const Terms& terms,
   return read_options(name, "fresh=yes", policy);
 }
 
+bool is_in_buffer(const Checkpoint& checkpoint, const stage::Version& version) {
+  return parent_of(version.directory) != checkpoint.stream().directory();
+}
+
 Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
   TRY_LET(versions, checkpoint.versions());
   std::map<int64_t, Saved, std::greater<>> by_number;
   for (const stage::Version& version : versions) {
     const Result<Manifest>& manifest = version.manifest;
-    const bool in_buffer = parent_of(version.directory) != checkpoint.stream().directory();
+    const bool in_buffer = is_in_buffer(checkpoint, version);
     if (manifest) {
       by_number.try_emplace(manifest->version, Saved{manifest->version, manifest->kind,
                                                      manifest->label, manifest->ranks, in_buffer});
@@ -50,8 +54,7 @@ Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
     }
     if (manifest.code() != EIO && manifest.code() != ENOENT) return manifest.error();
     warn("passing over a damaged version: " + manifest.error().message);
-    const int64_t number = std::strtoll(name_of(version.directory).c_str(), nullptr, 10);
-    if (!in_buffer) by_number.try_emplace(number, Saved{number});
+    if (!in_buffer) by_number.try_emplace(version.number(), Saved{version.number()});
   }
   std::vector<Saved> saved;
   saved.reserve(by_number.size());
@@ -128,7 +131,7 @@ Status Channel::remove(const std::function<bool(const std::string&)>& doomed, bo
     TRY_LET(versions, checkpoint_->versions());
     for (const stage::Version& version : versions) {
       if (!version.manifest || !doomed(version.manifest->label)) continue;
-      if (parent_of(version.directory) != checkpoint_->stream().directory()) {
+      if (is_in_buffer(*checkpoint_, version)) {
         TRY(remove_from_buffer(version.directory));
         continue;
       }

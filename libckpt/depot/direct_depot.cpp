@@ -250,7 +250,8 @@ class DirectDepot final : public Depot {
     }
     stage::Tree& tree = *storage_.tree;
     const std::string directory = save.stream.directory();
-    const auto newest = run_blocking(stage::read_manifest(tree, join_path(directory, "latest")));
+    const auto newest =
+        run_blocking(stage::read_manifest(tree, join_path(directory, stage::kLatestName)));
     if (newest && newest->sequence > save.sequence) return stage::overtaken();
 
     const std::string draft = files_directory(save);
