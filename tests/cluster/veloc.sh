@@ -149,4 +149,15 @@ test_a_program_restarts_from_what_veloc_itself_wrote_and_leaves_it_alone() {
   expect_files '?.0 saved/memory-0*' "3.0 5.0 saved/memory-0-1.dat saved/memory-0-2.dat saved/memory-0-3.dat"
 }
 
+test_a_file_of_velocs_own_is_not_offered_once_a_later_version_may_have_replaced_it() {
+  configure
+  act 0 init=cfg as=state file=3 finalize
+  rm -r saved/*
+  local rank
+  for rank in 0 1; do ln -s "$PWD/state.$rank" "saved/files-$rank-3.dat"; done
+  act 0 init=cfg as=state restart-file=3 file=4 restart-file=3 finalize
+  expect_equal "$(grep -v warning <<<"$SAID" | xargs)" "files 3 files -1"
+  expect_marked state.1 4 1
+}
+
 run_test "$1"

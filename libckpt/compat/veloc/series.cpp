@@ -63,9 +63,11 @@ Status Series::confirm(bool of_files) {
 
 Result<std::optional<int64_t>> Series::find(int64_t bound) {
   TRY_LET(own, channel_.list());
-  std::erase_if(own, [&](const Saved& saved) { return saved.version > bound; });
   // Ours may have taken the names of the files that VELOC itself wrote, and nothing would tell.
-  const bool native = own.empty();
+  const bool names_taken =
+      std::ranges::any_of(own, [](const Saved& saved) { return saved.kind != kArraysKind; });
+  std::erase_if(own, [&](const Saved& saved) { return saved.version > bound; });
+  const bool native = own.empty() && !names_taken;
   for (const int64_t version : native_versions_) {
     if (native && version <= bound) own.push_back({version});
   }

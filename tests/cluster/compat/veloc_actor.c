@@ -58,10 +58,10 @@ static int save_file(const char* number) {
                                  write_marked(path, number)));
 }
 
-static int restart_file(void) {
+static int restart_file(int bound) {
   char path[VELOC_MAX_NAME];
   char number[16];
-  const int found = VELOC_Restart_test("files", 0);
+  const int found = VELOC_Restart_test("files", bound);
   snprintf(number, sizeof number, "%d", found);
   if (found != VELOC_FAILURE) {
     CHECK(OK(VELOC_Restart_begin("files", found)) && OK(VELOC_Route_file("any name", path)));
@@ -153,7 +153,7 @@ static int take_step(const char* step) {
   if (value_of(step, "save")) return save(number);
   if (value_of(step, "restart")) return restart(number);
   if (value_of(step, "file")) return save_file(value);
-  if (value_of(step, "restart-file")) return restart_file();
+  if (value_of(step, "restart-file")) return restart_file(number);
   if (value_of(step, "as")) {
     file_stem = value;
   } else if (value_of(step, "contract")) {
