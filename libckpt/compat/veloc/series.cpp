@@ -55,7 +55,8 @@ Status Series::capture(int64_t version, const Memory& memory, size_t slots) {
   return channel_->capture(version);
 }
 
-Status Series::confirm(bool of_files) {
+Status Series::confirm(int64_t version, bool of_files) {
+  passed_over_.erase(version);
   // Without a buffer the files have been written to backing storage already, and little is left.
   const bool waits = setup_->synchronous || (of_files && !channel_->is_buffered());
   return channel_.confirm(waits ? goal_ : Level::kCaptured);

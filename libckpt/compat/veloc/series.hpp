@@ -31,14 +31,14 @@ class Series {
   /// Copies the memory, for Checkpoint::release. `slots` is the most regions that any rank has.
   Status capture(int64_t version, const Memory& memory, size_t slots);
   /// Comes after a save has been handed over.
-  Status confirm(bool of_files);
+  Status confirm(int64_t version, bool of_files);
   /// Local. Whether the last save has got as far as it is to go for now.
   Result<bool> is_finished(bool wait) { return channel_->has_reached(goal_, wait); }
 
   /// The highest usable version up to `bound`.
   Result<std::optional<int64_t>> find(int64_t bound);
   Result<Source> load(int64_t version);
-  /// Local. For the rest of this run.
+  /// Local. For the rest of this run, unless it is saved again.
   void pass_over(int64_t version) { passed_over_.insert(version); }
 
   Status close(bool drain);

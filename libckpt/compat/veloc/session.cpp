@@ -102,7 +102,7 @@ Status Session::end_checkpoint(bool success) {
         fmt::format("version {} of {} is thrown away", saving.version, quote(saving.name)));
   }
   TRY(of_files ? commit_files(saving) : saving.series->channel()->release(true));
-  return saving.series->confirm(of_files);
+  return saving.series->confirm(saving.version, of_files);
 }
 
 Status Session::commit_files(Saving& saving) {

@@ -122,6 +122,7 @@ static void check_names_and_versions(void) {
   CHECK(VELOC_Restart_test("memory", 7) == 7 && VELOC_Restart_test("memory", 4) == VELOC_FAILURE);
   CHECK(OK(VELOC_Restart_begin("memory", 9)) && !OK(VELOC_Restart_end(rank != 1)));
   CHECK(VELOC_Restart_test("memory", 0) == 7 && !OK(VELOC_Restart("memory", 8)));
+  CHECK(save(9) && VELOC_Restart_test("memory", 0) == 9);
   CHECK(save_file("1") && !OK(VELOC_Restart("files", 1)));
 }
 
