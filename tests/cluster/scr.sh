@@ -89,6 +89,14 @@ test_a_name_that_is_used_again_holds_the_newest_file_and_costs_no_more_room() {
   with_and_without_a_buffer reuses_names
 }
 
+# The second checkpoint is due, and may still be draining. The third drains only if it is waited for.
+test_an_output_waits_for_the_drain_of_any_earlier_checkpoint_with_the_same_names() {
+  WITH=(SCR_FLUSH=2 "${BUFFERED[@]}")
+  act 0 init in=b checkpoint=c1 in=a checkpoint=c2 in=b checkpoint=c3 in=a output=o4 \
+    "sh=test -e $VERSIONS/3" finalize
+  expect_marked a/rank1 o4 1
+}
+
 manages() {
   act 0 init checkpoint=c1 checkpoint=c2 output=o3 checkpoint=c4 checkpoint=c5 delete=c5 drop=c4 delete=o3 \
     restart current=c1 finalize

@@ -75,7 +75,10 @@ Result<bool> Session::complete_output(bool valid) {
   const Status ended = channel->end(valid && ready);
   TRY(ready);
   TRY(ended);
-  last_files_.at(writing.is_output ? 1 : 0) = std::move(writing.files);
+  // Unless each save waits for the drain of the one before, any earlier one may still be draining.
+  std::set<uint64_t>& undrained = undrained_files_.at(writing.is_output ? 1 : 0);
+  if (!channel->is_buffered() || channel->stream().policy.drain_every == 1) undrained.clear();
+  undrained.merge(writing.files);
   // Without a buffer it is this process that commits, and it may be killed once it has returned.
   TRY(channel.confirm(writing.is_output || !channel->is_buffered() ? Level::kProtected
                                                                    : Level::kCaptured));
@@ -84,13 +87,14 @@ Result<bool> Session::complete_output(bool valid) {
 }
 
 Status Session::await_namesakes(const Writing& writing) {
-  std::set<std::string>& others = last_files_.at(writing.is_output ? 0 : 1);
-  int64_t shared = std::ranges::count_if(
-      writing.files, [&](const std::string& file) { return others.contains(file); });
+  std::set<uint64_t>& others = undrained_files_.at(writing.is_output ? 0 : 1);
+  int64_t shared =
+      std::ranges::count_if(writing.files, [&](uint64_t file) { return others.contains(file); });
   TRY(group_.agree(writing.routed, {&shared, 1}));
   if (shared == 0) return kDone;
+  TRY(catalog_.channel(!writing.is_output)->wait(Level::kDrained));
   others.clear();
-  return catalog_.channel(!writing.is_output)->wait(Level::kDrained);
+  return kDone;
 }
 
 Result<std::optional<std::string>> Session::have_restart() {
@@ -150,7 +154,7 @@ Result<std::string> Session::route_to_write(Writing& writing, const std::string&
   TRY_LET(path, catalog_.channel(writing.is_output)->path(file));
   if (path.size() >= SCR_MAX_FILENAME)
     return fail(ENAMETOOLONG, "{} is longer than SCR_MAX_FILENAME allows", quote(path));
-  writing.files.insert(file);
+  writing.files.insert(fingerprint(file));
   return path;
 }
 

@@ -44,7 +44,8 @@ class Session {
     Status started = kDone;
     /// This rank's first failure to route a file.
     Status routed = kDone;
-    std::set<std::string> files{};
+    /// The fingerprints of this rank's names.
+    std::set<uint64_t> files{};
   };
 
   /// Checks that no dataset is open, and that all ranks give the same arguments.
@@ -64,8 +65,8 @@ class Session {
   std::optional<Writing> writing_;
   std::optional<Offer> offer_;
   bool restarting_ = false;
-  /// This rank's files in the last checkpoint and the last output, which may not have drained.
-  std::array<std::set<std::string>, 2> last_files_;
+  /// Those of the checkpoints and of the outputs that may not have drained.
+  std::array<std::set<uint64_t>, 2> undrained_files_;
 };
 
 }  // namespace cistern::ckpt::compat::scr
