@@ -15,9 +15,10 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-/// Bytes that are not UTF-8, which a path may hold, become U+FFFD.
+/// All of it is ASCII, so that no name can put a control character on a terminal. Bytes that are
+/// not UTF-8, which a path may hold, become U+FFFD.
 inline std::string json_text(const Json& document) {
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return document.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 inline void print_json(const Json& document) { fmt::print("{}", json_text(document)); }

@@ -174,6 +174,8 @@ TEST_CASE_METHOD(RunFixture, "A user's names stay text in every form") {
       CHECK_THAT(form, Catch::Contains(R"(\x1b[2J\xc2\x9b\x0a)") && !Catch::Contains("\x1b"));
     CHECK_THAT(as_html(analysis()),
                Catch::Contains("&#60;script&#62;&#39;&#34;&#38;") && !Catch::Contains("<script"));
+    CHECK_THAT(as_json(analysis()),
+               Catch::Contains(R"(\u001b[2J\u009b\n)") && !Catch::Contains("\x9b"));
     CHECK(nlohmann::json::parse(as_json(analysis()))["name"] ==
           name.substr(0, name.size() - 1) + "\uFFFD");
   }
