@@ -200,8 +200,9 @@ class Painter {
 
 std::string verdict_box(const Verdict& verdict, const std::string& more) {
   const char* look = verdict.held_back.value_or(false) ? "held" : "clear";
+  // One that judges nothing may quote a failure, whose backquotes are its user's.
   return fmt::format("<div class='verdict {}'><p>{}</p>{}</div>\n", verdict.held_back ? look : "",
-                     prose(verdict.sentence), more);
+                     verdict.held_back ? prose(verdict.sentence) : escaped(verdict.sentence), more);
 }
 
 }  // namespace

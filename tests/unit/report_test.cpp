@@ -181,5 +181,11 @@ TEST_CASE_METHOD(RunFixture, "A user's names stay text in every form") {
   }
 }
 
+TEST_CASE_METHOD(RunFixture, "Backquotes in a user's path are not taken for markup") {
+  run.moments.running_ns = 0;
+  run.failure = "cannot find '`pwd`/in'";
+  CHECK_THAT(as_html(analysis()), Catch::Contains("its buffer: cannot find &#39;`pwd`/in&#39;"));
+}
+
 }  // namespace
 }  // namespace cistern::report
