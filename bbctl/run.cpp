@@ -155,8 +155,12 @@ Result<int> run(const RunOptions& options) {
     std::ignore = remove_all(directory);
     return site.error();
   }
-  TRY_LET(attachment, start_job(*site, directory, plan));
-  const int status = run_command(options.command, directory, attachment);
+  const auto attachment = start_job(*site, directory, plan);
+  if (!attachment) {
+    std::ignore = write_reports(*site, plan, options.reports);
+    return attachment.error();
+  }
+  const int status = run_command(options.command, directory, *attachment);
   const Status ended = end_private_job(*site, directory);
   const auto drained = ended ? await_success(*site, kPrivateJob.job, directory) : ended.error();
   if (drained.code() == ENOTCONN) {

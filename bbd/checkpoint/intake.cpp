@@ -84,7 +84,7 @@ Status Intake::capture(const CapturePart& request, Caller& caller) {
 }
 
 Async<bool> Intake::await_part(const AwaitPart& request) {
-  const report::Call waiting(meter_, report::Cause::kSaves);
+  report::Call waiting(meter_, report::Cause::kSaves);
   const PartKey key = key_of(request.part);
   const bool idle = co_await part_done_.wait_for(kLongPoll, [&] {
     const auto part = parts_.find(key);
@@ -94,6 +94,7 @@ Async<bool> Intake::await_part(const AwaitPart& request) {
   if (const auto part = parts_.find(key); part != parts_.end()) {
     const Status stored = part->second.stored;
     if (part->second.reported) parts_.erase(part);
+    waiting.end(stored.code());
     CO_TRY(stored);
     co_return true;
   }

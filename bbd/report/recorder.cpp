@@ -21,6 +21,11 @@ Recorder::Recorder(Loop& loop, const Assignment& assignment, bool restarted,
       on_due_(std::move(on_due)),
       meter_(loop, restarted, [this] { remind_when_due(); }) {}
 
+void Recorder::serve(Service& applications) {
+  applications.add(this, &Recorder::stall);
+  applications.add(this, &Recorder::note_oversize);
+}
+
 void Recorder::obey(const Orders& orders) {
   if (!assignment_.measured || job_over_) return;
   job_over_ = orders.job_over;
@@ -60,6 +65,11 @@ Status Recorder::stall(const Stall& request, Caller& caller) {
     return fail(EBADF, "a stall came without its socket");
   const Cause cause = request.restoring ? Cause::kRestores : Cause::kSaves;
   detach(time_stall(cause, std::move(caller.attachment)));
+  return kDone;
+}
+
+Status Recorder::note_oversize(const NoteOversize& /*request*/) {
+  Call(meter(), Cause::kSaves).end(ENOSPC);
   return kDone;
 }
 

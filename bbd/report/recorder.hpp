@@ -17,7 +17,7 @@ class Recorder {
 
   /// Null if the site collects no reports.
   Meter* meter() { return assignment_.measured ? &meter_ : nullptr; }
-  void serve(Service& applications) { applications.add(this, &Recorder::stall); }
+  void serve(Service& applications);
   /// The job's GPUs are watched while it runs.
   void obey(const Orders& orders);
 
@@ -27,6 +27,7 @@ class Recorder {
  private:
   void remind_when_due();
   Status stall(const Stall& request, Caller& caller);
+  Status note_oversize(const NoteOversize& request);
   Task<> time_stall(Cause cause, Fd line);
   Task<> watch_gpus();
 

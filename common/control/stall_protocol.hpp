@@ -1,4 +1,4 @@
-// How libckpt tells its worker of waits that the worker has no part in.
+// How libckpt tells its worker of waits and refusals that the worker has no part in.
 #pragma once
 
 #include <sys/socket.h>
@@ -13,6 +13,12 @@ struct Stall {
   static constexpr std::string_view kName = "report.stall";
   using Reply = Done;
   bool restoring = false;
+};
+
+/// A save was refused before it began, for being larger than the buffer.
+struct NoteOversize {
+  static constexpr std::string_view kName = "report.oversize";
+  using Reply = Done;
 };
 
 /// The rank's end. It is shut down and not only closed, since a fork may have copied it.

@@ -60,6 +60,8 @@ class Depot {
 
   /// While the result lives, the job's report counts this rank as held up by a save or a restore.
   [[nodiscard]] virtual Stalled stall(bool /*restoring*/) const { return Stalled(); }
+  /// For the report too. See NoteOversize.
+  virtual void note_oversize() const {}
 
   /// Null for a depot that opens no stream in an object store.
   virtual Archive* archive() { return nullptr; }

@@ -120,6 +120,8 @@ class WorkerDepot final : public Depot, private Archive {
     return Stalled(std::move(ends->first));
   }
 
+  void note_oversize() const override { std::ignore = worker_.ask(NoteOversize{}); }
+
   Archive* archive() override { return this; }
 
  private:

@@ -211,6 +211,7 @@ Result<uint64_t> Saver::describe_tensors(const std::vector<Bytes>& sizes) {
 
 Status Saver::check_fits(uint64_t bytes) const {
   if (!limits_.capacity_bytes || bytes <= *limits_.capacity_bytes) return kDone;
+  depot_.note_oversize();
   return fail(
       ENOSPC,
       "a save of {} needs {}, and the buffer holds {} of saves; raise capacity= to hold three",

@@ -193,4 +193,18 @@ test_bbctl_run_writes_a_report_with_the_gpus_that_its_command_sees() {
   expect_not test -e ran
 }
 
+test_bbctl_run_writes_a_report_though_its_stage_in_fails() {
+  expect_exit 1 as_user bbctl run --device device --bb 'stage_in source=missing destination=$BB_JOB' \
+    --report report.json -- true
+  expect_text "$(jq -r .verdict.text report.json)" "this job never got its buffer: line 1"
+}
+
+test_a_job_whose_save_was_too_large_for_its_buffer_is_told_to_raise_the_capacity() {
+  cp "$CISTERN_PROGRAMS/actor" .
+  expect_exit 0 as_user bbctl run --device device --bb 'buffer capacity=4MiB' --bb 'checkpoint destination=saved' \
+    --report - -- mpirun --oversubscribe -n 2 ./actor open save=1 close
+  expect_text "$SAID" "and the buffer holds 4 MiB of saves"
+  expect_text "$SAID" 'a buffer was full for 1 of its calls: raise `capacity=`'
+}
+
 run_test "$1"
