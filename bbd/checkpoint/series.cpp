@@ -6,6 +6,7 @@
 #include "common/control/client.hpp"
 #include "stage/arrival.hpp"
 #include "stage/checkpoint_drain.hpp"
+#include "stage/retention.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::checkpoint {

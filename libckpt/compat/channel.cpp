@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "libckpt/base/warning.hpp"
-#include "stage/checkpoint_drain.hpp"
 #include "stage/posix_tree.hpp"
 #include "stage/publication.hpp"
+#include "stage/retention.hpp"
 
 namespace cistern::ckpt::compat {
 namespace {

@@ -19,6 +19,7 @@
 #include "stage/claim.hpp"
 #include "stage/directives.hpp"
 #include "stage/posix_tree.hpp"
+#include "stage/retention.hpp"
 #include "stage/versions.hpp"
 
 namespace cistern::ckpt {
