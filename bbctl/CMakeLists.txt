@@ -1,7 +1,7 @@
 # What turns traces into a report, which needs no coordinator.
 add_library(cistern_report STATIC
-  report/analysis.cpp report/html.cpp report/json.cpp report/sheets.cpp report/text.cpp report/verdict.cpp
-  report/words.cpp output/words.cpp)
+  report/analysis.cpp report/curves.cpp report/html.cpp report/json.cpp report/sheets.cpp report/text.cpp
+  report/verdict.cpp report/words.cpp output/words.cpp)
 target_link_libraries(cistern_report PUBLIC cistern_common nlohmann_json::nlohmann_json)
 compile_by_directory(cistern_report)
 

@@ -2,6 +2,7 @@
 // not. Whatever is not written in this file goes through escaped().
 #include <algorithm>
 
+#include "bbctl/report/curves.hpp"
 #include "bbctl/report/forms.hpp"
 #include "bbctl/report/sheets.hpp"
 #include "bbctl/report/style.hpp"

@@ -1,4 +1,4 @@
-// What the text and the page both show: a report's tables and curves. All of it is printable.
+// What the text and the page both show: a report's titles and tables. All of it is printable.
 #pragma once
 
 #include "bbctl/report/analysis.hpp"
@@ -30,21 +30,5 @@ struct Stretch {
   int64_t to_ns;
 };
 std::vector<Stretch> phases_of(const Analysis& analysis);
-
-/// A figure over time.
-struct Curve {
-  enum class Unit : uint8_t { kBytesPerSecond, kPerSecond, kShare };
-
-  const char* name;
-  Unit unit;
-  /// One for each slot.
-  std::vector<double> values{};
-
-  [[nodiscard]] double peak() const;
-};
-/// Always the same ones, in the same order. If the series adds up several `nodes`, its waiting is
-/// their mean.
-std::vector<Curve> curves_of(const Series& series, size_t nodes = 1);
-std::string format_value(Curve::Unit unit, double value);
 
 }  // namespace cistern::report

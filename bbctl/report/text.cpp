@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bbctl/report/curves.hpp"
 #include "bbctl/report/forms.hpp"
 #include "bbctl/report/sheets.hpp"
 #include "bbctl/report/verdict.hpp"
