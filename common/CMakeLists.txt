@@ -1,5 +1,5 @@
 add_library(cistern_common STATIC
-  account.cpp affinity.cpp checksum.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
+  account.cpp affinity.cpp checksum.cpp directory.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
   record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp trace.cpp unforked.cpp units.cpp wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
   control/buffer_protocol.cpp control/client.cpp control/service.cpp

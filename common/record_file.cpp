@@ -1,8 +1,7 @@
 #include "common/record_file.hpp"
 
-#include <filesystem>
-
 #include "common/checksum.hpp"
+#include "common/directory.hpp"
 #include "common/text.hpp"
 #include "common/units.hpp"
 
@@ -41,12 +40,11 @@ Result<Bytes> load_record_bytes(const std::string& path) {
 
 Result<std::vector<std::string>> list_records(const std::string& directory) {
   TRY(make_directories(directory));
+  TRY_LET(names, list_directory(directory));
   std::vector<std::string> paths;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
-    if (entry.path().extension() != ".new") paths.push_back(entry.path());
+  for (const std::string& name : names) {
+    if (!name.ends_with(".new")) paths.push_back(join_path(directory, name));
   }
-  if (error) return fail(error.value()).within("cannot list " + quote(directory));
   return paths;
 }
 

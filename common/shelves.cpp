@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "common/checksum.hpp"
+#include "common/directory.hpp"
 #include "common/record_file.hpp"
 #include "common/text.hpp"
 
@@ -44,11 +45,9 @@ bool is_in_use(const std::string& shelf) {
 
 uint64_t bytes_on(const std::string& shelf) {
   uint64_t bytes = 0;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator file(data_in(shelf), gone); file != end(file);
-       file.increment(gone)) {
+  for (const std::string& name : names_in(data_in(shelf))) {
     struct stat found{};
-    if (::lstat(file->path().c_str(), &found) == 0)
+    if (::lstat(join_path(data_in(shelf), name).c_str(), &found) == 0)
       bytes += static_cast<uint64_t>(found.st_blocks) * S_BLKSIZE;
   }
   return bytes;
@@ -57,11 +56,10 @@ uint64_t bytes_on(const std::string& shelf) {
 /// The least recently used first. A shelf whose label cannot be read is removed.
 Result<std::vector<Shelf>> shelves_in(const std::string& room) {
   std::vector<Shelf> shelves;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(room, error); entry != end(entry);
-       entry.increment(error)) {
-    const std::string directory = entry->path();
-    if (!name_of(directory).starts_with("shelf-")) continue;
+  TRY_LET(names, list_directory(room));
+  for (const std::string& name : names) {
+    if (!name.starts_with("shelf-")) continue;
+    const std::string directory = join_path(room, name);
     if (auto label = load_record<Label>(label_in(directory))) {
       label->status.in_use = is_in_use(directory);
       shelves.push_back({directory, std::move(*label)});
@@ -69,7 +67,6 @@ Result<std::vector<Shelf>> shelves_in(const std::string& room) {
       TRY(remove_all(directory));
     }
   }
-  if (error) return fail(error.value()).within("cannot list " + quote(room));
   std::ranges::sort(shelves, {}, [](const Shelf& shelf) { return shelf.label.status.used_ns; });
   return shelves;
 }

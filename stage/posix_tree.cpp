@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "common/checksum.hpp"
+#include "common/directory.hpp"
 #include "common/posix.hpp"
 #include "common/text.hpp"
 #include "common/unforked.hpp"
@@ -199,17 +200,7 @@ class PosixTree final : public Tree {
   }
 
   Async<std::vector<std::string>> list(const std::string& directory) override {
-    return pool_.run([&]() -> Result<std::vector<std::string>> {
-      std::vector<std::string> names;
-      std::error_code error;
-      for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-           entry.increment(error)) {
-        names.push_back(entry->path().filename());
-      }
-      if (error) return cannot(error.value(), "list", directory);
-      std::ranges::sort(names);
-      return names;
-    });
+    return pool_.run([&] { return list_directory(directory); });
   }
 
   Async<std::unique_ptr<Listing>> scan(const std::string& directory) override {

@@ -1,3 +1,4 @@
+// A shard's answers about a file's extents and size.
 #include <algorithm>
 
 #include "bbd/meta/requests.hpp"

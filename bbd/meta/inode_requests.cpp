@@ -1,3 +1,4 @@
+// A shard's answers about one inode's attributes.
 #include <sys/stat.h>
 #include <sys/xattr.h>
 

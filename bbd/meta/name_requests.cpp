@@ -1,3 +1,4 @@
+// A shard's answers about the names in directories.
 #include <sys/stat.h>
 
 #include "bbd/meta/requests.hpp"

@@ -9,13 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <filesystem>
 #include <memory>
 
 #include "bbd/node/mount.hpp"
 #include "common/account.hpp"
 #include "common/affinity.hpp"
 #include "common/control/socket.hpp"
+#include "common/directory.hpp"
 #include "common/job_environment.hpp"
 #include "common/text.hpp"
 
@@ -151,10 +151,8 @@ Status Premises::give_way(pid_t worker, bool unpin) const {
   // Where the kernel shares the CPU out by session, it is the session that has to be nice.
   if (const auto session = open_file(process + "/autogroup", O_WRONLY))
     std::ignore = ::write(session->get(), "10", 2);
-  std::error_code gone;
-  for (std::filesystem::directory_iterator task(process + "/task", gone); task != end(task);
-       task.increment(gone)) {
-    const pid_t thread = std::stoi(task->path().filename());
+  for (const std::string& task : names_in(process + "/task")) {
+    const pid_t thread = std::stoi(task);
     ::setpriority(PRIO_PROCESS, static_cast<id_t>(thread), kNice);
     ::syscall(SYS_ioprio_set, kOneThread, thread, kLowestBestEffort);
     if (unpin) std::ignore = run_only_on(allowed_cpus(), thread);

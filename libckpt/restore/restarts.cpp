@@ -2,24 +2,14 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 
+#include "common/directory.hpp"
 #include "common/posix.hpp"
 #include "common/units.hpp"
 #include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {
-
-std::vector<std::string> names_in(const std::string& directory) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  return names;
-}
 
 /// A try is named TIME-RANKS, and holds what the ranks' farewells made.
 bool crashed(const std::string& path) {

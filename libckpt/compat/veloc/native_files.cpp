@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "common/directory.hpp"
 #include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat::veloc {
@@ -19,12 +20,10 @@ constexpr uint64_t kEntryBytes = sizeof(int32_t) + sizeof(uint64_t);
 std::vector<int64_t> NativeFiles::versions(uint32_t id) const {
   std::vector<int64_t> found;
   bool aggregated = false;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string stem = entry->path().stem();
-    const auto parts = split(stem, '-');
-    if (entry->path().extension() != kExtension || parts.size() != 3 || parts[0] != name) continue;
+  for (const std::string& file : names_in(directory)) {
+    if (!file.ends_with(kExtension)) continue;
+    const auto parts = split(std::string_view(file).substr(0, file.rfind('.')), '-');
+    if (parts.size() != 3 || parts[0] != name) continue;
     aggregated = aggregated || parts[1] == "agg";
     const auto version = parse_count(parts[2]);
     if (version && parts[1] == std::to_string(id)) found.push_back(*version);
