@@ -1,8 +1,8 @@
 // bbctl dataset: warm, evict and list.
 #include "bbctl/commands.hpp"
-#include "bbctl/json.hpp"
+#include "bbctl/output/json.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "bbctl/tables.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/volumes.hpp"
 #include "common/process.hpp"
@@ -23,7 +23,7 @@ Result<DatasetSurvey> survey_datasets(const std::string& device, const std::stri
     TRY_LET(site, Site::find());
     TRY_LET(survey, site.coordinator().ask(SurveyDatasets{evict}));
     if (!survey.silent_nodes.empty())
-      fmt::print(stderr, "cistern: warning: no answer from {}\n", join(survey.silent_nodes, ","));
+      print_warning("no answer from " + join(survey.silent_nodes, ","));
     return survey;
   }
   TRY_LET(shelves, Shelves({.device = device}).survey({.evict = evict}));
@@ -43,7 +43,9 @@ Result<int> warm_dataset(const DatasetOptions& options) {
     return fail(EINVAL, "the source has a line break; remove it");
   const std::string directive =
       fmt::format("dataset name={} source={} mode=wait", options.name, quoted_word(options.source));
-  if (!options.device.empty()) return run({{directive}, options.device, {"true"}});
+  if (!options.device.empty())
+    return run(
+        {.directives = {directive}, .device = options.device, .reports = {}, .command = {"true"}});
   std::vector<std::string> command{"srun", "--job-name=warm-" + options.name, "--bb=" + directive};
   command.insert(command.end(), options.srun.begin(), options.srun.end());
   command.emplace_back("true");

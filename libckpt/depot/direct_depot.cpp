@@ -10,9 +10,10 @@
 #include "common/plan/object_path.hpp"
 #include "common/process.hpp"
 #include "common/wire.hpp"
-#include "libckpt/background.hpp"
+#include "libckpt/base/background.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
 #include "libckpt/depot/depot.hpp"
-#include "libckpt/warning.hpp"
 #include "stage/arrival.hpp"
 #include "stage/checkpoint_drain.hpp"
 #include "stage/claim.hpp"
@@ -249,7 +250,8 @@ class DirectDepot final : public Depot {
     }
     stage::Tree& tree = *storage_.tree;
     const std::string directory = save.stream.directory();
-    const auto newest = run_blocking(stage::read_manifest(tree, join_path(directory, "latest")));
+    const auto newest =
+        run_blocking(stage::read_manifest(tree, join_path(directory, stage::kLatestName)));
     if (newest && newest->sequence > save.sequence) return stage::overtaken();
 
     const std::string draft = files_directory(save);
