@@ -58,6 +58,17 @@ def staging(story: Story) -> None:
     check_drained(job, story.home / "out")
 
 
+def files(story: Story) -> None:
+    """Nothing is staged: the job copies its results out by itself."""
+    nodes, protection = shape(story)
+    directives = [f"buffer capacity_per_node=256MiB protection={protection}"]
+    commands = f"""{tasks("job", "--write $BB_JOB/out --share")} &&
+until rm -rf out && cp -r $BB_JOB/out out; do sleep 0.3; done && : >job.copied"""
+    job = Job(story, "job", nodes, directives, commands, seconds=TASK_SECONDS)
+    if job.has("copied"):
+        story.tally += check_outputs(story.home / "out", job.tag, job.promises())
+
+
 def closed(story: Story) -> None:
     nodes, protection = shape(story)
     out = story.home / "out"
@@ -189,5 +200,6 @@ def check_actor(job: Job, latest: int, versions: range) -> int:
 
 
 STORIES: dict[str, Callable[[Story], None]] = {
-    story.__name__: story for story in (checkpoints, persistent, staging, closed, dataset, cache)
+    story.__name__: story
+    for story in (checkpoints, persistent, staging, closed, dataset, cache, files)
 }
