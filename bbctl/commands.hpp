@@ -76,6 +76,23 @@ Result<int> warm_dataset(const DatasetOptions& options);
 Result<int> evict_dataset(const DatasetOptions& options);
 Result<int> list_datasets(const DatasetOptions& options);
 
+struct BenchOptions {
+  /// What each node writes.
+  std::optional<std::string> size;
+  /// Directories to measure in place of the buffer's own.
+  std::vector<std::string> devices;
+  bool json = false;
+};
+Result<int> run_bench(const BenchOptions& options);
+
+/// How bench runs itself on each of `nodes`. The tag keeps the files of two runs apart.
+struct ProbeOptions {
+  std::string tag;
+  std::vector<std::string> nodes;
+  std::vector<std::string> devices;
+};
+Result<int> probe_node(const ProbeOptions& options);
+
 struct SlurmOptions {
   std::string hook;
   /// A job's id or, for status, a user's.

@@ -75,6 +75,7 @@ class CommandLine {
     add("doctor", "Check Slurm's set-up, and this node's", doctor, job_)
         .add_flag("--json", job_.json, "Print JSON");
     add("metrics", "Print the site's figures for Prometheus", metrics, job_);
+    add_bench_commands();
 
     CLI::App& hooks = *add("slurm", "", slurm, slurm_).group("");
     hooks.add_option("HOOK", slurm_.hook)
@@ -108,6 +109,23 @@ class CommandLine {
                          "Which run of a requeued job, from 0 (default: the latest)");
     reporting.add_flag("--json", report_.json, "Print JSON");
     reporting.add_option("--html", report_.html, "Write one self-contained page to this file");
+  }
+
+  void add_bench_commands() {
+    CLI::App& measuring =
+        add("bench", "Measure the devices and fabric of the buffer that this runs in", run_bench,
+            bench_);
+    measuring.add_option("--size", bench_.size,
+                         "What each node writes (default: 1GiB, or less in a small buffer)");
+    measuring
+        .add_option("--device", bench_.devices,
+                    "A directory of yours on each node's device; may be repeated")
+        ->allow_extra_args(false);
+    measuring.add_flag("--json", bench_.json, "Print JSON");
+    CLI::App& probing = *add("probe", "", probe_node, probe_).group("");
+    probing.add_option("TAG", probe_.tag)->required();
+    probing.add_option("NODE", probe_.nodes)->required();
+    probing.add_option("--device", probe_.devices)->allow_extra_args(false);
   }
 
   void add_persistent_commands() {
@@ -170,6 +188,8 @@ class CommandLine {
   StoredOptions stored_;
   PersistentOptions persistent_;
   DatasetOptions dataset_;
+  BenchOptions bench_;
+  ProbeOptions probe_;
   SlurmOptions slurm_;
   std::function<Result<int>()> command_;
 };

@@ -76,7 +76,7 @@ endfunction()
 add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl checkpoints shapes life_cycle security)
 add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection checkpoint_faults)
-add_lane(data SETUP full TOPICS closed lazy datasets persistent report scr veloc)
+add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
 add_lane(own TOPICS reservations administration network python s3 tier)
 
 foreach(release 2205 2302 2311 2405 2411 2505 2511 2605)

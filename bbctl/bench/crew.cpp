@@ -1,0 +1,91 @@
+#include "bbctl/bench/crew.hpp"
+
+#include <sys/socket.h>
+
+#include <filesystem>
+#include <random>
+
+#include "common/private_site.hpp"
+#include "common/process.hpp"
+
+namespace cistern::bbctl::bench {
+
+Crew::~Crew() {
+  if (pid_ == 0) return;
+  ::shutdown(line_.get(), SHUT_WR);
+  std::ignore = read_all(line_.get(), kGiB);
+  wait_for_exit(pid_);
+}
+
+std::vector<std::string> Crew::command(const std::vector<std::string>& devices) const {
+  std::vector<std::string> words;
+  const std::string list = join(nodes_, ",");
+  if (list != kPrivateNode && list != environment_variable("SLURMD_NODENAME")) {
+    const std::string count = std::to_string(nodes_.size());
+    words = {"srun",
+             "--job-name=bench",
+             "--nodelist=" + list,
+             "--nodes=" + count,
+             "--ntasks=" + count,
+             "--ntasks-per-node=1",
+             "--distribution=cyclic",
+             "--overlap",
+             "--whole",
+             "--gres=none",
+             "--cpu-bind=none",
+             "--mpi=none",
+             "--kill-on-bad-exit=1",
+             "--input=all",
+             "--export=ALL",
+             "--chdir=/"};
+  }
+  const std::string tag = fmt::format("{:08x}", std::random_device()());
+  words.insert(words.end(), {sibling_program("bbctl"), "probe", tag});
+  words.insert(words.end(), nodes_.begin(), nodes_.end());
+  for (const std::string& device : devices)
+    words.push_back("--device=" + std::filesystem::absolute(device).string());
+  return words;
+}
+
+Status Crew::start(const std::vector<std::string>& devices) {
+  TRY_LET(ends, make_socket_pair());
+  // In a session of its own, since srun would answer Ctrl-C with a question, or with SIGKILL.
+  TRY_LET(pid, start_process(command(devices), [&]() -> Status {
+            for (const char* name : {"SLURM_LABELIO", "SLURM_UNBUFFEREDIO"}) ::unsetenv(name);
+            if (::setsid() < 0 || ::dup2(ends.second.get(), STDIN_FILENO) < 0 ||
+                ::dup2(ends.second.get(), STDOUT_FILENO) < 0) {
+              return fail_errno("cannot detach the probes");
+            }
+            return kDone;
+          }));
+  pid_ = pid;
+  line_ = std::move(ends.first);
+  return kDone;
+}
+
+/// Other lines are those of a site's task prolog.
+Result<Answer> Crew::next_answer() {
+  std::string line;
+  for (char next = 0; ::read(line_.get(), &next, 1) == 1;) {
+    line += next;
+    if (next != '\n') continue;
+    const auto said = nlohmann::json::parse(std::exchange(line, ""), nullptr, false);
+    if (said.contains("figure")) return said.get<Answer>();
+  }
+  return fail(EIO, "the measurement on {} was cut short", join(nodes_, ","));
+}
+
+Result<std::vector<double>> Crew::take(const Order& order) {
+  const std::string line = line_of(order);
+  ::send(line_.get(), line.data(), line.size(), MSG_NOSIGNAL);  // If none hears, none answers.
+  std::vector<double> figures(nodes_.size());
+  for (size_t heard = 0; heard < nodes_.size(); ++heard) {
+    TRY_LET(answer, next_answer());
+    if (!answer.failure.empty())
+      return fail(EIO, "on {}: {}", nodes_.at(answer.node), answer.failure);
+    figures.at(answer.node) = answer.figure;
+  }
+  return figures;
+}
+
+}  // namespace cistern::bbctl::bench
