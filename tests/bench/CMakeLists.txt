@@ -12,3 +12,8 @@ target_link_libraries(null_server PRIVATE PkgConfig::FUSE)
 
 add_executable(ai_bench ai/main.cpp ai/samples.cpp ai/training.cpp plain_files.cpp)
 target_link_libraries(ai_bench PRIVATE cistern_common Cistern::ckpt CLI11::CLI11)
+
+set(name "benchmarks: their headlines are found and charted")
+add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND sh -c "\"$(tests/find-python.sh)\" -B -m pytest -q -p no:cacheprovider tests/bench/headline")
+set_tests_properties(${name} PROPERTIES LABELS unit)
