@@ -79,6 +79,10 @@ add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection ch
 add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
 add_lane(own TOPICS reservations administration network python s3 tier)
 
+add_test(NAME "soak: a minute of mixed jobs" COMMAND ${PROJECT_SOURCE_DIR}/tests/soak.sh 50 1)
+set_tests_properties("soak: a minute of mixed jobs" PROPERTIES FIXTURES_REQUIRED prefix LABELS cluster TIMEOUT 900
+  ENVIRONMENT "${prefix};CISTERN_SANDBOX=${CMAKE_CURRENT_BINARY_DIR}/soak;CISTERN_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
 foreach(release 2205 2302 2311 2405 2411 2505 2511 2605)
   foreach(lua lua5.1 lua5.4)
     set(name "adapters: take the calls of Slurm ${release} in ${lua}")
