@@ -6,8 +6,9 @@ add_library(cistern_engine STATIC
   checkpoint/archive.cpp checkpoint/committer.cpp checkpoint/intake.cpp checkpoint/series.cpp
   early/backlog.cpp early/drainer.cpp early/herald.cpp
   fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
-  fs/buffer_tree.cpp fs/cache.cpp fs/cleaner.cpp fs/client.cpp fs/contents.cpp fs/file_locks.cpp
-  fs/names.cpp fs/open_files.cpp fs/planter.cpp fs/stores.cpp fs/sweeper.cpp
+  fs/buffer_tree.cpp fs/cache.cpp fs/census.cpp fs/cleaner.cpp fs/client.cpp fs/contents.cpp
+  fs/file_locks.cpp fs/names.cpp fs/open_files.cpp fs/planter.cpp fs/relay.cpp fs/remote_reads.cpp
+  fs/stores.cpp fs/sweeper.cpp
   lazy/bindings.cpp lazy/evictor.cpp lazy/fetcher.cpp lazy/lazy.cpp lazy/loader.cpp lazy/pass.cpp
   lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
   meta/content_requests.cpp meta/extent_map.cpp meta/file_locks.cpp meta/inode_requests.cpp
@@ -21,7 +22,7 @@ add_library(cistern_engine STATIC
   sealed/blocks.cpp sealed/index.cpp sealed/origin.cpp sealed/pack_file.cpp sealed/scan.cpp
   sealed/volume.cpp
   store/copy_disk.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp store/posix_disk.cpp
-  store/rounds.cpp
+  store/crowds.cpp store/rounds.cpp
   store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_pins.cpp
   store/store_reads.cpp store/store_requests.cpp
   worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp
@@ -41,7 +42,7 @@ add_executable(bb-worker
 target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
 
 add_library(cistern_control STATIC
-  coordinator/coordinator.cpp coordinator/enquiries.cpp coordinator/lifecycle.cpp
+  coordinator/coordinator.cpp coordinator/enquiries.cpp coordinator/inbox.cpp coordinator/lifecycle.cpp
   coordinator/membership.cpp coordinator/output_path.cpp coordinator/persistent.cpp
   coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_lists.cpp coordinator/traces.cpp
   coordinator/visits.cpp

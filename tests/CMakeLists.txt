@@ -18,7 +18,7 @@ add_executable(unit_tests
   unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp
   unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp
   unit/node_test.cpp unit/patterns_test.cpp unit/plan_test.cpp unit/protection_test.cpp unit/report_test.cpp
-  unit/request_test.cpp unit/rpc_test.cpp
+  unit/relay_test.cpp unit/request_test.cpp unit/rpc_test.cpp
   unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp
   unit/space_test.cpp unit/staging_test.cpp unit/store_test.cpp
   unit/transfer_test.cpp)
@@ -28,13 +28,16 @@ target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile
 compile_by_directory(unit_tests)
 catch_discover_tests(unit_tests TEST_PREFIX "unit: " PROPERTIES LABELS unit)
 
-add_executable(simulate sim/checks.cpp sim/cluster.cpp sim/main.cpp sim/mortal.cpp sim/stories.cpp sim/workload.cpp)
+add_executable(simulate sim/checks.cpp sim/cluster.cpp sim/main.cpp sim/mortal.cpp sim/scale.cpp
+  sim/stories.cpp sim/workload.cpp)
 target_link_libraries(simulate PRIVATE cistern_control fakes CLI11::CLI11)
 target_compile_options(simulate PRIVATE -O1)
 compile_by_directory(simulate)
 add_test(NAME "sim: a minute of seeds" COMMAND simulate --seeds 1000000 --seconds 60)
 add_test(NAME "sim: a crash at every step" COMMAND simulate --sweep)
-set_tests_properties("sim: a minute of seeds" "sim: a crash at every step" PROPERTIES LABELS sim)
+add_test(NAME "sim: 1,024 nodes" COMMAND simulate --scale 4 64 1024)
+set_tests_properties("sim: a minute of seeds" "sim: a crash at every step" "sim: 1,024 nodes"
+  PROPERTIES LABELS sim)
 
 add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../bbd/store/journal.cpp ../bbd/store/rounds.cpp)
 target_link_libraries(fuzz_parsers PRIVATE cistern_runtime nlohmann_json::nlohmann_json)

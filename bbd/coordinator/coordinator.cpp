@@ -27,15 +27,6 @@ constexpr Duration kDownInterval = 3s;
 constexpr Duration kRollCallPatience = 5s;
 constexpr Duration kHistory = 7 * 24h;
 
-/// What a restarted coordinator must not forget. Progress figures come again by themselves.
-Bytes milestones_of(Record record) {
-  for (NodeReport& node : record.nodes) {
-    if (node.worker) node.worker->usage = {};
-    for (WorkerReport& stand_in : node.stand_ins) stand_in.usage = {};
-  }
-  return wire::encode(record);
-}
-
 }  // namespace
 
 Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config)
@@ -90,11 +81,11 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
   CO_TRY_LET(buffer, co_await find_or_admit(request));
   if (!buffer) co_return std::optional<Assignment>();
 
-  Record next = buffer->record;
-  const Job& job = buffer->record.job;
-  if (next.orders.phase > Phase::kRunning) {
+  const Record& record = buffer->record;
+  const Job& job = record.job;
+  if (record.orders.phase > Phase::kRunning) {
     co_return Error{ECANCELED,
-                    next.orders.failure.empty() ? "the job has ended" : next.orders.failure};
+                    record.orders.failure.empty() ? "the job has ended" : record.orders.failure};
   }
   const auto share = std::ranges::find(job.nodes, request.node, &NodeShare::name);
   if (share == job.nodes.end()) {
@@ -111,15 +102,16 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               static_cast<uint32_t>(job.nodes.size()),
                               *share,
                               job.output,
-                              next.key,
+                              record.key,
                               job.title,
-                              next.summoned,
+                              record.summoned,
                               static_cast<uint64_t>(config_.keep_held / 1s),
                               config_.staging,
-                              config_.reports.collect && !next.persistence};
-  next.nodes[index].gone = false;
+                              config_.reports.collect && !record.persistence};
+  NodeReport arrived = buffer->inbox.latest(record, assignment.node);
+  arrived.gone = false;
   buffer->last_heard[index] = clock_.now();
-  CO_TRY(update(*buffer, std::move(next)));
+  CO_TRY(co_await enter(*buffer, assignment.node, arrived));
   co_return std::optional(assignment);
 }
 
@@ -129,23 +121,32 @@ Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   // Before the drain can begin, in case its owner wants none.
   if (request.report.ended && !std::exchange(buffer->end_seen, true))
     co_await check_for_end(*buffer);
-  Record next = buffer->record;
-  NodeReport& known = next.nodes[raw(request.node)];
-  // A bbd that has just restarted has not heard from its worker yet.
-  const NodeReport before = std::exchange(known, request.report);
-  if (!known.worker)
-    std::tie(known.worker, known.stand_ins) = std::tie(before.worker, before.stand_ins);
-  co_return update(*buffer, std::move(next));
+  co_return co_await enter(*buffer, request.node, request.report);
 }
 
 Async<Orders> Coordinator::await_orders(const AwaitOrders& request, Caller& caller) {
   CO_TRY_LET(buffer, hear_from(request.id, request.node, caller));
-  const Orders& orders = buffer->record.orders;
+  Orders& orders = buffer->record.orders;
   const uint64_t roll_calls = buffer->roll_calls;
   co_await buffer->changed.wait_for(kLongPoll, [&] {
     return orders.revision != request.seen_revision || buffer->roll_calls != roll_calls;
   });
-  co_return orders;
+  if (request.seen_revision < buffer->members_revision) co_return orders;
+  std::vector<Member> members = std::exchange(orders.membership.members, {});
+  Orders abridged = orders;
+  orders.membership.members = std::move(members);
+  co_return abridged;
+}
+
+Async<> Coordinator::enter(Buffer& buffer, NodeId node, const NodeReport& report) {
+  if (!buffer.inbox.take(buffer.record, node, report)) co_return kDone;
+  co_return co_await buffer.recorder->take();
+}
+
+Async<> Coordinator::empty_inbox(Buffer& buffer) {
+  Record next = buffer.record;
+  buffer.inbox.empty_into(next);
+  co_return update(buffer, std::move(next));
 }
 
 Async<Coordinator::BufferPtr> Coordinator::find_or_admit(const JoinBuffer& request) {
@@ -196,8 +197,13 @@ Coordinator::BufferPtr Coordinator::adopt(Record record) {
   const BufferId id = record.job.id;
   if (record.persistence && record.orders.phase == Phase::kForming) roster_.summon(record.job);
   std::vector<Instant> last_heard(record.nodes.size(), clock_.now());
-  return buffers_[id] = std::make_shared<Buffer>(
-             Buffer{std::move(record), std::move(last_heard), clock_.now(), {}, Signal(clock_)});
+  const auto buffer = std::make_shared<Buffer>(
+      Buffer{std::move(record), std::move(last_heard), clock_.now(), {}, Signal(clock_)});
+  buffer->members_revision = buffer->record.orders.revision;
+  buffer->recorder = std::make_unique<Ferry<>>(
+      clock_, buffer->record.nodes.size(),
+      std::bind_front(&Coordinator::empty_inbox, this, std::ref(*buffer)));
+  return buffers_[id] = buffer;
 }
 
 Result<Coordinator::BufferPtr> Coordinator::hear_from(BufferId id, NodeId node,
@@ -239,6 +245,8 @@ Status Coordinator::update(Buffer& buffer, Record next) {
     log::info("buffer {}: {}{}{}", to_string(next.job.id), to_string(next.orders.phase),
               next.orders.failure.empty() ? "" : ": ", next.orders.failure);
   }
+  if (wire::encode(next.orders.membership) != wire::encode(buffer.record.orders.membership))
+    buffer.members_revision = next.orders.revision;
   buffer.record = std::move(next);
   if (changed) tell_relations(buffer.record);
   return kDone;

@@ -6,11 +6,13 @@
 #include <map>
 #include <set>
 
+#include "bbd/coordinator/inbox.hpp"
 #include "bbd/coordinator/lifecycle.hpp"
 #include "bbd/coordinator/roster.hpp"
 #include "bbd/coordinator/scheduler.hpp"
 #include "bbd/coordinator/traces.hpp"
 #include "bbd/coordinator/turns.hpp"
+#include "bbd/runtime/ferry.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
@@ -48,6 +50,11 @@ class Coordinator {
     /// Until then it is taken to be held, with one of Slurm's hooks waiting for it.
     Instant hooked_until{};
     Instant recovering_until{};
+    Inbox inbox{};
+    /// Empties that into the record.
+    std::unique_ptr<Ferry<>> recorder{};
+    /// The orders have had the same members since this revision.
+    uint64_t members_revision = 0;
   };
   using BufferPtr = std::shared_ptr<Buffer>;
 
@@ -112,6 +119,9 @@ class Coordinator {
   BufferPtr adopt(Record record);
   Result<BufferPtr> hear_from(BufferId id, NodeId node, const Caller& caller);
 
+  /// Returns once the report is in the record.
+  Async<> enter(Buffer& buffer, NodeId node, const NodeReport& report);
+  Async<> empty_inbox(Buffer& buffer);
   /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
   Status update(Buffer& buffer, Record next);
   [[nodiscard]] std::vector<const Record*> predecessors_of(const Record& record) const;

@@ -19,21 +19,52 @@ bool has(const std::vector<NodeId>& nodes, NodeId node) {
   return std::ranges::count(nodes, node) > 0;
 }
 
+/// The nodes that can be partners.
+struct Candidates {
+  std::vector<size_t> loads;
+  /// Their loads in order, and their domains: the two tell when no better one can be found.
+  std::multiset<size_t> ranked{};
+  std::set<std::string> domains{};
+
+  void burden(NodeId node) {
+    ranked.erase(ranked.find(loads[raw(node)]));
+    ranked.insert(++loads[raw(node)]);
+  }
+};
+
+Candidates candidates_in(const Record& record) {
+  const std::vector<Member>& members = record.orders.membership.members;
+  Candidates candidates{std::vector<size_t>(members.size())};
+  for (const Member& member : members) {
+    for (const NodeId partner : member.partners) ++candidates.loads[raw(partner)];
+    if (const std::optional<NodeId> heir = member.heir) ++candidates.loads[raw(*heir)];
+  }
+  for (size_t node = 0; node < members.size(); ++node) {
+    if (members[node].heir) continue;
+    candidates.ranked.insert(candidates.loads[node]);
+    candidates.domains.insert(domain_of(record, node));
+  }
+  return candidates;
+}
+
 /// From a domain that has no copy yet if there is one, then the least loaded, then the next in
 /// turn.
 std::optional<NodeId> best_partner(const Record& record, size_t index,
-                                   const std::vector<size_t>& loads) {
+                                   const Candidates& candidates) {
   const std::vector<Member>& members = record.orders.membership.members;
   const size_t host = host_of(record, index);
   std::set<std::string> domains{domain_of(record, host)};
   for (const NodeId partner : members[index].partners)
     domains.insert(domain_of(record, raw(partner)));
+  const std::pair ideal{std::ranges::includes(domains, candidates.domains),
+                        *candidates.ranked.begin()};
   std::optional<NodeId> best;
   std::pair<bool, size_t> least;
-  for (size_t step = 1; step < members.size(); ++step) {
+  for (size_t step = 1; step < members.size() && !(best && least == ideal); ++step) {
     const NodeId node{static_cast<uint32_t>((host + step) % members.size())};
     if (members[raw(node)].heir || has(members[index].partners, node)) continue;
-    const std::pair cost{domains.contains(domain_of(record, raw(node))), loads[raw(node)]};
+    const std::pair cost{domains.contains(domain_of(record, raw(node))),
+                         candidates.loads[raw(node)]};
     if (!best || cost < least) std::tie(best, least) = std::pair(node, cost);
   }
   return best;
@@ -44,21 +75,22 @@ bool choose_partners(Record& record) {
   std::vector<Member>& members = record.orders.membership.members;
   const size_t wanted = record.job.plan->partners(static_cast<uint32_t>(members.size()));
   bool changed = false;
-  std::vector<size_t> loads(members.size());
   for (Member& member : members) {
     changed |= std::erase_if(member.partners, [&](NodeId node) {
                  return members[raw(node)].heir || member.heir == node;
                }) > 0;
-    for (const NodeId partner : member.partners) ++loads[raw(partner)];
-    if (const std::optional<NodeId> heir = member.heir) ++loads[raw(*heir)];
   }
+  if (std::ranges::all_of(members,
+                          [&](const Member& one) { return one.partners.size() >= wanted; }))
+    return changed;
+  Candidates candidates = candidates_in(record);
   for (size_t round = 0; round < wanted; ++round) {
     for (size_t index = 0; index < members.size(); ++index) {
       if (members[index].partners.size() > round) continue;
-      const std::optional<NodeId> partner = best_partner(record, index, loads);
+      const std::optional<NodeId> partner = best_partner(record, index, candidates);
       if (!partner) continue;
       members[index].partners.push_back(*partner);
-      ++loads[raw(*partner)];
+      candidates.burden(*partner);
       changed = true;
     }
   }
@@ -137,7 +169,11 @@ void choose_heirs(Record& record, const Circumstances& circumstances) {
   std::vector<Member>& members = record.orders.membership.members;
   note_guards(record);
   const bool may_drop_absent = !exceeds_parity(record, circumstances);
-  for (size_t node = 0; node < members.size(); ++node) {
+  std::set<size_t> troubled = circumstances.down;
+  for (size_t index = 0; index < members.size(); ++index) {
+    if (worker_of(record, index).device_lost) troubled.insert(host_of(record, index));
+  }
+  for (const size_t node : troubled) {
     if (members[node].heir) continue;
     const bool absent =
         circumstances.down.contains(node) && circumstances.unresponsive.contains(node);

@@ -193,7 +193,7 @@ Async<Bytes> Rpc::attempt(NodeId node, ByteView request, Duration patience) {
   if (observer_) observer_();
   if (call.reply) co_return std::move(*call.reply);
   peer.given_up = std::max(peer.given_up, id);
-  if (silence_observer_) silence_observer_();
+  if (silence_observer_) silence_observer_(node);
   co_return fail(EIO, "worker {} of the buffer does not answer", raw(node));
 }
 
@@ -216,7 +216,7 @@ void Rpc::receive(NodeId peer, ByteView message) {
     call.reply = copy_of(envelope->body);
     call.answered.notify_all();
   } else if (envelope->kind == Envelope::Kind::kReply && silence_observer_) {
-    silence_observer_();
+    silence_observer_(peer);
   }
 }
 

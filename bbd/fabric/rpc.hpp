@@ -54,7 +54,7 @@ class Rpc {
   void on_call(std::function<void()> observer) { observer_ = std::move(observer); }
 
   /// And this one after each that was given up, and again if it is answered after all.
-  void on_silence(std::function<void()> observer) { silence_observer_ = std::move(observer); }
+  void on_silence(std::function<void(NodeId)> observer) { silence_observer_ = std::move(observer); }
 
   /// A call to this worker itself stays off the fabric. EIO if the peer is silent.
   template <class Request>
@@ -82,6 +82,12 @@ class Rpc {
   template <class Request>
   auto call_mounts(const Request& request) {
     return call_each(everyone(true), request);
+  }
+  template <class Request>
+  auto call_guests(const Request& request) {
+    std::vector<NodeId> guests = everyone(true);
+    std::erase_if(guests, std::not_fn(is_guest));
+    return call_each(std::move(guests), request);
   }
 
   /// At most kMaxDataBytes.
@@ -155,7 +161,7 @@ class Rpc {
   Messenger messenger_;
   Service service_;
   std::function<void()> observer_;
-  std::function<void()> silence_observer_;
+  std::function<void(NodeId)> silence_observer_;
   /// A guest that has left stays here until its last call has ended.
   std::map<NodeId, Peer> peers_;
   uint64_t remote_calls_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bbd/meta/source_protocol.hpp"
+#include "bbd/fs/census.hpp"
 
 namespace cistern::fs {
 namespace {
@@ -268,6 +269,11 @@ Async<stage::Loan> Contents::lend(InodeId inode, uint64_t offset) {
   if (local->offset > offset) co_return stage::Loan{local->offset - offset};
   CO_TRY_LET(file, co_await stores_.own().lend(local->extent));
   co_return stage::Loan{local->extent.length, std::move(file), local->extent.offset};
+}
+
+Async<store::Space> Contents::space() {
+  const SumSpace request;
+  co_return co_await client_.rpc().call(kLeader, request);
 }
 
 }  // namespace cistern::fs

@@ -47,7 +47,8 @@ class Contents {
                                      meta::SnapshotId snapshot = {});
   /// See stage::Tree::lend.
   Async<stage::Loan> lend(InodeId inode, uint64_t offset);
-  Async<store::Space> space() { return stores_.space(); }
+  /// Summed over all nodes.
+  Async<store::Space> space();
 
  private:
   Async<size_t> fetch(InodeId inode, const meta::Mapping& unstaged, ByteSpan into, bool keep);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bbd/fs/census.hpp"
 #include "bbd/runtime/log.hpp"
 
 namespace cistern::fs {
@@ -139,14 +140,8 @@ Async<std::vector<meta::Xattr>> Names::get_xattrs(InodeId inode) {
 }
 
 Async<meta::InodeCount> Names::count_inodes() {
-  const meta::CountInodes request;
-  CO_TRY_LET(shards, co_await client_.rpc().call_all(request));
-  meta::InodeCount total;
-  for (const meta::InodeCount& count : shards) {
-    total.used += count.used;
-    total.limit += count.limit;
-  }
-  co_return total;
+  const SumInodes request;
+  co_return co_await client_.rpc().call(kLeader, request);
 }
 
 bool Names::is_leased(const Attributes& attributes) const {

@@ -16,12 +16,6 @@ using store::Extent;
 
 constexpr size_t kExtentsPerRead = 16'384;
 
-store::Read request_for(std::span<const store::Wanted> wanted) {
-  store::Read request;
-  for (const store::Wanted& one : wanted) request.extents.push_back(one.extent);
-  return request;
-}
-
 }  // namespace
 
 template <class Request>
@@ -149,30 +143,15 @@ Async<> Stores::read_protected(NodeId holder, std::span<const store::Wanted> wan
 
 Async<> Stores::read_held(NodeId holder, std::span<const store::Wanted> wanted, Patience patience) {
   if (holder == rpc_.self()) co_return co_await own_->read(wanted);
-  const store::Read request = request_for(wanted);
-  auto calling =
-      patience == Patience::kFull ? rpc_.call(holder, request) : rpc_.try_call(holder, request);
-  CO_TRY_LET(parcel, co_await calling);
-  co_return co_await deal_out(holder, parcel, wanted, patience);
+  if (relay_) co_return co_await relay_->read(holder, wanted, patience);
+  co_return co_await read_directly(rpc_, holder, wanted, patience);
 }
 
 Async<> Stores::read_kept(NodeId keeper, NodeId holder, std::span<const store::Wanted> wanted) {
   if (keeper == rpc_.self()) co_return co_await keeper_->read_checked(holder, wanted);
   const protect::ReadKept request{holder, request_for(wanted)};
   CO_TRY_LET(parcel, co_await rpc_.try_call(keeper, request));
-  co_return co_await deal_out(keeper, parcel, wanted, Patience::kBrief);
-}
-
-Async<> Stores::deal_out(NodeId sender, const fabric::Parcel& parcel,
-                         std::span<const store::Wanted> wanted, Patience patience) {
-  CO_TRY_LET(bytes, co_await rpc_.unpack(sender, parcel, patience));
-  ByteView rest = *bytes;
-  for (const store::Wanted& one : wanted) {
-    if (rest.size() < one.into.size()) co_return fail(EBADMSG);
-    copy_bytes(rest.first(one.into.size()), one.into);
-    rest = rest.subspan(one.into.size());
-  }
-  co_return rest.empty() ? Status(kDone) : Status(fail(EBADMSG));
+  co_return co_await deal_out(rpc_, keeper, parcel, wanted, Patience::kBrief);
 }
 
 Async<> Stores::sync(bool protect, Epoch epoch) {

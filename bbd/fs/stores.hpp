@@ -1,11 +1,13 @@
 // All of the buffer's stores, as one worker uses them.
 //
 // Bytes go to this node's store, or to a peer's when that is full. A read takes one hop, to their
-// holder; if that is silent or cannot read them, it goes to their copies.
+// holder, unless many want the same; if that is silent or cannot read them, it goes to their
+// copies.
 #pragma once
 
 #include <set>
 
+#include "bbd/fs/relay.hpp"
 #include "bbd/meta/types.hpp"
 #include "bbd/protect/keeper.hpp"
 
@@ -14,7 +16,7 @@ namespace cistern::fs {
 class Stores {
  public:
   Stores(Clock& clock, fabric::Rpc& rpc, store::Store& own, protect::Keeper& keeper)
-      : clock_(clock), rpc_(rpc), own_(&own), keeper_(&keeper) {}
+      : clock_(clock), rpc_(rpc), own_(&own), keeper_(&keeper), relay_(std::in_place, clock, rpc) {}
   /// For a guest, which has none of its own.
   Stores(Clock& clock, fabric::Rpc& rpc) : clock_(clock), rpc_(rpc), spill_distance_(0) {}
 
@@ -72,13 +74,13 @@ class Stores {
   Async<> read_held(NodeId holder, std::span<const store::Wanted> wanted,
                     fabric::Patience patience);
   Async<> read_kept(NodeId keeper, NodeId holder, std::span<const store::Wanted> wanted);
-  Async<> deal_out(NodeId sender, const fabric::Parcel& parcel,
-                   std::span<const store::Wanted> wanted, fabric::Patience patience);
 
   Clock& clock_;
   fabric::Rpc& rpc_;
   store::Store* own_ = nullptr;
   protect::Keeper* keeper_ = nullptr;
+  /// Guests have none, since they cannot reach each other.
+  std::optional<Relay> relay_;
   std::function<Task<bool>()> make_room_;
   /// The peer that took the last spilled bytes, counted from this worker's home.
   uint32_t spill_distance_ = 1;

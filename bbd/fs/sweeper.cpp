@@ -1,14 +1,30 @@
 #include "bbd/fs/sweeper.hpp"
 
 namespace cistern::fs {
+namespace {
+
+template <class Request>
+Async<> tell_all(fabric::Rpc& rpc) {
+  const Request request;
+  co_return status_of(co_await rpc.call_all(request));
+}
+
+}  // namespace
 
 Sweeper::Sweeper(Clock& clock, fabric::Rpc& rpc, Stores& stores, Cleaner& cleaner)
     : rpc_(rpc),
       stores_(stores),
       cleaner_(cleaner),
       rounds_(clock, [this] { return sweep(); }),
-      alarms_(clock, [this] { return raise_alarm(); }) {
-  rpc.on_silence([this] { alarms_.note_change(); });
+      alarms_(clock, [this] { return raise_alarm(); }),
+      spreader_(clock, rpc.node_count(), [&rpc] { return tell_all<SweepSoon>(rpc); }),
+      barrier_(clock, rpc.node_count(), [&rpc] { return tell_all<meta::FinishWrites>(rpc); }) {
+  rpc.on_silence([this](NodeId peer) {
+    if (!is_guest(peer)) silent_.insert(peer);
+    alarms_.note_change();
+  });
+  rpc.service().add(this, &Sweeper::spread_alarm);
+  rpc.service().add(this, &Sweeper::await_writes);
   rpc.service().add(this, &Sweeper::take_alarm);
   rpc.service().add(this, &Sweeper::finish_writes);
 }
@@ -19,9 +35,18 @@ Async<> Sweeper::finish_writes(const meta::FinishWrites& /*request*/) {
   co_return co_await rpc_.call(rpc_.self(), batches);
 }
 
+/// The silent hear of it from this worker, so that what it gave up cannot begin after the sweep.
 Async<> Sweeper::raise_alarm() {
-  const SweepSoon request;
-  co_return status_of(co_await rpc_.call_all(request));
+  const SweepSoon warning;
+  while (!silent_.empty()) {
+    const NodeId peer = silent_.extract(silent_.begin()).value();
+    const Status warned = co_await rpc_.call(peer, warning);
+    if (warned) continue;
+    silent_.insert(peer);
+    co_return warned;
+  }
+  const SpreadAlarm request;
+  co_return co_await rpc_.call(kLeader, request);
 }
 
 Status Sweeper::take_alarm(const SweepSoon& /*request*/) {
@@ -38,8 +63,10 @@ Async<> Sweeper::sweep() {
     for (const auto& [id, segment] : stores_.own().segments()) lengths[id] = segment.length();
   }
   if (lengths.empty()) co_return kDone;
-  const meta::FinishWrites barrier;
-  CO_TRY(co_await rpc_.call_mounts(barrier));
+  const AwaitWrites members;
+  CO_TRY(co_await rpc_.call(kLeader, members));
+  const meta::FinishWrites guests;  // The leader may not have heard of them all yet.
+  CO_TRY(co_await rpc_.call_guests(guests));
   for (const auto& [id, length] : lengths) CO_TRY(co_await sweep_segment(id, length));
   co_return kDone;
 }

@@ -2,16 +2,30 @@
 //
 // A write is stored before it is part of its file, and a file lets go of bytes before they are
 // released. A death or a lost message in between leaves them behind, so each store looks for such
-// bytes after any worker has been replaced, or any call has been given up.
+// bytes after any worker has been replaced, or any call has been given up. What concerns every
+// member goes through the leader, since they all sweep at once.
 #pragma once
 
 #include "bbd/fs/cleaner.hpp"
 #include "bbd/fs/stores.hpp"
+#include "bbd/runtime/ferry.hpp"
 
 namespace cistern::fs {
 
 struct SweepSoon {
   static constexpr std::string_view kName = "store.sweep_soon";
+  using Reply = Done;
+};
+
+/// To the leader, which sends every member a SweepSoon.
+struct SpreadAlarm {
+  static constexpr std::string_view kName = "store.spread_alarm";
+  using Reply = Done;
+};
+
+/// To the leader, which sends every member a meta::FinishWrites.
+struct AwaitWrites {
+  static constexpr std::string_view kName = "store.await_writes";
   using Reply = Done;
 };
 
@@ -25,6 +39,8 @@ class Sweeper {
   Async<> finish_writes(const meta::FinishWrites& request);
   Status take_alarm(const SweepSoon& request);
   Async<> raise_alarm();
+  Async<> spread_alarm(const SpreadAlarm& /*request*/) { return spreader_.take(); }
+  Async<> await_writes(const AwaitWrites& /*request*/) { return barrier_.take(); }
   Async<> sweep();
   Async<> sweep_segment(SegmentId id, uint64_t length);
   /// Takes what the files of one shard use out of `unused`.
@@ -37,6 +53,10 @@ class Sweeper {
   Epoch epoch_{};
   store::Rounds rounds_;
   store::Rounds alarms_;
+  /// The members that have been given up on since the last alarm.
+  std::set<NodeId> silent_;
+  Ferry<> spreader_;
+  Ferry<> barrier_;
 };
 
 }  // namespace cistern::fs

@@ -142,6 +142,7 @@ Task<> Reservation::follow_orders([[maybe_unused]] std::shared_ptr<Reservation> 
       report_.failure.clear();
       recent_starts_.clear();
     }
+    if (orders->membership.members.empty()) orders->membership = std::move(orders_.membership);
     orders_ = std::move(*orders);
     last_heard_ = around_.clock.now();
     if (orders_.job_over) end();

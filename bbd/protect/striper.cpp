@@ -1,7 +1,5 @@
 #include "bbd/protect/striper.hpp"
 
-#include <numeric>
-
 namespace cistern::protect {
 namespace {
 
@@ -13,29 +11,41 @@ constexpr size_t kMaxDataUnits = 8;
 std::vector<Stripe> plan_stripes(const std::vector<Member>& members,
                                  std::vector<std::vector<store::Extent>> loose, uint32_t losses) {
   for (auto& segments : loose) std::ranges::sort(segments, {}, &store::Extent::length);
-  std::vector<uint32_t> order(members.size());
-  std::iota(order.begin(), order.end(), 0);
   std::vector<size_t> kept(members.size());
+  // The keepers have least to give, so that all members run out together.
+  const auto place_of = [&](uint32_t node) {
+    return std::tuple(loose[node].size(), kept[node], node);
+  };
+  std::set<std::tuple<size_t, size_t, uint32_t>> order;
+  for (uint32_t node = 0; node < members.size(); ++node) order.insert(place_of(node));
   for (std::vector<Stripe> stripes;;) {
-    // The keepers have least to give, so that all members run out together.
-    std::ranges::sort(
-        order, {}, [&](uint32_t node) { return std::tuple(loose[node].size(), kept[node], node); });
     Stripe stripe;
     std::set<uint64_t> domains;
-    for (const uint32_t node : order) {
-      if (stripe.keepers.size() == losses || members[node].heir ||
-          !domains.insert(members[node].domain).second)
-        continue;
-      stripe.keepers.push_back(NodeId{node});
-      ++kept[node];
+    for (auto next = order.begin(); next != order.end() && stripe.keepers.size() < losses; ++next) {
+      const uint32_t node = std::get<2>(*next);
+      if (!members[node].heir && domains.insert(members[node].domain).second)
+        stripe.keepers.push_back(NodeId{node});
     }
-    for (auto node = order.rbegin(); node != order.rend() && stripe.data.size() < kMaxDataUnits;
-         ++node) {
-      if (loose[*node].empty() || !domains.insert(members[*node].domain).second) continue;
-      stripe.data.push_back(loose[*node].back());
-      loose[*node].pop_back();
+    std::vector<uint32_t> givers;
+    for (auto next = order.rbegin(); next != order.rend() && givers.size() < kMaxDataUnits;
+         ++next) {
+      const uint32_t node = std::get<2>(*next);
+      if (loose[node].empty()) break;
+      if (domains.insert(members[node].domain).second) givers.push_back(node);
     }
-    if (stripe.keepers.size() < losses || stripe.data.size() < 2) return stripes;
+    if (stripe.keepers.size() < losses || givers.size() < 2) return stripes;
+
+    for (const NodeId keeper : stripe.keepers) {
+      order.erase(place_of(raw(keeper)));
+      ++kept[raw(keeper)];
+      order.insert(place_of(raw(keeper)));
+    }
+    for (const uint32_t node : givers) {
+      order.erase(place_of(node));
+      stripe.data.push_back(loose[node].back());
+      loose[node].pop_back();
+      order.insert(place_of(node));
+    }
     stripes.push_back(std::move(stripe));
   }
 }

@@ -70,6 +70,27 @@ struct Read {
   std::vector<Extent> extents;
 };
 
+/// Less is as cheap to send as to refer, and more always comes on loan.
+inline constexpr uint64_t kLeastSharedBytes = 2 * fabric::kMaxFrameBytes;
+/// For how long a reader keeps what it was referred to, if it does not need the room.
+inline constexpr Duration kKeepingTerm = 10s;
+
+/// The reader is to get this piece from `parent`, and keep it for others.
+struct Referral {
+  Extent piece;
+  NodeId parent{};
+};
+
+/// A Read by a member, whose first extent has kLeastSharedBytes or more. What is enclosed in the
+/// reply, and not lent, is a Referral for the start of that.
+struct ReadShared {
+  static constexpr std::string_view kName = "store.read_shared";
+  static constexpr bool kRepeatable = true;
+  using Reply = fabric::Parcel;
+  NodeId reader{};
+  Read read;
+};
+
 /// Says that no file refers to these bytes any more. Saying so twice is harmless.
 struct Release {
   static constexpr std::string_view kName = "store.release";

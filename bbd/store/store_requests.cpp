@@ -27,19 +27,28 @@ Async<fabric::Parcel> pack_extents(fabric::Rpc& rpc, const Read& request, const 
   co_return co_await rpc.pack(length, fill);
 }
 
-StoreRequests::StoreRequests(Store& store, fabric::Rpc& rpc) : store_(store), rpc_(rpc) {
+StoreRequests::StoreRequests(Clock& clock, Store& store, fabric::Rpc& rpc)
+    : store_(store), rpc_(rpc), crowds_(clock, rpc.self()) {
   Service& service = rpc.service();
   service.add(&store, &Store::append);
   service.add(&store, &Store::reserve);
   service.add(&store, &Store::release);
   service.add(&store, &Store::sync);
   service.add(this, &StoreRequests::read);
+  service.add(this, &StoreRequests::read_shared);
   service.add(this, &StoreRequests::get_space);
 }
 
 Async<fabric::Parcel> StoreRequests::read(const Read& request) {
   const Reader reader = std::bind_front(&Store::read, &store_);
   co_return co_await pack_extents(rpc_, request, reader);
+}
+
+Async<fabric::Parcel> StoreRequests::read_shared(const ReadShared& request) {
+  const std::optional<Referral> referral = crowds_.refer(request.reader, request.read.extents);
+  if (referral && is_live(store_.segments(), referral->piece))
+    co_return fabric::Parcel(wire::encode(*referral));
+  co_return co_await read(request.read);
 }
 
 Result<Space> StoreRequests::get_space(const GetSpace& /*request*/) { return store_.space(); }

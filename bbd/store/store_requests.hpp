@@ -1,6 +1,7 @@
 // Serves a store to the buffer's workers: the requests of store/protocol.hpp.
 #pragma once
 
+#include "bbd/store/crowds.hpp"
 #include "bbd/store/store.hpp"
 
 namespace cistern::store {
@@ -11,14 +12,16 @@ Async<fabric::Parcel> pack_extents(fabric::Rpc& rpc, const Read& request, const 
 
 class StoreRequests {
  public:
-  StoreRequests(Store& store, fabric::Rpc& rpc);
+  StoreRequests(Clock& clock, Store& store, fabric::Rpc& rpc);
 
  private:
   Async<fabric::Parcel> read(const Read& request);
+  Async<fabric::Parcel> read_shared(const ReadShared& request);
   Result<Space> get_space(const GetSpace& request);
 
   Store& store_;
   fabric::Rpc& rpc_;
+  Crowds crowds_;
 };
 
 }  // namespace cistern::store

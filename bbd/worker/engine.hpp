@@ -6,6 +6,7 @@
 #include "bbd/early/drainer.hpp"
 #include "bbd/early/herald.hpp"
 #include "bbd/fs/buffer_tree.hpp"
+#include "bbd/fs/census.hpp"
 #include "bbd/fs/sweeper.hpp"
 #include "bbd/fs/view.hpp"
 #include "bbd/lazy/lazy.hpp"
@@ -74,10 +75,11 @@ class Engine final {
   store::Past past_;
   fabric::Rpc rpc_;
   store::Store store_;
-  store::StoreRequests store_requests_{store_, rpc_};
+  store::StoreRequests store_requests_;
   protect::Keeper keeper_;
   fs::Cleaner cleaner_;
   fs::Stores stores_;
+  fs::Census census_;
   fs::Sweeper sweeper_;
   meta::Shard shard_;
   protect::Mirror mirror_;

@@ -370,7 +370,8 @@ struct ReportNode {
   std::optional<PackedTrace> trace{};
 };
 
-/// Answers when the orders differ from those seen, or after a long poll.
+/// Answers when the orders differ from those seen, or after a long poll. The coordinator leaves the
+/// members out if they have not changed.
 struct AwaitOrders {
   static constexpr std::string_view kName = "buffer.orders";
   using Reply = Orders;

@@ -15,16 +15,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int64_t kElements = 600'000;
-
 class Actor {
  public:
   Actor() {
-    int ranks = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    first_ = kElements * rank_ / ranks;
-    state_.resize(static_cast<size_t>((kElements * (rank_ + 1) / ranks) - first_));
+    divide(600'000);
   }
 
   /// A step is VERB or VERB=ARGUMENT. Every rank prints the errors that it gets, and goes on.
@@ -33,6 +28,7 @@ class Actor {
     const std::string argument = equals == std::string::npos ? "" : step.substr(equals + 1);
     const auto number = [&] { return std::stoll(argument); };
     const std::map<std::string, std::function<void()>> verbs{
+        {"elements", [&] { divide(number()); }},
         {"open", [&] { open(argument); }},
         {"odd-bytes", [&] { protect_odd_bytes(); }},
         {"restore", [&] { restore(); }},
@@ -68,6 +64,14 @@ class Actor {
     std::fflush(stdout);
   }
 
+  void divide(int64_t elements) {
+    int ranks = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    elements_ = elements;
+    first_ = elements * rank_ / ranks;
+    state_.resize(static_cast<size_t>((elements * (rank_ + 1) / ranks) - first_));
+  }
+
   [[nodiscard]] std::vector<int64_t> state_at(int64_t version) const {
     std::vector<int64_t> state(state_.size());
     int64_t place = first_;
@@ -77,7 +81,7 @@ class Actor {
 
   void open(const std::string& options) {
     checkpoint_ = std::make_unique<cistern::Checkpoint>(MPI_COMM_WORLD, "actor", options);
-    checkpoint_->protect_array("state", state_, {{kElements}, {first_}, {std::ssize(state_)}});
+    checkpoint_->protect_array("state", state_, {{elements_}, {first_}, {std::ssize(state_)}});
   }
 
   /// Regions of the rank's own, of 0, 1 and 4,097 bytes in an order that differs from rank to rank.
@@ -155,6 +159,7 @@ class Actor {
   static void die() { std::raise(SIGKILL); }
 
   int rank_ = 0;
+  int64_t elements_ = 0;
   int64_t first_ = 0;
   int64_t version_ = 0;
   std::vector<int64_t> state_;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Nodes with two interfaces, and workers on libfabric 2. Each test has a sandbox of its own.
+# Nodes with two interfaces, many nodes, and workers on libfabric 2. Each test has a sandbox of its own.
 # shellcheck source=tests/cluster/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -48,6 +48,13 @@ test_workers_run_on_libfabric_2() {
   finish COMPLETED
   as_user bbctl wait "$JOB"
   as_user bbctl verify saved
+}
+
+test_a_whole_job_runs_on_twelve_nodes_and_a_file_that_all_read_goes_down_a_tree() {
+  cd /
+  trap 'bash "$FIXTURE" down' EXIT
+  bash "$FIXTURE" down
+  PATH=$PATH:$CISTERN_PROGRAMS python3 "$TESTS/bench/scale.py" "$SANDBOX" 12
 }
 
 run_test "$1"

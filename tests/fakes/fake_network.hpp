@@ -6,6 +6,7 @@
 
 #include <map>
 #include <random>
+#include <set>
 
 #include "bbd/fabric/outbox.hpp"
 #include "common/async/clock.hpp"
@@ -14,6 +15,15 @@
 namespace cistern::fakes {
 
 class FakeTransport;
+
+struct Traffic {
+  /// Frames, sent and received.
+  uint64_t messages = 0;
+  /// Read from its loans.
+  uint64_t bytes_served = 0;
+  /// Those that it has sent to.
+  std::set<NodeId> peers{};
+};
 
 struct FakeNetwork {
   explicit FakeNetwork(Clock& its_clock) : clock(its_clock) {}
@@ -63,6 +73,8 @@ class FakeTransport final : public fabric::Transport {
 
   void send(NodeId peer, Bytes frame) override {
     invariant(frame.size() <= fabric::kMaxFrameBytes, "a frame fits a slot");
+    ++traffic.messages;
+    traffic.peers.insert(peer);
     if (!network_.loses(peer, frame)) enqueue(peer, {.frame = std::move(frame)});
   }
 
@@ -80,6 +92,8 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] uint32_t number() const { return address_; }
   [[nodiscard]] size_t loans() const { return loans_.size(); }
+
+  Traffic traffic;
 
  private:
   /// Few, so that tests run out of them.
@@ -118,6 +132,9 @@ class FakeTransport final : public fabric::Transport {
       network_.clock.after(delay, [&endpoints = network_.endpoints, self = address_, to, operation,
                                    share = operation.take ? share : fabric::Outbox::Share{}] {
         if (!endpoints.contains(to)) return;
+        Traffic& there = endpoints[to]->traffic;
+        there.messages += operation.take ? 0U : 1U;
+        there.bytes_served += operation.region.length;
         if (!operation.take) endpoints[to]->receiver_(operation.frame);
         if (operation.take && endpoints.contains(self))
           operation.take(endpoints[to]->read(operation.region, share));

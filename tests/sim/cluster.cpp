@@ -40,9 +40,23 @@ void Process::kill() {
   cluster_.clock.post([this] { backing_.drop_locks(); });  // One of its tasks may be running.
 }
 
-void Process::obey(const Orders& orders) {
-  if (std::exchange(revision_, std::max(revision_, orders.revision)) < orders.revision)
-    seats_->obey(orders);
+void Process::send(const std::shared_ptr<const Orders>& orders) {
+  if (std::exchange(revision_sent_, orders->revision) == orders->revision) return;
+  ++control_messages;
+  life.after(1ms * cluster_.below(100), [this, orders] {
+    if (std::exchange(revision_, std::max(revision_, orders->revision)) < orders->revision)
+      seats_->obey(*orders);
+  });
+}
+
+fakes::Traffic Process::traffic() const {
+  fakes::Traffic all;
+  for (const fakes::FakeTransport* transport : transports_) {
+    all.messages += transport->traffic.messages;
+    all.bytes_served += transport->traffic.bytes_served;
+    all.peers.insert(transport->traffic.peers.begin(), transport->traffic.peers.end());
+  }
+  return all;
 }
 
 Usage Process::usage() const {
@@ -70,7 +84,9 @@ void Process::note_milestone() {
 }
 
 Cluster::Cluster(uint32_t seed, uint32_t node_count, const std::string& directives)
-    : random(seed), nodes(node_count) {
+    : random(seed),
+      nodes(node_count),
+      recorder_(clock, node_count, [this] { return empty_inbox(); }) {
   Job job{
       .id = {7, 0},
       .plan = fakes::must(parse_script(directives, {.directory = pfs / ""})).plan.value_or(Plan{})};
@@ -192,11 +208,11 @@ void Cluster::boot_soon(uint32_t node) {
   });
 }
 
-void Cluster::hear(const Process& process, const ReportWorker& report) {
+void Cluster::hear(Process& process, const ReportWorker& report) {
   if (nodes[process.node].lost) return;
-  NodeReport& known = record.nodes[process.node];
-  known.worker = report.report;
-  known.stand_ins = report.stand_ins;
+  ++process.control_messages;
+  const bool waits = inbox_.take(record, NodeId{process.node},
+                                 {.worker = report.report, .stand_ins = report.stand_ins});
   // One that could not start, on a full disk, is tried again.
   const auto failed = [](const WorkerReport& worker) {
     return !worker.failure.empty() && !worker.device_lost;
@@ -205,16 +221,25 @@ void Cluster::hear(const Process& process, const ReportWorker& report) {
     kill_worker(process.node);
     return;
   }
+  if (!is_gone(process.node)) process.send(orders_);
+  if (waits) detach(await_decision());
+}
+
+Task<> Cluster::await_decision() { std::ignore = co_await recorder_.take(); }
+
+Async<> Cluster::empty_inbox() {
   decide();
+  co_return kDone;
 }
 
 void Cluster::decide() {
+  ++decisions;
+  inbox_.empty_into(record);
   circumstances_.node_missing = !is_whole();
   advance(record, circumstances_);
-  for (Process* process : survivors()) {
-    process->life.after(1ms * below(100),
-                        [process, orders = record.orders] { process->obey(orders); });
-  }
+  if (record.orders.revision != orders_->revision)
+    orders_ = std::make_shared<Orders>(record.orders);
+  for (Process* process : survivors()) process->send(orders_);
 }
 
 std::vector<Duration> Cluster::delays(uint32_t to) {

@@ -1,7 +1,8 @@
 // A buffer in one process: the real workers and the coordinator's real decisions, over fakes.
 #pragma once
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/inbox.hpp"
+#include "bbd/runtime/ferry.hpp"
 #include "bbd/worker/seats.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 #include "tests/sim/mortal.hpp"
@@ -20,12 +21,17 @@ class Process final : public worker::Host {
   Service applications;
   Life life;
   const uint32_t node;
+  /// Reports and orders.
+  uint64_t control_messages = 0;
 
   void start();
   void kill();
-  void obey(const Orders& orders);
+  /// They reach it after a moment, unless it has had them.
+  void send(const std::shared_ptr<const Orders>& orders);
   /// Summed over its seats.
   [[nodiscard]] Usage usage() const;
+  /// Sent and received.
+  [[nodiscard]] fakes::Traffic traffic() const;
 
  private:
   Result<std::unique_ptr<fabric::Transport>> open_transport() override;
@@ -41,6 +47,7 @@ class Process final : public worker::Host {
   MortalTree backing_{life};
   std::vector<fakes::FakeTransport*> transports_;
   std::unique_ptr<worker::Seats> seats_;
+  uint64_t revision_sent_ = 0;
   uint64_t revision_ = 0;
 };
 
@@ -96,6 +103,8 @@ class Cluster {
   Weather weather;
   std::deque<Node> nodes;
   coordinator::Record record;
+  /// How often the coordinator has gone through the whole record.
+  uint64_t decisions = 0;
   /// Is shown each process when it begins to serve the job, and before each of its steps.
   std::function<void(Process&)> on_open = [](Process&) {};
   std::function<void(Process&)> on_step = [](Process&) {};
@@ -107,7 +116,9 @@ class Cluster {
     return nodes[node].lost || wiped_.contains(node);
   }
   void boot_soon(uint32_t node);
-  void hear(const Process& process, const ReportWorker& report);
+  void hear(Process& process, const ReportWorker& report);
+  Task<> await_decision();
+  Async<> empty_inbox();
   void decide();
   void give_up_on(uint32_t node);
   std::vector<Duration> delays(uint32_t to);
@@ -117,6 +128,9 @@ class Cluster {
   std::map<uint32_t, uint32_t> node_of_address_;
   std::set<uint32_t> wiped_;
   coordinator::Circumstances circumstances_;
+  coordinator::Inbox inbox_;
+  Ferry<> recorder_;
+  std::shared_ptr<const Orders> orders_ = std::make_shared<Orders>();
 };
 
 }  // namespace cistern::sim

@@ -1,5 +1,5 @@
 // The simulator's command line. Each run has a process of its own, which it never cleans up.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -8,6 +8,7 @@
 #include "bbd/runtime/log.hpp"
 #include "common/posix.hpp"
 #include "common/process.hpp"
+#include "tests/sim/scale.hpp"
 #include "tests/sim/stories.hpp"
 
 namespace cistern::sim {
@@ -71,6 +72,13 @@ int sweep(uint32_t only) {
   return failures == 0 ? kPassed : kFailed;
 }
 
+int compare(const std::vector<uint32_t>& sizes) {
+  return run_apart(fmt::format("--scale {}", fmt::join(sizes, " ")), false, [&] {
+    compare_sizes(sizes);
+    return true;
+  });
+}
+
 }  // namespace
 }  // namespace cistern::sim
 
@@ -80,13 +88,17 @@ int main(int argc, char** argv) try {
   uint32_t seconds = UINT32_MAX;
   uint32_t step = 0;
   bool sweep = false;
+  std::vector<uint32_t> sizes;
   CLI::App app("Runs a buffer's real code under simulated faults. One seed or step shows its log.");
   app.add_option("--seed", seed, "The first seed");
   app.add_option("--seeds", seeds, "How many");
   app.add_option("--seconds", seconds, "Starts no seed after so long");
   app.add_flag("--sweep", sweep, "Crashes a node at each I/O step of one job in turn");
   app.add_option("--step", step, "At this one alone");
+  app.add_option("--scale", sizes, "Compares the cost of one job on each of these numbers of nodes")
+      ->check(CLI::Range(4, 4096));
   CLI11_PARSE(app, argc, argv);
+  if (!sizes.empty()) return cistern::sim::compare(sizes);
   return sweep ? cistern::sim::sweep(step) : cistern::sim::run_seeds(seed, seeds, seconds);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "simulate: %s\n", error.what());

@@ -1,0 +1,42 @@
+#include "bbd/coordinator/inbox.hpp"
+
+#include "common/wire.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+NodeReport without_progress(NodeReport node) {
+  if (node.worker) node.worker->usage = {};
+  for (WorkerReport& stand_in : node.stand_ins) stand_in.usage = {};
+  return node;
+}
+
+}  // namespace
+
+Bytes milestones_of(Record record) {
+  for (NodeReport& node : record.nodes) node = without_progress(std::move(node));
+  return wire::encode(record);
+}
+
+const NodeReport& Inbox::latest(const Record& record, NodeId node) const {
+  const auto found = waiting_.find(node);
+  return found == waiting_.end() ? record.nodes[raw(node)] : found->second;
+}
+
+bool Inbox::take(Record& record, NodeId node, NodeReport report) {
+  const NodeReport& before = latest(record, node);
+  // A bbd that has just restarted has not heard from its worker yet.
+  if (!report.worker)
+    std::tie(report.worker, report.stand_ins) = std::tie(before.worker, before.stand_ins);
+  const bool waits = waiting_.contains(node) || wire::encode(without_progress(report)) !=
+                                                    wire::encode(without_progress(before));
+  (waits ? waiting_[node] : record.nodes[raw(node)]) = std::move(report);
+  return waits;
+}
+
+void Inbox::empty_into(Record& record) {
+  for (auto& [node, report] : std::exchange(waiting_, {}))
+    record.nodes[raw(node)] = std::move(report);
+}
+
+}  // namespace cistern::coordinator
