@@ -1,15 +1,20 @@
-# Samples only: installing overwrites no file of the site's. They name the prefix, which
-# `cmake --install` may be told only then.
-set(samples
-  bbd.toml bbd.service bbd-coordinator.service burst_buffer.conf burst_buffer.lua
-  cistern-metrics.service cistern-metrics.timer job_submit.lua plugstack.conf slurm.conf)
-install(FILES ${samples} DESTINATION share/cistern/conf)
-install(CODE "set(samples ${samples})" CODE [[
-  foreach(sample IN LISTS samples)
-    set(path "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/cistern/conf/${sample}")
+# Settings are samples only: installing overwrites no file of the site's.
+set(samples bbd.toml burst_buffer.conf burst_buffer.lua job_submit.lua plugstack.conf slurm.conf)
+set(units bbd.service bbd-coordinator.service cistern-metrics.service cistern-metrics.timer)
+
+# They name the prefix, which `cmake --install` may be told only then.
+function(install_with_prefix destination)
+  install(FILES ${ARGN} DESTINATION ${destination})
+  list(TRANSFORM ARGN PREPEND ${destination}/)
+  install(CODE "set(files ${ARGN})" CODE [[
     get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" ABSOLUTE)
-    file(READ "${path}" text)
-    string(REGEX REPLACE "/usr/local/(bin|lib/cistern|share/cistern)/" "${prefix}/\\1/" text "${text}")
-    file(WRITE "${path}" "${text}")
-  endforeach()
-]])
+    foreach(file IN LISTS files)
+      file(READ "$ENV{DESTDIR}${prefix}/${file}" text)
+      string(REGEX REPLACE "/usr/local/(bin|lib/cistern|share/cistern)/" "${prefix}/\\1/" text "${text}")
+      file(WRITE "$ENV{DESTDIR}${prefix}/${file}" "${text}")
+    endforeach()
+  ]])
+endfunction()
+
+install_with_prefix(share/cistern/conf ${samples})
+install_with_prefix(lib/systemd/system ${units})

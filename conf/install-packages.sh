@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what is missing from the named sections of debian-packages.txt, and leaves no service of
+# Installs what is missing for the named purposes of debian-packages.txt, and leaves no service of
 # theirs running or enabled.
 set -euo pipefail
 
@@ -8,7 +8,7 @@ while read -r package; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
     missing+=("$package")
 done < <(awk -v wanted=" $* " '
-  /^\[/ { taken = index(wanted, " " substr($0, 2, length($0) - 2) " "); next }
+  /^\[/ { gsub(/[][]/, ""); taken = 0; for (i = 1; i <= NF; i++) taken += index(wanted, " " $i " "); next }
   taken && /^[a-z]/' "$(dirname "$0")/debian-packages.txt")
 ((${#missing[@]})) || exit 0
 

@@ -9,6 +9,7 @@ if(CMAKE_Fortran_COMPILER)
 endif()
 
 install(PROGRAMS bb-sandbox TYPE BIN)
+install(PROGRAMS quickstart.sh DESTINATION share/cistern/examples)
 install(FILES fashion.py fashion.sbatch fashion_files.py
   heat.c heat.sbatch lammps.sbatch lammps-requeue.sbatch life.cpp wave.f90
   DESTINATION share/cistern/examples)

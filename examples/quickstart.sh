@@ -1,19 +1,32 @@
 #!/bin/bash
-# Builds Cistern, and shows a job that crashes, loses nothing, and resumes to the same result: on a
-# sandbox cluster where one can be made, and otherwise through `bbctl run`.
+# Shows a job that crashes, loses nothing, and resumes to the same result: on a sandbox cluster where
+# one can be made, and otherwise through `bbctl run`. In a checkout, it builds Cistern first.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-checkout=$PWD prefix=$PWD/build/install
+examples=$(dirname "$(realpath "$0")")
 
-mkdir -p build
-echo "Installing packages and building, which takes some minutes (log: build/quickstart.log)"
-if ! {
-  conf/install-packages.sh build run sandbox &&
-    cmake --preset release &&
-    cmake --build --preset release --parallel "$(nproc)" --target cistern_product &&
-    cmake --install build/release --prefix "$prefix"
-} >build/quickstart.log 2>&1; then
-  tail -n 20 build/quickstart.log >&2
+build() {
+  mkdir -p build
+  echo "Installing packages and building, which takes some minutes (log: build/quickstart.log)"
+  if ! {
+    conf/install-packages.sh build run sandbox &&
+      cmake --preset release &&
+      cmake --build --preset release --parallel "$(nproc)" --target cistern_product &&
+      cmake --install build/release --prefix "$prefix"
+  } >build/quickstart.log 2>&1; then
+    tail -n 20 build/quickstart.log >&2
+    exit 1
+  fi
+}
+
+if [[ -e $examples/CMakeLists.txt ]]; then
+  cd "$examples/.."
+  prefix=$PWD/build/install manual=docs
+  build
+else
+  prefix=$(realpath "$examples/../../..") manual=$prefix/share/doc/cistern/docs
+fi
+if ! hash mpicc mpirun pkg-config h5ls; then
+  echo "On Debian: apt install gcc libopenmpi-dev pkg-config hdf5-tools" >&2
   exit 1
 fi
 export PATH=$prefix/bin:$PATH
@@ -35,9 +48,9 @@ fi
 mkdir -p "$work/pfs/inputs"
 cd "$work/pfs"
 echo "1024 600 100" >inputs/parameters
-cp "$checkout/examples/heat.sbatch" .
-read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs ckpt)
-mpicc -O2 "$checkout/examples/heat.c" -o heat "${flags[@]}"
+cp "$examples/heat.sbatch" .
+read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/lib64/pkgconfig pkg-config --cflags --libs ckpt)
+mpicc -O2 "$examples/heat.c" -o heat "${flags[@]}"
 chmod -R a+rX .
 
 # heat NAME [DIE_AT_STEP]: runs the job to the end of its drain, and leaves its output in NAME.out.
@@ -83,4 +96,4 @@ if $sandbox; then
     "$(bb-sandbox exec "$work" -- bbctl status)"
 fi
 echo
-echo "Cistern is installed in build/install. docs/users.md goes on from here."
+echo "Cistern is installed in $prefix. $manual/users.md goes on from here."

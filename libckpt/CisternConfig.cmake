@@ -1,7 +1,9 @@
 # Defines Cistern::ckpt, Cistern::scr and Cistern::veloc, which bring MPI with them, and
 # Cistern::ckpt_fortran if that was built.
 include(CMakeFindDependencyMacro)
-include(${CMAKE_CURRENT_LIST_DIR}/CisternTargets.cmake)
+# Where /lib is a link to /usr/lib, this file may have been found under a prefix that has no headers.
+get_filename_component(_cistern_directory ${CMAKE_CURRENT_LIST_DIR} REALPATH)
+include(${_cistern_directory}/CisternTargets.cmake)
 
 get_property(_cistern_languages GLOBAL PROPERTY ENABLED_LANGUAGES)
 if(C IN_LIST _cistern_languages)

@@ -45,4 +45,5 @@ target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
 add_subdirectory(fabric)
 add_subdirectory(cluster)
+add_subdirectory(release)
 add_subdirectory(bench)

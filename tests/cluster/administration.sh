@@ -9,7 +9,7 @@ readonly SYSTEMD='systemctl() {
   local unit=${*: -1}
   case $* in
     daemon-reload) ;;
-    "enable --now "*) setsid -f $(sed -n "s/^ExecStart=//p" "$ETC/$unit.service") </dev/null &>>"$ETC/../log/$HOSTNAME.$unit" ;;
+    "enable --now "*) setsid -f $(sed -n "s/^ExecStart=//p" "$UNITS/$unit.service") </dev/null &>>"$ETC/../log/$HOSTNAME.$unit" ;;
     "restart "*)
       kill "$(<"/run/$unit.pid")"
       while [[ -n $(pgrep --ns $$ --nslist pid -x "$unit") ]]; do sleep 0.1; done
@@ -23,10 +23,10 @@ follow() {
   local commands
   commands=$(awk -v heading="## $1." 'index($0, "## ") == 1 {wanted = index($0, heading) == 1}
     /^```/ {inside = $0 == "```bash"; next} wanted && inside' "$MANUAL" |
-    sed -E "s#/usr/local#$CISTERN_PREFIX#g; s#/etc/(slurm|cistern|systemd/system)#$SANDBOX/etc#g" |
+    sed -E "s#/usr/local#$CISTERN_PREFIX#g; s#/etc/(slurm|cistern)#$SANDBOX/etc#g" |
     sed "s#/mnt/nvme/cistern#$SANDBOX/devices/%h/cistern#; /^install/s#%h#\$HOSTNAME#; s/=slurmctl\b/=ctl/; s/=1430511/=1000/")
   expect test -n "$commands"
-  expect in_sandbox "${@:2}" -- env ETC="$SANDBOX/etc" bash -ec "$SYSTEMD"$'\n'"$commands"
+  expect in_sandbox "${@:2}" -- env ETC="$SANDBOX/etc" UNITS="$CISTERN_PREFIX/lib/systemd/system" bash -ec "$SYSTEMD"$'\n'"$commands"
 }
 
 test_the_installation_page_gives_a_working_site() {

@@ -1,0 +1,67 @@
+# UNTESTED: this has been parsed by rpmspec, but never built or installed.
+#
+#   git archive --prefix=cistern-0.1.0/ -o ~/rpmbuild/SOURCES/cistern-0.1.0.tar.gz HEAD
+#   rpmbuild -bb packaging/rpm/cistern.spec
+#
+# The names of packages are Fedora's. Like the Debian package, it owns no file in /etc.
+
+Name:           cistern
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Burst buffer and checkpoint service for Slurm
+License:        NOASSERTION
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  cmake >= 3.25 gcc-c++ gcc-gfortran systemd-rpm-macros
+BuildRequires:  boost-devel >= 1.81 cli11-devel fmt-devel fuse3-devel hdf5-devel hwloc-devel
+BuildRequires:  isa-l-devel json-devel libacl-devel libcurl-devel libfabric-devel libsodium-devel
+BuildRequires:  munge-devel openmpi-devel openssl-devel pugixml-devel slurm-devel spdlog-devel
+BuildRequires:  tomlplusplus-devel
+Requires:       fuse3
+Recommends:     munge
+
+# Those for SCR's and VELOC's programs must not stand in for the originals.
+%global __provides_exclude_from ^(%{_libdir}|%{_prefix}/lib)/cistern/
+
+%description
+Cistern joins the NVMe in a job's own nodes into one POSIX file system, fills
+it before the job, takes MPI checkpoints at the speed of a memory copy, and
+drains everything to backing storage.
+
+%prep
+%autosetup
+
+%build
+%{_openmpi_load}
+%cmake -DBUILD_TESTING=OFF -DCMAKE_INSTALL_LIBDIR=%{_lib}
+%cmake_build
+%{_openmpi_unload}
+cp %{__cmake_builddir}/packaging/preinst .
+
+%install
+%cmake_install
+
+%pre -f preinst
+
+%preun
+if [ "$1" -eq 0 ]; then
+  %{_prefix}/lib/cistern/package-guard remove || exit 1
+fi
+%systemd_preun cistern-metrics.timer bbd-coordinator.service bbd.service
+
+%postun
+%systemd_postun_with_restart bbd-coordinator.service bbd.service
+
+%files
+%{_bindir}/bb*
+%{_includedir}/ckpt*
+%{_libdir}/libckpt*
+%{_libdir}/cistern/
+%{_libdir}/cmake/Cistern/
+%{_libdir}/pkgconfig/*.pc
+%{_prefix}/lib/cistern/
+%{_prefix}/lib/systemd/system/*
+%{_datadir}/bash-completion/completions/bb*
+%{_datadir}/cistern/
+%{_docdir}/cistern/
+%{_mandir}/man?/bb*
