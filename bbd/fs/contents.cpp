@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "bbd/meta/source_protocol.hpp"
 #include "bbd/fs/census.hpp"
+#include "bbd/meta/source_protocol.hpp"
 
 namespace cistern::fs {
 namespace {

@@ -126,7 +126,9 @@ class Job:
 
     def kill(self) -> None:
         story = self.story
-        of_host = self.hosted and story.tally["host kills"] < MAX_KILLS and story.dice.random() < 0.6
+        of_host = (
+            self.hosted and story.tally["host kills"] < MAX_KILLS and story.dice.random() < 0.6
+        )
         workers = cluster.workers_of("0." if of_host else f"{self.id}.", story.user)
         early = not self.has("began")
         if not workers or not cluster.kill(victim := story.dice.choice(workers)):

@@ -51,11 +51,15 @@ class Census:
         found += [f"the buffer of job {one['job']}" for one in bbctl("status")["buffers"]]
         for node in NODES:
             process = Path(f"/proc/{self.daemons[node]}")
-            found += [line for line in (process / "mounts").read_text().splitlines() if "fuse." in line]
+            found += [
+                line for line in (process / "mounts").read_text().splitlines() if "fuse." in line
+            ]
             state = SANDBOX / "state" / node
             places = [SANDBOX / "devices" / node, state / "cistern/ledger", state / "persistent"]
             places += [process / "root/run/cistern", *state.glob("datasets/*")]
-            found += [str(path) for top in places for path in top.glob("*") if path.name != "bbd.sock"]
+            found += [
+                str(path) for top in places for path in top.glob("*") if path.name != "bbd.sock"
+            ]
         for line in run("bbctl", "metrics").splitlines():
             if "reserved_bytes" in line and line[0] != "#" and float(line.split()[-1]) != 0:
                 found.append(line)

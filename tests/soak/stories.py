@@ -96,7 +96,9 @@ def cache(story: Story) -> None:
     run("chown", "-R", f"{story.user}:", cached)
     directives = ["buffer capacity_per_node=128MiB type=cache pfs=cached"]
     commands = tasks("job", "--read $BB_JOB/in --write $BB_JOB/out --share")
-    check_drained(Job(story, "job", nodes, directives, commands, seconds=TASK_SECONDS), cached / "out")
+    check_drained(
+        Job(story, "job", nodes, directives, commands, seconds=TASK_SECONDS), cached / "out"
+    )
     for name in INPUTS:
         expect_same(cached / "in" / name, (cached / "in" / name).read_bytes(), contents(name))
 
@@ -133,7 +135,15 @@ def persistent(story: Story) -> None:
                 "stage_out source=$BB_PERSISTENT_kept destination=staged missing=skip",
             ]
             copy = "cp -r $BB_PERSISTENT_kept/ copied"
-            Job(story, "reader", story.dice.randint(1, 2), directives, copy, seconds=0, disturb=False)
+            Job(
+                story,
+                "reader",
+                story.dice.randint(1, 2),
+                directives,
+                copy,
+                seconds=0,
+                disturb=False,
+            )
             for top in ("staged/out", "copied/out"):
                 story.tally += check_outputs(story.home / top, "writer", writer.promises())
         finally:
@@ -170,7 +180,9 @@ for version in {" ".join(map(str, versions))}; do
   sleep {SAVE_INTERVAL_SECONDS}; : >{tag}-$version.go
 done &
 srun sh -c '{PROGRAMS}/actor open restore {steps} close >>{tag}.said 2>&1; [ $? -le 1 ]'"""
-        job = Job(story, tag, nodes, directives, commands, seconds=SAVES * SAVE_INTERVAL_SECONDS + 2)
+        job = Job(
+            story, tag, nodes, directives, commands, seconds=SAVES * SAVE_INTERVAL_SECONDS + 2
+        )
         promised = check_actor(job, latest, versions)
         latest, checked = check_versions(story.home / "saved/actor")
         story.tally += checked
@@ -184,7 +196,9 @@ def check_actor(job: Job, latest: int, versions: range) -> int:
     home = job.story.home
     said = (home / f"{job.tag}.said").read_text() if job.has("said") else ""
     expect("MPI_ABORT" not in said, f"job {job.id} has restored wrong bytes")
-    expect(job.disturbed or " failed: " not in said, f"job {job.id} was left alone, and said {said}")
+    expect(
+        job.disturbed or " failed: " not in said, f"job {job.id} was left alone, and said {said}"
+    )
     restored = [int(version) for version in re.findall(r"^restored (\d+)$", said, re.MULTILINE)]
     expect(job.disturbed or bool(restored), f"job {job.id} has restored nothing")
     for version in restored:

@@ -68,7 +68,9 @@ def format_ratio(ratio: float) -> str:
 
 def draw(groups: Mapping[str, Sequence[Figure]], machine: str) -> str:
     figures = [figure for group in groups.values() for figure in group]
-    title = f"{sum(figure.is_met for figure in figures)} of {len(figures)} ratios meet their targets"
+    title = (
+        f"{sum(figure.is_met for figure in figures)} of {len(figures)} ratios meet their targets"
+    )
     rows, y = [], TOP - ROW // 2
     for name, group in groups.items():
         if group:
