@@ -30,7 +30,10 @@ while (($#)); do
       case $1 in
         --out) out=$path ;;
         --chart) chart=$path ;;
-        --rclone) rclone=$(command -v -- "$2") && rclone=$(realpath "$rclone") || misuse "no program '$2'" ;;
+        --rclone)
+          rclone=$(command -v -- "$2") || misuse "no program '$2'"
+          rclone=$(realpath "$rclone")
+          ;;
         *)
           [[ -d $path ]] || misuse "$1 takes a directory, and there is none at '$2'"
           if [[ $1 == --disk ]]; then disk=$path; else peers+=("$1" "$path"); fi

@@ -163,14 +163,15 @@ def checkpoints(story: Story) -> None:
     latest = 0
     for tag in ("first", "second"):
         nodes, protection = shape(story)
+        every = story.dice.choice((1, 2, 100))
         directives = [
             "buffer capacity_per_node=128MiB",
-            f"checkpoint destination=saved protection={protection} "
-            f"drain_every={story.dice.choice((1, 2, 100))}",
+            f"checkpoint destination=saved protection={protection} drain_every={every}",
         ]
         versions = range(latest + 1, latest + SAVES + 1)
+        verbs = ("save", "save", "defer")
         steps = " ".join(
-            f"{story.dice.choice(('save', 'save', 'defer'))}={version} protected pause={tag}-{version}"
+            f"{story.dice.choice(verbs)}={version} protected pause={tag}-{version}"
             for version in versions
         )
         # The ranks write to the file themselves, since a cancelled srun drops their last lines.
@@ -192,7 +193,7 @@ srun sh -c '{PROGRAMS}/actor open restore {steps} close >>{tag}.said 2>&1; [ $? 
 
 
 def check_actor(job: Job, latest: int, versions: range) -> int:
-    """Returns the newest version that must be on backing storage. The actor checks what it restores."""
+    """The newest version that must be on backing storage. The actor checks what it restores."""
     home = job.story.home
     said = (home / f"{job.tag}.said").read_text() if job.has("said") else ""
     expect("MPI_ABORT" not in said, f"job {job.id} has restored wrong bytes")

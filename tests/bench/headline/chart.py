@@ -81,13 +81,14 @@ def draw(groups: Mapping[str, Sequence[Figure]], machine: str) -> str:
             rows.extend(row(figure, y))
     height = y + 44
     footer = f"Each ratio is to a baseline from the same run. {machine}"
+    size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
+    inner_size = f'width="{WIDTH - 1}" height="{height - 1}"'
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
-            f'viewBox="0 0 {WIDTH} {height}" role="img">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">',
             f"<title>{title}</title>",
             f"<style>{STYLE}</style>",
-            f'<rect x=".5" y=".5" width="{WIDTH - 1}" height="{height - 1}" rx="6" class="ground"/>',
+            f'<rect x=".5" y=".5" {inner_size} rx="6" class="ground"/>',
             text(MARGIN, 32, title, "title"),
             text(RATIO_X, TOP - 12, "ratio", "faint", "end"),
             text(TARGET_X, TOP - 12, "target", "faint"),

@@ -71,7 +71,9 @@ def run_all(top: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     for name, commands in scripts.items():
         (bench / name).write_text(f"#!/bin/sh\n{commands}\n")
         (bench / name).chmod(0o755)
-    return subprocess.run([bench / "all.sh", *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        [bench / "all.sh", *arguments], capture_output=True, text=True, check=False
+    )
 
 
 def test_all_goes_on_after_a_failure_and_reports_it(tmp_path: Path) -> None:
