@@ -125,7 +125,7 @@ Result<Measurement> measure(const std::vector<std::string>& nodes, uint64_t want
   return measurement;
 }
 
-Json to_json(const Measurement& measurement) {
+Json as_json(const Measurement& measurement) {
   Json all{{"bytes_per_node", measurement.bytes_per_node},
            {"cold", measurement.cold},
            {"nodes", Json::array()}};
@@ -187,7 +187,7 @@ Result<int> run_bench(const BenchOptions& options) {
                                : ""));
   }
   if (options.json) {
-    print_json(bench::to_json(measurement));
+    print_json(bench::as_json(measurement));
   } else {
     bench::print_plain(measurement);
   }

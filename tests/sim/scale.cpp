@@ -102,7 +102,7 @@ std::vector<Cost> run_job(uint32_t nodes, Protection protection) {
 
 std::string growth_beyond(const Cost& base, const Cost& cost, double more_nodes) {
   // A phase in which next to nothing is said may have a word or two more.
-  constexpr double kFewMessages = 8;
+  static constexpr double kFewMessages = 8;
   const auto grows = [](double from, double to) {
     return to > kMaxGrowth * std::max(from, kFewMessages);
   };
