@@ -83,6 +83,7 @@ class Mirror final : private store::Guardian {
 
   // In mirror_repairs.cpp.
   Async<> replace_missing();
+  Async<> repair_in_turn(const store::Extent& piece);
   Async<> repair_piece(const store::Extent& piece);
   void note_repair(uint64_t bytes);
   Async<> repair_block(const store::Extent& block);
@@ -100,6 +101,9 @@ class Mirror final : private store::Guardian {
   /// See Store::take_missing.
   std::vector<store::Extent> missing_;
   uint32_t replacements_tried_ = 0;
+  /// By segment, and the number of the piece in it.
+  std::set<std::pair<SegmentId, uint64_t>> under_repair_;
+  Signal repair_ended_{clock_};
   log::Recurring failed_;
   log::Recurring repaired_;
   std::function<void()> observer_;

@@ -33,14 +33,29 @@ Async<> Mirror::repair(const Extent& extent) {
   if (segment == store_.segments().end()) co_return fail(ESTALE);
   const std::vector<Extent> pieces = cut_up(
       extent.segment, segment->second.blocks_around(range_of(extent)), fabric::kMaxDataBytes);
-  for (const Extent& piece : pieces) CO_TRY(co_await repair_piece(piece));
+  for (const Extent& piece : pieces) CO_TRY(co_await repair_in_turn(piece));
   co_return kDone;
 }
 
+/// After a loss, readers, new copies and the heir's own rebuilding all want the same pieces at
+/// once.
+Async<> Mirror::repair_in_turn(const Extent& piece) {
+  const std::pair place(piece.segment, piece.offset / fabric::kMaxDataBytes);
+  while (!under_repair_.insert(place).second) co_await repair_ended_.wait();
+  const Status repaired = co_await repair_piece(piece);
+  under_repair_.erase(place);
+  repair_ended_.notify_all();
+  co_return repaired;
+}
+
 Async<> Mirror::repair_piece(const Extent& piece) {
-  Bytes bytes(std::min(piece.length, kBlockBytes));
-  const store::Wanted start{piece.slice(0, bytes.size()), bytes};
-  const Status read = co_await store_.read_stored(start);
+  Bytes bytes(piece.length);
+  const store::Wanted all{piece, bytes};
+  Status read = co_await store_.read_stored(all);
+  if (read) co_return kDone;
+  const uint64_t first_length = std::min(piece.length, kBlockBytes);
+  const store::Wanted start{piece.slice(0, first_length), all.into.first(first_length)};
+  read = co_await store_.read_stored(start);
   if (!read && parity_->is_in_stripe(piece.segment)) {  // All of it may have gone with its node.
     const Status rebuilt = co_await parity_->rebuild(piece);
     if (rebuilt) note_repair(piece.length);

@@ -121,6 +121,23 @@ TEST_CASE_METHOD(ParityFixture,
   CHECK((must(get(0, path(2))) == pattern(kMiB, 2)));
 }
 
+Task<> read_all_of(worker::Engine& node, InodeId file, std::string& into) {
+  must(co_await node.contents().read(file, 0, std::as_writable_bytes(std::span(into))));
+}
+
+TEST_CASE_METHOD(ParityFixture, "What several readers miss at once is rebuilt once") {
+  const fs::Place place{meta::kFilesRoot, "1"};
+  const InodeId file = must(run(node(1).names().lookup(place))).inode;
+  disk(1).segments().at(0)->now.clear();
+  const uint64_t before = node(1).rpc().fetched_bytes();
+  std::vector<std::string> copies(4, std::string(kMiB, '\0'));
+  Gate readers(clock);
+  for (std::string& copy : copies) readers.spawn(read_all_of(node(1), file, copy));
+  run(readers.join());
+  CHECK(std::ranges::count(copies, pattern(kMiB, 1)) == 4);
+  CHECK(node(1).rpc().fetched_bytes() - before == 3 * kMiB);
+}
+
 TEST_CASE_METHOD(ParityFixture, "What is rebuilt from damaged parity is an error, never data") {
   disk(1).segments().at(0)->now.at(70'000) ^= std::byte{1};
   disk(3).named("copy-3-segment-").at(0)->now.at(70'001) ^= std::byte{1};
