@@ -15,6 +15,9 @@ using fabric::kMaxDataBytes;
 using store::Extent;
 
 constexpr size_t kExtentsPerRead = 16'384;
+/// A read that has no others beside it is asked for in strides, so that the holder's device, the
+/// link and this node do not take turns.
+constexpr uint64_t kLoneStrideBytes = 512 * kKiB;
 
 }  // namespace
 
@@ -93,26 +96,34 @@ Task<bool> Stores::reclaim() {
 }
 
 Async<> Stores::read(const meta::Located& located, uint64_t offset, ByteSpan into) {
-  std::map<NodeId, std::vector<store::Wanted>> by_holder;
+  const uint64_t stride = reads_under_way_++ == 0 ? kLoneStrideBytes : into.size();
+  std::vector<store::Wanted> own;
+  // By holder, and the stride of `into` that they fill.
+  std::map<std::pair<NodeId, uint64_t>, std::vector<store::Wanted>> remote;
   size_t filled = 0;
   for (const auto& [at, extent] : located.mappings) {
     if (store::is_blank(extent.segment)) continue;
     const size_t start = at - offset;
     std::ranges::fill(into.subspan(filled, start - filled), std::byte{0});
-    by_holder[store::holder_of(extent.segment)].push_back(
-        {extent, into.subspan(start, extent.length)});
     filled = start + extent.length;
+    const NodeId holder = store::holder_of(extent.segment);
+    if (holder == rpc_.self()) {
+      own.push_back({extent, into.subspan(start, extent.length)});
+      continue;
+    }
+    for (const Extent& part : store::cut_up(extent.segment, {start, filled}, stride)) {
+      remote[{holder, part.offset / stride}].push_back(
+          {extent.slice(part.offset - start, part.length), into.subspan(part.offset, part.length)});
+    }
   }
   std::ranges::fill(into.subspan(filled), std::byte{0});
 
   Status outcome = kDone;
   Gate peers(clock_);
-  for (const auto& [node, wanted] : by_holder) {
-    if (node != rpc_.self()) peers.spawn(read_from(node, wanted, outcome));
-  }
-  const auto here = by_holder.find(rpc_.self());
-  if (here != by_holder.end()) co_await read_from(here->first, here->second, outcome);
+  for (const auto& [key, wanted] : remote) peers.spawn(read_from(key.first, wanted, outcome));
+  co_await read_from(rpc_.self(), own, outcome);
   co_await peers.join();
+  --reads_under_way_;
   co_return outcome;
 }
 

@@ -85,6 +85,7 @@ class Stores {
   /// The peer that took the last spilled bytes, counted from this worker's home.
   uint32_t spill_distance_ = 1;
   std::set<NodeId> spilled_to_;
+  uint32_t reads_under_way_ = 0;
   uint64_t writes_begun_ = 0;
   std::set<uint64_t> writing_;
   Signal written_{clock_};
