@@ -21,8 +21,8 @@ add_library(cistern_engine STATIC
   report/meter.cpp
   sealed/blocks.cpp sealed/index.cpp sealed/origin.cpp sealed/pack_file.cpp sealed/scan.cpp
   sealed/volume.cpp
-  store/copy_disk.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp store/posix_disk.cpp
-  store/crowds.cpp store/rounds.cpp
+  store/cold_read.cpp store/copy_disk.cpp store/crowds.cpp store/index.cpp store/joined_disk.cpp
+  store/journal.cpp store/posix_disk.cpp store/rounds.cpp
   store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_pins.cpp
   store/store_reads.cpp store/store_requests.cpp
   worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp

@@ -9,6 +9,7 @@
 
 #include "bbd/fabric/outbox.hpp"
 #include "bbd/fabric/routes.hpp"
+#include "bbd/runtime/huge_memory.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/async/sync.hpp"
 
@@ -64,9 +65,9 @@ class FabricTransport final : public Transport {
         outbox_(loop, std::bind_front(&FabricTransport::post, this)) {}
 
   Status open(const FabricConfig& config, const std::string& source) {
-    TRY_LET(rails, open_rails(config, source, *memory_));
+    TRY_LET(rails, open_rails(config, source, memory_->bytes));
     rails_ = std::move(rails);
-    ByteSpan rest = *memory_;
+    ByteSpan rest = memory_->bytes;
     for (const PoolShape& pool : kPools) {
       for (size_t i = 0; i < pool.slots; ++i, rest = rest.subspan(pool.slot_bytes)) {
         slots_.push_back({{}, pool.use, rest.first(pool.slot_bytes)});
@@ -110,7 +111,7 @@ class FabricTransport final : public Transport {
     if (idle.empty()) return {};
     Slot* slot = idle.back();
     idle.pop_back();
-    const auto place = static_cast<uint64_t>(slot->memory.data() - memory_->data());
+    const auto place = static_cast<uint64_t>(slot->memory.data() - memory_->bytes.data());
     on_loan_[place] = slot;
     return Lendable{slot->memory.first(length), {place, rails_.front().endpoint.key(), length}};
   }
@@ -255,12 +256,12 @@ class FabricTransport final : public Transport {
     idle_[slot.use].push_back(&slot);
   }
 
-  using Memory = std::array<std::byte, pool_bytes()>;
+  using Memory = HugeMemory<pool_bytes()>;
 
   Loop& loop_;
   Signal poll_now_;
   Outbox outbox_;
-  std::unique_ptr<Memory> memory_ = std::make_unique_for_overwrite<Memory>();
+  std::unique_ptr<Memory> memory_ = std::make_unique<Memory>();
   std::deque<Slot> slots_;
   std::vector<Rail> rails_;
   std::map<Use, std::vector<Slot*>> idle_;

@@ -2,23 +2,21 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <vector>
 
 #include "bbd/fabric/transport.hpp"
+#include "bbd/runtime/huge_memory.hpp"
 
 namespace cistern::fuse {
 
 /// From this size on, bytes are copied without holding other requests up.
 inline constexpr size_t kLargeBytes = 32 * kKiB;
 
-struct Buffer {
-  static constexpr size_t kPageBytes = 4096;
+inline constexpr size_t kPageBytes = 4 * kKiB;
 
-  /// A page for the headers, and then the data.
-  alignas(kPageBytes) std::array<std::byte, kPageBytes + fabric::kMaxDataBytes + kPageBytes> bytes;
-};
+/// A page for the headers, and then the data.
+using Buffer = HugeMemory<kPageBytes + fabric::kMaxDataBytes + kPageBytes>;
 
 class Buffers {
  public:
@@ -26,7 +24,7 @@ class Buffers {
   std::shared_ptr<Buffer> take() {
     const auto idle = std::ranges::find(kept_, 1, &std::shared_ptr<Buffer>::use_count);
     if (idle != kept_.end()) return *idle;
-    std::shared_ptr<Buffer> fresh = std::make_unique_for_overwrite<Buffer>();
+    std::shared_ptr<Buffer> fresh = std::make_unique<Buffer>();
     if (kept_.size() < kMaxKept) kept_.push_back(fresh);
     return fresh;
   }

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "bbd/fuse/buffers.hpp"
 #include "common/text.hpp"
 
 namespace cistern::fuse {
@@ -18,7 +19,6 @@ using sealed::ItemId;
 /// The kernel's own read-ahead serves larger files.
 constexpr uint64_t kLargestFile = kMiB;
 constexpr uint64_t kRunBytes = kMiB;
-constexpr uint64_t kPageBytes = 4 * kKiB;
 /// About what the kernel needs for a name and its inode.
 constexpr uint64_t kEntryBytes = 1200;
 constexpr size_t kDirectoriesPerThread = 256;

@@ -39,7 +39,7 @@ void Receivers::start(int connection) {
 /// The kernel bounds the requests in flight: one for each waiting thread, and a few read-aheads.
 void Receivers::receive(std::shared_ptr<Buffer> buffer) {
   for (;;) {
-    const ByteSpan room = ByteSpan(buffer->bytes).subspan(Buffer::kPageBytes - kWriteHeaderBytes);
+    const ByteSpan room = ByteSpan(buffer->bytes).subspan(kPageBytes - kWriteHeaderBytes);
     ++listening_;
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): no lock is held.
     const ssize_t length = ::read(connection_, room.data(), room.size());

@@ -175,8 +175,8 @@ class SealedMount final : public SealedSession {
 
   void describe(fuse_req_t request) const {
     struct statvfs figures{};
-    figures.f_bsize = figures.f_frsize = Buffer::kPageBytes;
-    figures.f_blocks = divide_up(index_.pack_bytes(), Buffer::kPageBytes);
+    figures.f_bsize = figures.f_frsize = kPageBytes;
+    figures.f_blocks = divide_up(index_.pack_bytes(), kPageBytes);
     figures.f_files = index_.items.size();
     figures.f_namemax = meta::kMaxNameBytes;
     fuse_reply_statfs(request, &figures);

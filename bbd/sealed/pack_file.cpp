@@ -1,13 +1,14 @@
 #include "bbd/sealed/pack_file.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
 
+#include "bbd/runtime/huge_memory.hpp"
+#include "bbd/store/cold_read.hpp"
 #include "bbd/store/disk.hpp"
 #include "common/checksum.hpp"
 
@@ -15,8 +16,6 @@ namespace cistern::sealed {
 namespace {
 
 constexpr uint64_t kGranuleBytes = 16 * kKiB;
-constexpr uint64_t kUncachedBytes = 128 * kKiB;
-constexpr uint64_t kHugePageBytes = 2 * kMiB;
 /// It is in the file's name, so another layout is only another version.
 constexpr int kLayout = 1;
 constexpr std::byte kPresent{1};
@@ -27,25 +26,10 @@ Status read_whole(int fd, uint64_t offset, ByteSpan into) {
   return length == into.size() ? Status(kDone) : fail(EIO);
 }
 
-/// Room for a block, for this thread. A device fills a huge page faster than many small ones.
+/// Room for a block, for this thread.
 ByteSpan landing() {
-  struct alignas(kHugePageBytes) Room {
-    Room() { ::madvise(this, sizeof *this, MADV_HUGEPAGE); }
-    std::array<std::byte, kBlockBytes> bytes;
-  };
-  thread_local const auto room = std::make_unique<Room>();
+  thread_local const auto room = std::make_unique<HugeMemory<kBlockBytes>>();
   return room->bytes;
-}
-
-bool is_cached(int fd, uint64_t offset) {
-  const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
-  void* view =
-      ::mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, static_cast<off_t>(offset / page * page));
-  if (view == MAP_FAILED) return false;
-  unsigned char state = 0;
-  ::mincore(view, 1, &state);
-  ::munmap(view, 1);
-  return (state & 1U) != 0;
 }
 
 Status clear_shelf(const Fd& shelf, const std::string& kept) {
@@ -74,7 +58,6 @@ Result<PackFile> PackFile::open(Fd shelf, uint64_t digest, uint64_t pack_bytes, 
   PackFile pack;
   pack.file_ = Fd(::openat(shelf.get(), name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!pack.file_) return fail_errno("cannot open the dataset's file on the node");
-  pack.direct_ = Fd(::openat(shelf.get(), name.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
   pack.shelf_ = std::move(shelf);
   pack.digest_ = digest;
   pack.pack_bytes_ = pack_bytes;
@@ -127,17 +110,14 @@ Status PackFile::read_checked(uint64_t offset, ByteSpan into) const {
   return kDone;
 }
 
-/// The mount's cache is about to have these bytes, so a large read leaves none in the device's. It
-/// goes round that cache, whose read-ahead would only repeat the mount's, unless they are there.
+/// The mount's cache is about to have these bytes, so a large read leaves none in the device's.
 Result<ByteView> PackFile::fetch(uint64_t offset, uint64_t length) const {
   const ByteSpan bytes = landing().first(std::min(length, pack_bytes_ - offset));
   const uint64_t place = data_start_ + offset;
-  const bool large = length >= kUncachedBytes;
-  if (large && direct_ && !is_cached(file_.get(), place) &&
-      ::pread(direct_.get(), bytes.data(), length, static_cast<off_t>(place)) >= std::ssize(bytes))
+  if (store::read_cold(file_.get(), place, landing().first(length)) >= bytes.size())
     return ByteView(bytes);
   TRY(read_whole(file_.get(), place, bytes));
-  if (large)
+  if (length >= store::kLeastColdBytes)
     ::posix_fadvise(file_.get(), static_cast<off_t>(place), std::ssize(bytes), POSIX_FADV_DONTNEED);
   return ByteView(bytes);
 }

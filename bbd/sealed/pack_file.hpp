@@ -42,8 +42,6 @@ class PackFile {
   /// It counts as in use while this is open.
   Fd shelf_;
   Fd file_;
-  /// The same with O_DIRECT, if its file system has that.
-  Fd direct_;
   uint64_t digest_ = 0;
   uint64_t pack_bytes_ = 0;
   uint64_t blocks_ = 0;

@@ -18,6 +18,8 @@ class DiskFile {
 
   /// Short only at the end of the file.
   virtual Result<size_t> read(uint64_t offset, ByteSpan into) = 0;
+  /// The same past the page cache, or nothing where that would not pay. See cold_read.hpp.
+  virtual size_t read_cold(uint64_t /*offset*/, ByteSpan /*into*/) { return 0; }
   virtual Status write(uint64_t offset, ByteView bytes) = 0;
   /// Gives a range's space back to the device.
   virtual Status punch(uint64_t offset, uint64_t length) = 0;

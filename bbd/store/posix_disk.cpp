@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "bbd/store/cold_read.hpp"
 #include "bbd/store/disk.hpp"
 
 namespace cistern::store {
@@ -18,6 +19,9 @@ class PosixDiskFile final : public DiskFile {
 
   Result<size_t> read(uint64_t offset, ByteSpan into) override {
     return read_at(fd_.get(), offset, into);
+  }
+  size_t read_cold(uint64_t offset, ByteSpan into) override {
+    return store::read_cold(fd_.get(), offset, into);
   }
   Status write(uint64_t offset, ByteView bytes) override {
     return write_at(fd_.get(), offset, bytes);

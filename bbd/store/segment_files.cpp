@@ -14,13 +14,27 @@ constexpr size_t kMaxOpenFiles = 512;
 constexpr uint64_t kStepBytes = 8 * kBlockBytes;
 constexpr uint64_t kWriteStepBytes = 32 * kBlockBytes;
 
+Status check_blocks(const CheckedRead& read, uint64_t offset, ByteView bytes) {
+  const std::span expected = std::span(read.checksums)
+                                 .subspan((offset - read.blocks.begin) / kBlockBytes,
+                                          divide_up(bytes.size(), kBlockBytes));
+  if (std::ranges::equal(checksum_blocks(offset, bytes), expected)) return kDone;
+  return fail(EIO, "a block fails its checksum");
+}
+
 Status read_blocks(DiskFile& file, const CheckedRead& read, uint64_t offset, ByteSpan into) {
   TRY_LET(length, file.read(offset, into));
-  const std::span expected =
-      std::span(read.checksums)
-          .subspan((offset - read.blocks.begin) / kBlockBytes, divide_up(into.size(), kBlockBytes));
-  if (std::ranges::equal(checksum_blocks(offset, into.first(length)), expected)) return kDone;
-  return fail(EIO, "a block fails its checksum");
+  if (length < into.size()) return fail(EIO, "its file ends too soon");
+  return check_blocks(read, offset, into);
+}
+
+Status read_run(DiskFile& file, const CheckedRead& read, uint64_t offset, ByteSpan into) {
+  if (file.read_cold(offset, into) == into.size()) return check_blocks(read, offset, into);
+  for (size_t at = 0; at < into.size(); at += kStepBytes) {
+    TRY(read_blocks(file, read, offset + at,
+                    into.subspan(at, std::min(kStepBytes, into.size() - at))));
+  }
+  return kDone;
 }
 
 }  // namespace
@@ -74,9 +88,9 @@ Status SegmentFiles::read(const CheckedRead& read, Block& last) {
   for (ByteSpan into = whole; !into.empty();) {
     const uint64_t offset = extent.offset + (whole.size() - into.size());
     const uint64_t start = round_down(offset);
-    uint64_t length = offset == start ? std::min(round_down(into.size()), kStepBytes) : 0;
+    uint64_t length = offset == start ? round_down(into.size()) : 0;
     if (length > 0) {
-      TRY(read_blocks(*file, read, offset, into.first(length)));
+      TRY(read_run(*file, read, offset, into.first(length)));
     } else {
       const Extent place{extent.segment, start, std::min(kBlockBytes, read.blocks.end - start)};
       const ByteSpan block = ByteSpan(last.bytes).first(place.length);

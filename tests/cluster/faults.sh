@@ -65,6 +65,23 @@ test_a_flipped_bit_reads_as_an_error_and_is_never_staged_out() {
   as_user bbctl discard "$JOB"
 }
 
+test_a_file_that_only_the_device_has_is_checked_and_takes_no_room_in_its_cache() {
+  hold_buffer "buffer capacity=64MiB"
+  head -c 4M /dev/urandom >original
+  on n2 "cp '$PWD/original' file && sync file"
+  local segment
+  segment=$(echo "$SANDBOX"/devices/n2/*/data/segment-*)
+  evict() { dd of="$segment" oflag=nocache conv=notrunc,fdatasync count=0 status=none; }
+  evict
+  expect on n2 "dd if=file bs=1M iflag=direct status=none | cmp - '$PWD/original'"
+  expect_equal "$(fincore --raw --noheadings --output PAGES "$segment")" 0
+  printf 'not this' | dd of="$segment" bs=1 seek=2000000 conv=notrunc status=none
+  evict
+  expect_exit 1 on n2 'dd if=file of=/dev/null bs=1M iflag=direct'
+  expect_text "$SAID" "Input/output error"
+  release_buffer
+}
+
 test_without_bbd_a_job_with_directives_fails_and_others_run() {
   as_root_on n1 mv /run/cistern/bbd.sock /run/bbd.away
   submit --nodelist=n1 <<<'srun echo fine'

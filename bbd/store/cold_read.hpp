@@ -1,0 +1,17 @@
+// Large reads that go round the device's page cache. The mount's cache is about to have the bytes,
+// so a place in the device's would cost fresh pages and a copy, and its read-ahead would only
+// repeat the mount's.
+#pragma once
+
+#include "common/bytes.hpp"
+#include "common/units.hpp"
+
+namespace cistern::store {
+
+inline constexpr uint64_t kLeastColdBytes = 128 * kKiB;
+
+/// Reads with O_DIRECT, and returns how much. That is nothing if the range is short or unaligned,
+/// if the cache has its start, or if the read fails: an ordinary one then tells why.
+size_t read_cold(int fd, uint64_t offset, ByteSpan into);
+
+}  // namespace cistern::store
