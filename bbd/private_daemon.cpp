@@ -12,6 +12,7 @@
 #include "bbd/role.hpp"
 #include "common/affinity.hpp"
 #include "common/control/munge_notary.hpp"
+#include "common/job_step.hpp"
 #include "common/private_site.hpp"
 #include "common/record_file.hpp"
 #include "common/text.hpp"
@@ -51,36 +52,15 @@ struct Step {
 /// Returns once every member serves.
 Result<Step> start_members(const std::string& site, const PrivateJob& wanted, uint16_t port) {
   TRY_LET(ends, make_socket_pair());
-  const std::string count = std::to_string(wanted.job.nodes.size());
-  TRY_LET(pid, start_process({"srun",
-                              "--job-name=cistern",
-                              "--nodelist=" + wanted.node_list,
-                              "--nodes=" + count,
-                              "--ntasks=" + count,
-                              "--ntasks-per-node=1",
-                              "--distribution=cyclic",
-                              "--overlap",
-                              "--whole",
-                              "--gres=none",
-                              "--cpu-bind=none",
-                              "--mpi=none",
-                              "--no-kill",
-                              "--wait=0",
-                              "--kill-on-bad-exit=1",
-                              "--input=all",
-                              "--export=ALL",
-                              "--chdir=/",
-                              sibling_program("bbd"),
-                              "--private",
-                              site,
-                              "--member-of",
-                              std::to_string(port)},
-                             [&]() -> Status {
-                               for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
-                                 if (::dup2(ends.second.get(), fd) < 0) return fail(errno);
-                               }
-                               return kDone;
-                             }));
+  std::vector command = srun_on_each("cistern", wanted.node_list, wanted.job.nodes.size());
+  command.insert(command.end(), {"--no-kill", "--wait=0", sibling_program("bbd"), "--private", site,
+                                 "--member-of", std::to_string(port)});
+  TRY_LET(pid, start_process(command, [&]() -> Status {
+            for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
+              if (::dup2(ends.second.get(), fd) < 0) return fail(errno);
+            }
+            return kDone;
+          }));
   ends.second.close();
   for (size_t ready = 0; ready < wanted.job.nodes.size();) {
     char said = 0;

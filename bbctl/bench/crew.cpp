@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <random>
 
+#include "common/job_step.hpp"
 #include "common/private_site.hpp"
 #include "common/process.hpp"
 
@@ -20,25 +21,8 @@ Crew::~Crew() {
 std::vector<std::string> Crew::command(const std::vector<std::string>& devices) const {
   std::vector<std::string> words;
   const std::string list = join(nodes_, ",");
-  if (list != kPrivateNode && list != environment_variable("SLURMD_NODENAME")) {
-    const std::string count = std::to_string(nodes_.size());
-    words = {"srun",
-             "--job-name=bench",
-             "--nodelist=" + list,
-             "--nodes=" + count,
-             "--ntasks=" + count,
-             "--ntasks-per-node=1",
-             "--distribution=cyclic",
-             "--overlap",
-             "--whole",
-             "--gres=none",
-             "--cpu-bind=none",
-             "--mpi=none",
-             "--kill-on-bad-exit=1",
-             "--input=all",
-             "--export=ALL",
-             "--chdir=/"};
-  }
+  if (list != kPrivateNode && list != environment_variable("SLURMD_NODENAME"))
+    words = srun_on_each("bench", list, nodes_.size());
   const std::string tag = fmt::format("{:08x}", std::random_device()());
   words.insert(words.end(), {sibling_program("bbctl"), "probe", tag});
   words.insert(words.end(), nodes_.begin(), nodes_.end());
