@@ -1,4 +1,4 @@
-# UNTESTED: this has been parsed by rpmspec, but never built or installed.
+# UNTESTED: this has never been built or installed.
 #
 #   git archive --prefix=cistern-0.1.0/ -o ~/rpmbuild/SOURCES/cistern-0.1.0.tar.gz HEAD
 #   rpmbuild -bb packaging/rpm/cistern.spec

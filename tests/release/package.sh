@@ -68,7 +68,7 @@ test_its_libraries_have_sonames_and_export_their_api_alone() {
   expect_libraries_export_their_api
   expect_equal "$(exports /usr/lib/cistern/hook_pipes.so)" close_pipes_of_other_hooks
   expect_equal "$(exports /usr/lib/cistern/spank_bb.so | grep -v '^slurm_spank_' | xargs)" \
-    "plugin_name plugin_type plugin_version"
+    "plugin_name plugin_type plugin_version spank_plugin_version"
   expect_equal "$(dpkg --listfiles cistern | grep -oP '[^/]+\.so$' | sort | xargs)" \
     "hook_pipes.so libckpt.so libscr.so libveloc-client.so spank_bb.so"
 }

@@ -6,7 +6,8 @@ source "$(dirname "$0")/lib.sh"
 
 test_libckpt_builds_alone_without_slurm_fuse_or_libfabric() {
   local -a others
-  mapfile -t others < <(sed -n '/^\[build\]$/,/^$/p' "$CHECKOUT/conf/debian-packages.txt" | grep '^lib')
+  # Open MPI's compilers need hwloc's.
+  mapfile -t others < <(sed -n '/^\[build\]$/,/^$/p' "$CHECKOUT/conf/debian-packages.txt" | grep '^lib' | grep -v hwloc)
   tar -C "$CHECKOUT" --exclude=./{build,.git} -c . | tar -C "$ROOT$CHECKOUT" -x
   share_flags "$ROOT$CHECKOUT"
   lend_ccache "$ROOT"
