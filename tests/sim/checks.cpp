@@ -100,7 +100,7 @@ void check_drain(Cluster& cluster, const Promises& promises) {
     if (!std::filesystem::exists(cluster.pfs / version)) continue;
     newest = sequence;
     for (uint32_t rank = 0; rank < count; ++rank) {
-      require(cluster.pfs.get(fmt::format("{}/part{}", version, rank)) == part_of(sequence, rank),
+      require(cluster.pfs.get(fmt::format("{}/data{}", version, rank)) == part_of(sequence, rank),
               version + " is not whole");
     }
   }

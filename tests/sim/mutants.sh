@@ -28,5 +28,5 @@ mutate() {
 
 mutate "the fsync of segments" bbd/store/segment_files.cpp '/TRY((\*file)->sync());/d'
 mutate "the check of a block's checksum" bbd/store/segment_files.cpp 's/if (std::ranges::equal(checksum_blocks/if (true || std::ranges::equal(checksum_blocks/'
-mutate "the check of a frame's epoch" bbd/fabric/messenger.cpp 's/ || frame->epoch < membership_.members\[sender\].since//'
+mutate "the check of a frame's epoch" bbd/fabric/messenger.cpp 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/'
 ((survivors == 0))

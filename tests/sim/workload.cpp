@@ -201,6 +201,9 @@ Async<> Workload::save(Process& process) {
   CO_TRY(co_await ask(process, open));
   std::vector<Process*> ranks = cluster_.survivors();
   std::erase_if(ranks, [](const Process* rank) { return rank->engine == nullptr; });
+  // Small parts are drained in batches, each by the holder of its first. On the leader, that
+  // would take no messages, and make a small job look cheaper than a large one.
+  std::ranges::reverse(ranks);
   const uint64_t sequence = ++sequences_issued_;
   const auto count = promises.part_counts[sequence] = static_cast<uint32_t>(ranks.size());
   const auto outcomes = std::make_shared<std::vector<Status>>();
@@ -227,7 +230,7 @@ Task<> Workload::save_part(Process& process, CapturePart request,
   const std::string draft(text_of(wire::encode(Manifest{.name = "job"})));
   Fd arena = fakes::must(open_shared_memory("arena"));
   fakes::must(write_at(arena.get(), 0, bytes_of(part + draft)));
-  request.ranges.push_back({fmt::format("part{}", request.part.rank), 0, 0, part.size()});
+  request.ranges.push_back({fmt::format("data{}", request.part.rank), 0, 0, part.size()});
   if (request.part.rank == 0) request.ranges.push_back({kDraftName, 0, part.size(), draft.size()});
   auto capturing = ask(process, request, std::move(arena));
   Status saved = co_await capturing;
