@@ -120,7 +120,7 @@ class Coordinator {
   Result<BufferPtr> hear_from(BufferId id, NodeId node, const Caller& caller);
 
   /// Returns once the report is in the record.
-  Async<> enter(Buffer& buffer, NodeId node, const NodeReport& report);
+  static Async<> enter(Buffer& buffer, NodeId node, const NodeReport& report);
   Async<> empty_inbox(Buffer& buffer);
   /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
   Status update(Buffer& buffer, Record next);

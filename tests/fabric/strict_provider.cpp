@@ -300,10 +300,11 @@ int open_table(fid_domain* domain, fi_av_attr* /*wanted*/, fid_av** opened, void
             return 1;
           },
       .remove =
-          [](fid_av* id, fi_addr_t* index, size_t, uint64_t) {
-            static_cast<Table*>(id)->names.at(*index) = 0;
-            return 0;
-          }};
+          // NOLINTNEXTLINE(readability-non-const-parameter): libfabric fixes the signature.
+      [](fid_av* id, fi_addr_t* index, size_t, uint64_t) {
+        static_cast<Table*>(id)->names.at(*index) = 0;
+        return 0;
+      }};
   (*opened = adopt(new Table(domain), FI_CLASS_AV))->ops = &operations;
   return 0;
 }
