@@ -62,7 +62,7 @@ set_command() {
     checkpoints) command=(run.sh --disk "$disk" "${peers[@]}") && choose '' tmpfs ;;
     protection) command=(protection.sh) ;;
     pytorch) command=(pytorch.sh "$disk") ;;
-    files) command=(files/run.sh --disk "$disk") && choose '' '--rounds 3 disk remote small latency' ;;
+    files) command=(files/run.sh --disk "$disk") && choose '' '--rounds 3 disk tmpfs remote small latency balance' ;;
     wire) command=(wire.sh) && choose '' '1000 3' ;;
     staging) command=(staging.sh --disk "$disk") && choose '' '--rounds 1 large lazy small' ;;
     s3) command=(s3.sh "$rclone") && choose '' 3 ;;

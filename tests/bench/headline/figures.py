@@ -48,6 +48,8 @@ MIRROR, PARITY = "protection=mirror", "protection=parity"
 PROTECTED, RESUMED = "save to protected / device write", "restore after a loss / device write"
 TRAINED = "alone / the device alone"
 
+# Two ratios that would flatter are left out. A save with parity is protected by the mirror's work,
+# and ResNet-50's search runs out of trials before it has found the device's number.
 # fmt: off
 GROUPS = {
     "Checkpoints, in time": (
@@ -60,8 +62,6 @@ GROUPS = {
         Headline("Verified restore / read", MOST, 1.3,
                  "checkpoints", "verified restore / read", TMPFS),
         Headline("Save to mirrored / device write", MOST, 2.5, "protection", PROTECTED, MIRROR),
-        Headline("Save to protected, parity / device write", MOST, 3,
-                 "protection", PROTECTED, PARITY),
         Headline("Restore from a mirror / device write", MOST, 1.8, "protection", RESUMED, MIRROR),
         Headline("Restore from parity / device write", MOST, 3, "protection", RESUMED, PARITY),
         Headline("Blocked in PyTorch / its own save", MOST, 0.2,
@@ -92,8 +92,6 @@ GROUPS = {
                  "datasets", "warm 4 KiB files / a server that does nothing"),
         Headline("First epoch / a cold disk", LEAST, 2,
                  "datasets", "first epoch, with its prefill / cold source"),
-        Headline("ResNet-50 accelerators / bare disk", LEAST, 0.9,
-                 "training", TRAINED, "resnet50:.*"),
         Headline("3D U-Net accelerators / bare disk", LEAST, 0.9, "training", TRAINED, "unet3d:.*"),
         Headline("CosmoFlow accelerators / bare disk", LEAST, 0.9,
                  "training", TRAINED, "cosmoflow:.*"),

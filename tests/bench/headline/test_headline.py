@@ -1,4 +1,4 @@
-"""samples/ is real output of the benchmarks at tiny sizes, so its figures mean nothing."""
+"""samples/ is real output of the benchmarks, kept for its form. Its figures are not current."""
 
 import shutil
 import subprocess
