@@ -6,6 +6,21 @@ namespace {
 /// A rebuild reads so many units for each that it makes.
 constexpr size_t kMaxDataUnits = 8;
 
+/// Members by their loose segments, then the parity that they have been given, then their number.
+using Order = std::set<std::tuple<size_t, size_t, uint32_t>>;
+
+/// Those with most to give, one from each domain that the stripe does not have yet.
+std::vector<uint32_t> choose_givers(const Order& order, const std::vector<Member>& members,
+                                    std::set<uint64_t>& domains) {
+  std::vector<uint32_t> givers;
+  for (auto next = order.rbegin(); next != order.rend() && givers.size() < kMaxDataUnits; ++next) {
+    const auto [loose, kept, node] = *next;
+    if (loose == 0) break;
+    if (domains.insert(members[node].domain).second) givers.push_back(node);
+  }
+  return givers;
+}
+
 }  // namespace
 
 std::vector<Stripe> plan_stripes(const std::vector<Member>& members,
@@ -16,7 +31,7 @@ std::vector<Stripe> plan_stripes(const std::vector<Member>& members,
   const auto place_of = [&](uint32_t node) {
     return std::tuple(loose[node].size(), kept[node], node);
   };
-  std::set<std::tuple<size_t, size_t, uint32_t>> order;
+  Order order;
   for (uint32_t node = 0; node < members.size(); ++node) order.insert(place_of(node));
   for (std::vector<Stripe> stripes;;) {
     Stripe stripe;
@@ -26,13 +41,7 @@ std::vector<Stripe> plan_stripes(const std::vector<Member>& members,
       if (!members[node].heir && domains.insert(members[node].domain).second)
         stripe.keepers.push_back(NodeId{node});
     }
-    std::vector<uint32_t> givers;
-    for (auto next = order.rbegin(); next != order.rend() && givers.size() < kMaxDataUnits;
-         ++next) {
-      const uint32_t node = std::get<2>(*next);
-      if (loose[node].empty()) break;
-      if (domains.insert(members[node].domain).second) givers.push_back(node);
-    }
+    const std::vector<uint32_t> givers = choose_givers(order, members, domains);
     if (stripe.keepers.size() < losses || givers.size() < 2) return stripes;
 
     for (const NodeId keeper : stripe.keepers) {
