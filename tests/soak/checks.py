@@ -87,12 +87,24 @@ def check_records(path: Path, found: bytes, tag: str, promised: set[bytes]) -> N
     expect(promised <= set(lines), f"{path} lacks {len(promised - set(lines))} records")
 
 
-def check_order(top: Path) -> None:
-    """With when=closed, a rank's file never shows before the one that it closed earlier."""
-    for path in top.glob("[0-9]/[0-9]*"):
-        if path.name.isdigit() and path.name != "0":
-            before = path.with_name(str(int(path.name) - 1))
-            expect(before.exists(), f"{path} has drained before {before}")
+def overtaken(top: Path) -> set[Path]:
+    """The files that are missing, though the one that their rank closed next has drained."""
+    later = (path for path in top.glob("[0-9]/[1-9]*") if path.name.isdigit())
+    earlier = (path.with_name(str(int(path.name) - 1)) for path in later)
+    return {path for path in earlier if not path.exists()}
+
+
+def adopt_unreleased(top: Path, promises: Promises, output: str) -> set[Path]:
+    """Gives their names to the closed files that have drained as NAME.partial, with a warning.
+
+    A worker that is killed between a close and the kernel's release cannot know it was the last.
+    """
+    closed = (top / words[1] for words in promises if words[0] == "file")
+    found = {path for path in closed if Path(f"{path}.partial").exists() and not path.exists()}
+    for path in found:
+        expect(f"{path}.partial" in output, f"{path} is partial without a warning")
+        Path(f"{path}.partial").rename(path)
+    return found
 
 
 def check_versions(stream: Path) -> tuple[int, Counter[str]]:

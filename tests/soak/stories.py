@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from checks import check_order, check_outputs, check_versions, expect_same
+from checks import adopt_unreleased, check_outputs, check_versions, expect_same, overtaken
 from cluster import SANDBOX, USERS, SoakError, eventually, expect, run
 from contents import INPUTS, contents
 from job import PROGRAMS, Job, Story
@@ -77,6 +77,7 @@ def closed(story: Story) -> None:
         "stage_out source=$BB_JOB destination=out when=closed missing=skip",
     ]
     commands = tasks("job", "--write $BB_JOB")
+    late: set[Path] = set()
     job = Job(
         story,
         "job",
@@ -84,8 +85,15 @@ def closed(story: Story) -> None:
         directives,
         commands,
         seconds=TASK_SECONDS,
-        watch=lambda: check_order(out),
+        watch=lambda: late.update(overtaken(out)),
     )
+    if job.kills:
+        output = (story.home / "job.out").read_text() if job.has("out") else ""
+        unreleased = adopt_unreleased(out, job.promises(), output)
+        story.tally["closed files left partial"] += len(unreleased)
+        # With --hurry, what would have been partial is not drained at all.
+        late = {path for path in late - unreleased if path.exists() or not job.hurried}
+    expect(not late, f"{sorted(late)} drained after files that were closed later")
     check_drained(job, out, whole=True)
 
 
