@@ -71,7 +71,9 @@ Task<> Herald::release(uint64_t handle) {
   open.releasing = true;
   Closed news{.writer = {client_.rpc().self(), handle}};
   news.path = co_await path_of(open.inode);
-  const meta::EndWriting request{open.inode, news.writer.node, handle, open.killed || open.failed,
+  // A process that is killed in the middle of its open gets no descriptor, and so has no flush.
+  const bool cut_short = open.killed || open.failed || !(open.written || open.flushed);
+  const meta::EndWriting request{open.inode, news.writer.node, handle, cut_short,
                                  concerns(news.path)};
   const auto ended = co_await client_.ask(request);
   if (ended) news.snapshot = *ended;

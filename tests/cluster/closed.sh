@@ -71,6 +71,26 @@ os.execvp(\"true\", [\"true\"])"'
   expect_text "$(job_output)" "'\$BB_JOB/state' was never closed by its writer"
 }
 
+test_a_writer_that_is_killed_at_any_instant_leaves_no_short_file() {
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=out when=closed'
+  cat >kill.py <<'END'
+import itertools, os, random, signal, time
+for writer in range(300):
+    if (pid := os.fork()) == 0:
+        for turn in itertools.count():
+            file = os.open(f"{writer}-{turn % 2}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            os.write(file, b"whole")
+            os.close(file)
+    time.sleep(random.uniform(0, 0.01))
+    os.kill(pid, signal.SIGTERM)
+    os.waitpid(pid, 0)
+END
+  on n2 "python3 '$PWD/kill.py'"
+  release_buffer
+  expect test -n "$(find out -name '*.partial')"
+  expect_equal "$(find out -type f ! -name '*.partial' ! -size 5c)" ""
+}
+
 test_draining_goes_on_after_the_leader_is_killed() {
   hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB/a destination=out when=closed exclude=*.tmp'
   on n2 'mkdir a && echo 1 >a/file && touch a/x.tmp'

@@ -210,6 +210,16 @@ TEST_CASE("A version drains whole though it is overwritten, and a killed writer 
   CHECK(job.pfs.get("out/state.partial") == "half");
 }
 
+TEST_CASE("An open that never returns does not replace a good copy") {
+  ClosingJob job;
+  job.save(0, "state", "good");
+  job.release(job.open(1, "state"));
+  job.release(job.open(1, "new"));
+  CHECK(job.drain().failure.empty());
+  CHECK(job.pfs.list("out") == "new.partial state state.partial");
+  CHECK(job.pfs.get("out/state") == "good");
+}
+
 TEST_CASE("A file whose writer's worker died with it is partial too") {
   ClosingJob job;
   job.save(0, "state", "good");
