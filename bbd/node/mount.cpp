@@ -33,6 +33,9 @@ Result<Fd> mount_fuse(const std::string& directory, bool read_only) {
     return fail(device.code(), "{}; a buffer needs FUSE, and /dev/fuse is usually mode 0666",
                 device.error().message);
   }
+  // Without it fusermount3 mounts, and then refuses to unmount.
+  if (::geteuid() != 0 && ::access("/etc/mtab", R_OK) != 0)
+    return fail(EIO, "FUSE needs /etc/mtab; have root link it to /proc/self/mounts");
   // allow_other lets containers in, and the owner-only directory above keeps other users out.
   std::string program = "bbd";
   std::string options =

@@ -60,7 +60,8 @@ test_a_wrong_option_is_refused_where_it_is_typed() {
   expect_text "$SAID" "--bb-plan, line 3: unknown directive 'stagein'"
   expect_exit 1 as_user salloc srun --bb-capacity=1G true
   expect_text "$SAID" "a buffer belongs to a whole job"
-  expect_not as_user srun --bb-capacity=16MiB -n1 touch ran : -n1 true 2>said
+  # With its PMIx plugin, the srun of Slurm 22.05 can hang as such a job's parts end together.
+  expect_not as_user srun --mpi=none --bb-capacity=16MiB -n1 touch ran : -n1 true 2>said
   expect_text "$(<said)" "a heterogeneous job cannot have a buffer"
   expect_not test -e ran
   eventually queue_is_empty

@@ -55,6 +55,9 @@ test_the_quick_start_runs_from_it_as_root_and_as_a_user() {
   expect_exit 0 runuser -u visitor -- "$EXAMPLES/quickstart.sh"
   expect_text "$SAID" "so using bbctl run"
   expect_text "$SAID" "bit-identical"
+  rm /etc/mtab
+  expect_exit 1 runuser -u visitor -- bbctl run -- true
+  expect_text "$SAID" "FUSE needs /etc/mtab"
 }
 
 test_outside_projects_build_against_it_by_cmake_and_pkg_config() {

@@ -9,6 +9,7 @@ furnish() {
   mount --rbind /dev "$1/dev"
   mount -t tmpfs tmpfs "$1/dev/shm"
   mount -t tmpfs -o mode=755 tmpfs "$1/run"
+  ln -sf ../proc/self/mounts "$1/etc/mtab"
 }
 
 # lend ROOT DIRECTORY [PLACE]: shows one of this machine's directories in it.
