@@ -9,6 +9,8 @@ from cluster import SoakError, expect, run
 from contents import BLOCK_BYTES, RECORD_BYTES, block, contents, difference, record
 
 ACTOR_ELEMENTS = 600_000
+# With when=closed, a larger file may drain before its turn.
+MARKER_BYTES = 1 << 20
 
 Promises = list[list[str]]
 
@@ -89,7 +91,8 @@ def check_records(path: Path, found: bytes, tag: str, promised: set[bytes]) -> N
 
 def overtaken(top: Path) -> set[Path]:
     """The files that are missing, though the one that their rank closed next has drained."""
-    later = (path for path in top.glob("[0-9]/[1-9]*") if path.name.isdigit())
+    named = (path for path in top.glob("[0-9]/[1-9]*") if path.name.isdigit())
+    later = (path for path in named if path.stat().st_size <= MARKER_BYTES)
     earlier = (path.with_name(str(int(path.name) - 1)) for path in later)
     return {path for path in earlier if not path.exists()}
 
