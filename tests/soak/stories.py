@@ -183,9 +183,10 @@ def checkpoints(story: Story) -> None:
             for version in versions
         )
         # The ranks write to the file themselves, since a cancelled srun drops their last lines.
+        # Without cgroups Slurm can miss a process that is forked as it kills, so the loop looks.
         commands = f"""
 for version in {" ".join(map(str, versions))}; do
-  until [[ -e {tag}-$version.reached ]]; do sleep 0.2; done
+  until [[ -e {tag}-$version.reached ]]; do kill -0 $$ || exit; sleep 0.2; done
   sleep {SAVE_INTERVAL_SECONDS}; : >{tag}-$version.go
 done &
 srun sh -c '{PROGRAMS}/actor open restore {steps} close >>{tag}.said 2>&1; [ $? -le 1 ]'"""
