@@ -43,6 +43,25 @@ add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../bbd/store/journ
 target_link_libraries(fuzz_parsers PRIVATE cistern_runtime nlohmann_json::nlohmann_json)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
+# Adds a test for each test_* function in TOPIC.sh, with the properties that follow. The tests of a lane
+# take turns, and a name that is taken already gets the lane's.
+function(add_script_tests topic lane)
+  cmake_parse_arguments(PARSE_ARGV 2 test "" "LABEL;TIMEOUT" "FIXTURES;ENVIRONMENT")
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} definitions REGEX "^test_[a-z0-9_]+\\(\\)")
+  foreach(definition IN LISTS definitions)
+    string(REGEX MATCH "^test_([a-z0-9_]+)" function "${definition}")
+    string(REPLACE "_" " " name "${topic}: ${CMAKE_MATCH_1}")
+    if(TEST ${name})
+      string(APPEND name " (${lane})")
+    endif()
+    add_test(NAME ${name} COMMAND bash ${script} ${function})
+    set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED "${test_FIXTURES}" RESOURCE_LOCK ${lane}
+      ENVIRONMENT "${test_ENVIRONMENT}" LABELS ${test_LABEL} TIMEOUT ${test_TIMEOUT})
+  endforeach()
+endfunction()
+
 add_subdirectory(fabric)
 add_subdirectory(cluster)
 add_subdirectory(release)

@@ -12,16 +12,8 @@ add_test(NAME "wheel: is built" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
 set_tests_properties("wheel: is built" PROPERTIES FIXTURES_SETUP wheel FIXTURES_REQUIRED python LABELS release)
 
 function(add_topic topic)
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(STRINGS ${script} definitions REGEX "^test_[a-z0-9_]+\\(\\)")
-  foreach(definition IN LISTS definitions)
-    string(REGEX MATCH "^test_([a-z0-9_]+)" function "${definition}")
-    string(REPLACE "_" " " name "${topic}: ${CMAKE_MATCH_1}")
-    add_test(NAME ${name} COMMAND bash ${script} ${function})
-    set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED "${ARGN}" RESOURCE_LOCK release LABELS release
-      ENVIRONMENT "CISTERN_ARTIFACTS=${artifacts};CISTERN_VERSION=${PROJECT_VERSION}" TIMEOUT 1800)
-  endforeach()
+  add_script_tests(${topic} release FIXTURES ${ARGN} LABEL release TIMEOUT 1800
+    ENVIRONMENT CISTERN_ARTIFACTS=${artifacts} CISTERN_VERSION=${PROJECT_VERSION})
 endfunction()
 
 add_topic(package package)
