@@ -34,6 +34,18 @@ constexpr auto kColumns = std::to_array<Column>({
     {Step::kRemoteLatency, "REMOTE-4K", "remote_page_seconds", "read another node's file"},
 });
 
+/// The columns that can be measured, in the order of their steps.
+std::vector<Column> in_turn(bool has_devices, bool has_neighbours) {
+  std::vector<Column> columns;
+  for (const Column& column : kColumns) {
+    const bool bare = column.step == Step::kDeviceWrite || column.step == Step::kDeviceRead;
+    const bool remote = column.step == Step::kRemoteRead || column.step == Step::kRemoteLatency;
+    if ((has_devices || !bare) && (has_neighbours || !remote)) columns.push_back(column);
+  }
+  std::ranges::sort(columns, {}, &Column::step);
+  return columns;
+}
+
 struct Measurement {
   std::vector<std::string> nodes;
   uint64_t bytes_per_node = 0;
@@ -112,15 +124,14 @@ Result<Measurement> measure(const std::vector<std::string>& nodes, uint64_t want
   TRY_LET(bytes, choose_bytes(crew, wanted));
   TRY_LET(reach, crew.take({Step::kReach}));
   Measurement measurement{nodes, bytes, std::ranges::min(reach) > 0};
-  const Step first = measurement.cold || !devices.empty() ? Step::kDeviceWrite : Step::kWrite;
-  const Step last = nodes.size() == 1 ? Step::kRead : Step::kRemoteLatency;
-  Meter meter("measuring", bytes * (raw(std::min(last, Step::kRemoteRead)) - raw(first) + 1U));
-  for (const Column& column : kColumns) {
-    if (column.step < first || column.step > last) continue;
+  const std::vector<Column> columns =
+      in_turn(measurement.cold || !devices.empty(), nodes.size() > 1);
+  Meter meter("measuring", bytes * (columns.size() - (nodes.size() > 1 ? 1 : 0)));
+  for (const Column& column : columns) {
     auto seconds = crew.take({column.step, bytes});
     if (!seconds) return seconds.error().within(fmt::format("cannot {}", column.doing));
     measurement.seconds[column.step] = std::move(*seconds);
-    meter.advance(bytes);
+    if (column.step != Step::kRemoteLatency) meter.advance(bytes);
   }
   return measurement;
 }

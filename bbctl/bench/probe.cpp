@@ -150,8 +150,7 @@ class Probe {
     return time_write({file_.get(), bytes, seed_of(node_)});
   }
 
-  /// Cold in the mount and, where it can reach, behind it. It leaves the worker's pages warm, so
-  /// that the neighbour then measures the fabric and not the device.
+  /// Cold in the mount and, where it can reach, behind it.
   Result<double> read_own(uint64_t bytes) {
     evict(file_.get());
     for (const std::string& directory : directories_) {

@@ -21,9 +21,9 @@ enum class Step : uint8_t {
   kDeviceWrite,  // From here on, the answer is in seconds.
   kDeviceRead,
   kWrite,
-  kRead,
-  kRemoteRead,
+  kRemoteRead,  // While the write's pages are warm, so that it measures the fabric.
   kRemoteLatency,
+  kRead,
 };
 
 struct Order {
