@@ -1,5 +1,7 @@
 #include "bbd/fabric/rpc.hpp"
 
+#include "common/checksum.hpp"
+
 namespace cistern::fabric {
 namespace {
 
@@ -24,6 +26,11 @@ constexpr size_t kMaxEnclosedBytes = kMaxFrameBytes / 2;
 
 Bytes enclose(Envelope::Kind kind, uint64_t call, ByteView body = {}, uint64_t given_up = 0) {
   return wire::encode(Envelope{kind, call, body, given_up});
+}
+
+Async<uint32_t> fill_with(ByteView bytes, ByteSpan into) {
+  copy_bytes(bytes, into);
+  co_return crc32c(into);
 }
 
 }  // namespace
@@ -98,6 +105,11 @@ Async<Parcel> Rpc::pack(size_t length, const Messenger::Filler& fill) {
   Bytes bytes(length);
   CO_TRY(co_await fill(bytes));
   co_return Parcel(std::move(bytes));
+}
+
+Async<Parcel> Rpc::pack(ByteView bytes) {
+  const Messenger::Filler fill = std::bind_front(fill_with, bytes);
+  co_return co_await pack(bytes.size(), fill);
 }
 
 Async<Fetched> Rpc::unpack(NodeId sender, const Parcel& parcel, Patience patience) {

@@ -92,6 +92,8 @@ class Rpc {
 
   /// At most kMaxDataBytes.
   Async<Parcel> pack(size_t length, const Messenger::Filler& fill);
+  /// The same for bytes that are at hand. They must stay until it returns.
+  Async<Parcel> pack(ByteView bytes);
   /// `parcel` must outlive the result.
   Async<Fetched> unpack(NodeId sender, const Parcel& parcel, Patience patience = Patience::kFull);
 

@@ -2,19 +2,12 @@
 
 #include <algorithm>
 
-#include "common/checksum.hpp"
-
 namespace cistern::fs {
 namespace {
 
 constexpr uint64_t kMaxKeptBytes = 32 * kMiB;
 /// Two nodes that have each let go of a piece can be referred to each other.
 constexpr Duration kParentPatience = 5s;
-
-Async<uint32_t> fill_with(ByteView bytes, ByteSpan into) {
-  copy_bytes(bytes, into);
-  co_return crc32c(into);
-}
 
 }  // namespace
 
@@ -96,8 +89,7 @@ Async<fabric::Parcel> Relay::pass_on(const PassOn& request) {
                 : std::ranges::none_of(asking_, std::bind_front(store::has_start_of, piece));
   });
   if (!kept || !kept->intact || kept->piece != piece) co_return fail(ENOENT);
-  const fabric::Messenger::Filler fill = std::bind_front(fill_with, ByteView(kept->bytes));
-  co_return co_await rpc_.pack(piece.length, fill);
+  co_return co_await rpc_.pack(kept->bytes);
 }
 
 Relay::KeptPtr Relay::find(const store::Extent& wanted) const {

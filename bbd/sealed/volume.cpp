@@ -4,7 +4,6 @@
 
 #include "bbd/fs/marks.hpp"
 #include "bbd/sealed/origin.hpp"
-#include "common/checksum.hpp"
 #include "common/text.hpp"
 
 namespace cistern::sealed {
@@ -27,11 +26,6 @@ uint64_t share_of(uint64_t bytes, uint32_t nodes) {
 
 /// A reader gets its own error.
 Task<> copy_behind(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
-
-Async<uint32_t> checksum_after_copy(ByteView bytes, ByteSpan into) {
-  copy_bytes(bytes, into);
-  co_return crc32c(into);
-}
 
 }  // namespace
 
@@ -194,8 +188,7 @@ Async<fabric::Parcel> Volume::serve(const Read& request) {
   }
   Bytes bytes(request.length);
   CO_TRY(co_await blocks_->read(request.offset, bytes, true));
-  const fabric::Messenger::Filler fill = std::bind_front(checksum_after_copy, ByteView(bytes));
-  co_return co_await setup_.rpc.pack(bytes.size(), fill);
+  co_return co_await setup_.rpc.pack(bytes);
 }
 
 }  // namespace cistern::sealed
