@@ -25,7 +25,7 @@ test_what_one_node_uses_alone_costs_no_round_trips() {
   on n2 'dd if=/dev/zero of=theirs/output bs=1k count=5000 status=none
     for i in {1..2000}; do echo "$i" >"mine/$i" && read -r <"mine/$i" && read -r <theirs/input; done
     rm -r mine/*'
-  # Over 20,000 calls. Renewals of leases and the daemons' reports go by the clock, not by the call.
+  # Over 20,000 calls. Journal copies, lease renewals and reports go by the clock, not by the call.
   expect test $(($(packets_sent_by n2) - before)) -lt $((100 + 15 * (SECONDS - began)))
   release_buffer
 }
