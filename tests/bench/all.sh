@@ -76,8 +76,9 @@ set_command() {
 }
 
 cd "$top"
+source tests/bench/lib.sh
 mkdir -p build "$out"
-echo "$(nproc) cores,$(awk -F : '/^model name/ {print $2; exit}' /proc/cpuinfo)" >"$out/machine"
+describe_cpus >"$out/machine"
 failed=()
 for name in "${names[@]}"; do
   set_command "$name"

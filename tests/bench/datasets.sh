@@ -8,6 +8,7 @@
 # shellcheck disable=SC2016 # Some commands are for the job.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 
 sections=() disk=build rounds=5
 while (($#)); do
@@ -21,11 +22,7 @@ while (($#)); do
 done
 ((${#sections[@]})) || sections=(small medium scale)
 
-conf/install-packages.sh build run test >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product epoch_bench null_server >&2
-source tests/bench/timing.sh
-export PATH=$PWD/build/release/bin:$PATH
+build test epoch_bench null_server
 work=$(realpath "$(mktemp -d -p "$disk")")
 trap 'umount -q "$work/null" || true; rm -rf "$work"' EXIT
 cd "$work"

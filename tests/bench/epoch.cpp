@@ -1,7 +1,7 @@
 // Opens, reads and closes COUNT files in shuffled order, and prints the seconds that it took:
 // epoch_bench DIRECTORY COUNT
 //
-// They are named as tests/bench/timing.sh makes them, and have at most 1 MiB.
+// They are named as tests/bench/lib.sh makes them, and have at most 1 MiB.
 #include <fcntl.h>
 #include <unistd.h>
 

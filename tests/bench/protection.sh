@@ -4,21 +4,13 @@
 #   tests/bench/protection.sh [mirror] [parity]
 #
 # It needs root, 12 GiB in /dev/shm and 4 GiB under build.
-# shellcheck disable=SC2016 # Some commands are for the nodes.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 (($#)) || set -- mirror parity
 
-conf/install-packages.sh build run sandbox test >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product ckpt_bench >&2
-
-work=$(realpath "$(mktemp -d -p build)") in_memory=$(mktemp -d -p /dev/shm)
-lab=$work/lab
-cmake --install build/release --prefix "$work/prefix" >/dev/null
-cp build/release/bin/ckpt_bench "$work/prefix/bin"
-export PATH=$work/prefix/bin:$PATH
-trap 'bb-sandbox down "$lab"; rm -rf "$work" "$in_memory"' EXIT
+build 'sandbox test' ckpt_bench
+prepare_lab build ckpt_bench
 
 run() { bb-sandbox exec "$lab" -- "$@"; }
 await() { until [[ $(run bbctl status "$job" --json | jq ".buffers[-1] | $1") == true ]]; do sleep 0.1; done; } 2>/dev/null
@@ -31,9 +23,7 @@ bench() {
 for protection in "$@"; do
   echo "protection=$protection"
   bb-sandbox up "$lab" --devices "$in_memory/devices"
-  job=$(printf '%s\n' '#!/bin/bash' "#BB buffer capacity=10GiB protection=$protection" 'sleep infinity' |
-    run sbatch --parsable --nodes=4 --exclusive --no-kill --output=/dev/null)
-  await '.state == "running"'
+  hold_buffer 4 "capacity=10GiB protection=$protection"
   bench 4 blocked protected
   bench 4 --options drain_every=1000 leave
   [[ $protection == mirror ]] || await '.striped_bytes > 900 * 1048576'

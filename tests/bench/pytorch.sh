@@ -6,11 +6,9 @@
 # The device is in /dev/shm and then in DIRECTORY (default: build). It needs 8 GiB in each.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 
-conf/install-packages.sh build run >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
-export PATH=$PWD/build/release/bin:$PATH
+build ''
 
 in_memory=$(mktemp -d -p /dev/shm) on_disk=$(realpath "$(mktemp -d -p "${1:-build}")")
 trap 'rm -rf "$in_memory" "$on_disk"' EXIT

@@ -5,23 +5,15 @@
 #
 #   tests/bench/report.sh [ROUNDS]
 #
-# It needs root, fio, perf, and 1 GiB in /dev/shm, where no device hides the cost. CISTERN_PREFIX names an
-# installed build to use in place of a new one.
+# It needs root, fio, perf, and 1 GiB in /dev/shm, where no device hides the cost.
 # shellcheck disable=SC2016 # Some commands are for the sandbox.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 rounds=${1:-20}
 
-work=$(realpath "$(mktemp -d -p build)") in_memory=$(mktemp -d -p /dev/shm)
-lab=$work/lab
-trap 'bb-sandbox down "$lab"; rm -rf "$work" "$in_memory"' EXIT
-if [[ -z ${CISTERN_PREFIX:-} ]]; then
-  conf/install-packages.sh build run sandbox bench >&2
-  cmake --preset release >/dev/null
-  cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
-  cmake --install build/release --prefix "$work/prefix" >/dev/null
-fi
-export PATH=${CISTERN_PREFIX:-$work/prefix}/bin:$PATH
+build 'sandbox bench'
+prepare_lab build
 
 run() { bb-sandbox exec "$lab" "$@"; }
 

@@ -8,6 +8,7 @@
 # needs 60 GiB there and 20 GiB of memory.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 
 peers=() sections=() disk=build
 while (($#)); do
@@ -21,10 +22,7 @@ while (($#)); do
 done
 ((${#sections[@]})) || sections=(tmpfs disk direct regions solver)
 
-conf/install-packages.sh build run >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product ckpt_bench heat >&2
-export PATH=$PWD/build/release/bin:$PATH
+build '' ckpt_bench heat
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
 mpirun=(mpirun --oversubscribe --bind-to none -n)
 
@@ -99,13 +97,9 @@ solve() {
 
 section_solver() {
   echo "heat, 4 ranks x 128 MiB, 300 steps, device on tmpfs"
-  local -a with=() without=()
-  for _ in 1 2 3; do without+=("$(solve 1000)") with+=("$(solve 70)"); done
-  median() { printf '%s\n' "$@" | sort -n | sed -n 2p; }
-  awk -v a="$(median "${with[@]}")" -v b="$(median "${without[@]}")" \
-    'BEGIN {printf "  %-34s %6.3f   %.1f s / %.1f s\n", "whole run, 4 saves / none", a / b, a, b}'
+  for _ in 1 2 3; do measure without solve 1000; measure with solve 70; done
+  report "whole run, 4 saves / none" with without
 }
 
-echo "$(nproc) cores,$(awk -F : '/^model name/ {print $2; exit}' /proc/cpuinfo);" \
-  "backing storage on $(findmnt -n -o FSTYPE -T "$on_disk")"
+describe_machine "$on_disk"
 for section in "${sections[@]}"; do "section_$section"; done

@@ -10,13 +10,12 @@ set -euo pipefail
 self=$(realpath "$0")
 rclone=${1:+$(realpath "$(command -v "$1")")} rounds=${2:-5}
 cd "$(dirname "$self")/../.."
+source tests/bench/lib.sh
 
 if [[ -z ${MINIO:-} ]]; then
-  conf/install-packages.sh build run sandbox test >&2
+  build 'sandbox test'
   minio=$(tests/find-minio.sh)
-  cmake --preset release >/dev/null
-  cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
-  exec unshare --net env -i PATH="$PWD/build/release/bin:$PATH" MINIO="$minio" "$self" "$rclone" "$rounds"
+  exec unshare --net env -i PATH="$PATH" MINIO="$minio" "$self" "$rclone" "$rounds"
 fi
 
 ip link set lo up
@@ -61,8 +60,6 @@ rclone_down() {
   rm -r fetched
 }
 
-median() { sort -g "$1" | sed -n "$(((rounds + 1) / 2))p"; }
-
 make_bucket
 printf '%-24s %10s %10s %8s\n' seconds Cistern rclone speed
 for shape in 1x1024M 64x8M 2000x16K; do
@@ -70,7 +67,7 @@ for shape in 1x1024M 64x8M 2000x16K; do
   head -c $((${shape%x*} * $(numfmt --from=iec "${shape#*x}"))) /dev/urandom | split -a 4 -b "${shape#*x}" - files/
   for ((round = 0; round < rounds; round++)); do
     for tool in cistern ${rclone:+rclone}; do
-      for way in up down; do "${tool}_$way" files "$shape-$tool-$round" >>"$shape.$tool.$way"; done
+      for way in up down; do measure "$shape.$tool.$way" "${tool}_$way" files "$shape-$tool-$round"; done
       rm -r "objects/bucket/$shape-$tool-$round"
     done
   done

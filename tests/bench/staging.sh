@@ -8,6 +8,7 @@
 # shellcheck disable=SC2016 # Directives are not for this shell.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 
 sections=() disk=build rounds=3
 while (($#)); do
@@ -21,11 +22,7 @@ while (($#)); do
 done
 ((${#sections[@]})) || sections=(large lazy small scale)
 
-conf/install-packages.sh build run test >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
-source tests/bench/timing.sh
-export PATH=$PWD/build/release/bin:$PATH
+build test
 work=$(realpath "$(mktemp -d -p "$disk")")
 trap 'rm -rf "$work"' EXIT
 cd "$work"

@@ -7,17 +7,11 @@
 # shellcheck disable=SC2016 # Some commands are for the sandbox.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+source tests/bench/lib.sh
 rounds=${1:-21}
 
-conf/install-packages.sh build run sandbox test >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product >&2
-
-work=$(realpath "$(mktemp -d -p build)")
-lab=$work/lab
-cmake --install build/release --prefix "$work/prefix" >/dev/null
-export PATH=$work/prefix/bin:$PATH
-trap 'bb-sandbox down "$lab"; rm -rf "$work"' EXIT
+build 'sandbox test'
+prepare_lab build
 
 run() { bb-sandbox exec "$lab" -- "$@"; }
 
@@ -35,13 +29,12 @@ time_start() {
     until [[ -z $(squeue -h) ]]; do sleep 0.2; done
     jq -n "$(<began) - $submitted"'
 }
-median() { sort -g "$work/$1" | sed -n "$(((rounds + 1) / 2))p"; }
 row() { printf '  %-52s %6.2f\n' "$1" "$(jq -n "$2")"; }
 
 for setup in full plugin; do
   bb-sandbox up "$lab" --setup "$setup"
   for ((round = 0; round < rounds; round++)); do
-    for kind in "${!LINES[@]}"; do time_start "$kind" >>"$work/$kind"; done
+    for kind in "${!LINES[@]}"; do measure "$kind" time_start "$kind"; done
   done
   plain=$(median plain) marked=$(median marked) buffer=$(median buffer)
   echo "$setup"
@@ -58,5 +51,6 @@ for setup in full plugin; do
     row "the busiest idle worker, % of a core over a minute" "$idle / $(getconf CLK_TCK) / 60 * 100"
   fi
   bb-sandbox down "$lab"
-  rm -rf "$lab" "$work"/{plain,marked,buffer}
+  rm -rf "$lab"
+  times=()
 done

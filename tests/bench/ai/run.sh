@@ -10,6 +10,7 @@
 # shellcheck disable=SC2016 # Some commands are for the job.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
+source tests/bench/lib.sh
 
 shapes=() options=() disk=build
 while (($#)); do
@@ -23,10 +24,7 @@ while (($#)); do
 done
 ((${#shapes[@]})) || shapes=(resnet50 unet3d cosmoflow)
 
-conf/install-packages.sh build run >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product ai_bench >&2
-export PATH=$PWD/build/release/bin:$PATH
+build '' ai_bench
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self
 
 work=$(realpath "$(mktemp -d -p "$disk")") backing=$(mktemp -d -p /dev/shm)
@@ -34,7 +32,7 @@ trap 'rm -rf "$work" "$backing"' EXIT
 cd "$work"
 
 echo "MLPerf Storage's shapes, scaled to this machine. This is not an official result."
-echo "$(nproc) cores,$(awk -F : '/^model name/ {print $2; exit}' /proc/cpuinfo); the disk has $(findmnt -n -o FSTYPE -T .)"
+describe_machine .
 for shape in "${shapes[@]}"; do
   mkdir data device
   ai_bench "$shape" data "${options[@]}"

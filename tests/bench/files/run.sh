@@ -8,6 +8,7 @@
 # shellcheck disable=SC2016 # Some commands are for the nodes.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
+source tests/bench/lib.sh
 
 sections=() disk=build rounds=5
 while (($#)); do
@@ -21,16 +22,8 @@ while (($#)); do
 done
 ((${#sections[@]})) || sections=(disk tmpfs remote small latency balance scale)
 
-conf/install-packages.sh build run sandbox test >&2
-cmake --preset release >/dev/null
-cmake --build --preset release --parallel "$(nproc)" --target cistern_product fs_bench null_server >&2
-
-work=$(realpath "$(mktemp -d -p "$disk")") in_memory=$(mktemp -d -p /dev/shm)
-lab=$work/lab
-cmake --install build/release --prefix "$work/prefix" >/dev/null
-cp build/release/bin/{fs_bench,null_server} "$work/prefix/bin"
-export PATH=$work/prefix/bin:$PATH
-trap 'bb-sandbox down "$lab"; rm -rf "$work" "$in_memory"' EXIT
+build 'sandbox test' fs_bench null_server
+prepare_lab "$disk" fs_bench null_server
 
 on() { bb-sandbox exec "$lab" --node "$1" -- "${@:2}"; }
 status() { on n1 bbctl status "$job" --json | jq -r ".buffers[-1] | $1"; }
@@ -43,10 +36,7 @@ start() {
   devices=$2/devices bare=$lab/pfs/bare
   bb-sandbox up "$lab" --nodes "$1" --devices "$devices"
   if [[ $2 == "$in_memory" ]]; then bare=/dev/shm/bare; fi
-  job=$(printf '%s\n' '#!/bin/bash' "#BB buffer capacity=$3" 'echo "$BB_JOB" >buffer; sleep infinity' |
-    on n1 sbatch --parsable --nodes="$1" --exclusive --output=/dev/null)
-  until [[ -s $lab/pfs/buffer ]]; do sleep 0.1; done
-  buffer=$(<"$lab/pfs/buffer")
+  hold_buffer "$1" "capacity=$3"
 }
 
 # bench NODE-LIST RANKS ARGUMENT...
@@ -55,22 +45,13 @@ bench() {
     --nodes="$(tr , '\n' <<<"$1" | wc -l)" --ntasks="$2" fs_bench "${@:3}"
 }
 
-declare -A times=()
-note() { times[$1]+=" $("${@:2}")"; }
-median() { xargs -n 1 <<<"${times[$1]}" | sort -g | awk '{seen[NR] = $1} END {print seen[int((NR + 1) / 2)]}'; }
-# report TITLE TOP BOTTOM: the ratio of two medians of seconds. A ratio of speeds has the baseline on top.
-report() {
-  awk -v title="$1" -v top="$(median "$2")" -v bottom="$(median "$3")" \
-    'BEGIN {printf "  %-48s %6.2f   %.4g s / %.4g s\n", title, top / bottom, top, bottom}'
-}
-
 evict_segments() { find "$devices" -name 'segment-*' -exec dd if={} iflag=nocache count=0 status=none \;; }
 
 # stream NAME DIRECTORY ARGUMENT...: 2 nodes x 2 ranks x 512 MiB, written and then read cold.
 stream() {
-  note "$1 write" bench n1,n2 4 write 512 "${@:2}"
+  measure "$1 write" bench n1,n2 4 write 512 "${@:2}"
   evict_segments
-  note "$1 read" bench n1,n2 4 read 512 "${@:2}"
+  measure "$1 read" bench n1,n2 4 read 512 "${@:2}"
   for node in n1 n2; do on "$node" rm -rf "$2"; done
   sync -f "$work"
 }
@@ -97,9 +78,9 @@ section_remote() {
   start 2 "$in_memory" 5GiB
   bench n2 1 write 2048 "$buffer" >/dev/null
   for ((round = 0; round < rounds; round++)); do
-    note raw bench n1,n2 2 rma 2048 .
-    note cached bench n1 1 read 2048 "$buffer"
-    note direct bench n1 1 read 2048 "$buffer" --direct
+    measure raw bench n1,n2 2 rma 2048 .
+    measure cached bench n1 1 read 2048 "$buffer"
+    measure direct bench n1 1 read 2048 "$buffer" --direct
   done
   report "read of another node's file / raw RMA" raw cached
   report "the same with O_DIRECT" raw direct
@@ -112,8 +93,8 @@ section_small() {
   local use side
   for ((round = 0; round < rounds; round++)); do
     for side in null "$buffer/own"; do
-      for use in create stat unlink; do note "$use $side" bench n2 1 "$use" 20000 "$side" --size 0; done
-      note "random $side" bench n2 1 random 50000 "$side" --size 4096 --direct
+      for use in create stat unlink; do measure "$use $side" bench n2 1 "$use" 20000 "$side" --size 0; done
+      measure "random $side" bench n2 1 random 50000 "$side" --size 4096 --direct
     done
   done
   for use in create stat unlink random; do report "$use / a server that does nothing" "$use null" "$use $buffer/own"; done
@@ -123,9 +104,9 @@ section_latency() {
   start 1 "$work" 4GiB
   bench n1 1 write 256 "$buffer" >/dev/null
   for ((round = 0; round < rounds; round++)); do
-    note alone bench n1 1 slow-read 50000 "$buffer" --size 4096 --direct
+    measure alone bench n1 1 slow-read 50000 "$buffer" --size 4096 --direct
     on n1 env --chdir="$buffer" sh -c 'until [ -e over ]; do dd if=/dev/zero of=stream bs=1M count=2048 status=none; done' &
-    note beside bench n1 1 slow-read 50000 "$buffer" --size 4096 --direct
+    measure beside bench n1 1 slow-read 50000 "$buffer" --size 4096 --direct
     on n1 touch "$buffer/over"
     wait
     on n1 rm "$buffer"/{over,stream}
@@ -149,14 +130,14 @@ section_scale() {
   for count in 100000 1000000; do
     start 1 "$work" 2GiB
     before=$(peak_bytes)
-    note "files $count" bench n1 1 create "$count" "$buffer" --size 100
-    note "stat $count" bench n1 1 stat "$count" "$buffer"
+    measure "files $count" bench n1 1 create "$count" "$buffer" --size 100
+    measure "stat $count" bench n1 1 stat "$count" "$buffer"
     printf '  %-48s %6d\n' "peak bytes of worker memory a file, of $count" $((($(peak_bytes) - before) / count))
-    note "unlink $count" bench n1 1 unlink "$count" "$buffer"
+    measure "unlink $count" bench n1 1 unlink "$count" "$buffer"
     start 4 "$work" 6GiB
     before=$(peak_bytes)
-    note "write $count" bench n1,n2,n3,n4 4 write $((count / 4)) "$buffer" --size 4700 --turn 1
-    note "read $count" bench n2 1 read $((count * 4700 >> 20)) "$buffer"
+    measure "write $count" bench n1,n2,n3,n4 4 write $((count / 4)) "$buffer" --size 4700 --turn 1
+    measure "read $count" bench n2 1 read $((count * 4700 >> 20)) "$buffer"
     printf '  %-48s %6d\n' "the same for a record, at the file's shard" $((($(peak_bytes) - before) / count))
   done
   report "create a million files / a tenth" "files 1000000" "files 100000"
@@ -166,7 +147,7 @@ section_scale() {
   report "read them" "read 1000000" "read 100000"
 }
 
-echo "$(nproc) cores,$(awk -F : '/^model name/ {print $2; exit}' /proc/cpuinfo); the disk has $(findmnt -n -o FSTYPE -T "$work")"
+describe_machine "$work"
 for section in "${sections[@]}"; do
   echo "$section"
   times=()

@@ -63,6 +63,7 @@ def run_all(top: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     bench = top / "tests/bench"
     shutil.copytree(HERE, bench / "headline", dirs_exist_ok=True)
     shutil.copy(HERE.parent / "all.sh", bench)
+    shutil.copy(HERE.parent / "lib.sh", bench)
     (top / "docs").mkdir(exist_ok=True)
     scripts = {
         "startup.sh": "echo no room >&2; exit 1",
