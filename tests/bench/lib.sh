@@ -12,12 +12,16 @@ build() {
   export PATH=$PWD/build/release/bin:$PATH
 }
 
-# prepare_lab PARENT [PROGRAM...]: installs the build and those programs for a sandbox at $lab. That, $work
-# and $in_memory go when the script ends.
-prepare_lab() {
+# make_room PARENT: a sandbox at $lab, $work and $in_memory all go when the script ends.
+make_room() {
   work=$(realpath "$(mktemp -d -p "$1")") in_memory=$(mktemp -d -p /dev/shm)
   lab=$work/lab
   trap 'bb-sandbox down "$lab"; rm -rf "$work" "$in_memory"' EXIT
+}
+
+# prepare_lab PARENT [PROGRAM...]: makes that room, and installs the build and those programs in it.
+prepare_lab() {
+  make_room "$1"
   cmake --install build/release --prefix "$work/prefix" >/dev/null
   local program
   for program in "${@:2}"; do cp "build/release/bin/$program" "$work/prefix/bin"; done

@@ -5,15 +5,21 @@
 #
 #   tests/bench/report.sh [ROUNDS]
 #
-# It needs root, fio, perf, and 1 GiB in /dev/shm, where no device hides the cost.
+# It needs root, fio, perf, and 1 GiB in /dev/shm, where no device hides the cost. CISTERN_PREFIX names an
+# installed build to use in place of a new one.
 # shellcheck disable=SC2016 # Some commands are for the sandbox.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/bench/lib.sh
 rounds=${1:-20}
 
-build 'sandbox bench'
-prepare_lab build
+if [[ ${CISTERN_PREFIX:-} ]]; then
+  make_room build
+  export PATH=$CISTERN_PREFIX/bin:$PATH
+else
+  build 'sandbox bench'
+  prepare_lab build
+fi
 
 run() { bb-sandbox exec "$lab" "$@"; }
 
