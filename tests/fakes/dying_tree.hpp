@@ -4,13 +4,13 @@
 #include <climits>
 
 #include "common/async/sync.hpp"
-#include "stage/drafts.hpp"
+#include "tests/fakes/guarded_tree.hpp"
 
 namespace cistern::fakes {
 
-class DyingTree final : public stage::Tree {
+class DyingTree final : public GuardedTree {
  public:
-  explicit DyingTree(std::unique_ptr<Tree> real) : real_(std::move(real)) {}
+  using GuardedTree::GuardedTree;
 
   int changes_left = INT_MAX;
   /// The name of a file that cannot be removed.
@@ -24,50 +24,27 @@ class DyingTree final : public stage::Tree {
   /// It can never exchange names, as NFS cannot.
   bool has_links = true;
 
-  Async<stage::Info> stat(const std::string& path, stage::Links links) override {
-    return real_->stat(path, links);
-  }
-  Async<std::vector<std::string>> list(const std::string& path) override {
-    return real_->list(path);
-  }
-  Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override {
-    return real_->scan(path);
-  }
-  stage::Receiver& receiver() override { return drafts_; }
-  Async<std::string> read_symlink(const std::string& path) override {
-    return real_->read_symlink(path);
-  }
   Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
     if (stall != nullptr) ++stalled;
     while (stall != nullptr) co_await stall->wait();
-    co_return co_await if_alive(real_->open(path, access));
-  }
-  Async<> make_directory(const std::string& path) override {
-    return if_alive(real_->make_directory(path));
-  }
-  Async<> make_symlink(const std::string& target, const std::string& path) override {
-    return if_alive(real_->make_symlink(target, path));
+    co_return co_await if_alive(real().open(path, access));
   }
   Async<> link(const std::string& existing, const std::string& path) override {
     if (!has_links) co_return fail(ENOTSUP);
-    co_return co_await if_alive(real_->link(existing, path));
+    co_return co_await GuardedTree::link(existing, path);
   }
   Async<> stamp(const std::string& path, const stage::Info& info) override {
     if (info.kind == stage::Kind::kFile && info.size > largest_file) co_return fail(EDQUOT);
-    co_return co_await if_alive(real_->stamp(path, info));
-  }
-  Async<> rename(const std::string& from, const std::string& to) override {
-    return if_alive(real_->rename(from, to));
+    co_return co_await GuardedTree::stamp(path, info);
   }
   Async<> remove(const std::string& path) override {
     if (name_of(path) == stuck) co_return fail(EACCES).within(quote(path));
-    co_return co_await if_alive(real_->remove(path));
-  }
-  Async<> sync_directory(const std::string& path) override {
-    return if_alive(real_->sync_directory(path));
+    co_return co_await GuardedTree::remove(path);
   }
 
  private:
+  Async<> guard(Async<> change) override { return if_alive(std::move(change)); }
+
   template <class T>
   Async<T> if_alive(Async<T> change) {
     if (--changes_left < 0) co_return fail(EIO, "dead");
@@ -75,9 +52,6 @@ class DyingTree final : public stage::Tree {
     after_change();
     co_return result;
   }
-
-  std::unique_ptr<Tree> real_;
-  stage::Drafts drafts_{*this};
 };
 
 }  // namespace cistern::fakes

@@ -79,10 +79,10 @@ class MortalTree::File final : public stage::File {
     return (*real)->read(offset, into);
   }
   Async<> write(uint64_t offset, ByteView bytes) override {
-    return tree_.as_step((*real)->write(offset, bytes));
+    return tree_.guard((*real)->write(offset, bytes));
   }
-  Async<> resize(uint64_t size) override { return tree_.as_step((*real)->resize(size)); }
-  Async<> sync() override { return tree_.as_step((*real)->sync()); }
+  Async<> resize(uint64_t size) override { return tree_.guard((*real)->resize(size)); }
+  Async<> sync() override { return tree_.guard((*real)->sync()); }
 
   std::shared_ptr<std::unique_ptr<stage::File>> real;
 
@@ -91,8 +91,8 @@ class MortalTree::File final : public stage::File {
 };
 
 MortalTree::MortalTree(Life& life)
-    : life_(life),
-      real_(stage::make_posix_tree(life)),
+    : GuardedTree(stage::make_posix_tree(life)),
+      life_(life),
       at_once_(stage::make_posix_tree(inline_pool_)) {}
 
 void MortalTree::drop_locks() {
@@ -104,7 +104,7 @@ void MortalTree::drop_locks() {
 Async<std::unique_ptr<stage::File>> MortalTree::open(const std::string& path,
                                                      stage::Access access) {
   if (access == stage::Access::kCreate) CO_TRY(life_.step());
-  CO_TRY_LET(file, co_await real_->open(path, access));
+  CO_TRY_LET(file, co_await real().open(path, access));
   co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file)));
 }
 
@@ -117,7 +117,7 @@ Async<std::unique_ptr<stage::File>> MortalTree::lock(const std::string& path) {
   co_return std::unique_ptr<stage::File>(std::move(locked));
 }
 
-Async<> MortalTree::as_step(Async<> change) {
+Async<> MortalTree::guard(Async<> change) {
   CO_TRY(life_.step());
   co_return co_await change;
 }

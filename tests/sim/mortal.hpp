@@ -4,8 +4,8 @@
 #pragma once
 
 #include "bbd/store/disk.hpp"
-#include "stage/drafts.hpp"
 #include "tests/fakes/fake_clock.hpp"
+#include "tests/fakes/guarded_tree.hpp"
 
 namespace cistern::sim {
 
@@ -53,59 +53,25 @@ class Life final : public Clock, public Pool {
 std::unique_ptr<store::Disk> make_mortal_disk(Life& life, store::Disk& disk);
 
 /// Backing storage.
-class MortalTree final : public stage::Tree {
+class MortalTree final : public fakes::GuardedTree {
  public:
   explicit MortalTree(Life& life);
 
   /// As the kernel does for a process that has died.
   void drop_locks();
 
-  Async<stage::Info> stat(const std::string& path, stage::Links links) override {
-    return real_->stat(path, links);
-  }
-  Async<std::vector<std::string>> list(const std::string& path) override {
-    return real_->list(path);
-  }
-  Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override {
-    return real_->scan(path);
-  }
-  stage::Receiver& receiver() override { return drafts_; }
-  Async<std::string> read_symlink(const std::string& path) override {
-    return real_->read_symlink(path);
-  }
   Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override;
   Async<std::unique_ptr<stage::File>> lock(const std::string& path) override;
-  Async<> make_directory(const std::string& path) override {
-    return as_step(real_->make_directory(path));
-  }
-  Async<> make_symlink(const std::string& target, const std::string& path) override {
-    return as_step(real_->make_symlink(target, path));
-  }
-  Async<> link(const std::string& existing, const std::string& path) override {
-    return as_step(real_->link(existing, path));
-  }
-  Async<> stamp(const std::string& path, const stage::Info& info) override {
-    return as_step(real_->stamp(path, info));
-  }
-  Async<> rename(const std::string& from, const std::string& to) override {
-    return as_step(real_->rename(from, to));
-  }
   Async<> exchange(const std::string& one, const std::string& other) override {
-    return as_step(real_->exchange(one, other));
-  }
-  Async<> remove(const std::string& path) override { return as_step(real_->remove(path)); }
-  Async<> sync_directory(const std::string& path) override {
-    return as_step(real_->sync_directory(path));
+    return guard(real().exchange(one, other));
   }
 
  private:
   class File;
 
-  Async<> as_step(Async<> change);
+  Async<> guard(Async<> change) override;
 
   Life& life_;
-  std::unique_ptr<Tree> real_;
-  stage::Drafts drafts_{*this};
   InlinePool inline_pool_;
   std::unique_ptr<Tree> at_once_;
   std::vector<std::weak_ptr<std::unique_ptr<stage::File>>> locks_;

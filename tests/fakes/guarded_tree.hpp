@@ -1,0 +1,57 @@
+// Real backing storage, whose every change a test can count, refuse or interrupt.
+#pragma once
+
+#include "stage/drafts.hpp"
+
+namespace cistern::fakes {
+
+class GuardedTree : public stage::Tree {
+ public:
+  explicit GuardedTree(std::unique_ptr<Tree> real) : real_(std::move(real)) {}
+
+  Async<stage::Info> stat(const std::string& path, stage::Links links) override {
+    return real_->stat(path, links);
+  }
+  Async<std::vector<std::string>> list(const std::string& path) override {
+    return real_->list(path);
+  }
+  Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override {
+    return real_->scan(path);
+  }
+  Async<std::string> read_symlink(const std::string& path) override {
+    return real_->read_symlink(path);
+  }
+  /// Not the real tree's, whose changes would pass the guard by.
+  stage::Receiver& receiver() override { return drafts_; }
+
+  Async<> make_directory(const std::string& path) override {
+    return guard(real_->make_directory(path));
+  }
+  Async<> make_symlink(const std::string& target, const std::string& path) override {
+    return guard(real_->make_symlink(target, path));
+  }
+  Async<> link(const std::string& existing, const std::string& path) override {
+    return guard(real_->link(existing, path));
+  }
+  Async<> stamp(const std::string& path, const stage::Info& info) override {
+    return guard(real_->stamp(path, info));
+  }
+  Async<> rename(const std::string& from, const std::string& to) override {
+    return guard(real_->rename(from, to));
+  }
+  Async<> remove(const std::string& path) override { return guard(real_->remove(path)); }
+  Async<> sync_directory(const std::string& path) override {
+    return guard(real_->sync_directory(path));
+  }
+
+ protected:
+  /// The change is made only if this awaits it.
+  virtual Async<> guard(Async<> change) = 0;
+  Tree& real() { return *real_; }
+
+ private:
+  std::unique_ptr<Tree> real_;
+  stage::Drafts drafts_{*this};
+};
+
+}  // namespace cistern::fakes
