@@ -104,9 +104,11 @@ void run_round(const Shape& shape, std::span<Contender> contenders, double secon
   }
 }
 
+/// A baseline that may be too low gives only a bound, which the chart does not take for a ratio.
 void report(std::string_view title, const Contender& ours, const Contender& baseline) {
-  const std::string ratio =
-      baseline.median() > 0 ? fmt::format("{:.2f}", ours.median() / baseline.median()) : "none";
+  std::string ratio = "none";
+  if (baseline.median() > 0)
+    ratio = fmt::format("{}{:.2f}", baseline.settled ? "" : "<", ours.median() / baseline.median());
   fmt::print("  {:<48} {:>6}   {:.2f} / {:.2f} accelerators\n", title, ratio, ours.median(),
              baseline.median());
 }

@@ -48,8 +48,7 @@ MIRROR, PARITY = "protection=mirror", "protection=parity"
 PROTECTED, RESUMED = "save to protected / device write", "restore after a loss / device write"
 TRAINED = "alone / the device alone"
 
-# Two ratios that would flatter are left out. A save with parity is protected by the mirror's work,
-# and ResNet-50's search runs out of trials before it has found the device's number.
+# A save with parity is left out: it is protected by the mirror's work, so its ratio would flatter.
 # fmt: off
 GROUPS = {
     "Checkpoints, in time": (
@@ -92,6 +91,8 @@ GROUPS = {
                  "datasets", "warm 4 KiB files / a server that does nothing"),
         Headline("First epoch / a cold disk", LEAST, 2,
                  "datasets", "first epoch, with its prefill / cold source"),
+        Headline("ResNet-50 accelerators / bare disk", LEAST, 0.9,
+                 "training", TRAINED, "resnet50:.*"),
         Headline("3D U-Net accelerators / bare disk", LEAST, 0.9, "training", TRAINED, "unet3d:.*"),
         Headline("CosmoFlow accelerators / bare disk", LEAST, 0.9,
                  "training", TRAINED, "cosmoflow:.*"),

@@ -29,7 +29,9 @@ def test_a_ratio_is_taken_from_under_its_own_heading() -> None:
     assert extract(TIME, output) == Figure(TIME, 1.25)
 
 
-@pytest.mark.parametrize("rest", ["  none", "  inf", "  -nan", "", ", cold  1.00", "  1.5e+03"])
+@pytest.mark.parametrize(
+    "rest", ["  none", "  inf", "  -nan", "", ", cold  1.00", "  1.5e+03", "  <1.32"]
+)
 def test_what_is_not_a_ratio_is_not_taken_for_one(rest: str) -> None:
     assert extract(TIME, f"on tmpfs\n  save / copy{rest}\non disk\n  save / copy  1.00\n") is None
 
