@@ -4,8 +4,8 @@
 
 namespace cistern::protect {
 
-Keeper::Keeper(const store::Device& device, fabric::Rpc& rpc, store::Store& store)
-    : device_(device), rpc_(rpc), store_(store) {
+Keeper::Keeper(const store::Device& device, fabric::Rpc& rpc, store::Store& store, store::Past past)
+    : device_(device), rpc_(rpc), store_(store), stands_in_(past == store::Past::kCopy) {
   Service& service = rpc.service();
   service.add(this, &Keeper::list);
   service.add(this, &Keeper::claim);
@@ -157,6 +157,7 @@ Keeper::Ward& Keeper::ward_of(NodeId owner) {
 }
 
 Async<> Keeper::work(Ward& ward, const std::function<Status()>& call) {
+  if (stands_in_) co_return fail(ENODEV, "its partner has been dropped from the buffer");
   if (ward.closed) co_return fail(ENODEV, "this node has been dropped from the buffer");
   ++ward.busy;
   const Status done = co_await device_.pool.run([&] { return call(); });

@@ -8,8 +8,9 @@ namespace cistern::protect {
 
 class Keeper {
  public:
-  /// The copies count against the capacity of `store`.
-  Keeper(const store::Device& device, fabric::Rpc& rpc, store::Store& store);
+  /// The copies count against the capacity of `store`. A stand-in keeps none: it is nobody's
+  /// partner, so nobody would free what a late request left with it.
+  Keeper(const store::Device& device, fabric::Rpc& rpc, store::Store& store, store::Past past);
 
   /// Takes no more from an owner, and returns when its files are free to be opened by a stand-in.
   Task<> close(NodeId owner);
@@ -64,13 +65,14 @@ class Keeper {
 
   Ward& ward_of(NodeId owner);
   Async<> read_index(Ward& ward);
-  /// Runs a blocking call on a ward's files, unless the ward has been closed.
+  /// Runs a blocking call on a ward's files, unless its owner or this node has been dropped.
   Async<> work(Ward& ward, const std::function<Status()>& call);
   static Status append(Ward& ward, Log& log, const WriteLog& request);
 
   store::Device device_;
   fabric::Rpc& rpc_;
   store::Store& store_;
+  bool stands_in_;
   std::map<NodeId, Ward> wards_;
 };
 

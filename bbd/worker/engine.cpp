@@ -29,7 +29,7 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
       rpc_(device.clock, transport, assignment_.node, assignment_.node_count, assignment_.key),
       store_(device, assignment_.node, quota_of(assignment_, past)),
       store_requests_(device.clock, store_, rpc_),
-      keeper_(device, rpc_, store_),
+      keeper_(device, rpc_, store_, past),
       cleaner_(device.clock, rpc_, store_),
       stores_(device.clock, rpc_, store_, keeper_),
       census_(device.clock, rpc_, stores_),

@@ -43,13 +43,13 @@ FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives, meta::Limi
       limits_(limits),
       nodes_(nodes) {
   membership_.members.resize(nodes);
-  for (uint32_t index = 0; index < nodes; ++index) boot(index);
+  for (uint32_t index = 0; index < nodes; ++index) boot(index, store::Past::kNone);
   join_all();
 }
 
-void FakeBuffer::restart(uint32_t index) {
+void FakeBuffer::restart(uint32_t index, store::Past past) {
   clock.pass(1s);  // For frames that are still on their way.
-  boot(index);
+  boot(index, past);
   join_all();
 }
 
@@ -81,15 +81,14 @@ Assignment FakeBuffer::assignment(uint32_t index) const {
           .staging = staging_limits};
 }
 
-void FakeBuffer::boot(uint32_t index) {
+void FakeBuffer::boot(uint32_t index, store::Past past) {
   Node& booted = nodes_.at(index);
   booted.engine.reset();
   booted.transport = std::make_unique<FakeTransport>(network);
   const Assignment assignment = this->assignment(index);
-  booted.engine = std::make_unique<worker::Engine>(
-      store::Device{clock, clock, booted.disk}, *booted.transport, stage::Backing{*backing},
-      assignment, "/mount", membership_.epoch == Epoch{} ? store::Past::kNone : store::Past::kOwn,
-      limits_);
+  booted.engine = std::make_unique<worker::Engine>(store::Device{clock, clock, booted.disk},
+                                                   *booted.transport, stage::Backing{*backing},
+                                                   assignment, "/mount", past, limits_);
   must(booted.engine->recover());
   booted.engine->admit(guests_);
   membership_.members[index] = {booted.transport->address(), Epoch{raw(membership_.epoch) + 1}};

@@ -48,7 +48,7 @@ class FakeBuffer {
   FakeDisk& disk(uint32_t index) { return nodes_.at(index).disk; }
   FakeTransport& transport(uint32_t index) { return *nodes_.at(index).transport; }
   /// Replaces a worker that is idle by a new one, under a new epoch.
-  void restart(uint32_t index);
+  void restart(uint32_t index, store::Past past = store::Past::kOwn);
   /// Restarts all workers over it.
   DyingTree& make_backing_mortal();
   void put_in_one_domain();
@@ -81,7 +81,7 @@ class FakeBuffer {
     std::unique_ptr<worker::Engine> engine;
   };
 
-  void boot(uint32_t index);
+  void boot(uint32_t index, store::Past past);
   void join_all();
 
   Plan plan_;

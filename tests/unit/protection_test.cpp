@@ -266,6 +266,19 @@ TEST_CASE_METHOD(MirrorFixture,
   }
 }
 
+TEST_CASE_METHOD(MirrorFixture, "A stand-in takes no copies that were meant for its lost node") {
+  const bool stands_in = GENERATE(false, true);
+  restart(3, stands_in ? store::Past::kCopy : store::Past::kOwn);
+  fabric::Rpc& late = node(1).rpc();
+  const ByteView bytes = bytes_of(contents).first(100);
+  const store::Extent piece{issue_id<SegmentId>(NodeId{1}, 1), 0, bytes.size()};
+  const WriteCopy data{late.self(), 1, piece, must(run(late.pack(bytes)))};
+  const WriteLog names{late.self(), store::kStoreLog, 1, 0, bytes};
+  CHECK(run(late.call(NodeId{3}, data)).code() == (stands_in ? ENODEV : 0));
+  CHECK(run(late.call(NodeId{3}, names)).code() == (stands_in ? ENODEV : 0));
+  CHECK(disk(3).named("copy-1-").size() == (stands_in ? 0 : 2));
+}
+
 TEST_CASE("An unprotected file cannot move into a protected directory") {
   fakes::FakeBuffer buffer(2, "#BB buffer capacity=8MiB");
   buffer.put(0, "$BB_JOB/file", "contents");
