@@ -172,7 +172,8 @@ Async<> NameRequests::prepare(const Prepare& request) {
 Async<> NameRequests::conclude(const Conclude& request) {
   co_await shard_.await_ready();
   const auto prepared = shard_.state().prepared.find(request.transaction);
-  if (prepared == shard_.state().prepared.end()) co_return kDone;
+  // An earlier request may have concluded it in memory alone, which a restart would undo.
+  if (prepared == shard_.state().prepared.end()) co_return co_await shard_.journal().flush();
   CO_TRY_LET(changes, request.apply ? plan(prepared->second, request.asker) : Changes());
   changes.emplace_back(PutPrepared{request.transaction});
   shard_.locks().release(request.transaction);

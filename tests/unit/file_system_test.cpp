@@ -41,6 +41,22 @@ TEST_CASE_METHOD(BufferFixture, "A rename whose commit misses one shard is finis
   CHECK(lookup(from) == ENOENT);
 }
 
+TEST_CASE_METHOD(BufferFixture, "A shard reports no commit that its restart would undo") {
+  const Place place{mkdir(2, {kFilesRoot, "d"}), "file"};
+  const meta::Steps removal{meta::SwapEntry{place.directory, place.name, create(place)}};
+  const auto transaction = issue_id<meta::TransactionId>(NodeId{3}, 1000);
+  const auto ask = [&](const auto& request) { return run(node(3).rpc().call(NodeId{2}, request)); };
+  const meta::Conclude commit{transaction, true};
+  must(ask(meta::Prepare{transaction, removal}));
+  disk(2).write_error = ENOSPC;
+  CHECK(ask(commit).code() == ENOSPC);
+  CHECK(ask(commit).code() == ENOSPC);
+  disk(2).write_error = 0;
+  must(ask(commit));
+  restart(2);
+  CHECK(lookup(place) == ENOENT);
+}
+
 Task<> keep_code(Async<> task, int& code) {
   const Status status = co_await task;
   code = status.code();
