@@ -41,7 +41,7 @@ set_tests_properties("sandbox: is installed" PROPERTIES FIXTURES_SETUP prefix EN
 
 add_test(NAME "python: is installed by pip" COMMAND ${fixture} install-python ${PROJECT_BINARY_DIR})
 set_tests_properties("python: is installed by pip" PROPERTIES
-  FIXTURES_SETUP python FIXTURES_REQUIRED prefix ENVIRONMENT ${prefix} LABELS cluster)
+  FIXTURES_SETUP "python;released" FIXTURES_REQUIRED prefix ENVIRONMENT ${prefix} LABELS cluster)
 
 # The tests of a lane take turns on one sandbox, and the lanes run side by side.
 function(add_lane lane)
@@ -66,7 +66,7 @@ add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl checkpoints shapes life_cycle security)
 add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection checkpoint_faults)
 add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
-add_lane(own TOPICS reservations administration network python s3 tier)
+add_lane(own TOPICS reservations administration network python released s3 tier)
 
 add_test(NAME "soak: a minute of mixed jobs" COMMAND ${PROJECT_SOURCE_DIR}/tests/soak.sh 50 1)
 set_tests_properties("soak: a minute of mixed jobs" PROPERTIES FIXTURES_REQUIRED prefix LABELS cluster TIMEOUT 900
