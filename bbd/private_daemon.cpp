@@ -168,7 +168,7 @@ Status run_over_allocation(const std::string& site, PrivateJob wanted) {
 
 Status run_private(const std::string& site) {
   std::signal(SIGTERM, SIG_IGN);  // Slurm sends it to all of a job, and leaves some time to drain.
-  TRY_LET(wanted, load_record<PrivateJob>(private_job_file(site)));
+  TRY_LET(wanted, load_record<PrivateJob>(private_job_file(site), released::private_job));
   return wanted.node_list.empty() ? run_alone(site, wanted.job) : run_over_allocation(site, wanted);
 }
 

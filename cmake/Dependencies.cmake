@@ -31,7 +31,11 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
 target_compile_definitions(PkgConfig::FUSE INTERFACE FUSE_USE_VERSION=35)
 
-# Slurm ships no pkg-config file.
+# Neither protozero nor Slurm ships a pkg-config file.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+add_library(Protozero::headers INTERFACE IMPORTED)
+target_include_directories(Protozero::headers INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
 find_path(SLURM_INCLUDE_DIR slurm/spank.h REQUIRED)
 find_library(SLURM_LIBRARY slurm REQUIRED)
 add_library(Slurm::headers INTERFACE IMPORTED)

@@ -1,6 +1,6 @@
 add_library(cistern_common STATIC
   account.cpp affinity.cpp checksum.cpp directory.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
-  record_file.cpp result.cpp shared_memory.cpp shelves.cpp text.cpp trace.cpp unforked.cpp units.cpp wire.cpp
+  result.cpp shared_memory.cpp text.cpp trace.cpp unforked.cpp units.cpp wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
   control/buffer_protocol.cpp control/client.cpp control/service.cpp
   control/site_protocol.cpp control/socket.cpp
@@ -13,6 +13,6 @@ target_link_libraries(cistern_common
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::ISAL)
 
 if(CISTERN_SERVICE)
-  target_sources(cistern_common PRIVATE config.cpp control/munge_notary.cpp)
-  target_link_libraries(cistern_common PRIVATE PkgConfig::MUNGE PkgConfig::TOML)
+  target_sources(cistern_common PRIVATE config.cpp record_file.cpp released.cpp shelves.cpp control/munge_notary.cpp)
+  target_link_libraries(cistern_common PUBLIC Protozero::headers PRIVATE PkgConfig::MUNGE PkgConfig::TOML)
 endif()

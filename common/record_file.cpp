@@ -2,16 +2,14 @@
 
 #include "common/checksum.hpp"
 #include "common/directory.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
 
 namespace cistern {
 namespace {
 
-/// Raised whenever a struct that is kept in a record file changes.
-constexpr uint32_t kRecordFormat = 3;
+/// Of the envelope and the encoding. A record that gains a field keeps it.
+constexpr uint32_t kRecordFormat = 4;
 
-struct Record {
+struct Envelope {
   uint32_t format = kRecordFormat;
   uint32_t checksum = 0;
   ByteView body;
@@ -19,23 +17,24 @@ struct Record {
 
 }  // namespace
 
-Status save_record_bytes(const std::string& path, ByteView body, Durability durability) {
-  return replace_file(path, wire::encode(Record{.checksum = crc32c(body), .body = body}),
-                      durability);
+Bytes wrap_record(ByteView body) {
+  return wire::encode(Envelope{.checksum = crc32c(body), .body = body});
 }
 
-Result<Bytes> load_record_bytes(const std::string& path) {
-  TRY_LET(contents, read_file(path, kGiB));
-  wire::Reader start(bytes_of(contents));
-  if (const auto format = start.next<uint32_t>(); start.ok() && format != kRecordFormat) {
-    return fail(ENOTSUP, "{} has format {}, and this version of Cistern reads format {}",
-                quote(path), format, kRecordFormat);
+Result<Bytes> unwrap_record(ByteView stored, released::Converter convert) {
+  const auto envelope = wire::decode<Envelope>(stored);
+  const bool whole = envelope && crc32c(envelope->body) == envelope->checksum;
+  const auto format = wire::Reader(stored).next<uint32_t>();
+  if (whole && format == kRecordFormat) return copy_of(envelope->body);
+  if (convert != nullptr && (!whole || format == released::kRecordFormat)) {
+    // What that release kept in a buffer has no envelope.
+    if (auto converted = convert(whole ? envelope->body : stored)) return converted;
   }
-  const auto record = wire::decode<Record>(bytes_of(contents));
-  if (!record || crc32c(record->body) != record->checksum) {
-    return fail(EIO, "{} is damaged", quote(path));
+  if (format > kRecordFormat || (whole && format != released::kRecordFormat)) {
+    return fail(ENOTSUP, "it has format {}, and this version of Cistern reads formats {} and {}",
+                format, released::kRecordFormat, kRecordFormat);
   }
-  return copy_of(record->body);
+  return fail(EIO, "it is damaged");
 }
 
 Result<std::vector<std::string>> list_records(const std::string& directory) {

@@ -1,31 +1,49 @@
-// Files that hold one struct, checksummed and versioned, and are replaced whole.
+// A record that is stored by itself: one struct, with a format number and a checksum.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "common/posix.hpp"
-#include "common/wire.hpp"
+#include "common/released.hpp"
+#include "common/tagged.hpp"
+#include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace cistern {
 
-Status save_record_bytes(const std::string& path, ByteView body,
-                         Durability durability = Durability::kSynced);
-Result<Bytes> load_record_bytes(const std::string& path);
+Bytes wrap_record(ByteView body);
+/// The tagged body. `convert` is for one that an earlier release stored, and may be null if none
+/// stored this kind. EIO if it is damaged, and ENOTSUP if a later release stored it.
+Result<Bytes> unwrap_record(ByteView stored, released::Converter convert);
 
 /// The paths of the records in a directory, which is made if it is missing.
 Result<std::vector<std::string>> list_records(const std::string& directory);
 
 template <class T>
-Status save_record(const std::string& path, const T& record,
-                   Durability durability = Durability::kSynced) {
-  return save_record_bytes(path, wire::encode(record), durability);
+Bytes pack_record(const T& record) {
+  return wrap_record(tagged::encode(record));
 }
 
 template <class T>
-Result<T> load_record(const std::string& path) {
-  TRY_LET(body, load_record_bytes(path));
-  return wire::decode<T>(body);
+Result<T> unpack_record(ByteView stored, released::Converter convert = nullptr) {
+  TRY_LET(body, unwrap_record(stored, convert));
+  return tagged::decode<T>(body);
+}
+
+/// Replaces the file whole.
+template <class T>
+Status save_record(const std::string& path, const T& record,
+                   Durability durability = Durability::kSynced) {
+  return replace_file(path, pack_record(record), durability);
+}
+
+template <class T>
+Result<T> load_record(const std::string& path, released::Converter convert = nullptr) {
+  TRY_LET(stored, read_file(path, kGiB));
+  auto record = unpack_record<T>(bytes_of(stored), convert);
+  if (!record) return record.error().within("cannot read " + quote(path));
+  return record;
 }
 
 }  // namespace cistern

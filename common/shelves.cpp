@@ -60,7 +60,7 @@ Result<std::vector<Shelf>> shelves_in(const std::string& room) {
   for (const std::string& name : names) {
     if (!name.starts_with("shelf-")) continue;
     const std::string directory = join_path(room, name);
-    if (auto label = load_record<Label>(label_in(directory))) {
+    if (auto label = load_record<Label>(label_in(directory), released::shelf_label)) {
       label->status.in_use = is_in_use(directory);
       shelves.push_back({directory, std::move(*label)});
     } else {

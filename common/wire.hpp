@@ -1,4 +1,4 @@
-// The binary encoding of every message and log record.
+// The binary encoding of every message. Stored records use common/tagged.hpp, and can grow.
 //
 // A message is a plain struct, and its encoding is its fields in order: numbers little-endian,
 // sequences after a 32-bit count, optionals and variants after a one-byte tag. Changing a struct

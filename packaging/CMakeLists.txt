@@ -6,7 +6,7 @@ install(FILES completion/bbctl.bash DESTINATION ${completions} RENAME bbctl)
 install(FILES completion/bbctl.bash DESTINATION ${completions} RENAME bbd)
 install(FILES completion/bb-sandbox.bash DESTINATION ${completions} RENAME bb-sandbox)
 
-install(FILES ../README.md DESTINATION share/doc/cistern)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/cistern)
 install(DIRECTORY ../docs DESTINATION share/doc/cistern)
 
 # The numbers that two releases must share if one is to take over the other's running buffers.

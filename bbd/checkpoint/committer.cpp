@@ -1,5 +1,7 @@
 #include "bbd/checkpoint/committer.hpp"
 
+#include "common/record_file.hpp"
+
 namespace cistern::checkpoint {
 
 Committer::Committer(const stage::Context& staging, fabric::Rpc& rpc, fs::Names& names,
@@ -102,7 +104,7 @@ Async<> Committer::describe_in_buffer(const Stream& stream) {
   stage::Tree& buffer = staging_.trees.buffer;
   const std::string path = join_path(directory_of(stream), kStreamFile);
   const std::string draft = path + ".new";
-  const Bytes description = wire::encode(stream);
+  const Bytes description = pack_record(stream);
   CO_TRY(co_await stage::remove_all(buffer, draft));
   CO_TRY(co_await stage::write_new(buffer, draft, description));
   CO_TRY(co_await buffer.rename(draft, path));
@@ -119,7 +121,7 @@ Async<> Committer::find_streams() {
         co_await stage::read_text(buffer, join_path(join_path(root, name), kStreamFile));
     if (text.code() == ENOENT) continue;  // No stream, or one whose open failed.
     if (!text) co_return text.error();
-    CO_TRY_LET(stream, wire::decode<Stream>(bytes_of(*text)));
+    CO_TRY_LET(stream, unpack_record<Stream>(bytes_of(*text), released::stream));
     CO_TRY(co_await series_of(stream).reset(stream));
   }
   co_return kDone;

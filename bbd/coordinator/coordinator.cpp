@@ -42,7 +42,7 @@ Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const C
 Status Coordinator::start(Service& service) {
   TRY_LET(paths, list_records(directory_));
   for (const std::string& path : paths) {
-    TRY_LET(record, load_record<Record>(path));
+    TRY_LET(record, load_record<Record>(path, released::buffer_record));
     traces_.recall(record.job.id);
     adopt(std::move(record));
   }

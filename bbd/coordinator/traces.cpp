@@ -45,7 +45,7 @@ Status Traces::keep(BufferId id, NodeId node, const PackedTrace& trace) {
 }
 
 std::vector<PackedTrace> Traces::of(BufferId id, NodeId node) const {
-  auto lives = load_record<std::vector<PackedTrace>>(path_of(id, node));
+  auto lives = load_record<std::vector<PackedTrace>>(path_of(id, node), released::traces);
   return lives ? std::move(*lives) : std::vector<PackedTrace>();
 }
 

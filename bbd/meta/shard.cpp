@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/tagged.hpp"
+
 namespace cistern::meta {
 namespace {
 
@@ -29,7 +31,7 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const P
           device.clock, [this](const auto& due) { detach(unheeded(erase_replaced(due))); },
           [this](NodeId node, auto held) { detach(confirm_holds(node, std::move(held))); }),
       journal_(device, store::kShardLog, [this](const store::Journal::Emit& emit) {
-        state_.describe([&](const Changes& changes) { emit(wire::encode(changes)); });
+        state_.describe([&](const Changes& changes) { emit(tagged::encode(changes)); });
       }) {
   rpc.service().add(this, &Shard::sync);
   rpc.service().add(this, &Shard::reclaim);
@@ -41,7 +43,7 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const P
 Status Shard::recover(store::Past past) {
   Garbage released_already;
   TRY(journal_.replay(past, [&](ByteView record) -> Status {
-    TRY_LET(changes, wire::decode<Changes>(record));
+    TRY_LET(changes, tagged::decode<Changes>(record));
     state_.apply(changes, released_already);
     released_already.clear();
     return kDone;
@@ -229,7 +231,7 @@ uint64_t Shard::next_serial() {
 
 void Shard::apply(const Changes& changes, Garbage& garbage) {
   state_.apply(changes, garbage);
-  if (!changes.empty()) journal_.append(wire::encode(changes));
+  if (!changes.empty()) journal_.append(tagged::encode(changes));
 }
 
 Async<> Shard::settle(Async<> logging, Garbage garbage) {

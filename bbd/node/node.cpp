@@ -25,7 +25,7 @@ Status Node::start(Service& service) {
   topology_ = std::move(topology);
   TRY_LET(paths, list_records(ledger_directory(around_.config)));
   for (const std::string& path : paths) {
-    TRY_LET(entry, load_record<LedgerEntry>(path));
+    TRY_LET(entry, load_record<LedgerEntry>(path, released::ledger_entry));
     take_up(std::move(entry));
   }
   service.add(this, &Node::begin);

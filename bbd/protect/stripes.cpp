@@ -1,5 +1,7 @@
 #include "bbd/protect/stripes.hpp"
 
+#include "common/tagged.hpp"
+
 namespace cistern::protect {
 namespace {
 
@@ -33,7 +35,7 @@ Stripes::Stripes(const store::Device& device, fabric::Rpc& rpc, store::Store& st
       dissolving_(device.clock),
       offers_(device.clock, [this] { return ask_for_plan(rpc_); }),
       journal_(device, store::kStripeLog, [this](const store::Journal::Emit& emit) {
-        for (const auto& [id, entry] : entries_) emit(wire::encode(Record{entry->part}));
+        for (const auto& [id, entry] : entries_) emit(tagged::encode(Record{entry->part}));
       }) {
   mirror.ship(journal_);
   mirror.set_parity(*this);
@@ -50,7 +52,7 @@ Stripes::Stripes(const store::Device& device, fabric::Rpc& rpc, store::Store& st
 Status Stripes::recover(store::Past past) {
   std::map<SegmentId, Part> parts;
   TRY(journal_.replay(past, [&](ByteView bytes) -> Status {
-    TRY_LET(record, wire::decode<Record>(bytes));
+    TRY_LET(record, tagged::decode<Record>(bytes));
     if (const auto* part = std::get_if<Part>(&record.change)) {
       parts[part->stripe.id] = *part;
     } else {
@@ -177,7 +179,7 @@ Task<> Stripes::dissolve(EntryPtr entry) {
     co_return;
   }
   entries_.erase(request.stripe);
-  journal_.append(wire::encode(Record{request.stripe}));
+  journal_.append(tagged::encode(Record{request.stripe}));
   if (part.has_data()) {
     by_segment_.erase(part.stripe.data[part.unit].segment);
     std::ignore = co_await store_.unpin(part.stripe.data[part.unit].segment);
@@ -274,7 +276,7 @@ Stripes::EntryPtr Stripes::adopt(const Part& part) {
 }
 
 Async<> Stripes::save(const Entry& entry) {
-  if (entries_.contains(entry.part.stripe.id)) journal_.append(wire::encode(Record{entry.part}));
+  if (entries_.contains(entry.part.stripe.id)) journal_.append(tagged::encode(Record{entry.part}));
   return journal_.sync();
 }
 

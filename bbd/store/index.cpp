@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "common/tagged.hpp"
+
 namespace cistern::store {
 
-Bytes record_of(const IndexChange& change) { return wire::encode(change); }
+Bytes record_of(const IndexChange& change) { return tagged::encode(change); }
 
 Result<Index> replay_index(const Journal& journal, Past past) {
   Index index;
   TRY(journal.replay(past, [&](ByteView record) -> Status {
-    TRY_LET(change, wire::decode<IndexChange>(record));
+    TRY_LET(change, tagged::decode<IndexChange>(record));
     if (const auto* extended = std::get_if<Extended>(&change)) {
       index[extended->segment].extend(extended->length, extended->checksums, extended->owners);
     } else if (const auto* synced = std::get_if<Synced>(&change)) {

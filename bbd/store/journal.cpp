@@ -2,14 +2,15 @@
 
 #include "bbd/runtime/log.hpp"
 #include "common/checksum.hpp"
+#include "common/released.hpp"
 #include "common/units.hpp"
 #include "common/wire.hpp"
 
 namespace cistern::store {
 namespace {
 
-/// Raised whenever a record of the store or of a shard changes.
-constexpr uint32_t kJournalFormat = 2;
+/// Of the framing and the encoding. A record that gains a field keeps it.
+constexpr uint32_t kJournalFormat = 3;
 constexpr uint64_t kSlackBytes = kMiB;
 
 void append_framed(Bytes& log, ByteView record) {
@@ -48,6 +49,11 @@ Result<Bytes> read_whole(DiskFile& file) {
   }
 }
 
+released::Converter converter_for(std::string_view journal) {
+  if (journal == kShardLog) return released::shard_changes;
+  return journal == kStoreLog ? released::index_change : released::stripe_change;
+}
+
 }  // namespace
 
 Journal::Journal(const Device& device, std::string name, Snapshot snapshot)
@@ -68,9 +74,10 @@ Status Journal::replay(Past past, const std::function<Status(ByteView)>& apply) 
   TRY(contents);
   wire::Reader reader(*contents);
   const auto format = reader.next<Format>();
-  if (reader.ok() && format.is_sound() && format.value != kJournalFormat) {
-    return fail(ENOTSUP, "{} has format {}, and this version of Cistern reads format {}", name,
-                format.value, kJournalFormat);
+  const bool untagged = format.value == released::kJournalFormat;
+  if (reader.ok() && format.is_sound() && format.value != kJournalFormat && !untagged) {
+    return fail(ENOTSUP, "{} has format {}, and this version of Cistern reads formats {} and {}",
+                name, format.value, released::kJournalFormat, kJournalFormat);
   }
   const auto claimed = reader.next<SyncedLength>();
   if (!format.is_sound() || !reader.ok()) return fail(ENODEV, "{} is damaged at its start", name);
@@ -86,7 +93,8 @@ Status Journal::replay(Past past, const std::function<Status(ByteView)>& apply) 
       log::warn("{} ends in a torn record, which is dropped with all after it", name);
       break;
     }
-    TRY(apply(record));
+    TRY_LET(converted, untagged ? converter_for(name)(record) : Bytes());
+    TRY(apply(untagged ? converted : record));
   }
   return kDone;
 }

@@ -3,6 +3,7 @@
 #include "bbd/fs/buffer_tree.hpp"
 #include "common/control/client.hpp"
 #include "common/plan/object_path.hpp"
+#include "common/record_file.hpp"
 #include "common/text.hpp"
 #include "stage/directives.hpp"
 
@@ -96,7 +97,7 @@ Task<> Transfers::run(uint64_t id, Staging staging) {
 Async<> Transfers::record(uint64_t id, const Staging& staging) {
   const std::string directory = records_directory();
   const std::string path = record_path(id);
-  const Bytes bytes = wire::encode(staging);
+  const Bytes bytes = pack_record(staging);
   CO_TRY(co_await stage::make_directories(staging_.trees.buffer, directory));
   // A link takes no capacity, and a full buffer is when a stage-out is wanted most.
   const std::string text(text_of(bytes));
@@ -118,7 +119,7 @@ Task<Outcome> Transfers::finish(const std::string& redirect) {
 
 Task<Outcome> Transfers::run_recorded(const std::string& path, const std::string& redirect) {
   const auto text = co_await staging_.trees.buffer.read_symlink(path);
-  auto staging = text ? wire::decode<Staging>(bytes_of(*text)) : text.error();
+  auto staging = text ? unpack_record<Staging>(bytes_of(*text), released::staging) : text.error();
   if (!staging) co_return Outcome{.failure = staging.error().message};
   staging->destination = redirected(staging->destination, redirect);
   staging->missing = IfMissing::kWarn;

@@ -12,7 +12,7 @@
 namespace cistern {
 
 /// Raised whenever a struct that crosses a socket or the fabric changes.
-inline constexpr uint16_t kProtocolVersion = 3;
+inline constexpr uint16_t kProtocolVersion = 4;
 
 inline bool is_local_address(std::string_view address) { return address.starts_with('/'); }
 

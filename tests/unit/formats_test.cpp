@@ -41,6 +41,33 @@ TEST_CASE("A struct is encoded as its fields, and only the whole of that decodes
   CHECK(wire::decode<std::vector<std::string>>(wire::encode(UINT32_MAX)).code() == EBADMSG);
 }
 
+struct Grown {
+  uint16_t number = 0;
+  std::optional<std::string> text = "a default that a stored field overrides";
+  std::vector<std::variant<bool, NodeId, double>> items;
+  int64_t added = -7;
+  std::vector<std::vector<uint32_t>> lists{};
+  Result<Sample> result{};
+};
+
+TEST_CASE("A stored record reads back whole, with its empty and negative parts") {
+  const Grown stored{1, {}, {true, 0.5}, INT64_MIN, {{}, {4, 5}, {}}, fail(EPERM, "no")};
+  CHECK(wire::encode(must(tagged::decode<Grown>(tagged::encode(stored)))) == wire::encode(stored));
+}
+
+TEST_CASE("A record that was stored before its struct grew has defaults for the new fields") {
+  const auto grown = must(tagged::decode<Grown>(tagged::encode(Sample{9, {}, {NodeId{3}}})));
+  CHECK(wire::encode(grown) == wire::encode(Grown{9, {}, {NodeId{3}}}));
+  CHECK(grown.added == -7);
+}
+
+TEST_CASE("A stored record with a later release's field, or cut short, is refused") {
+  const Bytes bytes = tagged::encode(Grown{});
+  CHECK(tagged::decode<Sample>(bytes).code() == ENOTSUP);
+  for (size_t length = 0; length < bytes.size(); ++length)
+    CHECK(tagged::decode<Grown>(ByteView(bytes).first(length)).code() == EBADMSG);
+}
+
 TEST_CASE("A manifest reads back, and any change to it is noticed") {
   const std::string text =
       format_manifest({.name = "heat", .version = 300, .files = {{"part", 5, {7}}}});

@@ -43,6 +43,7 @@ class Cistern(CMakePackage):
         depends_on("libsodium")
         depends_on("munge")
         depends_on("openssl@1.1.1:")
+        depends_on("protozero", type="build")
         depends_on("pugixml")
         # The plugin suits one release, so declare the cluster's own as an external.
         depends_on("slurm")
