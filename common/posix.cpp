@@ -89,7 +89,8 @@ Status replace_file(const std::string& path, ByteView contents, Durability durab
   if (const Status written = write_at(fd.get(), 0, contents); !written) {
     return written.error().within("cannot write " + quote(draft));
   }
-  if ((synced && ::fsync(fd.get()) != 0) || ::rename(draft.c_str(), path.c_str()) != 0) {
+  if ((synced && ::fsync(fd.get()) != 0) || ::close(fd.release()) != 0 ||
+      ::rename(draft.c_str(), path.c_str()) != 0) {
     return fail(errno).within("cannot replace " + quote(path));
   }
   return synced ? sync_directory(parent_of(path)) : kDone;

@@ -13,6 +13,7 @@
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
+#include "stage/posix_tree.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -240,11 +241,12 @@ Status Checkpoint::link(const std::vector<ManifestLink>& links) {
       if (!is_utf8(each.path)) return fail(EINVAL, "{} is not UTF-8", quote(each.path));
     }
     // It is not made anew, since a draft that has gone means that the files have too.
-    TRY_LET(draft, open_file(join_path(files_->directory, kDraftName), O_RDWR));
+    const std::string path = join_path(files_->directory, kDraftName);
+    TRY_LET(draft, open_file(path, O_RDWR));
     TRY_LET(bytes, read_all(draft.get(), kGiB));
     TRY_LET(manifest, wire::decode<Manifest>(bytes_of(bytes)));
     std::ranges::copy(links, std::back_inserter(manifest.links));
-    return write_at(draft.get(), 0, wire::encode(manifest));
+    return stage::write_and_close(std::move(draft), wire::encode(manifest), path);
   });
 }
 

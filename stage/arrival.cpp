@@ -99,7 +99,7 @@ Async<> Arrival::store_range(const ArenaRange& range, int arena) {
     std::ranges::copy(window.checksums, std::back_inserter(file->checksums));
   }
   file->size = range.file_offset + range.size;
-  co_return kDone;
+  co_return co_await target->close();
 }
 
 Async<> Arrival::adopt_files(const Digester& digester, size_t concurrency) {
@@ -171,7 +171,7 @@ Async<std::vector<ManifestFile>> Arrival::finish(uint32_t umask) {
 Async<> Arrival::make_last(const std::string& path) {
   if (Trees::in_buffer(path)) co_return kDone;
   CO_TRY_LET(file, co_await tree_.open(path, Access::kRead));
-  co_return co_await file->sync();
+  co_return co_await sync_and_close(*file);
 }
 
 Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& directory,

@@ -84,6 +84,7 @@ Task<> Claim::release() {
   if (!lock_) co_return;
   const std::string file = path();
   std::ignore = co_await backing_.remove(file);
+  std::ignore = co_await lock_->close();
   lock_.reset();
   if (made_directory_) std::ignore = co_await backing_.remove(directory_);  // Only if it is empty.
 }

@@ -1,4 +1,5 @@
 // The receiver of a tree that can rename: a file is written under a temporary name, and synced.
+// No such name is used twice.
 #pragma once
 
 #include "stage/receiver.hpp"
@@ -18,11 +19,15 @@ class Drafts : public Receiver {
   Task<> remember(const Copy& copy, const Draft& draft, uint32_t index) override;
   Async<> publish(const Copy& copy, const Draft& draft, const Terms& terms) override;
   Task<> abandon(const Copy& copy, const Draft& draft) override;
+  Task<> sweep(const std::string& directory, const Terms& terms) override;
 
  private:
-  Async<std::unique_ptr<File>> create(const std::string& draft);
-  Async<std::unique_ptr<File>> write_draft(const Cargo& cargo, const Terms& terms);
-  Async<> recall(const Copy& copy, Draft& draft);
+  Async<std::unique_ptr<File>> write_draft(const Cargo& cargo, const std::string& draft);
+  Task<std::vector<std::string>> find_drafts(const std::string& directory,
+                                             const std::string& prefix);
+  Task<bool> resume(const Copy& copy, Draft& draft, const Terms& terms);
+  Async<> recall(const Copy& copy, const std::string& earlier, Draft& draft);
+  Async<> check_parts(const Copy& copy, const Draft& draft);
   Async<> finish(const Copy& copy, const std::string& draft, const Terms& terms);
 
   Tree& tree_;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include "common/text.hpp"
 #include "common/unforked.hpp"
 #include "common/units.hpp"
+#include "stage/client_cache.hpp"
 #include "stage/drafts.hpp"
 
 namespace cistern::stage {
@@ -38,34 +40,91 @@ int flags_for(Access access) {
   return O_WRONLY | O_NOFOLLOW | (access == Access::kCreate ? O_CREAT | O_EXCL : 0);
 }
 
-Info info_of(const struct stat& found) {
-  const auto size = static_cast<uint64_t>(found.st_size);
-  const std::array<uint64_t, 2> identity{found.st_dev, found.st_ino};
-  return {.kind = kind_of(found.st_mode),
-          .permissions = found.st_mode & ALLPERMS,
-          .size = size,
-          .mtime_ns = to_nanoseconds(found.st_mtim),
-          .links = static_cast<uint32_t>(found.st_nlink),
+Info info_of(const struct statx& found) {
+  const std::array<uint64_t, 2> identity{makedev(found.stx_dev_major, found.stx_dev_minor),
+                                         found.stx_ino};
+  return {.kind = kind_of(found.stx_mode),
+          .permissions = found.stx_mode & uint32_t{ALLPERMS},
+          .size = found.stx_size,
+          .mtime_ns = to_nanoseconds({found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec}),
+          .links = found.stx_nlink,
           .identity = fingerprint(text_of(std::as_bytes(std::span(identity)))),
-          .sparse = is_sparse(size, static_cast<uint64_t>(found.st_blocks) * S_BLKSIZE)};
+          .sparse = is_sparse(found.stx_size, found.stx_blocks * S_BLKSIZE)};
+}
+
+/// `path` is for the error.
+Result<Info> info_at(int directory, const char* name, int flags, const std::string& path) {
+  const auto found = stat_at_server(directory, name, flags);
+  if (!found) return cannot(found.code(), "find", path);
+  return info_of(*found);
+}
+
+Result<Info> stat_path(const std::string& path, Links links) {
+  revalidate_name(path);
+  auto found = info_at(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, path);
+  if (!found || found->kind != Kind::kSymlink || links == Links::kKeep) return found;
+  revalidate_path(path);
+  return info_at(AT_FDCWD, path.c_str(), 0, path);
+}
+
+/// Makes a call that needs `paths`, and again without cached names if it does not find them.
+template <class Call, class... Paths>
+auto past_cache(Call call, const Paths&... paths) {
+  auto result = call();
+  if (result.code() != ENOENT && result.code() != ESTALE) return result;
+  (revalidate_path(paths), ...);
+  return call();
+}
+
+Status check_source(const Fd& source, const Copy& copy) {
+  TRY_LET(now, info_at(source.get(), "", AT_EMPTY_PATH, copy.source));
+  if (!now.has_contents_of(copy.info)) return changed(copy.source);
+  return kDone;
+}
+
+/// Another node found the source, and to this one its name may still mean an earlier file.
+Result<Fd> open_source(const Copy& copy) {
+  return past_cache(
+      [&]() -> Result<Fd> {
+        TRY_LET(source, open_file(copy.source, O_RDONLY));
+        TRY(check_source(source, copy));
+        return std::move(source);
+      },
+      copy.source);
+}
+
+Status load_whole(Cargo& cargo) {
+  const Copy& copy = cargo.copy;
+  TRY_LET(source, open_source(copy));
+  cargo.contents.resize(copy.info.size);
+  const auto length = read_at(source.get(), 0, cargo.contents);
+  if (!length) return cannot(length.code(), "read", copy.source);
+  if (*length != cargo.contents.size()) return changed(copy.source);
+  return check_source(source, copy);
+}
+
+/// Destroys `handle` on the pool, since closing waits for the storage.
+template <class Handle>
+Task<> close_on(Pool& pool, Handle handle) {
+  co_await pool.run([&] {
+    const Handle closing = std::move(handle);
+    return kDone;
+  });
 }
 
 Result<Fd> open_locked(const std::string& path) {
   for (;;) {
+    revalidate_name(path);
     TRY_LET(fd, open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0666));
     struct flock whole{};
     whole.l_type = F_WRLCK;
-    if (::fcntl(fd.get(), F_OFD_SETLK, &whole) != 0) {
-      const int error = errno == EACCES ? EAGAIN : errno;
-      if (error != EAGAIN) ::unlink(path.c_str());  // This file system has no locks.
-      return cannot(error, "lock", path);
-    }
+    if (::fcntl(fd.get(), F_OFD_SETLK, &whole) != 0)
+      return cannot(errno == EACCES ? EAGAIN : errno, "lock", path);
     // Its last holder may have removed it meanwhile.
-    struct stat opened{};
-    struct stat named{};
-    const bool found = ::fstat(fd.get(), &opened) == 0 && ::stat(path.c_str(), &named) == 0;
-    if (found && opened.st_ino == named.st_ino) return std::move(fd);
-    if (!found && errno != ENOENT && errno != ESTALE) return cannot(errno, "lock", path);
+    const auto opened = info_at(fd.get(), "", AT_EMPTY_PATH, path);
+    const auto named = opened ? stat_path(path, Links::kKeep) : opened;
+    if (named && named->identity == opened->identity) return std::move(fd);
+    if (!named && named.code() != ENOENT && named.code() != ESTALE) return named.error();
   }
 }
 
@@ -73,6 +132,10 @@ class PosixFile final : public File {
  public:
   PosixFile(Pool& pool, Fd fd, std::string path)
       : pool_(pool), fd_(std::move(fd)), path_(std::move(path)) {}
+  ~PosixFile() override {
+    unforked_.reset();
+    if (fd_) detach(close_on(pool_, std::move(fd_)));
+  }
 
   void keep_from_children() { unforked_.emplace(fd_.get()); }
 
@@ -121,6 +184,13 @@ class PosixFile final : public File {
     });
   }
 
+  Async<> close() override {
+    return pool_.run([this] {
+      unforked_.reset();
+      return checked(::close(fd_.release()), "finish writing", path_);
+    });
+  }
+
  private:
   Pool& pool_;
   Fd fd_;
@@ -133,6 +203,7 @@ class PosixListing final : public Listing {
  public:
   PosixListing(Pool& pool, DIR* stream, std::string path)
       : pool_(pool), stream_(stream, ::closedir), path_(std::move(path)) {}
+  ~PosixListing() override { detach(close_on(pool_, std::move(stream_))); }
 
   Async<std::vector<Entry>> next() override {
     return pool_.run([this] { return read_page(); });
@@ -148,19 +219,18 @@ class PosixListing final : public Listing {
       if (entry == nullptr && errno != 0) return cannot(errno, "list", path_);
       if (entry == nullptr) break;
       const std::string name = entry->d_name;
-      if (name != "." && name != "..") page.push_back({name, stat(name)});
+      if (name != "." && name != "..") page.push_back({name, stat(*entry)});
     }
     std::ranges::sort(page, {}, &Entry::name);
     return page;
   }
 
-  Result<Info> stat(const std::string& name) {
-    struct stat found{};
-    const int directory = ::dirfd(stream_.get());
-    if (directory >= 0 && ::fstatat(directory, name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0)
-      return info_of(found);
-    const int error = errno;
-    return cannot(error, "find", join_path(path_, name));
+  Result<Info> stat(const dirent& entry) {
+    const std::string path = join_path(path_, entry.d_name);
+    const auto found = stat_at_server(::dirfd(stream_.get()), entry.d_name, AT_SYMLINK_NOFOLLOW);
+    // Otherwise the client has cached the name as missing, or as another file's.
+    if (found && found->stx_ino == entry.d_ino) return info_of(*found);
+    return stat_path(path, Links::kKeep);
   }
 
   Pool& pool_;
@@ -191,20 +261,26 @@ class PosixTree final : public Tree {
   explicit PosixTree(Pool& pool) : pool_(pool), drafts_(*this, pool) {}
 
   Async<Info> stat(const std::string& path, Links links) override {
-    return pool_.run([&path, links]() -> Result<Info> {
-      struct stat found{};
-      const int flags = links == Links::kKeep ? AT_SYMLINK_NOFOLLOW : 0;
-      TRY(checked(::fstatat(AT_FDCWD, path.c_str(), &found, flags), "find", path));
-      return info_of(found);
+    return pool_.run([&path, links] { return stat_path(path, links); });
+  }
+
+  Task<> revalidate(const std::string& path) override {
+    co_await pool_.run([&] {
+      revalidate_path(path);
+      return kDone;
     });
   }
 
   Async<std::vector<std::string>> list(const std::string& directory) override {
-    return pool_.run([&] { return list_directory(directory); });
+    return pool_.run([&] {
+      std::ignore = stat_path(directory, Links::kFollow);  // The client then sees any change.
+      return list_directory(directory);
+    });
   }
 
   Async<std::unique_ptr<Listing>> scan(const std::string& directory) override {
     return pool_.run([&]() -> Result<std::unique_ptr<Listing>> {
+      std::ignore = stat_path(directory, Links::kFollow);
       DIR* stream = ::opendir(directory.c_str());
       if (stream == nullptr) return cannot(errno, "list", directory);
       return std::unique_ptr<Listing>(std::make_unique<PosixListing>(pool_, stream, directory));
@@ -213,9 +289,9 @@ class PosixTree final : public Tree {
 
   Task<> load(std::span<Cargo> cargoes) override {
     co_await pool_.run([&] {
-      InlinePool here;
-      PosixTree tree(here);
-      run_blocking(tree.Tree::load(cargoes));
+      for (Cargo& cargo : cargoes) {
+        if (cargo.outcome) cargo.outcome = load_whole(cargo);
+      }
       return kDone;
     });
   }
@@ -224,6 +300,7 @@ class PosixTree final : public Tree {
 
   Async<std::string> read_symlink(const std::string& path) override {
     return pool_.run([&]() -> Result<std::string> {
+      revalidate_name(path);
       std::error_code error;
       std::string target = std::filesystem::read_symlink(path, error);
       if (error) return cannot(error.value(), "read the link", path);
@@ -232,64 +309,76 @@ class PosixTree final : public Tree {
   }
 
   Async<std::unique_ptr<File>> open(const std::string& path, Access access) override {
-    return pool_.run([this, &path, access]() -> Result<std::unique_ptr<File>> {
-      TRY_LET(fd, open_file(path, flags_for(access), 0600));
-      return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(fd), path));
+    return pool_.run([this, &path, access] {
+      return wrap(past_cache([&] { return open_file(path, flags_for(access), 0600); }, path), path);
     });
   }
 
+  Async<std::unique_ptr<File>> open_part(const Copy& copy, Stretch /*stretch*/) override {
+    return pool_.run([&] { return wrap(open_source(copy), copy.source); });
+  }
+
   Async<> make_directory(const std::string& path) override {
-    return pool_.run([&] { return checked(::mkdir(path.c_str(), 0777), "make", path); });
+    return change([&] { return checked(::mkdir(path.c_str(), 0777), "make", path); }, path);
   }
 
   Async<> make_symlink(const std::string& target, const std::string& path) override {
-    return pool_.run(
-        [&] { return checked(::symlink(target.c_str(), path.c_str()), "make", path); });
+    return change([&] { return checked(::symlink(target.c_str(), path.c_str()), "make", path); },
+                  path);
   }
 
   Async<> link(const std::string& existing, const std::string& path) override {
     return pool_.run([&]() -> Status {
+      revalidate_name(existing);
+      revalidate_name(path);
       if (::link(existing.c_str(), path.c_str()) == 0) return kDone;
       return cannot(errno == EPERM || errno == ENOSYS ? ENOTSUP : errno, "make", path);
     });
   }
 
   Async<> stamp(const std::string& path, const Info& info) override {
-    return pool_.run([&]() -> Status {
-      const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
-      if (info.kind == Kind::kSymlink) {  // Not every file system can.
-        ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
-        return kDone;
-      }
-      TRY(checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of", path));
-      mode_t permissions = info.permissions;
-      struct stat found{};
-      // A directory in a project space inherits the bit that keeps its files in the project's
-      // group.
-      if (info.kind == Kind::kDirectory && ::stat(path.c_str(), &found) == 0) {
-        permissions |= found.st_mode & S_ISGID;
-      }
-      return checked(::chmod(path.c_str(), permissions), "set the mode of", path);
-    });
+    return change(
+        [&]() -> Status {
+          const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
+          if (info.kind == Kind::kSymlink) {  // Not every file system can.
+            ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+            return kDone;
+          }
+          TRY(checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of",
+                      path));
+          mode_t permissions = info.permissions;
+          struct stat found{};
+          // A directory in a project space inherits the bit that keeps its files in the project's
+          // group.
+          if (info.kind == Kind::kDirectory && ::stat(path.c_str(), &found) == 0) {
+            permissions |= found.st_mode & S_ISGID;
+          }
+          return checked(::chmod(path.c_str(), permissions), "set the mode of", path);
+        },
+        path);
   }
 
   Async<> rename(const std::string& from, const std::string& to) override {
-    return pool_.run([&] { return checked(::rename(from.c_str(), to.c_str()), "replace", to); });
+    return change([&] { return checked(::rename(from.c_str(), to.c_str()), "replace", to); }, from,
+                  to);
   }
 
   Async<> exchange(const std::string& one, const std::string& other) override {
-    return pool_.run([&] {
-      return checked(::renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE),
-                     "replace", other);
-    });
+    return change(
+        [&] {
+          return checked(
+              ::renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE),
+              "replace", other);
+        },
+        one, other);
   }
 
   Async<> remove(const std::string& path) override {
-    return pool_.run([&] { return checked(std::remove(path.c_str()), "remove", path); });
+    return change([&] { return checked(std::remove(path.c_str()), "remove", path); }, path);
   }
 
   Async<> sync_directory(const std::string& path) override {
-    return pool_.run([&] { return cistern::sync_directory(path); });
+    return change([&] { return cistern::sync_directory(path); }, path);
   }
 
   Async<std::unique_ptr<File>> lock(const std::string& path) override {
@@ -303,6 +392,7 @@ class PosixTree final : public Tree {
 
   Task<std::string> real_path(const std::string& path) override {
     return pool_.run([&] {
+      revalidate_path(path);
       std::error_code error;
       const std::string real = std::filesystem::weakly_canonical(path, error);
       return error ? path : real;
@@ -310,6 +400,16 @@ class PosixTree final : public Tree {
   }
 
  private:
+  template <class Call, class... Paths>
+  Async<> change(Call call, const Paths&... paths) {
+    return pool_.run([call, &paths...] { return past_cache(call, paths...); });
+  }
+
+  Result<std::unique_ptr<File>> wrap(Result<Fd> opened, const std::string& path) {
+    TRY(opened);
+    return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(*opened), path));
+  }
+
   Pool& pool_;
   PosixDrafts drafts_;
 };
@@ -317,5 +417,11 @@ class PosixTree final : public Tree {
 }  // namespace
 
 std::unique_ptr<Tree> make_posix_tree(Pool& pool) { return std::make_unique<PosixTree>(pool); }
+
+Status write_and_close(Fd file, ByteView contents, const std::string& path) {
+  const Status written = write_at(file.get(), 0, contents);
+  if (!written) return cannot(written.code(), "write", path);
+  return checked(::close(file.release()), "finish writing", path);
+}
 
 }  // namespace cistern::stage

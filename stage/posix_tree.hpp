@@ -9,4 +9,8 @@ namespace cistern::stage {
 /// Every call runs on `pool`, so a file system that stalls holds up nothing else.
 std::unique_ptr<Tree> make_posix_tree(Pool& pool);
 
+/// Writes `contents` at the start of `file`, and closes it, since a write may fail only then. It
+/// blocks. `path` is for the error.
+Status write_and_close(Fd file, ByteView contents, const std::string& path);
+
 }  // namespace cistern::stage

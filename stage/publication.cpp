@@ -55,7 +55,7 @@ Async<> copy_whole_file(Tree& tree, const std::string& from, const Info& info,
     if (length != std::min<uint64_t>(buffer.size(), info.size - at)) co_return changed(from);
     CO_TRY(co_await target->write(at, ByteView(buffer).first(length)));
   }
-  CO_TRY(co_await target->sync());
+  CO_TRY(co_await sync_and_close(*target));
   co_return co_await tree.stamp(to, info);
 }
 

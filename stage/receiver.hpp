@@ -17,6 +17,8 @@ struct Terms {
   /// Files are spread over the workers in parts of this size, where the receiver allows.
   uint64_t part_bytes = 32 * kMiB;
   Mode mode = Mode::kWait;
+  /// An earlier attempt with this tag may have left temporary files.
+  bool is_retry = false;
 };
 
 /// One worker's share of a file.
@@ -65,6 +67,9 @@ class Receiver {
   /// Gives it its source's attributes, and then its name.
   virtual Async<> publish(const Copy& copy, const Draft& draft, const Terms& terms) = 0;
   virtual Task<> abandon(const Copy& copy, const Draft& draft) = 0;
+
+  /// Removes what earlier attempts left in `directory`, once all of its files have arrived.
+  virtual Task<> sweep(const std::string& /*directory*/, const Terms& /*terms*/) { co_return; }
 };
 
 inline Error in_the_way(const std::string& path) {

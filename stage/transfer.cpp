@@ -21,8 +21,8 @@ class Transfer {
         from_(trees_.of(staging.source)),
         to_(trees_.of(staging.destination)),
         inward_(Trees::in_buffer(staging.destination)),
-        terms_{context.terms.tag, staging.existing, context.terms.resumable,
-               context.terms.part_bytes, staging.mode},
+        terms_{context.terms.tag,        staging.existing, context.terms.resumable,
+               context.terms.part_bytes, staging.mode,     context.terms.is_retry},
         findings_(inward_),
         shipper_(context, terms_, findings_),
         linker_(trees_, terms_, shipper_, findings_) {}
@@ -182,6 +182,8 @@ class Transfer {
 
   Async<> finish(const Directory& directory) {
     const std::string& path = directory.copy.destination;
+    // After a failure, the next attempt may take up a large file's draft.
+    if (!findings_.has_failed()) co_await to_.receiver().sweep(path, terms_);
     if (!inward_) CO_TRY(co_await to_.sync_directory(path));
     if (!directory.made) co_return kDone;
     Info info = directory.copy.info;

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <random>
+
 #include "common/text.hpp"
 #include "common/units.hpp"
 
@@ -51,11 +53,17 @@ Async<> read_unchanged(Tree& tree, const Copy& copy, uint64_t offset, ByteSpan i
   co_return co_await check_unchanged(tree, copy);
 }
 
+std::string unique_suffix() {
+  thread_local std::random_device entropy;
+  return fmt::format("{:08x}{:08x}", entropy(), entropy());
+}
+
 Async<bool> make_directories(Tree& tree, const std::string& path) {
   if (is_object_path(path)) {  // A prefix needs no parents.
     CO_TRY(co_await tree.make_directory(path));
     co_return true;
   }
+  co_await tree.revalidate(path);
   auto found = co_await tree.stat(path, Links::kFollow);
   const std::string parent = parent_of(path);
   if (found.code() == ENOENT && !parent.empty()) {
@@ -99,10 +107,16 @@ Async<std::string> read_text(Tree& tree, const std::string& path) {
   co_return text;
 }
 
+Async<> sync_and_close(File& file) {
+  const Status synced = co_await file.sync();
+  const Status closed = co_await file.close();
+  co_return synced ? closed : synced;
+}
+
 Async<> write_new(Tree& tree, const std::string& path, ByteView contents) {
   CO_TRY_LET(file, co_await tree.open(path, Access::kCreate));
   CO_TRY(co_await file->write(0, contents));
-  co_return co_await file->sync();
+  co_return co_await sync_and_close(*file);
 }
 
 }  // namespace cistern::stage

@@ -77,6 +77,7 @@ struct Stretch {
   uint64_t end = 0;
 };
 
+/// Its destructor never blocks, and reports nothing. Whoever has written must call close().
 class File {
  public:
   virtual ~File() = default;
@@ -86,6 +87,8 @@ class File {
   virtual Async<> write(uint64_t offset, ByteView bytes) = 0;
   virtual Async<> resize(uint64_t size) = 0;
   virtual Async<> sync() = 0;
+  /// The last call. NFS and Lustre may report a failed write only here, even after a good sync.
+  virtual Async<> close() { co_return kDone; }
 
   /// The first stretch of `within` that is no hole. Empty, and at its end, if there is none.
   virtual Async<Stretch> find_data(Stretch within) { co_return within; }
@@ -126,6 +129,10 @@ struct Loan {
 };
 
 /// A namespace. Errors carry the errno that POSIX would give, and name the path.
+///
+/// Where each node's client caches names and attributes, ENOENT still comes from the server, and so
+/// does all that stat, list, scan and read_symlink say of a path's last name. For a directory above
+/// that name which another node may have replaced, call revalidate first.
 class Tree {
  public:
   virtual ~Tree() = default;
@@ -135,6 +142,9 @@ class Tree {
   virtual Async<std::unique_ptr<Listing>> scan(const std::string& directory) = 0;
   virtual Async<std::string> read_symlink(const std::string& path) = 0;
   virtual Async<std::unique_ptr<File>> open(const std::string& path, Access access) = 0;
+
+  /// Forgets what this node has cached about each name in `path`.
+  virtual Task<> revalidate(const std::string& /*path*/) { co_return; }
 
   /// Opens a copy's source to read one stretch of it, from start to end.
   virtual Async<std::unique_ptr<File>> open_part(const Copy& copy, Stretch /*stretch*/) {
@@ -215,6 +225,10 @@ struct Trees {
   }
 };
 
+/// A part for a temporary name, different at each call on any node. A name that is used twice may
+/// still mean the first file to another node's client, or to a worker that was given up for dead.
+std::string unique_suffix();
+
 /// Makes a directory and its missing parents, durably. True if the directory is new.
 Async<bool> make_directories(Tree& tree, const std::string& path);
 /// Removes a tree without following links. A missing one is already removed.
@@ -228,6 +242,8 @@ Async<> check_unchanged(Tree& tree, const Copy& copy);
 Async<> read_unchanged(Tree& tree, const Copy& copy, uint64_t offset, ByteSpan into);
 
 Async<std::string> read_text(Tree& tree, const std::string& path);
+/// Returns once all that was written to `file` is stored, and closes it.
+Async<> sync_and_close(File& file);
 /// Makes a new file and syncs it.
 Async<> write_new(Tree& tree, const std::string& path, ByteView contents);
 

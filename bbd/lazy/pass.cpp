@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <set>
+
 #include "bbd/fs/buffer_tree.hpp"
 #include "bbd/lazy/removals.hpp"
 #include "common/checksum.hpp"
@@ -35,7 +37,7 @@ class Pass {
         backing_(staging.trees.backing.files),
         top_(top),
         terms_(terms),
-        copying_{.tag = staging.terms.tag, .resumable = true},
+        copying_{.tag = staging.terms.tag, .resumable = true, .is_retry = true},
         shipper_(staging, copying_, findings_),
         removals_(staging, rpc, top) {}
 
@@ -53,6 +55,9 @@ class Pass {
     co_await confirm_all();
     for (const Copy& copy : written_) co_await send(copy);
     co_await confirm_all();
+    for (const std::string& parent : parents_) {
+      if (!findings_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
+    }
 
     // What a removal made way for may have been moved or removed in turn, before it was copied.
     const auto departures_now = co_await count_departures();
@@ -145,6 +150,7 @@ class Pass {
     if (const std::string parent = parent_of(copy.destination); parent != last_parent_) {
       CO_TRY(co_await make_directories(backing_, parent));
       last_parent_ = parent;
+      parents_.insert(parent);
     }
     if (kind == Kind::kFile) {
       has_copied_ = true;
@@ -243,6 +249,8 @@ class Pass {
   Removals removals_;
   int64_t young_from_ns_ = INT64_MAX;
   std::string last_parent_;
+  /// The directories that it has written into.
+  std::set<std::string> parents_;
   /// These go after the files that were only moved, whose old places they may take.
   std::vector<Copy> written_;
   std::vector<Copy> unconfirmed_;

@@ -41,12 +41,13 @@ struct Turn {
 
 class ThreadPool final : public Pool {
  public:
-  ThreadPool(asio::io_context& loop, Turn& turn, unsigned threads)
-      : loop_(loop), turn_(turn), threads_(threads) {}
+  ThreadPool(asio::io_context& loop, Turn& turn, unsigned threads, bool remote)
+      : loop_(loop), turn_(turn), remote_(remote), threads_(threads) {}
 
  private:
   bool submit(const std::function<void()>& work, std::coroutine_handle<> caller) override {
-    if (turn_.errand != nullptr && turn_.errand->work == nullptr && turn_.errand->allowed()) {
+    if (!remote_ && turn_.errand != nullptr && turn_.errand->work == nullptr &&
+        turn_.errand->allowed()) {
       turn_.errand->work = &work;
       turn_.errand->caller = caller;
       return true;
@@ -60,6 +61,7 @@ class ThreadPool final : public Pool {
 
   asio::io_context& loop_;
   Turn& turn_;
+  bool remote_;
   asio::thread_pool threads_;
 };
 
@@ -123,7 +125,11 @@ class AsioLoop final : public Loop {
   }
 
   Pool& add_pool(unsigned threads) override {
-    return pools_.emplace_back(context_, turn_, threads);
+    return pools_.emplace_back(context_, turn_, threads, false);
+  }
+
+  Pool& add_remote_pool(unsigned threads) override {
+    return pools_.emplace_back(context_, turn_, threads, true);
   }
 
   void visit(const std::function<void()>& action, const std::function<bool()>& may_block) override {

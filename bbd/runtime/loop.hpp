@@ -16,6 +16,8 @@ class Loop : public Clock, public Poller {
 
   /// Threads for blocking calls. They live as long as the loop.
   virtual Pool& add_pool(unsigned threads) = 0;
+  /// The same for calls to remote storage, which may hang. No visitor makes those: see visit().
+  virtual Pool& add_remote_pool(unsigned threads) = 0;
 
   /// Ends any wait on `fd` as if its deadline had come.
   virtual void interrupt(int fd) = 0;

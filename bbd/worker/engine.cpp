@@ -82,7 +82,10 @@ Status Engine::join(const Membership& membership) {
   }
   mirror_.join();
   stripes_.join_epoch();
-  if (membership.epoch != Epoch{1}) sweeper_.sweep_soon();
+  if (membership.epoch != Epoch{1}) {
+    sweeper_.sweep_soon();
+    staging_.terms.is_retry = true;
+  }
   transactions_.review_soon();
   return kDone;
 }
@@ -148,6 +151,7 @@ Task<Outcome> Engine::drain(const std::string& redirect) {
     outcome.add(co_await stage_out_once(index, redirect));
   }
   if (lazy_) outcome.add(co_await lazy_->finish(redirect));
+  if (!outcome.failure.empty()) staging_.terms.is_retry = true;
   co_return outcome;
 }
 

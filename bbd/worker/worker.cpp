@@ -28,7 +28,8 @@ Status append_to(const std::string& path, const std::string& text) {
 std::unique_ptr<stage::Tree> make_object_tree(Loop& loop, const Launch& launch) {
   const Assignment& assignment = launch.assignment;
   return stage::s3::make_tree(
-      {loop, std::bind_front(&Loop::add_pool, &loop), launch.s3, assignment.plan.facts.directory,
+      {loop, std::bind_front(&Loop::add_remote_pool, &loop), launch.s3,
+       assignment.plan.facts.directory,
        fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key))});
 }
 
@@ -40,7 +41,7 @@ Worker::Worker(Loop& loop, Launch launch)
       bbd_(loop, "bbd", launch_.node_socket),
       recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
       device_pool_(loop.add_pool(kDeviceThreads)),
-      backing_pool_(loop.add_pool(kBackingThreads)),
+      backing_pool_(loop.add_remote_pool(kBackingThreads)),
       backing_(stage::make_posix_tree(backing_pool_)),
       objects_(make_object_tree(loop, launch_)),
       archive_({*backing_, objects_.get()}),

@@ -6,6 +6,7 @@
 
 #include "common/text.hpp"
 #include "libckpt/format/hdf5_files.hpp"
+#include "stage/posix_tree.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -280,10 +281,10 @@ Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
   // The draft comes first, so that the save fails if anything clears the directory before its end.
   const Status made = group_.from_first([&]() -> Status {
     TRY(make_directories(directory));
-    TRY_LET(draft, open_file(join_path(directory, kDraftName), O_WRONLY | O_CREAT | O_EXCL, 0600));
-    return write_at(draft.get(), 0,
-                    wire::encode(Manifest{
-                        .kind = kFilesKind, .name = part_.stream.name, .ranks = group_.size()}));
+    const std::string path = join_path(directory, kDraftName);
+    const Manifest manifest{.kind = kFilesKind, .name = part_.stream.name, .ranks = group_.size()};
+    TRY_LET(draft, open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
+    return stage::write_and_close(std::move(draft), wire::encode(manifest), path);
   });
   TRY(made);
   return directory;

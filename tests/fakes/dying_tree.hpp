@@ -23,11 +23,20 @@ class DyingTree final : public GuardedTree {
   std::function<void()> after_change = [] {};
   /// It can never exchange names, as NFS cannot.
   bool has_links = true;
+  /// What closing gives for a file that is opened to write.
+  Status at_close = kDone;
+  /// Writes that reach beyond this offset succeed, and store nothing.
+  uint64_t forgets_from = UINT64_MAX;
+  /// Each file that has been made.
+  std::vector<std::string> created;
 
   Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
     if (stall != nullptr) ++stalled;
     while (stall != nullptr) co_await stall->wait();
-    co_return co_await if_alive(real().open(path, access));
+    CO_TRY_LET(file, co_await if_alive(real().open(path, access)));
+    if (access == stage::Access::kCreate) created.push_back(path);
+    if (access == stage::Access::kRead) co_return std::move(file);
+    co_return std::unique_ptr<stage::File>(std::make_unique<Written>(*this, std::move(file)));
   }
   Async<> link(const std::string& existing, const std::string& path) override {
     if (!has_links) co_return fail(ENOTSUP);
@@ -43,6 +52,24 @@ class DyingTree final : public GuardedTree {
   }
 
  private:
+  struct Written final : stage::File {
+    Written(DyingTree& owner, std::unique_ptr<File> file) : tree(owner), real(std::move(file)) {}
+
+    Async<size_t> read(uint64_t offset, ByteSpan into) override { return real->read(offset, into); }
+    Async<> write(uint64_t offset, ByteView bytes) override {
+      return real->write(offset, offset + bytes.size() > tree.forgets_from ? ByteView() : bytes);
+    }
+    Async<> resize(uint64_t size) override { return real->resize(size); }
+    Async<> sync() override { return real->sync(); }
+    Async<> close() override {
+      CO_TRY(co_await real->close());
+      co_return tree.at_close;
+    }
+
+    DyingTree& tree;
+    std::unique_ptr<File> real;
+  };
+
   Async<> guard(Async<> change) override { return if_alive(std::move(change)); }
 
   template <class T>

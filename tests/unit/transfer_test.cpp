@@ -5,6 +5,7 @@
 
 #include <catch2/catch.hpp>
 #include <filesystem>
+#include <set>
 
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -193,8 +194,36 @@ TEST_CASE("Wherever a stage-out dies, the old file is kept and the next attempt 
       backups += job.pfs.get("out/" + entry.path().filename().string());
     CHECK_THAT(backups, Contains("old"));
     CHECK_THAT(job.pfs.list("out"), !Contains(".cistern"));
+    CHECK(std::set(storage.created.begin(), storage.created.end()).size() ==
+          storage.created.size());
     if (finished) break;
   }
+}
+
+TEST_CASE("A write that fails only at close replaces nothing") {
+  StagedJob job(kOut);
+  job.put(1, "$BB_JOB/file", fakes::pattern(GENERATE(4 * kKiB, 2 * kMiB), 1));
+  job.pfs.put("out/file", "old");
+  job.make_backing_mortal().at_close = fail(EDQUOT);
+  CHECK_THAT(job.drain(), Contains("quota"));
+  CHECK(job.pfs.list("out") == "file");
+  CHECK(job.pfs.get("out/file") == "old");
+}
+
+TEST_CASE("A file that was left open is closed by the pool, and not by the loop") {
+  StagedJob job("");
+  const auto descriptors = [] {
+    return std::distance(files::directory_iterator("/proc/self/fd"), {});
+  };
+  job.pfs.put("in/file", "");
+  const auto before = descriptors();
+  auto file = must(job.run(job.backing->open(job.pfs / "in/file", Access::kRead)));
+  auto listing = must(job.run(job.backing->scan(job.pfs / "in")));
+  file.reset();
+  listing.reset();
+  CHECK(descriptors() == before + 2);
+  job.clock.pass(1ms);
+  CHECK(descriptors() == before);
 }
 
 /// Loses its worker after a number of parts.
@@ -216,7 +245,7 @@ TEST_CASE("A large file goes on from the parts that were done, unless it has cha
   std::string contents = fakes::pattern((5 * kMiB) + 1, 1);
   job.put(1, "$BB_JOB/large", contents);
   DwindlingCrew crew({job.node(0).buffer(), {*job.backing}});
-  const Context context{
+  Context context{
       job.clock, crew.trees, crew, {.tag = "tag", .resumable = true, .part_bytes = kMiB}};
   const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
   crew.parts_left = 4;
@@ -230,10 +259,25 @@ TEST_CASE("A large file goes on from the parts that were done, unless it has cha
     contents.replace(0, 4, "edit");
   }
   crew.parts_left = changed ? 6 : 2;
+  context.terms.is_retry = true;
   REQUIRE(job.run(transfer(context, staging)).failure.empty());
   CHECK(crew.parts_left == 0);
   CHECK(job.pfs.list("out") == "large");
   CHECK((job.pfs.get("out/large") == contents));
+}
+
+TEST_CASE("A large file whose parts the storage has not kept does not get its name") {
+  StagedJob job("");
+  job.put(1, "$BB_JOB/large", fakes::pattern(3 * kMiB, 1));
+  fakes::DyingTree& storage = job.make_backing_mortal();
+  storage.forgets_from = 2 * kMiB;
+  DwindlingCrew crew({job.node(0).buffer(), {storage}});
+  crew.parts_left = 3;
+  const Terms terms{.tag = "tag", .resumable = GENERATE(false, true), .part_bytes = kMiB};
+  const Context context{job.clock, crew.trees, crew, terms};
+  const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
+  CHECK_THAT(job.run(transfer(context, staging)).failure, Contains("has not kept all"));
+  CHECK(job.pfs.list("out").empty());
 }
 
 TEST_CASE("include= makes only the directories that it needs, and says if it finds nothing") {
