@@ -166,7 +166,8 @@ Async<Attributes> Names::create(meta::Create request) {
 }
 
 Async<Attributes> Names::make_directory(const Place& place, uint32_t permissions, Owner owner,
-                                        std::optional<Protection> protection) {
+                                        std::optional<Protection> protection,
+                                        std::optional<uint16_t> umask) {
   CO_TRY_LET(parent, co_await get_attributes(place.directory));
   const uint32_t inherited = parent.mode & S_ISGID;
   if (inherited != 0) owner.gid = parent.owner.gid;
@@ -174,7 +175,7 @@ Async<Attributes> Names::make_directory(const Place& place, uint32_t permissions
   CO_TRY_LET(issued, co_await client_.rpc().call(client_.rpc().home(), issue));
   const InodeId inode = issued.at(0);
   const Steps steps{meta::MakeDirectory{inode, S_IFDIR | (permissions & ALLPERMS) | inherited,
-                                        place.directory, owner},
+                                        place.directory, owner, umask},
                     meta::SwapEntry{place.directory, place.name, kNoInode, {inode, S_IFDIR}}};
   const Status made = co_await run(steps);
   if (!made) co_return made.code() == EAGAIN ? fail(EEXIST) : made.error();

@@ -49,7 +49,8 @@ class Names {
   /// The directory is born on the shard of this worker's home. By default it has its parent's
   /// protection.
   Async<meta::Attributes> make_directory(const Place& place, uint32_t permissions, Owner owner = {},
-                                         std::optional<Protection> protection = {});
+                                         std::optional<Protection> protection = {},
+                                         std::optional<uint16_t> umask = {});
   Async<meta::Attributes> link(InodeId inode, const Place& place);
   /// Returns what was removed, as it was before.
   Async<meta::Attributes> remove(const Place& place, Removing what);

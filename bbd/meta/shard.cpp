@@ -54,6 +54,8 @@ Status Shard::recover(store::Past past) {
     if (shard_of(root) != rpc_.self() || state_.inodes.contains(root)) continue;
     state_.inodes[root].attributes = newborn(root, S_IFDIR | root_permissions_, owner_, now_ns());
     state_.inodes[root].attributes.parent = root;
+    // Its own permissions are not the job's choice. Staged out, it counts as a plain mkdir.
+    state_.inodes[root].attributes.creation.requested = ACCESSPERMS;
   }
   return journal_.start();
 }

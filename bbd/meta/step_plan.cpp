@@ -46,7 +46,7 @@ struct Planner {
   }
   Status operator()(const MakeDirectory& step) {
     if (state.inodes.contains(step.inode)) return fail(EAGAIN);
-    touched[step.inode] = newborn(step.inode, step.mode, step.owner, now_ns);
+    touched[step.inode] = newborn(step.inode, step.mode, step.owner, now_ns, step.umask);
     touched[step.inode].parent = step.parent;
     return kDone;
   }

@@ -41,6 +41,8 @@ struct MakeDirectory {
   uint32_t mode = 0;
   InodeId parent{};
   Owner owner{};
+  /// See newborn.
+  std::optional<uint16_t> umask{};
 };
 
 using Step = std::variant<SwapEntry, SwapLinks, SwapParent, MakeDirectory>;

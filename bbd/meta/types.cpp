@@ -6,15 +6,17 @@
 
 namespace cistern::meta {
 
-Attributes newborn(InodeId inode, uint32_t mode, Owner owner, int64_t now_ns) {
+Attributes newborn(InodeId inode, uint32_t mode, Owner owner, int64_t now_ns,
+                   std::optional<uint16_t> umask) {
   return {.inode = inode,
-          .mode = mode,
+          .mode = mode & ~uint32_t{umask.value_or(0)},
           .links = 1,
           .owner = owner,
           .atime_ns = now_ns,
           .mtime_ns = now_ns,
           .ctime_ns = now_ns,
-          .contents_ns = now_ns};
+          .contents_ns = now_ns,
+          .creation = {static_cast<uint16_t>(umask ? mode & ALLPERMS : 0), umask}};
 }
 
 Attributes changed(Attributes attributes, int64_t now_ns) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bbd/store/protocol.hpp"
+#include "common/creation_mode.hpp"
 
 namespace cistern::meta {
 
@@ -62,9 +63,12 @@ struct Attributes {
   bool unfinished = false;
   /// A writer has been killed, or would die with this shard's worker.
   bool at_risk = false;
+  CreationMode creation{};
 };
 
-Attributes newborn(InodeId inode, uint32_t mode, Owner owner, int64_t now_ns);
+/// `umask` is that of the program which makes it, and has yet to be applied to `mode`.
+Attributes newborn(InodeId inode, uint32_t mode, Owner owner, int64_t now_ns,
+                   std::optional<uint16_t> umask = {});
 /// After any change.
 Attributes changed(Attributes attributes, int64_t now_ns);
 /// After a change to the contents. Each gets a new mtime, by which kernels know to drop their
@@ -117,6 +121,9 @@ struct Source {
   uint64_t version = 0;
   /// It is in a cache's directory.
   bool cached = false;
+  /// Its inode number there, and its number of names. 0 if they are not known.
+  uint64_t inode = 0;
+  uint32_t links = 0;
 
   bool operator==(const Source&) const = default;
 };

@@ -65,8 +65,8 @@ Result<std::string> read_pattern(std::string_view written, const std::string& so
   return pattern;
 }
 
-bool matches_name(std::string_view pattern, std::string_view name) {
-  return ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
+bool matches_name(std::string_view pattern, std::string_view name, int flags = 0) {
+  return ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), flags) == 0;
 }
 
 /// Only the last "**" ever has to take more, so the time is at most the product of the lengths.
@@ -125,9 +125,29 @@ Result<std::vector<std::string>> read_patterns(std::string_view written, const s
 Verdict judge(const Patterns& patterns, Verdict above, std::string_view path, bool is_directory) {
   const auto names_it = [&](const std::string& one) { return matches(one, path, is_directory); };
   if (std::ranges::any_of(patterns.exclude, names_it)) return Verdict::kExcluded;
-  if (above == Verdict::kIncluded || std::ranges::any_of(patterns.include, names_it))
-    return Verdict::kIncluded;
-  return Verdict::kUnnamed;
+  if (above == Verdict::kIncluded) return Verdict::kIncluded;
+  const auto level = static_cast<size_t>(std::ranges::count(path, '/'));
+  if (level < patterns.wildcards.size()) {
+    if (!matches_name(patterns.wildcards[level], name_of(path), FNM_PERIOD))
+      return Verdict::kUnmatched;
+    if (level + 1 < patterns.wildcards.size()) return Verdict::kUnnamed;
+  }
+  return patterns.include.empty() || std::ranges::any_of(patterns.include, names_it)
+             ? Verdict::kIncluded
+             : Verdict::kUnnamed;
+}
+
+Verdict judge(const Staging& directive, std::string_view path, bool is_directory) {
+  if (directive.is_list() || !is_within(path, directive.source)) return Verdict::kUnmatched;
+  Verdict verdict = verdict_on_top(directive.patterns);
+  if (path == directive.source) return is_directory ? verdict : Verdict::kIncluded;
+  const std::string_view rest = path.substr(join_path(directive.source, "").size());
+  for (size_t end = 0; end != std::string_view::npos && verdict >= Verdict::kUnnamed;) {
+    end = rest.find('/', end + 1);
+    verdict = judge(directive.patterns, verdict, rest.substr(0, end),
+                    is_directory || end != std::string_view::npos);
+  }
+  return verdict;
 }
 
 }  // namespace cistern

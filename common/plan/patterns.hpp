@@ -16,16 +16,20 @@ Result<std::vector<std::string>> read_patterns(std::string_view written, const s
                                                const JobFacts& job);
 
 enum class Verdict : uint8_t {
-  kExcluded,
-  kUnnamed,  // Left out, but a directory may hold something that is included.
+  kExcluded,   // By exclude=.
+  kUnmatched,  // By the source's wildcards, with all that is in it.
+  kUnnamed,    // Left out, but a directory may hold something that is included.
   kIncluded,
 };
 
 inline Verdict verdict_on_top(const Patterns& patterns) {
-  return patterns.include.empty() ? Verdict::kIncluded : Verdict::kUnnamed;
+  return patterns.include.empty() && patterns.wildcards.empty() ? Verdict::kIncluded
+                                                                : Verdict::kUnnamed;
 }
 
 /// `path` is from the top of the source, and `above` the verdict on its directory.
 Verdict judge(const Patterns& patterns, Verdict above, std::string_view path, bool is_directory);
+/// The same from the top down, for any path in the directive's tree. kUnmatched outside its source.
+Verdict judge(const Staging& directive, std::string_view path, bool is_directory);
 
 }  // namespace cistern

@@ -38,6 +38,8 @@ enum class Mode : uint8_t {
 struct Patterns {
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
+  /// One for each level below the source. See stage/wildcards.hpp.
+  std::vector<std::string> wildcards{};
 };
 
 /// One stage_in or stage_out directive.
