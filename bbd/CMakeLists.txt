@@ -12,8 +12,8 @@ add_library(cistern_engine STATIC
   lazy/bindings.cpp lazy/evictor.cpp lazy/fetcher.cpp lazy/lazy.cpp lazy/loader.cpp lazy/pass.cpp
   lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
   meta/content_requests.cpp meta/extent_map.cpp meta/file_locks.cpp meta/inode_requests.cpp
-  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/shard.cpp meta/snapshots.cpp
-  meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
+  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/recent_writes.cpp meta/shard.cpp
+  meta/snapshots.cpp meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
   meta/transactions.cpp meta/types.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp
   protect/mirror_repairs.cpp protect/partners.cpp protect/stripe_units.cpp protect/striper.cpp
@@ -35,8 +35,8 @@ target_link_libraries(cistern_fabric PUBLIC cistern_engine PkgConfig::FABRIC)
 
 add_executable(bb-worker
   fuse/attribute_operations.cpp fuse/directory_places.cpp fuse/file_operations.cpp
-  fuse/killed.cpp fuse/lock_operations.cpp fuse/name_operations.cpp fuse/notifier.cpp fuse/pages.cpp
-  fuse/prefiller.cpp fuse/promises.cpp fuse/receivers.cpp fuse/request.cpp fuse/sealed_session.cpp
+  fuse/killed.cpp fuse/lock_operations.cpp fuse/mappings.cpp fuse/name_operations.cpp fuse/notifier.cpp
+  fuse/pages.cpp fuse/prefiller.cpp fuse/promises.cpp fuse/receivers.cpp fuse/request.cpp fuse/sealed_session.cpp
   fuse/session.cpp report/nvml.cpp report/recorder.cpp
   worker/main.cpp worker/volumes.cpp worker/worker.cpp)
 target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})

@@ -122,13 +122,15 @@ Async<size_t> Contents::fetch(InodeId inode, const Mapping& unstaged, ByteSpan i
   co_return bytes->size();
 }
 
-Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes) {
+Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
+                              std::optional<int64_t> pages_ns) {
   const Stores::Writing writing(stores_);
   size_t done = 0;
   for (bool reclaimed = false; done < bytes.size();) {
     const auto at = offset ? std::optional(*offset + done) : std::nullopt;
-    auto written = co_await write_where_there_is_room(inode, at, bytes.subspan(done));
-    if (written && *written == 0) written = co_await write_in_place(inode, at, bytes.subspan(done));
+    const meta::Publish request{inode, at, {}, client_.asker(), pages_ns};
+    auto written = co_await write_where_there_is_room(request, bytes.subspan(done));
+    if (written && *written == 0) written = co_await write_in_place(request, bytes.subspan(done));
     if (!written) co_return done > 0 ? Result(done) : written;
     done += *written;
     if (*written > 0) continue;
@@ -139,10 +141,8 @@ Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, Byt
   co_return done;
 }
 
-Async<size_t> Contents::write_where_there_is_room(InodeId inode, std::optional<uint64_t> offset,
-                                                  ByteView bytes) {
-  meta::Publish request{inode, offset, {}, client_.asker()};
-  const std::vector owners{inode};
+Async<size_t> Contents::write_where_there_is_room(meta::Publish request, ByteView bytes) {
+  const std::vector owners{request.inode};
   size_t done = 0;
   while (done < bytes.size()) {
     const auto extent = co_await stores_.append(owners, bytes.subspan(done));
@@ -157,11 +157,11 @@ Async<size_t> Contents::write_where_there_is_room(InodeId inode, std::optional<u
 }
 
 /// Writes as far as the file has one extent there, to the store that has that.
-Async<size_t> Contents::write_in_place(InodeId inode, std::optional<uint64_t> offset,
-                                       ByteView bytes) {
+Async<size_t> Contents::write_in_place(meta::Publish request, ByteView bytes) {
+  const InodeId inode = request.inode;
   const Semaphore::Permit turn = co_await squeezer_.acquire();
-  meta::Locate question{inode, offset.value_or(0), 1};
-  if (!offset) {
+  meta::Locate question{inode, request.offset.value_or(0), 1};
+  if (!request.offset) {
     CO_TRY_LET(whole, co_await client_.ask(question));
     question.offset = whole.value.attributes.size;
   }
@@ -172,7 +172,7 @@ Async<size_t> Contents::write_in_place(InodeId inode, std::optional<uint64_t> of
     co_return size_t{0};
   const auto extent = co_await stores_.append_in_place_of(there.front().extent, inode, bytes);
   if (!extent) co_return extent.code() == ENOSPC ? Result(size_t{0}) : extent.error();
-  const meta::Publish request{inode, offset, {*extent}, client_.asker()};
+  request.extents = {*extent};
   CO_TRY(co_await client_.files.publish(request));
   CO_TRY(co_await client_.files.flush(inode));
   co_return extent->length;

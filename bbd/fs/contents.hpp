@@ -28,8 +28,10 @@ class Contents {
   Async<size_t> read(InodeId inode, uint64_t offset, ByteSpan into, meta::SnapshotId snapshot = {},
                      report::Source* source = nullptr);
   /// At `offset`, or else at the end of the file. Short if the buffer fills; ENOSPC if it is full.
-  /// Bytes that replace others, or fill what was set aside, always have room.
-  Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes);
+  /// Bytes that replace others, or fill what was set aside, always have room. See meta::Publish for
+  /// `pages_ns`.
+  Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
+                      std::optional<int64_t> pages_ns = {});
   /// Sets aside all of the range or none.
   Async<> allocate(InodeId inode, uint64_t offset, uint64_t length, Allocation what);
   Async<uint64_t> seek(InodeId inode, uint64_t offset, bool to_data,
@@ -52,9 +54,9 @@ class Contents {
 
  private:
   Async<size_t> fetch(InodeId inode, const meta::Mapping& unstaged, ByteSpan into, bool keep);
-  Async<size_t> write_where_there_is_room(InodeId inode, std::optional<uint64_t> offset,
-                                          ByteView bytes);
-  Async<size_t> write_in_place(InodeId inode, std::optional<uint64_t> offset, ByteView bytes);
+  /// These two add the extents to the request.
+  Async<size_t> write_where_there_is_room(meta::Publish request, ByteView bytes);
+  Async<size_t> write_in_place(meta::Publish request, ByteView bytes);
   Async<> reserve_holes(InodeId inode, uint64_t offset, uint64_t end,
                         std::vector<meta::Mapping>& blanks);
   Async<> reserve(InodeId inode, uint64_t offset, uint64_t end, std::vector<meta::Mapping>& blanks);

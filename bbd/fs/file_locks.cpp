@@ -6,10 +6,10 @@ using meta::FileLock;
 using meta::LockOwner;
 using meta::shard_of;
 
-Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock) {
+Async<int64_t> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock) {
   files_[inode].owners[lock.owner] = handle;
   const meta::SetLock request{inode, lock};
-  const Status set = co_await rpc_.call(shard_of(inode), request);
+  const auto set = co_await rpc_.call(shard_of(inode), request);
   File& file = files_[inode];
   file.owners.try_emplace(lock.owner, handle);  // Another of its threads may have closed the file.
   if (set) file.locks.set(lock);
@@ -17,10 +17,10 @@ Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock) {
   co_return set;
 }
 
-Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock,
-                       std::shared_ptr<LockWait> wait) {
+Async<int64_t> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock,
+                              std::shared_ptr<LockWait> wait) {
   for (;;) {
-    const Status tried = co_await set(inode, handle, lock);
+    const auto tried = co_await set(inode, handle, lock);
     if (tried.code() != EAGAIN) co_return tried;
     wait->worth_a_try = false;
     if (!wait->interrupted) detach(await_chance({inode, lock, true}, wait));
@@ -68,7 +68,7 @@ Async<> FileLocks::unlock(InodeId inode, LockOwner owner) {
   const meta::SetLock request{inode, {owner}};
   file->second.locks.set(request.lock);
   if (file->second.owners.empty()) files_.erase(file);
-  co_return co_await rpc_.call(shard_of(inode), request);
+  co_return status_of(co_await rpc_.call(shard_of(inode), request));
 }
 
 Async<> FileLocks::take_again(NodeId shard) {

@@ -13,6 +13,7 @@ Task<> set_up(Request request, const meta::Attributes& attributes, fuse_file_inf
   // Only the file's lease or shard knows where it ends, so an append must reach us whole, past the
   // page cache. What cannot be read cannot be mapped, and has no use for that cache at all.
   if ((file.flags & O_APPEND) != 0 || (file.flags & O_ACCMODE) == O_WRONLY) file.direct_io = 1;
+  request->mappings.open(attributes.inode, file.fh, file.flags);
   const bool up_to_date =
       request->promises.stands(attributes.inode) && request->names.is_leased(attributes);
   const bool keep = co_await request->pages.open(attributes, file.direct_io == 0, up_to_date);
@@ -26,6 +27,7 @@ bool is_for_herald(Request request, const fuse_file_info& file) {
 Async<> close(Request request, InodeId inode, uint64_t handle) {
   if (early::Herald* herald = request.herald_of(handle)) co_await herald->release(handle);
   request->pages.close(inode);
+  request->mappings.close(inode, handle);
   const Status unlocked = co_await request->client.locks.close_handle(inode, fs::Handle{handle});
   CO_TRY(co_await request->client.files.close(inode));
   co_return unlocked;
@@ -89,6 +91,7 @@ Async<> release(Request request, InodeId inode, uint64_t handle) {
 
 Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
   if (size > fabric::kMaxDataBytes) co_return fail(EINVAL);
+  request->mappings.note_read(inode);
   const std::shared_ptr<Buffer> buffer = request->buffers.take();
   const ByteSpan bytes = ByteSpan(buffer->bytes).first(size);
   auto source = report::Source::kLocal;
@@ -109,6 +112,27 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
   if (offset) request->pages.note_growth(inode, *offset + length);
   request.note_write(length);
   fuse_reply_write(request.answer(), length);
+  co_return kDone;
+}
+
+/// For the changed pages of a shared mapping. The kernel takes a short write for a whole one, and
+/// gives an error only to a later msync or close, which many programs never look at.
+Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView bytes,
+                    uint64_t offset) {
+  const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const int64_t pages_ns = request->pages.contents_ns(inode);
+  Result<size_t> written = 0;
+  for (size_t done = 0; written && done < bytes.size(); done += written ? *written : 0)
+    written = co_await request->contents.write(inode, offset + done, bytes.subspan(done), pages_ns);
+  if (written) written = bytes.size();
+  if (request->herald != nullptr) request->herald->note_write(handle, written, bytes.size());
+  if (!written) {
+    co_await request->mappings.note_lost_stores(inode, written.error());
+    co_return written.error();
+  }
+  request->pages.note_growth(inode, offset + bytes.size());
+  request.note_write(bytes.size());
+  fuse_reply_write(request.answer(), bytes.size());
   co_return kDone;
 }
 
@@ -155,9 +179,13 @@ void add_file_operations(fuse_lowlevel_ops& table) {
   };
   table.write = [](fuse_req_t req, fuse_ino_t inode, const char* data, size_t size, off_t offset,
                    fuse_file_info* file) {
-    const bool append = (file->flags & O_APPEND) != 0 && file->writepage == 0;
-    serve(req, write, InodeId{inode}, file->fh, bytes_of({data, size}),
-          append ? std::nullopt : std::optional(static_cast<uint64_t>(offset)));
+    const auto at = static_cast<uint64_t>(offset);
+    if (file->writepage != 0) {
+      serve(req, write_pages, InodeId{inode}, file->fh, bytes_of({data, size}), at);
+    } else {
+      serve(req, write, InodeId{inode}, file->fh, bytes_of({data, size}),
+            (file->flags & O_APPEND) != 0 ? std::nullopt : std::optional(at));
+    }
   };
   table.fallocate = [](fuse_req_t req, fuse_ino_t inode, int mode, off_t offset, off_t length,
                        fuse_file_info*) {

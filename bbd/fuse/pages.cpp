@@ -53,6 +53,11 @@ Task<bool> Pages::review(const meta::Attributes& attributes) {
   co_return co_await refresh(attributes, attributes.size > file.size);
 }
 
+int64_t Pages::contents_ns(InodeId inode) const {
+  const auto file = files_.find(inode);
+  return file == files_.end() ? 0 : file->second.contents_ns;
+}
+
 Task<bool> Pages::refresh(const meta::Attributes& attributes, bool grown) {
   const InodeId inode = attributes.inode;
   bool done = co_await notifier_.drop_pages(inode, clock_.now() + kKernelHorizon);
@@ -65,7 +70,7 @@ Task<bool> Pages::refresh(const meta::Attributes& attributes, bool grown) {
   }
   const auto file = files_.find(inode);
   if (done && file != files_.end()) {
-    file->second.size = std::max(file->second.size, attributes.size);
+    if (grown) file->second.size = std::max(file->second.size, attributes.size);
     file->second.contents_ns = std::max(file->second.contents_ns, attributes.contents_ns);
   }
   co_return done;

@@ -27,6 +27,10 @@ class Pages {
   void note_growth(InodeId inode, uint64_t size);
   /// Comes before an answer that a read may rest on. False if the kernel must ask again.
   Task<bool> review(const meta::Attributes& attributes);
+  /// Has the kernel write the changed pages of a mapping, and drop all. False if that takes long.
+  Task<bool> drop(const meta::Attributes& attributes) { return refresh(attributes, false); }
+  /// None of the file's pages is older than the contents of this time.
+  [[nodiscard]] int64_t contents_ns(InodeId inode) const;
 
  private:
   struct File {

@@ -9,6 +9,7 @@
 #include "bbd/fs/contents.hpp"
 #include "bbd/fuse/buffers.hpp"
 #include "bbd/fuse/directory_places.hpp"
+#include "bbd/fuse/mappings.hpp"
 #include "bbd/fuse/pages.hpp"
 #include "bbd/fuse/promises.hpp"
 #include "bbd/report/meter.hpp"
@@ -27,9 +28,12 @@ struct Mounted {
   early::Herald* herald;
   /// Null if the site collects no reports.
   report::Meter* meter;
-  Notifier notifier;
+  /// For calls that the kernel may keep waiting.
+  Pool& waiters;
+  Notifier notifier{clock, waiters};
   Promises promises{clock, notifier};
   Pages pages{clock, notifier, contents};
+  Mappings mappings{waiters, client};
   /// Every request that has not been answered yet.
   Gate requests{clock};
   bool closing = false;

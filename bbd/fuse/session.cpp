@@ -8,7 +8,7 @@ namespace cistern::fuse {
 namespace {
 
 constexpr unsigned kRepliers = 2;
-constexpr unsigned kNotifiers = 2;
+constexpr unsigned kWaiters = 2;
 
 void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
   connection->max_write = fabric::kMaxDataBytes;
@@ -24,10 +24,8 @@ void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
 class KernelSession final : public Session {
  public:
   KernelSession(Loop& loop, fs::View& view, early::Herald* herald, report::Meter* meter)
-      : mounted_{loop,          loop.add_pool(kRepliers),
-                 view.client,   view.names,
-                 view.contents, herald,
-                 meter,         {loop, loop.add_pool(kNotifiers)}},
+      : mounted_{loop,  loop.add_pool(kRepliers), view.client, view.names, view.contents, herald,
+                 meter, loop.add_pool(kWaiters)},
         receivers_(loop, mounted_.buffers, std::bind_front(&KernelSession::process, this)) {}
 
   Status start(Fd connection) {
@@ -46,12 +44,13 @@ class KernelSession final : public Session {
     return kDone;
   }
 
-  Task<> close() override {
+  Task<std::vector<std::string>> close() override {
     mounted_.closing = true;
     for (fs::LockWait* wait : mounted_.lock_waits) wait->interrupt();
     co_await mounted_.requests.join();
     if (mounted_.herald != nullptr) co_await mounted_.herald->release_closed();
     mounted_.client.set_kernel(nullptr);
+    co_return mounted_.mappings.warnings();
   }
 
  private:

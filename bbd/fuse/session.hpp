@@ -16,7 +16,8 @@ class Session {
   virtual ~Session() = default;
 
   /// Answers the requests already taken. Whoever still has a file open gets ENOTCONN from then on.
-  virtual Task<> close() = 0;
+  /// It returns warnings for the job's output.
+  virtual Task<std::vector<std::string>> close() = 0;
 };
 
 /// `connection` is /dev/fuse, already mounted. `herald` and `meter` may be null.

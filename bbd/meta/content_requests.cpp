@@ -34,25 +34,38 @@ Async<const Inode*> ContentRequests::admit_reading(const Request& request) {
   co_return co_await admit(request.inode, Claim::Kind::kRead, request.asker);
 }
 
-Async<Leased<Attributes>> ContentRequests::publish(const Publish& request) {
-  auto inode = co_await admit(request.inode, Claim::Kind::kWrite, request.asker);
-  if (const Status room = shard_.check_room_for_extents(); inode && !room) inode = room.error();
-  if (!inode) co_return co_await refuse(inode.error(), request.extents);
+/// Where the bytes go, unless they are to be refused.
+Result<Stretch> ContentRequests::place(const Publish& request, const Attributes& file) {
+  TRY(shard_.check_room_for_extents());
+  const uint64_t begin = request.offset.value_or(file.size);
+  Stretch range{begin, begin};
+  for (const store::Extent& extent : request.extents) {
+    if (range.end > kMaxFileBytes - extent.length) return fail(EFBIG);
+    range.end += extent.length;
+  }
+  if (request.pages_ns &&
+      shard_.recent_writes().conflicts(request.inode, request.asker, range, *request.pages_ns)) {
+    return fail(EBUSY,
+                "another node had changed the same pages. Give each node pages of its own, or use "
+                "write(2)");
+  }
+  return range;
+}
+
+Async<Published> ContentRequests::publish(const Publish& request) {
+  const auto inode = co_await admit(request.inode, Claim::Kind::kWrite, request.asker);
+  const Result<Stretch> range = inode ? place(request, (*inode)->attributes) : inode.error();
+  if (!range) co_return co_await refuse(range.error(), request.extents);
   const Attributes& attributes = (*inode)->attributes;
   Changes changes;
-  uint64_t end = request.offset.value_or(attributes.size);
-  for (const store::Extent& extent : request.extents) {
-    if (end > kMaxFileBytes - extent.length) {
-      const Error too_big = fail(EFBIG);
-      co_return co_await refuse(too_big, request.extents);
-    }
-    changes.emplace_back(PutExtent{request.inode, {end, extent}});
-    end += extent.length;
-  }
-  changes.emplace_back(PutInode{written(attributes, end, shard_.now_ns())});
+  for (uint64_t at = range->begin; const store::Extent& extent : request.extents)
+    changes.emplace_back(PutExtent{request.inode, {std::exchange(at, at + extent.length), extent}});
+  changes.emplace_back(PutInode{written(attributes, range->end, shard_.now_ns())});
   auto recorded = shard_.record(changes);
+  shard_.recent_writes().note(attributes, request.asker, *range);
 
-  Leased<Attributes> reply{attributes};
+  Published reply{attributes, Lease::kNone,
+                  shard_.recent_writes().last_by_others(request.inode, request.asker)};
   if (!shard_.is_short_of_extents())
     reply.lease = shard_.leases().grant_writing(attributes, request.asker);
   if (reply.lease == Lease::kWrite && request.asker)
@@ -75,6 +88,8 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
     changes.emplace_back(PutInode{written(inode->attributes, end, request.written_ns)});
   }
   auto recorded = shard_.record(changes);
+  for (const Mapping& mapping : request.mappings)
+    shard_.recent_writes().note(inode->attributes, request.node, {mapping.offset, mapping.end()});
   const Leased<uint64_t> reply{inode->attributes.stored_bytes,
                                shard_.is_short_of_extents() ? Lease::kNone : Lease::kWrite};
   CO_TRY(co_await recorded);
@@ -132,7 +147,10 @@ Async<> ContentRequests::allocate(const Allocate& request) {
       changes.emplace_back(PutExtent{request.inode, part});
     }
   }
-  co_return co_await shard_.record(changes, std::move(unused));
+  auto recorded = shard_.record(changes, std::move(unused));
+  shard_.recent_writes().note((*inode)->attributes, request.asker,
+                              {request.hole_begin, request.hole_end});
+  co_return co_await recorded;
 }
 
 Result<std::vector<Use>> ContentRequests::find_uses(const FindUses& request) {

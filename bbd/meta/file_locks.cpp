@@ -21,7 +21,14 @@ std::optional<FileLock> LockList::in_the_way_of(const FileLock& wanted) const {
   return found == locks_.end() ? std::nullopt : std::optional(*found);
 }
 
+bool LockList::is_mapped_by_others(NodeId node) const {
+  return std::ranges::any_of(
+      locks_, [node](const FileLock& held) { return held.mapped && held.owner.node != node; });
+}
+
 void LockList::set(const FileLock& lock) {
+  for (FileLock& held : locks_)
+    held.mapped = held.mapped || (lock.mapped && held.owner.node == lock.owner.node);
   FileLock joined = lock;
   std::vector<FileLock> kept;
   std::erase_if(locks_, [&](const FileLock& held) {
@@ -56,7 +63,7 @@ void LockRequests::forget(NodeId node) {
   changed_.notify_all();
 }
 
-Async<> LockRequests::set(const SetLock& request) {
+Async<int64_t> LockRequests::set(const SetLock& request) {
   if (!request.held_already) co_await shard_.await_ready();
   FileLock lock = request.lock;
   const std::optional<FileLock> other = co_await obstacle(request.inode, lock, clock_.now());
@@ -64,6 +71,9 @@ Async<> LockRequests::set(const SetLock& request) {
   if (other) lock.type = FileLock::Type::kNone;
 
   LockList& locks = files_[request.inode];
+  if (lock.type != FileLock::Type::kNone && !request.held_already &&
+      locks.is_mapped_by_others(lock.owner.node))
+    co_return fail(EBUSY);
   if (lock.type != FileLock::Type::kNone && locks.all().size() >= kMaxLocksPerFile) {
     too_many_.warn(fmt::format("a file has {} locks, which is the limit", kMaxLocksPerFile));
     co_return fail(ENOLCK);
@@ -74,7 +84,14 @@ Async<> LockRequests::set(const SetLock& request) {
   locks.set(lock);
   if (locks.all().empty()) files_.erase(request.inode);
   closing_.erase({request.inode, lock.owner});
-  co_return other ? Status(fail(EAGAIN)) : Status(kDone);
+  if (other) co_return fail(EAGAIN);
+  co_return lock.mapped ? last_write_by_others(request.inode, lock.owner.node) : 0;
+}
+
+/// One with a write lease may have made any.
+int64_t LockRequests::last_write_by_others(InodeId inode, NodeId node) {
+  if (shard_.leases().writer(inode).value_or(node) != node) return INT64_MAX;
+  return shard_.recent_writes().last_by_others(inode, node);
 }
 
 Async<std::optional<FileLock>> LockRequests::test(const TestLock& request) {

@@ -28,12 +28,15 @@ struct FileLock {
   uint64_t begin = 0;
   uint64_t end = UINT64_MAX;
   uint32_t pid = 0;
+  /// Its node has the file mapped for writing. Once one of a node's locks says so, all of them do.
+  bool mapped = false;
 };
 
 /// The locks on one file.
 class LockList {
  public:
   [[nodiscard]] std::optional<FileLock> in_the_way_of(const FileLock& wanted) const;
+  [[nodiscard]] bool is_mapped_by_others(NodeId node) const;
   /// Replaces what its owner has in the range.
   void set(const FileLock& lock);
   void forget(NodeId node);
@@ -44,10 +47,12 @@ class LockList {
 };
 
 /// EAGAIN if another is in the way; the owner of a flock then loses the one that it had, as in
-/// Linux.
+/// Linux. EBUSY if none is, but another node holds a lock and has the file mapped: the two would be
+/// using it as memory that they share, which it is not.
 struct SetLock {
   static constexpr std::string_view kName = "meta.set_lock";
-  using Reply = Done;
+  /// For a mapped file: pages that were read from older contents than this may be out of date.
+  using Reply = int64_t;
   InodeId inode{};
   FileLock lock;
   /// It answers a roll call.
@@ -81,10 +86,11 @@ class LockRequests {
   void forget(NodeId node);
 
  private:
-  Async<> set(const SetLock& request);
+  Async<int64_t> set(const SetLock& request);
   Async<std::optional<FileLock>> test(const TestLock& request);
   Status warn_of_close(const WarnOfClose& request);
 
+  int64_t last_write_by_others(InodeId inode, NodeId node);
   /// Waits until `deadline` for the way to be free, and past it for an owner that is closing.
   Task<std::optional<FileLock>> obstacle(InodeId inode, const FileLock& wanted, Instant deadline);
 

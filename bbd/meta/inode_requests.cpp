@@ -14,6 +14,7 @@ InodeRequests::InodeRequests(Shard& shard, Service& service) : shard_(shard) {
   service.add(this, &InodeRequests::get_xattrs);
   service.add(this, &InodeRequests::set_xattr);
   service.add(this, &InodeRequests::hold);
+  service.add(this, &InodeRequests::find_name);
 }
 
 Async<Leased<Attributes>> InodeRequests::get_attributes(const GetAttributes& request) {
@@ -43,6 +44,7 @@ Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
   if (request.size && after.size <= before.size) {
     changes.emplace_back(EraseExtents{request.inode, after.size, UINT64_MAX});
   }
+  shard_.recent_writes().note(after, request.asker, {after.size, before.size});
   auto recorded = shard_.record(changes);
   after = inode->attributes;
   CO_TRY(co_await recorded);
@@ -100,10 +102,20 @@ Async<Lease> InodeRequests::hold(const Hold& request) {
   CO_TRY_LET(inode, shard_.state().find(request.inode));
   shard_.orphans().hold(request.inode, request.node, request.open);
   if (request.open) co_return Lease::kNone;
+  shard_.recent_writes().note_close(request.inode);
   const Lease left = shard_.leases().end_writing(inode->attributes, request.node);
   const std::vector<InodeId> closed{request.inode};
   if (inode->attributes.links == 0) CO_TRY(co_await shard_.erase_orphans(closed));
   co_return left;
+}
+
+Result<std::string> InodeRequests::find_name(const FindName& request) {
+  for (const auto& [id, directory] : shard_.state().inodes) {
+    for (const auto& [name, entry] : directory.extras().entries) {
+      if (entry.inode == request.inode) return name;
+    }
+  }
+  return fail(ENOENT);
 }
 
 }  // namespace cistern::meta

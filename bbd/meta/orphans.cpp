@@ -13,8 +13,13 @@ Orphans::~Orphans() {
 
 bool Orphans::may_go(const Attributes& attributes) const {
   if (attributes.links > 0 || lingering_.contains(attributes.inode)) return false;
-  const auto hold = holds_.lower_bound({attributes.inode, NodeId{0}});
-  return hold == holds_.end() || hold->first.first != attributes.inode;
+  return !is_held_by_others(attributes.inode, std::nullopt);
+}
+
+bool Orphans::is_held_by_others(InodeId inode, Asker node) const {
+  auto hold = holds_.lower_bound({inode, NodeId{0}});
+  if (hold != holds_.end() && hold->first.first == inode && hold->first.second == node) ++hold;
+  return hold != holds_.end() && hold->first.first == inode;
 }
 
 void Orphans::hold(InodeId inode, NodeId node, bool open) {

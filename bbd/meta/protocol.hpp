@@ -217,17 +217,34 @@ struct Hold {
   bool open = false;
 };
 
+/// For a message: a name that the inode has on its own shard. It searches the whole shard.
+struct FindName {
+  static constexpr std::string_view kName = "meta.find_name";
+  using Reply = std::string;
+  InodeId inode{};
+};
+
 // Contents.
+
+struct Published {
+  Attributes attributes;
+  Lease lease = Lease::kNone;
+  /// See RecentWrites::last_by_others.
+  int64_t others_wrote_ns = 0;
+};
 
 /// Makes stored bytes part of a file: at `offset`, or else at its end. If it refuses them, it
 /// releases them. A write lease that comes with the reply also counts as a Hold.
 struct Publish {
   static constexpr std::string_view kName = "meta.publish";
-  using Reply = Leased<Attributes>;
+  using Reply = Published;
   InodeId inode{};
   std::optional<uint64_t> offset;
   std::vector<store::Extent> extents;
   Asker asker{};
+  /// For whole pages from a shared mapping: the contents_ns of the oldest contents that they may
+  /// have been read from. EBUSY if another node has written there since.
+  std::optional<int64_t> pages_ns{};
 };
 
 /// Writes made under a write lease, in order. It may be sent again until the next has been, and

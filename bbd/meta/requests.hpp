@@ -40,6 +40,7 @@ class InodeRequests {
   Async<Leased<std::vector<Xattr>>> get_xattrs(const GetXattrs& request);
   Async<> set_xattr(const SetXattr& request);
   Async<Lease> hold(const Hold& request);
+  Result<std::string> find_name(const FindName& request);
 
   Shard& shard_;
   log::Recurring too_many_xattrs_;
@@ -50,7 +51,7 @@ class ContentRequests {
   ContentRequests(Shard& shard, fabric::Rpc& rpc);
 
  private:
-  Async<Leased<Attributes>> publish(const Publish& request);
+  Async<Published> publish(const Publish& request);
   Async<Leased<uint64_t>> flush(const Flush& request);
   Async<Leased<Layout>> locate(const Locate& request);
   Async<uint64_t> seek(const Seek& request);
@@ -61,6 +62,7 @@ class ContentRequests {
   Async<const Inode*> admit(InodeId file, Claim::Kind kind, Asker asker);
   template <class Request>
   Async<const Inode*> admit_reading(const Request& request);
+  Result<Stretch> place(const Publish& request, const Attributes& file);
   Task<Error> refuse(Error error, Garbage extents);
 
   Shard& shard_;

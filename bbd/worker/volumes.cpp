@@ -137,7 +137,10 @@ Task<> Volumes::close() {
       if (std::string failure = volume.sealed_mount->failure(); !failure.empty())
         closed = Error{EIO, std::move(failure)};
     } else if (writes(volume.planned) && phase_ == Phase::kRunning) {
-      if (volume.mount) co_await volume.mount->close();
+      std::vector<std::string> warnings;
+      if (volume.mount) warnings = co_await volume.mount->close();
+      for (const std::string& warning : warnings)
+        news.warnings.push_back(about(volume.planned, {EIO, warning}).message);
       const auto guest = co_await await_guest(volume.number);
       closed = status_of(guest);
       if (guest) closed = co_await (*guest)->quiesce();

@@ -99,7 +99,9 @@ Status Worker::open_to_job(Engine& engine) {
 }
 
 Task<> Worker::close_to_job() {
-  if (mount_) co_await mount_->close();
+  Outcome news;
+  if (mount_) news.warnings = co_await mount_->close();
+  co_await tell_owner(news);
   co_await volumes_->close();
 }
 

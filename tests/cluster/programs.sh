@@ -90,6 +90,70 @@ signal.pause()'" &
   release_buffer
 }
 
+test_sqlite_in_wal_mode_keeps_every_row_that_it_has_committed() {
+  cat >rows.py <<'END'
+"""rows.py DATABASE NAME OTHER: commits up to 100 rows beside OTHER, and prints how many."""
+import os, sqlite3, sys, time
+path, name, other = sys.argv[1:]
+database = sqlite3.connect(path, timeout=60, isolation_level=None)
+open(name, "w").close()
+while not os.path.exists(other):
+    time.sleep(0.001)
+count = 0
+try:
+    while count < 100:
+        database.execute("insert into t values (?)", (name,))
+        count += 1
+        time.sleep(0.002)
+except sqlite3.OperationalError as error:
+    print(error, file=sys.stderr)
+print(count)
+END
+  hold_buffer "buffer capacity=64MiB"
+  local -r python=/usr/bin/python3
+  sql() { on n1 "$python -c 'import sqlite3; print(sqlite3.connect(\"$1.db\").execute(\"$2\").fetchone())'"; }
+  local node
+  for node in n2 n3; do
+    expect_equal "$(sql "$node" 'pragma journal_mode=wal')" "('wal',)"
+    sql "$node" 'create table t(x)'
+    on n2 "$python $PWD/rows.py $node.db $node.a $node.b" >"first.$node" &
+    on "$node" "$python $PWD/rows.py $node.db $node.b $node.a" >"second.$node"
+    wait $!
+    expect_equal "$(sql "$node" 'select count(*) from t')" "($(($(<"first.$node") + $(<"second.$node"))),)"
+    expect_equal "$(sql "$node" 'pragma integrity_check')" "('ok',)"
+  done
+  expect_equal "$(cat first.n2 second.n2 | xargs)" "100 100"
+  expect grep -qx 100 first.n3 second.n3
+  release_buffer
+  eventually grep -q "'n3.db-shm' in the buffer: a lock was refused" "$JOB.out"
+  expect_equal "$(grep -c n2.db "$JOB.out")" 0
+}
+
+test_stores_of_two_nodes_to_one_page_are_an_error_that_the_output_explains() {
+  cat >store.py <<'END'
+import mmap, os, time
+rank = int(os.environ["SLURM_PROCID"])
+with open(os.environ["BB_JOB"] + "/array", "r+b") as file:
+    memory = mmap.mmap(file.fileno(), 0)
+    memory[rank] = ord("x")
+    open(f"stored.{rank}", "w").close()
+    while not os.path.exists("stored.1" if rank == 0 else "synced.0"):
+        time.sleep(0.01)
+    memory.flush()
+    open(f"synced.{rank}", "w").close()
+END
+  submit --nodes=2 <<'END'
+#BB buffer capacity=64MiB
+printf .. >"$BB_JOB/array"
+srun --wait=0 /usr/bin/python3 store.py
+cp "$BB_JOB/array" .
+END
+  finish COMPLETED
+  expect_equal "$(echo synced.*) $(<array)" "synced.0 x."
+  expect_text "$(job_output)" "Input/output error"
+  eventually grep -q "'array' in the buffer: stores to a shared mapping of it were lost" "$JOB.out"
+}
+
 test_git_tar_and_rsync_carry_a_tree_from_node_to_node() {
   cp -a /usr/include/linux tree
   truncate -s 1G tree/sparse && echo end >>tree/sparse

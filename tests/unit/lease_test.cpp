@@ -57,6 +57,89 @@ TEST_CASE_METHOD(LeaseFixture, "A file that one node uses alone costs it no call
   CHECK(calls(2) - before < 10);
 }
 
+struct MappingFixture : LeaseFixture {
+  static constexpr uint64_t kPage = 4096;
+
+  /// Opens the file as a kernel does that then reads its pages.
+  void map(uint32_t on) {
+    open(on);
+    pages_ns.at(on) = must(run(node(on).names().get_attributes(file))).contents_ns;
+  }
+  int write_page(uint32_t on, uint64_t page, char fill) {
+    const std::string bytes(kPage, fill);
+    return run(node(on).contents().write(file, page * kPage, bytes_of(bytes), pages_ns.at(on)))
+        .code();
+  }
+
+  std::array<int64_t, 4> pages_ns{};
+};
+
+TEST_CASE_METHOD(MappingFixture, "A page of a mapping never undoes what another node wrote in it") {
+  map(1);
+  map(2);
+  write(2, 7, "theirs");
+  if (GENERATE(false, true)) {  // It has the file to itself again, and a write lease.
+    for (uint64_t page = 1; page < 40; ++page) REQUIRE(write_page(1, page, 'a') == 0);
+  }
+  CHECK(write_page(1, 0, 'a') == EBUSY);
+  CHECK(read(3).substr(7, 6) == "theirs");
+  map(1);
+  CHECK(write_page(1, 0, 'b') == 0);
+  CHECK(write_page(2, 0, 'c') == EBUSY);
+  CHECK(read(3) == std::string(kPage, 'b'));
+}
+
+TEST_CASE_METHOD(MappingFixture, "A page of a mapping brings back nothing that was cut off") {
+  write(0, 0, "old");
+  map(1);
+  must(run(node(2).names().set_attributes({.inode = file, .size = 1})));
+  CHECK(write_page(1, 0, 'a') == EBUSY);
+}
+
+TEST_CASE_METHOD(MappingFixture, "Nodes can store to pages of their own, at no call for each") {
+  map(1);
+  map(2);
+  must(run(node(3).names().set_attributes({.inode = file, .size = kMiB})));
+  const uint64_t before = calls(1);
+  for (int count = 0; count < 500; ++count) REQUIRE(write_page(1, 0, 'a') == 0);
+  CHECK(calls(1) - before < 30);
+  for (uint32_t page = 0; page < 20; ++page) CHECK(write_page(1 + (page % 2), page, 'b') == 0);
+}
+
+TEST_CASE("A long record of writes is shortened, and still finds each conflict") {
+  fakes::FakeClock clock;
+  meta::Orphans orphans(clock, {}, {});
+  meta::Attributes file{.inode = InodeId{9}};
+  orphans.hold(file.inode, NodeId{1}, true);
+  meta::RecentWrites writes(orphans);
+  const uint64_t stride = GENERATE(1U, 2U);
+  for (uint64_t at = 10; at < 100'000; at += stride) {
+    ++file.contents_ns;
+    writes.note(file, NodeId{2}, {at, at + 1});
+  }
+  for (const uint64_t at : {10U, 20'000U, 99'998U})
+    CHECK(writes.conflicts(file.inode, NodeId{1}, {at, at + 1}, 0));
+  CHECK_FALSE(writes.conflicts(file.inode, NodeId{1}, {0, 10}, 0));
+  CHECK_FALSE(writes.conflicts(file.inode, NodeId{2}, {0, 100'000}, 0));
+  CHECK_FALSE(writes.conflicts(file.inode, NodeId{1}, {0, 100'000}, file.contents_ns));
+}
+
+TEST_CASE_METHOD(LeaseFixture, "A file that one node has mapped and locked is locked by no other") {
+  const auto set = [&](uint32_t on, FileLock::Type type, uint64_t byte, bool mapped) {
+    const FileLock one{{NodeId{on}, 1}, type, byte, byte + 1, 0, mapped};
+    return run(node(on).client().locks.set(file, Handle{1}, one)).code();
+  };
+  REQUIRE(set(1, FileLock::Type::kShared, 0, false) == 0);
+  REQUIRE(set(2, FileLock::Type::kShared, 0, false) == 0);
+  REQUIRE(set(1, FileLock::Type::kExclusive, 5, true) == 0);
+  CHECK(set(2, FileLock::Type::kExclusive, 5, false) == EAGAIN);
+  REQUIRE(set(1, FileLock::Type::kNone, 5, false) == 0);
+  if (GENERATE(false, true)) restart(0);
+  CHECK(set(2, FileLock::Type::kExclusive, 5, true) == EBUSY);
+  REQUIRE(set(1, FileLock::Type::kNone, 0, false) == 0);
+  CHECK(set(2, FileLock::Type::kExclusive, 5, true) == 0);
+}
+
 TEST_CASE_METHOD(LeaseFixture, "A file that was shared is leased again once it is left alone") {
   const uint64_t of_shard = calls(0);
   for (const uint32_t on : {1U, 2U}) open(on);

@@ -1,5 +1,6 @@
 // Files and directories that several nodes use at once.
 #include <dirent.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include <filesystem>
@@ -270,6 +271,46 @@ TEST_CASE_METHOD(InBuffer, "What one node writes through a mapping is seen by al
     ::munmap(memory, kLength);
     barrier();
   }
+}
+
+/// A file of four pages, which every rank has mapped for writing and read.
+struct InMapping : InBuffer {
+  InMapping() {
+    on(0, [&] { CHECK(::ftruncate(file.get(), static_cast<off_t>(kRanks * page)) == 0); });
+    CHECK(get(file.get(), 1).size() == 1);
+    memory = static_cast<char*>(
+        ::mmap(nullptr, kRanks * page, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0));
+    CHECK(memory[0] == 0);
+    barrier();
+  }
+  InMapping(const InMapping&) = delete;
+  InMapping& operator=(const InMapping&) = delete;
+  ~InMapping() { ::munmap(memory, kRanks * page); }
+
+  [[nodiscard]] int sync() const { return error_of(::msync(memory, kRanks * page, MS_SYNC)); }
+
+  size_t page = static_cast<size_t>(::getpagesize());
+  size_t rank = static_cast<size_t>(my_rank());
+  Fd file = open_at(at("file"), O_RDWR | O_CREAT);
+  char* memory = nullptr;
+};
+
+TEST_CASE_METHOD(InMapping, "All nodes can store to one file at once, each in pages of its own") {
+  memory[rank * page] = 'x';
+  CHECK(sync() == 0);
+  barrier();
+  CHECK(std::ranges::count(get(file.get(), kRanks * page), 'x') == kRanks);
+}
+
+TEST_CASE_METHOD(InMapping, "Nodes that take turns under a lock see each other's stores") {
+  for (int round = 0; round < 10; ++round) {
+    CHECK(::flock(file.get(), LOCK_EX) == 0);
+    ++memory[0];
+    CHECK(sync() == 0);
+    CHECK(::flock(file.get(), LOCK_UN) == 0);
+  }
+  barrier();
+  CHECK(get(file.get(), 1).at(0) == 10 * kRanks);
 }
 
 TEST_CASE_METHOD(InBuffer, "Holes, and space set aside, are found by SEEK_HOLE and read as zeros") {
