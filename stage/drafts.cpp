@@ -107,10 +107,14 @@ Async<std::unique_ptr<File>> Drafts::write_draft(const Cargo& cargo, const std::
   co_return std::move(file);
 }
 
-Async<> Drafts::finish(const Copy& copy, const std::string& draft, const Terms& terms) {
+Async<> Drafts::stamp(const Copy& copy, const std::string& draft) {
   Info info = copy.info;
   info.origin = fingerprint(copy.source);
-  CO_TRY(co_await tree_.stamp(draft, info));
+  co_return co_await tree_.stamp(draft, info);
+}
+
+Async<> Drafts::finish(const Copy& copy, const std::string& draft, const Terms& terms) {
+  CO_TRY(co_await stamp(copy, draft));
   co_return co_await place(tree_, draft, copy.destination, terms.existing);
 }
 

@@ -21,6 +21,10 @@ class Drafts : public Receiver {
   Task<> abandon(const Copy& copy, const Draft& draft) override;
   Task<> sweep(const std::string& directory, const Terms& terms) override;
 
+ protected:
+  /// Gives a draft its source's attributes.
+  virtual Async<> stamp(const Copy& copy, const std::string& draft);
+
  private:
   Async<std::unique_ptr<File>> write_draft(const Cargo& cargo, const std::string& draft);
   Task<std::vector<std::string>> find_drafts(const std::string& directory,

@@ -49,7 +49,9 @@ Info info_of(const struct statx& found) {
           .mtime_ns = to_nanoseconds({found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec}),
           .links = found.stx_nlink,
           .identity = fingerprint(text_of(std::as_bytes(std::span(identity)))),
-          .sparse = is_sparse(found.stx_size, found.stx_blocks * S_BLKSIZE)};
+          .sparse = is_sparse(found.stx_size, found.stx_blocks * S_BLKSIZE),
+          .ctime_ns = to_nanoseconds({found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec}),
+          .inode = found.stx_ino};
 }
 
 /// `path` is for the error.

@@ -37,19 +37,31 @@ struct Info {
   uint64_t origin = 0;
   /// In the buffer, what `Tree::mark` has left on it.
   uint64_t mark = 0;
-  /// Differs after a change that leaves the size and time alone, as far as the tree can tell.
+  /// Differs after a change that leaves the size and time alone. A file system has none, so a copy
+  /// that is made at once does not fail over a chmod. See exact_version.
   uint64_t version = 0;
   /// Its number of names, and what those have in common.
   uint32_t links = 1;
   uint64_t identity = 0;
   /// It has enough holes to be worth a search.
   bool sparse = false;
-  /// These two are known in the buffer alone. See meta::Attributes.
   int64_t ctime_ns = 0;
+  /// Known in the buffer alone. See meta::Attributes.
   bool unfinished = false;
+  /// On a file system, the inode's number.
+  uint64_t inode = 0;
 
-  [[nodiscard]] bool has_contents_of(const Info& other) const {
-    return size == other.size && mtime_ns == other.mtime_ns && version == other.version;
+  /// What to keep as `version` for a file that will be read long after it was found. A file
+  /// system's is the ctime: no program can set it, and unlike the device's number, and on some
+  /// mounts the inode's, it is the same on every client.
+  [[nodiscard]] uint64_t exact_version() const {
+    return version != 0 ? version : static_cast<uint64_t>(ctime_ns);
+  }
+  [[nodiscard]] bool has_contents_of(const Info& earlier) const {
+    // The ctime also moves when another name of the same file comes or goes.
+    const bool relinked = inode != 0 && inode == earlier.inode && links != earlier.links;
+    return size == earlier.size && mtime_ns == earlier.mtime_ns &&
+           (version == earlier.version || exact_version() == earlier.version || relinked);
   }
 };
 

@@ -92,20 +92,34 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
     if (part.empty()) break;
     report::reach(source, source_of(located, client_.rpc().self()));
     const Status filled = co_await stores_.read(located, at, part);
-    if (filled) {
-      done += part.size();
-      fetches = 0;
-      if (located.end >= layout.attributes.size) break;
-    } else if (filled.code() != ESTALE) {
-      co_return filled.error();
-    } else if (std::exchange(stale, located.mappings) == located.mappings) {
-      co_return fail(EIO, "part of a file has been lost, with its node or in a crash");
-    } else {
+    if (filled.code() == ESTALE && std::exchange(stale, located.mappings) != located.mappings) {
       CO_TRY(co_await client_.files.flush(inode));
       client_.files.forget_extents(inode);
+      continue;
     }
+    if (!filled) {
+      CO_TRY(co_await refetch(layout.attributes, at, part, filled.error()));
+      report::reach(source, report::Source::kBacking);
+    }
+    done += part.size();
+    fetches = 0;
+    if (located.end >= layout.attributes.size) break;
   }
   co_return done;
+}
+
+/// If the source cannot help, the error is why the stores could not.
+Async<> Contents::refetch(const meta::Attributes& file, uint64_t offset, ByteSpan into,
+                          const Error& cause) {
+  const lazy::Refetch request{file.inode, file.contents_ns, {offset, offset + into.size()}};
+  const auto bytes = co_await client_.rpc().call(meta::shard_of(file.inode), request);
+  if (!bytes || bytes->size() != into.size()) {
+    if (cause.code != ESTALE) co_return cause;
+    co_return fail(EIO, "part of a file has been lost, with its node or in a crash");
+  }
+  copy_bytes(*bytes, into);
+  client_.files.forget_extents(file.inode);
+  co_return kDone;
 }
 
 /// It reads nothing if it has had the bytes brought into the buffer.

@@ -23,8 +23,9 @@ class Contents {
   Contents(Clock& clock, Client& client, Stores& stores)
       : client_(client), stores_(stores), squeezer_(clock, 1) {}
 
-  /// Short only at the end of the file. Bytes that are lost or damaged give EIO, never zeros.
-  /// It raises `source`, if there is one, to the farthest place that it had to go.
+  /// Short only at the end of the file. Bytes that are lost or damaged come from the file's source
+  /// if it has one, and otherwise give EIO, never zeros. It raises `source`, if there is one, to
+  /// the farthest place that it had to go.
   Async<size_t> read(InodeId inode, uint64_t offset, ByteSpan into, meta::SnapshotId snapshot = {},
                      report::Source* source = nullptr);
   /// At `offset`, or else at the end of the file. Short if the buffer fills; ENOSPC if it is full.
@@ -54,6 +55,7 @@ class Contents {
 
  private:
   Async<size_t> fetch(InodeId inode, const meta::Mapping& unstaged, ByteSpan into, bool keep);
+  Async<> refetch(const meta::Attributes& file, uint64_t offset, ByteSpan into, const Error& cause);
   /// These two add the extents to the request.
   Async<size_t> write_where_there_is_room(meta::Publish request, ByteView bytes);
   Async<size_t> write_in_place(meta::Publish request, ByteView bytes);

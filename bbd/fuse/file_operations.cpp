@@ -128,7 +128,7 @@ Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView by
   if (request->herald != nullptr) request->herald->note_write(handle, written, bytes.size());
   if (!written) {
     co_await request->mappings.note_lost_stores(inode, written.error());
-    co_return written.error();
+    co_return Error{written.code() == ENOSPC ? ENOSPC : EIO, written.error().message};
   }
   request->pages.note_growth(inode, offset + bytes.size());
   request.note_write(bytes.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "common/text.hpp"
 
@@ -10,6 +11,8 @@ namespace {
 
 constexpr uint64_t kChunksAhead = 2;
 constexpr size_t kMaxAhead = 64;
+constexpr size_t kMaxReplacing = 16;
+constexpr size_t kChangesPerRecord = 8192;
 constexpr size_t kMaxFailuresTold = 10;
 constexpr Duration kFullRest = 1s;
 
@@ -31,6 +34,7 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, meta::Shard& shard, Loader& loa
       loaded_(clock) {
   shard.on_unstaged(std::bind_front(&Fetcher::bring_in_whole, this));
   rpc.service().add(this, &Fetcher::fetch);
+  rpc.service().add(this, &Fetcher::refetch);
   rpc.service().add(this, &Fetcher::detach_paths);
   rpc.service().add(this, &Fetcher::count_unstaged);
   rpc.service().add(this, &Fetcher::list_failures);
@@ -69,6 +73,65 @@ Async<std::optional<Bytes>> Fetcher::serve(const Fetch& request) {
   co_return bytes.error();
 }
 
+/// The stored bytes stay until their copies are in, since their node may only be slow.
+Async<Bytes> Fetcher::refetch(const Refetch& request) {
+  const meta::Source* source = shard_.state().sources.find(request.inode);
+  if (source == nullptr) co_return fail(ENOENT);
+  const meta::Attributes& file = shard_.state().inodes.at(request.inode).attributes;
+  if (file.contents_ns != request.contents_ns) co_return fail(ESTALE);
+  const Want want{request.inode, *source, unstaged(file, request.range.begin, request.range.end)};
+  CO_TRY(co_await loader_.pay(want.unstaged.extent.length, false));
+  auto bytes = co_await loader_.read_through(want);
+  if (!bytes) note_failure(want.inode, bytes.error());
+  if (bytes && replacing_ < kMaxReplacing) detach(replace_stored(want, *bytes));
+  co_return std::move(bytes);
+}
+
+/// If it fails, the next reader goes to the source again.
+Task<> Fetcher::replace_stored(Want read, Bytes bytes) {
+  if (has_moved(read)) co_return;
+  std::vector<Want> wants;
+  Bytes packed;
+  const meta::ExtentMap& extents = shard_.state().inodes.at(read.inode).extents;
+  extents.visit(read.unstaged.offset, read.unstaged.end(), [&](const meta::Mapping& mapping) {
+    if (meta::is_unstaged(mapping)) return true;
+    wants.push_back({read.inode, read.source, mapping});
+    const auto part =
+        ByteView(bytes).subspan(mapping.offset - read.unstaged.offset, mapping.extent.length);
+    packed.insert(packed.end(), part.begin(), part.end());
+    return true;
+  });
+  if (wants.empty()) co_return;
+  ++replacing_;
+  std::ignore = co_await loader_.keep(wants, packed);
+  --replacing_;
+}
+
+/// A write then brings those bytes in first, as it does any that are unstaged.
+void Fetcher::note_lost_nodes() {
+  size_t lost = 0;
+  for (uint32_t node = 0; node < rpc_.node_count(); ++node)
+    lost += rpc_.member(NodeId{node}).heir ? 1U : 0U;
+  if (std::exchange(lost_nodes_, lost) == lost) return;
+  complete_ = false;
+  meta::Changes changes;
+  for (const auto& entry : shard_.state().sources.by_path()) {
+    const meta::Inode& file = shard_.state().inodes.at(entry.second);
+    file.extents.visit(0, UINT64_MAX, [&](const meta::Mapping& mapping) {
+      const SegmentId segment = mapping.extent.segment;
+      if (meta::is_unstaged(mapping) || is_protected(segment) ||
+          !rpc_.member(store::holder_of(segment)).heir)
+        return true;
+      changes.emplace_back(meta::PutExtent{
+          file.attributes.inode, unstaged(file.attributes, mapping.offset, mapping.end())});
+      return true;
+    });
+    if (changes.size() >= kChangesPerRecord)
+      detach(meta::unheeded(shard_.record(std::exchange(changes, {}))));
+  }
+  if (!changes.empty()) detach(meta::unheeded(shard_.record(changes)));
+}
+
 Async<> Fetcher::bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker) {
   while (const std::optional<Chunk> chunk = next_unstaged(inode, begin, end)) {
     if (loading_.contains(*chunk)) {
@@ -98,7 +161,7 @@ Async<meta::Shard::Pin> Fetcher::bring_in_whole(InodeId inode, uint64_t end) {
   }
 }
 
-Async<uint64_t> Fetcher::detach_paths(const Detach& request) {
+Async<bool> Fetcher::detach_paths(const Detach& request) {
   for (const std::string& path : request.paths) {
     const std::vector<InodeId> inodes = shard_.state().sources.within(path);
     for (const InodeId inode : inodes) {
@@ -109,7 +172,17 @@ Async<uint64_t> Fetcher::detach_paths(const Detach& request) {
     }
   }
   CO_TRY(co_await shard_.journal().sync());
-  co_return shard_.state().sources.by_path().size();
+  co_return lacks_bytes();
+}
+
+/// The last files are the last to be brought in.
+bool Fetcher::lacks_bytes() {
+  const auto is_lacking = [this](const auto& entry) {
+    return next_unstaged(entry.second, 0, UINT64_MAX).has_value();
+  };
+  complete_ = complete_ || std::ranges::none_of(
+                               shard_.state().sources.by_path() | std::views::reverse, is_lacking);
+  return !complete_;
 }
 
 Async<> Fetcher::detach_file(InodeId inode) {

@@ -1,4 +1,4 @@
-// Brings in the unstaged bytes of one shard's files.
+// Brings in the unstaged bytes of one shard's files, and those that the buffer has lost.
 //
 // Every node that wants a byte asks this one shard, so it leaves backing storage once. The reader's
 // own node loads it, and so has it at hand.
@@ -25,18 +25,23 @@ class Fetcher {
   /// Has `worker` load what is neither here nor on its way, and has been paid for. Its error is the
   /// last source's, if not the load's own.
   Async<> load(std::span<const Chunk> chunks, NodeId worker);
+  /// For a new epoch: what lay on lost nodes, and is in a source too, becomes unstaged.
+  void note_lost_nodes();
   /// Its source could not be read when that was last tried.
   [[nodiscard]] bool has_failed(InodeId inode) const { return failed_.contains(inode); }
 
  private:
   Async<std::optional<Bytes>> fetch(const Fetch& request);
-  Async<uint64_t> detach_paths(const Detach& request);
+  Async<Bytes> refetch(const Refetch& request);
+  Async<bool> detach_paths(const Detach& request);
   Result<uint64_t> count_unstaged(const CountUnstaged& request);
   Result<std::vector<std::string>> list_failures(const ListFailures& request);
 
   Async<std::optional<Bytes>> serve(const Fetch& request);
   Async<> bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker);
   Async<meta::Shard::Pin> bring_in_whole(InodeId inode, uint64_t end);
+  Task<> replace_stored(Want read, Bytes bytes);
+  [[nodiscard]] bool lacks_bytes();
   Async<> detach_file(InodeId inode);
   void read_ahead(Chunk wanted, NodeId worker);
   Task<> load_ahead(Chunk chunk, NodeId worker);
@@ -56,6 +61,10 @@ class Fetcher {
   std::set<Chunk> ahead_;
   /// The buffer had no room a moment ago, so reads go past it until then.
   Instant full_until_{};
+  size_t replacing_ = 0;
+  /// No file has had unstaged bytes since the last node was lost.
+  bool complete_ = false;
+  size_t lost_nodes_ = 0;
   std::set<InodeId> failed_;
   std::vector<std::string> failures_;
 };

@@ -22,7 +22,7 @@ Lazy::Lazy(const stage::Context& staging, fabric::Rpc& rpc, meta::Shard& shard, 
 }
 
 void Lazy::follow_job() {
-  if (plan_.cache() == nullptr) prefetcher_.start();
+  if (plan_.is_lazy() && plan_.cache() == nullptr) prefetcher_.start();
   if (write_back_) write_back_->follow();
 }
 
@@ -36,7 +36,7 @@ Task<bool> Lazy::make_room() {
 }
 
 Async<> Lazy::check_room() {
-  if (plan_.cache() != nullptr) co_return kDone;
+  if (!plan_.is_lazy() || plan_.cache() != nullptr) co_return kDone;
   const CountUnstaged request;
   CO_TRY_LET(counts, co_await rpc_.call_all(request));
   CO_TRY_LET(space, co_await stores_.space());
@@ -57,6 +57,7 @@ Task<Outcome> Lazy::finish(const std::string& redirect) {
     outcome.failure = prefixed("type=cache: ", outcome.failure);
     outcome.failure.pop_back();
   }
+  if (plan_.stage_in.empty()) co_return outcome;
   const ListFailures request;
   const auto lists = co_await rpc_.call_all(request);
   if (!lists) co_return outcome;

@@ -1,4 +1,5 @@
-// All that a worker runs for a job with mode=lazy or type=cache, wired together.
+// All that a worker runs to read files from their sources, wired together: for mode=lazy and
+// type=cache, and for staged-in bytes that the buffer has lost.
 #pragma once
 
 #include "bbd/lazy/bindings.hpp"
@@ -14,6 +15,8 @@ class Lazy {
 
   /// Comes after the shard's own.
   void recover() { fetcher_.evictor().recover(); }
+  /// Comes with each new epoch.
+  void join() { fetcher_.note_lost_nodes(); }
   /// For as long as the job runs.
   void follow_job();
   void note_job_end() { prefetcher_.stop(); }

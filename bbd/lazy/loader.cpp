@@ -26,7 +26,7 @@ bool is_small_file(const Want& want) {
 
 Status explained(const Want& want, const Status& read) {
   if (read.code() != ESTALE && read.code() != ENOENT) return read;
-  return fail(ESTALE, "{} was changed or removed before all of it had been staged in",
+  return fail(ESTALE, "{} was changed or removed before the buffer could fetch what it lacks of it",
               quote(want.source.path));
 }
 
@@ -69,9 +69,9 @@ Async<Load::Reply> Loader::load(const Load& request) {
   Bytes bytes;
   Load::Reply outcomes = co_await read_all(request.wants, bytes);
   bytes_read_ += bytes.size();
-  std::vector<const Want*> got;
+  std::vector<Want> got;
   for (size_t index = 0; index < outcomes.size(); ++index) {
-    if (outcomes[index]) got.push_back(&request.wants[index]);
+    if (outcomes[index]) got.push_back(request.wants[index]);
   }
   if (!got.empty()) CO_TRY(co_await keep(got, bytes));
   co_return outcomes;
@@ -112,10 +112,10 @@ Async<> Loader::read(const Want& want, ByteSpan into) const {
                                            into);
 }
 
-Async<> Loader::keep(std::span<const Want* const> wants, ByteView bytes) {
+Async<> Loader::keep(std::span<const Want> wants, ByteView bytes) {
   std::vector<InodeId> owners;
-  for (const Want* want : wants) {
-    if (owners.empty() || owners.back() != want->inode) owners.push_back(want->inode);
+  for (const Want& want : wants) {
+    if (owners.empty() || owners.back() != want.inode) owners.push_back(want.inode);
   }
   const fs::Stores::Writing writing(stores_);
   const Epoch epoch = rpc_.epoch();
@@ -133,11 +133,10 @@ Async<> Loader::keep(std::span<const Want* const> wants, ByteView bytes) {
 
   meta::Relocate request;
   std::span<store::Extent> rest = *extents;
-  for (const Want* want : wants) {
-    uint64_t at = want->unstaged.offset;
-    for (const store::Extent& extent : meta::take_front(rest, want->unstaged.extent.length)) {
-      request.moves.push_back(
-          {{want->inode, clip(want->unstaged, at, at + extent.length)}, extent});
+  for (const Want& want : wants) {
+    uint64_t at = want.unstaged.offset;
+    for (const store::Extent& extent : meta::take_front(rest, want.unstaged.extent.length)) {
+      request.moves.push_back({{want.inode, clip(want.unstaged, at, at + extent.length)}, extent});
       at += extent.length;
     }
   }

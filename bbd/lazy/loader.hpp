@@ -16,6 +16,9 @@ class Loader {
   Async<Load::Reply> assign(NodeId worker, const Load& load);
   Async<Bytes> read_through(const Want& want);
 
+  /// Stores bytes, which are those of the wants in turn, and points the files at them.
+  Async<> keep(std::span<const Want> wants, ByteView bytes);
+
   /// What this worker has read.
   [[nodiscard]] uint64_t bytes_read() const { return bytes_read_; }
 
@@ -25,7 +28,6 @@ class Loader {
 
   Task<Load::Reply> read_all(std::span<const Want> wants, Bytes& into);
   Async<> read(const Want& want, ByteSpan into) const;
-  Async<> keep(std::span<const Want* const> wants, ByteView bytes);
 
   fabric::Rpc& rpc_;
   fs::Stores& stores_;

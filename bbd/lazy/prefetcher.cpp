@@ -37,8 +37,7 @@ Task<> Prefetcher::work() {
     hindered_ = false;
     co_await load_all();
     co_await loads_.join();
-    const bool done = co_await cut_loose();
-    if (done) co_return;
+    if (is_done()) co_return;
     co_await stopping_.wait_for(pause, [this] { return stopped_; });
   }
 }
@@ -89,21 +88,11 @@ Task<> Prefetcher::load(std::vector<Chunk> chunks, [[maybe_unused]] Semaphore::P
   if (!loaded && std::ranges::none_of(chunks, has_failed)) hindered_ = true;
 }
 
-Task<bool> Prefetcher::cut_loose() {
-  bool done = true;
-  std::string path;
-  for (auto files = next_files(path); !files.empty(); files = next_files(path)) {
-    meta::Changes changes;
-    for (const InodeId file : files) {
-      if (!fetcher_.next_unstaged(file, 0, UINT64_MAX)) {
-        changes.emplace_back(meta::PutSource{file});
-      } else if (!fetcher_.has_failed(file)) {
-        done = false;
-      }
-    }
-    std::ignore = co_await shard_.record(changes);  // A source that stays does no harm.
-  }
-  co_return done;
+bool Prefetcher::is_done() const {
+  return std::ranges::all_of(shard_.state().sources.by_path(), [this](const auto& entry) {
+    return fetcher_.has_failed(entry.second) ||
+           !fetcher_.next_unstaged(entry.second, 0, UINT64_MAX);
+  });
 }
 
 }  // namespace cistern::lazy

@@ -20,7 +20,7 @@ class Prefetcher {
   Task<> send(std::vector<Chunk> chunks, uint64_t bytes);
   Task<> load(std::vector<Chunk> chunks, Semaphore::Permit lane);
   /// True if none is left that is worth another try.
-  Task<bool> cut_loose();
+  [[nodiscard]] bool is_done() const;
   /// The next of those whose source comes after `path`, which it moves on.
   std::vector<InodeId> next_files(std::string& path) const;
 

@@ -9,11 +9,11 @@ namespace cistern::lazy {
 
 /// Brings in all that comes from these paths or under them, which are about to be replaced, and
 /// syncs what the shard knows, so that no crash can bring an older source back. The
-/// reply is how many inodes have a source still.
+/// reply is whether any file may still lack bytes in this epoch.
 struct Detach {
   static constexpr std::string_view kName = "lazy.detach";
   static constexpr bool kRepeatable = true;
-  using Reply = uint64_t;
+  using Reply = bool;
   std::vector<std::string> paths;
 };
 
@@ -77,6 +77,7 @@ struct ForgetFormer {
 struct Want {
   InodeId inode{};
   meta::Source source;
+  /// Or stored bytes that are to be replaced by copies.
   meta::Mapping unstaged;
 };
 

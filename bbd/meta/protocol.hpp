@@ -86,8 +86,9 @@ struct Seedling {
   int64_t mtime_ns = 0;
   uint64_t origin = 0;
   std::vector<store::Extent> extents{};
-  /// In place of those, where its bytes are, and which of them are no hole.
+  /// Where its bytes come from.
   std::optional<Source> source{};
+  /// In place of extents: which of the source's bytes are no hole.
   std::vector<Stretch> data{};
 };
 
@@ -164,6 +165,8 @@ struct SetAttributes {
   std::optional<int64_t> mtime_ns{};
   uint64_t origin = 0;
   Asker asker{};
+  /// For a file that has just been staged in from there.
+  std::optional<Source> source{};
 };
 
 /// See stage::Tree::mark. No program sees it, so it changes no time. ESTALE if the rest differs.

@@ -18,6 +18,18 @@ struct Fetch {
   std::optional<NodeId> keeper{};
 };
 
+/// For a reader that cannot get stored bytes, since they are damaged or their node is lost. The
+/// reply has them from the file's source. It fails unless both are unchanged.
+struct Refetch {
+  static constexpr std::string_view kName = "lazy.refetch";
+  using Reply = Bytes;
+  InodeId inode{};
+  /// The file's, as the reader saw it.
+  int64_t contents_ns = 0;
+  /// Of at most kMaxDataBytes.
+  meta::Stretch range;
+};
+
 struct GetSource {
   static constexpr std::string_view kName = "lazy.get_source";
   static constexpr bool kRepeatable = true;

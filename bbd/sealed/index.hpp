@@ -20,7 +20,7 @@ struct Item {
   /// Where it is in the pack, or would be.
   uint64_t start = 0;
   int64_t mtime_ns = 0;
-  /// See stage::Info.
+  /// See stage::Info::exact_version.
   uint64_t version = 0;
   /// Where its name is in the index's text. A link's target follows that.
   uint32_t name = 0;

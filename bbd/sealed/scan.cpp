@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kDirectoriesAtOnce = 16;
 
-/// One directory's entries, with a text of their own.
+/// One directory's entries, with a text of their own. Their digest is of their inodes' numbers,
+/// which tell files apart that were made in the same tick of a clock: on Lustre, a second.
 struct Entries {
   ItemId directory = 0;
   Index found{};
@@ -23,7 +24,7 @@ Item item_for(const stage::Info& info) {
   constexpr std::array<uint32_t, 3> kTypes{S_IFREG, S_IFDIR, S_IFLNK};
   return {.size = info.kind == stage::Kind::kFile ? info.size : 0,
           .mtime_ns = info.mtime_ns,
-          .version = info.version,
+          .version = info.kind == stage::Kind::kFile ? info.exact_version() : 0,
           .mode = kTypes.at(raw(info.kind)) | info.permissions};
 }
 
@@ -48,6 +49,7 @@ Async<> list_into(stage::Tree& tree, const std::string& directory, Index& found)
         found.text.append(target).push_back('\0');
       }
       found.items.push_back(item);
+      found.digest += fingerprint(fmt::format("{}/{}", entry.info->inode, entry.name));
     }
   }
   std::ranges::sort(found.items, {},
@@ -66,6 +68,7 @@ Status add(Index& index, const Entries& entries) {
   if (index.text.size() + found.text.size() > UINT32_MAX) return too_many_names();
   index.items[entries.directory].first = static_cast<ItemId>(index.items.size());
   index.items[entries.directory].size = found.items.size();
+  index.digest += found.digest;
   for (ItemId id = 0; id < found.items.size(); ++id) {
     Item item = found.items[id];
     item.start = index.pack_bytes();
@@ -81,7 +84,7 @@ Status add(Index& index, const Entries& entries) {
 /// A directory's time is left out: S3 has none, and it changes when a name comes and goes again.
 uint64_t digest_of(const Index& index) {
   constexpr size_t kItemsAtOnce = 4096;
-  uint64_t digest = fingerprint(index.text);
+  uint64_t digest = index.digest + fingerprint(index.text);
   for (std::span rest = index.items; !rest.empty();) {
     wire::Writer facts;
     facts.put(digest);

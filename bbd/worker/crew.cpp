@@ -17,7 +17,7 @@ Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment&
       trees_(trees),
       limits_(assignment.staging),
       streams_(clock, limits_.streams.value_or(UINT32_MAX)),
-      has_sources_(assignment.plan.is_lazy()),
+      complete_in_(assignment.plan.is_lazy() ? Epoch{} : Epoch{1}),
       is_cache_(assignment.plan.cache() != nullptr),
       copiers_(clock, kConcurrentCopies) {
   rpc_.service().add(this, &Crew::take_payment);
@@ -33,10 +33,12 @@ Async<Piece::Reply> Crew::assign(NodeId worker, const Piece& piece) {
 }
 
 Async<> Crew::before_replacing(std::vector<std::string> paths) {
-  if (!has_sources_ || paths.empty() || stage::Trees::in_buffer(paths.front())) co_return kDone;
+  const Epoch epoch = rpc_.epoch();
+  if (epoch == complete_in_ || paths.empty() || stage::Trees::in_buffer(paths.front()))
+    co_return kDone;
   const lazy::Detach request{std::move(paths)};
-  CO_TRY_LET(left, co_await rpc_.call_all(request));
-  has_sources_ = is_cache_ || std::ranges::max(left) > 0;
+  CO_TRY_LET(lacking, co_await rpc_.call_all(request));
+  if (!is_cache_ && std::ranges::count(lacking, true) == 0) complete_in_ = epoch;
   co_return kDone;
 }
 

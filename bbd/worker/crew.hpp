@@ -52,8 +52,8 @@ class Crew final : public stage::Crew {
   Semaphore streams_;
   /// At the site's rate, the turns given so far take until then.
   Instant paid_until_{};
-  /// Some file may have yet to be read from its source.
-  bool has_sources_;
+  /// An epoch in which no file has to be read from its source any more.
+  Epoch complete_in_;
   bool is_cache_;
   Semaphore copiers_;
   Tally tally_;

@@ -55,8 +55,6 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
       transfers_(staging_, assignment_.node) {
   mirror_.ship(shard_.journal());
   mount_.client.take_leases();
-  if (assignment_.plan.is_lazy())
-    lazy_ = std::make_unique<lazy::Lazy>(staging_, rpc_, shard_, stores_, assignment_);
   const std::vector<Staging>& directives = assignment_.plan.stage_out;
   if (std::ranges::none_of(directives, &Staging::when_closed)) return;
   herald_ = std::make_unique<early::Herald>(device.clock, mount_.client, mount_.names, directives);
@@ -67,7 +65,7 @@ Status Engine::recover() {
   TRY(store_.recover(past_));
   TRY(stripes_.recover(past_));
   TRY(shard_.recover(past_));
-  if (lazy_) lazy_->recover();
+  lazy_.recover();
   return kDone;
 }
 
@@ -80,6 +78,7 @@ Status Engine::join(const Membership& membership) {
     lock_requests_.forget(replaced);
     writers_.forget(replaced);
   }
+  lazy_.join();
   mirror_.join();
   stripes_.join_epoch();
   if (membership.epoch != Epoch{1}) {
@@ -105,7 +104,7 @@ void Engine::serve(Service& applications, report::Meter* meter) {
 
 Async<> Engine::quiesce() {
   committer_.note_job_end();
-  if (lazy_) lazy_->note_job_end();
+  lazy_.note_job_end();
   co_await intake_.close();
   co_await transfers_.close();
   const store::Sync data;
@@ -126,14 +125,14 @@ Task<Outcome> Engine::stage_in() {
   const std::string nowhere;
   Outcome outcome = co_await stage::run_directives(context, assignment_.plan.stage_in,
                                                    assignment_.plan.facts, nowhere);
-  if (!lazy_ || !outcome.failure.empty()) co_return outcome;
-  const Status fits = co_await lazy_->check_room();
+  if (!outcome.failure.empty()) co_return outcome;
+  const Status fits = co_await lazy_.check_room();
   if (!fits) outcome.failure = fits.error().message;
   co_return outcome;
 }
 
 void Engine::follow_job() {
-  if (lazy_) lazy_->follow_job();
+  lazy_.follow_job();
   if (drainer_ && rpc_.self() == kLeader) drainer_->follow();
 }
 
@@ -150,7 +149,7 @@ Task<Outcome> Engine::drain(const std::string& redirect) {
     if (!in_order && assignment_.plan.stage_out[index].when_closed) continue;
     outcome.add(co_await stage_out_once(index, redirect));
   }
-  if (lazy_) outcome.add(co_await lazy_->finish(redirect));
+  outcome.add(co_await lazy_.finish(redirect));
   if (!outcome.failure.empty()) staging_.terms.is_retry = true;
   co_return outcome;
 }
@@ -179,7 +178,7 @@ Task<Outcome> Engine::stage_out_once(size_t index, const std::string& redirect) 
 
 Usage Engine::usage() const {
   Moved staged_in = crew_.tally().staged_in;
-  if (lazy_) staged_in.bytes += lazy_->bytes_read();
+  staged_in.bytes += lazy_.bytes_read();
   return {.used_bytes = store_.space().used_bytes,
           .staged_in = staged_in,
           .drained = crew_.tally().drained,

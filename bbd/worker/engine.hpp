@@ -100,7 +100,7 @@ class Engine final {
   checkpoint::Intake intake_;
   checkpoint::Committer committer_;
   Transfers transfers_;
-  std::unique_ptr<lazy::Lazy> lazy_;
+  lazy::Lazy lazy_{staging_, rpc_, shard_, stores_, assignment_};
   std::unique_ptr<early::Herald> herald_;
   std::unique_ptr<early::Drainer> drainer_;
 };

@@ -1,5 +1,8 @@
 #include "tests/fakes/fake_buffer.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <cstdlib>
 #include <filesystem>
 
@@ -28,6 +31,21 @@ void Scratch::put(std::string_view name, std::string_view contents) const {
   must(replace_file(*this / name, bytes_of(contents)));
 }
 
+void Scratch::rewrite_in_secret(std::string_view name, std::string_view start) const {
+  const std::string path = *this / name;
+  const auto ctime = [&] {
+    struct stat found{};
+    ::stat(path.c_str(), &found);
+    return to_nanoseconds(found.st_ctim);
+  };
+  const int64_t before = ctime();
+  const auto mtime = std::filesystem::last_write_time(path);
+  must(write_at(must(open_file(path, O_WRONLY)).get(), 0, bytes_of(start)));
+  do {
+    std::filesystem::last_write_time(path, mtime);
+  } while (ctime() == before);  // The kernel's clock may tick only every few milliseconds.
+}
+
 std::string Scratch::get(std::string_view name) const {
   return must(read_file(*this / name, kGiB));
 }
@@ -50,6 +68,21 @@ FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives, meta::Limi
 void FakeBuffer::restart(uint32_t index, store::Past past) {
   clock.pass(1s);  // For frames that are still on their way.
   boot(index, past);
+  join_all();
+}
+
+void FakeBuffer::lose(uint32_t index) {
+  clock.pass(1s);
+  std::erase_if(disk(index).files,
+                [](const auto& file) { return file.first.starts_with("segment-"); });
+  boot(index, store::Past::kCopy);
+  const auto after = [&](size_t steps) {
+    return NodeId{static_cast<uint32_t>((index + steps) % nodes_.size())};
+  };
+  std::vector<Member>& members = membership_.members;
+  members[index].heir = after(1);
+  members[index].partners = {after(2)};
+  for (Member& member : members) std::ranges::replace(member.partners, after(0), after(1));
   join_all();
 }
 

@@ -31,6 +31,8 @@ class Scratch {
 
   std::string operator/(std::string_view name) const;
   void put(std::string_view name, std::string_view contents) const;
+  /// Overwrites the start of a file, and leaves its inode, size and mtime as they were.
+  void rewrite_in_secret(std::string_view name, std::string_view start) const;
   [[nodiscard]] std::string get(std::string_view name) const;
   /// The names in a directory, sorted, with spaces between.
   [[nodiscard]] std::string list(std::string_view name) const;
@@ -49,6 +51,8 @@ class FakeBuffer {
   FakeTransport& transport(uint32_t index) { return *nodes_.at(index).transport; }
   /// Replaces a worker that is idle by a new one, under a new epoch.
   void restart(uint32_t index, store::Past past = store::Past::kOwn);
+  /// The same, but it has an heir, and none of its segments.
+  void lose(uint32_t index);
   /// Restarts all workers over it.
   DyingTree& make_backing_mortal();
   void put_in_one_domain();

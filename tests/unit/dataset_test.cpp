@@ -148,9 +148,14 @@ TEST_CASE("A dataset that fits nowhere is read from its source, with a warning")
 TEST_CASE("The next job sees any change to a dataset's source") {
   Site site;
   DatasetJob(site).bytes_staged();
-  SECTION("other bytes of the same size") {
+  const std::string path = site.disk / "data/1/1";
+  const auto time = files::last_write_time(path);
+  SECTION("another file of the same size and time") {
     site.put("1/1", pattern(331, 99));
-    files::last_write_time(site.disk / "data/1/1", {});
+    files::last_write_time(path, time);
+  }
+  SECTION("other bytes in the same file") {
+    site.disk.rewrite_in_secret("data/1/1", site.contents["1/1"] = pattern(331, 99));
   }
   SECTION("a new file") { site.put("0/new", "x"); }
   DatasetJob job(site);
@@ -164,7 +169,7 @@ TEST_CASE("A file that changes under a job is an error, and spares its neighbour
   DatasetJob job(site);
   job.bytes_staged();
   for (const files::path& pack : site.packs()) files::resize_file(pack, 0);
-  site.disk.put("data/1/8", "newer");
+  site.disk.rewrite_in_secret("data/1/8", "newer");
   CHECK_THAT(job.read(2, "1/8").error().message, Contains("1/8' has been changed or removed"));
   CHECK(must(job.read(2, "1/85")) == site.contents["1/85"]);
 }
