@@ -100,6 +100,8 @@ struct SlurmOptions {
   uint32_t nodes = 1;
   bool array = false;
   bool heterogeneous = false;
+  /// See Origin.
+  uint64_t submission = 0;
 };
 Result<int> slurm(const SlurmOptions& options);
 

@@ -45,7 +45,7 @@ Result<int> wait_for_nodes(const std::vector<std::string>& lists) {
 Result<int> wait(const JobOptions& options) {
   if (!options.nodes.empty()) return wait_for_nodes(options.nodes);
   TRY_LET(job, find_job(options.job));
-  return await_success(job.site, job.id, options.job);
+  return await_success(job.site, job.id, options.job, WrittenOff::kWarns);
 }
 
 Result<int> retry(const JobOptions& options) {

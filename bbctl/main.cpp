@@ -81,11 +81,12 @@ class CommandLine {
     hooks.add_option("HOOK", slurm_.hook)
         ->required()
         ->check(CLI::IsMember(
-            {"submit", "data-in", "pre-run", "data-out", "teardown", "pools", "status"}));
+            {"submit", "data-in", "pre-run", "data-out", "teardown", "pools", "status", "wait"}));
     hooks.add_option("NUMBER", slurm_.number);
     hooks.add_option("--nodes", slurm_.nodes)->check(CLI::PositiveNumber);
     hooks.add_flag("--array", slurm_.array);
     hooks.add_flag("--heterogeneous", slurm_.heterogeneous);
+    hooks.add_option("--submission", slurm_.submission);
   }
 
   int execute(int argc, char** argv) {

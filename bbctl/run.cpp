@@ -131,7 +131,7 @@ Result<Attachment> start_job(const Site& site, const std::string& directory, con
   TRY_LET(buffers, site.coordinator().ask(ListBuffers{kPrivateJob.job}));
   if (!buffers.back().failure.empty()) return Error{ECANCELED, buffers.back().failure};
   return Attachment{
-      job_environment(join_path(member_run_directory(directory), to_string(kPrivateJob)), plan)};
+      job_environment(job_root(member_run_directory(directory), kPrivateJob.job), plan)};
 }
 
 Status write_reports(const Site& site, const Plan& plan, const std::vector<std::string>& files) {

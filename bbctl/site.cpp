@@ -91,11 +91,20 @@ Result<NamedJob> find_job(const std::string& name) {
 
 Status end_private_job(const Site& site, const std::string& directory) {
   TRY(mark_ended(directory));
-  return site.coordinator().ask(ReviewJob{kPrivateJob.job});
+  return status_of(site.coordinator().ask(ReviewJob{kPrivateJob.job}));
 }
 
-Result<int> await_success(const Site& site, uint32_t job, const std::string& name) {
+Result<int> await_success(const Site& site, uint32_t job, const std::string& name,
+                          WrittenOff written_off) {
   TRY_LET(buffers, site.await(job));
+  for (auto run = buffers.begin(); run + 1 < buffers.end(); ++run) {
+    if (!run->written_off || written_off == WrittenOff::kFails) continue;
+    print_warning(
+        fmt::format("an earlier run (restart {0}) lost a node, and did not drain in full; "
+                    "see 'bbctl status {1}', or give it up with 'bbctl discard {1}'",
+                    run->id.restart, name));
+    run->phase = Phase::kReleased;
+  }
   Outcome outcome;
   const auto held = std::ranges::find(buffers, Phase::kHeld, &BufferStatus::phase);
   for (const BufferStatus& buffer : buffers) {

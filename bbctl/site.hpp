@@ -52,7 +52,11 @@ Status end_private_job(const Site& site, const std::string& directory);
 /// `name` is a job id, or the directory that a `bbctl run` left.
 Result<NamedJob> find_job(const std::string& name);
 
+/// What it means if an earlier run lost a node, and the job went on without that run's data.
+enum class WrittenOff : uint8_t { kFails, kWarns };
+
 /// Waits for the job's buffers, and prints their warnings. An error unless all of them drained.
-Result<int> await_success(const Site& site, uint32_t job, const std::string& name);
+Result<int> await_success(const Site& site, uint32_t job, const std::string& name,
+                          WrittenOff written_off = WrittenOff::kFails);
 
 }  // namespace cistern::bbctl

@@ -1,4 +1,5 @@
-// bbctl slurm: what the Lua adapters run. It is not for people, and changes with them.
+// bbctl slurm: what the Lua adapters and the plugin run. It is not for people, and changes with
+// them.
 #include <unistd.h>
 
 #include <thread>
@@ -6,6 +7,7 @@
 #include "bbctl/commands.hpp"
 #include "bbctl/output/json.hpp"
 #include "bbctl/output/tables.hpp"
+#include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/options.hpp"
@@ -16,6 +18,11 @@ namespace cistern::bbctl {
 namespace {
 
 constexpr int kSiteFault = 3;
+constexpr int kRunIsOver = 4;
+/// Longer than pre-run can take to give up, so that a teardown always ends after it.
+constexpr Duration kTeardownPatience = 3 * kCallPatience;
+/// Long enough for a coordinator to restart. Every sbatch --wait may wait so long, buffer or not.
+constexpr Duration kSubmissionPatience = 3s;
 /// slurmctld may be holding its locks.
 constexpr Duration kPoolsPatience = 2s;
 
@@ -66,6 +73,49 @@ Result<int> persist(const Site& site, const Request& request, Duration patience)
   }
 }
 
+Result<int> pre_run(const Site& site, uint32_t job) {
+  auto started = persist(site, StartBuffer{job}, kCallPatience);
+  if (started.code() != ECANCELED) return started;
+  fmt::print("{}", started.error().message);
+  return kRunIsOver;
+}
+
+Result<std::vector<uint32_t>> find_undrained(const Site& site, uint64_t submission) {
+  for (const Instant deadline = deadline_in(kSubmissionPatience);;
+       std::this_thread::sleep_for(200ms)) {
+    auto jobs = site.coordinator().ask(FindUndrained{submission}, kLongPoll);
+    if (jobs.code() != ENOTCONN || std::chrono::steady_clock::now() >= deadline) return jobs;
+  }
+}
+
+Result<std::vector<BufferStatus>> await_through_outages(const Site& site, uint32_t job) {
+  for (;; std::this_thread::sleep_for(1s)) {
+    auto buffers = site.await(job);
+    if (buffers.code() != ENOTCONN) return buffers;
+  }
+}
+
+/// The end of `sbatch --wait`. It fails if a stage-out does.
+Result<int> await_submission(uint64_t submission) {
+  const auto site = Site::find();
+  const auto jobs = site ? find_undrained(*site, submission) : site.error();
+  if (!jobs) {
+    print_warning(jobs.error().message + "; if the job has a buffer, see 'bbctl wait'");
+    return 0;
+  }
+  Outcome outcome;
+  for (const uint32_t job : *jobs) {
+    TRY_LET(buffers, await_through_outages(*site, job));
+    const BufferStatus& last = buffers.back();
+    if (last.phase != Phase::kHeld) continue;
+    outcome.add(
+        {.failure = fmt::format("{}\n{}", last.failure,
+                                advice_on_held_data(std::to_string(job), last.kept_until))});
+  }
+  if (outcome.failure.empty()) return 0;
+  return Error{EIO, outcome.failure};
+}
+
 Result<int> print_pools(const Site& site) {
   TRY_LET(summary, site.coordinator().ask(GetSummary{}, kPoolsPatience));
   Json pools = Json::array();
@@ -97,15 +147,15 @@ Result<int> print_status(const Site& site, std::optional<uint32_t> uid) {
 
 Result<int> slurm(const SlurmOptions& options) {
   if (options.hook == "submit") return submit(options);
+  if (options.hook == "wait") return await_submission(options.submission);
   TRY_LET(site, Site::find());
   const uint32_t job = options.number.value_or(0);
   if (options.hook == "data-in") return persist(site, AwaitTurn{job}, kCallPatience);
-  if (options.hook == "pre-run") return persist(site, StartBuffer{job}, kCallPatience);
+  if (options.hook == "pre-run") return pre_run(site, job);
   if (options.hook == "data-out") return persist(site, AwaitStageOut{job}, Duration::max());
   if (options.hook == "pools") return print_pools(site);
   if (options.hook == "status") return print_status(site, options.number);
-  TRY(site.coordinator().ask(ReviewJob{job}));
-  return 0;
+  return persist(site, ReviewJob{job}, kTeardownPatience);
 }
 
 }  // namespace cistern::bbctl

@@ -38,21 +38,22 @@ add_executable(bb-worker
   fuse/killed.cpp fuse/lock_operations.cpp fuse/mappings.cpp fuse/name_operations.cpp fuse/notifier.cpp
   fuse/pages.cpp fuse/prefiller.cpp fuse/promises.cpp fuse/receivers.cpp fuse/request.cpp fuse/sealed_session.cpp
   fuse/session.cpp report/nvml.cpp report/recorder.cpp
-  worker/main.cpp worker/volumes.cpp worker/worker.cpp)
+  worker/aliases.cpp worker/main.cpp worker/volumes.cpp worker/worker.cpp)
 target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
 
 add_library(cistern_control STATIC
   coordinator/coordinator.cpp coordinator/enquiries.cpp coordinator/inbox.cpp coordinator/lifecycle.cpp
   coordinator/membership.cpp coordinator/output_path.cpp coordinator/persistent.cpp
   coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_lists.cpp coordinator/traces.cpp
-  coordinator/visits.cpp
+  coordinator/courier.cpp coordinator/notices.cpp coordinator/ordering.cpp
+  coordinator/predecessors.cpp coordinator/visits.cpp
   coordinator/slurm_hooks.cpp node/cgroup.cpp node/cores.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.
 add_executable(bbd
   coordinator/slurm_scheduler.cpp
-  node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp
+  node/letters.cpp node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp
   daemon.cpp main.cpp private_daemon.cpp role.cpp)
 target_link_libraries(bbd PRIVATE cistern_control CLI11::CLI11 PkgConfig::ACL PkgConfig::FUSE Slurm::slurm)
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "bbd/daemon.hpp"
+#include "bbd/node/letters.hpp"
 #include "bbd/runtime/log.hpp"
 #include "bbd/runtime/server.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 struct Options {
   std::string config_path = default_config_path();
   bool coordinator = false;
+  bool appends_letter = false;
   std::string private_site;
   uint16_t private_port = 0;
 };
@@ -37,11 +39,13 @@ int main(int argc, char** argv) {
   app.add_flag("--coordinator", options.coordinator, "Be the coordinator, beside slurmctld");
   app.add_option("--private", options.private_site)->group("");
   app.add_option("--member-of", options.private_port)->group("");
+  app.add_flag(node::kAppendOption, options.appends_letter)->group("");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  if (options.appends_letter) return node::append_letter().code();
   log::start(options.coordinator ? "coordinator" : "bbd");
   const Status ran = run(options);
   if (!ran) log::warn("{}", ran.error().message);

@@ -2,6 +2,8 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "common/text.hpp"
 #include "common/units.hpp"
@@ -35,6 +37,15 @@ std::vector<gid_t> groups_of(const Account& account, gid_t primary) {
   }
   groups.resize(static_cast<size_t>(count));
   return groups;
+}
+
+Status become_user(uid_t uid, gid_t gid, std::span<const gid_t> groups) {
+  if (::geteuid() == 0 && (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(gid) != 0 ||
+                           ::setuid(uid) != 0)) {
+    return fail_errno("cannot become user {}", uid);
+  }
+  ::prctl(PR_SET_DUMPABLE, 0);
+  return kDone;
 }
 
 }  // namespace cistern

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,9 @@ Result<Account> find_account(const std::string& name);
 
 /// `primary`, and every group that lists the user.
 std::vector<gid_t> groups_of(const Account& account, gid_t primary);
+
+/// Makes a process of root's that user's for good. Any other process stays as it is. Either way,
+/// the user's other processes cannot reach into this one.
+Status become_user(uid_t uid, gid_t gid, std::span<const gid_t> groups);
 
 }  // namespace cistern

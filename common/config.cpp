@@ -171,6 +171,7 @@ Setters setters_of(Config& config) {
       {"site.epilog_grace_seconds", seconds(config.epilog_grace)},
       {"site.gres", flag(config.gres)},
       {"site.keep_held_seconds", seconds(config.keep_held)},
+      {"site.node_wait_seconds", seconds(config.node_wait)},
       {"jobs.default_capacity_per_node", parsed(jobs.default_bytes_per_node, capacity)},
       {"jobs.default_cores", count(jobs.default_cores)},
       {"jobs.default_memory", parsed(jobs.default_memory_bytes, parse_size)},

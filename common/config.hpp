@@ -84,6 +84,8 @@ struct Config {
   bool gres = false;
   /// How long the data of a failed drain is kept. Zero is for ever.
   Duration keep_held = 7 * 24h;
+  /// How long a requeued job waits for a node that has its last run's data.
+  Duration node_wait = 2min;
   JobRules jobs;
   StagingLimits staging;
   S3Config s3;

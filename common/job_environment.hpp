@@ -8,6 +8,10 @@
 
 namespace cistern {
 
+/// $BB_ROOT. It is the same in every run of a job, since programs keep paths in their checkpoints.
+inline std::string job_root(const std::string& run_directory, uint32_t job) {
+  return run_directory + "/" + std::to_string(job);
+}
 inline std::string mount_point(const std::string& root) { return root + "/job"; }
 /// By its place in the plan, since root makes no path from what a user wrote.
 inline std::string volume_point(const std::string& root, size_t index) {

@@ -9,6 +9,7 @@ extern "C" {  // It declares the hooks outside its own such block.
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "common/result.hpp"
 
@@ -20,6 +21,8 @@ inline constexpr const char* kJobMark = "CISTERN_JOB_ID";
 inline constexpr const char* kOptionsMark = "SLURM_CISTERN_OPTIONS";
 /// In the job's control environment. The prolog sees it with "SPANK_" before it.
 inline constexpr const char* kOptionsVariable = "CISTERN_OPTIONS";
+/// Likewise, for the job's Origin.
+inline constexpr const char* kOriginVariable = "CISTERN_ORIGIN";
 
 struct Hook {
   spank_t spank;
@@ -35,9 +38,27 @@ struct Hook {
 /// Null if slurmctld cannot say.
 std::shared_ptr<const job_info_t> load_job(uint32_t id);
 
+/// plugstack.conf may give run_directory=DIR, to match bbd.toml.
+std::string run_directory(const Hook& hook);
+
+// In command_line.cpp.
+std::vector<std::string> command_line();
+/// `option` is such as "--bb" or "-d". Empty if it is not given.
+std::string value_of_option(std::string_view option);
+bool is_program(std::string_view name);
+
 // In submission.cpp, for sbatch, salloc and srun.
+/// False for an srun that starts a step.
+bool starts_a_job();
 Status register_options(const Hook& hook);
 Status submit_options(const Hook& hook);
+
+// In origin.cpp, for the same three: before they read their options, and after.
+Status forget_inherited_origin(const Hook& hook);
+Status submit_origin(const Hook& hook);
+
+// In allocation.cpp, for salloc. `options` are the lines that carry its --bb-* options.
+void prepare_allocation(const Hook& hook, const std::string& options);
 
 // In step_gres.cpp, for srun: before it reads its options, and after.
 Status withhold_gres(const Hook& hook);

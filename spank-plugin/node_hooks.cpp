@@ -17,16 +17,6 @@ namespace {
 
 constexpr Duration kRestartPatience = 10s;
 
-/// plugstack.conf may give run_directory=DIR, to match bbd.toml.
-std::string run_directory(const Hook& hook) {
-  constexpr std::string_view kKey = "run_directory=";
-  std::string_view directory = kDefaultRunDirectory;
-  for (const std::string_view argument : hook.arguments) {
-    if (argument.starts_with(kKey)) directory = argument.substr(kKey.size());
-  }
-  return std::string(directory);
-}
-
 /// Asks until bbd answers. A job that is known to have a buffer waits for it to restart; any other
 /// must not even notice that it is down.
 template <class Ask, class HasBuffer>
@@ -92,11 +82,26 @@ bool step_expects_buffer(const Hook& hook) {
          record_asks_for_buffer(hook);
 }
 
+/// In a prolog.
+std::string control_variable(const char* name) {
+  return environment_variable(fmt::format("SPANK_{}", name).c_str());
+}
+
+/// By now Slurm has opened the job's output, and has emptied it if it is going to.
+void print_opening(const Hook& hook, const Attachment& attachment) {
+  const bool is_first = attachment.has_script
+                            ? hook.item(S_JOB_STEPID) == SLURM_BATCH_SCRIPT
+                            : hook.item(S_JOB_STEPID) == 0 && hook.item(S_TASK_GLOBAL_ID) == 0;
+  if (!is_first || attachment.opening.empty()) return;
+  std::ignore = ::write(attachment.has_script ? STDOUT_FILENO : STDERR_FILENO,
+                        attachment.opening.data(), attachment.opening.size());
+}
+
 }  // namespace
 
 Status prolog(const Hook& hook) {
-  const BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID),
-                         environment_variable(fmt::format("SPANK_{}", kOptionsVariable).c_str())};
+  const BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID), control_variable(kOptionsVariable),
+                         parse_origin(control_variable(kOriginVariable))};
   return ask_bbd(
       hook, [&](const Client& bbd) { return bbd.ask_until_true(request); },
       [&] { return !request.options.empty() || record_asks_for_buffer(hook); });
@@ -104,7 +109,7 @@ Status prolog(const Hook& hook) {
 
 Status epilog(const Hook& hook) {
   const EndJob request{run_of(hook, UINT32_MAX)};
-  const std::string root = join_path(run_directory(hook), to_string(request.id));
+  const std::string root = job_root(run_directory(hook), request.id.job);
   return ask_bbd(
       hook, [&](const Client& bbd) { return bbd.ask_until_true(request); },
       [&] { return ::access(root.c_str(), F_OK) == 0; });
@@ -129,6 +134,7 @@ Status task_init(const Hook& hook) {
     spank_unsetenv(hook.spank, kJobMark);
     return kDone;
   }
+  print_opening(hook, *attachment);
   forget_inherited_buffer(hook);
   std::vector<Variable> variables = attachment->variables;
   variables.push_back({kJobMark, std::to_string(hook.item(S_JOB_ID))});

@@ -5,6 +5,7 @@
 // happens, and leaves what went wrong for task_init to tell.
 #include <exception>
 
+#include "common/control/buffer_protocol.hpp"
 #include "common/text.hpp"
 #include "spank-plugin/hook.hpp"
 
@@ -25,6 +26,15 @@ bool run(Status (*body)(const Hook&), spank_t spank, int count, char** arguments
 }
 
 }  // namespace
+
+std::string run_directory(const Hook& hook) {
+  constexpr std::string_view kKey = "run_directory=";
+  std::string_view directory = kDefaultRunDirectory;
+  for (const std::string_view argument : hook.arguments) {
+    if (argument.starts_with(kKey)) directory = argument.substr(kKey.size());
+  }
+  return std::string(directory);
+}
 
 std::shared_ptr<const job_info_t> load_job(uint32_t id) {
   job_info_msg_t* reply = nullptr;
@@ -52,12 +62,14 @@ SPANK_PLUGIN(cistern, 1)
 
 int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::register_options, spank, ac, argv);
+  hooks::run(hooks::forget_inherited_origin, spank, ac, argv);
   hooks::run(hooks::withhold_gres, spank, ac, argv);
   return SLURM_SUCCESS;
 }
 
 int slurm_spank_init_post_opt(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::forget_withheld_gres, spank, ac, argv);
+  hooks::run(hooks::submit_origin, spank, ac, argv);
   const bool submitted = hooks::run(hooks::submit_options, spank, ac, argv);
   return submitted || spank_remote(spank) != 0 ? SLURM_SUCCESS : SLURM_ERROR;
 }

@@ -27,12 +27,10 @@ bool names_gres() {
                            "SLURM_GPUS_PER_TASK"}) {
     if (!environment_variable(name).empty()) return true;
   }
-  const auto command = read_file("/proc/self/cmdline", 16 * kMiB);
-  return command && std::ranges::any_of(split(*command, '\0'), [](std::string_view word) {
-           return word.starts_with("-G") || word.starts_with("--gpus") ||
-                  word.starts_with("--jobid") ||
-                  (word.starts_with("--") && word.find("gres/") != std::string_view::npos);
-         });
+  return std::ranges::any_of(command_line(), [](std::string_view word) {
+    return word.starts_with("-G") || word.starts_with("--gpus") || word.starts_with("--jobid") ||
+           (word.starts_with("--") && word.find("gres/") != std::string_view::npos);
+  });
 }
 
 }  // namespace

@@ -31,10 +31,6 @@ int take_option(int index, const char* value, int /*remote*/) noexcept try {
   return -1;
 }
 
-bool starts_a_job() {
-  return spank_context() == S_CTX_ALLOCATOR || environment_variable("SLURM_JOB_ID").empty();
-}
-
 /// Slurm leaves a job's options in its environment, where they would pass for a later command's.
 void forget_inherited_options() {
   std::vector<std::string> inherited;
@@ -58,6 +54,10 @@ Status check_alone(const std::string& lines) {
 
 }  // namespace
 
+bool starts_a_job() {
+  return spank_context() == S_CTX_ALLOCATOR || environment_variable("SLURM_JOB_ID").empty();
+}
+
 Status register_options(const Hook& hook) {
   if (spank_remote(hook.spank) == 0 && !environment_variable("SLURM_JOB_ID").empty())
     forget_inherited_options();
@@ -78,6 +78,7 @@ Status submit_options(const Hook& hook) {
   if (given_options().empty()) {
     spank_job_control_unsetenv(hook.spank, kOptionsVariable);
     if (starts_a_job()) ::unsetenv(kOptionsMark);
+    prepare_allocation(hook, "");
     return kDone;
   }
   if (!starts_a_job()) {
@@ -96,6 +97,7 @@ Status submit_options(const Hook& hook) {
   if (spank_job_control_setenv(hook.spank, kOptionsVariable, lines.c_str(), 1) != ESPANK_SUCCESS)
     return fail(EIO, "Slurm does not take the --bb options");
   ::setenv(kOptionsMark, "1", 1);
+  prepare_allocation(hook, lines);
   return kDone;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/predecessors.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/control/client.hpp"
 #include "common/record_file.hpp"
@@ -51,6 +52,7 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::await_orders);
   service.add(this, &Coordinator::list);
   service.add(this, &Coordinator::await_buffers);
+  service.add(this, &Coordinator::find_undrained);
   service.add(this, &Coordinator::retry_drain);
   service.add(this, &Coordinator::discard_buffer);
   service.add(this, &Coordinator::find_tenants);
@@ -58,6 +60,7 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::describe_run);
   service.add(this, &Coordinator::get_traces);
   service.add(this, &Coordinator::await_summons);
+  service.add(this, &Coordinator::report_letter);
   service.add(this, &Coordinator::start_buffer);
   service.add(this, &Coordinator::await_stage_out);
   service.add(this, &Coordinator::review_job);
@@ -79,7 +82,10 @@ Async<Summons> Coordinator::await_summons(const AwaitSummons& request, Caller& c
 Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Caller& caller) {
   CO_TRY(check_site(caller));
   CO_TRY_LET(buffer, co_await find_or_admit(request));
-  if (!buffer) co_return std::optional<Assignment>();
+  if (!buffer) {
+    CO_TRY(co_await await_dependencies(request));
+    co_return std::optional<Assignment>();
+  }
 
   const Record& record = buffer->record;
   const Job& job = record.job;
@@ -105,7 +111,7 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               record.key,
                               job.title,
                               record.summoned,
-                              static_cast<uint64_t>(config_.keep_held / 1s),
+                              0,
                               config_.staging,
                               config_.reports.collect && !record.persistence};
   NodeReport arrived = buffer->inbox.latest(record, assignment.node);
@@ -121,6 +127,7 @@ Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   // Before the drain can begin, in case its owner wants none.
   if (request.report.ended && !std::exchange(buffer->end_seen, true))
     co_await check_for_end(*buffer);
+  co_await check_aliases(*buffer, request.report);
   co_return co_await enter(*buffer, request.node, request.report);
 }
 
@@ -166,14 +173,10 @@ Async<Coordinator::BufferPtr> Coordinator::find_or_admit(const JoinBuffer& reque
   if (known && !is_finished(known->record)) {
     co_return fail(EBUSY, "an earlier job {} still has a buffer; submit again", id.job);
   }
+  // Without job_submit.lua, only the prolog knows it.
+  if (to_string(job->origin) == to_string(Origin{})) job->origin = request.origin;
   Record record = new_record(std::move(*job), {});
-  // The job before it in a chain may have ended so lately that no epilog has told us.
-  const std::map<BufferId, BufferPtr> others = buffers_;
-  for (const auto& entry : others) {
-    const bool earlier = precedes(entry.second->record, record);
-    if (earlier || feeds(entry.second->record, record)) co_await check_for_end(*entry.second);
-    if (earlier && entry.second->ended_at) co_await check_for_down_nodes();
-  }
+  co_await check_predecessors(record);
   turns_.leave(id.job);
   if (const Status met = meet_wishes(record); !met) {
     record.job.plan = met.error();
@@ -225,7 +228,8 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   // After a time in which this process was stopped, the silence was not the nodes' doing.
   if (now - std::exchange(last_active_, now) > kLongPoll) listening_since_ = now;
   Circumstances circumstances = circumstances_of(buffer);
-  if (next.orders.phase == Phase::kForming) circumstances.predecessors = predecessors_of(next);
+  note_aliases(next, worker_of(next, 0));
+  if (next.orders.phase < Phase::kRunning) add_predecessors(next, circumstances);
   add_relations(next, circumstances);
   advance(next, circumstances);
   note_moments(next, circumstances.job_ended, clock_.wall_ns());
@@ -248,6 +252,7 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   if (wire::encode(next.orders.membership) != wire::encode(buffer.record.orders.membership))
     buffer.members_revision = next.orders.revision;
   buffer.record = std::move(next);
+  post_notices(buffer);
   if (changed) tell_relations(buffer.record);
   return kDone;
 }
@@ -278,27 +283,17 @@ Circumstances Coordinator::circumstances_of(const Buffer& buffer) const {
   circumstances.now = clock_.wall_ns() / 1'000'000'000;
   circumstances.keep_held = config_.keep_held / 1s;
   circumstances.expiry = config_.persistent.expiry / 1s;
+  circumstances.node_wait = config_.node_wait / 1s;
   circumstances.listened = (now - listening_since_) / 1s;
   circumstances.recovering = now < buffer.recovering_until;
   circumstances.hurried = buffer.hurried;
+  circumstances.requeued = buffer.requeued;
+  circumstances.output_unreachable = buffer.output_unreachable;
   circumstances.job_ended = buffer.ended_at.has_value();
   circumstances.epilogs_overdue =
       buffer.ended_at &&
       (now - *buffer.ended_at >= config_.epilog_grace || awaits_no_epilog(buffer.record));
   return circumstances;
-}
-
-std::vector<const Record*> Coordinator::predecessors_of(const Record& record) const {
-  std::vector<const Record*> found;
-  for (const auto& [id, other] : buffers_) {
-    const bool ended = other->ended_at || other->record.orders.phase > Phase::kRunning;
-    // The leader's lock on the checkpoints keeps others waiting, but is gone with a lost leader.
-    const bool unlocked =
-        host_of(other->record, 0) != 0 || down_.contains(other->record.job.nodes.front().name);
-    if (ended && (feeds(other->record, record) || (unlocked && precedes(other->record, record))))
-      found.push_back(&other->record);
-  }
-  return found;
 }
 
 Task<> Coordinator::check_for_end(Buffer& buffer) {
@@ -311,6 +306,7 @@ Task<> Coordinator::ask_scheduler(Buffer& buffer) {
   const auto standing = co_await pool_.run([&] { return scheduler_.standing(job); });
   if (!standing) co_return;
   buffer.superseded = !standing->is_of(buffer.record.job);
+  buffer.requeued = buffer.requeued || standing->has_requeued(buffer.record.job);
   if (standing->running && !buffer.superseded) co_return;
   if (!buffer.ended_at) buffer.ended_at = clock_.now();
   buffer.hurried = standing->hurried && !buffer.superseded;
@@ -356,6 +352,7 @@ Task<> Coordinator::reconcile(BufferPtr buffer) {
   if (record.hook_failed && record.orders.phase == Phase::kReleased)
     co_await end_stage_out(*buffer);
   expire_report(record);
+  post_notices(*buffer);
   if (is_finished(record)) {
     const bool expired =
         Duration(clock_.wall_ns() - record.changed_ns) > kHistory && !traces_.has(id);

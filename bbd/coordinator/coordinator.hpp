@@ -46,7 +46,13 @@ class Coordinator {
     bool end_seen = false;
     /// As the scheduler last said: its job is forgotten, or has been requeued, or is another job.
     bool superseded = false;
+    bool requeued = false;
     bool hurried = false;
+    /// When Slurm's pre_run hook was last told that the job may start.
+    Instant cleared_at{};
+    /// A task is taking the record's notices to the job's output.
+    bool delivering = false;
+    bool output_unreachable = false;
     /// Until then it is taken to be held, with one of Slurm's hooks waiting for it.
     Instant hooked_until{};
     Instant recovering_until{};
@@ -66,15 +72,35 @@ class Coordinator {
   // In enquiries.cpp.
   Result<std::vector<BufferStatus>> list(const ListBuffers& request, Caller& caller);
   Async<std::vector<BufferStatus>> await_buffers(const AwaitBuffers& request, Caller& caller);
+  Async<std::vector<uint32_t>> find_undrained(const FindUndrained& request, Caller& caller);
   Status retry_drain(const RetryDrain& request, Caller& caller);
   Status discard_buffer(const DiscardBuffer& request, Caller& caller);
   Result<std::vector<BufferId>> find_tenants(const FindTenants& request, Caller& caller);
   Result<Summary> summarise(const GetSummary& request);
   Async<DatasetSurvey> survey_datasets(const SurveyDatasets& request, Caller& caller);
+  /// Its record's status, and which of its nodes are silent.
+  [[nodiscard]] BufferStatus present_status(const Buffer& buffer) const;
   /// Oldest first.
   [[nodiscard]] Result<std::vector<BufferPtr>> buffers_of(uint32_t job, const Caller& caller) const;
   Status change_held(uint32_t job, const Caller& caller,
                      const std::function<void(Record&)>& change);
+
+  // In courier.cpp.
+  /// Starts to take the record's notices to the job's output, if there are any.
+  void post_notices(Buffer& buffer);
+  Task<> deliver_notices(BufferPtr buffer);
+  Async<> write_to_output(const Buffer& buffer, const std::string& text, size_t attempt);
+  Status report_letter(const ReportLetter& request, Caller& caller);
+
+  // In ordering.cpp.
+  /// Asks the scheduler about the jobs that this one may follow, since one may have ended so lately
+  /// that no epilog has said so.
+  Task<> check_predecessors(const Record& record);
+  /// Does so again if the report has paths that the record lacks.
+  Task<> check_aliases(const Buffer& buffer, const NodeReport& report);
+  void add_predecessors(const Record& record, Circumstances& circumstances) const;
+  /// For a job with no buffer. See JoinBuffer.
+  Async<> await_dependencies(const JoinBuffer& request);
 
   // In reports.cpp.
   Result<Run> describe_run(const DescribeRun& request, Caller& caller);
@@ -88,7 +114,7 @@ class Coordinator {
   // In slurm_hooks.cpp.
   Async<bool> start_buffer(const StartBuffer& request, Caller& caller);
   Async<bool> await_stage_out(const AwaitStageOut& request, Caller& caller);
-  Async<> review_job(const ReviewJob& request, Caller& caller);
+  Async<bool> review_job(const ReviewJob& request, Caller& caller);
   Async<bool> await_turn(const AwaitTurn& request, Caller& caller);
   [[nodiscard]] bool can_keep_hook(const Buffer& buffer) const;
   Task<> end_stage_out(Buffer& buffer);
@@ -124,7 +150,6 @@ class Coordinator {
   Async<> empty_inbox(Buffer& buffer);
   /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
   Status update(Buffer& buffer, Record next);
-  [[nodiscard]] std::vector<const Record*> predecessors_of(const Record& record) const;
   Task<> check_for_end(Buffer& buffer);
   Task<> ask_scheduler(Buffer& buffer);
   Task<> check_for_down_nodes();

@@ -26,7 +26,7 @@ Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, 
   std::vector<BufferStatus> statuses;
   if (request.job) {
     TRY_LET(buffers, buffers_of(*request.job, caller));
-    for (const BufferPtr& buffer : buffers) statuses.push_back(status_of(buffer->record));
+    for (const BufferPtr& buffer : buffers) statuses.push_back(present_status(*buffer));
     return statuses;
   }
   for (const auto& [id, buffer] : buffers_) {
@@ -34,7 +34,7 @@ Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, 
     const bool visible = is_site(caller) || caller.uid == record.job.owner.uid;
     if (!visible || is_finished(record) || record.persistence) continue;
     // A lost node may never come back to be cleaned.
-    BufferStatus status = status_of(record);
+    BufferStatus status = present_status(*buffer);
     if (status.phase != Phase::kReleased || !status.is_settled())
       statuses.push_back(std::move(status));
   }
@@ -47,9 +47,35 @@ Async<std::vector<BufferStatus>> Coordinator::await_buffers(const AwaitBuffers& 
   const Instant deadline = clock_.now() + kLongPoll;
   for (const BufferPtr& buffer : buffers) {
     co_await buffer->changed.wait_for(deadline - clock_.now(),
-                                      [&] { return status_of(buffer->record).is_settled(); });
+                                      [&] { return present_status(*buffer).is_settled(); });
   }
   co_return list({request.job}, caller);
+}
+
+BufferStatus Coordinator::present_status(const Buffer& buffer) const {
+  BufferStatus status = status_of(buffer.record);
+  const std::vector<bool> silent = circumstances_of(buffer).silent;
+  for (size_t node = 0; node < silent.size(); ++node) status.nodes[node].silent = silent[node];
+  return status;
+}
+
+Async<std::vector<uint32_t>> Coordinator::find_undrained(const FindUndrained& request,
+                                                         Caller& caller) {
+  std::vector<BufferPtr> submitted;
+  for (const auto& [id, buffer] : buffers_) {
+    const Job& job = buffer->record.job;
+    if (job.origin.submission == request.submission && id.job != 0 &&
+        (is_site(caller) || caller.uid == job.owner.uid))
+      submitted.push_back(buffer);
+  }
+  std::vector<uint32_t> jobs;
+  for (const BufferPtr& buffer : submitted) {
+    const Record& record = buffer->record;
+    if (record.orders.phase == Phase::kReleased) continue;
+    co_await check_for_end(*buffer);
+    if (buffer->ended_at && !buffer->requeued) jobs.push_back(record.job.id.job);
+  }
+  co_return jobs;
 }
 
 Status Coordinator::retry_drain(const RetryDrain& request, Caller& caller) {

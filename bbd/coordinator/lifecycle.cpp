@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/notices.hpp"
+#include "bbd/coordinator/predecessors.hpp"
 #include "bbd/coordinator/visits.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
@@ -26,8 +28,10 @@ void enter(Record& record, Phase phase, std::string failure = {}) {
   record.orders.failure = std::move(failure);
 }
 
-bool overlap(const std::string& one, const std::string& other) {
-  return is_within(one, other) || is_within(other, one);
+void note_warnings(Record& record) {
+  for (size_t member = 0; member < record.nodes.size(); ++member) {
+    for (const std::string& warning : worker_of(record, member).warnings) warn(record, warning);
+  }
 }
 
 /// No task has run yet, so there is nothing to save and any failure releases the buffer.
@@ -42,12 +46,8 @@ void advance_start(Record& record, const Circumstances& circumstances) {
   if (failure.empty() && !hosted) failure = hosted.error().message;
   const bool forming = record.orders.phase == Phase::kForming;
   for (const Record* earlier : circumstances.predecessors) {
-    if (!forming || earlier->orders.phase != Phase::kHeld) continue;
-    const std::string job = std::to_string(earlier->job.id.job);
-    failure = fmt::format(
-        "stage_in would read stale data, since the drain of job {} to the same "
-        "place failed; {}",
-        job, advice_on_held_data(job, earlier->orders.kept_until));
+    const Status usable = check_predecessor(*earlier, record.job.id.job, feeds(*earlier, record));
+    if (forming && !usable) failure = usable.error().message;
   }
   if (circumstances.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
     failure = "the job ended before its buffer was ready";
@@ -58,10 +58,12 @@ void advance_start(Record& record, const Circumstances& circumstances) {
   if (!failure.empty()) {
     enter(record, Phase::kReleased, failure);
   } else if (staged) {
-    record.warnings = staged->warnings;
+    for (const std::string& warning : staged->warnings) warn(record, warning);
+    record.orders.opening = opening_of(record, circumstances.earlier_runs);
     enter(record, staged->failure.empty() ? Phase::kRunning : Phase::kReleased, staged->failure);
   } else if (std::ranges::all_of(record.nodes, serving) && circumstances.predecessors.empty() &&
-             *hosted) {
+             *hosted && !awaits_submitter(record, circumstances)) {
+    if (circumstances.submitter != nullptr) warn_of_submitter(record);
     enter(record, Phase::kStagingIn);
   }
 }
@@ -69,6 +71,7 @@ void advance_start(Record& record, const Circumstances& circumstances) {
 /// Each node stops at its own epilog, since tasks elsewhere may still be writing their last words.
 void advance_run(Record& record, const Circumstances& circumstances) {
   if (circumstances.epilogs_overdue) record.orders.job_over = true;
+  warn_of_failed_nodes(record);
   for (size_t member = 0; member < record.nodes.size(); ++member) {
     const size_t node = host_of(record, member);
     const bool failed =
@@ -82,28 +85,41 @@ void advance_run(Record& record, const Circumstances& circumstances) {
   enter(record, Phase::kDraining);
 }
 
-void advance_drain(Record& record, const Circumstances& circumstances) {
-  const WorkerReport& leader = worker_of(record, 0);
-  if (leader.drained_attempt == record.orders.drain_attempt) {
-    const Outcome& drain = leader.drain;
-    for (const std::string& warning : drain.warnings) {
-      if (std::ranges::count(record.warnings, warning) == 0) record.warnings.push_back(warning);
-    }
-    enter(record, drain.failure.empty() ? Phase::kReleased : Phase::kHeld, drain.failure);
-  } else if (const std::string trouble = trouble_at(record, circumstances, 0); !trouble.empty()) {
-    enter(record, Phase::kHeld, trouble);
-  }
-  record.awaits_node = record.orders.phase == Phase::kHeld && circumstances.node_missing;
-}
-
 /// A retry buys no time. But no time runs while a node is away, since nobody can drain then.
-void advance_hold(Record& record, const Circumstances& circumstances) {
-  if (circumstances.keep_held == 0 || record.awaits_node) {
+void set_expiry(Record& record, const Circumstances& circumstances, bool awaits_node) {
+  if (circumstances.keep_held == 0 || awaits_node) {
     record.orders.kept_until = 0;
   } else if (record.orders.kept_until == 0) {
     record.orders.kept_until = circumstances.now + circumstances.keep_held;
-  } else if (circumstances.now > record.orders.kept_until) {
+  }
+}
+
+/// The drain ends only once the job's output says how, so whoever has waited for it can read that.
+void advance_drain(Record& record, const Circumstances& circumstances) {
+  const WorkerReport& leader = worker_of(record, 0);
+  const bool done = leader.drained_attempt == record.orders.drain_attempt;
+  const Outcome drain = done ? leader.drain : Outcome{trouble_at(record, circumstances, 0), {}};
+  if (!done && drain.failure.empty()) return;
+  for (const std::string& warning : drain.warnings) warn(record, warning);
+  const bool failed = !drain.failure.empty();
+  const bool awaits_node = failed && circumstances.node_missing;
+  if (failed) set_expiry(record, circumstances, awaits_node);
+  announce_drain(record, drain.failure, awaits_node);
+  if (is_telling(record, circumstances)) return;
+  enter(record, failed ? Phase::kHeld : Phase::kReleased, drain.failure);
+  record.awaits_node = awaits_node;
+}
+
+void advance_hold(Record& record, const Circumstances& circumstances) {
+  record.set_aside = record.set_aside || may_set_aside(record, circumstances);
+  set_expiry(record, circumstances, record.awaits_node);
+  if (record.orders.kept_until == 0 || circumstances.now <= record.orders.kept_until) return;
+  if (const int64_t grace = circumstances.grace_left(circumstances.keep_held); grace > 0) {
+    record.orders.kept_until = circumstances.now + grace;
+    announce_reprieve(record);
+  } else {
     record.expired = true;
+    announce_expiry(record);
     enter(record, Phase::kReleased, record.orders.failure + "\nits data has expired, and is gone");
   }
 }
@@ -123,7 +139,9 @@ void advance(Record& record, const Circumstances& circumstances) {
   const Bytes before = wire::encode(orders);
   const Epoch epoch = orders.membership.epoch;
   if (can_drop_nodes(record) && circumstances.may_drop_nodes) choose_heirs(record, circumstances);
+  warn_of_restarts(record, circumstances);
   update_membership(record);
+  note_warnings(record);
   if (record.awaits_node && orders.membership.epoch != epoch) retry(record, orders.redirect);
   if (circumstances.hurried && orders.phase >= Phase::kRunning) {
     orders.job_over = true;
@@ -156,53 +174,16 @@ void retry(Record& record, const std::string& redirect) {
   for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
   enter(record, Phase::kDraining);
   record.awaits_node = false;
+  record.announced.clear();
   record.orders.redirect = redirect;
   ++record.orders.drain_attempt;
   ++record.orders.revision;
 }
 
 void discard(Record& record) {
+  tell(record, "note", "the data that was kept has been given up with 'bbctl discard'");
   enter(record, Phase::kReleased, "its data was discarded after a failed drain");
   ++record.orders.revision;
-}
-
-bool feeds(const Record& writer, const Record& reader) {
-  const Phase phase = writer.orders.phase;
-  if (phase < Phase::kRunning || phase == Phase::kReleased || !reader.job.plan ||
-      writer.job.owner.uid != reader.job.owner.uid) {
-    return false;
-  }
-  const Plan& written = *writer.job.plan;
-  std::vector<Staging> outward = written.stage_out;
-  for (const Volume& volume : written.volumes)
-    outward.insert(outward.end(), volume.stage_out.begin(), volume.stage_out.end());
-  std::vector<Staging> inward = reader.job.plan->stage_in;
-  for (const Volume& volume : reader.job.plan->volumes) {
-    inward.insert(inward.end(), volume.stage_in.begin(), volume.stage_in.end());
-    if (!volume.is_persistent()) inward.push_back({.source = volume.source});
-  }
-  return std::ranges::any_of(inward, [&](const Staging& in) {
-    // Only its user may read a list, so it could name any place.
-    const std::string source = in.is_list() ? "/" : in.source;
-    const auto reaches = [&](const Staging& out) {
-      return out.is_list() || overlap(out.destination, source);
-    };
-    return std::ranges::any_of(outward, reaches) ||
-           (written.cache() != nullptr && overlap(written.cache()->source, source)) ||
-           (written.checkpoint && overlap(written.checkpoint->destination, source));
-  });
-}
-
-bool precedes(const Record& writer, const Record& reader) {
-  const Phase phase = writer.orders.phase;
-  if ((phase != Phase::kRunning && phase != Phase::kDraining) || !reader.job.plan ||
-      writer.job.owner.uid != reader.job.owner.uid) {
-    return false;
-  }
-  const std::optional<CheckpointPolicy>& written = writer.job.plan->checkpoint;
-  const std::optional<CheckpointPolicy>& read = reader.job.plan->checkpoint;
-  return writer.job.id.job == reader.job.id.job ||
-         (written && read && written->destination == read->destination);
 }
 
 bool can_drop_nodes(const Record& record) {
@@ -221,6 +202,7 @@ BufferStatus status_of(const Record& record) {
   BufferStatus status{job.id, job.owner.uid,         record.orders.phase,
                       0,      record.orders.failure, record.warnings};
   if (status.phase == Phase::kHeld) status.kept_until = record.orders.kept_until;
+  status.written_off = is_set_aside(record) && has_lost_node(record);
   if (job.plan)
     status.bytes_per_node = job.plan->bytes_per_node(static_cast<uint32_t>(job.nodes.size()));
   for (size_t node = 0; node < job.nodes.size(); ++node) {

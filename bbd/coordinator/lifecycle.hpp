@@ -44,6 +44,17 @@ struct Record {
   /// It has had its turn at those that it visits.
   bool attached = false;
   Moments moments{};
+  /// Lines that have yet to reach the job's output. See notices.hpp.
+  std::string untold{};
+  /// The failure of the present drain attempt, once it is among those lines.
+  std::string announced{};
+  /// While it is held, no job waits for it: its job has been requeued and goes on without it, or it
+  /// waits for a node and has no destination.
+  bool set_aside = false;
+  /// All that its leader has reported.
+  std::vector<Alias> aliases{};
+  /// All of its user's groups, if it attaches a persistent buffer.
+  std::vector<uint32_t> groups{};
 };
 
 /// What time and the scheduler add to the reports.
@@ -54,8 +65,17 @@ struct Circumstances {
   bool job_ended = false;
   /// It said so long enough ago that any epilog still missing is not coming.
   bool epilogs_overdue = false;
-  /// Buffers of jobs that have ended, and have yet to drain to where this one stages in from.
+  /// Buffers of jobs that have ended, and have yet to drain what this one needs.
   std::vector<const Record*> predecessors{};
+  /// The buffer of the job that submitted this one, if it still runs and will drain what this
+  /// needs.
+  const Record* submitter = nullptr;
+  /// The buffers of the job's earlier runs, oldest first.
+  std::vector<const Record*> earlier_runs{};
+  /// The job is to run again, or has done so.
+  bool requeued = false;
+  /// The last attempt to write to the job's output failed, so nothing waits for the next.
+  bool output_unreachable = false;
   /// The nodes that Slurm shows down, and those whose bbd has missed a roll call.
   std::set<size_t> down{};
   std::set<size_t> unresponsive{};
@@ -68,6 +88,8 @@ struct Circumstances {
   int64_t keep_held = 0;
   /// For how long a persistent buffer may go unused, likewise.
   int64_t expiry = 0;
+  /// For how long after the job's end a missing node is waited for, in seconds.
+  int64_t node_wait = 0;
   /// In seconds, by a clock that cannot jump: how long the coordinator has been listening.
   int64_t listened = 0;
   /// A node that was long silent has just come back, and others may be about to.
@@ -77,6 +99,13 @@ struct Circumstances {
   std::map<BufferId, const Record*> hosts{};
   /// The jobs' buffers that visit those or, for a persistent one, itself.
   std::vector<const Record*> visitors{};
+
+  /// After an outage, owners get a day to act on what would have expired, or else one more `term`.
+  /// Returns the seconds that are left of that.
+  [[nodiscard]] int64_t grace_left(int64_t term) const {
+    constexpr int64_t kDay = 24 * 3600L;
+    return std::max<int64_t>(std::min(term, kDay) - listened, 0);
+  }
 };
 
 /// A job whose directives cannot be honoured starts out released, with the reason as its failure.
@@ -92,11 +121,6 @@ void note_moments(Record& record, bool job_ended, int64_t now_ns);
 void retry(Record& record, const std::string& redirect);
 void discard(Record& record);
 
-/// Whether `writer` has yet to drain to a place that `reader`, of the same user, stages in from.
-bool feeds(const Record& writer, const Record& reader);
-
-/// Whether `reader` may resume from checkpoints that `writer`, of the same user, has yet to drain.
-bool precedes(const Record& writer, const Record& reader);
 /// Whether it would go on without a node that turned out to be lost.
 bool can_drop_nodes(const Record& record);
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "bbd/coordinator/notices.hpp"
 #include "common/checksum.hpp"
 
 namespace cistern::coordinator {
@@ -153,6 +154,12 @@ const WorkerReport& worker_of(const Record& record, size_t member) {
   return found == node.stand_ins.end() ? unheard : *found;
 }
 
+bool has_lost_node(const Record& record) {
+  return record.awaits_node ||
+         std::ranges::any_of(record.orders.membership.members,
+                             [](const Member& member) { return member.heir.has_value(); });
+}
+
 std::string protection_shortfall(const Record& record) {
   const Plan& plan = *record.job.plan;
   std::set<std::string> domains;
@@ -188,8 +195,10 @@ void choose_heirs(Record& record, const Circumstances& circumstances) {
       continue;
     for (const auto& [index, heir] : heirs) {
       members[index].heir = heir;
-      record.warnings.push_back(
-          fmt::format("node {} was lost, and {} has taken over what was protected there",
+      warn(
+          record,
+          fmt::format("node {} was lost, and {} has taken over what was protected there; other "
+                      "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
                       record.job.nodes[node].name, record.job.nodes[host_of(record, index)].name));
     }
   }

@@ -10,6 +10,9 @@ size_t host_of(const Record& record, size_t member);
 /// The last word from whoever plays it.
 const WorkerReport& worker_of(const Record& record, size_t member);
 
+/// A node has been dropped, or the drain waits for one.
+bool has_lost_node(const Record& record);
+
 /// Why the job's nodes cannot give the protection that it demands; empty if they can.
 std::string protection_shortfall(const Record& record);
 

@@ -3,6 +3,15 @@
 #include "common/control/client.hpp"
 
 namespace cistern::coordinator {
+namespace {
+
+/// For the nodes to get in touch with a coordinator that has just started.
+constexpr Duration kReconnection = 10s;
+constexpr Duration kDeliveryPatience = 15s;
+/// So that a summons fits in a frame.
+constexpr size_t kLettersAtOnce = 4;
+
+}  // namespace
 
 void Roster::summon(const Job& job) {
   for (const NodeShare& node : job.nodes) {
@@ -29,9 +38,41 @@ Task<Summons> Roster::await(const AwaitSummons& request) {
     news.clear();
     std::ranges::copy_if(entry.summons, std::back_inserter(news),
                          [&](BufferId id) { return std::ranges::count(request.known, id) == 0; });
-    return !news.empty() || !entry.errands.empty();
+    return !news.empty() || !entry.errands.empty() ||
+           entry.letters.upper_bound(request.last_letter) != entry.letters.end();
   });
-  co_return Summons{std::move(news), entry.errands};
+  Summons summons{std::move(news), entry.errands};
+  for (auto next = entry.letters.upper_bound(request.last_letter);
+       next != entry.letters.end() && summons.letters.size() < kLettersAtOnce; ++next)
+    summons.letters.push_back(next->second);
+  co_return summons;
+}
+
+Async<> Roster::deliver(std::string node, Letter letter) {
+  const uint64_t number = letter.number = ++last_letter_;
+  Entry& entry = entry_of(node);
+  entry.letters[number] = std::move(letter);
+  entry.summoned.notify_all();
+  const std::optional<Status>& answer = deliveries_[number];
+  co_await answered_.wait_for(kDeliveryPatience, [&] { return answer.has_value(); });
+  const Status appended = answer.value_or(fail(ENOTCONN, "its bbd does not answer"));
+  entry.letters.erase(number);
+  deliveries_.erase(number);
+  co_return appended ? appended : appended.error().within("node " + node);
+}
+
+void Roster::acknowledge(const ReportLetter& report) {
+  if (deliveries_.contains(report.number)) deliveries_[report.number] = report.appended;
+  answered_.notify_all();
+}
+
+Task<std::set<std::string>> Roster::nodes_up() {
+  for (std::set<std::string> up;; co_await sleep_for(clock_, 200ms)) {
+    for (const auto& [name, entry] : nodes_) {
+      if (is_up(entry)) up.insert(name);
+    }
+    if (!up.empty() || clock_.now() - started_ >= kReconnection) co_return up;
+  }
 }
 
 Task<DatasetSurvey> Roster::survey(const ShelfFilter& filter) {
@@ -71,7 +112,6 @@ Task<DatasetSurvey> Roster::survey(const ShelfFilter& filter) {
 }
 
 bool Roster::can_hold(const std::string& node, const std::string& pool) const {
-  constexpr Duration kReconnection = 10s;
   const auto found = nodes_.find(node);
   if (found == nodes_.end() || !found->second.last_heard)
     return clock_.now() - started_ < kReconnection;

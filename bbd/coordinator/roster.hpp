@@ -19,6 +19,12 @@ class Roster {
   void dismiss(const Job& job);
   Task<Summons> await(const AwaitSummons& request);
   Task<DatasetSurvey> survey(const ShelfFilter& filter);
+  /// Has a node append a letter, which gets its number here. ENOTCONN if the node does not answer.
+  Async<> deliver(std::string node, Letter letter);
+  void acknowledge(const ReportLetter& report);
+
+  /// Just after a start, it first lets the nodes get in touch.
+  Task<std::set<std::string>> nodes_up();
 
   [[nodiscard]] std::vector<NodeFigures> figures() const;
   /// Just after a start, a node that has not been heard from yet is taken to be up.
@@ -31,6 +37,7 @@ class Roster {
     std::vector<PoolFigures> pools{};
     std::optional<Instant> last_heard{};
     std::vector<Errand> errands{};
+    std::map<uint64_t, Letter> letters{};
   };
 
   Entry& entry_of(const std::string& node);
@@ -41,6 +48,9 @@ class Roster {
   /// For each survey that is under way, what the nodes have found.
   std::map<uint64_t, std::map<std::string, std::vector<ShelfStatus>>> surveys_;
   uint64_t last_survey_ = static_cast<uint64_t>(clock_.wall_ns());
+  /// For each letter that is under way, the node's answer once it has come.
+  std::map<uint64_t, std::optional<Status>> deliveries_;
+  uint64_t last_letter_ = static_cast<uint64_t>(clock_.wall_ns());
   Instant started_ = clock_.now();
   Signal answered_{clock_};
 };

@@ -20,10 +20,16 @@ struct Standing {
   /// These tell a job from an earlier one of its id. A requeue changes the time.
   uint32_t uid = 0;
   int64_t submitted = 0;
+  std::string name{};
+  /// Its index, if it is a task of an array.
+  std::string array_task{};
 
   [[nodiscard]] bool is_of(const Job& job) const {
     return uid == job.owner.uid && submitted == job.submitted && restart == job.id.restart &&
            !pending;
+  }
+  [[nodiscard]] bool has_requeued(const Job& job) const {
+    return uid == job.owner.uid && restart > job.id.restart;
   }
 };
 
@@ -39,6 +45,8 @@ class Scheduler {
   virtual Result<Standing> standing(uint32_t job) = 0;
   /// Lets a job that has ended leave its stage-out, whose hook has failed.
   virtual Status end_stage_out(uint32_t job) = 0;
+  /// Shows a text on the terminal of a job that has no output file, if it still runs.
+  virtual void notify(uint32_t /*job*/, const std::string& /*text*/) {}
   /// The nodes that it has given up on.
   virtual Result<std::set<std::string>> down_nodes() = 0;
 };

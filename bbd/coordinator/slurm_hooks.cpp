@@ -1,5 +1,6 @@
 // The coordinator's answers to Slurm's burst buffer plugin.
 #include "bbd/coordinator/coordinator.hpp"
+#include "bbd/coordinator/predecessors.hpp"
 #include "common/control/client.hpp"
 
 namespace cistern::coordinator {
@@ -10,6 +11,10 @@ constexpr Duration kCleaningPatience = 2s;
 /// Slurm runs 128 stage-out hooks at once, and held buffers must leave enough for the others.
 constexpr size_t kMaxHeldHooks = 64;
 constexpr size_t kMaxHeldHooksOfUser = 8;
+/// For a hook that has had its answer to exit, and for slurmctld to take note.
+constexpr Duration kHookExitTime = 2s;
+
+Error run_is_over() { return fail(ECANCELED, "the job was requeued or ended as it staged in"); }
 
 }  // namespace
 
@@ -44,10 +49,13 @@ Async<bool> Coordinator::await_turn(const AwaitTurn& request, Caller& caller) {
   co_return true;
 }
 
+/// Slurm marks a job's buffer as running whenever pre_run succeeds, even after its teardown, and a
+/// requeued job then never starts again. So pre_run fails for a run that is over, which brings
+/// another teardown, and review_job lets no teardown end just before a pre_run that has succeeded.
 Async<bool> Coordinator::start_buffer(const StartBuffer& request, Caller& caller) {
   CO_TRY(check_site(caller));
   CO_TRY_LET(standing, co_await pool_.run([&] { return scheduler_.standing(request.job); }));
-  if (!standing.running) co_return true;
+  if (!standing.running) co_return run_is_over();
   const JoinBuffer wanted{{request.job, standing.restart}};
   CO_TRY_LET(buffer, co_await find_or_admit(wanted));
   if (!buffer) co_return true;
@@ -58,12 +66,15 @@ Async<bool> Coordinator::start_buffer(const StartBuffer& request, Caller& caller
     roster_.summon(record.job);
     CO_TRY(update(*buffer, std::move(next)));
   }
-  co_return co_await buffer->changed.wait_for(
+  const bool decided = co_await buffer->changed.wait_for(
       kLongPoll, [&] { return record.orders.phase >= Phase::kRunning; });
+  if (buffer->ended_at) co_return run_is_over();
+  if (decided) buffer->cleared_at = clock_.now();
+  co_return decided;
 }
 
-/// Held data keeps the job's dependants waiting, but not its own next run, which resumes from the
-/// checkpoints that did drain.
+/// Held data keeps the job's dependants waiting, but not its own next run, which resumes from what
+/// did drain.
 Async<bool> Coordinator::await_stage_out(const AwaitStageOut& request, Caller& caller) {
   CO_TRY(check_site(caller));
   const auto runs = buffers_of(request.job, caller);
@@ -73,10 +84,11 @@ Async<bool> Coordinator::await_stage_out(const AwaitStageOut& request, Caller& c
   co_await ask_scheduler(*buffer);
   const auto is = [&](Phase phase) { return record.orders.phase == phase; };
   const auto is_over = [&] {
-    return is(Phase::kReleased) || (is(Phase::kHeld) && !record.awaits_node && buffer->superseded);
+    return is(Phase::kReleased) || is_set_aside(record) ||
+           (is(Phase::kHeld) && buffer->superseded && !buffer->requeued);
   };
   const bool was_held = is(Phase::kHeld);
-  if (was_held && !is_over() && !can_keep_hook(*buffer)) {
+  if (was_held && !is_over() && !buffer->requeued && !can_keep_hook(*buffer)) {
     Record next = record;
     next.hook_failed = true;
     CO_TRY(update(*buffer, std::move(next)));
@@ -118,14 +130,17 @@ Task<> Coordinator::end_stage_out(Buffer& buffer) {
   std::ignore = update(buffer, std::move(next));  // It is done again otherwise.
 }
 
-Async<> Coordinator::review_job(const ReviewJob& request, Caller& caller) {
+Async<bool> Coordinator::review_job(const ReviewJob& request, Caller& caller) {
   CO_TRY(check_site(caller));
   turns_.leave(request.job);
   const auto runs = buffers_of(request.job, caller);
-  if (!runs) co_return kDone;
+  if (!runs) co_return true;
   const BufferPtr buffer = runs->back();
   co_await ask_scheduler(*buffer);
-  co_return update(*buffer, buffer->record);
+  CO_TRY(update(*buffer, buffer->record));
+  const Duration left = buffer->cleared_at + kHookExitTime - clock_.now();
+  if (left > 0s) co_await sleep_for(clock_, left);
+  co_return true;
 }
 
 }  // namespace cistern::coordinator

@@ -10,6 +10,7 @@
 #include "bbd/coordinator/scheduler.hpp"
 #include "bbd/coordinator/slurm_lists.hpp"
 #include "common/account.hpp"
+#include "common/checksum.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
 #include "common/text.hpp"
@@ -68,6 +69,15 @@ Result<std::string> request_of(const job_info_t& job, const std::string& options
   // job_submit has put them there already, if the site has that.
   if (request.find(options) == std::string::npos) request += "\n" + options;
   return request;
+}
+
+/// Leaves out the lines that were added on the way, which differ with each submission.
+uint64_t digest_of_script(const std::string& request) {
+  std::string script;
+  for (const std::string_view line : split(request, '\n')) {
+    if (!line.starts_with(kCarriedPrefix)) script += line;
+  }
+  return fingerprint(script);
 }
 
 /// Slurm numbers cores here, not hardware threads, as long as this process loads no node records.
@@ -155,9 +165,19 @@ class SlurmScheduler final : public Scheduler {
     const uint32_t state = job.job_state & JOB_STATE_BASE;
     // Cancelling a job of scrontab's sets nearly every flag.
     const bool hurried = (job.bitflags & (JOB_KILL_HURRY | CRON_JOB)) == JOB_KILL_HURRY;
-    return Standing{job.restart_cnt,      state == JOB_RUNNING || state == JOB_SUSPENDED,
-                    state == JOB_PENDING, hurried,
-                    job.user_id,          job.submit_time};
+    return Standing{job.restart_cnt,
+                    state == JOB_RUNNING || state == JOB_SUSPENDED,
+                    state == JOB_PENDING,
+                    hurried,
+                    job.user_id,
+                    job.submit_time,
+                    text_or_empty(job.name),
+                    job.array_task_id == NO_VAL ? "" : std::to_string(job.array_task_id)};
+  }
+
+  void notify(uint32_t id, const std::string& text) override {
+    std::string message(trim(text));
+    slurm_notify_job(id, message.data());
   }
 
   Status end_stage_out(uint32_t id) override {
@@ -206,7 +226,9 @@ class SlurmScheduler final : public Scheduler {
                              std::move(nodes),
                              job.batch_flag != 0 ? output_file_of(job, facts) : "",
                              std::move(plan),
-                             fmt::format("job {}", id.job)});
+                             fmt::format("job {}", id.job),
+                             origin_in(request),
+                             digest_of_script(request)});
   }
 
   /// At most once a minute, since the answer describes every node of the cluster.

@@ -1,14 +1,12 @@
 #include "bbd/coordinator/visits.hpp"
 
 #include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/notices.hpp"
 #include "bbd/fabric/guest_key.hpp"
 #include "common/text.hpp"
 
 namespace cistern::coordinator {
 namespace {
-
-/// After an outage, or a change of the setting, its owner has this long to use a buffer.
-constexpr int64_t kGraceSeconds = 24 * 3600L;
 
 /// Without their numbers. A node that its job has lost is no guest, and so holds no lease or lock.
 std::vector<GuestEntry> wanted_guests(const Record& host, const Record& visitor) {
@@ -43,14 +41,20 @@ void update_guests(Record& record, const Circumstances& circumstances) {
 
 void advance_host(Record& record, Persistence& persistence, const Circumstances& circumstances) {
   update_guests(record, circumstances);
+  for (const Record* visitor : circumstances.visitors) {
+    // Its notices go to the output of its owner's last job.
+    if (visitor->job.owner.uid == record.job.owner.uid && !visitor->job.output.empty())
+      record.job.output = visitor->job.output;
+  }
   if (!circumstances.visitors.empty()) {
     persistence.idle_since = 0;
   } else if (persistence.idle_since == 0) {
     persistence.idle_since = circumstances.now;
   } else if (circumstances.expiry != 0 && !circumstances.node_missing &&
-             circumstances.listened >= std::min(circumstances.expiry, kGraceSeconds) &&
+             circumstances.grace_left(circumstances.expiry) == 0 &&
              circumstances.now > persistence.idle_since + circumstances.expiry) {
     destroy(record, "it went unused for too long, and has expired");
+    tell(record, "warning", record.orders.failure + "; make it again with create_persistent");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "bbd/node/letters.hpp"
 #include "bbd/node/room.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/record_file.hpp"
@@ -61,14 +62,32 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   for (const auto& entry : reservations_) entry.second->give_way();
   verdicts_.erase(request.id.job);
   if (!reservations_.contains(request.id)) {
-    const Status joined = co_await join(request.id, request.options);
+    const JoinBuffer wanted{request.id, around_.config.node_name, request.options, request.origin};
+    const Status joined = co_await join(wanted);
     if (!reservations_.contains(request.id)) {
-      verdicts_[request.id.job] = {request.uid, joined};
+      const Result<bool> follows = follows_on(request.id.job, joined);
+      if (follows && *follows) co_return false;
+      followers_.erase(request.id.job);
+      verdicts_[request.id.job] = {request.uid, status_of(follows)};
       co_return true;
     }
   }
   const ReservationPtr reservation = reservations_[request.id];
   co_return co_await reservation->await_start();
+}
+
+Result<bool> Node::follows_on(uint32_t job, const Status& joined) {
+  const Instant now = around_.clock.now();
+  if (joined) return false;
+  if (joined.code() == EAGAIN) {
+    followers_[job] = now;
+    return true;
+  }
+  if (joined.code() != ENOTCONN || !followers_.contains(job)) return joined.error();
+  if (now - followers_[job] < kCallPatience) return true;
+  return fail(EIO,
+              "Cistern's coordinator went away while this job waited for the stage-out of one that "
+              "it depends on; tell an administrator, and submit it again");
 }
 
 Result<std::optional<Attachment>> Node::attach(const AttachJob& request, Caller& caller) {
@@ -129,25 +148,37 @@ Task<> Node::run_errand(Errand& errand) {
   if (!found) log::warn("{}", found.error().message);
 }
 
+Task<> Node::deliver(Letter letter) {
+  ReportLetter report{letter.number, kDone};
+  report.appended = co_await append_as_owner(around_.clock, letter);
+  std::ignore = co_await around_.coordinator.call(report);  // It is sent again otherwise.
+}
+
 Task<> Node::answer_summons() {
-  const std::string no_options;
+  uint64_t last_letter = 0;
   for (std::vector<Errand> done;;) {
     std::erase_if(reservations_,
                   [](const auto& entry) { return entry.second->can_be_forgotten(); });
-    AwaitSummons request{figures(), {}, std::exchange(done, {})};
+    AwaitSummons request{figures(), {}, std::exchange(done, {}), last_letter};
     for (const auto& entry : reservations_) request.known.push_back(entry.first);
     const auto summons = co_await around_.coordinator.call(request);
     Status answered = status_of(summons);
-    for (size_t next = 0; answered && next < summons->buffers.size(); ++next)
-      answered = co_await join(summons->buffers[next], no_options);
+    for (size_t next = 0; answered && next < summons->buffers.size(); ++next) {
+      const JoinBuffer wanted{summons->buffers[next], around_.config.node_name};
+      answered = co_await join(wanted);
+    }
+    for (const Letter& letter : summons ? summons->letters : std::vector<Letter>()) {
+      last_letter = letter.number;
+      detach(deliver(letter));
+    }
     if (summons) done = summons->errands;
     for (Errand& errand : done) co_await run_errand(errand);
     if (!answered) co_await sleep_for(around_.clock, kSummonsRetry);
   }
 }
 
-Async<> Node::join(BufferId id, const std::string& options) {
-  const JoinBuffer request{id, around_.config.node_name, options};
+Async<> Node::join(const JoinBuffer& request) {
+  const BufferId id = request.id;
   const Instant deadline = around_.clock.now() + kJoinPatience;
   for (;;) {
     const auto assignment = co_await around_.coordinator.call(request, kLongPoll);
@@ -163,6 +194,10 @@ Async<> Node::join(BufferId id, const std::string& options) {
 }
 
 void Node::reserve(const Assignment& assignment) {
+  // An earlier run's epilog may never have come, and this run needs its mount point.
+  for (const ReservationPtr& run : reservations_of(assignment.id.job)) {
+    if (assignment.id.job != 0 && run->entry().assignment.id < assignment.id) run->end();
+  }
   const std::vector<std::string> devices = around_.config.pool(assignment.plan.pool).devices;
   const auto cores = split_cores(
       topology_, {assignment.share.cores, assignment.plan.cores, assignment.share.specialised_cores,
@@ -178,8 +213,9 @@ void Node::reserve(const Assignment& assignment) {
 
 void Node::take_up(LedgerEntry entry) {
   const BufferId id = entry.assignment.id;
-  reservations_[id] = std::make_shared<Reservation>(around_, std::move(entry),
-                                                    std::bind_front(&Node::check_room, this));
+  reservations_[id] = std::make_shared<Reservation>(
+      around_, std::move(entry), std::bind_front(&Node::check_room, this),
+      std::bind_front(&Node::has_other_open_run, this, id));
   reservations_[id]->start();
 }
 
@@ -189,11 +225,19 @@ Status Node::check_room(const Assignment& assignment) const {
   std::vector<Tenant> tenants;
   for (const auto& [id, other] : reservations_) {
     if (other->entry().assignment.plan.pool != pool) continue;
+    // A requeued job takes over its earlier run's reservation, if the device has the bytes.
+    const bool is_own = id.job == assignment.id.job && other->entry().ended;
     // Where Slurm counts the room, it has given this job that of a job which is over.
-    tenants.push_back({id.job, other->reserved_bytes(), other->used_bytes(),
+    tenants.push_back({id.job, is_own ? 0 : other->reserved_bytes(), other->used_bytes(),
                        other->entry().ended || (around_.config.gres && pool != kPersistentPool)});
   }
   return node::check_room(assignment.plan.bytes_per_node(assignment.node_count), space, tenants);
+}
+
+bool Node::has_other_open_run(BufferId id) const {
+  return std::ranges::any_of(reservations_of(id.job), [id](const ReservationPtr& run) {
+    return run->entry().assignment.id != id && run->is_open();
+  });
 }
 
 NodeFigures Node::figures() const {

@@ -43,11 +43,16 @@ class Node {
 
   Task<> answer_summons();
   Task<> run_errand(Errand& errand);
+  Task<> deliver(Letter letter);
   /// Reserves the job's share, if it has a buffer.
-  Async<> join(BufferId id, const std::string& options);
+  Async<> join(const JoinBuffer& request);
+  /// For a job with no buffer, whose last join gave `joined`: whether it must go on waiting for the
+  /// jobs that it depends on.
+  Result<bool> follows_on(uint32_t job, const Status& joined);
   void reserve(const Assignment& assignment);
   void take_up(LedgerEntry entry);
   [[nodiscard]] Status check_room(const Assignment& assignment) const;
+  [[nodiscard]] bool has_other_open_run(BufferId id) const;
   [[nodiscard]] NodeFigures figures() const;
   /// Its runs, oldest first.
   [[nodiscard]] std::vector<ReservationPtr> reservations_of(uint32_t job) const;
@@ -59,6 +64,8 @@ class Node {
   Shelves shelves_{around_.config.datasets};
   std::map<BufferId, ReservationPtr> reservations_;
   std::map<uint32_t, Verdict> verdicts_;
+  /// Jobs with no buffer that wait for another's drain, and when the coordinator last said so.
+  std::map<uint32_t, Instant> followers_;
 };
 
 }  // namespace cistern::node

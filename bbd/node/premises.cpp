@@ -76,9 +76,11 @@ Status place_descriptors(std::span<std::pair<int, int>> placements) {
 
 }  // namespace
 
-Premises::Premises(const Config& config, BufferId id, const Plan& plan)
+Premises::Premises(const Config& config, BufferId id, const Plan& plan,
+                   std::function<bool()> root_is_taken)
     : config_(config),
-      root_(join_path(config.run_directory, to_string(id))),
+      root_(job_root(config.run_directory, id.job)),
+      root_is_taken_(std::move(root_is_taken)),
       mount_points_{mount_point(root_)},
       cgroup_(config.cgroup_root, id) {
   for (size_t index = 0; index < plan.volumes.size(); ++index)
@@ -175,7 +177,7 @@ Result<std::vector<Fd>> Premises::open_root(const Assignment& assignment) const 
 }
 
 Status Premises::unmount() const {
-  if (::access(root_.c_str(), F_OK) != 0) return kDone;
+  if (root_is_taken_() || ::access(root_.c_str(), F_OK) != 0) return kDone;
   for (const std::string& point : mount_points_) {
     unmount_fuse(point);
     // If the buffer were still mounted, removing the tree would delete the job's files.
@@ -186,6 +188,7 @@ Status Premises::unmount() const {
 }
 
 Status Premises::close() const {
+  if (root_is_taken_()) return kDone;
   TRY(unmount());
   return remove_all(root_);
 }

@@ -4,6 +4,7 @@
 // buffer's id, never from anything that a user wrote, and every operation may be repeated.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "bbd/node/cgroup.hpp"
@@ -15,7 +16,10 @@ namespace cistern::node {
 
 class Premises {
  public:
-  Premises(const Config& config, BufferId id, const Plan& plan);
+  /// A job's runs have one $BB_ROOT. While `root_is_taken` says that another has it, this one
+  /// leaves it alone.
+  Premises(const Config& config, BufferId id, const Plan& plan,
+           std::function<bool()> root_is_taken);
 
   /// $BB_ROOT.
   [[nodiscard]] const std::string& root() const { return root_; }
@@ -45,6 +49,7 @@ class Premises {
 
   const Config& config_;
   std::string root_;
+  std::function<bool()> root_is_taken_;
   std::vector<std::string> mount_points_;
   /// One on each device.
   std::vector<std::string> directories_;

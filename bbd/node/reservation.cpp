@@ -23,11 +23,13 @@ std::string ledger_directory(const Config& config) {
   return join_path(config.state_directory, "ledger");
 }
 
-Reservation::Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman)
+Reservation::Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman,
+                         std::function<bool()> root_is_taken)
     : around_(surroundings),
       entry_(std::move(entry)),
       doorman_(std::move(doorman)),
-      premises_(around_.config, entry_.assignment.id, entry_.assignment.plan),
+      premises_(around_.config, entry_.assignment.id, entry_.assignment.plan,
+                std::move(root_is_taken)),
       report_{.failure = entry_.refusal, .failure_domain = around_.config.failure_domain},
       taken_up_(around_.clock.now()),
       last_heard_(around_.clock.now()),
@@ -96,7 +98,8 @@ Result<Attachment> Reservation::attach() const {
     return fail(EAGAIN, "the buffer is not ready; slurm.conf needs PrologFlags=Alloc,DeferBatch");
   }
   return Attachment{job_environment(premises_.root(), entry_.assignment.plan),
-                    entry_.cores.worker_cpus, entry_.cores.task_cpus};
+                    entry_.cores.worker_cpus, entry_.cores.task_cpus, orders_.opening,
+                    !entry_.assignment.output.empty()};
 }
 
 void Reservation::end() {

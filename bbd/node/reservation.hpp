@@ -40,13 +40,17 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   /// Answers as check_room does.
   using Doorman = std::function<Status(const Assignment&)>;
 
-  Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman);
+  /// See Premises for `root_is_taken`.
+  Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman,
+              std::function<bool()> root_is_taken);
   /// From here on its own tasks keep it alive, until nothing of the buffer is left.
   void start();
 
   [[nodiscard]] const LedgerEntry& entry() const { return entry_; }
   [[nodiscard]] uint64_t reserved_bytes() const;
   [[nodiscard]] uint64_t used_bytes() const;
+  /// Its job has it here, or is about to.
+  [[nodiscard]] bool is_open() const { return !entry_.ended && !report_.gone; }
   /// It is gone, and no task of the job is likely to come and ask why.
   [[nodiscard]] bool can_be_forgotten() const;
 

@@ -63,7 +63,7 @@ Status check_room(uint64_t bytes, PoolSpace space, std::span<const Tenant> tenan
                 format_size(bytes), format_size(room));
   }
   const auto weight = [](const Tenant& tenant) {
-    return tenant.leaving ? tenant.reserved_bytes : 0;
+    return tenant.leaving ? std::max(tenant.reserved_bytes, tenant.used_bytes) : 0;
   };
   return fail(EAGAIN, "the undrained data of job {} takes the room",
               std::ranges::max(tenants, {}, weight).job);

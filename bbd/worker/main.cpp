@@ -1,8 +1,5 @@
 // bb-worker: one node's share of one buffer, run by bbd as the job's user.
-#include <grp.h>
 #include <sodium.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -10,6 +7,7 @@
 #include "bbd/fabric/rails.hpp"
 #include "bbd/runtime/log.hpp"
 #include "bbd/worker/worker.hpp"
+#include "common/account.hpp"
 
 namespace cistern::worker {
 namespace {
@@ -18,16 +16,6 @@ Result<Launch> read_launch() {
   const Fd source(kLaunchFd);
   TRY_LET(bytes, read_all(source.get(), kGiB));
   return wire::decode<Launch>(bytes_of(bytes));
-}
-
-Status become(Owner owner, std::span<const gid_t> groups) {
-  if (::geteuid() == 0 && (::setgroups(groups.size(), groups.data()) != 0 ||
-                           ::setgid(owner.gid) != 0 || ::setuid(owner.uid) != 0)) {
-    return fail_errno("cannot become user {}", owner.uid);
-  }
-  // The user's other processes may not reach into this one, which alone enforces the capacity.
-  ::prctl(PR_SET_DUMPABLE, 0);
-  return kDone;
 }
 
 /// For `bbctl doctor`: opens the fabric as a worker would, and says how.
@@ -58,7 +46,8 @@ int run(std::span<char*> arguments) {
     return 2;
   }
   log::start("bb-worker " + to_string(launch->assignment.id));
-  if (const Status became = become(launch->assignment.owner, launch->groups); !became) {
+  const Owner owner = launch->assignment.owner;
+  if (const Status became = become_user(owner.uid, owner.gid, launch->groups); !became) {
     log::warn("{}", became.error().message);
     return 1;
   }

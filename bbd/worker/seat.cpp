@@ -130,7 +130,6 @@ Task<> Seat::stage_in() {
 Task<> Seat::drain(uint32_t attempt, std::string redirect) {
   auto draining = outlast_restarts([&] { return drain_all(redirect); });
   const Outcome outcome = co_await draining;
-  co_await host_.tell_owner(outcome);
   const ReportNow last_figures;
   if (outcome.failure.empty()) std::ignore = co_await engine_->rpc().call_all(last_figures);
   report_.drain = outcome;

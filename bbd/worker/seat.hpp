@@ -19,7 +19,8 @@ class Host {
   virtual Result<std::unique_ptr<fabric::Transport>> open_transport() = 0;
   virtual Status open_to_job(Engine& engine) = 0;
   virtual Task<> close_to_job() = 0;
-  virtual Task<> tell_owner(const Outcome& drain) = 0;
+  /// Has warnings put in the job's output. Those of a stage-in or a drain get there by themselves.
+  virtual Task<> tell_owner(const Outcome& news) = 0;
   /// For the leader: what the job's datasets and persistent buffers need at its start and end.
   virtual Task<Outcome> stage_volumes_in() { co_return Outcome{}; }
   virtual Task<Outcome> stage_volumes_out(std::string /*redirect*/) { co_return Outcome{}; }

@@ -1,10 +1,8 @@
 #include "bbd/worker/worker.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "bbd/fabric/fabric_transport.hpp"
 #include "bbd/runtime/log.hpp"
+#include "bbd/worker/aliases.hpp"
 #include "common/checksum.hpp"
 #include "common/job_environment.hpp"
 #include "stage/posix_tree.hpp"
@@ -17,13 +15,6 @@ constexpr unsigned kDeviceThreads = 4;
 constexpr unsigned kBackingThreads = 8;
 constexpr Duration kProgressInterval = 1s;
 constexpr Duration kRetryInterval = 500ms;
-
-/// The file is the job's output, so it is never made here, and never waited for if it is a pipe.
-Status append_to(const std::string& path, const std::string& text) {
-  TRY_LET(file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY));
-  if (::write(file.get(), text.data(), text.size()) < 0) return fail(errno).within(quote(path));
-  return kDone;
-}
 
 std::unique_ptr<stage::Tree> make_object_tree(Loop& loop, const Launch& launch) {
   const Assignment& assignment = launch.assignment;
@@ -111,12 +102,15 @@ Task<Outcome> Worker::stage_volumes_out(std::string redirect) {
 
 Task<> Worker::listen() {
   AwaitOrders request{launch_.assignment.id, launch_.assignment.node};
+  // Before it serves, so that the job is not let in ahead of a drain to the same place.
+  if (!launch_.has_served) co_await learn_aliases();
   for (;;) {
     const auto orders = co_await bbd_.call(request);
     if (orders) {
       request.seen_revision = orders->revision;
-      request.seen_job_over = orders->job_over;
-      kept_until_ = orders->kept_until;
+      // The job may have made links of its own.
+      if (!std::exchange(request.seen_job_over, orders->job_over) && orders->job_over)
+        detach(learn_aliases());
       recorder_.obey(*orders);
       seats_->obey(*orders);
       if (volumes_) volumes_->obey(*orders);
@@ -125,6 +119,12 @@ Task<> Worker::listen() {
       note_milestone();  // A bbd that restarts knows nothing of us.
     }
   }
+}
+
+Task<> Worker::learn_aliases() {
+  if (launch_.assignment.node != kLeader) co_return;
+  aliases_ = co_await backing_pool_.run([this] { return find_aliases(launch_.assignment.plan); });
+  if (!aliases_.empty()) note_milestone();
 }
 
 Task<> Worker::report() {
@@ -145,27 +145,18 @@ Async<> Worker::send_report(bool urgent) {
                              ? seats_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
+  request.report.aliases = aliases_;
+  request.report.warnings = news_.warnings;
   const Engine* leader = seats_ ? seats_->leader() : nullptr;
   const report::SaveLog none;
   request.trace = recorder_.pack(request, leader != nullptr ? leader->saves() : none, urgent);
   co_return co_await bbd_.call(request);
 }
 
-Task<> Worker::tell_owner(const Outcome& drain) {
-  std::string news;
-  for (const std::string& warning : drain.warnings) news += prefixed("cistern: warning: ", warning);
-  if (!drain.failure.empty()) {
-    news += prefixed("cistern: error: ", drain.failure);
-    const auto kept = static_cast<int64_t>(launch_.assignment.keep_held_seconds);
-    news += prefixed("cistern: ",
-                     advice_on_held_data(
-                         std::to_string(launch_.assignment.id.job),
-                         kept == 0 || kept_until_ != 0 ? kept_until_ : std::time(nullptr) + kept));
-  }
-  const std::string& output = launch_.assignment.output;
-  if (news.empty() || output.empty()) co_return;
-  const Status told = co_await backing_pool_.run([&] { return append_to(output, news); });
-  if (!told) log::warn("cannot write to the job's output: {}", told.error().message);
+Task<> Worker::tell_owner(const Outcome& news) {
+  news_.add(news);
+  if (!news.warnings.empty()) note_milestone();
+  co_return;
 }
 
 void Worker::note_milestone() {

@@ -24,7 +24,7 @@ class Worker final : private Host {
   Result<std::unique_ptr<fabric::Transport>> open_transport() override;
   Status open_to_job(Engine& engine) override;
   Task<> close_to_job() override;
-  Task<> tell_owner(const Outcome& drain) override;
+  Task<> tell_owner(const Outcome& news) override;
   Task<Outcome> stage_volumes_in() override { return volumes_->stage_in(); }
   Task<Outcome> stage_volumes_out(std::string redirect) override;
   void note_milestone() override;
@@ -33,6 +33,7 @@ class Worker final : private Host {
 
   Status open_seats();
   Task<> listen();
+  Task<> learn_aliases();
   Task<> report();
   /// An urgent one has a trace, however lately the last had.
   Async<> send_report(bool urgent);
@@ -55,7 +56,9 @@ class Worker final : private Host {
   Service applications_;
   std::unique_ptr<Server> server_;
 
-  int64_t kept_until_ = 0;
+  /// For the next reports.
+  Outcome news_;
+  std::vector<Alias> aliases_;
   bool milestone_ = true;
   bool progress_ = false;
   Signal changed_;

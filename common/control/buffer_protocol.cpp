@@ -66,7 +66,9 @@ Usage BufferStatus::total_usage() const {
 }
 
 bool BufferStatus::is_settled() const {
-  const auto gone = [](const NodeStatus& node) { return node.report.gone || !node.heir.empty(); };
+  const auto gone = [](const NodeStatus& node) {
+    return node.report.gone || !node.heir.empty() || node.silent;
+  };
   return phase == Phase::kHeld || (phase == Phase::kReleased && std::ranges::all_of(nodes, gone));
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/bytes.hpp"
+#include "common/control/origin.hpp"
 #include "common/ids.hpp"
 #include "common/job_environment.hpp"
 #include "common/plan/plan.hpp"
@@ -53,12 +54,15 @@ struct Job {
   int64_t submitted = 0;
   Owner owner;
   std::vector<NodeShare> nodes;
-  /// The file to which news is appended once the job has ended; empty if there is none.
+  /// The file to which notices are appended; empty if the job has no batch script.
   std::string output;
   /// The error is why the directives cannot be honoured.
   Result<Plan> plan;
   /// What it is called in messages to other jobs: "job 42".
   std::string title{};
+  Origin origin{};
+  /// The same for jobs that run the same batch script.
+  uint64_t script_digest = 0;
 };
 
 /// What all of one buffer's staging and draining together may ask of backing storage.
@@ -82,7 +86,7 @@ struct Assignment {
   std::string title{};
   /// Slurm's burst buffer plugin has started it and will wait for its drain, so no epilog need.
   bool summoned = false;
-  /// How long the data of a failed drain is kept; 0 for ever.
+  /// Unused, but stored fields keep their places.
   uint64_t keep_held_seconds = 0;
   StagingLimits staging{};
   /// Its workers keep traces, for `bbctl report`.
@@ -120,6 +124,9 @@ struct GuestEntry {
   Bytes address;
   BufferId job{};
   bool writes = false;
+  /// The job's user, and all of that user's groups.
+  Owner owner{};
+  std::vector<uint32_t> groups{};
 };
 
 inline constexpr NodeId kNoGuest{1U << 20};
@@ -165,6 +172,8 @@ struct Orders {
   GuestList guests{};
   /// One for each of the plan's volumes.
   std::vector<Visit> visits{};
+  /// The notices with which the job's output begins.
+  std::string opening{};
 };
 
 /// Where a destination goes under a redirection: at its whole path, so that no two can collide.
@@ -223,6 +232,14 @@ struct Usage {
   void add(const Usage& other);
 };
 
+/// A place in the plan, and where its symbolic links lead.
+struct Alias {
+  std::string path;
+  std::string real_path;
+
+  bool operator==(const Alias&) const = default;
+};
+
 struct WorkerReport {
   Bytes address;
   /// Why the worker cannot run.
@@ -246,6 +263,10 @@ struct WorkerReport {
   std::vector<NodeId> guards{};
   /// For each of the plan's volumes, its address as a guest of that.
   std::vector<Bytes> guest_addresses{};
+  /// From the leader only, which can resolve paths with the user's rights.
+  std::vector<Alias> aliases{};
+  /// For the job's output, beside those of the stage-in and the drain.
+  std::vector<std::string> warnings{};
 };
 
 struct NodeReport {
@@ -281,6 +302,8 @@ struct NodeStatus {
   NodeReport report;
   /// The node that stands in for it, if it has been dropped.
   std::string heir{};
+  /// Its bbd has not been heard from for a minute.
+  bool silent = false;
 
   /// With that of the members for which it stands in.
   [[nodiscard]] Usage usage() const;
@@ -299,10 +322,12 @@ struct BufferStatus {
   std::vector<NodeStatus> nodes;
   /// When a held one expires. See advice_on_held_data.
   int64_t kept_until = 0;
+  /// It is held for the loss of a node, and no job waits for it.
+  bool written_off = false;
 
   [[nodiscard]] Usage total_usage() const;
   /// Nothing more will happen to it unless its owner asks: it is held, or gone from every node that
-  /// it has.
+  /// can be reached.
   [[nodiscard]] bool is_settled() const;
 };
 
@@ -311,6 +336,9 @@ struct Attachment {
   std::vector<Variable> variables;
   std::vector<uint32_t> worker_cpus{};
   std::vector<uint32_t> task_cpus{};
+  /// See Orders. The job's first task prints it: the batch script, if `has_script`.
+  std::string opening{};
+  bool has_script = false;
 };
 
 // To a node's bbd. Those that reply with a bool are long polls: ask again until it is true.
@@ -323,6 +351,7 @@ struct BeginJob {
   uint32_t uid = 0;
   /// Its --bb-* options, carried as lines. They are the user's word, like its script.
   std::string options{};
+  Origin origin{};
 };
 
 /// Empty if the job has no buffer. An error is the reason to fail its tasks, but for ENOTCONN,
@@ -352,13 +381,15 @@ struct ReportWorker {
 
 // To the coordinator. A worker sends AwaitOrders to its bbd.
 
-/// Answers as AttachJob does.
+/// Answers as AttachJob does. For a job with no buffer, EAGAIN means that it depends on a job which
+/// is still draining: ask again.
 struct JoinBuffer {
   static constexpr std::string_view kName = "buffer.join";
   using Reply = std::optional<Assignment>;
   BufferId id;
   std::string node{};
   std::string options{};
+  Origin origin{};
 };
 
 struct ReportNode {
@@ -393,6 +424,13 @@ struct AwaitBuffers {
   static constexpr std::string_view kName = "buffer.await";
   using Reply = std::vector<BufferStatus>;
   uint32_t job = 0;
+};
+
+/// The caller's jobs from one run of sbatch that have ended, and whose buffers have yet to drain.
+struct FindUndrained {
+  static constexpr std::string_view kName = "buffer.undrained";
+  using Reply = std::vector<uint32_t>;
+  uint64_t submission = 0;
 };
 
 struct RetryDrain {

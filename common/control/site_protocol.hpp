@@ -33,10 +33,20 @@ struct Errand {
   std::vector<ShelfStatus> found{};
 };
 
+/// Text for a node to append to a job's output, with the rights of the job's owner.
+struct Letter {
+  /// Each has a higher one than the last.
+  uint64_t number = 0;
+  Owner owner{};
+  std::string path;
+  std::string text;
+};
+
 struct Summons {
   /// Those that the node should join ahead of their prologs, and does not know yet.
   std::vector<BufferId> buffers{};
   std::vector<Errand> errands{};
+  std::vector<Letter> letters{};
 };
 
 /// The long poll that every bbd keeps open, so that none needs a port.
@@ -46,9 +56,19 @@ struct AwaitSummons {
   NodeFigures node;
   std::vector<BufferId> known;
   std::vector<Errand> done{};
+  /// The number of the last letter that the node has taken.
+  uint64_t last_letter = 0;
+};
+
+struct ReportLetter {
+  static constexpr std::string_view kName = "site.letter";
+  using Reply = Done;
+  uint64_t number = 0;
+  Status appended;
 };
 
 /// Starts a job's buffer on its nodes. A long poll, true once its tasks may start or must fail.
+/// ECANCELED if that run of the job has ended meanwhile.
 struct StartBuffer {
   static constexpr std::string_view kName = "site.start";
   using Reply = bool;
@@ -63,10 +83,11 @@ struct AwaitStageOut {
   uint32_t job = 0;
 };
 
-/// Has the coordinator ask Slurm about a job now, since it has been cancelled or hurried.
+/// Has the coordinator ask Slurm about a job now, since it has been cancelled, requeued or hurried.
+/// The answer is always true, and comes only after that to the same run's StartBuffer.
 struct ReviewJob {
   static constexpr std::string_view kName = "site.review";
-  using Reply = Done;
+  using Reply = bool;
   uint32_t job = 0;
 };
 

@@ -1,5 +1,6 @@
 -- The job_submit module: refuses a wrong or impossible request for a buffer, and turns a right one
--- into a GRES and a mark for the burst buffer plugin. conf/job_submit.lua shows how to call it.
+-- into a GRES and a mark for the burst buffer plugin. It also makes a dependency wait for the
+-- stage-out. conf/job_submit.lua shows how to call it.
 
 local here = debug.getinfo(1, "S").source:match("^@(.*)/[^/]*$")
 local bbctl = dofile(here .. "/bbctl.lua")
@@ -8,6 +9,7 @@ local cistern = { bbctl = bbctl.path }
 
 local NO_VAL, NO_VAL16 = 4294967294, 65534
 local MAX_BURST_BUFFER_BYTES = 8192
+local MAX_DEPENDENCY_BYTES = 128 * 1024
 -- From slurm_errno.h; Slurm does not give them to Lua.
 local ESLURM_INVALID_NODE_COUNT = 2006
 local ESLURM_INVALID_GRES = 2072
@@ -21,14 +23,45 @@ local function may_have_directives(text)
   return text ~= nil and (text:find("#[BDbd][BWbw]") or text:find("#CISTERN", 1, true)) ~= nil
 end
 
-local function options_of(desc)
+-- A variable that the SPANK plugin has set where the job was submitted.
+local function sent_with(desc, name)
   for _, entry in pairs(desc.spank_job_env or {}) do
-    local options = entry:match("^CISTERN_OPTIONS=(.*)")
-    if options then
-      return options
+    local value = entry:match("^" .. name .. "=(.*)")
+    if value then
+      return value
     end
   end
   return ""
+end
+
+-- Keeps a dependent job pending, and off the nodes, until the others have staged out. For a job
+-- with no buffer, afterburstbuffer is met when it ends. What Slurm cannot express so, such as
+-- singleton, aftercorr or a list with "?", is waited for when the job starts.
+local function depend_on_stage_out(desc)
+  local text = desc.dependency or ""
+  if text:find("?", 1, true) or text:lower():find("afterburstbuffer", 1, true) then
+    return
+  end
+  local jobs = {}
+  for entry in text:lower():gmatch("[^,]+") do
+    local kind, list = entry:match("^(%a+)(:[%d_:*]+)$")
+    if kind == "afterok" or kind == "afterany" then
+      table.insert(jobs, list)
+    end
+  end
+  local longer = text .. ",afterburstbuffer" .. table.concat(jobs)
+  if #jobs > 0 and #longer <= MAX_DEPENDENCY_BYTES then
+    desc.dependency = longer
+  end
+end
+
+-- The burst buffer plugin starts a buffer before any prolog, which alone would see the variable.
+local function origin_line(desc)
+  local origin = sent_with(desc, "CISTERN_ORIGIN"):match("^[%w_:,?+* ]+$")
+  if origin and (desc.script or #origin < MAX_BURST_BUFFER_BYTES / 2) then
+    return "#CISTERN_JOB from " .. origin
+  end
+  return nil
 end
 
 local function fewest_nodes(desc)
@@ -61,7 +94,8 @@ local function refuse(message)
 end
 
 function cistern.job_submit(desc, _, uid)
-  local options, text = options_of(desc), desc.burst_buffer or ""
+  depend_on_stage_out(desc)
+  local options, text = sent_with(desc, "CISTERN_OPTIONS"), desc.burst_buffer or ""
   if options == "" and text == "" and not may_have_directives(desc.script) then
     return slurm.SUCCESS
   end
@@ -102,6 +136,7 @@ function cistern.job_submit(desc, _, uid)
   if #carried == 0 or owner == 0 then
     return slurm.SUCCESS
   end
+  table.insert(carried, origin_line(desc))
   local first_line, rest = (desc.script or ""):match("^([^\n]*)(\n.*)")
   if first_line then
     desc.burst_buffer = carried[1]
@@ -117,6 +152,7 @@ end
 
 -- Slurm shows no message from here before 23.02, so each refusal has its own code.
 function cistern.job_modify(desc, record, _, _)
+  depend_on_stage_out(desc)
   local text = desc.burst_buffer
   if text and (may_have_directives(text) or may_have_directives(record.burst_buffer)) then
     return ESLURM_INVALID_BURST_BUFFER_REQUEST

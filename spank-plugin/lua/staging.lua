@@ -6,6 +6,9 @@
 local here = debug.getinfo(1, "S").source:match("^@(.*)/[^/]*$")
 local bbctl = dofile(here .. "/bbctl.lua")
 
+-- An exit status of `bbctl slurm`.
+local RUN_IS_OVER = 4
+
 local function nothing_to_do()
   return slurm.SUCCESS
 end
@@ -30,10 +33,13 @@ local function await(command, job_id)
   return bbctl.run({ command, job_id })
 end
 
--- A failure is only logged. Slurm would requeue or retry, and the job's owner never see why.
+-- A failure is only logged. Slurm would requeue or retry, and the job's owner never see why. But
+-- pre_run must fail for a job that has been requeued meanwhile, or Slurm never starts that again.
 local function try(command, job_id)
   local status, said = await(command, job_id)
-  if status ~= 0 then
+  if status == RUN_IS_OVER then
+    return slurm.ERROR, said
+  elseif status ~= 0 then
     slurm.log_error("%s of job %s: %s", command, job_id, said)
   end
   return slurm.SUCCESS

@@ -142,13 +142,13 @@ expect_one_reason() {
 test_all_ranks_get_one_reason_when_a_worker_is_absent() {
   submit_actor --nodes=4 <<<'touch started; until [[ -e go ]]; do sleep 0.1; done; srun ./actor open'
   eventually test -e started
-  as_root_on n3 rm "/run/cistern/$JOB.0/worker.sock"
+  as_root_on n3 rm "/run/cistern/$JOB/worker.sock"
   touch go
   finish FAILED
   expect_one_reason open "rank 2: cannot reach the buffer's worker"
 }
 
-is_in_a_call() { as_root_on n3 ss -x -l -H "src /run/cistern/$JOB.0/worker.sock" | awk '{exit $3 == 0}'; }
+is_in_a_call() { as_root_on n3 ss -x -l -H "src /run/cistern/$JOB/worker.sock" | awk '{exit $3 == 0}'; }
 
 test_all_ranks_get_one_reason_when_a_worker_dies_in_a_call_and_then_go_on() {
   submit_actor --nodes=4 <<<'srun ./actor open save=1 drained pause=before save=2 pause=after protected save=3 close'
@@ -168,7 +168,7 @@ test_all_ranks_get_one_reason_when_a_worker_dies_in_a_call_and_then_go_on() {
   expect_latest_intact
 }
 
-on_node_in_buffer() { in_sandbox --node "$1" -- ls "/run/cistern/$JOB.0/job"; }
+on_node_in_buffer() { in_sandbox --node "$1" -- ls "/run/cistern/$JOB/job"; }
 
 test_the_next_job_waits_for_the_drain_of_the_last_and_resumes_from_it() {
   # The first job cannot drain while its second worker is stopped.

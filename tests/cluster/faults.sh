@@ -14,6 +14,7 @@ test_a_killed_worker_comes_back_with_its_files() {
   done
   release_buffer
   expect cmp original results/mine/file
+  expect_equal "$(grep -c "worker on node n[12] died, and was restarted" "$JOB.out")" 2
 }
 
 test_a_job_runs_on_while_bbd_and_the_coordinator_are_upgraded() {

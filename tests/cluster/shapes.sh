@@ -50,6 +50,15 @@ test_salloc_and_srun_take_a_plan_or_options() {
   expect_results srun bbf datawarp salloc bb
 }
 
+test_the_shell_of_salloc_has_the_variables_of_its_buffer() {
+  prepare
+  expect_equal "$(as_user salloc -Q "${OPTIONS[@]:0:2}" sh -c 'srun ls "$BB_JOB"')" input
+  expect_equal "$(as_user salloc -Q --bb='capacity=8MiB access_mode=private' \
+    sh -c 'srun touch "$BB_LOCAL/file" && srun ls "$DW_JOB_PRIVATE"')" file
+  expect_equal "$(as_user salloc -Q sh -c 'echo "[$BB_JOB]"')" "[]"
+  eventually queue_is_empty
+}
+
 test_a_wrong_option_is_refused_where_it_is_typed() {
   expect_exit 1 as_user sbatch --bb-capacity=lots --wrap=true
   expect_text "$SAID" "--bb-capacity: 'lots' is not a size"

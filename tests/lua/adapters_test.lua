@@ -59,6 +59,24 @@ expect(cistern.job_submit(other, {}, 1000), slurm.SUCCESS)
 expect(other.burst_buffer, "#OTHER plugin")
 expect(other.tres_per_node, nil)
 
+for given, wanted in pairs({
+  ["afterok:1:2_3,after:4,afterany:5"] = ",afterburstbuffer:1:2_3:5",
+  ["afterok:1?afterok:2"] = "",
+  ["afterok:1,afterburstbuffer:1"] = "",
+  ["singleton,afternotok:1"] = "",
+}) do
+  local dependant = { script = "#!/bin/sh\n", dependency = given }
+  expect(cistern.job_submit(dependant, {}, 1000), slurm.SUCCESS)
+  expect(dependant.dependency, given .. wanted)
+end
+
+for origin, line in pairs({ ["1 2 afterok:3"] = "#CISTERN_JOB from 1 2 afterok:3\n", ["1 2 \nid"] = "" }) do
+  local follower = { script = "#!/bin/sh\n#CISTERN_JOB from 9 9 \n" .. DIRECTIVE, user_id = 1000 }
+  follower.spank_job_env = { "CISTERN_ORIGIN=" .. origin }
+  expect(cistern.job_submit(follower, {}, 1000), slurm.SUCCESS)
+  expect(follower.script, "#!/bin/sh\n" .. line .. DIRECTIVE)
+end
+
 local record = { tres_per_node = desc.tres_per_node, min_nodes = 3 }
 record.burst_buffer = desc.burst_buffer
 local change = { tres_per_node = gres .. "gpu:1", min_nodes = NO_VAL }

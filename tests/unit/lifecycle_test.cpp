@@ -4,6 +4,7 @@
 #include <catch2/catch.hpp>
 
 #include "bbd/coordinator/output_path.hpp"
+#include "bbd/coordinator/predecessors.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -54,6 +55,7 @@ TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
 
 TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a node is away") {
   circumstances.keep_held = GENERATE(0, 100);
+  circumstances.listened = 100;
   circumstances.node_missing = GENERATE(false, true);
   drain();
   workers[0].drain.failure = "full";

@@ -1,0 +1,140 @@
+#include "bbd/coordinator/notices.hpp"
+
+#include <fmt/chrono.h>
+
+#include "bbd/coordinator/membership.hpp"
+#include "common/text.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+constexpr size_t kMaxWarnings = 200;
+constexpr size_t kMaxUntoldBytes = 256 * kKiB;
+/// Every node is sent the opening with each of its orders.
+constexpr size_t kMaxOpeningBytes = 16 * kKiB;
+
+std::string advice_for(const Record& record, bool awaits_node) {
+  const std::string job = std::to_string(record.job.id.job);
+  if (!awaits_node) return advice_on_held_data(job, record.orders.kept_until);
+  return fmt::format(
+      "a node is away; the data is kept, and drains when that node is back; if it will not be, "
+      "give the data up with 'bbctl discard {}'",
+      job);
+}
+
+/// What a later run needs to know of this one. Empty if all went well.
+std::string losses_of(const Record& run) {
+  const std::string about =
+      fmt::format("cistern: warning: earlier run (restart {}): ", run.job.id.restart);
+  std::string lines;
+  for (const std::string& warning : run.warnings) lines += prefixed(about, warning);
+  if (run.orders.failure.empty()) return lines;
+  lines += prefixed(about, run.orders.failure);
+  lines += prefixed(about,
+                    "what it had not drained is lost to this run, which goes on from what is on "
+                    "backing storage");
+  if (run.orders.phase == Phase::kHeld) lines += prefixed(about, advice_for(run, run.awaits_node));
+  return lines;
+}
+
+/// Cuts whole lines out of the middle, since the advice comes last.
+std::string abridged(const std::string& lines, size_t limit, uint32_t job) {
+  if (lines.size() <= limit) return lines;
+  return fmt::format("{}cistern: note: 'bbctl status {}' has the lines that are left out here\n{}",
+                     lines.substr(0, lines.rfind('\n', limit / 2) + 1), job,
+                     lines.substr(lines.find('\n', lines.size() - (limit / 2)) + 1));
+}
+
+}  // namespace
+
+void tell(Record& record, std::string_view kind, std::string_view text) {
+  std::string prefix = fmt::format("cistern: {}: ", kind);
+  if (record.persistence) {
+    prefix += fmt::format("the persistent buffer {}: ", quote(record.persistence->wish.name));
+  } else if (record.set_aside) {  // The output may be a later run's by now.
+    prefix += fmt::format("restart {}: ", record.job.id.restart);
+  }
+  if (record.untold.size() < kMaxUntoldBytes)
+    record.untold += abridged(prefixed(prefix, text), kMaxUntoldBytes / 2, record.job.id.job);
+}
+
+void warn(Record& record, const std::string& warning) {
+  if (record.warnings.size() >= kMaxWarnings || std::ranges::count(record.warnings, warning) > 0)
+    return;
+  record.warnings.push_back(warning);
+  if (record.orders.phase >= Phase::kRunning) tell(record, "warning", warning);
+}
+
+bool is_telling(const Record& record, const Circumstances& circumstances) {
+  return !record.untold.empty() && !record.job.output.empty() && !circumstances.output_unreachable;
+}
+
+std::string opening_of(const Record& record, std::span<const Record* const> earlier_runs) {
+  std::string lines;
+  bool is_last = true;
+  for (auto run = earlier_runs.rbegin(); run != earlier_runs.rend(); ++run) {
+    if ((*run)->moments.running_ns == 0) continue;  // It had nothing to lose.
+    if (std::exchange(is_last, false) || (*run)->orders.phase == Phase::kHeld)
+      lines.insert(0, losses_of(**run));
+  }
+  for (const std::string& warning : record.warnings)
+    lines += prefixed("cistern: warning: ", warning);
+  return abridged(lines, kMaxOpeningBytes, record.job.id.job);
+}
+
+void warn_of_restarts(Record& record, const Circumstances& circumstances) {
+  if (record.orders.phase != Phase::kRunning || record.persistence) return;
+  const std::vector<Member>& members = record.orders.membership.members;
+  for (size_t node = 0; node < members.size(); ++node) {
+    const WorkerReport& worker = worker_of(record, node);
+    if (members[node].heir || worker.address.empty() || worker.address == members[node].address)
+      continue;
+    const bool rebooted = members[node].boot != worker.boot + node;
+    warn(record,
+         fmt::format("the buffer's worker on node {} {}, and was restarted at {:%F %T %Z}; files "
+                     "and working directories that were open there stopped working, and {} may be "
+                     "lost; check the job's results, or run it again",
+                     record.job.nodes[node].name, rebooted ? "went down with the node" : "died",
+                     fmt::localtime(circumstances.now),
+                     rebooted ? "what was not synced" : "the last second's writes"));
+  }
+}
+
+void warn_of_failed_nodes(Record& record) {
+  for (size_t node = 0; !record.persistence && node < record.nodes.size(); ++node) {
+    const std::string& failure = record.nodes[node].failure;
+    if (failure.empty()) continue;
+    warn(record, fmt::format("the buffer has stopped working on node {}: {}; tell an administrator",
+                             record.job.nodes[node].name, failure));
+  }
+}
+
+void warn_of_submitter(Record& record) {
+  warn(record,
+       fmt::format("job {0} submitted this one and still runs, so what it has yet to drain is not "
+                   "staged in; to wait for all of it, submit with --dependency=afterany:{0}",
+                   record.job.origin.submitter));
+}
+
+void announce_drain(Record& record, const std::string& failure, bool awaits_node) {
+  const std::string news = failure.empty() ? "the data that was kept has now drained" : failure;
+  if ((failure.empty() && record.orders.drain_attempt == 1) ||
+      std::exchange(record.announced, news) == news)
+    return;
+  tell(record, failure.empty() ? "note" : "error", news);
+  if (!failure.empty()) tell(record, "note", advice_for(record, awaits_node));
+}
+
+void announce_reprieve(Record& record) {
+  tell(record, "note",
+       "Cistern's coordinator has been away, so there is more time: " + advice_for(record, false));
+}
+
+void announce_expiry(Record& record) {
+  tell(record, "error",
+       fmt::format("the data that was kept has expired, and is gone; run the job again to make it "
+                   "anew; if squeue still shows the job, 'scancel --hurry {}' ends it",
+                   record.job.id.job));
+}
+
+}  // namespace cistern::coordinator

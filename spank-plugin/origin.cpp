@@ -1,0 +1,90 @@
+// Sends a job's Origin along with it, and makes `sbatch --wait` wait for the job's stage-out.
+#include "common/control/origin.hpp"
+
+#include <dlfcn.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/async/clock.hpp"
+#include "common/posix.hpp"
+#include "common/process.hpp"
+#include "common/text.hpp"
+#include "common/units.hpp"
+#include "spank-plugin/hook.hpp"
+
+namespace cistern::spank {
+namespace {
+
+/// sbatch and srun set it from their options, wherever those were written.
+constexpr const char* kDependencyVariable = "SLURM_JOB_DEPENDENCY";
+
+struct Submission {
+  uint64_t number = 0;
+  Instant time{};
+};
+
+Submission& own_submission() {
+  static Submission submission;
+  return submission;
+}
+
+std::string dependency_given() {
+  if (!is_program("salloc")) return environment_variable(kDependencyVariable);
+  const std::string text = value_of_option("--dependency");
+  return text.empty() ? value_of_option("-d") : text;
+}
+
+bool waits_for_job() {
+  return !is_program("sbatch") || std::getenv("SBATCH_WAIT") != nullptr ||
+         std::ranges::any_of(command_line(), [](std::string_view word) {
+           return word == "--wait" || word.starts_with("-W") || word == "-QW";
+         });
+}
+
+/// The plugin is in PREFIX/lib/cistern.
+std::string path_of_bbctl() {
+  Dl_info plugin{};
+  ::dladdr(&own_submission(), &plugin);
+  return parent_of(plugin.dli_fname) + "/../../bin/bbctl";
+}
+
+/// sbatch returns from its wait when the job's script ends. It sleeps for two seconds before its
+/// first look, so one that exits sooner has not waited. Only jobs that have ended are waited for.
+void await_stage_out(int status, void* /*unused*/) noexcept try {
+  if (std::chrono::steady_clock::now() - own_submission().time < 2s) return;
+  std::fflush(nullptr);
+  const auto bbctl = start_process(
+      {path_of_bbctl(), "slurm", "wait", "--submission", std::to_string(own_submission().number)});
+  if (bbctl && wait_for_exit(*bbctl) != 0 && status == 0) ::_exit(1);
+} catch (const std::exception& error) {
+  slurm_error("cistern: %s", error.what());
+}
+
+}  // namespace
+
+Status forget_inherited_origin(const Hook& hook) {
+  if (spank_remote(hook.spank) == 0 && is_program("sbatch")) ::unsetenv(kDependencyVariable);
+  return kDone;
+}
+
+Status submit_origin(const Hook& hook) {
+  if (spank_remote(hook.spank) != 0 || !starts_a_job()) return kDone;
+  Submission& submission = own_submission();
+  if (is_program("sbatch") && submission.number == 0) {  // It comes once for each part of a job.
+    if (::getrandom(&submission.number, sizeof submission.number, 0) < 0)
+      return fail_errno("cannot draw a random number");
+    submission.time = std::chrono::steady_clock::now();
+    ::on_exit(await_stage_out, nullptr);
+  }
+  const auto submitter = parse_count(environment_variable("SLURM_JOB_ID"));
+  const Origin origin{submission.number, submitter && !waits_for_job() ? *submitter : 0,
+                      dependency_given()};
+  spank_job_control_setenv(hook.spank, kOriginVariable, to_string(origin).c_str(), 1);
+  return kDone;
+}
+
+}  // namespace cistern::spank

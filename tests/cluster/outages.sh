@@ -1,0 +1,65 @@
+#!/bin/bash
+# What becomes of held data while a node or the coordinator is away, and how its owner hears of it.
+# shellcheck source=tests/cluster/lib.sh disable=SC2016
+source "$(dirname "$0")/lib.sh"
+
+test_jobs_whose_only_node_has_died_wait_for_it_for_a_bounded_time() {
+  new_site --edit "sed -i '/^gres/a node_wait_seconds = 5' bbd.toml"
+  in_sandbox --root -- scontrol update nodename='n[2-4]' state=drain reason=later
+  submit --no-requeue --bb-capacity=8MiB <<<'touch scratching; sleep 600'
+  local scratch=$JOB
+  submit --requeue <<'END'
+#BB buffer capacity=8MiB
+#BB stage_in source=state destination=$BB_JOB missing=skip
+#BB stage_out source=$BB_JOB destination=state when=closed
+((SLURM_RESTART_COUNT)) && exec cat "$BB_JOB/restart"
+echo first >"$BB_JOB/restart"; sleep 600
+END
+  eventually test -e scratching -a -e state/restart
+  lose_node n1
+  in_sandbox --root -- scontrol update nodename='n[2-4]' state=resume
+  restart_soon
+  eventually grep -x first "$JOB.out"
+  finish COMPLETED
+  expect_text "$(job_output)" "earlier run (restart 0): node n1: its bbd does not answer"
+  expect_text "$(job_output)" "bbctl discard $JOB"
+  expect_exit 0 as_user timeout 10 bbctl discard "$JOB"
+
+  # No worker is left to write this. The job had no destination, so it needs nobody's attention.
+  JOB=$scratch
+  finish NODE_FAIL
+  expect_text "$(job_output)" "cistern: error: node n1: its bbd does not answer"
+  revive_node n1
+  eventually has_no_buffers
+}
+
+test_data_whose_time_ran_out_in_an_outage_gets_more_and_its_expiry_is_told() {
+  new_site --edit "sed -i '/^gres/a keep_held_seconds = 6' bbd.toml"
+  mkdir results
+  submit --bb-capacity=8MiB --bb-stage-out='$BB_JOB,results' <<<'touch "$BB_JOB/file"'
+  eventually buffer_shows '.state == "held"'
+  local date
+  date=$(buffer_status .kept_until)
+  signal_daemon STOP "bbd --coordinator"
+  eventually is_past "$date"
+  kill_daemon "bbd --coordinator"
+  eventually grep "there is more time" "$JOB.out"
+  expect buffer_shows ".state == \"held\" and .kept_until > $date"
+  eventually grep "error: the data that was kept has expired" "$JOB.out"
+  as_user scancel --hurry "$JOB"
+  eventually has_no_buffers
+}
+is_past() { (($(date +%s) > $1)); }
+
+test_notices_are_written_with_the_rights_of_the_jobs_owner() {
+  new_site --setup plugin
+  touch roots
+  submit --bb-capacity=8MiB --bb-stage-out=absent,saved <<<'ln -sf roots "$SLURM_JOB_ID.out"'
+  finish COMPLETED
+  expect_not test -s roots
+  expect grep -q "cannot write to the job's output yet.*Permission denied" "$SANDBOX/log/coordinator.log"
+  hand_over
+  eventually grep "does not exist" roots
+}
+
+run_test "$1"

@@ -1,0 +1,178 @@
+// Which jobs wait for which, and what their output is told.
+#include <catch2/catch.hpp>
+
+#include "bbd/coordinator/notices.hpp"
+#include "bbd/coordinator/predecessors.hpp"
+
+namespace cistern::coordinator {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+
+/// A one-node job with an output file, whose worker serves.
+struct OrderFixture {
+  Record record =
+      new_record({.id = {42, 1}, .nodes = {{"n1", {}}}, .output = "/out", .plan = Plan{}}, {});
+  Circumstances circumstances{.silent = {false}};
+  WorkerReport worker{.address = {std::byte{1}}, .serving = true};
+
+  Phase step() {
+    record.nodes[0].worker = worker;
+    advance(record, circumstances);
+    return record.orders.phase;
+  }
+  /// As the courier does.
+  std::string take_notices() { return std::exchange(record.untold, {}); }
+  void run() {
+    worker.stage_in = Outcome{};
+    REQUIRE(step() == Phase::kRunning);
+  }
+  void fail_drain() {
+    run();
+    worker.quiet = true;
+    worker.drained_attempt = 1;
+    worker.drain.failure = "disk full";
+    step();
+  }
+  void hold() {
+    fail_drain();
+    take_notices();
+    REQUIRE(step() == Phase::kHeld);
+  }
+};
+
+Record draining_to(const std::string& destination, JobFacts facts = {}) {
+  Record writer{.orders = {.phase = Phase::kDraining}};
+  writer.job.plan->stage_out.push_back({.destination = destination});
+  writer.job.plan->facts = std::move(facts);
+  return writer;
+}
+
+TEST_CASE("A dependency names the buffers of the jobs whose end it waited for") {
+  const Record job = draining_to("/p", {.name = "step", .job_id = "7"});
+  const Record task = draining_to(
+      "/p", {.job_id = "12", .is_array = true, .array_job_id = "10", .array_task_id = "2"});
+  const auto names = [](const char* text, const Record& writer, const char* index = "") {
+    return Dependencies(text, 0, "step", index).include(writer);
+  };
+  for (const char* text : {"7", "afterok:7", "AfterAny:6:7", "after:5+1,afternotok:7",
+                           "afterok:6?afterok:7", "aftercorr:7", "singleton"})
+    CHECK(names(text, job));
+  for (const char* text : {"", "after:7", "afterok:70", ":", "_*"}) CHECK_FALSE(names(text, job));
+  for (const char* text : {"afterok:10", "afterok:10_*", "afterok:10_2", "afterok:12"})
+    CHECK(names(text, task));
+  CHECK_FALSE(names("afterok:10_3,singleton", task));
+  CHECK(names("aftercorr:10", task, "2"));
+  CHECK_FALSE(names("aftercorr:10", task, "3"));
+  CHECK_FALSE(Dependencies("singleton", 1, "step", "").include(job));
+
+  Record scratch = job;
+  scratch.job.plan->stage_out.clear();
+  CHECK_FALSE(names("afterok:7", scratch));
+}
+
+TEST_CASE("A drain concerns a stage-in that names its place by a link or by wildcards") {
+  Record writer = draining_to("/home/link/out");
+  Record reader;
+  reader.job.plan->stage_in.push_back({.source = "/p/o*/file"});
+  CHECK_FALSE(feeds(writer, reader));
+  writer.aliases = {{"/home/link/out", "/p/out"}};
+  CHECK(feeds(writer, reader));
+  reader.job.plan->stage_in.front().source = "/scratch/in";
+  CHECK_FALSE(feeds(writer, reader));
+  reader.aliases = {{"/scratch/in", "/p/out/in"}};
+  CHECK(feeds(writer, reader));
+}
+
+TEST_CASE("An origin survives its way through a job's script") {
+  const Origin origin = origin_in("#!/bin/sh\n#CISTERN_JOB 1 MiB\n#CISTERN_JOB from " +
+                                  to_string(Origin{UINT64_MAX, 7, "afterok:5"}) + "\ntrue");
+  CHECK(to_string(origin) == "18446744073709551615 7 afterok:5");
+  for (const char* line : {"", "x", "-1 99999999999"})
+    CHECK(to_string(parse_origin(line)) == to_string(Origin{}));
+}
+
+TEST_CASE_METHOD(OrderFixture, "A job waits for its submitter, but not for good") {
+  const bool own_script = GENERATE(false, true);
+  const Record submitter{.job = {.script_digest = own_script ? 0U : 1U}};
+  record.job.origin.submitter = 41;
+  circumstances.submitter = &submitter;
+  circumstances.now = own_script ? 899 : 59;
+  CHECK(step() == Phase::kForming);
+  ++circumstances.now;
+  CHECK(step() == Phase::kStagingIn);
+  run();
+  CHECK_THAT(record.orders.opening, Catch::Contains("--dependency=afterany:41"));
+  CHECK(record.untold.empty());
+}
+
+TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told what that lost") {
+  Record earlier = draining_to("/p");
+  earlier.job.id = {42, 0};
+  earlier.orders = {.phase = Phase::kHeld, .failure = "a.restart is lost"};
+  earlier.moments.running_ns = kSecond;
+  circumstances.predecessors = circumstances.earlier_runs = {&earlier};
+  CHECK(step() == Phase::kForming);
+  circumstances.predecessors.clear();
+  CHECK(step() == Phase::kStagingIn);
+  run();
+  CHECK_THAT(record.orders.opening, Catch::Contains("(restart 0): a.restart is lost") &&
+                                        Catch::Contains("bbctl discard 42"));
+}
+
+TEST_CASE_METHOD(OrderFixture, "Held data is set aside only for its job's next run, and in time") {
+  record.job.plan->stage_out.push_back({.destination = "/p"});
+  circumstances.node_wait = 120;
+  circumstances.node_missing = GENERATE(false, true);
+  circumstances.requeued = GENERATE(false, true);
+  hold();
+  CHECK(is_undrained(record) == (!circumstances.requeued || circumstances.node_missing));
+  circumstances.now = 120;
+  CHECK(step() == Phase::kHeld);
+  CHECK(is_undrained(record) == !circumstances.requeued);
+}
+
+TEST_CASE_METHOD(OrderFixture, "A drain ends once the output has been told, or cannot be") {
+  fail_drain();
+  CHECK(step() == Phase::kDraining);
+  CHECK_THAT(record.untold,
+             Catch::Matches("cistern: error: disk full\ncistern: note: .*retry.*\n"));
+  SECTION("it is told") { take_notices(); }
+  SECTION("it cannot be") { circumstances.output_unreachable = true; }
+  CHECK(step() == Phase::kHeld);
+
+  take_notices();
+  retry(record, "");
+  worker.drained_attempt = 2;
+  step();
+  CHECK_THAT(take_notices(), Catch::Contains("disk full"));
+}
+
+TEST_CASE_METHOD(OrderFixture, "A worker's restart and its warnings are each told once") {
+  run();
+  worker.address = {std::byte{2}};
+  worker.warnings = {"line\x1b"};
+  step();
+  CHECK_THAT(take_notices(), Catch::Contains("worker on node n1 died, and was restarted") &&
+                                 Catch::Contains("warning: line") && !Catch::Contains("\x1b"));
+  ++circumstances.now;
+  step();
+  CHECK(record.untold.empty());
+}
+
+TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept for another day") {
+  constexpr int64_t kDay = 24 * 3600L;
+  circumstances.keep_held = 7 * kDay;
+  hold();
+  circumstances.now = 10 * kDay;
+  CHECK(step() == Phase::kHeld);
+  CHECK(record.orders.kept_until == 11 * kDay);
+  CHECK_THAT(take_notices(), Catch::Contains("more time"));
+  circumstances.now += kDay + 1;
+  circumstances.listened = kDay + 1;
+  CHECK(step() == Phase::kReleased);
+  CHECK_THAT(take_notices(), Catch::Contains("has expired"));
+}
+
+}  // namespace
+}  // namespace cistern::coordinator
