@@ -5,6 +5,7 @@
 #include <charconv>
 #include <deque>
 
+#include "common/checksum.hpp"
 #include "common/plan/plan.hpp"
 #include "common/text.hpp"
 #include "stage/drafts.hpp"
@@ -62,13 +63,25 @@ class BufferListing final : public stage::Listing {
 
 class BufferDrafts final : public stage::Drafts {
  public:
-  BufferDrafts(stage::Tree& tree, Planter& planter)
-      : Drafts(tree), buffer_(tree), planter_(planter) {}
+  BufferDrafts(stage::Tree& tree, Names& names, Planter& planter)
+      : Drafts(tree), buffer_(tree), names_(names), planter_(planter) {}
 
   /// What cannot be planted goes the long way, which replaces files and says what fails for which.
   Task<> store(std::span<stage::Cargo> cargoes, const stage::Terms& terms) override {
     const Status planted = co_await plant(cargoes);
     if (!planted) co_await Drafts::store(cargoes, terms);
+  }
+
+ protected:
+  /// The file learns its source in the same request.
+  Async<> stamp(const stage::Copy& copy, const std::string& draft) override {
+    CO_TRY_LET(found, co_await buffer_.stat(draft, Links::kKeep));
+    const meta::SetAttributes request{.inode = InodeId{found.identity},
+                                      .permissions = copy.info.permissions,
+                                      .mtime_ns = copy.info.mtime_ns,
+                                      .origin = fingerprint(copy.source),
+                                      .source = planter_.source_to_keep(copy)};
+    co_return status_of(naming(draft, co_await names_.set_attributes(request)));
   }
 
  private:
@@ -83,6 +96,7 @@ class BufferDrafts final : public stage::Drafts {
   }
 
   stage::Tree& buffer_;
+  Names& names_;
   Planter& planter_;
 };
 
@@ -142,7 +156,7 @@ class BufferTree final : public stage::Tree {
       : names_(names),
         contents_(contents),
         planter_(planter),
-        drafts_(*this, planter),
+        drafts_(*this, names, planter),
         mount_point_(std::move(mount_point)),
         owner_(owner) {}
 
@@ -354,7 +368,23 @@ stage::Info info_of(const Attributes& found) {
 
 meta::Source source_of(const std::string& path, const stage::Info& info, bool cached) {
   constexpr std::array<uint32_t, 4> kTypes{S_IFREG, S_IFDIR, S_IFLNK, 0};
-  return {path, kTypes.at(raw(info.kind)), info.size, info.mtime_ns, info.version, cached};
+  return {.path = path,
+          .type = kTypes.at(raw(info.kind)),
+          .size = info.size,
+          .mtime_ns = info.mtime_ns,
+          .version = info.exact_version(),
+          .cached = cached,
+          .inode = info.inode,
+          .links = info.links};
+}
+
+stage::Info info_of(const meta::Source& source) {
+  return {.kind = stage::kind_of(source.type),
+          .size = source.size,
+          .mtime_ns = source.mtime_ns,
+          .version = source.version,
+          .links = source.links,
+          .inode = source.inode};
 }
 
 std::string path_of(const meta::Snapshot& snapshot, const std::string& file) {

@@ -23,6 +23,8 @@ inline bool is_reserved(const Place& place) {
 
 stage::Info info_of(const meta::Attributes& found);
 meta::Source source_of(const std::string& path, const stage::Info& info, bool cached);
+/// As it was when it was found, for stage::Info::has_contents_of.
+stage::Info info_of(const meta::Source& source);
 /// By which a snapshot can be read. The file's own path is in it for the sake of messages.
 std::string path_of(const meta::Snapshot& snapshot, const std::string& file);
 

@@ -33,7 +33,8 @@ Async<> Planter::plant(InodeId directory, std::span<const stage::Cargo> cargoes)
     const stage::Copy& copy = wanted[index]->copy;
     request.files.push_back({name_of(copy.destination), inodes.at(index), copy.info.permissions,
                              copy.info.mtime_ns, fingerprint(copy.source),
-                             meta::take_front(rest, wanted[index]->contents.size())});
+                             meta::take_front(rest, wanted[index]->contents.size()),
+                             source_to_keep(copy)});
   }
   co_return co_await rpc_.call(shard, request);
 }
@@ -55,6 +56,13 @@ Async<> Planter::plant(InodeId directory, std::span<const stage::Promise> promis
     for (const auto [begin, end] : promises[index].data) file.data.push_back({begin, end});
   }
   co_return co_await rpc_.call(shard, request);
+}
+
+/// A persistent buffer's members never read backing storage for a job.
+std::optional<meta::Source> Planter::source_to_keep(const stage::Copy& copy) const {
+  if (is_guest(rpc_.self()) || copy.info.kind != stage::Kind::kFile || !is_on_backing(copy.source))
+    return std::nullopt;
+  return source_of(copy.source, copy.info, false);
 }
 
 Async<> Planter::bind(const meta::Attributes& inode, const stage::Copy& copy) {

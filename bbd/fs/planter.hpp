@@ -19,6 +19,9 @@ class Planter {
   /// See stage::Tree::bind.
   Async<> bind(const meta::Attributes& inode, const stage::Copy& copy);
 
+  /// What a file that is copied in remembers, so that bytes which it loses can be fetched again.
+  [[nodiscard]] std::optional<meta::Source> source_to_keep(const stage::Copy& copy) const;
+
  private:
   fabric::Rpc& rpc_;
   Stores& stores_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bbd/fs/buffer_tree.hpp"
 #include "bbd/lazy/evictor.hpp"
 #include "bbd/meta/extent_map.hpp"
 #include "stage/piece.hpp"
@@ -12,11 +13,7 @@ namespace {
 constexpr size_t kConcurrentLoads = 8;
 
 stage::Copy copy_from(const meta::Source& source) {
-  return {.source = source.path,
-          .info = {.kind = stage::Kind::kFile,
-                   .size = source.size,
-                   .mtime_ns = source.mtime_ns,
-                   .version = source.version}};
+  return {.source = source.path, .info = fs::info_of(source)};
 }
 
 bool is_small_file(const Want& want) {

@@ -185,7 +185,7 @@ class Pass {
     if (wanted.kind == Kind::kFile) {
       const GetSource request{InodeId{copy.info.identity}};
       CO_TRY_LET(source, co_await rpc_.call(meta::shard_of(request.inode), request));
-      if (!source || source->size != there->size || source->mtime_ns != there->mtime_ns)
+      if (!source || !there->has_contents_of(fs::info_of(*source)))
         co_return kDone;  // It is somebody else's by now.
     }
     if (there->permissions == wanted.permissions && there->mtime_ns == wanted.mtime_ns)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bbd/fs/buffer_tree.hpp"
 #include "common/checksum.hpp"
 
 namespace cistern::lazy {
@@ -84,7 +85,7 @@ Async<bool> Removals::remove(const meta::Source& source) {
   if (real_parent != parent) co_return true;  // It is gone, and a link leads to something else.
   const bool is_directory = there->kind == stage::Kind::kDirectory;
   if (there->kind != stage::kind_of(source.type) ||
-      (!is_directory && (there->size != source.size || there->mtime_ns != source.mtime_ns))) {
+      (!is_directory && !there->has_contents_of(fs::info_of(source)))) {
     forgone_.push_back(fmt::format(
         "{} is gone from the cache, but stays, since it was changed there", quote(source.path)));
     co_return true;

@@ -22,7 +22,7 @@ std::vector<InodeId> Sources::within(const std::string& path) const {
 
 void Sources::put(InodeId inode, const Source& source) {
   drop(inode);
-  former.erase(source.path);
+  if (source.cached) former.erase(source.path);
   by_path_.emplace(by_inode_.emplace(inode, source).first->second.path, inode);
 }
 

@@ -94,11 +94,11 @@ TEST_CASE("The directory follows a cache's renames and removals while the job ru
 
 TEST_CASE("A cache removes nothing that others have made or changed, and writes through no link") {
   CachedJob job;
-  job.pfs.put("dir/d/changed", "old");
+  job.pfs.put("dir/d/changed", "former");
   job.pfs.put("elsewhere/file", "theirs");
   files::create_symlink("../elsewhere", job.pfs / "dir/link");
   job.begin();
-  job.pfs.put("dir/d/changed", "theirs");
+  job.pfs.rewrite_in_secret("dir/d/changed", "theirs");
   job.pfs.put("dir/d/new", "theirs");
   job.remove("d");
   job.remove("link");
@@ -108,6 +108,17 @@ TEST_CASE("A cache removes nothing that others have made or changed, and writes 
   CHECK_THAT(outcome.warnings.at(0), Contains("changed' is gone from the cache, but stays"));
   CHECK(job.stored() == Files{{"d/changed", "theirs"}, {"d/new", "theirs"}, {"link/file", "ours"}});
   CHECK(job.pfs.get("elsewhere/file") == "theirs");
+}
+
+TEST_CASE("A cache can read a file after it has removed another name of it") {
+  CachedJob job;
+  job.pfs.put("dir/one", "shared");
+  files::create_hard_link(job.pfs / "dir/one", job.pfs / "dir/two");
+  job.begin();
+  job.remove("one");
+  job.clock.pass(30s);
+  REQUIRE(job.pfs.list("dir") == "two");
+  CHECK(must(job.read(1, "two")) == "shared");
 }
 
 TEST_CASE("An old file is not removed while the one that follows it cannot be written back") {

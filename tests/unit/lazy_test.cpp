@@ -82,9 +82,8 @@ TEST_CASE("A source that has changed gives an error, never other bytes, and the 
   job.pfs.put("in/gone", "old");
   REQUIRE(job.stage_in().empty());
   must(job.read(0, "large", 0, 1));
-  job.pfs.put("in/large", pattern(3 * kMiB, 4));
-  std::filesystem::last_write_time(job.pfs / "in/large", {});
-  job.pfs.put("in/small", "newer");
+  job.pfs.rewrite_in_secret("in/large", "new");
+  job.pfs.rewrite_in_secret("in/small", "new");
   std::filesystem::remove(job.pfs / "in/gone");
   for (const char* name : {"large", "small", "gone"}) CHECK(job.read(1, name).code() == EIO);
   CHECK(must(job.read(1, "large", 0, 9)) == old.substr(0, 9));

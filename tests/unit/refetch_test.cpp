@@ -11,6 +11,7 @@ using Catch::Contains;
 using fakes::must;
 using fakes::pattern;
 
+constexpr const char* kStaged = "capacity=48MiB\n#BB stage_in source=in destination=$BB_JOB";
 constexpr const char* kLazy =
     "capacity=48MiB\n#BB stage_in source=in destination=$BB_JOB mode=lazy";
 constexpr const char* kCached = "capacity=48MiB type=cache pfs=in";
@@ -46,7 +47,7 @@ struct LoadedJob : fakes::LazyJob {
 };
 
 TEST_CASE("Damaged input is fetched again, and kept") {
-  LoadedJob job(GENERATE(kLazy, kCached));
+  LoadedJob job(GENERATE(kStaged, kLazy, kCached));
   const uint64_t used = job.used_bytes();
   job.damage_all_blocks();
   for (int round = 0; round < 2; ++round) {  // A copy may be appended to a damaged block.
@@ -59,7 +60,7 @@ TEST_CASE("Damaged input is fetched again, and kept") {
 }
 
 TEST_CASE("Input that lay on a lost node can be read, and written to") {
-  LoadedJob job(GENERATE(kLazy, kCached));
+  LoadedJob job(GENERATE(kStaged, kLazy, kCached));
   job.lose(job.holder_of("1/file"));
   must(job.write(0, "1/file", "new", 5));
   job.input["1/file"].replace(5, 3, "new");
@@ -68,9 +69,9 @@ TEST_CASE("Input that lay on a lost node can be read, and written to") {
 }
 
 TEST_CASE("Lost bytes are an error if the job or somebody else has changed the file") {
-  LoadedJob job(GENERATE(kLazy, kCached));
+  LoadedJob job(GENERATE(kStaged, kLazy, kCached));
   must(job.write(0, "1/file", "new"));
-  job.pfs.put("in/0/file", "newer");
+  job.pfs.rewrite_in_secret("in/0/file", "newer");
   job.damage_all_blocks();
   CHECK(job.read(1, "1/file").code() == EIO);
   CHECK(job.read(1, "0/file").code() == EIO);
@@ -79,7 +80,8 @@ TEST_CASE("Lost bytes are an error if the job or somebody else has changed the f
 }
 
 TEST_CASE("A stage-out keeps what it replaces for a file that has lost its own copy") {
-  LoadedJob job(GENERATE(kLazy) + std::string("\n#BB stage_out source=$BB_JOB destination=in"));
+  LoadedJob job(GENERATE(kStaged, kLazy) +
+                std::string("\n#BB stage_out source=$BB_JOB destination=in"));
   job.rename("1/file", "z");
   job.lose(job.holder_of("z"));
   must(job.write(0, "1/file", "new"));
