@@ -8,7 +8,13 @@ if(CMAKE_Fortran_COMPILER)
   target_link_libraries(wave PRIVATE Cistern::ckpt_fortran MPI::MPI_Fortran)
 endif()
 
+add_executable(bb-caching-fs caching_fs/main.cpp)
+target_include_directories(bb-caching-fs PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bb-caching-fs PRIVATE PkgConfig::FUSE Threads::Threads)
+add_dependencies(cistern_product bb-caching-fs)
+
 install(PROGRAMS bb-sandbox TYPE BIN)
+install(TARGETS bb-caching-fs DESTINATION lib/cistern)
 install(PROGRAMS quickstart.sh DESTINATION share/cistern/examples)
 install(FILES fashion.py fashion.sbatch fashion_files.py
   heat.c heat.sbatch lammps.sbatch lammps-requeue.sbatch life.cpp wave.f90

@@ -45,11 +45,11 @@ set_tests_properties("python: is installed by pip" PROPERTIES
 
 # The tests of a lane take turns on one sandbox, and the lanes run side by side.
 function(add_lane lane)
-  cmake_parse_arguments(PARSE_ARGV 1 lane "" SETUP TOPICS)
+  cmake_parse_arguments(PARSE_ARGV 1 lane "" SETUP "OPTIONS;TOPICS")
   set(environment ${prefix} CISTERN_SANDBOX=${CMAKE_CURRENT_BINARY_DIR}/${lane}
     CISTERN_SETUP=${lane_SETUP} CISTERN_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   if(lane_SETUP)
-    add_test(NAME "sandbox: ${lane} comes up" COMMAND ${fixture} up --setup ${lane_SETUP})
+    add_test(NAME "sandbox: ${lane} comes up" COMMAND ${fixture} up --setup ${lane_SETUP} ${lane_OPTIONS})
     set_tests_properties("sandbox: ${lane} comes up" PROPERTIES
       FIXTURES_SETUP ${lane} FIXTURES_REQUIRED prefix ENVIRONMENT "${environment}" LABELS cluster)
     add_test(NAME "sandbox: ${lane} goes down" COMMAND ${fixture} down)
@@ -63,8 +63,9 @@ function(add_lane lane)
 endfunction()
 
 add_lane(full SETUP full TOPICS
-  main_job buffer file_system programs bbctl checkpoints shapes life_cycle security)
-add_lane(plugin SETUP plugin TOPICS staging mistakes shapes faults protection checkpoint_faults)
+  main_job buffer file_system programs bbctl shapes life_cycle security)
+add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection)
+add_lane(caching SETUP plugin OPTIONS --cache 10 TOPICS backing staging checkpoints checkpoint_faults)
 add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
 add_lane(own TOPICS reservations administration network python released s3 tier)
 

@@ -142,11 +142,13 @@ class Actor {
     if (rank_ == 0) say("told to stop");
   }
 
-  /// Makes the file NAME.reached, and waits for NAME.go.
+  /// Makes the file NAME.reached, and waits for NAME.go in the listing, which no client caches.
   void pause(const std::string& name) const {
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank_ == 0) std::ofstream{name + ".reached"};
-    while (!std::filesystem::exists(name + ".go")) std::this_thread::sleep_for(20ms);
+    const auto is_go = [&](const auto& entry) { return entry.path().filename() == name + ".go"; };
+    while (std::ranges::none_of(std::filesystem::directory_iterator("."), is_go))
+      std::this_thread::sleep_for(20ms);
   }
 
   /// One rank crashes, and the launcher ends the others.

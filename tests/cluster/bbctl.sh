@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 
 run() { as_user env CISTERN_CONF=/nowhere bbctl run --device device "$@"; }
 
-nothing_runs() { ! as_user pgrep -u bbuser 'bbd|bb-worker|sleep'; }
+nothing_runs() { says_no as_user pgrep -u bbuser 'bbd|bb-worker|sleep'; }
 
 expect_run_left_nothing() {
   expect_equal "$(ls -A device)" ""
@@ -86,7 +86,7 @@ END
     --bb 'stage_out source=$BB_JOB destination=more' -- srun sh -c 'touch "$BB_JOB/$(hostname)"; exit 3'
   expect_equal "$(echo more/*)" "more/n1 more/n2"
   eventually queue_is_empty
-  expect_equal "$(as_root_on n2 sh -c 'ls -d /var/tmp/cistern* /dev/shm/cistern* 2>/dev/null || true')" ""
+  expect_equal "$(as_root_on n2 find /var/tmp /dev/shm -maxdepth 1 -name 'cistern*')" ""
   expect_run_left_nothing
 }
 

@@ -10,7 +10,7 @@ measured() {
   jq -r '[., .nodes[]] | map([to_entries[] | select((.key | test("second")) and .value > 0).key |
     sub("_bytes_per_second|_seconds"; "")] | join(" ")) | unique[]' "$1"
 }
-has_no_probes() { ! in_sandbox --root -- pgrep -f '^[^ ]*bbctl probe'; }
+has_no_probes() { says_no in_sandbox --root -- pgrep -f '^[^ ]*bbctl probe'; }
 
 test_measures_every_node_of_a_job_and_leaves_nothing() {
   submit --nodes=4 --exclusive <<'END'

@@ -20,7 +20,7 @@ test_a_dataset_is_copied_once_stays_warm_and_follows_its_source() {
   make_data
   submit --nodes=4 <<'END'
 #BB dataset name=my-data source=data
-srun bash -c 'diff -r --no-dereference data $BB_DATASET_my_data && ! touch $BB_DATASET_my_data/new 2>/dev/null'
+srun bash -c 'diff -r --no-dereference data $BB_DATASET_my_data && touch $BB_DATASET_my_data/new 2>&1 | grep -q Read-only'
 END
   finish COMPLETED
   expect_equal "$(staged)" $DATA_BYTES

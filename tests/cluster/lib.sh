@@ -17,8 +17,29 @@ fail() {
 }
 
 expect() { "$@" || fail "expected: $*"; }
-expect_not() { if "$@"; then fail "did not expect: $*"; fi; }
-expect_equal() { [[ $1 == "$2" ]] || fail "expected '$2', but got '$1'"; }
+
+# says_no COMMAND...: true only if it exits with 1, as test, grep and pgrep do for "no". Another status is
+# the command's own failure, and so is that of a <(...) that it reads. Neither shows that a thing is absent.
+says_no() {
+  local reader='' status=0
+  [[ " $*" != *' /dev/fd/'* ]] || reader=$!
+  "$@" || status=$?
+  [[ $status == 1 ]] && { [[ -z $reader ]] || wait "$reader"; }
+}
+expect_not() { says_no "$@" || fail "expected a plain no from: $*"; }
+
+# prints_nothing COMMAND...: and succeeds.
+prints_nothing() {
+  local printed
+  printed=$("$@") && [[ -z $printed ]]
+}
+
+# A command that fails prints nothing too, so the last $(...) in the arguments must have succeeded.
+expect_equal() {
+  local status=$?
+  [[ $1 == "$2" ]] || fail "expected '$2', but got '$1'"
+  [[ -n $2 || $status == 0 ]] || fail "expected no output, but its command failed with status $status"
+}
 expect_text() { [[ $1 == *"$2"* ]] || fail "expected '$2' in '$1'"; }
 
 # expect_exit STATUS COMMAND...: leaves what the command printed in $SAID.
@@ -42,7 +63,7 @@ in_sandbox() {
   while [[ $1 != -- ]]; do options+=("$1") && shift; done
   bb-sandbox exec "$SANDBOX" "${options[@]}" -- env --chdir="$PWD" "${@:2}"
 }
-queue_is_empty() { [[ -z $(as_user squeue -h) ]]; }
+queue_is_empty() { prints_nothing as_user squeue -h; }
 as_user() { in_sandbox -- "$@"; }
 as_root_on() { in_sandbox --root --node "$1" -- "${@:2}"; }
 # on NODE SCRIPT: as the user, in the buffer of $JOB.
@@ -90,15 +111,19 @@ finish() {
 
 # buffer_status JQ-FILTER
 buffer_status() { as_user bbctl status "$JOB" --json | jq -c -r ".buffers[-1] | $1"; }
-buffer_shows() { [[ $(buffer_status "$1") == true ]]; }
+buffer_shows() {
+  local answer
+  answer=$(buffer_status "$1") || return 2
+  [[ $answer == true ]]
+}
 
 # hold_buffer DIRECTIVE...: starts a job on all nodes that waits for release_buffer. Sets $BUFFER.
 hold_buffer() {
   rm -f buffer release
   submit --nodes=4 --exclusive ${SBATCH_FLAGS:+"$SBATCH_FLAGS"} < <(
     printf '#BB %s\n' "$@"
-    # shellcheck disable=SC2016 # For the job.
-    echo 'echo "$BB_JOB" >buffer; until [[ -e release ]]; do sleep 0.1; done'
+    # shellcheck disable=SC2016 # For the job, whose node may cache a missing name, but not a listing.
+    echo 'echo "$BB_JOB" >buffer; until compgen -G "releas[e]" >/dev/null; do sleep 0.1; done'
   )
   eventually test -s buffer
   BUFFER=$(<buffer)
@@ -139,7 +164,10 @@ revive_node() {
   eventually is_cleaned "$1"
   eventually node_is_back "$1"
 }
-is_cleaned() { [[ -z $(find "$SANDBOX/devices/$1" "$SANDBOX/state/$1/cistern/ledger" -mindepth 1) ]]; }
+is_cleaned() { prints_nothing find "$SANDBOX/devices/$1" "$SANDBOX/state/$1/cistern/ledger" -mindepth 1; }
+
+# fault KIND [PATTERN]: on a sandbox with --cache, for paths under this test's directory. See bb-sandbox.
+fault() { bb-sandbox fault "$SANDBOX" "$1" "$PWD/${2:-*}"; }
 
 has_lines() { [[ $(wc -l <"$1") == "$2" ]]; }
 has_no_buffers() { [[ $(as_user bbctl status) == "no buffers" ]]; }
@@ -161,6 +189,7 @@ expect_nothing_left() {
 # A held buffer would keep its job in the queue, and fail the lane's later tests too.
 clean_up() {
   trap - ERR
+  fault none
   in_sandbox --root -- scancel --user=bbuser
   local job
   for job in $(in_sandbox --root -- bbctl status --json | jq '.buffers[] | select(.state == "held") | .job'); do

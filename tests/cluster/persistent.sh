@@ -27,7 +27,7 @@ END
   submit --nodes=3 <<'END'
 #BB persistentdw name=db mode=ro
 #BB stage_out source=$BB_PERSISTENT_db destination=out
-srun bash -c 'diff -r in $BB_PERSISTENT_db/in && ! touch $BB_PERSISTENT_db/new 2>/dev/null'
+srun bash -c 'diff -r in $BB_PERSISTENT_db/in && touch $BB_PERSISTENT_db/new 2>&1 | grep -q Read-only'
 END
   finish COMPLETED
   eventually buffer_shows '.state == "drained"'

@@ -46,11 +46,11 @@ s3() {
   as_user curl -fsS --path-as-is "${signing[@]}" "${@:2}" "$ENDPOINT/$1"
 }
 put() { s3 "$1" -X PUT --data-binary "$2"; }
-keys() { s3 "my.bucket?list-type=2&prefix=${1//\//%2F}" | grep -oP "(?<=<Key>$1)[^<]*" | xargs; }
-expect_no_uploads() { expect_not grep -q '<Upload>' <<<"$(s3 'my.bucket?uploads=')"; }
+keys() { s3 "my.bucket?list-type=2&prefix=${1//\//%2F}" | { grep -oP "(?<=<Key>$1)[^<]*" || (($? == 1)); } | xargs; }
+expect_no_uploads() { expect_not grep -q '<Upload>' <(s3 'my.bucket?uploads='); }
 
 faults() { : >requests && printf '%s\n' "$@" >faults.new && hand_over && mv faults.new faults; }
-requests() { grep -cE -- "$1" requests || true; }
+requests() { grep -cE -- "$1" requests || (($? == 1)); }
 has_requests() { (($(requests "$2") >= $1)); }
 
 # run [VARIABLE=VALUE...] DIRECTIVE... [-- COMMAND...]
@@ -251,7 +251,7 @@ test_faults_are_outlasted_or_reported_and_leave_no_upload() {
   expect_exit 0 run 'checkpoint destination=s3://b/saved' -- ./actor open save=1 drained save=2 close
   expect_exit 0 run 'checkpoint destination=s3://b/saved' -- ./actor open restore close
   expect_text "$SAID" "restore failed: cannot restore version 2"
-  expect_equal "$(requests damaged)" 0
+  expect_not grep damaged requests
 }
 
 test_any_key_is_staged_with_the_credentials_of_its_owner_alone() {

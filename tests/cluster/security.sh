@@ -21,8 +21,8 @@ test_nobody_can_read_enter_query_or_discard_anothers_buffer() {
   pid=$(worker_on n1)
   for attempt in "cat $BUFFER/file" "cd $BUFFER" "stat $BUFFER/../worker.sock" "ls $SANDBOX/devices/n1/*/" \
     "ls /proc/$pid/fd/" "cat $SANDBOX/state/n1/cistern/ledger/$JOB.0" "cat $SANDBOX/state/ctl/cistern/buffers/$JOB.0"; do
-    expect_not as_other bash -c "$attempt" 2>said
-    expect_text "$(<said)" "Permission denied"
+    expect_exit 1 as_other bash -c "$attempt || exit 1"
+    expect_text "$SAID" "Permission denied"
   done
   # Nor can its owner get round the capacity, or reach another node's device.
   expect_exit 1 on n1 'touch ../stray || chmod 777 ..'
@@ -69,7 +69,7 @@ END
   expect_text "$(job_output)" "line 4: stage_out"
   expect_text "$(job_output)" "line 5: stage_out"
   expect_equal "$(cat shared/private/* shared/file | xargs)" "secret theirs"
-  expect_not as_user grep -rs secret .
+  expect_not grep -h secret <(as_user find . ! -readable -prune -o -type f -exec cat {} +)
   as_user bbctl discard "$JOB"
   finish COMPLETED
 }

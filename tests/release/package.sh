@@ -82,7 +82,8 @@ test_its_units_and_samples_name_its_own_files_and_nothing_is_started() {
   mapfile -t paths < <(grep -rhoE '/usr/[a-z_/.-]+[a-z]' /usr/share/cistern/conf /usr/lib/systemd/system/{bbd,cistern}*)
   expect_text "${paths[*]}" /usr/bin/bbd
   expect_exit 0 dpkg --search "${paths[@]}"
-  expect_equal "$(find /etc/systemd -name 'bbd*' -o -name 'cistern*'; pgrep bbd)" ""
+  expect_equal "$(find /etc/systemd -name 'bbd*' -o -name 'cistern*')" ""
+  expect_not pgrep bbd
   expect_equal "$(dpkg --verify cistern)" ""
   expect_not grep -vE '^[dl-]rw.r-.r-. root/root |^lrwxrwxrwx ' <(dpkg-deb --contents /tmp/cistern.deb)
   expect_not grep -rlF "$CHECKOUT/" /usr/{share/cistern,lib/cmake/Cistern,lib/pkgconfig}
