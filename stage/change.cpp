@@ -46,15 +46,8 @@ Async<> visit(Tree& buffer, const Staging& directive, const Item& item, Survey& 
 }  // namespace
 
 bool covers(const Staging& directive, const std::string& path, bool is_directory) {
-  if (!directive.when_closed || !is_within(path, directive.source)) return false;
-  if (path == directive.source) return true;
-  const std::string_view rest = std::string_view(path).substr(directive.source.size() + 1);
-  Verdict verdict = verdict_on_top(directive.patterns);
-  for (size_t end = 0; end != std::string_view::npos && verdict != Verdict::kExcluded;) {
-    end = rest.find('/', end + 1);
-    verdict = judge(directive.patterns, verdict, rest.substr(0, end),
-                    is_directory || end != std::string_view::npos);
-  }
+  if (!directive.when_closed) return false;
+  const Verdict verdict = judge(directive, path, is_directory);
   return verdict == Verdict::kIncluded || (is_directory && verdict == Verdict::kUnnamed);
 }
 

@@ -23,6 +23,8 @@ struct Change {
   std::vector<Item> items{};
   /// Where it was, if it has been renamed.
   std::string from{};
+  /// When that was. A rename leaves the times of what is in a directory alone.
+  int64_t renamed_ns = 0;
 };
 
 /// Whether a directive wants a path, or something under it.

@@ -2,17 +2,17 @@
 
 #include "common/plan/list_file.hpp"
 #include "common/text.hpp"
+#include "stage/wildcards.hpp"
 
 namespace cistern::stage {
 namespace {
 
 Outcome if_missing(const Staging& directive) {
-  const std::string missing = fmt::format("the source {} does not exist", quote(directive.source));
+  const std::string missing =
+      fmt::format("the source {} does not exist", quote(written_source(directive)));
   if (directive.missing == IfMissing::kSkip) return {};
-  if (directive.missing == IfMissing::kWarn) return {.warnings = {missing}};
+  if (directive.missing == IfMissing::kWarn) return {.warnings = {missing}, .found_nothing = true};
   if (directive.mode == Mode::kCache) return {.failure = missing + "; make it, or correct pfs="};
-  if (directive.source.find('*') != std::string::npos)
-    return {.failure = missing + "; no wildcard is expanded, so name a directory or use type=list"};
   return {.failure = missing + "; correct the path, or add missing=skip"};
 }
 
@@ -28,29 +28,21 @@ Status check_type(const Staging& directive, Kind kind) {
               kind == Kind::kFile ? "file" : "directory");
 }
 
-/// One spelling for each place, so that a file is known on its way back to where it came from. A
-/// link that stands for a file keeps its name: stage-out replaces it, and does not write through
-/// it.
-Task<std::string> spell(const Trees& trees, const std::string& path, Kind kind) {
-  if (Trees::in_buffer(path)) co_return path;
-  Tree& tree = trees.of(path);
-  if (kind == Kind::kDirectory) co_return co_await tree.real_path(path);
-  const std::string parent = parent_of(path);
-  const std::string real_parent = co_await tree.real_path(parent);
-  co_return join_path(real_parent, name_of(path));
-}
-
-Task<Outcome> run_directive(const Context& context, const Staging& directive) {
-  const auto source =
-      co_await context.trees.of(directive.source).stat(directive.source, Links::kFollow);
-  if (source.code() == ENOENT) co_return if_missing(directive);
+Task<Outcome> run_directive(const Context& context, const Staging& written) {
+  Tree& from = context.trees.of(written.source);
+  const Staging directive = co_await expand_wildcards(from, written);
+  const auto source = co_await from.stat(directive.source, Links::kFollow);
+  const bool has_wildcards = !directive.patterns.wildcards.empty();
+  if (source.code() == ENOENT || (source && has_wildcards && source->kind != Kind::kDirectory))
+    co_return if_missing(directive);
   const Status usable = source ? check_type(directive, source->kind) : status_of(source);
   if (!usable) co_return Outcome{.failure = usable.error().message};
 
   Staging spelled = directive;
   // What is read later must be known by its own name, wherever a link to it points by then.
-  spelled.source = co_await spell(context.trees, directive.source,
-                                  directive.mode == Mode::kWait ? source->kind : Kind::kDirectory);
+  if (!Trees::in_buffer(directive.source))
+    spelled.source = co_await spell(
+        from, directive.source, directive.mode == Mode::kWait ? source->kind : Kind::kDirectory);
   spelled.destination = co_await spell_destination(context.trees, directive, source->kind);
   co_return co_await transfer(context, spelled);
 }
@@ -83,6 +75,13 @@ Outcome labelled(const std::string& label, Outcome outcome) {
 
 }  // namespace
 
+Task<std::string> spell(Tree& tree, const std::string& path, Kind kind) {
+  if (kind == Kind::kDirectory) co_return co_await tree.real_path(path);
+  const std::string parent = parent_of(path);
+  const std::string real_parent = co_await tree.real_path(parent);
+  co_return join_path(real_parent, name_of(path));
+}
+
 Task<std::string> spell_destination(const Trees& trees, const Staging& directive, Kind kind) {
   std::string destination = directive.destination;
   if (kind == Kind::kFile) {
@@ -90,7 +89,8 @@ Task<std::string> spell_destination(const Trees& trees, const Staging& directive
     if (directive.into_directory || (existing && existing->kind == Kind::kDirectory))
       destination = join_path(destination, name_of(directive.source));
   }
-  co_return co_await spell(trees, destination, kind);
+  if (Trees::in_buffer(destination)) co_return destination;
+  co_return co_await spell(trees.of(destination), destination, kind);
 }
 
 Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives,
@@ -116,8 +116,9 @@ Task<Outcome> run_directives(const Context& context, std::span<const Staging> di
 }
 
 Async<std::vector<std::string>> run_request(const Context& context, const Staging& request) {
-  const auto source =
-      co_await context.trees.of(request.source).stat(request.source, Links::kFollow);
+  Tree& from = context.trees.of(request.source);
+  const Staging expanded = co_await expand_wildcards(from, request);
+  const auto source = co_await from.stat(expanded.source, Links::kFollow);
   if (!source && request.missing == IfMissing::kFail) co_return source.error();
   Outcome outcome = co_await run_directive(context, request);
   if (!outcome.failure.empty()) co_return Error{EIO, outcome.failure};

@@ -12,6 +12,11 @@ namespace cistern::stage {
 Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives,
                              const JobFacts& job, const std::string& redirect);
 
+/// One spelling for each place, so that a file is known on its way back to where it came from. A
+/// link that stands for a file keeps its name: stage-out replaces it, and does not write through
+/// it.
+Task<std::string> spell(Tree& tree, const std::string& path, Kind kind);
+
 /// Where a source of this kind goes, spelled as it always is.
 Task<std::string> spell_destination(const Trees& trees, const Staging& directive, Kind kind);
 

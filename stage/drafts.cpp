@@ -17,11 +17,9 @@ constexpr size_t kDraftsPerSync = 128;
 constexpr size_t kReceiptBytes = 16 + 8;
 constexpr uint64_t kSampleBytes = 512;
 
-/// A draft's name is ".cistern-TAG.DESTINATION.UNIQUE". These two give its first parts.
-std::string prefix_for(const Terms& terms) { return fmt::format(".cistern-{}.", terms.tag); }
-
+/// A draft's name is ".cistern-TAG.DESTINATION.UNIQUE". This gives its first two parts.
 std::string prefix_for(const Copy& copy, const Terms& terms) {
-  return fmt::format("{}{:016x}.", prefix_for(terms), fingerprint(copy.destination));
+  return fmt::format("{}{:016x}.", temporary_prefix(terms), fingerprint(copy.destination));
 }
 
 std::string new_draft_name(const Copy& copy, const Terms& terms) {
@@ -102,7 +100,7 @@ Task<> Drafts::store(std::span<Cargo> cargoes, const Terms& terms) {
 }
 
 Async<std::unique_ptr<File>> Drafts::write_draft(const Cargo& cargo, const std::string& draft) {
-  CO_TRY_LET(file, co_await tree_.open(draft, Access::kCreate));
+  CO_TRY_LET(file, co_await tree_.create_like(draft, cargo.copy.info));
   CO_TRY(co_await file->write(0, cargo.contents));
   co_return std::move(file);
 }
@@ -115,7 +113,7 @@ Async<> Drafts::stamp(const Copy& copy, const std::string& draft) {
 
 Async<> Drafts::finish(const Copy& copy, const std::string& draft, const Terms& terms) {
   CO_TRY(co_await stamp(copy, draft));
-  co_return co_await place(tree_, draft, copy.destination, terms.existing);
+  co_return co_await place(tree_, draft, copy, terms);
 }
 
 Async<> Drafts::store_symlink(const Copy& copy, const std::string& target, const Terms& terms) {
@@ -129,7 +127,7 @@ Async<> Drafts::store_symlink(const Copy& copy, const std::string& target, const
 Async<> Drafts::store_link(const Copy& copy, const std::string& existing, const Terms& terms) {
   const std::string draft = new_draft_name(copy, terms);
   CO_TRY(co_await tree_.link(existing, draft));
-  const Status stored = co_await place(tree_, draft, copy.destination, terms.existing);
+  const Status stored = co_await place(tree_, draft, copy, terms);
   // A rename between two names of one file leaves both.
   std::ignore = co_await tree_.remove(draft);
   co_return stored;
@@ -144,7 +142,7 @@ Async<Draft> Drafts::begin(const Copy& copy, const Terms& terms) {
     const bool resumed = co_await resume(copy, draft, terms);
     if (resumed) co_return draft;
   }
-  CO_TRY_LET(file, co_await tree_.open(draft.name, Access::kCreate));
+  CO_TRY_LET(file, co_await tree_.create_like(draft.name, copy.info));
   Status made = kDone;
   if (copy.info.sparse) made = co_await file->resize(copy.info.size);
   if (made && copy.info.sparse) made = co_await close_draft(copy, *file);
@@ -259,7 +257,7 @@ Task<> Drafts::abandon(const Copy& /*copy*/, const Draft& draft) {
 
 Task<> Drafts::sweep(const std::string& directory, const Terms& terms) {
   if (!terms.is_retry) co_return;
-  const std::string prefix = prefix_for(terms);
+  const std::string prefix = temporary_prefix(terms);
   const std::vector<std::string> drafts = co_await find_drafts(directory, prefix);
   for (const std::string& draft : drafts) std::ignore = co_await tree_.remove(draft);
 }

@@ -1,5 +1,7 @@
 #include "stage/links.hpp"
 
+#include "stage/placement.hpp"
+
 namespace cistern::stage {
 namespace {
 
@@ -8,16 +10,13 @@ constexpr size_t kMaxFirsts = 500'000;
 
 }  // namespace
 
-Async<> Linker::copy_symlink(const Copy& copy) {
-  CO_TRY_LET(target, co_await trees_.of(copy.source).read_symlink(copy.source));
-  co_return co_await store_symlink(copy, target);
-}
-
 Async<> Linker::store_symlink(const Copy& copy, const std::string& target) {
   const bool wanted = co_await wants_symlink(copy, target);
   if (!wanted) co_return kDone;
+  Terms checked = terms_;
+  checked.keeps_newer = false;
   const Status stored =
-      co_await trees_.of(copy.destination).receiver().store_symlink(copy, target, terms_);
+      co_await trees_.of(copy.destination).receiver().store_symlink(copy, target, checked);
   if (stored.code() != ENOTSUP) co_return stored;
   findings_.warn(fmt::format("{} is a link, which {} cannot be; left out", quote(copy.source),
                              quote(copy.destination)));
@@ -37,9 +36,10 @@ Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
   const std::string before = co_await tree.real_path(destination);
   const std::string after = co_await tree.real_path(named);
   if (before == after) co_return false;
-  if (existing->kind == Kind::kSymlink) co_return true;
-  findings_.warn(fmt::format("the link {} would replace {}; left out", quote(copy.source),
-                             quote(destination)));
+  const bool newer = terms_.keeps_newer && is_newer(*existing, copy.info, clock_.wall_ns());
+  if (existing->kind == Kind::kSymlink && !newer) co_return true;
+  findings_.warn(fmt::format("the link {} would replace {}{}; left out", quote(copy.source),
+                             quote(destination), newer ? ", which is newer" : ""));
   co_return false;
 }
 

@@ -9,10 +9,14 @@ namespace cistern::stage {
 
 class Linker {
  public:
-  Linker(const Trees& trees, const Terms& terms, Shipper& shipper, Findings& findings)
-      : trees_(trees), terms_(terms), shipper_(shipper), findings_(findings) {}
+  Linker(const Context& context, const Terms& terms, Shipper& shipper, Findings& findings)
+      : clock_(context.clock),
+        trees_(context.trees),
+        terms_(terms),
+        shipper_(shipper),
+        findings_(findings) {}
 
-  Async<> copy_symlink(const Copy& copy);
+  /// See link_targets.hpp for what `target` should be.
   Async<> store_symlink(const Copy& copy, const std::string& target);
 
   /// True if the file has gone under another name, so that this one can wait to become a link to
@@ -30,6 +34,7 @@ class Linker {
 
   Task<bool> wants_symlink(const Copy& copy, const std::string& target);
 
+  const Clock& clock_;
   const Trees& trees_;
   const Terms& terms_;
   Shipper& shipper_;

@@ -99,9 +99,13 @@ Task<Piece::Reply> carry_out(const Trees& trees, const Piece& piece) {
   if (piece.copies.empty()) co_return reply;
   const Copy& first = piece.copies.front();
   if (piece.work == Piece::Work::kDirectory) {
-    const auto made = co_await make_directories(trees.of(first.destination), first.destination);
+    const auto made =
+        co_await make_directories(trees.of(first.destination), first.destination, first.info);
     reply.outcomes.push_back(status_of(made));
     reply.made = made && *made;
+  } else if (piece.work == Piece::Work::kLook) {
+    const auto found = co_await trees.of(first.destination).stat(first.destination, Links::kKeep);
+    reply.outcomes.push_back(status_of(found));
   } else if (piece.work == Piece::Work::kNames) {
     const Status made = co_await make_names(trees, piece);
     reply.outcomes.assign(piece.copies.size(), made);

@@ -27,6 +27,7 @@ struct Piece {
     kFiles,      // Copies small files into one directory, or else one file of any size.
     kPart,       // Fills a part of one copy.
     kNames,      // Makes files in one directory of the buffer, and leaves their bytes for later.
+    kLook,       // Finds one copy's destination, which another worker has made.
   };
 
   Work work = Work::kFiles;
@@ -34,6 +35,9 @@ struct Piece {
   Terms terms{};
   Part part{};
 
+  [[nodiscard]] bool is_for_files() const {
+    return work != Work::kDirectory && work != Work::kLook;
+  }
   /// How much it moves, at most.
   [[nodiscard]] uint64_t bytes() const;
 };

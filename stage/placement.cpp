@@ -1,10 +1,12 @@
 #include "stage/placement.hpp"
 
 #include "common/text.hpp"
-#include "stage/receiver.hpp"
 
 namespace cistern::stage {
 namespace {
+
+/// How far ahead another node's clock may be.
+constexpr int64_t kMaxClockSkewNs = 60'000'000'000;
 
 /// A rename that gives EEXIST for a name that is taken. Without hard links it has to look first.
 Async<> rename_to_free(Tree& tree, const std::string& from, const std::string& to) {
@@ -38,23 +40,15 @@ Async<> back_up_and_place(Tree& tree, const std::string& draft, const std::strin
   co_return co_await rename_to_free(tree, draft, destination);
 }
 
-}  // namespace
-
-Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
-                               const std::string& other) {
-  CO_TRY_LET(ours, co_await tree.stat(one, Links::kKeep));
-  CO_TRY_LET(theirs, co_await other_tree.stat(other, Links::kKeep));
-  if (ours.kind != theirs.kind || ours.size != theirs.size) co_return false;
-  if (ours.kind == Kind::kSymlink) {
-    CO_TRY_LET(our_target, co_await tree.read_symlink(one));
-    CO_TRY_LET(their_target, co_await other_tree.read_symlink(other));
-    co_return our_target == their_target;
-  }
+Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
+                        const std::string& other, uint64_t length) {
   CO_TRY_LET(our_file, co_await tree.open(one, Access::kRead));
   CO_TRY_LET(their_file, co_await other_tree.open(other, Access::kRead));
-  Bytes our_bytes(std::min(ours.size, kMiB));
-  Bytes their_bytes(our_bytes.size());
-  for (uint64_t at = 0; at < ours.size; at += kMiB) {
+  Bytes our_bytes;
+  Bytes their_bytes;
+  for (uint64_t at = 0; at < length; at += kMiB) {
+    our_bytes.resize(std::min(length - at, kMiB));
+    their_bytes.resize(our_bytes.size());
     CO_TRY(co_await our_file->read(at, our_bytes));
     CO_TRY(co_await their_file->read(at, their_bytes));
     if (text_of(our_bytes) != text_of(their_bytes)) co_return false;
@@ -62,8 +56,71 @@ Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_t
   co_return true;
 }
 
-Async<> place(Tree& tree, const std::string& draft, const std::string& destination,
-              IfExisting existing) {
+int64_t last_written_ns(const Info& info) { return std::max(info.mtime_ns, info.written_ns); }
+
+}  // namespace
+
+Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
+                               const std::string& other) {
+  CO_TRY_LET(ours, co_await tree.stat(one, Links::kKeep));
+  CO_TRY_LET(theirs, co_await other_tree.stat(other, Links::kKeep));
+  if (ours.kind != theirs.kind || ours.size != theirs.size) co_return false;
+  if (ours.kind != Kind::kSymlink)
+    co_return co_await start_alike(tree, one, other_tree, other, ours.size);
+  CO_TRY_LET(our_target, co_await tree.read_symlink(one));
+  CO_TRY_LET(their_target, co_await other_tree.read_symlink(other));
+  co_return our_target == their_target;
+}
+
+Task<bool> would_spoil(const Trees& trees, const Copy& copy) {
+  if (!copy.info.unfinished || copy.info.origin != 0) co_return false;
+  Tree& to = trees.of(copy.destination);
+  const auto there = co_await to.stat(copy.destination, Links::kFollow);
+  if (!there) co_return there.code() != ENOENT;
+  if (there->kind != Kind::kFile || there->size > copy.info.size) co_return true;
+  const auto grown =
+      co_await start_alike(trees.of(copy.source), copy.source, to, copy.destination, there->size);
+  co_return !grown || !*grown;
+}
+
+std::pair<Copy, std::string> as_partial(const Copy& copy) {
+  const Copy partial{copy.source, copy.destination + ".partial", copy.info};
+  return {partial, fmt::format("{} was never closed by its writer, or a write to it failed, and so "
+                               "it goes to {}; rename that if it is good",
+                               quote(copy.source), quote(partial.destination))};
+}
+
+bool is_newer(const Info& there, const Info& ours) {
+  return there.kind != Kind::kDirectory && last_written_ns(there) > ours.ctime_ns;
+}
+
+bool is_newer(const Info& there, const Info& ours, int64_t now_ns) {
+  return is_newer(there, ours) && last_written_ns(there) < now_ns + kMaxClockSkewNs;
+}
+
+Error superseded(const std::string& path) { return fail(EALREADY, "{} is newer", quote(path)); }
+
+Async<std::string> name_beside(const Trees& trees, const Copy& copy) {
+  Tree& to = trees.of(copy.destination);
+  for (uint32_t number = 0;; ++number) {
+    const std::string name = number == 0 ? copy.destination : backup_name(copy.destination, number);
+    const auto there = co_await to.stat(name, Links::kKeep);
+    if (there.code() == ENOENT) co_return name;
+    CO_TRY(there);
+    if (there->kind != Kind::kFile || there->size != copy.info.size) continue;
+    const auto same =
+        co_await start_alike(trees.of(copy.source), copy.source, to, name, there->size);
+    if (same && *same) co_return std::string();
+  }
+}
+
+Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms) {
+  const std::string& destination = copy.destination;
+  const IfExisting existing = terms.existing;
+  if (terms.keeps_newer) {
+    const auto there = co_await tree.stat(destination, Links::kKeep);
+    if (there && is_newer(*there, copy.info)) co_return superseded(destination);
+  }
   if (existing == IfExisting::kReplace) co_return co_await tree.rename(draft, destination);
   const Status placed = co_await rename_to_free(tree, draft, destination);
   if (placed.code() != EEXIST) co_return placed;

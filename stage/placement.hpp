@@ -1,17 +1,35 @@
-// Gives a finished draft its name, and does what was asked with a file that has that name already.
+// Decides what happens when a file is copied to a name that another file has.
+//
+// Two rules hold whatever existing= says. An unfinished file never replaces a good copy, and an
+// older file never replaces a newer one. In both cases the copy goes beside the file that is there.
 #pragma once
 
-#include "stage/tree.hpp"
+#include "stage/receiver.hpp"
 
 namespace cistern::stage {
 
 Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
                                const std::string& other);
 
-/// Unless it replaces, it loses nothing that another job puts there at the same moment. A file with
-/// the draft's own contents is never in the way, and is left as it is. The draft is gone after a
-/// success.
-Async<> place(Tree& tree, const std::string& draft, const std::string& destination,
-              IfExisting existing);
+/// True if the copy's source is unfinished, and replacing the destination would lose something. It
+/// would not if there is no such file, or the source is that file with more at its end.
+Task<bool> would_spoil(const Trees& trees, const Copy& copy);
+/// Where such a source goes instead, and the warning that says so.
+std::pair<Copy, std::string> as_partial(const Copy& copy);
+
+/// True if `there` was written after the job last touched `ours`.
+bool is_newer(const Info& there, const Info& ours);
+/// The same, unless `there` is dated in the future. Such a date says nothing of a file's age.
+bool is_newer(const Info& there, const Info& ours, int64_t now_ns);
+/// EALREADY: what a receiver answers instead of replacing a newer file. See Terms::keeps_newer.
+Error superseded(const std::string& path);
+/// Where an older copy goes: the first backup name that is free. Empty if its contents are at the
+/// destination already, or under such a name.
+Async<std::string> name_beside(const Trees& trees, const Copy& copy);
+
+/// Gives a finished draft the name `copy.destination`. Unless it replaces, it loses nothing that
+/// another job puts there at the same moment. A file with the draft's own contents is never in the
+/// way, and is left as it is. The draft is gone after a success.
+Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms);
 
 }  // namespace cistern::stage

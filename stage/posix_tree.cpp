@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <filesystem>
 
@@ -18,13 +20,19 @@
 #include "common/unforked.hpp"
 #include "common/units.hpp"
 #include "stage/client_cache.hpp"
+#include "stage/directories.hpp"
 #include "stage/drafts.hpp"
+#include "stage/posix_modes.hpp"
 
 namespace cistern::stage {
 namespace {
 
 constexpr size_t kStreamingBytes = kMiB;
 constexpr size_t kEntriesPerPage = 1024;
+/// Info::written_ns, kept only on a file whose mtime is earlier.
+constexpr const char* kWrittenXattr = "user.cistern.written";
+
+using Warn = std::function<void(const std::string&)>;
 
 Error cannot(int code, std::string_view verb, const std::string& path) {
   return fail(code).within(fmt::format("cannot {} {}", verb, quote(path)));
@@ -67,6 +75,30 @@ Result<Info> stat_path(const std::string& path, Links links) {
   if (!found || found->kind != Kind::kSymlink || links == Links::kKeep) return found;
   revalidate_path(path);
   return info_at(AT_FDCWD, path.c_str(), 0, path);
+}
+
+/// As a server with ACLs of its own refuses a chmod, or one that maps all users to one a utimes.
+bool is_refusal(int code) {
+  return code == EPERM || code == EACCES || code == ENOTSUP || code == ENOSYS || code == EINVAL;
+}
+
+Status set_attributes(const std::string& path, const Info& info, const Warn& warn) {
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
+  if (info.kind == Kind::kSymlink) {  // Not every file system can.
+    ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+    return kDone;
+  }
+  if (info.kind == Kind::kFile && info.written_ns > info.mtime_ns)
+    ::setxattr(path.c_str(), kWrittenXattr, &info.written_ns, sizeof info.written_ns, 0);
+  const Status dated =
+      checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of", path);
+  const Status permitted = set_final_mode(path, info);
+  const Status set = permitted ? dated : cannot(permitted.code(), "set the mode of", path);
+  if (!is_refusal(set.code())) return set;
+  warn(fmt::format(
+      "the storage at {} refuses to set {} ({}); the data is saved, but check those of what drained",
+      quote(parent_of(path)), permitted ? "times" : "permissions", fail(set.code()).message));
+  return kDone;
 }
 
 /// Makes a call that needs `paths`, and again without cached names if it does not find them.
@@ -243,12 +275,12 @@ class PosixListing final : public Listing {
 /// Going to the pool and back costs more than most calls do, so a batch goes there as one.
 class PosixDrafts final : public Drafts {
  public:
-  PosixDrafts(Tree& tree, Pool& pool) : Drafts(tree), pool_(pool) {}
+  PosixDrafts(Tree& tree, Pool& pool, const Warn& warn) : Drafts(tree), pool_(pool), warn_(warn) {}
 
   Task<> store(std::span<Cargo> cargoes, const Terms& terms) override {
     co_await pool_.run([&] {
       InlinePool here;
-      const auto tree = make_posix_tree(here);
+      const auto tree = make_posix_tree(here, warn_);
       run_blocking(Drafts(*tree).store(cargoes, terms));
       return kDone;
     });
@@ -256,14 +288,25 @@ class PosixDrafts final : public Drafts {
 
  private:
   Pool& pool_;
+  const Warn& warn_;
 };
 
 class PosixTree final : public Tree {
  public:
-  explicit PosixTree(Pool& pool) : pool_(pool), drafts_(*this, pool) {}
+  PosixTree(Pool& pool, Warn warn)
+      : pool_(pool),
+        warn_([this, first = std::move(warn)](const std::string& warning) {
+          if (first && !has_warned_.exchange(true)) first(warning);
+        }),
+        drafts_(*this, pool, warn_) {}
 
   Async<Info> stat(const std::string& path, Links links) override {
-    return pool_.run([&path, links] { return stat_path(path, links); });
+    return pool_.run([&path, links] {
+      auto found = stat_path(path, links);
+      if (found && found->kind == Kind::kFile)
+        ::getxattr(path.c_str(), kWrittenXattr, &found->written_ns, sizeof found->written_ns);
+      return found;
+    });
   }
 
   Task<> revalidate(const std::string& path) override {
@@ -320,6 +363,24 @@ class PosixTree final : public Tree {
     return pool_.run([&] { return wrap(open_source(copy), copy.source); });
   }
 
+  Async<std::unique_ptr<File>> create_like(const std::string& path, const Info& like) override {
+    return pool_.run([&] {
+      const int flags = flags_for(Access::kCreate);
+      const auto create = [&] { return open_file(path, flags, mode_to_create(path, like)); };
+      return wrap(past_cache(create, path), path);
+    });
+  }
+
+  Async<> make_directory_like(const std::string& path, const Info& like) override {
+    return change(
+        [&]() -> Status {
+          TRY(checked(::mkdir(path.c_str(), mode_to_create(path, like)), "make", path));
+          std::ignore = set_final_mode(path, opened_to_owner(like));  // Its stamp will tell.
+          return kDone;
+        },
+        path);
+  }
+
   Async<> make_directory(const std::string& path) override {
     return change([&] { return checked(::mkdir(path.c_str(), 0777), "make", path); }, path);
   }
@@ -339,25 +400,7 @@ class PosixTree final : public Tree {
   }
 
   Async<> stamp(const std::string& path, const Info& info) override {
-    return change(
-        [&]() -> Status {
-          const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
-          if (info.kind == Kind::kSymlink) {  // Not every file system can.
-            ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
-            return kDone;
-          }
-          TRY(checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of",
-                      path));
-          mode_t permissions = info.permissions;
-          struct stat found{};
-          // A directory in a project space inherits the bit that keeps its files in the project's
-          // group.
-          if (info.kind == Kind::kDirectory && ::stat(path.c_str(), &found) == 0) {
-            permissions |= found.st_mode & S_ISGID;
-          }
-          return checked(::chmod(path.c_str(), permissions), "set the mode of", path);
-        },
-        path);
+    return change([&] { return set_attributes(path, info, warn_); }, path);
   }
 
   Async<> rename(const std::string& from, const std::string& to) override {
@@ -413,12 +456,16 @@ class PosixTree final : public Tree {
   }
 
   Pool& pool_;
+  std::atomic<bool> has_warned_ = false;
+  Warn warn_;
   PosixDrafts drafts_;
 };
 
 }  // namespace
 
-std::unique_ptr<Tree> make_posix_tree(Pool& pool) { return std::make_unique<PosixTree>(pool); }
+std::unique_ptr<Tree> make_posix_tree(Pool& pool, Warn warn) {
+  return std::make_unique<PosixTree>(pool, std::move(warn));
+}
 
 Status write_and_close(Fd file, ByteView contents, const std::string& path) {
   const Status written = write_at(file.get(), 0, contents);

@@ -19,6 +19,8 @@ struct Terms {
   Mode mode = Mode::kWait;
   /// An earlier attempt with this tag may have left temporary files.
   bool is_retry = false;
+  /// A file that is newer than its copy's source stays, and the copy fails with EALREADY.
+  bool keeps_newer = false;
 };
 
 /// One worker's share of a file.
@@ -71,6 +73,11 @@ class Receiver {
   /// Removes what earlier attempts left in `directory`, once all of its files have arrived.
   virtual Task<> sweep(const std::string& /*directory*/, const Terms& /*terms*/) { co_return; }
 };
+
+/// What the names of a transfer's temporary files start with. Receiver::sweep goes by it.
+inline std::string temporary_prefix(const Terms& terms) {
+  return fmt::format(".cistern-{}.", terms.tag);
+}
 
 inline Error in_the_way(const std::string& path) {
   return fail(EEXIST, "{} exists, and existing=fail keeps it; move it away", quote(path));

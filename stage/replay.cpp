@@ -2,9 +2,10 @@
 
 #include "common/checksum.hpp"
 #include "stage/directives.hpp"
+#include "stage/directories.hpp"
+#include "stage/link_targets.hpp"
 #include "stage/links.hpp"
 #include "stage/placement.hpp"
-#include "stage/versions.hpp"
 
 namespace cistern::stage {
 
@@ -33,7 +34,12 @@ class Replayer::Batch {
       for (const Move* move : arrived_)
         co_await trees_.buffer.mark(move->item->info, arrival_mark(move->destination));
     }
-    for (const std::string& scratch : scratches_) std::ignore = co_await remove_all(to_, scratch);
+    for (const auto& [home, scratch] : scratches_) {
+      const Status removed = co_await remove_all(to_, scratch);
+      if (!removed) owner_.homes_.erase(home);
+    }
+    for (const auto& [path, before] : opened_)
+      std::ignore = co_await close_again(to_, path, before);
     CO_TRY(shown);
     co_return synced ? prepared : synced;
   }
@@ -64,10 +70,7 @@ class Replayer::Batch {
     step.destination = co_await owner_.destination_of(directive, change.path, kind);
     if (is_within(change.from, directive.source) && change.from != directive.source)
       step.from = co_await owner_.destination_of(directive, change.from, kind);
-    const std::string top = change.path == directive.source && kind == Kind::kFile
-                                ? parent_of(step.destination)
-                                : owner_.tops_.at(&directive);
-    CO_TRY_LET(scratch, co_await scratch_in(top));
+    CO_TRY_LET(scratch, co_await scratch_for(step));
     step.scratch = scratch;
     for (const Item& item : change.items) {
       const std::string rest = item.path.substr(change.path.size());
@@ -93,24 +96,85 @@ class Replayer::Batch {
     return found != known.end() && found->second == identity_of(item.info);
   }
 
-  Async<std::string> scratch_in(const std::string& top) {
-    const std::string scratch = join_path(top, fmt::format("{}{}", kScratchPrefix, terms_.tag));
-    if (!scratches_.insert(scratch).second) co_return scratch;
-    CO_TRY(co_await make_directory(top));
-    CO_TRY(co_await remove_all(to_, scratch));
-    CO_TRY(co_await to_.make_directory(scratch));
+  /// It is in the nearest directory that was there before the job, since a file takes its group and
+  /// its ACL from where it is made.
+  Async<std::string> scratch_for(const Step& step) {
+    const Change& change = *step.change;
+    const bool is_top = change.path == change.directive->source;
+    const std::string top = is_top && !step.is_directory() ? parent_of(step.destination)
+                                                           : owner_.tops_.at(change.directive);
+    const std::string source =
+        is_top && !step.is_directory() ? change.path : change.directive->source;
+    CO_TRY(co_await make_directory(top, source, true));
+    std::string home = is_top ? top : parent_of(step.destination);
+    for (; home != top && !scratches_.contains(home); home = parent_of(home)) {
+      if (owner_.made_directories_.contains(home)) continue;
+      const auto found = co_await to_.stat(home, Links::kFollow);
+      if (found && found->kind == Kind::kDirectory) break;
+    }
+    if (scratches_.contains(home)) co_return scratches_.at(home);
+    if (home != top) co_await make_writable(home);
+    if (owner_.homes_.insert(home).second) {
+      const Status usable = co_await prepare_home(home);
+      if (!usable) owner_.homes_.erase(home);
+      CO_TRY(usable);
+    }
+    const std::string scratch = join_path(home, scratch_prefix() + unique_suffix());
+    const Info private_directory{.kind = Kind::kDirectory, .permissions = S_IRWXU};
+    scratches_[home] = scratch;
+    CO_TRY(co_await to_.make_directory_like(scratch, private_directory));
     co_return scratch;
   }
 
-  Async<> make_directory(const std::string& path) {
+  [[nodiscard]] std::string scratch_prefix() const { return temporary_prefix(terms_) + "closed."; }
+
+  /// Clears away what an earlier batch, or an earlier leader, could not.
+  Async<> prepare_home(const std::string& home) {
+    const auto names = co_await to_.list(home);
+    for (const std::string& name : names ? std::span(*names) : std::span<const std::string>()) {
+      const std::string path = join_path(home, name);
+      if (name.starts_with(scratch_prefix())) CO_TRY(co_await remove_all(to_, path));
+    }
+    co_return co_await shipper_.check_shared(home);
+  }
+
+  Task<> make_writable(const std::string& path) {
+    const auto before = co_await open_up(to_, path);
+    if (before) opened_.emplace_back(path, *before);
+  }
+
+  /// Makes `path` as the job has made `source` in the buffer, and likewise its missing parents. At
+  /// the top of a destination, `source` may be a file.
+  Async<> make_directory(const std::string& path, const std::string& source, bool is_top = false) {
     if (present_.contains(path)) co_return kDone;
-    const auto found = co_await to_.stat(path, Links::kFollow);
-    const std::string parent = parent_of(path);
-    if (found.code() == ENOENT && !parent.empty()) CO_TRY(co_await make_directory(parent));
-    CO_TRY_LET(made, co_await make_directories(to_, path));
+    if (!is_top) {
+      const std::string parent = parent_of(path);
+      const std::string above = parent_of(source);
+      CO_TRY(co_await make_directory(parent, above, above == kBufferRoot));
+    }
+    // It may have been renamed since. The job's end then gives it its permissions.
+    Info like{.kind = Kind::kDirectory, .permissions = S_IRWXU, .creation = {0, 077}};
+    const auto found = co_await trees_.buffer.stat(source, Links::kFollow);
+    if (found) like = co_await with_umask(trees_.buffer, source, *found);
+    CO_TRY_LET(made, co_await make_directories(to_, path, like));
     if (made) owner_.made_directories_.insert(path);
     present_.insert(path);
+    if (made) co_return kDone;
+    if (!owner_.made_directories_.contains(path)) {
+      if (!is_top || (like.kind == Kind::kDirectory && !is_open_to_owner(like)))
+        co_await make_writable(path);
+    } else if (found && found->kind == Kind::kDirectory) {  // The job may have closed it since.
+      const Info writable = opened_to_owner(like);
+      CO_TRY(co_await to_.stamp(path, writable));
+    }
     co_return kDone;
+  }
+
+  /// Makes the directory that `path` is in. `source` is its counterpart in the buffer.
+  Async<> make_parent(const std::string& path, const std::string& source) {
+    const std::string parent = parent_of(path);
+    const std::string above = parent_of(source);
+    co_return co_await make_directory(parent, above, above.empty());
   }
 
   Async<> show_all(std::span<const Step> steps) {
@@ -125,8 +189,8 @@ class Replayer::Batch {
   }
 
   Async<> show(const Step& step) {
-    const std::string parent = parent_of(step.destination);
-    CO_TRY(co_await make_directory(parent));
+    if (step.change->path != step.change->directive->source)
+      CO_TRY(co_await make_parent(step.destination, step.change->path));
     std::vector replaced{step.destination};
     CO_TRY(co_await owner_.context_.crew.before_replacing(std::move(replaced)));
     const auto there = co_await to_.stat(step.destination, Links::kKeep);
@@ -139,8 +203,10 @@ class Replayer::Batch {
       }
       for (const Move& move : step.moves) {
         const bool ours = owner_.shown_.contains(move.destination);
-        CO_TRY(co_await put(move, move.destination,
-                            ours ? IfExisting::kReplace : step.change->directive->existing));
+        const IfExisting existing = ours ? IfExisting::kReplace : step.change->directive->existing;
+        const bool gives_way = co_await is_superseded(step, move, existing);
+        if (gives_way) continue;
+        CO_TRY(co_await put(step, move, move.destination, existing));
         note_arrival(move);
       }
     }
@@ -148,20 +214,32 @@ class Replayer::Batch {
     co_return kDone;
   }
 
+  /// The stage-out at the job's end puts such a file beside the newer one, and says so.
+  Task<bool> is_superseded(const Step& step, const Move& move, IfExisting existing) {
+    if (existing == IfExisting::kFail) co_return false;
+    Info ours = move.item->info;
+    ours.ctime_ns = std::max(ours.ctime_ns, step.change->renamed_ns);
+    const auto there = co_await to_.stat(move.destination, Links::kKeep);
+    if (!there || !is_newer(*there, ours, owner_.context_.clock.wall_ns())) co_return false;
+    owner_.shown_.erase(move.destination);
+    co_return true;
+  }
+
   /// A directory that has been renamed appears as it did in the buffer, with all that is in it.
   Async<> show_whole(const Step& step) {
     const std::string whole = join_path(step.scratch, std::to_string(owner_.next_name_++));
     // What has been drained keeps its old name until it has the new one, so no crash can lose it.
     std::vector<std::string> old_names;
+    present_.insert(step.scratch);
     for (const Move& move : step.moves) {
       const std::string path = whole + move.destination.substr(step.destination.size());
       const std::string directory = parent_of(path);
-      CO_TRY(co_await make_directory(directory));
+      CO_TRY(co_await make_parent(path, move.item->path));
       CO_TRY(co_await sync_before(directory));
       Status linked = fail(ENOTSUP);
       if (owner_.shown_.contains(move.draft)) linked = co_await to_.link(move.draft, path);
       if (linked) old_names.push_back(move.draft);
-      if (!linked) CO_TRY(co_await put(move, path, IfExisting::kReplace));
+      if (!linked) CO_TRY(co_await put(step, move, path, IfExisting::kReplace));
     }
     const std::string parent = parent_of(step.destination);
     CO_TRY(co_await sync_before(parent));
@@ -177,24 +255,49 @@ class Replayer::Batch {
     co_return kDone;
   }
 
-  Async<> put(const Move& move, const std::string& path, IfExisting existing) {
+  Async<> put(const Step& step, const Move& move, const std::string& path, IfExisting existing) {
     const Item& item = *move.item;
     const std::string parent = parent_of(path);
-    CO_TRY(co_await make_directory(parent));
+    CO_TRY(co_await make_parent(path, item.path));
     CO_TRY(co_await sync_before(parent));
     const bool was_shown = owner_.shown_.contains(move.draft);
+    const Terms terms{terms_.tag, existing};
+    const Copy copy{item.path, path, item.info};
     if (item.info.kind == Kind::kSymlink) {
-      const Terms terms{terms_.tag, existing};
-      Linker linker(trees_, terms, shipper_, findings_);
-      const Copy copy{item.path, path, item.info};
-      CO_TRY(co_await linker.store_symlink(copy, item.link_target));
+      const auto target = co_await target_of(*step.change->directive, move);
+      Linker linker(owner_.context_, terms, shipper_, findings_);
+      if (target) CO_TRY(co_await linker.store_symlink(copy, *target));
       if (was_shown && move.draft != path) co_await remove_link(move.draft);
     } else {
+      if (!move.draft.starts_with(step.scratch)) CO_TRY(co_await check_still_ours(move));
       if (was_shown) CO_TRY(co_await to_.stamp(move.draft, item.info));
-      if (move.draft != path) CO_TRY(co_await place(to_, move.draft, path, existing));
+      if (move.draft != path) CO_TRY(co_await place(to_, move.draft, copy, terms));
     }
     owner_.shown_.erase(move.draft);
     co_return kDone;
+  }
+
+  /// Another job may have replaced a file that has drained, and that is now to be renamed. The
+  /// failure makes the drain compare the destination with the buffer.
+  Async<> check_still_ours(const Move& move) {
+    const auto there = co_await to_.stat(move.draft, Links::kKeep);
+    if (there && owner_.shown_.contains(move.draft) && there->size == move.item->info.size &&
+        !is_newer(*there, move.item->info, owner_.context_.clock.wall_ns()))
+      co_return kDone;
+    owner_.shown_.erase(move.draft);
+    co_return changed(move.draft);
+  }
+
+  /// Empty if no directive copies what the link names. The job's end then copies that in its place.
+  Task<std::optional<std::string>> target_of(const Staging& directive, const Move& move) {
+    const Item& link = *move.item;
+    const std::string rest = link.path.substr(directive.source.size());
+    const auto depth = static_cast<size_t>(std::ranges::count(rest, '/')) - 1;
+    if (link.link_target.starts_with('/') ||
+        (directive.patterns.wildcards.empty() && !leaves_tree(link.link_target, depth)))
+      co_return link.link_target;
+    const Copy copy{link.path, move.destination, link.info};
+    co_return co_await retarget(trees_, copy, link.link_target, owner_.context_.directives);
   }
 
   /// A link may have been left out, in favour of data that has its name.
@@ -247,7 +350,10 @@ class Replayer::Batch {
   Shipper shipper_;
   /// How the destinations will differ from what has been shown, after the steps so far.
   std::map<std::string, Identity> expected_;
-  std::set<std::string> scratches_;
+  /// By the directory that each is in.
+  std::map<std::string, std::string> scratches_;
+  /// Read-only directories, as they were.
+  std::vector<std::pair<std::string, Info>> opened_;
   std::set<std::string> present_;
   std::string unsynced_;
   std::vector<const Move*> arrived_;

@@ -41,6 +41,8 @@ class Replayer {
   /// What it has put at the destinations, and so may replace or rename.
   std::map<std::string, Identity> shown_;
   std::set<std::string> made_directories_;
+  /// The directories in which it has made hidden ones, and left none.
+  std::set<std::string> homes_;
 };
 
 }  // namespace cistern::stage

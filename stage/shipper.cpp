@@ -1,5 +1,7 @@
 #include "stage/shipper.hpp"
 
+#include "stage/placement.hpp"
+
 namespace cistern::stage {
 namespace {
 
@@ -57,6 +59,29 @@ Async<bool> Shipper::make_directory(const Copy& copy) {
   co_return reply.made;
 }
 
+/// Each worker copies its own files, so on storage that is local to each node they would be
+/// scattered. Of the first and the last worker, at least one is not this one.
+Async<> Shipper::check_shared(const std::string& path) {
+  const uint32_t workers = context_.crew.size();
+  if (workers == 1 || is_object_path(path)) co_return kDone;
+  Tree& tree = context_.trees.of(path);
+  const std::string probe = join_path(path, temporary_prefix(terms_) + unique_suffix());
+  const Status made = co_await tree.make_directory(probe);
+  if (!made) co_return kDone;  // A copy says why, if there is any to make.
+  const Piece look{Piece::Work::kLook, {{.destination = probe}}};
+  bool seen = true;
+  for (const uint32_t worker : {0U, workers - 1}) {
+    const auto reply = co_await context_.crew.assign(NodeId{worker}, look);
+    seen = seen && (!reply || reply->outcomes.at(0).code() != ENOENT);
+  }
+  std::ignore = co_await tree.remove(probe);
+  if (seen) co_return kDone;
+  co_return fail(EXDEV,
+                 "{} is local to each node, and not the same directory on all of the job's; name "
+                 "one on storage that they share",
+                 quote(path));
+}
+
 Async<> Shipper::before_replacing(std::span<const Copy> copies) {
   std::vector<std::string> paths;
   for (const Copy& copy : copies) paths.push_back(copy.destination);
@@ -73,14 +98,17 @@ Task<> Shipper::send_batch() {
 
 Task<> Shipper::deliver(Piece piece, [[maybe_unused]] Semaphore::Permit permit) {
   const auto reply = co_await assign(piece);
-  for (size_t index = 0; index < piece.copies.size(); ++index)
-    conclude(piece.copies[index], reply ? reply->outcomes.at(index) : status_of(reply));
+  for (size_t index = 0; index < piece.copies.size(); ++index) {
+    const Status outcome = reply ? reply->outcomes.at(index) : status_of(reply);
+    if (!outcome) co_await conclude(piece.copies[index], outcome);
+  }
 }
 
 Task<> Shipper::send_in_parts(const Copy& copy) {
   auto draft = co_await context_.trees.of(copy.destination).receiver().begin(copy, terms_);
   if (!draft) {
-    conclude(copy, draft.error());
+    const Status failed = draft.error();
+    co_await conclude(copy, failed);
     co_return;
   }
   auto file = std::make_unique<LargeFile>(copy, std::move(*draft), Gate(context_.clock));
@@ -136,7 +164,7 @@ Task<> Shipper::finish(std::unique_ptr<LargeFile> file) {
   if (file->outcome) file->outcome = co_await complete(context_.trees, copy, file->draft, terms_);
   if (!file->outcome && !(file->interrupted && terms_.resumable))
     co_await context_.trees.of(copy.destination).receiver().abandon(copy, file->draft);
-  conclude(copy, file->outcome);
+  co_await conclude(copy, file->outcome);
 }
 
 Async<Piece::Reply> Shipper::assign(const Piece& piece) {
@@ -148,8 +176,34 @@ Async<Piece::Reply> Shipper::assign(const Piece& piece) {
   co_return co_await context_.crew.assign(worker, piece);
 }
 
-void Shipper::conclude(const Copy& copy, const Status& outcome) {
-  if (outcome) return;
+Async<> Shipper::send_alone(const Copy& copy, const Terms& terms) {
+  const Piece piece{Piece::Work::kFiles, {copy}, terms};
+  CO_TRY_LET(reply, co_await assign(piece));
+  co_return reply.outcomes.at(0);
+}
+
+/// For a copy whose receiver has found a newer file. That is rare, so it is simply sent again.
+Async<> Shipper::keep_both(const Copy& copy) {
+  Terms terms = terms_;
+  terms.keeps_newer = false;
+  const auto there =
+      co_await context_.trees.of(copy.destination).stat(copy.destination, Links::kKeep);
+  if (!there || !is_newer(*there, copy.info, context_.clock.wall_ns()))
+    co_return co_await send_alone(copy, terms);
+  if (copy.info.links > 1) failed_.insert(copy.info.identity);
+  CO_TRY_LET(beside, co_await name_beside(context_.trees, copy));
+  if (beside.empty()) co_return kDone;
+  const Copy older{copy.source, beside, copy.info};
+  terms.existing = IfExisting::kBackUp;
+  CO_TRY(co_await send_alone(older, terms));
+  findings_.warn(fmt::format("{} was written after {}, and so stays; this job's file is {}",
+                             quote(copy.destination), quote(copy.source), quote(beside)));
+  co_return kDone;
+}
+
+Task<> Shipper::conclude(const Copy& copy, Status outcome) {
+  if (outcome.code() == EALREADY) outcome = co_await keep_both(copy);
+  if (outcome) co_return;
   findings_.note(outcome.error().within("copying " + quote(copy.source)));
   if (copy.info.links > 1) failed_.insert(copy.info.identity);
 }

@@ -21,10 +21,12 @@ class Shipper {
   Task<> settle();
   /// True if it is new.
   Async<bool> make_directory(const Copy& copy);
+  /// Fails if the workers do not all see the same directory at `path`, on backing storage.
+  Async<> check_shared(const std::string& path);
   /// See Crew. It sees to that itself for what it is sent.
   Async<> before_replacing(std::span<const Copy> copies);
 
-  /// For a file that has several names.
+  /// For a file that has several names: whether its copy is not under the name that it was sent to.
   [[nodiscard]] bool has_failed(const Info& info) const { return failed_.contains(info.identity); }
 
  private:
@@ -37,7 +39,9 @@ class Shipper {
   Task<> deliver_part(LargeFile& file, uint32_t index, Semaphore::Permit permit);
   Task<> finish(std::unique_ptr<LargeFile> file);
   Async<Piece::Reply> assign(const Piece& piece);
-  void conclude(const Copy& copy, const Status& outcome);
+  Async<> send_alone(const Copy& copy, const Terms& terms);
+  Async<> keep_both(const Copy& copy);
+  Task<> conclude(const Copy& copy, Status outcome);
 
   const Context& context_;
   Terms terms_;

@@ -3,14 +3,27 @@
 #include "common/checksum.hpp"
 #include "common/plan/patterns.hpp"
 #include "common/text.hpp"
+#include "stage/directories.hpp"
+#include "stage/link_targets.hpp"
 #include "stage/links.hpp"
 #include "stage/placement.hpp"
+#include "stage/wildcards.hpp"
 
 namespace cistern::stage {
 namespace {
 
 /// Links and directories wait for the files before them. At this many the walk waits too.
 constexpr size_t kMaxWaiting = 4096;
+
+Terms terms_for(const Context& context, const Staging& staging) {
+  Terms terms = context.terms;
+  terms.existing = staging.existing;
+  terms.mode = staging.mode;
+  // A checkpoint drains into a directory of its own.
+  terms.keeps_newer =
+      is_within(staging.source, kBufferRoot) && staging.existing != IfExisting::kFail;
+  return terms;
+}
 
 /// One walk over a source. The walk runs ahead of the copies only as far as the crew has room.
 class Transfer {
@@ -21,16 +34,18 @@ class Transfer {
         from_(trees_.of(staging.source)),
         to_(trees_.of(staging.destination)),
         inward_(Trees::in_buffer(staging.destination)),
-        terms_{context.terms.tag,        staging.existing, context.terms.resumable,
-               context.terms.part_bytes, staging.mode,     context.terms.is_retry},
+        terms_(terms_for(context, staging)),
         findings_(inward_),
         shipper_(context, terms_, findings_),
-        linker_(trees_, terms_, shipper_, findings_) {}
+        linker_(context, terms_, shipper_, findings_),
+        others_(context.directives) {}
 
   Task<Outcome> run() {
     findings_.note(co_await visit_top());
     co_await catch_up();
-    co_return findings_.outcome();
+    Outcome outcome = findings_.outcome();
+    outcome.found_nothing = found_nothing_;
+    co_return outcome;
   }
 
  private:
@@ -38,6 +53,8 @@ class Transfer {
     Copy copy;
     /// This transfer has made it, and so gives it its attributes.
     bool made = false;
+    /// How it was, if it was there already and read-only.
+    std::optional<Info> opened{};
   };
 
   /// A directory that the walk is in. Its destination is made once something is to go there.
@@ -47,12 +64,15 @@ class Transfer {
     /// From the top of the source.
     std::string path{};
     Verdict verdict = Verdict::kIncluded;
+    /// Below the top, or below the last link that the walk has followed.
+    size_t depth = 0;
     std::optional<Status> reached{};
   };
 
   /// Only the top of the source is followed if it is a link.
   Async<> visit_top() {
-    CO_TRY_LET(info, co_await from_.stat(staging_.source, Links::kFollow));
+    CO_TRY_LET(found, co_await from_.stat(staging_.source, Links::kFollow));
+    const Info info = co_await with_umask(from_, staging_.source, found);
     const Copy copy{staging_.source, staging_.destination, info};
     if (info.kind == Kind::kDirectory) {
       Level top{.directory = {copy}, .verdict = verdict_on_top(staging_.patterns)};
@@ -60,7 +80,8 @@ class Transfer {
       co_return top.reached ? kDone : note_no_match();
     }
     const std::string parent = parent_of(copy.destination);
-    CO_TRY(co_await make_directories(to_, parent));
+    CO_TRY(co_await make_directories(to_, parent, info));
+    if (!inward_) CO_TRY(co_await shipper_.check_shared(parent));
     left_.push_back({{.destination = parent}});
     co_return co_await visit_leaf(copy);
   }
@@ -86,16 +107,20 @@ class Transfer {
   }
 
   Async<> visit_entry(Level& level, const Entry& entry) {
-    const bool is_directory = entry.info && entry.info->kind == Kind::kDirectory;
     const std::string path = level.path.empty() ? entry.name : join_path(level.path, entry.name);
-    const Verdict verdict = judge(staging_.patterns, level.verdict, path, is_directory);
-    if (verdict == Verdict::kExcluded) co_return kDone;
+    const Kind kind = entry.info ? entry.info->kind : Kind::kOther;
+    const Verdict verdict = judge(staging_.patterns, level.verdict, path, kind == Kind::kDirectory);
+    if (verdict < Verdict::kUnnamed) co_return kDone;
     CO_TRY(entry.info);
     const Copy& here = level.directory.copy;
-    const Copy copy{join_path(here.source, entry.name), join_path(here.destination, entry.name),
-                    *entry.info};
-    if (is_directory) {
-      Level below{{copy}, &level, path, verdict};
+    Copy copy{join_path(here.source, entry.name), join_path(here.destination, entry.name),
+              *entry.info};
+    if (kind == Kind::kSymlink) {
+      CO_TRY_LET(stands_in, co_await visit_symlink(level, path, verdict, copy));
+      if (!stands_in) co_return kDone;
+    }
+    if (copy.info.kind == Kind::kDirectory) {
+      Level below{{copy}, &level, path, verdict, kind == Kind::kSymlink ? 0 : level.depth + 1};
       co_return co_await visit_directory(below);
     }
     if (verdict != Verdict::kIncluded) co_return kDone;
@@ -103,21 +128,70 @@ class Transfer {
     co_return co_await visit_leaf(copy);
   }
 
-  Async<> visit_leaf(const Copy& copy) {
-    if (copy.info.kind == Kind::kSymlink) {
-      CO_TRY(co_await linker_.copy_symlink(copy));
-      co_return co_await bind_if_cached(copy);
+  /// Copies a link as a link, if that can lead to the same thing. Otherwise it returns true, and
+  /// `copy` is then of what the link names.
+  Async<bool> visit_symlink(Level& level, const std::string& path, Verdict verdict, Copy& copy) {
+    const size_t wildcards = staging_.patterns.wildcards.size();
+    const auto levels = static_cast<size_t>(std::ranges::count(path, '/')) + 1;
+    if (levels < wildcards) co_return co_await follow(copy);  // As a shell would.
+    if (verdict != Verdict::kIncluded) co_return false;
+    CO_TRY_LET(target, co_await from_.read_symlink(copy.source));
+    // A directory that a wildcard has matched is a top too.
+    if (leaves_tree(target, std::min(level.depth, levels - wildcards - 1)) ||
+        (levels == wildcards && !target.starts_with('/'))) {
+      const auto kept = co_await find_target(level, copy, target);
+      if (kept) target = *kept;
+      bool followed = false;
+      if (!kept) followed = co_await follow(copy);
+      if (followed) co_return true;
+      if (!kept) findings_.warn(fmt::format("the link {} leads nowhere", quote(copy.source)));
     }
+    CO_TRY(co_await reach(level));
+    CO_TRY(co_await linker_.store_symlink(copy, target));
+    CO_TRY(co_await bind_if_cached(copy));
+    co_return false;
+  }
+
+  /// For a link that leaves the tree. Empty if what it names should be copied in its place.
+  Task<std::optional<std::string>> find_target(const Level& level, const Copy& link,
+                                               const std::string& target) {
+    const std::string named = co_await from_.real_path(link.source);
+    // A cache stands for its directory, where a write through the link changes the file itself.
+    if (staging_.mode == Mode::kCache) co_return named;
+    std::vector<Staging> copied{staging_};
+    for (const Level* top = &level; top != nullptr; top = top->parent) {
+      if (top->depth > 0) continue;
+      const Copy& directory = top->directory.copy;
+      const std::string real = co_await from_.real_path(directory.source);
+      // A copy of what is above the link would hold the link again.
+      if (named != real && is_within(real, named)) co_return inward_ ? named : target;
+      if (top->parent != nullptr)
+        copied.push_back({.source = real, .destination = directory.destination});
+    }
+    copied.insert(copied.end(), others_.begin(), others_.end());
+    co_return co_await retarget(trees_, link, target, copied);
+  }
+
+  Task<bool> follow(Copy& link) {
+    const auto named = co_await from_.stat(link.source, Links::kFollow);
+    if (named) link.info = *named;
+    co_return static_cast<bool>(named);
+  }
+
+  Async<> visit_leaf(const Copy& copy) {
     if (copy.info.kind != Kind::kFile) {
       findings_.warn(
           fmt::format("{} is not a file, directory or link; left out", quote(copy.source)));
       co_return kDone;
     }
-    if (staging_.when_closed && copy.info.unfinished && copy.info.origin == 0) {
-      const Copy partial{copy.source, copy.destination + ".partial", copy.info};
-      findings_.warn(fmt::format("{} was never closed by its writer, and so goes to {}",
-                                 quote(copy.source), quote(partial.destination)));
-      co_await shipper_.send(partial);
+    const bool unfinished = !inward_ && copy.info.unfinished && copy.info.origin == 0;
+    // With when=closed, a name at the destination promises a whole file.
+    bool partial = unfinished && staging_.when_closed;
+    if (unfinished && !partial && !is_marked(copy)) partial = co_await would_spoil(trees_, copy);
+    if (partial) {
+      const auto diverted = as_partial(copy);
+      findings_.warn(diverted.second);
+      co_await shipper_.send(diverted.first);
       co_return kDone;
     }
     const std::optional<Info> there = co_await find_counterpart(copy);
@@ -164,11 +238,16 @@ class Transfer {
     if (level.parent != nullptr) CO_TRY(co_await reach(*level.parent));
     const Copy& copy = level.directory.copy;
     CO_TRY_LET(made, co_await shipper_.make_directory(copy));
+    if (level.parent == nullptr && !inward_)
+      CO_TRY(co_await shipper_.check_shared(copy.destination));
     if (made && terms_.resumable) co_await from_.mark(copy.info, arrival_mark(copy.destination));
     // Before the job has started, all that is in the buffer is the stage-in's.
     const bool made_before =
         inward_ ? terms_.resumable && copy.destination != kBufferRoot : is_marked(copy);
     level.directory.made = made || made_before;
+    // As rsync does. But a destination that its owner has locked, and the job has not, stays so.
+    if (!made && !inward_ && (level.parent != nullptr || !is_open_to_owner(copy.info)))
+      level.directory.opened = co_await open_up(to_, copy.destination);
     co_return kDone;
   }
 
@@ -185,10 +264,11 @@ class Transfer {
     // After a failure, the next attempt may take up a large file's draft.
     if (!findings_.has_failed()) co_await to_.receiver().sweep(path, terms_);
     if (!inward_) CO_TRY(co_await to_.sync_directory(path));
+    if (directory.opened) co_return co_await close_again(to_, path, *directory.opened);
     if (!directory.made) co_return kDone;
-    Info info = directory.copy.info;
     // Left writable after a failure, or a retry could not finish its contents.
-    if (findings_.has_failed()) info.permissions |= 0700U;
+    const Info info =
+        findings_.has_failed() ? opened_to_owner(directory.copy.info) : directory.copy.info;
     CO_TRY(co_await to_.stamp(path, info));
     co_return co_await bind_if_cached(directory.copy);
   }
@@ -199,9 +279,13 @@ class Transfer {
   }
 
   Status note_no_match() {
-    const Error nothing = fail(ENOENT, "nothing in {} matches include=", quote(staging_.source));
+    const std::string source = quote(written_source(staging_));
+    const Error nothing = staging_.patterns.include.empty()
+                              ? fail(ENOENT, "nothing matches {}", source)
+                              : fail(ENOENT, "nothing in {} matches include=", source);
     if (staging_.missing == IfMissing::kFail) return nothing;
-    if (staging_.missing == IfMissing::kWarn) findings_.warn(nothing.message);
+    found_nothing_ = staging_.missing == IfMissing::kWarn;
+    if (found_nothing_) findings_.warn(nothing.message);
     return kDone;
   }
 
@@ -214,6 +298,8 @@ class Transfer {
   Findings findings_;
   Shipper shipper_;
   Linker linker_;
+  std::span<const Staging> others_;
+  bool found_nothing_ = false;
   /// Children before their parents, since finishing a directory may make it read-only.
   std::vector<Directory> left_;
 };

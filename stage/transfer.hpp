@@ -11,10 +11,12 @@ struct Context {
   Clock& clock;
   Trees trees;
   Crew& crew;
-  /// But for `existing`, which each transfer has of its own.
+  /// Each transfer sets `existing`, `mode` and `keeps_newer` for itself.
   Terms terms;
   /// For a checkpoint's drain: it has just made sure that no other job has its destination.
   bool has_claim = false;
+  /// All that the job stages, so that a link can lead to what another directive copies.
+  std::span<const Staging> directives{};
 };
 
 /// Copies a file to its destination, or a directory's contents into it. Missing parents are made,

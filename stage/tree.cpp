@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <random>
 
 #include "common/text.hpp"
@@ -23,6 +24,16 @@ Async<> load_one(Tree& tree, Cargo& cargo) {
   CO_TRY_LET(length, co_await file->read(0, cargo.contents));
   if (length != cargo.contents.size()) co_return changed(cargo.copy.source);
   co_return co_await check_unchanged(tree, cargo.copy);
+}
+
+Async<> make_one_directory(Tree& tree, const std::string& path, const Info& like) {
+  if (like.kind == Kind::kDirectory) co_return co_await tree.make_directory_like(path, like);
+  const std::optional<uint16_t> umask = like.creation.umask;
+  if (!umask) co_return co_await tree.make_directory(path);
+  const Info plain{.kind = Kind::kDirectory,
+                   .permissions = ACCESSPERMS & ~uint32_t{*umask},
+                   .creation = {ACCESSPERMS, umask}};
+  co_return co_await tree.make_directory_like(path, plain);
 }
 
 }  // namespace
@@ -59,6 +70,11 @@ std::string unique_suffix() {
 }
 
 Async<bool> make_directories(Tree& tree, const std::string& path) {
+  const Info unknown;
+  co_return co_await make_directories(tree, path, unknown);
+}
+
+Async<bool> make_directories(Tree& tree, const std::string& path, const Info& like) {
   if (is_object_path(path)) {  // A prefix needs no parents.
     CO_TRY(co_await tree.make_directory(path));
     co_return true;
@@ -67,8 +83,9 @@ Async<bool> make_directories(Tree& tree, const std::string& path) {
   auto found = co_await tree.stat(path, Links::kFollow);
   const std::string parent = parent_of(path);
   if (found.code() == ENOENT && !parent.empty()) {
-    CO_TRY(co_await make_directories(tree, parent));
-    const Status made = co_await tree.make_directory(path);
+    const Info umask_alone{.creation = {.umask = like.creation.umask}};
+    CO_TRY(co_await make_directories(tree, parent, umask_alone));
+    const Status made = co_await make_one_directory(tree, path, like);
     if (made) {
       if (!Trees::in_buffer(path)) CO_TRY(co_await tree.sync_directory(parent));
       co_return true;
@@ -79,6 +96,10 @@ Async<bool> make_directories(Tree& tree, const std::string& path) {
   if (!found) co_return found.error();
   if (found->kind != Kind::kDirectory) co_return fail(ENOTDIR).within(quote(path));
   co_return false;
+}
+
+std::string relative_path(const std::string& path, const std::string& directory) {
+  return std::filesystem::path(path).lexically_relative(directory);
 }
 
 Async<> remove_all(Tree& tree, const std::string& path) {

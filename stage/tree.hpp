@@ -9,6 +9,7 @@
 
 #include "common/async/task.hpp"
 #include "common/bytes.hpp"
+#include "common/creation_mode.hpp"
 #include "common/ids.hpp"
 #include "common/plan/object_path.hpp"
 #include "common/plan/plan.hpp"
@@ -50,6 +51,9 @@ struct Info {
   bool unfinished = false;
   /// On a file system, the inode's number.
   uint64_t inode = 0;
+  /// When a job wrote it, if that is known. A program can set `mtime_ns` to any time.
+  int64_t written_ns = 0;
+  CreationMode creation{};
 
   /// What to keep as `version` for a file that will be read long after it was found. A file
   /// system's is the ctime: no program can set it, and unlike the device's number, and on some
@@ -168,11 +172,21 @@ class Tree {
   /// How files come to be here.
   virtual Receiver& receiver() = 0;
 
+  /// These two make something that `stamp` will finish as a copy of `like`. Meanwhile it is no more
+  /// open than it will be, but to its owner.
+  virtual Async<std::unique_ptr<File>> create_like(const std::string& path, const Info& /*like*/) {
+    return open(path, Access::kCreate);
+  }
+  virtual Async<> make_directory_like(const std::string& path, const Info& /*like*/) {
+    return make_directory(path);
+  }
+
   virtual Async<> make_directory(const std::string& path) = 0;
   virtual Async<> make_symlink(const std::string& target, const std::string& path) = 0;
   /// Gives a file another name, which must be free. ENOTSUP where there are no hard links.
   virtual Async<> link(const std::string& existing, const std::string& path) = 0;
-  /// Sets the permissions, time and origin or, if `info` is a link's, the link's own time.
+  /// Sets the permissions, time and origin or, if `info` is a link's, the link's own time. It
+  /// does not fail because storage refuses to keep such things.
   virtual Async<> stamp(const std::string& path, const Info& info) = 0;
   virtual Async<> rename(const std::string& from, const std::string& to) = 0;
   /// Removes a file, a link or an empty directory.
@@ -241,8 +255,12 @@ struct Trees {
 /// still mean the first file to another node's client, or to a worker that was given up for dead.
 std::string unique_suffix();
 
-/// Makes a directory and its missing parents, durably. True if the directory is new.
+/// Makes a directory and its missing parents, durably. True if the directory is new. It is made as
+/// a copy of `like` if that is a directory, and all else as by mkdir under the umask of `like`.
+Async<bool> make_directories(Tree& tree, const std::string& path, const Info& like);
 Async<bool> make_directories(Tree& tree, const std::string& path);
+/// How to get to `path` from `directory`, going by their text alone.
+std::string relative_path(const std::string& path, const std::string& directory);
 /// Removes a tree without following links. A missing one is already removed.
 Async<> remove_all(Tree& tree, const std::string& path);
 

@@ -108,6 +108,7 @@ Async<> Drainer::describe(const Staging& directive, const Appeared& news, Event&
   stage::Change change{.directive = &directive, .path = news.path, .from = news.from};
   if (is_within(directive.source, news.path)) change = {&directive, directive.source};
   if (!is_within(change.path, directive.source)) co_return kDone;
+  change.renamed_ns = staging_.clock.wall_ns();
   CO_TRY_LET(found, co_await stage::survey(staging_.trees.buffer, directive, change.path));
   CO_TRY(co_await take_snapshots(found.items, event));
   change.items = std::move(found.items);

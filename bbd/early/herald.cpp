@@ -8,7 +8,8 @@ namespace cistern::early {
 
 Herald::Herald(Clock& clock, fs::Client& client, fs::Names& names,
                std::span<const Staging> directives)
-    : client_(client), names_(names), directives_(directives), released_(clock) {
+    : client_(client), names_(names), directives_(directives),
+      tells_leader_(std::ranges::any_of(directives, &Staging::when_closed)), released_(clock) {
   client_.on_roll_call([this](NodeId shard) { return tell_shard_again(shard); });
 }
 
@@ -22,6 +23,7 @@ Task<> Herald::tell(const News& news) {
 }
 
 void Herald::note_lookup(const fs::Place& place, InodeId inode) {
+  if (!tells_leader_) return;
   Hint& hint = hints_[inode];
   hint = {place, hint.lookups + 1};
 }
@@ -34,13 +36,17 @@ void Herald::forget(InodeId inode, uint64_t lookups) {
 }
 
 Async<> Herald::open(uint64_t handle, InodeId inode, bool made) {
+  if (made) {
+    handles_[handle] = {inode, meta::kMakersHandle};
+    co_return kDone;
+  }
   // Or the version that was closed just now would be overwritten before its snapshot.
   const auto closes_it = [inode](const auto& one) {
     return one.second.inode == inode && one.second.releasing;
   };
-  while (!made && std::ranges::any_of(handles_, closes_it)) co_await released_.wait();
-  handles_[handle] = {inode};
-  const meta::BeginWriting request{inode, client_.rpc().self(), handle, made};
+  while (std::ranges::any_of(handles_, closes_it)) co_await released_.wait();
+  handles_[handle] = {inode, handle};
+  const meta::BeginWriting request{inode, client_.rpc().self(), handle};
   const Status begun = co_await client_.ask(request);
   if (!begun) co_await release(handle);
   co_return begun;
@@ -55,9 +61,10 @@ void Herald::note_write(uint64_t handle, const Result<size_t>& written, size_t l
   found->second.failed = found->second.failed || !written;
 }
 
-Task<> Herald::flush(uint64_t handle, bool killed) {
+Task<> Herald::flush(uint64_t handle, Closer closer) {
   Handle& open = handles_.at(handle);
-  open.killed = open.killed || killed;
+  open.killed = open.killed || closer == Closer::kKilled;
+  open.dismissed = closer == Closer::kDismissed;
   open.flushed = true;
   const std::string path = co_await path_of(open.inode);
   if (path.empty()) co_return;
@@ -72,8 +79,8 @@ Task<> Herald::release(uint64_t handle) {
   Closed news{.writer = {client_.rpc().self(), handle}};
   news.path = co_await path_of(open.inode);
   // A process that is killed in the middle of its open gets no descriptor, and so has no flush.
-  const bool cut_short = open.killed || open.failed || !(open.written || open.flushed);
-  const meta::EndWriting request{open.inode, news.writer.node, handle, cut_short,
+  const bool cut_short = open.killed || open.dismissed || open.failed || !(open.written || open.flushed);
+  const meta::EndWriting request{open.inode, news.writer.node, open.id, cut_short,
                                  concerns(news.path)};
   const auto ended = co_await client_.ask(request);
   if (ended) news.snapshot = *ended;
@@ -95,7 +102,7 @@ Task<> Herald::note_change(InodeId inode) {
   const auto has_it = [inode](const auto& one) {
     return one.second.inode == inode && !one.second.releasing;
   };
-  if (std::ranges::any_of(handles_, has_it)) co_return;
+  if (!tells_leader_ || std::ranges::any_of(handles_, has_it)) co_return;
   const std::string path = co_await path_of(inode);
   if (!concerns(path)) co_return;
   const AwaitCloses closes{path};
@@ -111,6 +118,7 @@ Task<> Herald::before_rename(const fs::Place& from) {
 }
 
 Task<> Herald::after_rename(const fs::Place& from, const fs::Place& to, fs::IfTaken taken) {
+  if (!tells_leader_) co_return;
   if (taken != fs::IfTaken::kExchange) {
     co_await note_arrival(from, to);
     co_return;
@@ -138,6 +146,7 @@ Task<std::string> Herald::path_of(const fs::Place& place) {
 
 Task<std::string> Herald::path_of(InodeId inode) {
   std::string path;
+  if (!tells_leader_) co_return path;
   // Renames elsewhere could lead a walk round in circles, if only for a while.
   while (inode != meta::kFilesRoot && path.size() < kMiB) {
     const auto place = co_await find_place(inode);
@@ -182,7 +191,7 @@ Task<> Herald::tell_shard_again(NodeId shard) {
   for (const auto& [handle, one] : open) {
     if (meta::shard_of(one.inode) != shard || !handles_.contains(handle)) continue;
     const meta::BeginWriting request{
-        .inode = one.inode, .node = rpc.self(), .handle = handle, .again = true};
+        .inode = one.inode, .node = rpc.self(), .handle = one.id, .again = true};
     std::ignore = co_await rpc.call(shard, request);  // The file then stays unfinished.
   }
 }

@@ -57,6 +57,7 @@ Async<> open(Request request, InodeId inode, fuse_file_info file) {
 
 Async<> create(Request request, meta::Create wanted, fuse_file_info file) {
   wanted.owner = request.caller();
+  wanted.umask = request.umask();
   wanted.open = true;
   wanted.unfinished = is_for_herald(request, file);
   const auto created = co_await request->names.create(wanted);
@@ -76,8 +77,8 @@ Async<> create(Request request, meta::Create wanted, fuse_file_info file) {
 Async<> flush(Request request, InodeId inode, fs::Handle handle, uint64_t process) {
   const Status written = co_await request->client.files.confirm(inode);
   if (early::Herald* herald = request.herald_of(raw(handle))) {
-    const bool killed = is_being_killed(fuse_req_ctx(request.get())->pid);
-    co_await herald->flush(raw(handle), killed || !written);
+    const early::Closer closer = closer_of(fuse_req_ctx(request.get())->pid);
+    co_await herald->flush(raw(handle), written ? closer : early::Closer::kKilled);
   }
   CO_TRY(co_await request->client.locks.close_descriptor(inode, handle, process));
   CO_TRY(written);

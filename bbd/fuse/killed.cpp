@@ -10,21 +10,43 @@ namespace cistern::fuse {
 namespace {
 
 /// In proc_pid_stat(5), counted from the field after the name.
+constexpr size_t kFlagsField = 6;
 constexpr size_t kExitCodeField = 49;
+/// PF_FORKNOEXEC. Every thread but a process's first has it too.
+constexpr uint32_t kForkedWithoutExec = 0x40;
+
+/// 0 if it cannot be read.
+uint32_t stat_field(std::string_view thread, size_t field) {
+  const auto text = read_file(fmt::format("/proc/{}/stat", thread), 4 * kKiB);
+  if (!text) return 0;
+  const std::string_view rest = std::string_view(*text).substr(text->rfind(')') + 1);
+  const auto fields = split(trim(split(rest, '\n').front()), ' ');
+  const auto value = parse_count(fields.size() > field ? fields[field] : "");
+  return value ? *value : 0;
+}
+
+bool is_forked_helper(std::string_view thread) {
+  constexpr std::string_view kLabel = "Tgid:";
+  const auto status = read_file(fmt::format("/proc/{}/status", thread), 64 * kKiB);
+  for (const std::string_view line : split(status ? std::string_view(*status) : "", '\n')) {
+    if (line.starts_with(kLabel))
+      return (stat_field(trim(line.substr(kLabel.size())), kFlagsField) & kForkedWithoutExec) != 0;
+  }
+  return false;
+}
 
 }  // namespace
 
-bool is_being_killed(pid_t thread) {
+early::Closer closer_of(pid_t thread) {
   // One that exits has given up its memory by now. Any other's "stat" is left alone, since reading
   // that waits for an exec, which may itself be waiting for this FLUSH.
   const auto memory = read_file(fmt::format("/proc/{}/statm", thread), kKiB);
-  if (!memory || !memory->starts_with("0 ")) return false;
-  const auto text = read_file(fmt::format("/proc/{}/stat", thread), 4 * kKiB);
-  if (!text) return false;
-  const std::string_view rest = std::string_view(*text).substr(text->rfind(')') + 1);
-  const auto fields = split(trim(split(rest, '\n').front()), ' ');
-  const auto code = parse_count(fields.size() > kExitCodeField ? fields[kExitCodeField] : "");
-  return code && WIFSIGNALED(static_cast<int>(*code));
+  if (!memory || !memory->starts_with("0 ")) return early::Closer::kProgram;
+  const std::string id = std::to_string(thread);
+  const auto status = static_cast<int>(stat_field(id, kExitCodeField));
+  if (!WIFSIGNALED(status)) return early::Closer::kProgram;
+  return WTERMSIG(status) == SIGTERM && is_forked_helper(id) ? early::Closer::kDismissed
+                                                             : early::Closer::kKilled;
 }
 
 }  // namespace cistern::fuse

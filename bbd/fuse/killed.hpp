@@ -3,9 +3,11 @@
 
 #include <sys/types.h>
 
+#include "bbd/early/herald.hpp"
+
 namespace cistern::fuse {
 
-/// For the thread that waits for a FLUSH: whether it is on its way out because of a signal.
-bool is_being_killed(pid_t thread);
+/// For the thread that waits for a FLUSH.
+early::Closer closer_of(pid_t thread);
 
 }  // namespace cistern::fuse

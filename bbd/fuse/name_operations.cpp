@@ -66,14 +66,15 @@ Async<> read_link(Request request, InodeId inode) {
 
 Async<> make_node(Request request, meta::Create create) {
   create.owner = request.caller();
+  if (!S_ISLNK(create.mode)) create.umask = request.umask();
   const Place place{create.directory, create.name};
   co_return co_await reply_with_entry(request, place, request->names.create(create));
 }
 
 Async<> make_directory(Request request, Place place, mode_t mode) {
   const Owner owner = request.caller();
-  co_return co_await reply_with_entry(request, place,
-                                      request->names.make_directory(place, mode, owner));
+  auto making = request->names.make_directory(place, mode, owner, std::nullopt, request.umask());
+  co_return co_await reply_with_entry(request, place, std::move(making));
 }
 
 Async<> link(Request request, InodeId inode, Place place) {

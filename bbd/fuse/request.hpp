@@ -24,7 +24,7 @@ struct Mounted {
   fs::Client& client;
   fs::Names& names;
   fs::Contents& contents;
-  /// Null unless the job has when=closed.
+  /// Null if no file of this mount can drain.
   early::Herald* herald;
   /// Null if the site collects no reports.
   report::Meter* meter;
@@ -66,6 +66,8 @@ class Request {
   [[nodiscard]] fuse_req_t answer(int error = 0) const;
   Mounted* operator->() const { return mounted_; }
   [[nodiscard]] Owner caller() const;
+  /// The kernel has not applied it to the mode of what is to be made.
+  [[nodiscard]] uint16_t umask() const { return fuse_req_ctx(request_)->umask & ACCESSPERMS; }
 
   /// Runs a handler, which either replies itself or returns the error to reply with.
   void serve(Async<> handler, std::unique_ptr<report::Call> call) const;

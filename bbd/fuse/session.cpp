@@ -17,6 +17,7 @@ void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
   // The kernel drops a file's pages when it sees a new mtime, and never holds dirty ones. It also
   // sends O_TRUNC and the clearing of set-id bits as the changes of attributes that they are.
   connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
+  connection->want |= connection->capable & FUSE_CAP_DONT_MASK;  // See CreationMode.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_ATOMIC_O_TRUNC |
                                              FUSE_CAP_HANDLE_KILLPRIV);
 }

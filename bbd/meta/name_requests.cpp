@@ -22,7 +22,7 @@ Claim claim_of(const Step& step) {
 
 }  // namespace
 
-NameRequests::NameRequests(Shard& shard, Service& service) : shard_(shard) {
+NameRequests::NameRequests(Shard& shard, Writers& writers, Service& service) : shard_(shard), writers_(writers) {
   service.add(this, &NameRequests::lookup);
   service.add(this, &NameRequests::list);
   service.add(this, &NameRequests::create);
@@ -74,10 +74,9 @@ Async<Leased<Attributes>> NameRequests::create(const Create& request) {
              co_await shard_.admit(request.directory, Claim::Kind::kChange, request.asker));
   const int64_t now = shard_.now_ns();
   Attributes attributes = newborn(shard_.issue<InodeId>(shard_.protection_in(request.directory)),
-                                  request.mode, request.owner, now);
+                                  request.mode, request.owner, now, request.umask);
   attributes.size = request.link_target.size();
   attributes.device = request.device;
-  attributes.unfinished = request.unfinished;
   if ((directory->attributes.mode & S_ISGID) != 0)
     attributes.owner.gid = directory->attributes.owner.gid;
   const Entry entry{attributes.inode, request.mode & S_IFMT};
@@ -85,6 +84,7 @@ Async<Leased<Attributes>> NameRequests::create(const Create& request) {
                             {SwapEntry{request.directory, request.name, kNoInode, entry}}, now);
   if (!changes) co_return changes.code() == EAGAIN ? fail(EEXIST) : changes.error();
   CO_TRY(shard_.check_room_for_inodes(1));
+  if (request.unfinished && request.asker) writers_.note_maker(attributes, *request.asker);
   changes->emplace_back(PutInode{attributes, request.link_target});
 
   Leased<Attributes> created{attributes};

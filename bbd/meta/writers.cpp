@@ -21,6 +21,12 @@ void Writers::forget(NodeId node) {
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.handles.empty(); });
 }
 
+void Writers::note_maker(Attributes& file, NodeId node) {
+  sessions_[file.inode].handles.emplace(node, kMakersHandle);
+  file.unfinished = true;
+  file.at_risk = node == shard_of(file.inode);
+}
+
 Async<> Writers::begin(const BeginWriting& request) {
   // A roll call is answered before the shard admits anything.
   if (!request.again)
@@ -28,7 +34,7 @@ Async<> Writers::begin(const BeginWriting& request) {
   CO_TRY_LET(file, shard_.state().find_file(request.inode));
   const auto [session, first] = sessions_.try_emplace(request.inode);
   session->second.handles.emplace(request.node, request.handle);
-  if (first && !request.made && !request.again) session->second.before = file->attributes;
+  if (first && !request.again) session->second.before = file->attributes;
   if (first && request.again) session->second.killed = file->attributes.at_risk;
   co_return co_await set_unfinished(*file, true);
 }

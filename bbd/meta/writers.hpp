@@ -1,4 +1,4 @@
-// Who is writing one shard's files, where the job drains them as they are closed.
+// Who is writing one shard's files, so that a drain can tell which were left unfinished.
 //
 // A file is unfinished from when it is opened to be written until all its writers have closed it.
 // That is journaled, so one whose writer dies with its node stays so. Who the writers are is not:
@@ -13,6 +13,8 @@ class Writers {
  public:
   Writers(Shard& shard, Service& service);
 
+  /// For a file that `node` is making and opening, before it is recorded. That saves a BeginWriting.
+  void note_maker(Attributes& file, NodeId node);
   /// For a node whose worker has been replaced.
   void forget(NodeId node);
 

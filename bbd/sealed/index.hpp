@@ -48,7 +48,8 @@ struct Index {
   [[nodiscard]] std::string path(ItemId id, const std::string& top) const;
 };
 
-/// Looks at every name under `top`. What is no file, directory or link is left out.
+/// Looks at every name under `top`. What is no file, directory or link is left out. A relative
+/// link that leads out of `top` is followed.
 Async<Index> scan(Clock& clock, stage::Tree& tree, const std::string& top);
 
 }  // namespace cistern::sealed

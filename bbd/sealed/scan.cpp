@@ -1,21 +1,32 @@
 // Makes the index of a tree.
 #include <algorithm>
+#include <deque>
+#include <set>
 
 #include "bbd/sealed/index.hpp"
 #include "common/async/sync.hpp"
 #include "common/checksum.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
+#include "stage/link_targets.hpp"
 
 namespace cistern::sealed {
 namespace {
 
 constexpr size_t kDirectoriesAtOnce = 16;
+/// Links to directories, one beyond another. It ends a cycle of them.
+constexpr size_t kMaxFollows = 2;
 
 /// One directory's entries, with a text of their own. Their digest is of their inodes' numbers,
 /// which tell files apart that were made in the same tick of a clock: on Lustre, a second.
 struct Entries {
   ItemId directory = 0;
+  /// Below the top, or below the last link that was followed.
+  size_t depth = 0;
+  /// How many links were followed on the way to it.
+  size_t follows = 0;
+  /// The names of the links to directories that were followed in it.
+  std::set<std::string> followed{};
   Index found{};
   Status outcome = kDone;
 };
@@ -30,23 +41,47 @@ Item item_for(const stage::Info& info) {
 
 Error too_many_names() { return fail(EOVERFLOW, "it has over 4 GiB of names; divide it"); }
 
-Async<> list_into(stage::Tree& tree, const std::string& directory, Index& found) {
+/// The dataset is mounted elsewhere, where a relative link that leaves it would lead nowhere. So it
+/// becomes what it names or, where that could go on for ever, an absolute link.
+Async<std::string> resolve_link(stage::Tree& tree, const std::string& path, Entries& entries,
+                                stage::Info& info) {
+  CO_TRY_LET(target, co_await tree.read_symlink(path));
+  if (stage::Trees::in_buffer(path) || !stage::leaves_tree(target, entries.depth)) co_return target;
+  const auto named = co_await tree.stat(path, stage::Links::kFollow);
+  if (!named) co_return target;
+  if (named->kind == stage::Kind::kDirectory) {
+    const std::string parent = parent_of(path);
+    const std::string here = co_await tree.real_path(parent);
+    const std::string real = co_await tree.real_path(path);
+    if (is_within(here, real) || entries.follows == kMaxFollows) co_return real;
+    entries.followed.insert(name_of(path));
+  }
+  info = *named;
+  co_return target;
+}
+
+Async<> list_into(stage::Tree& tree, const std::string& directory, Entries& entries) {
+  Index& found = entries.found;
   CO_TRY_LET(listing, co_await tree.scan(directory));
   for (;;) {
     CO_TRY_LET(page, co_await listing->next());
     if (page.empty()) break;
-    for (const stage::Entry& entry : page) {
+    for (stage::Entry& entry : page) {
       CO_TRY(entry.info);
+      Result<std::string> target;
+      if (entry.info->kind == stage::Kind::kSymlink) {
+        const std::string path = join_path(directory, entry.name);
+        target = co_await resolve_link(tree, path, entries, *entry.info);
+        CO_TRY(target);
+      }
       if (entry.info->kind == stage::Kind::kOther) continue;
       if (found.text.size() > UINT32_MAX) co_return too_many_names();
       Item item = item_for(*entry.info);
       item.name = static_cast<uint32_t>(found.text.size());
       found.text.append(entry.name).push_back('\0');
       if (S_ISLNK(item.mode)) {
-        const std::string path = join_path(directory, entry.name);
-        CO_TRY_LET(target, co_await tree.read_symlink(path));
-        item.size = target.size();
-        found.text.append(target).push_back('\0');
+        item.size = target->size();
+        found.text.append(*target).push_back('\0');
       }
       found.items.push_back(item);
       found.digest += fingerprint(fmt::format("{}/{}", entry.info->inode, entry.name));
@@ -58,11 +93,11 @@ Async<> list_into(stage::Tree& tree, const std::string& directory, Index& found)
 }
 
 Task<> list(stage::Tree& tree, std::string directory, Entries& entries) {
-  entries.outcome = co_await list_into(tree, directory, entries.found);
+  entries.outcome = co_await list_into(tree, directory, entries);
 }
 
 /// Its text is laid out afresh, since storage lists a directory in no set order.
-Status add(Index& index, const Entries& entries) {
+Status add(Index& index, const Entries& entries, std::deque<Entries>& unlisted) {
   TRY(entries.outcome);
   const Index& found = entries.found;
   if (index.text.size() + found.text.size() > UINT32_MAX) return too_many_names();
@@ -76,6 +111,11 @@ Status add(Index& index, const Entries& entries) {
     item.parent = entries.directory;
     index.text.append(found.name(id)).push_back('\0');
     if (S_ISLNK(item.mode)) index.text.append(found.target(id)).push_back('\0');
+    if (S_ISDIR(item.mode)) {
+      const bool followed = entries.followed.contains(found.name(id));
+      unlisted.push_back({static_cast<ItemId>(index.items.size()), followed ? 0 : entries.depth + 1,
+                          entries.follows + (followed ? 1 : 0)});
+    }
     index.items.push_back(item);
   }
   return kDone;
@@ -105,16 +145,15 @@ Async<Index> scan(Clock& clock, stage::Tree& tree, const std::string& top) {
   if (info.kind != stage::Kind::kDirectory)
     co_return fail(ENOTDIR, "{} is no directory; name the one that it is in", quote(top));
   Index index{{item_for(info)}, std::string(1, '\0')};
-  for (ItemId next = 0; next < index.items.size();) {
+  for (std::deque<Entries> unlisted(1); !unlisted.empty();) {
     std::vector<Entries> group;
-    for (; next < index.items.size() && group.size() < kDirectoriesAtOnce; ++next) {
-      if (S_ISDIR(index.items[next].mode)) group.push_back({next});
-    }
+    for (; !unlisted.empty() && group.size() < kDirectoriesAtOnce; unlisted.pop_front())
+      group.push_back(std::move(unlisted.front()));
     Gate listings(clock);
     for (Entries& entries : group)
       listings.spawn(list(tree, index.path(entries.directory, top), entries));
     co_await listings.join();
-    for (const Entries& entries : group) CO_TRY(add(index, entries));
+    for (const Entries& entries : group) CO_TRY(add(index, entries, unlisted));
   }
   index.items.shrink_to_fit();
   index.text.shrink_to_fit();

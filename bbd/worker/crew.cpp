@@ -26,7 +26,7 @@ Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment&
 }
 
 Async<Piece::Reply> Crew::assign(NodeId worker, const Piece& piece) {
-  if (piece.work == Piece::Work::kDirectory || (!limits_.streams && !limits_.bytes_per_second))
+  if (!piece.is_for_files() || (!limits_.streams && !limits_.bytes_per_second))
     co_return co_await rpc_.call(worker, piece);
   const RelayPiece request{worker, piece};
   co_return co_await rpc_.call(kLeader, request);
@@ -75,7 +75,7 @@ Async<Piece::Reply> Crew::carry_out(const Piece& piece) {
 
 /// A file in parts counts with its last.
 void Tally::count(const Piece& piece, const Piece::Reply& reply) {
-  if (piece.work == Piece::Work::kDirectory) return;
+  if (!piece.is_for_files()) return;
   const bool whole = piece.work == Piece::Work::kFiles;
   for (size_t index = 0; index < reply.outcomes.size(); ++index) {
     if (!reply.outcomes[index]) continue;

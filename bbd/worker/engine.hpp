@@ -60,7 +60,7 @@ class Engine final {
   fs::Client& client() { return mount_.client; }
   fs::Names& names() { return mount_.names; }
   fs::Contents& contents() { return mount_.contents; }
-  /// Null unless the job has when=closed.
+  /// Null unless the job has a stage-out or a cache.
   early::Herald* herald() { return herald_.get(); }
   [[nodiscard]] const store::Store& store() const { return store_; }
   protect::Keeper& keeper() { return keeper_; }
@@ -70,8 +70,11 @@ class Engine final {
  private:
   Async<> drain_closed(const std::string& redirect);
   Task<Outcome> stage_out_once(size_t index, const std::string& redirect);
+  Task<Outcome> see_to_leftovers(const std::string& redirect);
 
   Assignment assignment_;
+  /// Its stage-ins and stage-outs, with their wildcards expanded.
+  std::vector<Staging> directives_;
   store::Past past_;
   fabric::Rpc rpc_;
   store::Store store_;
@@ -85,11 +88,11 @@ class Engine final {
   protect::Mirror mirror_;
   protect::Stripes stripes_;
   protect::Striper striper_;
-  meta::NameRequests name_requests_{shard_, rpc_.service()};
+  meta::Writers writers_{shard_, rpc_.service()};
+  meta::NameRequests name_requests_{shard_, writers_, rpc_.service()};
   meta::InodeRequests inode_requests_{shard_, rpc_.service()};
   meta::ContentRequests content_requests_{shard_, rpc_};
   meta::LockRequests lock_requests_;
-  meta::Writers writers_{shard_, rpc_.service()};
   meta::Transactions transactions_;
   fs::View mount_;
   fs::View unleased_;

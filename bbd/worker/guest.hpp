@@ -2,6 +2,7 @@
 // otherwise does what a member's mount does.
 #pragma once
 
+#include "bbd/early/herald.hpp"
 #include "bbd/fs/buffer_tree.hpp"
 #include "bbd/fs/view.hpp"
 
@@ -19,6 +20,7 @@ class Guest {
   /// Returns once all that was written here is on the members' devices, and protected.
   Async<> quiesce();
 
+  early::Herald& herald() { return herald_; }
   fs::View& mount() { return mount_; }
   /// For staging, or to be sealed.
   stage::Tree& tree() { return *tree_; }
@@ -31,6 +33,7 @@ class Guest {
   fs::View mount_;
   fs::View unleased_;
   fs::Planter planter_;
+  early::Herald herald_;
   std::unique_ptr<stage::Tree> tree_;
   /// The first in which it could write.
   Epoch since_;

@@ -77,7 +77,7 @@ Status Volumes::visit(Attached& volume, const Visit& visit) {
     volume.sealed->set_source(volume.guest->tree(), std::string(kBufferRoot));
   } else if (volume.device) {
     TRY_LET(mount, fuse::serve_mount(setup_.loop, std::move(volume.device), volume.guest->mount(),
-                                     nullptr, setup_.meter));
+                                     &volume.guest->herald(), setup_.meter));
     volume.mount = std::move(mount);
   }
   return kDone;

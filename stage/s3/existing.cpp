@@ -1,5 +1,6 @@
 #include "stage/s3/existing.hpp"
 
+#include "stage/placement.hpp"
 #include "stage/s3/digest.hpp"
 #include "stage/s3/multipart.hpp"
 #include "stage/s3/objects.hpp"
@@ -52,6 +53,7 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& term
   } else {
     CO_TRY(there);
     const Info info = info_of(*there);
+    if (terms.keeps_newer && is_newer(info, newcomer.copy.info)) co_return superseded(path);
     CO_TRY_LET(same, co_await has_same_contents(client, newcomer, info));
     if (same) co_return kDone;
     if (terms.existing == IfExisting::kFail) co_return in_the_way(path);
@@ -62,6 +64,14 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& term
 }
 
 }  // namespace
+
+Async<> check_not_newer(Client& client, const Copy& copy, const Terms& terms) {
+  if (!terms.keeps_newer) co_return kDone;
+  // A user who may only write cannot be told what is there.
+  const auto there = co_await find_object(client, copy.destination);
+  if (there && is_newer(info_of(*there), copy.info)) co_return superseded(copy.destination);
+  co_return there || there.code() == ENOENT || there.code() == EACCES ? kDone : status_of(there);
+}
 
 Async<> place_with_care(Client& client, const Newcomer& newcomer, const Terms& terms) {
   for (int rivals = 0;; ++rivals) {

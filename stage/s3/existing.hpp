@@ -16,6 +16,9 @@ struct Newcomer {
   std::function<Async<>(const Fields&)> commit;
 };
 
+/// Fails as Terms::keeps_newer says.
+Async<> check_not_newer(Client& client, const Copy& copy, const Terms& terms);
+
 /// As stage::place does, for terms that do not replace. Only where the server honours conditional
 /// writes does it lose nothing that another job puts there at the same moment.
 Async<> place_with_care(Client& client, const Newcomer& newcomer, const Terms& terms);

@@ -11,6 +11,8 @@ namespace {
 /// Seconds and a fraction, as rclone and s3fs have it. They disagree on how to write a mode.
 constexpr const char* kTimeHeader = "x-amz-meta-mtime";
 constexpr const char* kModeHeader = "x-amz-meta-cistern-mode";
+/// Nanoseconds since 1970. See Info::written_ns.
+constexpr const char* kWrittenHeader = "x-amz-meta-cistern-written";
 constexpr uint64_t kBillion = 1'000'000'000;
 
 std::optional<int64_t> nanoseconds_in(std::string_view text) {
@@ -77,15 +79,18 @@ Info info_of(const Fields& headers) {
       .permissions = permissions & 0777U,
       .size = number_in(value_of(headers, "content-length")),
       .mtime_ns = nanoseconds_in(value_of(headers, kTimeHeader)).value_or(to_nanoseconds(stored)),
-      .version = version_of(value_of(headers, "etag"))};
+      .version = version_of(value_of(headers, "etag")),
+      .written_ns = static_cast<int64_t>(number_in(value_of(headers, kWrittenHeader)))};
 }
 
 Fields metadata_for(const Info& info) {
   const auto bits = static_cast<uint64_t>(info.mtime_ns);
   const uint64_t magnitude = info.mtime_ns < 0 ? -bits : bits;
-  return {{kTimeHeader, fmt::format("{}{}.{:09}", info.mtime_ns < 0 ? "-" : "",
-                                    magnitude / kBillion, magnitude % kBillion)},
-          {kModeHeader, fmt::format("{:o}", info.permissions)}};
+  Fields metadata{{kTimeHeader, fmt::format("{}{}.{:09}", info.mtime_ns < 0 ? "-" : "",
+                                            magnitude / kBillion, magnitude % kBillion)},
+                  {kModeHeader, fmt::format("{:o}", info.permissions)}};
+  if (info.written_ns > info.mtime_ns) metadata[kWrittenHeader] = std::to_string(info.written_ns);
+  return metadata;
 }
 
 uint64_t version_of(std::string_view etag) {

@@ -61,8 +61,7 @@ Task<> Uploads::store(std::span<Cargo> cargoes, const Terms& terms) {
 
 Task<> Uploads::store_one(Cargo& cargo, const Terms& terms) {
   if (terms.existing == IfExisting::kReplace) {
-    const Fields unconditional;
-    cargo.outcome = co_await put(cargo, unconditional);
+    cargo.outcome = co_await replace(cargo, terms);
     co_return;
   }
   const std::string etag =
@@ -72,6 +71,18 @@ Task<> Uploads::store_one(Cargo& cargo, const Terms& terms) {
         return put(cargo, conditions);
       }};
   cargo.outcome = co_await place_with_care(client_, newcomer, terms);
+}
+
+/// Most keys are free, and then one request does it. A server may also refuse the condition itself.
+Async<> Uploads::replace(const Cargo& cargo, const Terms& terms) {
+  if (terms.keeps_newer) {
+    const Fields if_free{{"if-none-match", "*"}};
+    const Status added = co_await put(cargo, if_free);
+    if (added.code() != ESTALE && added.code() != EREMOTEIO) co_return added;
+  }
+  CO_TRY(co_await check_not_newer(client_, cargo.copy, terms));
+  const Fields unconditional;
+  co_return co_await put(cargo, unconditional);
 }
 
 Async<> Uploads::put(const Cargo& cargo, const Fields& conditions) {
@@ -91,6 +102,7 @@ Async<> Uploads::store_link(const Copy& /*copy*/, const std::string& /*existing*
 }
 
 Async<Draft> Uploads::begin(const Copy& copy, const Terms& terms) {
+  CO_TRY(co_await check_not_newer(client_, copy, terms));
   Draft draft{std::string(kWhole), part_bytes_for(copy.info.size, terms.part_bytes)};
   draft.receipts.resize(divide_up(copy.info.size, draft.part_bytes));
   // A single request publishes before the source is checked again, so that must be at rest, as it
@@ -151,6 +163,7 @@ Task<> Uploads::remember(const Copy& /*copy*/, const Draft& /*draft*/, uint32_t 
 Async<> Uploads::publish(const Copy& copy, const Draft& draft, const Terms& terms) {
   if (draft.name == kWhole) co_return kDone;
   if (terms.existing == IfExisting::kReplace) {
+    CO_TRY(co_await check_not_newer(client_, copy, terms));
     const Fields unconditional;
     CO_TRY(co_await complete(copy, draft, terms, unconditional));
     const std::string record = beside(copy.destination, draft.name);

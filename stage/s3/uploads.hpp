@@ -28,6 +28,7 @@ class Uploads final : public Receiver {
 
  private:
   Task<> store_one(Cargo& cargo, const Terms& terms);
+  Async<> replace(const Cargo& cargo, const Terms& terms);
   Async<> put(const Cargo& cargo, const Fields& conditions);
   Async<bool> take_up(const Copy& copy, const Terms& terms, Draft& draft);
   Async<> complete(const Copy& copy, const Draft& draft, const Terms& terms,

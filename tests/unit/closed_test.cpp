@@ -64,7 +64,7 @@ struct ClosingJob : fakes::FakeBuffer {
     node(file.node).herald()->note_write(file.handle, written, text.size());
   }
   void flush(const Open& file, bool killed = false) {
-    run(node(file.node).herald()->flush(file.handle, killed));
+    run(node(file.node).herald()->flush(file.handle, killed ? Closer::kKilled : Closer::kProgram));
   }
   void release(const Open& file) {
     run(node(file.node).herald()->release(file.handle));

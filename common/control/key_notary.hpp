@@ -1,0 +1,25 @@
+// Seals messages with a secret that both ends have, and encrypts them with it.
+#pragma once
+
+#include "common/control/notary.hpp"
+
+namespace cistern {
+
+/// Whoever has the key counts as the site. It does not notice a message that is sent again, so it
+/// suits only requests that change nothing.
+class KeyNotary final : public Notary {
+ public:
+  explicit KeyNotary(Bytes key);
+
+  [[nodiscard]] Result<Bytes> seal(ByteView contents, std::optional<uid_t> reader) const override;
+  [[nodiscard]] Result<Opened> open(ByteView sealed) const override;
+  [[nodiscard]] bool is_site(uid_t /*user*/) const override { return true; }
+
+ private:
+  Bytes key_;
+};
+
+/// The key to read a buffer's files with. It does not reveal `buffer_key`, which lets one join.
+Bytes reading_key(ByteView buffer_key);
+
+}  // namespace cistern
