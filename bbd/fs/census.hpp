@@ -26,6 +26,7 @@ class Census {
  private:
   Async<store::Space> sum_space(const SumSpace& /*request*/) { return space_.take(); }
   Async<meta::InodeCount> sum_inodes(const SumInodes& /*request*/) { return inodes_.take(); }
+  Async<store::Space> count_space(Stores& stores);
   Async<meta::InodeCount> count_inodes();
 
   fabric::Rpc& rpc_;

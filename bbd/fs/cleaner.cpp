@@ -81,7 +81,8 @@ Async<> Cleaner::empty(const store::Victim& victim) {
 
 Async<> Cleaner::move_all(NodeId shard, const meta::FindUses& request) {
   for (int races = 0;;) {
-    CO_TRY_LET(uses, co_await rpc_.call(shard, request));
+    CO_TRY_LET(found, co_await rpc_.call(shard, request));
+    const std::vector<Use>& uses = found.uses;
     bool finished = uses.size() < meta::kMappingsPerReply;
     const auto steps = into_steps(uses, std::min(store_.cleaner_room(), kMaxStepBytes));
     for (const std::vector<Use>& step : steps) {
@@ -116,8 +117,11 @@ Async<> Cleaner::move(NodeId shard, std::span<const Use> uses) {
     copied = status_of(copy);
     if (copy) append.bytes = append.bytes.subspan(copies.extents.emplace_back(*copy).length);
   }
-  const store::Sync sync{append.protection() != Protection::kNone};
-  if (copied) copied = co_await store_.sync(sync);
+  const store::Secure secure{copies.extents};
+  if (copied) {
+    const auto losses = co_await rpc_.call(rpc_.self(), secure);
+    copied = losses && !losses->empty() ? fail(EIO, "a copy has gone bad") : status_of(losses);
+  }
   if (!copied) {
     std::ignore = co_await store_.release(copies);
     co_return copied;

@@ -4,6 +4,7 @@
 
 #include "bbd/fs/census.hpp"
 #include "bbd/meta/source_protocol.hpp"
+#include "bbd/meta/undo_protocol.hpp"
 
 namespace cistern::fs {
 namespace {
@@ -11,6 +12,10 @@ namespace {
 using meta::Mapping;
 
 constexpr uint64_t kLoanBytes = 64 * kMiB;
+/// A synced file keeps the bytes that it replaces for a few seconds. Its shard is asked to let go
+/// of them after so many have overdrawn a full buffer, or gone to another node.
+constexpr uint64_t kMaxOverdraftBytes = 256 * kKiB;
+constexpr uint64_t kMaxSpillBytes = 16 * kMiB;
 constexpr size_t kBlanksPerRequest = 8192;
 /// In a crowded cache, bytes may be evicted before their reader gets to them. It then goes past it.
 constexpr int kMaxFetches = 2;
@@ -69,6 +74,8 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
                              meta::SnapshotId snapshot, report::Source* source) {
   size_t done = 0;
   std::vector<Mapping> stale;
+  std::vector<Mapping> unreadable;
+  Status failure = kDone;
   for (int fetches = 0; done < into.size();) {
     const uint64_t at = offset + done;
     CO_TRY_LET(
@@ -88,6 +95,7 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
       layout = cut(std::move(layout), at, unstaged.offset);
     }
     const meta::Located& located = layout.located;
+    if (!failure && unreadable == located.mappings) co_return failure.error();
     const ByteSpan part = into.subspan(done, located.end - at);
     if (part.empty()) break;
     report::reach(source, source_of(located, client_.rpc().self()));
@@ -98,7 +106,12 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
       continue;
     }
     if (!filled) {
-      CO_TRY(co_await refetch(layout.attributes, at, part, filled.error()));
+      failure = co_await refetch(layout.attributes, at, part, filled.error());
+      if (!failure) {
+        unreadable = located.mappings;
+        CO_TRY(co_await await_rollback(inode, failure.error()));
+        continue;
+      }
       report::reach(source, report::Source::kBacking);
     }
     done += part.size();
@@ -119,6 +132,17 @@ Async<> Contents::refetch(const meta::Attributes& file, uint64_t offset, ByteSpa
   }
   copy_bytes(*bytes, into);
   client_.files.forget_extents(file.inode);
+  co_return kDone;
+}
+
+/// A crash may have taken a synced file's new bytes, and its shard have yet to put the old ones
+/// back.
+Async<> Contents::await_rollback(InodeId inode, const Error& cause) {
+  const meta::Resolve request{inode};
+  Status resolved = co_await client_.files.flush(inode);
+  if (resolved) resolved = co_await client_.rpc().call(meta::shard_of(inode), request);
+  if (!resolved) co_return cause;
+  client_.files.forget_extents(inode);
   co_return kDone;
 }
 
@@ -166,7 +190,11 @@ Async<size_t> Contents::write_where_there_is_room(meta::Publish request, ByteVie
     done += extent->length;
   }
   // If this fails the extents stay: the shard may have taken them, and only its answer be lost.
-  if (done > 0) CO_TRY(co_await client_.files.publish(request));
+  if (done == 0) co_return done;
+  CO_TRY(co_await client_.files.publish(request));
+  const NodeId self = client_.rpc().self();
+  if (store::holder_of(request.extents.back().segment) != self && !is_guest(self))
+    co_await make_room(request.inode, done, kMaxSpillBytes);
   co_return done;
 }
 
@@ -189,11 +217,23 @@ Async<size_t> Contents::write_in_place(meta::Publish request, ByteView bytes) {
   request.extents = {*extent};
   CO_TRY(co_await client_.files.publish(request));
   CO_TRY(co_await client_.files.flush(inode));
+  co_await make_room(inode, extent->length, kMaxOverdraftBytes);
   co_return extent->length;
+}
+
+/// Counts `bytes`, and has the file's replaced bytes released each time that they add up to
+/// `every`.
+Task<> Contents::make_room(InodeId inode, uint64_t bytes, uint64_t every) {
+  squeezed_bytes_ += bytes;
+  if (squeezed_bytes_ < every) co_return;
+  squeezed_bytes_ = 0;
+  const meta::Resolve request{.inode = inode, .for_room = true};
+  std::ignore = co_await client_.rpc().call(meta::shard_of(inode), request);
 }
 
 Async<> Contents::allocate(InodeId inode, uint64_t offset, uint64_t length, Allocation what) {
   const uint64_t end = offset + length;
+  client_.files.note_change(inode);
   if (what.punch) {
     const meta::Allocate hole{.inode = inode, .hole_begin = offset, .hole_end = end};
     CO_TRY(co_await client_.ask(hole));
@@ -257,8 +297,11 @@ Async<> Contents::sync(InodeId inode, std::optional<Epoch> epoch) {
   const OpenFiles::Unsynced unsynced = client_.files.unsynced(inode);
   const Epoch since = epoch.value_or(unsynced.since.value_or(rpc.epoch()));
   CO_TRY(co_await client_.files.confirm(inode));
-  CO_TRY(co_await stores_.sync(is_protected(inode) || inode == meta::kFilesRoot, since));
-  const meta::Sync metadata;
+  const bool protect = is_protected(inode) || inode == meta::kFilesRoot;
+  const Status stored = co_await stores_.sync(protect, since);
+  if (!stored && stored.code() != kSomeDamage) co_return stored;
+  // Only the shard can tell whether the damage is this file's.
+  const meta::SyncFile metadata{.inode = inode, .whole = !stored, .asker = client_.asker()};
   CO_TRY(co_await rpc.call(meta::shard_of(inode), metadata));
   CO_TRY(rpc.check_intact(meta::shard_of(inode), since));
   client_.files.note_synced(inode, unsynced);

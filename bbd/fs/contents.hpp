@@ -54,11 +54,13 @@ class Contents {
   Async<store::Space> space();
 
  private:
+  Async<> await_rollback(InodeId inode, const Error& cause);
   Async<size_t> fetch(InodeId inode, const meta::Mapping& unstaged, ByteSpan into, bool keep);
   Async<> refetch(const meta::Attributes& file, uint64_t offset, ByteSpan into, const Error& cause);
   /// These two add the extents to the request.
   Async<size_t> write_where_there_is_room(meta::Publish request, ByteView bytes);
   Async<size_t> write_in_place(meta::Publish request, ByteView bytes);
+  Task<> make_room(InodeId inode, uint64_t bytes, uint64_t every);
   Async<> reserve_holes(InodeId inode, uint64_t offset, uint64_t end,
                         std::vector<meta::Mapping>& blanks);
   Async<> reserve(InodeId inode, uint64_t offset, uint64_t end, std::vector<meta::Mapping>& blanks);
@@ -67,6 +69,8 @@ class Contents {
   Stores& stores_;
   /// Writes to a full buffer go one at a time, since each overdraws it for a moment.
   Semaphore squeezer_;
+  /// Written for want of room, since a shard was last asked to make some.
+  uint64_t squeezed_bytes_ = 0;
 };
 
 }  // namespace cistern::fs

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bbd/fs/census.hpp"
+#include "bbd/meta/undo_protocol.hpp"
 #include "bbd/runtime/log.hpp"
 
 namespace cistern::fs {
@@ -31,6 +32,17 @@ meta::SwapLinks drop_link(const Attributes& attributes) {
 Status check_kind(const Attributes& attributes, bool directory) {
   if (S_ISDIR(attributes.mode) == directory) return kDone;
   return fail(directory ? ENOTDIR : EISDIR);
+}
+
+/// Makes a new name, and tries once more if a worker was replaced under the first try. That try may
+/// have made the name after all, so a second failure says nothing.
+template <class T>
+Async<T> across_failover(const fabric::Rpc& rpc, const std::function<Async<T>()>& make) {
+  const Epoch epoch = rpc.epoch();
+  const Result<T> first = co_await make();
+  if (first.code() != EIO || rpc.epoch() == epoch) co_return first;
+  const Result<T> second = co_await make();
+  co_return second ? second : first;
 }
 
 }  // namespace
@@ -159,8 +171,12 @@ bool Names::is_leased(const Place& place, InodeId inode) const {
 
 Async<Attributes> Names::create(meta::Create request) {
   request.asker = client_.asker();
-  const Cache::Ticket ticket = client_.cache.ticket();
-  CO_TRY_LET(created, co_await client_.rpc().call(shard_of(request.directory), request));
+  Cache::Ticket ticket = client_.cache.ticket();
+  const std::function<Async<meta::Leased<Attributes>>()> make = [&] {
+    ticket = client_.cache.ticket();
+    return client_.rpc().call(shard_of(request.directory), request);
+  };
+  CO_TRY_LET(created, co_await across_failover(client_.rpc(), make));
   if (request.open) client_.files.adopt(created, ticket);
   co_return created.value;
 }
@@ -177,7 +193,8 @@ Async<Attributes> Names::make_directory(const Place& place, uint32_t permissions
   const Steps steps{meta::MakeDirectory{inode, S_IFDIR | (permissions & ALLPERMS) | inherited,
                                         place.directory, owner, umask},
                     meta::SwapEntry{place.directory, place.name, kNoInode, {inode, S_IFDIR}}};
-  const Status made = co_await run(steps);
+  const std::function<Async<>()> make = [&] { return run(steps); };
+  const Status made = co_await across_failover(client_.rpc(), make);
   if (!made) co_return made.code() == EAGAIN ? fail(EEXIST) : made.error();
   co_return co_await get_attributes(inode);
 }
@@ -250,6 +267,7 @@ Async<Steps> Names::plan_rename(Rename& rename) {
     leave.kept = rename.kept;
   } else if (other) {
     CO_TRY(check_kind(*other, S_ISDIR(moved.mode)));
+    CO_TRY(co_await secure_replacement(moved, *other));
     meta::SwapLinks drop = drop_link(*other);
     drop.replaced = !S_ISDIR(other->mode);
     steps.emplace_back(drop);
@@ -258,6 +276,17 @@ Async<Steps> Names::plan_rename(Rename& rename) {
   steps.emplace_back(meta::SwapEntry{to.directory, to.name, other ? other->inode : kNoInode,
                                      entry_for(moved), rename.kept});
   co_return steps;
+}
+
+/// A file that takes the name of a synced one is synced first, or a crash could leave that name
+/// with the bytes of neither.
+Async<> Names::secure_replacement(const Attributes& moved, const Attributes& replaced) {
+  if (!S_ISREG(moved.mode) || !S_ISREG(replaced.mode) || replaced.size == 0) co_return kDone;
+  const meta::WasSynced question{replaced.inode};
+  CO_TRY_LET(synced, co_await client_.rpc().call(shard_of(replaced.inode), question));
+  if (!synced) co_return kDone;
+  const meta::SyncFile request{.inode = moved.inode, .whole = true};
+  co_return co_await client_.ask(request);
 }
 
 /// Moving a directory also pins its new parent's ancestry, so two moves cannot close a cycle

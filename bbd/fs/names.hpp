@@ -41,6 +41,7 @@ class Names {
   [[nodiscard]] bool is_leased(const Place& place, InodeId inode) const;
 
   Async<meta::Attributes> set_attributes(const meta::SetAttributes& request) {
+    if (request.size) client_.files.note_change(request.inode);
     return client_.ask(request);
   }
   Async<> set_mark(const meta::SetMark& request) { return client_.ask(request); }
@@ -72,6 +73,7 @@ class Names {
   Async<meta::Steps> plan_link(InodeId inode, const Place& place);
   Async<meta::Steps> plan_remove(const Place& place, Removing what, meta::Attributes& removed);
   Async<meta::Steps> plan_rename(Rename& rename);
+  Async<> secure_replacement(const meta::Attributes& moved, const meta::Attributes& replaced);
   Async<> plan_arrival(Rename& rename, const meta::Attributes& moved, InodeId new_parent,
                        meta::Steps& steps);
 

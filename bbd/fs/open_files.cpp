@@ -56,7 +56,7 @@ Async<> OpenFiles::publish(const meta::Publish& request) {
   if (cache_.find_written(request.inode) == nullptr) ready = co_await flush(request.inode);
   if (ready) ready = check_intact(request.inode, *open);
   if (!ready) co_return co_await abandon(ready.error(), request.extents);
-  open->unsynced = {open->unsynced.since.value_or(rpc_.epoch()), open->unsynced.count + 1};
+  open->unsynced.add(rpc_.epoch());
   Known* known = cache_.find_written(request.inode);
   if (known == nullptr) co_return co_await write_through(*open, request);
 
@@ -147,6 +147,10 @@ Task<Error> OpenFiles::abandon(Error error, std::span<const store::Extent> exten
 OpenFiles::Unsynced OpenFiles::unsynced(InodeId inode) const {
   const std::shared_ptr<File> open = find(inode);
   return open ? open->unsynced : Unsynced{};
+}
+
+void OpenFiles::note_change(InodeId inode) {
+  if (const std::shared_ptr<File> open = find(inode)) open->unsynced.add(rpc_.epoch());
 }
 
 void OpenFiles::note_synced(InodeId inode, const Unsynced& synced) {

@@ -46,8 +46,12 @@ class OpenFiles {
     /// The epoch of the first.
     std::optional<Epoch> since{};
     uint64_t count = 0;
+
+    void add(Epoch now) { *this = {since.value_or(now), count + 1}; }
   };
   [[nodiscard]] Unsynced unsynced(InodeId inode) const;
+  /// Counts a change of size or a hole as such a write, if the file is open here.
+  void note_change(InodeId inode);
   void note_synced(InodeId inode, const Unsynced& synced);
 
   [[nodiscard]] bool owes_writes(InodeId inode) const;

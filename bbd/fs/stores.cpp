@@ -23,18 +23,29 @@ constexpr uint64_t kLoneStrideBytes = 512 * kKiB;
 
 template <class Request>
 Async<Extent> Stores::spill(const Request& request) {
-  Result<Extent> extent = fail(ENOSPC);
+  Error failure = fail(ENOSPC);
   const uint32_t nodes = rpc_.node_count();
   const uint32_t first = spill_distance_;
-  for (uint32_t tried = 0; extent.code() == ENOSPC && tried < nodes; ++tried) {
+  for (uint32_t tried = 0; tried < nodes; ++tried) {
     const uint32_t distance = (first + tried) % nodes;
     const NodeId peer{(raw(rpc_.home()) + distance) % nodes};
     if (peer == rpc_.self()) continue;
-    extent = co_await rpc_.call(peer, request);
-    if (extent) spill_distance_ = distance;
+    const Epoch epoch = rpc_.epoch();
+    const Result<Extent> extent = co_await rpc_.call(peer, request);
+    if (extent) {
+      spill_distance_ = distance;
+      note_spill(peer, epoch);
+      co_return extent;
+    }
+    if (extent.code() == ENOSPC) continue;
+    if (extent.code() != EIO) co_return extent;
+    failure = extent.error();  // If it did store the bytes, its sweeper releases them.
   }
-  if (extent) spilled_to_.insert(store::holder_of(extent->segment));
-  co_return extent;
+  co_return failure;
+}
+
+void Stores::note_spill(NodeId holder, Epoch epoch) {
+  spilled_to_.try_emplace(holder, Spilled{epoch}).first->second.last = ++spills_;
 }
 
 Async<Extent> Stores::append(const std::vector<InodeId>& owners, ByteView bytes) {
@@ -72,8 +83,9 @@ Async<Extent> Stores::append_in_place_of(const Extent& old, InodeId owner, ByteV
   const NodeId holder = store::holder_of(old.segment);
   const store::Append request{
       bytes.first(std::min({bytes.size(), old.length, kMaxDataBytes})), {owner}, true};
+  const Epoch epoch = rpc_.epoch();
   const auto extent = co_await rpc_.call(holder, request);
-  if (extent && holder != rpc_.self()) spilled_to_.insert(holder);
+  if (extent && holder != rpc_.self()) note_spill(holder, epoch);
   co_return extent;
 }
 
@@ -167,13 +179,25 @@ Async<> Stores::read_kept(NodeId keeper, NodeId holder, std::span<const store::W
 
 Async<> Stores::sync(bool protect, Epoch epoch) {
   const store::Sync request{protect};
-  const std::set<NodeId> peers = spilled_to_;
-  for (const NodeId node : peers) {
-    CO_TRY(co_await rpc_.call(node, request));
+  bool damage = false;
+  const std::map<NodeId, Spilled> peers = spilled_to_;
+  for (const auto& [node, spilled] : peers) {
+    CO_TRY_LET(outcome, co_await rpc_.call(node, request));
     CO_TRY(rpc_.check_intact(node, epoch));
+    damage = damage || outcome.has_damage;
+    // A peer that has lost nothing of ours, and has nothing left to sync, no longer concerns us.
+    const auto now = spilled_to_.find(node);
+    if (protect && !outcome.has_damage && rpc_.check_intact(node, spilled.since) &&
+        now != spilled_to_.end() && now->second.last == spilled.last) {
+      spilled_to_.erase(now);
+    }
   }
-  if (own_ == nullptr) co_return kDone;
-  co_return co_await own_->sync(request);
+  if (own_ != nullptr) {
+    CO_TRY_LET(outcome, co_await own_->sync(request));
+    damage = damage || outcome.has_damage;
+  }
+  if (damage) co_return fail(kSomeDamage, "a block on a device went bad before it was copied");
+  co_return kDone;
 }
 
 Task<> Stores::finish_writes() {

@@ -13,6 +13,8 @@
 
 namespace cistern::fs {
 
+inline constexpr int kSomeDamage = EUCLEAN;
+
 class Stores {
  public:
   Stores(Clock& clock, fabric::Rpc& rpc, store::Store& own, protect::Keeper& keeper)
@@ -20,7 +22,8 @@ class Stores {
   /// For a guest, which has none of its own.
   Stores(Clock& clock, fabric::Rpc& rpc) : clock_(clock), rpc_(rpc), spill_distance_(0) {}
 
-  /// These two take as much as fits in one extent, and give ENOSPC if no store has room.
+  /// These two take as much as fits in one extent, and give ENOSPC if no store has room. A peer
+  /// that fails is passed over.
   Async<store::Extent> append(const std::vector<InodeId>& owners, ByteView bytes);
   Async<store::Extent> reserve(InodeId owner, uint64_t length);
   /// All of them or none.
@@ -39,7 +42,8 @@ class Stores {
   Async<> read(const meta::Located& located, uint64_t offset, ByteSpan into);
 
   /// Makes all that this worker has written survive a loss of power and, if `protect`, of a node.
-  /// EIO if some of what it has written from `epoch` on may be lost already.
+  /// EIO if some of what it has written from `epoch` on may be lost already. kSomeDamage
+  /// if all is safe but for blocks that have gone bad, which may be anybody's.
   Async<> sync(bool protect, Epoch epoch);
   /// Summed over all nodes.
   Async<store::Space> space();
@@ -67,6 +71,13 @@ class Stores {
   store::Store& own() { return *own_; }
 
  private:
+  struct Spilled {
+    /// The epoch of the first such write, and the number of the last.
+    Epoch since{};
+    uint64_t last = 0;
+  };
+
+  void note_spill(NodeId holder, Epoch epoch);
   template <class Request>
   Async<store::Extent> spill(const Request& request);
   Task<> read_from(NodeId node, std::span<const store::Wanted> wanted, Status& outcome);
@@ -84,7 +95,9 @@ class Stores {
   std::function<Task<bool>()> make_room_;
   /// The peer that took the last spilled bytes, counted from this worker's home.
   uint32_t spill_distance_ = 1;
-  std::set<NodeId> spilled_to_;
+  /// The peers that may have unsynced bytes of this worker's.
+  std::map<NodeId, Spilled> spilled_to_;
+  uint64_t spills_ = 0;
   uint32_t reads_under_way_ = 0;
   uint64_t writes_begun_ = 0;
   std::set<uint64_t> writing_;

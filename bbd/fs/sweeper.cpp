@@ -95,7 +95,9 @@ Async<> Sweeper::sweep_segment(SegmentId id, uint64_t length) {
 
 Async<> Sweeper::strike_out(meta::FindUses request, store::Segment& unused) {
   for (;;) {
-    CO_TRY_LET(uses, co_await rpc_.call(meta::shard_of(request.inodes.front()), request));
+    CO_TRY_LET(found, co_await rpc_.call(meta::shard_of(request.inodes.front()), request));
+    const std::vector<meta::Use>& uses = found.uses;
+    for (const store::Extent& extent : found.retained) unused.release(range_of(extent));
     for (const meta::Use& use : uses) unused.release(range_of(use.mapping.extent));
     if (uses.size() < meta::kMappingsPerReply) co_return kDone;
     request.inodes.erase(request.inodes.begin(),

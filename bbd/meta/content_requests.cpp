@@ -61,7 +61,7 @@ Async<Published> ContentRequests::publish(const Publish& request) {
   for (uint64_t at = range->begin; const store::Extent& extent : request.extents)
     changes.emplace_back(PutExtent{request.inode, {std::exchange(at, at + extent.length), extent}});
   changes.emplace_back(PutInode{written(attributes, range->end, shard_.now_ns())});
-  auto recorded = shard_.record(changes);
+  auto recorded = shard_.record_contents(request.inode, std::move(changes));
   shard_.recent_writes().note(attributes, request.asker, *range);
 
   Published reply{attributes, Lease::kNone,
@@ -87,7 +87,7 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
     }
     changes.emplace_back(PutInode{written(inode->attributes, end, request.written_ns)});
   }
-  auto recorded = shard_.record(changes);
+  auto recorded = shard_.record_contents(request.inode, std::move(changes));
   for (const Mapping& mapping : request.mappings)
     shard_.recent_writes().note(inode->attributes, request.node, {mapping.offset, mapping.end()});
   const Leased<uint64_t> reply{inode->attributes.stored_bytes,
@@ -147,14 +147,15 @@ Async<> ContentRequests::allocate(const Allocate& request) {
       changes.emplace_back(PutExtent{request.inode, part});
     }
   }
-  auto recorded = shard_.record(changes, std::move(unused));
+  auto recorded = shard_.record_contents(request.inode, std::move(changes), std::move(unused));
   shard_.recent_writes().note((*inode)->attributes, request.asker,
                               {request.hole_begin, request.hole_end});
   co_return co_await recorded;
 }
 
-Result<std::vector<Use>> ContentRequests::find_uses(const FindUses& request) {
+Result<Uses> ContentRequests::find_uses(const FindUses& request) {
   std::vector<Use> uses;
+  Garbage retained;
   for (const InodeId id : request.inodes) {
     const auto inode = shard_.state().inodes.find(id);
     if (inode == shard_.state().inodes.end()) continue;
@@ -164,8 +165,10 @@ Result<std::vector<Use>> ContentRequests::find_uses(const FindUses& request) {
       if (mapping.extent.segment == request.segment) uses.push_back({id, mapping});
       return true;
     });
+    std::ranges::copy_if(extents_of(shard_.state().undos_of(id)), std::back_inserter(retained),
+                         [&](const store::Extent& one) { return one.segment == request.segment; });
   }
-  return uses;
+  return Uses{std::move(uses), std::move(retained)};
 }
 
 Async<> ContentRequests::relocate(const Relocate& request) {

@@ -46,7 +46,7 @@ Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
   }
   if (request.source) changes.emplace_back(PutSource{request.inode, request.source});
   shard_.recent_writes().note(after, request.asker, {after.size, before.size});
-  auto recorded = shard_.record(changes);
+  auto recorded = shard_.record_contents(request.inode, std::move(changes));
   after = inode->attributes;
   CO_TRY(co_await recorded);
   co_return after;

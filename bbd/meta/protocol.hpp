@@ -361,11 +361,17 @@ struct Use {
 
 inline constexpr size_t kMappingsPerReply = 8192;
 
+struct Uses {
+  std::vector<Use> uses;
+  /// What the files could still be rolled back to. See UndoLog.
+  std::vector<store::Extent> retained;
+};
+
 /// Where some files use a segment, as far as one reply goes.
 struct FindUses {
   static constexpr std::string_view kName = "meta.find_uses";
   static constexpr bool kRepeatable = true;
-  using Reply = std::vector<Use>;
+  using Reply = Uses;
   SegmentId segment{};
   std::vector<InodeId> inodes{};
   /// Where to start in the first of them.
@@ -391,8 +397,8 @@ struct Sync {
   using Reply = Done;
 };
 
-/// Erases the replaced files that linger. Bytes that only snapshots keep are given a while to
-/// drain.
+/// Erases the replaced files that linger, and releases what synced files have let go of. Bytes that
+/// only snapshots keep are given a while to drain.
 struct Reclaim {
   static constexpr std::string_view kName = "meta.reclaim";
   using Reply = Done;

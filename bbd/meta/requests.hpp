@@ -56,7 +56,7 @@ class ContentRequests {
   Async<Leased<Layout>> locate(const Locate& request);
   Async<uint64_t> seek(const Seek& request);
   Async<> allocate(const Allocate& request);
-  Result<std::vector<Use>> find_uses(const FindUses& request);
+  Result<Uses> find_uses(const FindUses& request);
   Async<> relocate(const Relocate& request);
 
   Async<const Inode*> admit(InodeId file, Claim::Kind kind, Asker asker);

@@ -14,6 +14,19 @@ constexpr ptrdiff_t kInodesPerRequest = 8192;
 constexpr Duration kReleaseRetry = 5s;
 constexpr Duration kSnapshotPatience = 20s;
 
+uint64_t bytes_in(const Garbage& garbage) {
+  uint64_t bytes = 0;
+  for (const store::Extent& extent : garbage) bytes += is_unstaged(extent) ? 0 : extent.length;
+  return bytes;
+}
+
+bool erases_synced_file(const State& state, const Change& change) {
+  const auto* erase = std::get_if<EraseInode>(&change);
+  if (erase == nullptr) return false;
+  const auto inode = state.inodes.find(erase->inode);
+  return inode != state.inodes.end() && inode->second.sync.was_synced;
+}
+
 }  // namespace
 
 Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const Plan& plan,
@@ -38,6 +51,7 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const P
   rpc.service().add(this, &Shard::drop_snapshots);
   rpc.service().add(this, &Shard::drop_all_snapshots);
   rpc.service().add(this, &Shard::count_inodes);
+  rpc.service().add(this, &Shard::count_retained);
 }
 
 Status Shard::recover(store::Past past) {
@@ -49,6 +63,7 @@ Status Shard::recover(store::Past past) {
     return kDone;
   }));
   for (const auto& [transaction, steps] : state_.prepared) locks_.take(steps, transaction);
+  undo_log_.mark_all_synced();
   ready_ = past == store::Past::kNone;
   for (const InodeId root : {kFilesRoot, kCheckpointsRoot, local_root(rpc_.self())}) {
     if (shard_of(root) != rpc_.self() || state_.inodes.contains(root)) continue;
@@ -66,12 +81,12 @@ std::vector<NodeId> Shard::join(const Membership& membership) {
   if (last == Epoch{}) {
     serial_ = first_serial(rpc_.member(rpc_.self()).since);
     if (!ready_) detach(call_roll());
-    return replaced;
   }
-  for (uint32_t index = 0; index < membership.members.size(); ++index) {
+  for (uint32_t index = 0; last != Epoch{} && index < membership.members.size(); ++index) {
     if (membership.members[index].since <= last) continue;
     forget(replaced.emplace_back(NodeId{index}));
   }
+  detach(unheeded(undo_log_.resolve_all()));  // A crash may have taken bytes that files point at.
   return replaced;
 }
 
@@ -171,7 +186,20 @@ Async<> Shard::log_intent(TransactionId transaction, const Steps& steps) {
 }
 
 Async<> Shard::record(const Changes& changes, Garbage garbage) {
+  const bool deletes_synced = std::ranges::any_of(
+      changes, [this](const Change& change) { return erases_synced_file(state_, change); });
   apply(changes, garbage);
+  if (deletes_synced && !garbage.empty()) {
+    retained_bytes_ += bytes_in(garbage);
+    std::ranges::copy(std::exchange(garbage, {}), std::back_inserter(deleted_));
+    releases_.note_change();
+  }
+  return settle(journal_.flush(), std::move(garbage));
+}
+
+Async<> Shard::record_contents(InodeId file, Changes changes, Garbage garbage) {
+  std::ranges::copy(undo_log_.apply(file, changes), std::back_inserter(garbage));
+  if (!changes.empty()) journal_.append(tagged::encode(changes));
   return settle(journal_.flush(), std::move(garbage));
 }
 
@@ -195,6 +223,8 @@ Async<> Shard::sync(const Sync& /*request*/) { return journal_.sync(); }
 
 Async<> Shard::reclaim(const Reclaim& /*request*/) {
   const Status erased = co_await erase_replaced(orphans_.take_for_review());
+  std::ignore = co_await undo_log_.resolve_all();  // Whatever it has let go of is room.
+  std::ignore = co_await await_releases();
   const bool drained = co_await snapshots_dropped_.wait_for(
       kSnapshotPatience, [this] { return !snapshots_.is_withholding(); });
   if (!drained) co_await release(snapshots_.drop_all());
@@ -226,6 +256,10 @@ Result<InodeCount> Shard::count_inodes(const CountInodes& /*request*/) {
   return InodeCount{state_.inodes.size(), limits_.inodes};
 }
 
+Result<uint64_t> Shard::count_retained(const CountRetained& /*request*/) {
+  return retained_bytes_ + undo_log_.retained_bytes();
+}
+
 uint64_t Shard::next_serial() {
   invariant((serial_ + 1) % kSerialsPerLife != 0, "a shard has serial numbers left");
   return serial_++;
@@ -250,6 +284,28 @@ Async<> Shard::settle_durably(Garbage garbage) {
   } else {
     release_later(garbage);
   }
+  co_return synced;
+}
+
+void Shard::release_once_synced(Garbage garbage) {
+  if (garbage.empty()) return;
+  retained_bytes_ += bytes_in(garbage);
+  std::ranges::move(garbage, std::back_inserter(replaced_));
+  releases_.note_change();
+}
+
+Async<> Shard::release_retained() {
+  Garbage replaced = std::exchange(replaced_, {});
+  Garbage deleted = std::exchange(deleted_, {});
+  const Status synced = co_await journal_.sync();
+  if (!synced) std::ranges::copy(std::exchange(replaced, {}), std::back_inserter(replaced_));
+  // Deleting files is the only cure for a device that is too full for the journal.
+  if (!synced && synced.code() != ENOSPC)
+    std::ranges::copy(std::exchange(deleted, {}), std::back_inserter(deleted_));
+  std::ranges::copy(deleted, std::back_inserter(replaced));
+  const uint64_t bytes = bytes_in(replaced);
+  co_await release(std::move(replaced));
+  retained_bytes_ -= bytes;
   co_return synced;
 }
 

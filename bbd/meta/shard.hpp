@@ -3,6 +3,7 @@
 // A request is admitted, checked against the state and recorded, with no wait in between. It
 // becomes one journal record, and is answered once that has been written. Extents that the change
 // left unreferenced are released before the answer too, so deleting a file frees its space at once.
+// Those of a synced file wait until a crash can no longer undo the change.
 #pragma once
 
 #include "bbd/meta/leases.hpp"
@@ -10,6 +11,7 @@
 #include "bbd/meta/recent_writes.hpp"
 #include "bbd/meta/snapshots.hpp"
 #include "bbd/meta/transaction_locks.hpp"
+#include "bbd/meta/undo_log.hpp"
 #include "bbd/runtime/log.hpp"
 #include "bbd/store/journal.hpp"
 
@@ -84,10 +86,16 @@ class Shard {
 
   /// Applies changes at once, and returns the task that makes them last and releases the garbage.
   Async<> record(const Changes& changes, Garbage garbage = {});
+  /// The same, for changes that may replace a file's bytes or change its size. See UndoLog.
+  Async<> record_contents(InodeId file, Changes changes, Garbage garbage = {});
   /// The same, for garbage that a loss of power must not bring back into use.
   Async<> record_durably(const Changes& changes, Garbage garbage);
   /// Erases those of the inodes that have no name, and that nothing else keeps.
   Async<> erase_orphans(const std::vector<InodeId>& inodes);
+  /// Releases garbage in the background, once all that is recorded in this turn of the loop is
+  /// safe.
+  void release_once_synced(Garbage garbage);
+  Async<> await_releases() { return releases_.catch_up(); }
 
  private:
   Async<> sync(const Sync& request);
@@ -95,6 +103,7 @@ class Shard {
   Async<> drop_snapshots(const DropSnapshots& request);
   Async<> drop_all_snapshots(const DropAllSnapshots& request);
   Result<InodeCount> count_inodes(const CountInodes& request);
+  Result<uint64_t> count_retained(const CountRetained& request);
 
   Task<> call_roll();
   Task<> confirm_holds(NodeId node, std::vector<InodeId> inodes);
@@ -103,6 +112,7 @@ class Shard {
   Async<> settle(Async<> logging, Garbage garbage);
   Async<> settle_durably(Garbage garbage);
   Async<> erase_replaced(std::vector<InodeId> inodes);
+  Async<> release_retained();
   Task<> release(Garbage garbage);
   void release_later(const Garbage& garbage);
 
@@ -124,6 +134,13 @@ class Shard {
   Snapshots snapshots_;
   BringIn bring_in_;
   Signal snapshots_dropped_{clock_};
+  UndoLog undo_log_{clock_, rpc_, *this, state_};
+  /// Garbage of synced files that waits for the journal: what was replaced, and what was deleted.
+  Garbage replaced_;
+  Garbage deleted_;
+  /// Of those two, and of what is on its way out of them.
+  uint64_t retained_bytes_ = 0;
+  store::Rounds releases_{clock_, [this] { return release_retained(); }};
   /// Garbage that has to wait for another try.
   Garbage unreleased_;
   TimerId release_timer_{};

@@ -23,6 +23,8 @@ struct Applier {
   }
   void operator()(const EraseInode& erase) const {
     (*this)(EraseExtents{erase.inode, 0, UINT64_MAX});
+    std::ranges::copy(extents_of(state.undos_of(erase.inode)), std::back_inserter(garbage));
+    state.undos.erase(erase.inode);
     state.inodes.erase(erase.inode);
     state.sources.drop(erase.inode);
     ++state.change_count;
@@ -64,6 +66,12 @@ struct Applier {
       state.sources.former.erase(put.source.path);
     }
   }
+  void operator()(const PutUndo& put) const { state.undos[put.inode].push_back(put.undo); }
+  void operator()(const DropUndos& drop) const {
+    std::vector<Undo>& undos = state.undos.at(drop.inode);
+    undos.erase(undos.begin(), undos.begin() + static_cast<ptrdiff_t>(drop.count));
+    if (undos.empty()) state.undos.erase(drop.inode);
+  }
 
   static void keep(std::map<TransactionId, Steps>& kept, TransactionId transaction,
                    const Steps& steps) {
@@ -84,6 +92,14 @@ struct Applier {
 };
 
 }  // namespace
+
+Garbage extents_of(std::span<const Undo> undos) {
+  Garbage extents;
+  for (const Undo& undo : undos) {
+    for (const Mapping& mapping : undo.replaced) extents.push_back(mapping.extent);
+  }
+  return extents;
+}
 
 const Extras& Inode::extras() const {
   static const Extras none;
@@ -110,6 +126,7 @@ void State::describe(const std::function<void(const Changes&)>& emit) const {
       emit({PutExtent{file, mapping}});
       return true;
     });
+    for (const Undo& undo : undos_of(id)) emit({PutUndo{id, undo}});
   }
   for (const auto& entry : sources.former) emit({PutFormer{entry.second}});
   for (const auto& [transaction, steps] : intents) emit({PutIntent{transaction, steps}});
@@ -132,6 +149,11 @@ Result<const Inode*> State::find_file(InodeId id) const {
   TRY_LET(inode, find(id));
   if (S_ISREG(inode->attributes.mode)) return inode;
   return fail(S_ISDIR(inode->attributes.mode) ? EISDIR : EINVAL);
+}
+
+std::span<const Undo> State::undos_of(InodeId id) const {
+  const auto found = undos.find(id);
+  return found == undos.end() ? std::span<const Undo>() : found->second;
 }
 
 std::optional<uint64_t> State::first_unstaged(InodeId id, uint64_t begin, uint64_t end) const {

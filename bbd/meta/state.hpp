@@ -18,10 +18,22 @@ struct Extras {
   std::map<std::string, Bytes> xattrs;
 };
 
+/// What a file's next sync has to know. It is not journaled: after a restart, every file counts as
+/// synced.
+struct SyncState {
+  /// It has bytes that a crash must not cost it.
+  bool was_synced = false;
+  /// It may have bytes that neither an Undo nor their writer's own sync covers.
+  bool has_strays = false;
+  /// Writes to it have gone bad, and no sync has said so yet.
+  bool owes_error = false;
+};
+
 class Inode {
  public:
   Attributes attributes;
   ExtentMap extents;
+  SyncState sync;
 
   [[nodiscard]] const Extras& extras() const;
   Extras& change_extras();
@@ -78,8 +90,28 @@ struct PutFormer {
   bool present = true;
 };
 
+/// What one change took from a synced file. See UndoLog.
+struct Undo {
+  std::vector<Mapping> replaced{};
+  /// The file's size before, if the change made it longer or shorter.
+  std::optional<uint64_t> old_size{};
+  /// With that, the lesser of the two sizes.
+  uint64_t tail = 0;
+};
+Garbage extents_of(std::span<const Undo> undos);
+
+struct PutUndo {
+  InodeId inode{};
+  Undo undo;
+};
+/// Forgets a file's oldest ones. Their extents are the caller's to release.
+struct DropUndos {
+  InodeId inode{};
+  uint64_t count = 0;
+};
+
 using Change = std::variant<PutInode, EraseInode, PutEntry, PutExtent, EraseExtents, PutXattr,
-                            PutIntent, PutPrepared, PutSource, PutFormer>;
+                            PutIntent, PutPrepared, PutSource, PutFormer, PutUndo, DropUndos>;
 /// One journal record: it happens whole or not at all.
 using Changes = std::vector<Change>;
 
@@ -88,6 +120,8 @@ struct State {
   std::map<TransactionId, Steps> intents;
   std::map<TransactionId, Steps> prepared;
   Sources sources;
+  /// Each file's, oldest first.
+  std::map<InodeId, std::vector<Undo>> undos;
   uint64_t extent_count = 0;
   /// Since the process started: changes to inodes, and names that were removed or moved away.
   uint64_t change_count = 0;
@@ -102,6 +136,7 @@ struct State {
   [[nodiscard]] Result<const Inode*> find(InodeId id) const;
   [[nodiscard]] Result<const Inode*> find_directory(InodeId id) const;
   [[nodiscard]] Result<const Inode*> find_file(InodeId id) const;
+  [[nodiscard]] std::span<const Undo> undos_of(InodeId id) const;
   /// The offset of the first such byte in a range.
   [[nodiscard]] std::optional<uint64_t> first_unstaged(InodeId id, uint64_t begin,
                                                        uint64_t end) const;

@@ -11,6 +11,7 @@ using store::Range;
 
 constexpr size_t kPiecesInFlight = 6;
 constexpr size_t kFreesPerRequest = 16'384;
+constexpr Duration kRetryInterval = 10s;
 
 /// Moves some of `from` into the result.
 template <class T>
@@ -64,6 +65,7 @@ uint64_t Mirror::exposed_bytes() const {
   const std::vector<NodeId>& nodes = rpc_.member(rpc_.self()).partners;
   uint64_t total = 0;
   for (const Extent& extent : missing_) total += extent.length;
+  for (const Extent& block : damaged()) total += block.length;
   for (const auto& [id, segment] : store_.segments()) {
     const bool exposed = parity_->is_exposed(id);
     if (!is_protected(id) || (parity_->needs_no_copies(id) && !exposed)) continue;
@@ -103,7 +105,9 @@ Async<> Mirror::ship_names_to(NodeId node) {
 
 Async<> Mirror::ship_data() {
   CO_TRY(co_await store_.journal().flush());
+  ++round_;
   Inventory inventory{store_.journal().edition()};
+  if (retry_due_) inventory.retries = unreadable_blocks();
   for (const auto& [id, segment] : store_.segments()) {
     if (!is_protected(id) || parity_->needs_no_copies(id)) continue;
     inventory.lengths.emplace(id, segment.length());
@@ -116,7 +120,51 @@ Async<> Mirror::ship_data() {
       co_return conclude(claimed);  // With room or not, the bytes are there.
   }
   const std::function<Async<>(NodeId)> each = [&](NodeId node) { return update(node, inventory); };
-  co_return conclude(co_await for_partners(clock_, rpc_, each));
+  const Status updated = co_await for_partners(clock_, rpc_, each);
+  if (updated) review_unreadable(inventory.retries);
+  co_return conclude(updated);
+}
+
+std::vector<Extent> Mirror::unreadable_blocks() const {
+  std::vector<Extent> blocks;
+  for (const auto& [block, round] : unreadable_) {
+    const auto [id, offset] = block;
+    const auto segment = store_.segments().find(id);
+    if (segment == store_.segments().end() || parity_->needs_no_copies(id)) continue;
+    const Range whole = segment->second.blocks_around({offset, offset + 1});
+    for (const Range range : segment->second.stored_within(whole))
+      blocks.push_back({id, range.begin, range.size()});
+  }
+  return blocks;
+}
+
+/// What a loss of power has torn is left out: its writers have been told of that loss.
+std::vector<Extent> Mirror::damaged() const {
+  std::vector<Extent> blocks = unreadable_blocks();
+  std::erase_if(blocks, [this](const Extent& one) { return predates_crash(rpc_, one.segment); });
+  for (Extent& block :
+       blocks) {  // Its start has a copy and a checksum of its own, if it is synced.
+    const uint64_t synced = store_.segments().at(block.segment).synced().length;
+    if (synced > block.offset && synced < range_of(block).end)
+      block = {block.segment, synced, range_of(block).end - synced};
+  }
+  return blocks;
+}
+
+/// Comes after a round that has reached every partner.
+void Mirror::review_unreadable(std::span<const Extent> retried) {
+  for (const Extent& block : retried) {
+    const Block place(block.segment, block.offset);
+    if (unreadable_.at(place) != round_) unreadable_.erase(place);
+  }
+  if (!retried.empty()) retry_due_ = false;
+  if (unreadable_blocks().empty()) unreadable_.clear();
+  if (unreadable_.empty() || retry_timer_ != TimerId{}) return;
+  retry_timer_ = clock_.after(kRetryInterval, [this] {
+    retry_timer_ = {};
+    retry_due_ = true;
+    data_rounds_.note_change();
+  });
 }
 
 Status Mirror::conclude(Status round) {
@@ -137,7 +185,8 @@ Async<> Mirror::update(NodeId node, const Inventory& inventory) {
     CO_TRY(co_await rpc_.call(node, claim));
     partner.claimed_bytes = claim.bytes;
   }
-  const bool filled = std::exchange(partner.unsynced, true) || partner.copied != inventory.lengths;
+  const bool filled = std::exchange(partner.unsynced, true) ||
+                      partner.copied != inventory.lengths || !inventory.retries.empty();
   CO_TRY(co_await fill(node, partner, inventory));
   const SyncCopies sync{rpc_.self()};
   if (filled) CO_TRY(co_await rpc_.call(node, sync));
@@ -195,6 +244,10 @@ Async<> Mirror::fill(NodeId node, Partner& partner, const Inventory& inventory) 
       }
     }
   }
+  for (const Extent& block : inventory.retries) {
+    Semaphore::Permit permit = co_await room.acquire();
+    if (outcome) copies.spawn(copy_beside(node, block, std::move(permit), outcome));
+  }
   co_await copies.join();
   if (outcome) partner.copied = inventory.lengths;
   co_return outcome;
@@ -223,16 +276,22 @@ Async<> Mirror::copy(NodeId node, const Extent& piece) {
   co_return co_await rpc_.call(node, request);
 }
 
-/// Damage is never copied, since it might replace a good copy.
+/// Damage is never copied, since it might replace a good copy. ESTALE if the piece is to be left
+/// out, or to be tried a block at a time.
 Async<uint32_t> Mirror::read_piece(const Extent& piece, ByteSpan into) {
   const store::Wanted wanted{piece, into};
   Status read = co_await store_.read_stored(wanted);
-  if (read.code() == EIO && piece.length <= kBlockBytes) {
-    read = co_await repair(piece);
-    if (read) read = co_await store_.read_stored(wanted);
+  if (read) co_return crc32c(into);
+  if (read.code() == ESTALE || piece.length > kBlockBytes) co_return fail(ESTALE);
+  std::ignore = co_await repair(piece);
+  read = co_await store_.read_stored(wanted);
+  if (read) co_return crc32c(into);
+  if (read.code() != ESTALE) {
+    unreadable_[{piece.segment, store::round_down(piece.offset)}] = round_;
+    store_.finish(piece.segment);  // Its sync marks stop here, so no append may tear its end.
+    left_out_.warn("a block cannot be copied: " + read.error().message);
   }
-  if (!read) co_return fail(ESTALE);
-  co_return crc32c(into);
+  co_return fail(ESTALE);
 }
 
 }  // namespace cistern::protect

@@ -3,6 +3,9 @@
 // A round compares what there is with what each partner has, so a new partner is filled, and one
 // that has restarted is checked, by the code that copies a single write. The other journals have
 // rounds of their own, so that a change of names does not wait for data.
+//
+// A block that cannot be read is left out, since it must not hold up the others' copies. It is
+// remembered, so that its file's sync fails, and it is tried again every few seconds.
 #pragma once
 
 #include "bbd/protect/log_shipper.hpp"
@@ -29,6 +32,9 @@ class Parity {
 class Mirror final : private store::Guardian {
  public:
   Mirror(const store::Device& device, fabric::Rpc& rpc, store::Store& store);
+  Mirror(const Mirror&) = delete;
+  Mirror& operator=(const Mirror&) = delete;
+  ~Mirror() override { clock_.cancel(retry_timer_); }
 
   /// For a journal other than the store's.
   void ship(store::Journal& journal);
@@ -49,12 +55,16 @@ class Mirror final : private store::Guardian {
 
  private:
   using Lengths = std::map<SegmentId, uint64_t>;
+  /// A segment, and the offset of a block in it.
+  using Block = std::pair<SegmentId, uint64_t>;
 
   /// The protected segments at one instant.
   struct Inventory {
     store::Edition log;
     Lengths lengths{};
     uint64_t live_bytes = 0;
+    /// Blocks that earlier rounds could not read, and that this one tries again.
+    std::vector<store::Extent> retries{};
   };
 
   /// What one process of a partner is known to have.
@@ -68,10 +78,14 @@ class Mirror final : private store::Guardian {
   };
 
   void note_change(std::span<const store::Extent> holes, bool large) override;
+  [[nodiscard]] std::vector<store::Extent> damaged() const override;
 
   Async<> ship_names();
   Async<> ship_names_to(NodeId node);
   Async<> ship_data();
+  /// What is left of those in `unreadable_`.
+  [[nodiscard]] std::vector<store::Extent> unreadable_blocks() const;
+  void review_unreadable(std::span<const store::Extent> retried);
   Status conclude(Status round);
   Async<> update(NodeId node, const Inventory& inventory);
   Async<> survey(NodeId node, Partner& partner);
@@ -87,6 +101,7 @@ class Mirror final : private store::Guardian {
   Async<> repair_piece(const store::Extent& piece);
   void note_repair(uint64_t bytes);
   Async<> repair_block(const store::Extent& block);
+  Async<> restore_from(NodeId partner, const store::Extent& block);
 
   Clock& clock_;
   fabric::Rpc& rpc_;
@@ -101,11 +116,17 @@ class Mirror final : private store::Guardian {
   /// See Store::take_missing.
   std::vector<store::Extent> missing_;
   uint32_t replacements_tried_ = 0;
+  /// Blocks that some partner lacks, each with the last round that could not read it.
+  std::map<Block, uint64_t> unreadable_;
+  uint64_t round_ = 0;
+  TimerId retry_timer_{};
+  bool retry_due_ = false;
   /// By segment, and the number of the piece in it.
   std::set<std::pair<SegmentId, uint64_t>> under_repair_;
   Signal repair_ended_{clock_};
   log::Recurring failed_;
   log::Recurring repaired_;
+  log::Recurring left_out_;
   std::function<void()> observer_;
   store::Rounds name_rounds_;
   store::Rounds data_rounds_;

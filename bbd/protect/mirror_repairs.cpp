@@ -21,7 +21,7 @@ Async<> Mirror::replace_missing() {
     }
   }
   const store::Sync replaced{false};
-  if (outcome) outcome = co_await store_.sync(replaced);
+  if (outcome) outcome = status_of(co_await store_.sync(replaced));
   if (observer_) observer_();
   if (outcome || ++replacements_tried_ < kMaxReplacementRounds) co_return outcome;
   log::warn("missing segments cannot be replaced: {}", outcome.error().message);
@@ -79,13 +79,24 @@ Async<> Mirror::repair_block(const Extent& block) {
   if (whole || whole.code() == ESTALE) co_return kDone;  // Sound, or no longer wanted.
   whole = co_await parity_->rebuild(block);
   const std::vector<NodeId> nodes = rpc_.member(rpc_.self()).partners;
-  for (auto node = nodes.begin(); !whole && node != nodes.end(); ++node) {
-    const ReadCopy request{rpc_.self(), block};
-    const auto copy = co_await rpc_.call(*node, request);
-    if (copy) whole = co_await store_.restore(block, *copy);
-  }
+  for (auto node = nodes.begin(); !whole && node != nodes.end(); ++node)
+    whole = co_await restore_from(*node, block);
   if (whole) note_repair(block.length);
   co_return whole;
+}
+
+/// A block that is still growing has been copied only in part, and the damage may be in that part.
+Async<> Mirror::restore_from(NodeId partner, const Extent& block) {
+  ReadCopy request{rpc_.self(), block};
+  auto copy = co_await rpc_.call(partner, request);
+  const Lengths& lengths = partners_[partner].copied;
+  const uint64_t copied = lengths.contains(block.segment) ? lengths.at(block.segment) : 0;
+  if (!copy && copied > block.offset && copied < range_of(block).end) {
+    request.extent.length = copied - block.offset;
+    copy = co_await rpc_.call(partner, request);
+  }
+  if (!copy) co_return fail(EIO, "it has no copy within reach");
+  co_return co_await store_.restore(block, *copy);
 }
 
 }  // namespace cistern::protect

@@ -56,7 +56,13 @@ std::vector<CheckedRead> plan_reads(const Index& index, std::span<const Wanted> 
   for (const Wanted& one : wanted) {
     const Segment& segment = index.at(one.extent.segment);
     const Range blocks = segment.blocks_around(range_of(one.extent));
-    reads.push_back({one, blocks, segment.checksums(blocks)});
+    CheckedRead& read = reads.emplace_back(CheckedRead{one, blocks, segment.checksums(blocks)});
+    // Damage to what has been appended to their last block since must not cost synced bytes.
+    const Mark synced = segment.synced();
+    if (range_of(one.extent).end <= synced.length && synced.length < blocks.end) {
+      read.blocks.end = synced.length;
+      read.checksums.back() = synced.tail_checksum;
+    }
   }
   std::ranges::sort(reads, {}, [](const CheckedRead& read) {
     return std::pair(read.wanted.extent.segment, read.wanted.extent.offset);

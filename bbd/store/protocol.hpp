@@ -26,6 +26,12 @@ struct Extent {
 /// The node whose store has a segment.
 inline NodeId holder_of(SegmentId segment) { return home_of(segment); }
 
+/// Whether the segment is older than its holder's last reboot or failover, which may have torn it.
+inline bool predates_crash(const fabric::Rpc& rpc, SegmentId segment) {
+  const uint64_t serial = raw(segment) % (uint64_t{1} << kProtectionShift);
+  return serial < first_serial(rpc.member(holder_of(segment)).intact_since);
+}
+
 /// A blank segment is capacity set aside by fallocate(2). It has no bytes, and reads as zeros.
 inline constexpr uint64_t kBlankBit = uint64_t{1} << (kSerialBits - 1);
 inline bool is_blank(SegmentId segment) { return (raw(segment) & kBlankBit) != 0; }
@@ -98,11 +104,33 @@ struct Release {
   std::vector<Extent> extents;
 };
 
+struct SyncOutcome {
+  /// Some protected bytes could not be read, and so have no copy. Secure tells whose they are.
+  bool has_damage = false;
+};
+
 struct Sync {
   static constexpr std::string_view kName = "store.sync";
-  using Reply = Done;
+  static constexpr bool kRepeatable = true;
+  using Reply = SyncOutcome;
   /// Also waits until the partners have all that is protected.
   bool protect = true;
+};
+
+/// Part of one of a request's extents.
+struct Loss {
+  uint32_t index = 0;
+  Extent part;
+};
+
+/// Makes these extents survive a loss of power and, if they are protected, of a node. The reply
+/// lists the parts that a crash has taken already, that went bad before they were copied, or that
+/// have been released.
+struct Secure {
+  static constexpr std::string_view kName = "store.secure";
+  static constexpr bool kRepeatable = true;
+  using Reply = std::vector<Loss>;
+  std::vector<Extent> extents;
 };
 
 struct GetSpace {

@@ -258,7 +258,7 @@ void Store::forget(SegmentId id) {
   segments_.erase(id);
 }
 
-Async<> Store::sync(const Sync& request) {
+Async<SyncOutcome> Store::sync(const Sync& request) {
   Semaphore::Permit turn = co_await syncer_.acquire();
   CO_TRY(sync_state_);
   const std::set<SegmentId> segments = unsynced_;
@@ -274,9 +274,12 @@ Async<> Store::sync(const Sync& request) {
 
   Status copied = kDone;
   if (guarded) copied = co_await guardian_->catch_up();
+  std::set<SegmentId> uncopied;
+  for (const Extent& block : damaged()) uncopied.insert(block.segment);
   for (const Synced& synced : marks) {
     // A mark also tells a later process what the partners have.
     if (is_protected(synced.segment) && !(copied && request.protect)) continue;
+    if (uncopied.contains(synced.segment)) continue;
     const auto found = segments_.find(synced.segment);
     if (found == segments_.end()) continue;
     Segment& segment = found->second;
@@ -286,7 +289,12 @@ Async<> Store::sync(const Sync& request) {
     journal_.append(record_of(synced));
   }
   CO_TRY(co_await journal_.sync());
-  co_return copied;
+  CO_TRY(copied);
+  co_return SyncOutcome{.has_damage = request.protect && !uncopied.empty()};
+}
+
+std::vector<Extent> Store::damaged() const {
+  return guardian_ == nullptr ? std::vector<Extent>() : guardian_->damaged();
 }
 
 bool Store::is_crowded() const {

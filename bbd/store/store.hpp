@@ -46,8 +46,10 @@ class Guardian {
 
   /// A protected segment has grown or shrunk, and these blocks of it are gone.
   virtual void note_change(std::span<const Extent> holes, bool large) = 0;
-  /// Returns once all that it has been told of is safe.
+  /// Returns once all that it has been told of is safe, but for what is damaged.
   virtual Async<> catch_up() = 0;
+  /// The blocks in use that have no copy, because they could not be read.
+  [[nodiscard]] virtual std::vector<Extent> damaged() const = 0;
   /// Mends those of the extent's blocks that fail their checksums.
   virtual Async<> repair(const Extent& extent) = 0;
 };
@@ -68,7 +70,10 @@ class Store {
   /// The file of an extent's segment, to be read without this store's checks.
   Async<Fd> lend(const Extent& extent);
   Async<> release(const Release& request);
-  Async<> sync(const Sync& request);
+  Async<SyncOutcome> sync(const Sync& request);
+  /// Answers as Secure does. Extents for which `may_be_torn` holds are read to find out.
+  Async<std::vector<Loss>> secure(std::span<const Extent> extents,
+                                  const std::function<bool(SegmentId)>& may_be_torn);
 
   [[nodiscard]] Space space() const;
   /// The most that has been used since this process began.
@@ -87,7 +92,7 @@ class Store {
   Journal& journal() { return journal_; }
   /// Reads bytes whether they are live or not, and repairs nothing. ESTALE if some are punched out.
   Async<> read_stored(const Wanted& wanted);
-  /// Puts a block back. EIO if that fails its checksum too.
+  /// Puts a block back, or its start if `bytes` are fewer. EIO if it then fails its checksum too.
   Async<> restore(const Extent& block, ByteView bytes);
   /// Once: the synced blocks of protected segments whose files recovery found to be gone or short.
   std::vector<Extent> take_missing() { return std::exchange(missing_, {}); }
@@ -145,6 +150,12 @@ class Store {
   Task<> write_behind();
   SegmentId take_open_segment(Protection protection);
   Async<> read_checked(std::span<const Wanted> wanted);
+  [[nodiscard]] std::vector<Extent> damaged() const;
+
+  // In store_losses.cpp.
+  [[nodiscard]] std::vector<Extent> live_parts(const Extent& extent) const;
+  Task<std::vector<Extent>> readable_parts(const Extent& extent);
+
   Tally& tally_of(SegmentId id) { return is_protected(id) ? protected_ : plain_; }
 
   /// Adds what can now be taken off the device to `dead` and `holes`.

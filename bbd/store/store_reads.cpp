@@ -40,6 +40,13 @@ Async<> Store::read_checked(std::span<const Wanted> wanted) {
 }
 
 Async<> Store::restore(const Extent& block, ByteView bytes) {
+  Bytes whole;
+  if (bytes.size() < block.length) {
+    whole.resize(block.length);
+    CO_TRY(co_await device_.pool.run([&] { return files_.get(block, whole); }));
+    copy_bytes(bytes, whole);
+    bytes = whole;
+  }
   const auto found = segments_.find(block.segment);
   if (found == segments_.end()) co_return fail(ESTALE);
   if (checksum_blocks(block.offset, bytes) != found->second.checksums(range_of(block))) {

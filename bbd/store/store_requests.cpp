@@ -36,6 +36,7 @@ StoreRequests::StoreRequests(Clock& clock, Store& store, fabric::Rpc& rpc)
   service.add(&store, &Store::sync);
   service.add(this, &StoreRequests::read);
   service.add(this, &StoreRequests::read_shared);
+  service.add(this, &StoreRequests::secure);
   service.add(this, &StoreRequests::get_space);
 }
 
@@ -49,6 +50,13 @@ Async<fabric::Parcel> StoreRequests::read_shared(const ReadShared& request) {
   if (referral && is_live(store_.segments(), referral->piece))
     co_return fabric::Parcel(wire::encode(*referral));
   co_return co_await read(request.read);
+}
+
+Async<std::vector<Loss>> StoreRequests::secure(const Secure& request) {
+  const std::function<bool(SegmentId)> may_be_torn = [this](SegmentId segment) {
+    return holder_of(segment) == rpc_.self() && predates_crash(rpc_, segment);
+  };
+  co_return co_await store_.secure(request.extents, may_be_torn);
 }
 
 Result<Space> StoreRequests::get_space(const GetSpace& /*request*/) { return store_.space(); }

@@ -17,6 +17,7 @@ class StoreRequests {
  private:
   Async<fabric::Parcel> read(const Read& request);
   Async<fabric::Parcel> read_shared(const ReadShared& request);
+  Async<std::vector<Loss>> secure(const Secure& request);
   Result<Space> get_space(const GetSpace& request);
 
   Store& store_;

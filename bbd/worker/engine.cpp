@@ -108,7 +108,7 @@ Async<> Engine::quiesce() {
   co_await intake_.close();
   co_await transfers_.close();
   const store::Sync data;
-  const meta::Sync metadata;
+  const meta::SyncAllFiles metadata;
   const Status settled = co_await mount_.client.files.settle_all();
   CO_TRY(co_await store_.sync(data));
   CO_TRY(co_await rpc_.call(rpc_.self(), metadata));

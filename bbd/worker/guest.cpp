@@ -1,5 +1,7 @@
 #include "bbd/worker/guest.hpp"
 
+#include "bbd/meta/undo_protocol.hpp"
+
 namespace cistern::worker {
 
 Guest::Guest(Clock& clock, fabric::Transport& transport, const Visit& visit, const Pass& pass,
@@ -29,7 +31,7 @@ Async<> Guest::quiesce() {
   const Status settled = co_await mount_.client.files.settle_all();
   const store::Sync data;
   const Status stored = status_of(co_await rpc_.call_all(data));
-  const meta::Sync metadata;
+  const meta::SyncAllFiles metadata;
   CO_TRY(co_await rpc_.call_all(metadata));
   for (uint32_t node = 0; node < rpc_.node_count(); ++node)
     CO_TRY(rpc_.check_intact(NodeId{node}, since_));

@@ -161,6 +161,40 @@ test_a_flipped_bit_in_a_block_a_copy_or_a_journal_costs_nothing() {
   expect_all_results
 }
 
+test_a_synced_file_that_is_overwritten_just_before_its_node_is_lost_has_its_old_bytes() {
+  SBATCH_FLAGS=--no-kill hold_buffer "${MIRRORED[@]}"
+  head -c 3M /dev/urandom >original
+  on n2 "cp $PWD/original file && cp file rewritten && sync file rewritten ."
+  local pid
+  pid=$(worker_on n3)
+  as_root_on n3 kill -STOP "$pid" # So that the new bytes get no copy.
+  on n2 'dd if=/dev/urandom of=file bs=100k seek=3 count=5 conv=notrunc status=none && echo new >rewritten'
+  bb-sandbox kill-node "$SANDBOX" n2 --wipe
+  as_root_on n3 kill -CONT "$pid"
+  mark_down n2
+  eventually has_heir n2
+  expect on n4 "cmp $PWD/original file && cmp $PWD/original rewritten"
+  release_buffer
+  expect cmp original results/file
+  expect cmp original results/rewritten
+  revive_node n2
+}
+
+test_a_block_that_goes_bad_before_it_is_copied_fails_the_sync_of_its_file_alone() {
+  hold_buffer "${MIRRORED[@]}"
+  local pid
+  pid=$(worker_on n3)
+  as_root_on n3 kill -STOP "$pid" # Which keeps the copies of n2.
+  on n2 'head -c 1M /dev/zero >bad'
+  flip "$(echo "$(data_of n2)"/segment-*)" 70000
+  as_root_on n3 kill -CONT "$pid"
+  expect_exit 1 on n2 'sync bad'
+  expect_text "$SAID" "Input/output error"
+  expect on n2 'echo sound >good && sync good && rm bad'
+  release_buffer
+  expect_equal "$(<results/good)" sound
+}
+
 test_a_device_that_is_emptied_under_a_job_is_made_up_for() {
   hold_buffer "${MIRRORED[@]}"
   write_on_each_node

@@ -30,6 +30,27 @@ test_a_protected_persistent_buffer_outlives_a_reboot_and_a_lost_node() {
   eventually node_is_back n3
 }
 
+test_a_job_goes_on_writing_to_a_protected_persistent_buffer_that_loses_a_node() {
+  new_site --edit "$TIER"
+  head -c 3M /dev/urandom >large && hand_over
+  expect as_user bbctl persistent create db --capacity 192MiB --protection mirror
+  # A job's bytes go to one of the buffer's nodes first, and that is the one to lose.
+  in_buffer rw "set -e; cp $PWD/large before && sync before && touch $PWD/written
+    until [[ -e $PWD/lost ]]; do sleep 0.1; done
+    cp $PWD/large after && sync after && cmp before after"
+  eventually test -e written
+  local victim
+  victim=$(cd "$SANDBOX/state" && find n?/persistent -name 'segment-*' | cut -d / -f 1)
+  bb-sandbox kill-node "$SANDBOX" "$victim" --wipe
+  touch lost
+  mark_down "$victim"
+  finish COMPLETED
+  in_buffer ro "cmp $PWD/large after"
+  finish COMPLETED
+  eventually as_user bbctl persistent destroy db
+  revive_node "$victim"
+}
+
 warns() { [[ $(persistent '.[0].warnings') == *"node n3"* ]]; }
 
 test_a_device_that_comes_late_is_waited_for() {

@@ -12,9 +12,15 @@
 namespace cistern::fakes {
 
 std::string pattern(size_t length, uint32_t seed) {
-  std::minstd_rand random(seed + 1);
-  std::string bytes(length, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random() >> 8U);
+  // The simulator makes megabytes of these for each seed, so they come a word at a time.
+  std::string bytes(length + sizeof(uint64_t), '\0');
+  uint64_t state = (seed + uint64_t{1}) * 0x9e37'79b9'7f4a'7c15U;
+  for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
+    state = (state * 6'364'136'223'846'793'005U) + 1;
+    const uint64_t word = state ^ (state >> 32U);
+    std::memcpy(&bytes[at], &word, sizeof(word));
+  }
+  bytes.resize(length);
   return bytes;
 }
 
@@ -83,6 +89,34 @@ void FakeBuffer::lose(uint32_t index) {
   members[index].heir = after(1);
   members[index].partners = {after(2)};
   for (Member& member : members) std::ranges::replace(member.partners, after(0), after(1));
+  join_all();
+}
+
+void FakeBuffer::cut_power(uint32_t index) {
+  clock.pass(10ms);
+  disk(index).lose_power();
+  boot(index, store::Past::kOwn);
+  membership_.members[index].intact_since = membership_.members[index].since;
+  join_all();
+}
+
+void FakeBuffer::fail_over(uint32_t index) {
+  clock.pass(10ms);
+  const NodeId heir = membership_.members[index].partners.at(0);
+  const std::string prefix = fmt::format("copy-{}-", index);
+  disk(index).files.clear();
+  for (const auto& [name, contents] : disk(raw(heir)).files) {
+    if (name.starts_with(prefix))
+      disk(index).files[name.substr(prefix.size())] =
+          std::make_shared<FakeDisk::Contents>(*contents);
+  }
+  boot(index, store::Past::kCopy);
+  Member& lost = membership_.members[index];
+  lost.intact_since = lost.since;
+  lost.heir = heir;
+  for (Member& member : membership_.members)
+    std::ranges::replace(member.partners, NodeId{index}, heir);
+  lost.partners = membership_.members[raw(heir)].partners;
   join_all();
 }
 

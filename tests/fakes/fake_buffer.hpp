@@ -53,6 +53,10 @@ class FakeBuffer {
   void restart(uint32_t index, store::Past past = store::Past::kOwn);
   /// The same, but it has an heir, and none of its segments.
   void lose(uint32_t index);
+  /// These two strike at once, before any copying or syncing that is only due. After the second,
+  /// the worker runs on what its partner had of it.
+  void cut_power(uint32_t index);
+  void fail_over(uint32_t index);
   /// Restarts all workers over it.
   DyingTree& make_backing_mortal();
   void put_in_one_domain();

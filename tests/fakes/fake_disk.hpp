@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <random>
 
@@ -22,6 +23,8 @@ class FakeDisk final : public store::Disk {
   int sync_error = 0;
   uint64_t room = UINT64_MAX;
   std::map<std::string, std::shared_ptr<Contents>> files;
+  /// Is shown the bytes by which a write has made a file longer, and may damage them.
+  std::function<void(const std::string& name, ByteSpan added)> on_growth;
 
   void lose_power() {
     files = synced_names_;
@@ -61,7 +64,7 @@ class FakeDisk final : public store::Disk {
       if (absent == store::IfAbsent::kFail) return fail(ENOENT);
       files[name] = std::make_shared<Contents>();
     }
-    return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, files[name]));
+    return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, name, files[name]));
   }
 
   Result<Fd> lend(const std::string& name) override {
@@ -99,8 +102,8 @@ class FakeDisk final : public store::Disk {
 
   class File final : public store::DiskFile {
    public:
-    File(FakeDisk& disk, std::shared_ptr<Contents> contents)
-        : disk_(disk), contents_(std::move(contents)) {}
+    File(FakeDisk& disk, std::string name, std::shared_ptr<Contents> contents)
+        : disk_(disk), name_(std::move(name)), contents_(std::move(contents)) {}
 
     Result<size_t> read(uint64_t offset, ByteSpan into) override {
       if (disk_.read_error != 0) return fail(disk_.read_error);
@@ -110,12 +113,16 @@ class FakeDisk final : public store::Disk {
     }
     Status write(uint64_t offset, ByteView bytes) override {
       if (disk_.write_error != 0) return fail(disk_.write_error);
-      contents_->now.resize(std::max(contents_->now.size(), offset + bytes.size()));
+      const uint64_t end = std::max(contents_->now.size(), offset);
+      contents_->now.resize(std::max(end, offset + bytes.size()));
       copy_bytes(bytes, range(offset, bytes.size()));
+      if (disk_.on_growth && end < contents_->now.size())
+        disk_.on_growth(name_, range(end, bytes.size()));
       return kDone;
     }
     Status punch(uint64_t offset, uint64_t length) override {
-      std::ranges::fill(range(offset, length), std::byte{0});
+      const ByteSpan hole = range(offset, length);
+      if (!hole.empty()) std::memset(hole.data(), 0, hole.size());
       return kDone;
     }
     Status truncate(uint64_t length) override {
@@ -137,6 +144,7 @@ class FakeDisk final : public store::Disk {
     }
 
     FakeDisk& disk_;
+    std::string name_;
     std::shared_ptr<Contents> contents_;
   };
 

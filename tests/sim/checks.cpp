@@ -10,6 +10,8 @@ namespace cistern::sim {
 namespace {
 
 using fakes::must;
+/// By name.
+using Files = std::map<std::string, Result<std::string>>;
 
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
@@ -19,7 +21,8 @@ worker::Engine& any_engine(Cluster& cluster) { return *cluster.survivors().back(
 
 /// The files under a root, by name, and how many inodes there are.
 struct Census {
-  std::map<std::string, Result<std::string>> files;
+  Files files;
+  std::map<std::string, std::string> paths;
   std::set<InodeId> inodes;
 
   void visit(Cluster& cluster, InodeId directory, const std::string& path, bool unique_names) {
@@ -33,6 +36,7 @@ struct Census {
         require(found->parent == directory, here + " has another parent");
         visit(cluster, entry.inode, here, unique_names);
       } else if (unique_names) {
+        paths.emplace(name, here);
         files.emplace(name, cluster.clock.finish(stage::read_text(engine.buffer(), here)));
       }
     }
@@ -45,55 +49,52 @@ uint64_t count_inodes(Cluster& cluster) {
          cluster.nodes.size();
 }
 
-void check_promised(const std::map<std::string, Result<std::string>>& files,
-                    const Promises& promises) {
-  const auto read = [&](const std::string& name) {
-    require(files.contains(name), "the synced file " + name + " is gone");
-    const Result<std::string>& contents = files.at(name);
-    require(static_cast<bool>(contents), contents ? "" : contents.error().message);
-    return *contents;
-  };
-  for (const uint32_t file : promises.kept) {
-    require(read(std::to_string(file)) == contents_of(file),
-            fmt::format("file {} has changed", file));
+/// A file that lost writes in a crash is unfinished, and may have drained under another name.
+const Result<std::string>& contents_under(const Files& files, const std::string& name) {
+  const auto found = files.find(files.contains(name + ".partial") ? name + ".partial" : name);
+  require(found != files.end(), "the synced file " + name + " is gone");
+  return found->second;
+}
+
+const std::string& readable(const Result<std::string>& contents) {
+  require(static_cast<bool>(contents), contents ? "" : contents.error().message);
+  return *contents;
+}
+
+void check_promised(const Files& files, const Promises& promises, uint64_t crashes) {
+  for (const auto& [file, model] : promises.kept) {
+    const std::string name = std::to_string(file);
+    if (model.may_be_lost(crashes) && !(files.contains(name) && files.at(name))) continue;
+    require(!model.is_certain(crashes) || files.contains(name), name + " is not under its name");
+    const std::string objection = model.objection(readable(contents_under(files, name)), crashes);
+    require(objection.empty(), fmt::format("file {} {}", file, objection));
   }
   for (const uint32_t file : promises.removed) {
     require(!files.contains(std::to_string(file)), fmt::format("file {} is back", file));
   }
-  for (const auto& [name, least] : promises.current) {
-    const auto file = static_cast<uint32_t>(std::stoul(read(name)));
-    require(read(name) == contents_of(file), name + " has changed");
-    require(file >= least, name + " has gone back");
+  for (const auto& [name, model] : promises.current) {
+    const std::string objection = model.objection(readable(contents_under(files, name)));
+    require(objection.empty(), fmt::format("{} {}", name, objection));
   }
 }
 
-}  // namespace
-
-void check_files(Cluster& cluster, const Promises& promises) {
-  Census census;
-  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
-  census.visit(cluster, meta::kCheckpointsRoot, std::string(fs::kCheckpointsPath), false);
-  check_promised(census.files, promises);
-  for (const auto& [name, contents] : census.files) {
-    if (name.starts_with("current-")) continue;
-    const bool right =
-        contents ? contents_of(static_cast<uint32_t>(std::stoul(name))).starts_with(*contents)
-                 : contents.code() == EIO;
+void check_unpromised(const Files& files, const Promises& promises, uint64_t crashes) {
+  for (const auto& [name, contents] : files) {
+    if (std::isdigit(name.front()) == 0) continue;
+    const auto file = static_cast<uint32_t>(std::stoul(name));
+    if (promises.kept.contains(file)) continue;
+    const auto doomed = promises.doomed.find(file);
+    bool right = contents.code() == EIO;
+    if (contents && doomed != promises.doomed.end()) {
+      right = doomed->second.objection(*contents, crashes).empty();
+    } else if (contents) {
+      right = contents_of(file).starts_with(*contents);
+    }
     require(right, "file " + name + " has bytes that were never written to it");
   }
-  const uint64_t inodes = count_inodes(cluster);
-  require(inodes == census.inodes.size(),
-          fmt::format("{} inodes have a name, of {}", census.inodes.size(), inodes));
 }
 
-void check_drain(Cluster& cluster, const Promises& promises) {
-  std::map<std::string, Result<std::string>> files;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(cluster.pfs / "out")) {
-    if (entry.is_regular_file())
-      files.emplace(entry.path().filename(), read_file(entry.path(), kMiB));
-  }
-  check_promised(files, promises);
-
+void check_saves(Cluster& cluster, const Promises& promises) {
   uint64_t newest = 0;
   for (const auto& [sequence, count] : promises.part_counts) {
     const std::string version = fmt::format("saved/job/{}", sequence);
@@ -108,6 +109,47 @@ void check_drain(Cluster& cluster, const Promises& promises) {
   require(newest == 0 || std::filesystem::read_symlink(cluster.pfs / "saved/job/latest") ==
                              std::to_string(newest),
           "latest does not name the newest version");
+}
+
+}  // namespace
+
+void check_files(Cluster& cluster, const Promises& promises) {
+  Census census;
+  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
+  census.visit(cluster, meta::kCheckpointsRoot, std::string(fs::kCheckpointsPath), false);
+  check_promised(census.files, promises, cluster.crashes);
+  check_unpromised(census.files, promises, cluster.crashes);
+  const uint64_t inodes = count_inodes(cluster);
+  require(inodes == census.inodes.size(),
+          fmt::format("{} inodes have a name, of {}", census.inodes.size(), inodes));
+}
+
+void check_drain(Cluster& cluster, const Promises& promises) {
+  check_saves(cluster, promises);
+  // A cache that is held has not repeated all removals and renames.
+  if (cluster.record.job.plan->cache() != nullptr) return;
+  Files files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(cluster.pfs / "out")) {
+    if (entry.is_regular_file())
+      files.emplace(entry.path().filename(), read_file(entry.path(), 16 * kMiB));
+  }
+  check_promised(files, promises, cluster.crashes);
+  check_unpromised(files, promises, cluster.crashes);
+}
+
+void check_write_back(Cluster& cluster) {
+  Census census;
+  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
+  for (const auto& [name, contents] : census.files) {
+    if (!contents) continue;
+    const std::string path =
+        cluster.pfs / ("out" + census.paths.at(name).substr(kBufferRoot.size()));
+    const auto has_it = [&, &wanted = *contents](const std::string& place) {
+      const auto there = read_file(place, 16 * kMiB);
+      return there && *there == wanted;
+    };
+    require(has_it(path) || has_it(path + ".partial"), path + " is not as the cache has it");
+  }
 }
 
 void check_for_leaks(Cluster& cluster) {

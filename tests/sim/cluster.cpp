@@ -10,7 +10,8 @@ Process::Process(Cluster& cluster, uint32_t index)
     : life(cluster.clock),
       node(index),
       cluster_(cluster),
-      disk_(make_mortal_disk(life, cluster.nodes[index].disk)) {
+      disk_(make_mortal_disk(life, cluster.nodes[index].disk)),
+      backing_(life, cluster.server, *cluster.nodes[index].cache) {
   life.before_step = [this] { cluster_.on_step(*this); };
   life.latency = [this] { return 1us * cluster_.below(cluster_.below(50) == 0 ? 20'000 : 200); };
 }
@@ -83,12 +84,14 @@ void Process::note_milestone() {
   life.after(1ms * cluster_.below(20), [this] { cluster_.hear(*this, seats_->report()); });
 }
 
-Cluster::Cluster(uint32_t seed, uint32_t node_count, const std::string& directives)
-    : random(seed),
+Cluster::Cluster(Site& site, uint32_t node_count, const std::string& directives)
+    : random(site.random),
+      clock(site.clock),
+      server(site.server),
       nodes(node_count),
       recorder_(clock, node_count, [this] { return empty_inbox(); }) {
   Job job{
-      .id = {7, 0},
+      .id = {++site.jobs_submitted, 0},
       .plan = fakes::must(parse_script(directives, {.directory = pfs / ""})).plan.value_or(Plan{})};
   for (uint32_t node = 0; node < node_count; ++node)
     job.nodes.push_back({fmt::format("n{}", node), {}});
@@ -98,13 +101,17 @@ Cluster::Cluster(uint32_t seed, uint32_t node_count, const std::string& directiv
   network.refuses = [this](uint32_t from) {
     return nodes[node_of_address_[from]].mute_until > clock.now();
   };
-  for (uint32_t node = 0; node < node_count; ++node) boot_soon(node);
+  for (uint32_t node = 0; node < node_count; ++node) {
+    nodes[node].cache = &server.caches.emplace_back();
+    boot_soon(node);
+  }
 }
 
 void Cluster::kill_worker(uint32_t node) {
   Process* process = std::exchange(nodes[node].process, nullptr);
   if (process == nullptr) return;
   log::info("the worker of n{} dies", node);
+  ++crashes;
   process->kill();
   boot_soon(node);
 }
@@ -112,7 +119,9 @@ void Cluster::kill_worker(uint32_t node) {
 void Cluster::cut_power(uint32_t node) {
   log::info("n{} loses power", node);
   kill_worker(node);
+  ++crashes;
   nodes[node].disk.lose_power(random);
+  nodes[node].cache->entries.clear();
   nodes[node].boot += nodes.size();
 }
 
@@ -139,12 +148,35 @@ void Cluster::isolate(uint32_t node) {
 
 void Cluster::give_up_on(uint32_t node) {
   log::info("n{} is lost", node);
+  ++crashes;
   nodes[node].lost = true;
   clock.after(1s * below(45), [this, node] {
     circumstances_.down.insert(node);
     circumstances_.unresponsive.insert(node);
     decide();
   });
+}
+
+void Cluster::rot(uint32_t node) {
+  nodes[node].disk.on_growth = [this, node](const std::string& name, ByteSpan added) {
+    constexpr std::string_view kPrefix = "segment-";
+    if (!name.starts_with(kPrefix) || !nodes[node].rots) return;
+    const SegmentId segment{std::stoull(name.substr(kPrefix.size()), nullptr, 16)};
+    const worker::Engine* engine = nodes[node].process->engine;
+    // A repair, which makes a file longer too, has a good copy to come from.
+    if (!cistern::is_protected(segment) || engine == nullptr || !engine->store().is_open(segment))
+      return;
+    log::info("a bit flips on its way to {} on n{}", name, node);
+    ++crashes;
+    added[below(added.size())] ^= std::byte{1};
+    nodes[node].rots = false;
+  };
+  nodes[node].rots = true;
+}
+
+void Cluster::retry() {
+  coordinator::retry(record, "");
+  decide();
 }
 
 void Cluster::end_job() {

@@ -4,12 +4,21 @@
 #include "bbd/coordinator/inbox.hpp"
 #include "bbd/runtime/ferry.hpp"
 #include "bbd/worker/seats.hpp"
-#include "tests/fakes/fake_buffer.hpp"
-#include "tests/sim/mortal.hpp"
+#include "tests/sim/storage.hpp"
 
 namespace cistern::sim {
 
 class Cluster;
+
+/// What the jobs of one run share.
+struct Site {
+  explicit Site(uint32_t seed) : random(seed) {}
+
+  std::mt19937 random;
+  fakes::FakeClock clock;
+  Server server;
+  uint32_t jobs_submitted = 0;
+};
 
 /// One worker process.
 class Process final : public worker::Host {
@@ -44,7 +53,7 @@ class Process final : public worker::Host {
 
   Cluster& cluster_;
   std::unique_ptr<store::Disk> disk_;
-  MortalTree backing_{life};
+  ClientTree backing_;
   std::vector<fakes::FakeTransport*> transports_;
   std::unique_ptr<worker::Seats> seats_;
   uint64_t revision_sent_ = 0;
@@ -55,10 +64,13 @@ class Cluster {
  public:
   struct Node {
     fakes::FakeDisk disk;
+    ClientCache* cache = nullptr;
     Process* process = nullptr;
     uint64_t boot = 0;
     /// It is down for good, or cut off from the coordinator.
     bool lost = false;
+    /// See rot.
+    bool rots = false;
     /// Until then, its provider answers EAGAIN; or nothing reaches it.
     Instant mute_until{};
     Instant deaf_until{};
@@ -71,7 +83,7 @@ class Cluster {
     uint32_t late = 0;
   };
 
-  Cluster(uint32_t seed, uint32_t node_count, const std::string& directives);
+  Cluster(Site& site, uint32_t node_count, const std::string& directives);
 
   uint32_t below(size_t limit) { return static_cast<uint32_t>(random() % limit); }
 
@@ -83,8 +95,15 @@ class Cluster {
   void lose(uint32_t node);
   /// The node is dropped without being told, and goes on.
   void isolate(uint32_t node);
+  /// The next bytes that it appends to a protected segment reach its device with a bit flipped.
+  void rot(uint32_t node);
   void end_job();
+  /// As `bbctl retry` does for a held buffer.
+  void retry();
 
+  [[nodiscard]] bool is_gone(uint32_t node) const {
+    return nodes[node].lost || wiped_.contains(node);
+  }
   [[nodiscard]] uint32_t nodes_left() const;
   /// Every member is served, and has all of its guards.
   [[nodiscard]] bool is_whole() const;
@@ -96,13 +115,16 @@ class Cluster {
   /// The processes of the nodes that are left.
   [[nodiscard]] std::vector<Process*> survivors() const;
 
-  std::mt19937 random;
-  fakes::Scratch pfs;
-  fakes::FakeClock clock;
+  std::mt19937& random;
+  fakes::FakeClock& clock;
+  Server& server;
+  fakes::Scratch& pfs = server.directory;
   fakes::FakeNetwork network{clock};
   Weather weather;
   std::deque<Node> nodes;
   coordinator::Record record;
+  /// How many faults so far may have cost bytes that were not synced.
+  uint64_t crashes = 0;
   /// How often the coordinator has gone through the whole record.
   uint64_t decisions = 0;
   /// Is shown each process when it begins to serve the job, and before each of its steps.
@@ -112,9 +134,6 @@ class Cluster {
  private:
   friend class Process;
 
-  [[nodiscard]] bool is_gone(uint32_t node) const {
-    return nodes[node].lost || wiped_.contains(node);
-  }
   void boot_soon(uint32_t node);
   void hear(Process& process, const ReportWorker& report);
   Task<> await_decision();

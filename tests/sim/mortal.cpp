@@ -1,7 +1,5 @@
 #include "tests/sim/mortal.hpp"
 
-#include "stage/posix_tree.hpp"
-
 namespace cistern::sim {
 namespace {
 
@@ -68,58 +66,6 @@ class MortalDisk final : public store::Disk {
 
 std::unique_ptr<store::Disk> make_mortal_disk(Life& life, store::Disk& disk) {
   return std::make_unique<MortalDisk>(life, disk);
-}
-
-class MortalTree::File final : public stage::File {
- public:
-  File(MortalTree& tree, std::unique_ptr<stage::File> file)
-      : real(std::make_shared<std::unique_ptr<stage::File>>(std::move(file))), tree_(tree) {}
-
-  Async<size_t> read(uint64_t offset, ByteSpan into) override {
-    return (*real)->read(offset, into);
-  }
-  Async<> write(uint64_t offset, ByteView bytes) override {
-    return tree_.guard((*real)->write(offset, bytes));
-  }
-  Async<> resize(uint64_t size) override { return tree_.guard((*real)->resize(size)); }
-  Async<> sync() override { return tree_.guard((*real)->sync()); }
-
-  std::shared_ptr<std::unique_ptr<stage::File>> real;
-
- private:
-  MortalTree& tree_;
-};
-
-MortalTree::MortalTree(Life& life)
-    : GuardedTree(stage::make_posix_tree(life)),
-      life_(life),
-      at_once_(stage::make_posix_tree(inline_pool_)) {}
-
-void MortalTree::drop_locks() {
-  for (const auto& lock : locks_) {
-    if (const auto held = lock.lock()) *held = nullptr;
-  }
-}
-
-Async<std::unique_ptr<stage::File>> MortalTree::open(const std::string& path,
-                                                     stage::Access access) {
-  if (access == stage::Access::kCreate) CO_TRY(life_.step());
-  CO_TRY_LET(file, co_await real().open(path, access));
-  co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file)));
-}
-
-Async<std::unique_ptr<stage::File>> MortalTree::lock(const std::string& path) {
-  // At once, so that no lock is in the hands of a task that will never be resumed.
-  CO_TRY(life_.step());
-  CO_TRY_LET(file, run_blocking(at_once_->lock(path)));
-  auto locked = std::make_unique<File>(*this, std::move(file));
-  locks_.emplace_back(locked->real);
-  co_return std::unique_ptr<stage::File>(std::move(locked));
-}
-
-Async<> MortalTree::guard(Async<> change) {
-  CO_TRY(life_.step());
-  co_return co_await change;
 }
 
 }  // namespace cistern::sim

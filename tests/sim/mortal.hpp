@@ -1,11 +1,10 @@
-// The clock, disk and backing storage of a process that can die at any step.
+// The clock and disk of a process that can die at any step.
 //
 // Its tasks are not unwound, as those of a real process are not: they are just never resumed.
 #pragma once
 
 #include "bbd/store/disk.hpp"
 #include "tests/fakes/fake_clock.hpp"
-#include "tests/fakes/guarded_tree.hpp"
 
 namespace cistern::sim {
 
@@ -51,30 +50,5 @@ class Life final : public Clock, public Pool {
 };
 
 std::unique_ptr<store::Disk> make_mortal_disk(Life& life, store::Disk& disk);
-
-/// Backing storage.
-class MortalTree final : public fakes::GuardedTree {
- public:
-  explicit MortalTree(Life& life);
-
-  /// As the kernel does for a process that has died.
-  void drop_locks();
-
-  Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override;
-  Async<std::unique_ptr<stage::File>> lock(const std::string& path) override;
-  Async<> exchange(const std::string& one, const std::string& other) override {
-    return guard(real().exchange(one, other));
-  }
-
- private:
-  class File;
-
-  Async<> guard(Async<> change) override;
-
-  Life& life_;
-  InlinePool inline_pool_;
-  std::unique_ptr<Tree> at_once_;
-  std::vector<std::weak_ptr<std::unique_ptr<stage::File>>> locks_;
-};
 
 }  // namespace cistern::sim

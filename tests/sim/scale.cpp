@@ -66,7 +66,7 @@ Task<> ask_for_space(Process& process, uint32_t& answers) {
 // Tasks refer to the cluster and the workload for good, so these are never destroyed.
 std::vector<Cost> run_job(uint32_t nodes, Protection protection) {
   Cluster& cluster =
-      *new Cluster(1, nodes,
+      *new Cluster(*new Site(1), nodes,
                    fmt::format("#BB buffer capacity_per_node=64MiB\n"
                                "#BB stage_out source=$BB_JOB destination=out\n"
                                "#BB checkpoint destination=saved protection={} drain_every=100",

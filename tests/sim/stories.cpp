@@ -8,12 +8,18 @@ namespace {
 
 using fakes::must;
 
-std::string directives(Protection protection, uint32_t losses) {
+/// Where a job's files come from, and how they reach the directory `out`.
+enum class Flow : uint8_t { kStageOut, kLazyInput, kCache };
+
+std::string directives(Protection protection, uint32_t losses, Flow flow = Flow::kStageOut) {
+  constexpr std::array kFlows{"\n#BB stage_out source=$BB_JOB destination=out",
+                              "\n#BB stage_in source=in destination=$BB_JOB mode=lazy"
+                              "\n#BB stage_out source=$BB_JOB destination=out",
+                              " type=cache pfs=out"};
   return fmt::format(
-      "#BB buffer capacity_per_node=64MiB protection={} losses={}\n"
-      "#BB stage_out source=$BB_JOB destination=out\n"
-      "#BB checkpoint destination=saved keep=1",
-      to_string(protection), losses);
+      "#BB buffer capacity_per_node={} protection={} losses={}{}\n"
+      "#BB checkpoint destination=saved keep=2",
+      flow == Flow::kCache ? "2MiB" : "64MiB", to_string(protection), losses, kFlows.at(raw(flow)));
 }
 
 void start(Cluster& cluster) {
@@ -30,12 +36,16 @@ void settle(Cluster& cluster) {
 }
 
 /// A file that was never synced may be lost, and then the buffer is held.
-void drain(Cluster& cluster) {
-  cluster.end_job();
+void await_drain(Cluster& cluster) {
   cluster.await("the drain ends", [&] {
     return cluster.record.orders.phase >= Phase::kHeld && !cluster.record.awaits_node;
   });
   log::info("the drain has ended: {}", cluster.record.orders.failure);
+}
+
+void drain(Cluster& cluster) {
+  cluster.end_job();
+  await_drain(cluster);
 }
 
 /// No more at once than the job has asked to survive.
@@ -50,13 +60,50 @@ void lose_nodes(Cluster& cluster, uint32_t losses) {
   }
 }
 
+void trouble_storage(Cluster& cluster, Duration spell) {
+  const bool stalls = cluster.below(2) == 0;
+  log::info("backing storage {} for {} s", stalls ? "stalls" : "is full", spell / 1s);
+  (stalls ? cluster.server.stalled_until : cluster.server.full_until) = cluster.clock.now() + spell;
+}
+
+/// Whatever backing storage does meanwhile, a drain that says it has succeeded has. One that fails
+/// is tried again when the trouble is over, as its owner would.
+void drain_through_trouble(Cluster& cluster) {
+  const bool troubled = cluster.below(2) == 0;
+  cluster.on_step = [&cluster, pending = troubled](Process&) mutable {
+    if (!pending || cluster.below(40) != 0) return;
+    pending = false;
+    trouble_storage(cluster, 1ms * cluster.below(cluster.below(2) == 0 ? 20 : 70'000));
+  };
+  drain(cluster);
+  cluster.on_step = [](Process&) {};
+  cluster.server.stalled_until = cluster.server.full_until = {};
+  if (!troubled || cluster.record.orders.phase != Phase::kHeld) return;
+  cluster.retry();
+  await_drain(cluster);
+}
+
+/// Just after a process has replaced synced bytes, its node or another loses power or is lost.
+void strike_soon(Cluster& cluster, uint32_t node, uint32_t losses) {
+  cluster.clock.after(
+      1us * cluster.below(cluster.below(2) == 0 ? 5000 : 1'500'000), [&cluster, node, losses] {
+        const bool is_protected = cluster.record.job.plan->protection != Protection::kNone;
+        const uint32_t victim = cluster.below(3) == 0 ? cluster.below(cluster.nodes.size()) : node;
+        if (is_protected && cluster.below(3) == 0) {
+          lose_nodes(cluster, losses);
+        } else if (!cluster.is_gone(victim)) {
+          cluster.cut_power(victim);
+        }
+      });
+}
+
 void strike(Cluster& cluster, uint32_t losses) {
   const std::vector<Process*> survivors = cluster.survivors();
   if (survivors.empty()) return;
   const uint32_t victim = survivors[cluster.below(survivors.size())]->node;
   Cluster::Node& node = cluster.nodes[victim];
   const Duration spell = 1s * cluster.below(70);
-  switch (cluster.below(9)) {
+  switch (cluster.below(11)) {
     case 0:
       cluster.kill_worker(victim);
       break;
@@ -83,9 +130,45 @@ void strike(Cluster& cluster, uint32_t losses) {
         cluster.cut_power(victim);
       });
       break;
+    case 7:
+      trouble_storage(cluster, spell);
+      break;
+    case 8:
+      cluster.rot(victim);
+      break;
     default:
       if (cluster.record.job.plan->protection != Protection::kNone) lose_nodes(cluster, losses);
   }
+}
+
+/// Most faults wait for an I/O step, or for synced bytes to be replaced, since most of the time
+/// nothing is going on.
+void run_faults(Cluster& cluster, Workload& workload, uint32_t losses) {
+  enum class Cue : uint8_t { kNone, kStep, kChange };
+  constexpr std::array kCues{Cue::kNone, Cue::kNone, Cue::kStep, Cue::kStep, Cue::kChange};
+  Cue cue = Cue::kNone;
+  cluster.on_step = [&](Process&) {
+    if (cue != Cue::kStep || cluster.below(10) != 0) return;
+    cue = Cue::kNone;
+    cluster.clock.post([&cluster, losses] { strike(cluster, losses); });
+  };
+  workload.on_unsynced_change = [&](Process& process) {
+    if (cue != Cue::kChange) return;
+    cue = Cue::kNone;
+    strike_soon(cluster, process.node, losses);
+  };
+  for (int round = 0; round < 7; ++round) {
+    cluster.weather = cluster.below(2) == 0 ? Cluster::Weather{}
+                                            : Cluster::Weather{cluster.below(5), cluster.below(100),
+                                                               cluster.below(5)};
+    cue = kCues.at(cluster.below(kCues.size()));
+    if (cue == Cue::kNone) strike(cluster, losses);
+    cluster.clock.pass(1ms * cluster.below(52'000));
+  }
+  cluster.on_step = [](Process&) {};
+  workload.on_unsynced_change = [](Process&) {};
+  cluster.weather = {};
+  for (Cluster::Node& node : cluster.nodes) node.rots = false;
 }
 
 /// In one node's own segments, all of which have good copies by now.
@@ -122,32 +205,26 @@ void run_seed(uint32_t seed) {
                                     Protection::kParity, Protection::kNone};
   const Protection protection = kProtections.at(seed % kProtections.size());
   const uint32_t losses = seed % 3 == 0 ? 2 : 1;
-  Cluster& cluster = *new Cluster(seed, losses + 2 + (seed % 2), directives(protection, losses));
+  constexpr std::array kFlows{Flow::kStageOut, Flow::kLazyInput, Flow::kStageOut, Flow::kCache,
+                              Flow::kStageOut, Flow::kStageOut,  Flow::kStageOut};
+  const Flow flow = kFlows.at(seed % kFlows.size());
+  Site& site = *new Site(seed);
+  site.server.cache_timeout = 1s * (site.random() % 120);
+  Cluster& cluster =
+      *new Cluster(site, losses + 2 + (seed % 2), directives(protection, losses, flow));
   Workload& workload = *new Workload(cluster);
+  if (flow != Flow::kStageOut) workload.provide_input(flow == Flow::kCache ? "out" : "in", 16);
   start(cluster);
+  // The input's names last, as any others do, once their directory is synced.
+  must(
+      cluster.clock.finish(cluster.survivors().front()->engine->contents().sync(meta::kFilesRoot)));
   cluster.on_open = [&](Process& process) {
     detach(workload.use_files(process));
     detach(workload.save_checkpoints(process));
   };
   for (Process* process : cluster.survivors()) cluster.on_open(*process);
 
-  // Half of the faults wait for an I/O step, since most of the time nothing is going on.
-  bool armed = false;
-  cluster.on_step = [&](Process&) {
-    if (!armed || cluster.below(10) != 0) return;
-    armed = false;
-    cluster.clock.post([&] { strike(cluster, losses); });
-  };
-  for (int round = 0; round < 6; ++round) {
-    cluster.weather = cluster.below(2) == 0 ? Cluster::Weather{}
-                                            : Cluster::Weather{cluster.below(5), cluster.below(100),
-                                                               cluster.below(5)};
-    armed = cluster.below(2) == 0;
-    if (!armed) strike(cluster, losses);
-    cluster.clock.pass(1ms * cluster.below(60'000));
-  }
-  armed = false;
-  cluster.weather = {};
+  run_faults(cluster, workload, losses);
   workload.stop();
   cluster.await("every call returns", [&] { return workload.is_idle(); });
   settle(cluster);
@@ -160,13 +237,14 @@ void run_seed(uint32_t seed) {
   settle(cluster);
   if (protection != Protection::kNone) flip_bits(cluster);
   check_files(cluster, workload.promises);
-  drain(cluster);
+  drain_through_trouble(cluster);
   check_drain(cluster, workload.promises);
+  if (flow == Flow::kCache) check_write_back(cluster);
   check_for_leaks(cluster);
 }
 
 bool crash_at(uint32_t step, bool for_good) {
-  Cluster& cluster = *new Cluster(1, 3, directives(Protection::kParity, 1));
+  Cluster& cluster = *new Cluster(*new Site(1), 3, directives(Protection::kParity, 1));
   Workload& workload = *new Workload(cluster);
   start(cluster);
   uint32_t steps = 0;
@@ -175,8 +253,9 @@ bool crash_at(uint32_t step, bool for_good) {
     cluster.random.seed(step);
     for_good ? cluster.lose(process.node) : cluster.cut_power(process.node);
   };
-  for (const auto use : {&Workload::make_directory, &Workload::write_file, &Workload::move_file,
-                         &Workload::move_directory, &Workload::replace_file, &Workload::save}) {
+  for (const auto use : {&Workload::make_directory, &Workload::write_file, &Workload::change_file,
+                         &Workload::move_file, &Workload::move_directory, &Workload::replace_file,
+                         &Workload::save}) {
     for (const uint32_t node : {1U, 2U}) attempt(cluster, workload, node, use);
   }
   // Stripes are formed, and then dissolved.

@@ -21,14 +21,14 @@ Async<typename Request::Reply> ask(Process& process, Request request, Fd attachm
 
 }  // namespace
 
-std::string contents_of(uint32_t file) {
-  const uint32_t mixed = file * 2'654'435'761U;
-  return fmt::format("{} ", file) +
-         fakes::pattern((mixed >> 8U) % (file % 4 == 0 ? 150'000 : 5000), file);
-}
-
-std::string part_of(uint64_t sequence, uint32_t rank) {
-  return contents_of(static_cast<uint32_t>(1'000'000 + (sequence * 16) + rank));
+void Workload::provide_input(const std::string& directory, uint32_t count) {
+  while (count-- > 0) {
+    const uint32_t file = ++numbers_issued_;
+    const std::string name = std::to_string(file);
+    promises.kept[file] = {.versions = {contents_of(file)}, .is_input = true};
+    cluster_.pfs.put(join_path(directory, name), promises.kept[file].versions.front());
+    places_[file] = {meta::kFilesRoot, name};
+  }
 }
 
 Task<> Workload::use_files(Process& process) {
@@ -36,7 +36,7 @@ Task<> Workload::use_files(Process& process) {
       &Workload::make_directory, &Workload::move_directory, &Workload::write_file,
       &Workload::write_file,     &Workload::write_file,     &Workload::move_file,
       &Workload::remove_file,    &Workload::replace_file,   &Workload::read_file,
-      &Workload::read_file,      &Workload::overwrite_file};
+      &Workload::read_file,      &Workload::change_file,    &Workload::change_file};
   busy_.insert(&process);
   while (!stopped_) {
     const auto use = places_.size() > kMaxFiles ? &Workload::remove_file
@@ -82,21 +82,26 @@ Async<> Workload::move_directory(Process& process) {
   co_return kDone;
 }
 
+Async<> Workload::write_in_pieces(Process& process, InodeId file, uint64_t offset,
+                                  std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ByteView piece = bytes_of(bytes.substr(0, 1 + cluster_.below(60'000)));
+    CO_TRY_LET(written, co_await process.engine->contents().write(file, offset, piece));
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  co_return kDone;
+}
+
 Async<> Workload::write(Process& process, uint32_t file, const fs::Place& place, bool sync) {
   worker::Engine& engine = *process.engine;
   const meta::Create request{
       .directory = place.directory, .name = place.name, .mode = S_IFREG | 0644, .open = true};
   CO_TRY_LET(made, co_await engine.names().create(request));
   const std::string contents = contents_of(file);
-  Status done = kDone;
-  for (ByteView rest = bytes_of(contents); done && !rest.empty();) {
-    const ByteView piece = rest.first(std::min<size_t>(rest.size(), 1 + cluster_.below(60'000)));
-    const auto written =
-        co_await engine.contents().write(made.inode, contents.size() - rest.size(), piece);
-    done = status_of(written);
-    if (written) rest = rest.subspan(*written);
-  }
+  Status done = co_await write_in_pieces(process, made.inode, 0, contents);
   if (done && sync) done = co_await engine.contents().sync(made.inode);
+  if (done) done = co_await engine.client().files.confirm(made.inode);
   std::ignore = co_await engine.client().files.close(made.inode);
   log::info("n{} writes {}{}: {}", process.node, file, sync ? " and syncs" : "",
             done ? "done" : done.error().message);
@@ -108,7 +113,7 @@ Async<> Workload::write_file(Process& process) {
   const fs::Place place{any_directory(), std::to_string(file)};
   const bool sync = cluster_.below(4) != 0;
   CO_TRY(co_await write(process, file, place, sync));
-  if (sync) promises.kept.insert(file);
+  if (sync) promises.kept[file] = {.versions = {contents_of(file)}};
   places_[file] = place;
   co_return kDone;
 }
@@ -124,40 +129,91 @@ std::pair<uint32_t, fs::Place> Workload::take_file() {
   return {taken.key(), taken.mapped()};
 }
 
-/// It may fail, and never gives other bytes than were written, or fewer than were synced.
+/// It may fail, and never gives bytes that the file may not have.
 Async<> Workload::read_file(Process& process) {
   if (places_.empty()) co_return kDone;
   const auto [file, place] = *std::next(places_.begin(), cluster_.below(places_.size()));
+  std::optional<FileModel> model;
+  if (promises.kept.contains(file)) model = promises.kept.at(file);
+  const uint64_t changes = changes_begun_[file];
   CO_TRY_LET(found, co_await process.engine->names().lookup(place));
-  const std::string contents = contents_of(file);
-  Bytes bytes(contents.size());
-  CO_TRY_LET(length, co_await process.engine->contents().read(found.inode, 0, bytes));
+  std::string bytes(found.size + 1, '\0');
+  const ByteSpan into = std::as_writable_bytes(std::span(bytes));
+  CO_TRY_LET(length, co_await process.engine->contents().read(found.inode, 0, into));
+  // It was changed under the read, or this node no longer hears of changes.
+  if (length == bytes.size() || changes_begun_[file] != changes || cluster_.is_gone(process.node))
+    co_return kDone;
   bytes.resize(length);
-  invariant(contents.starts_with(text_of(bytes)), "a read gives what was written");
-  invariant(length == contents.size() || !promises.kept.contains(file), "a synced file is whole");
+  std::string objection;
+  if (model) objection = model->objection(bytes, cluster_.crashes);
+  if (!model && !contents_of(file).starts_with(bytes)) objection = "has bytes of another";
+  if (!objection.empty()) fmt::print(stderr, "on n{}, file {} {}\n", process.node, file, objection);
+  invariant(objection.empty(), "a read gives what was written");
   co_return kDone;
 }
 
-/// With the bytes that it has already. Until those are synced too, the file may lose them.
-Async<> Workload::overwrite_file(Process& process) {
+Workload::Change Workload::choose_change(size_t size) {
+  Change change{.sync = cluster_.below(2) == 0};
+  size_t length = 1 + cluster_.below(cluster_.below(4) == 0 ? 70'000 : 3000);
+  const uint32_t kind = cluster_.below(5);
+  if (kind == 0) {
+    change.cut_to = change.offset = cluster_.below(2) == 0 ? 0 : cluster_.below(size);
+  } else if (kind == 1) {
+    change.offset = size;
+  } else {
+    change.offset = cluster_.below(size);
+    length = 1 + cluster_.below(size - change.offset);
+  }
+  change.bytes = fakes::pattern(length, static_cast<uint32_t>(cluster_.random()));
+  return change;
+}
+
+Async<> Workload::apply(Process& process, InodeId file, const Change& change) {
+  worker::Engine& engine = *process.engine;
+  const meta::SetAttributes cut{.inode = file, .size = change.cut_to};
+  if (change.cut_to) CO_TRY(co_await engine.names().set_attributes(cut));
+  CO_TRY(co_await write_in_pieces(process, file, change.offset, change.bytes));
+  // The window in which a crash matters is otherwise too short to be hit.
+  if (cluster_.below(4) == 0) co_await sleep_for(process.life, 1ms * cluster_.below(3000));
+  if (change.sync) CO_TRY(co_await engine.contents().sync(file));
+  co_return co_await engine.client().files.confirm(file);
+}
+
+/// Only a file whose contents are known is changed, so that its versions are too.
+Async<> Workload::change_file(Process& process) {
   const auto [file, place] = take_file();
-  if (!promises.kept.contains(file)) {
-    if (file != 0) places_[file] = place;
+  if (file == 0) co_return kDone;
+  const auto model = promises.kept.find(file);
+  if (model == promises.kept.end() || !model->second.is_certain(cluster_.crashes)) {
+    places_[file] = place;
     co_return kDone;
   }
   worker::Engine& engine = *process.engine;
+  const uint64_t crashes = cluster_.crashes;
+  const bool calm = cluster_.is_whole();
   CO_TRY_LET(found, co_await engine.names().lookup(place));
   CO_TRY(co_await engine.client().files.open(found.inode));
-  promises.kept.erase(file);
-  const std::string contents = contents_of(file);
-  const size_t offset = cluster_.below(contents.size());
-  const ByteView piece =
-      bytes_of(contents).subspan(offset, 1 + cluster_.below(contents.size() - offset));
-  Status done = status_of(co_await engine.contents().write(found.inode, offset, piece));
-  if (done) done = co_await engine.contents().sync(found.inode);
-  std::ignore = co_await engine.client().files.close(found.inode);
-  log::info("n{} overwrites {}: {}", process.node, file, done ? "done" : done.error().message);
-  if (done) promises.kept.insert(file);
+
+  std::vector<std::string>& versions = model->second.versions;
+  const bool was_synced = versions.size() == 1;
+  std::string after = versions.back();
+  const Change change = choose_change(after.size());
+  if (change.cut_to) versions.push_back(after.erase(*change.cut_to));
+  versions.push_back(after.replace(change.offset, change.bytes.size(), change.bytes));
+  model->second.intact_at.reset();
+  ++changes_begun_[file];
+  log::info("n{} changes {}, inode {:x}: {} bytes at {}{}", process.node, file, raw(found.inode),
+            change.bytes.size(), change.offset, change.cut_to ? ", where it is cut" : "");
+  if (!change.sync) on_unsynced_change(process);
+  const Status done = co_await apply(process, found.inode, change);
+  const Status closed = co_await engine.client().files.close(found.inode);
+  log::info("n{} has changed {}{}: {}", process.node, file, change.sync ? " and synced it" : "",
+            done ? "done" : done.error().message);
+  if (done && change.sync && (was_synced || cluster_.crashes == crashes)) {
+    model->second = {.versions = {after}};
+  } else if (done && closed && calm) {
+    model->second.intact_at = crashes;
+  }
   places_[file] = place;
   co_return done;
 }
@@ -174,7 +230,7 @@ Async<> Workload::move_file(Process& process) {
 Async<> Workload::remove_file(Process& process) {
   const auto [file, place] = take_file();
   if (file == 0) co_return kDone;
-  promises.kept.erase(file);
+  promises.doomed.insert(promises.kept.extract(file));
   const Epoch epoch = process.engine->rpc().epoch();
   CO_TRY(co_await process.engine->names().remove(place, fs::Removing::kFile));
   CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
@@ -182,17 +238,33 @@ Async<> Workload::remove_file(Process& process) {
   co_return kDone;
 }
 
-/// The old file or the new one must be there, whether or not the directory is synced.
+/// The old file or the new one must be there, whether or not the directory is synced. Once the name
+/// has had a synced file, that holds even if the new one is not synced.
 Async<> Workload::replace_file(Process& process) {
   const uint32_t file = ++numbers_issued_;
   const fs::Place draft{meta::kFilesRoot, std::to_string(file)};
   const fs::Place place{meta::kFilesRoot, fmt::format("current-{}", process.node)};
-  CO_TRY(co_await write(process, file, draft, true));
-  const Epoch epoch = process.engine->rpc().epoch();
-  CO_TRY(co_await process.engine->names().rename(draft, place, fs::IfTaken::kReplace));
-  if (cluster_.below(2) == 0) co_return kDone;
+  const auto model = promises.current.find(place.name);
+  const bool sync =
+      model == promises.current.end() || !model->second.stumps.empty() || cluster_.below(2) == 0;
+  const fabric::Rpc& rpc = process.engine->rpc();
+  const Epoch begun = rpc.epoch();
+  const uint64_t crashes = cluster_.crashes;
+  CO_TRY(co_await write(process, file, draft, sync));
+  if (!sync && cluster_.crashes != crashes) co_return kDone;
+  if (!sync) {
+    model->second.stumps.insert(file);
+    on_unsynced_change(process);
+  }
+  const Epoch epoch = rpc.epoch();
+  const Status renamed =
+      co_await process.engine->names().rename(draft, place, fs::IfTaken::kReplace);
+  log::info("n{} renames {} to {}: {}", process.node, file, place.name,
+            renamed ? "done" : renamed.error().message);
+  if (!sync && rpc.check_intact(kLeader, begun)) model->second.stumps.erase(file);
+  if (!renamed || cluster_.below(2) == 0) co_return renamed;
   CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
-  promises.current[place.name] = file;
+  promises.current[place.name].least = file;
   co_return kDone;
 }
 

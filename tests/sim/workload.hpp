@@ -2,30 +2,17 @@
 #pragma once
 
 #include "tests/sim/cluster.hpp"
+#include "tests/sim/model.hpp"
 
 namespace cistern::sim {
-
-/// A file is named by a number that no other has, and its contents follow from that.
-std::string contents_of(uint32_t file);
-/// One rank's part of a save.
-std::string part_of(uint64_t sequence, uint32_t rank);
-
-struct Promises {
-  /// Files that were synced, and that nobody has tried to remove.
-  std::set<uint32_t> kept;
-  /// Files whose removal was synced.
-  std::set<uint32_t> removed;
-  /// For each name that is replaced by rename, the last file that was synced under it.
-  std::map<std::string, uint32_t> current;
-  /// The newest save that was reported as protected, and the parts of each that was begun.
-  uint64_t committed = 0;
-  std::map<uint64_t, uint32_t> part_counts;
-};
 
 /// Any call may fail. Only one that succeeds makes a promise.
 class Workload {
  public:
   explicit Workload(Cluster& cluster) : cluster_(cluster) {}
+
+  /// Makes files in a directory on backing storage, which the job then finds at the top.
+  void provide_input(const std::string& directory, uint32_t count);
 
   /// Until stop(), or the end of the process.
   Task<> use_files(Process& process);
@@ -38,7 +25,8 @@ class Workload {
   Async<> write_file(Process& process);
   Async<> write_large_file(Process& process);
   Async<> read_file(Process& process);
-  Async<> overwrite_file(Process& process);
+  /// Overwrites part of a synced file, appends to it, or cuts it short and writes it again.
+  Async<> change_file(Process& process);
   Async<> move_file(Process& process);
   Async<> remove_file(Process& process);
   Async<> replace_file(Process& process);
@@ -46,8 +34,20 @@ class Workload {
   Async<> save(Process& process);
 
   Promises promises;
+  /// Is shown each process that is about to replace synced bytes without a sync.
+  std::function<void(Process&)> on_unsynced_change = [](Process&) {};
 
  private:
+  struct Change {
+    std::optional<uint64_t> cut_to{};
+    uint64_t offset = 0;
+    std::string bytes{};
+    bool sync = false;
+  };
+
+  Change choose_change(size_t size);
+  Async<> apply(Process& process, InodeId file, const Change& change);
+  Async<> write_in_pieces(Process& process, InodeId file, uint64_t offset, std::string_view bytes);
   Async<> write(Process& process, uint32_t file, const fs::Place& place, bool sync);
   static Task<> save_part(Process& process, CapturePart request,
                           std::shared_ptr<std::vector<Status>> outcomes);
@@ -63,6 +63,7 @@ class Workload {
   std::vector<InodeId> directories_{meta::kFilesRoot};
   std::map<InodeId, fs::Place> directory_places_;
   std::map<uint32_t, fs::Place> places_;
+  std::map<uint32_t, uint64_t> changes_begun_;
 };
 
 }  // namespace cistern::sim

@@ -15,7 +15,8 @@ using fakes::must;
 using fakes::pattern;
 
 struct Host : fakes::FakeBuffer {
-  Host() : FakeBuffer(2, "#BB buffer capacity=16MiB") {}
+  explicit Host(uint32_t nodes = 2, const std::string& settings = "")
+      : FakeBuffer(nodes, "#BB buffer capacity=16MiB " + settings) {}
 
   /// The members have yet to hear of it.
   Guest& arrive(bool with_its_key = true) {
@@ -71,6 +72,34 @@ TEST_CASE("A guest's writes are recalled, also by a member that has restarted") 
   std::string text(3, '\0');
   must(host.run(guest.mount().contents.read(inode, 0, std::as_writable_bytes(std::span(text)))));
   CHECK(text == "one");
+}
+
+TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer loses a node") {
+  Host host(3, "protection=mirror");
+  Guest& guest = host.let_in();
+  must(host.run(stage::write_new(guest.tree(), "$BB_JOB/before", bytes_of("before"))));
+  host.clock.pass(1s);
+  // The one that has the new file's name, or the one that takes the guest's bytes.
+  const uint32_t lost = GENERATE(0U, 1U, 2U);
+  host.transport(lost).close();
+  struct Job {
+    static Task<> write(fs::View& mount, Status& outcome) { outcome = co_await write_file(mount); }
+    static Async<> write_file(fs::View& mount) {
+      const meta::Create create{
+          .directory = meta::kFilesRoot, .name = "after", .mode = S_IFREG | 0644, .open = true};
+      CO_TRY_LET(made, co_await mount.names.create(create));
+      CO_TRY(co_await mount.contents.write(made.inode, 0, bytes_of("after")));
+      co_return co_await mount.contents.sync(made.inode);
+    }
+  };
+  Status outcome = fail(EINPROGRESS);
+  detach(Job::write(guest.mount(), outcome));
+  host.clock.pass(500ms);
+  host.fail_over(lost);
+  must(guest.join(host.membership()));
+  host.clock.pass(20s);
+  must(outcome);
+  CHECK(must(host.get((lost + 1) % 3, "$BB_JOB/after")) == "after");
 }
 
 TEST_CASE("A guest that has left holds nothing up, leaves no bytes, and can do no more") {

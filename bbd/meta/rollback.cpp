@@ -1,0 +1,58 @@
+#include "bbd/meta/rollback.hpp"
+
+#include <algorithm>
+
+namespace cistern::meta {
+namespace {
+
+std::vector<Mapping> within(const ExtentMap& extents, uint64_t begin, uint64_t end) {
+  return extents.locate(begin, end, SIZE_MAX).mappings;
+}
+
+}  // namespace
+
+std::vector<Mapping> stored_within(const Inode& file, uint64_t begin, uint64_t end) {
+  std::vector<Mapping> mappings = within(file.extents, begin, end);
+  std::erase_if(mappings, [](const Mapping& one) {
+    return is_unstaged(one) || store::is_blank(one.extent.segment);
+  });
+  return mappings;
+}
+
+Rollback::Rollback(std::span<const Undo> undos) {
+  for (const Undo& undo : undos) {
+    for (const Mapping& mapping : undo.replaced) {
+      for (const Mapping& part : old_.fit_into_holes(mapping, superseded_))
+        old_.put(part, superseded_);
+    }
+    if (!old_size_) old_size_ = undo.old_size;
+    if (undo.old_size) tail_ = std::min(tail_, undo.tail);
+  }
+}
+
+std::vector<Mapping> Rollback::changed(const Inode& file) const {
+  std::vector<Mapping> mappings;
+  for (const Mapping& old : within(old_, 0, tail_))
+    std::ranges::copy(stored_within(file, old.offset, old.end()), std::back_inserter(mappings));
+  std::ranges::copy(stored_within(file, tail_, UINT64_MAX), std::back_inserter(mappings));
+  return mappings;
+}
+
+void Rollback::restore_tail(Attributes& attributes, Changes& changes) {
+  attributes.size = std::exchange(old_size_, {}).value_or(attributes.size);
+  changes.emplace_back(EraseExtents{attributes.inode, tail_, UINT64_MAX});
+  old_.erase(attributes.size, UINT64_MAX, superseded_);
+  const Mapping all{tail_, {.length = UINT64_MAX - tail_}};
+  restore(attributes.inode, all, changes);
+}
+
+void Rollback::restore(InodeId file, const Mapping& lost, Changes& changes) {
+  for (const Mapping& old : within(old_, lost.offset, lost.end()))
+    changes.emplace_back(PutExtent{file, old});
+  Garbage in_use_again;
+  old_.erase(lost.offset, lost.end(), in_use_again);
+}
+
+Undo Rollback::rest() const { return {within(old_, 0, UINT64_MAX), old_size_, tail_}; }
+
+}  // namespace cistern::meta

@@ -1,0 +1,291 @@
+#include "tests/sim/storage.hpp"
+
+#include <sys/stat.h>
+
+#include "common/text.hpp"
+#include "stage/posix_tree.hpp"
+
+namespace cistern::sim {
+namespace {
+
+/// The server's calls take no time, so that none is half done when a cache is brought up to date.
+InlinePool& at_once() {
+  static InlinePool pool;
+  return pool;
+}
+
+void forget_below(ClientCache& cache, const std::string& path) {
+  std::erase_if(cache.entries, [&](const auto& entry) { return is_within(entry.first, path); });
+}
+
+}  // namespace
+
+void Server::note_move(const std::string& from, const std::string& to) {
+  for (ClientCache& cache : caches) {
+    // A handle to what has been removed is stale, which makes its client look again.
+    std::erase_if(cache.entries, [&](const auto& entry) {
+      return is_within(entry.second.place, to.empty() ? from : to);
+    });
+    for (auto& [path, entry] : cache.entries) {
+      if (is_within(entry.place, from)) entry.place.replace(0, from.size(), to);
+    }
+  }
+}
+
+class ClientTree::File final : public stage::File {
+ public:
+  File(ClientTree& tree, std::unique_ptr<stage::File> file, uint64_t known_size = UINT64_MAX)
+      : real(std::make_shared<std::unique_ptr<stage::File>>(std::move(file))),
+        tree_(tree),
+        known_size_(known_size) {}
+
+  Async<size_t> read(uint64_t offset, ByteSpan into) override {
+    co_await tree_.travel();
+    const uint64_t left = known_size_ - std::min(known_size_, offset);
+    co_return co_await (*real)->read(offset, into.first(std::min(left, into.size())));
+  }
+  Async<> write(uint64_t offset, ByteView bytes) override {
+    CO_TRY(co_await tree_.begin_change());
+    const bool dropped = tree_.life_.now() < tree_.server_.full_until;
+    if (dropped) late_ = fail(EDQUOT);
+    co_return co_await (*real)->write(offset, dropped ? bytes.first(bytes.size() / 2) : bytes);
+  }
+  Async<> resize(uint64_t size) override { return tree_.guard((*real)->resize(size)); }
+  Async<> sync() override { return tree_.guard((*real)->sync()); }
+  Async<> close() override {
+    co_await tree_.travel();
+    CO_TRY(co_await (*real)->close());
+    co_return late_;
+  }
+
+  std::shared_ptr<std::unique_ptr<stage::File>> real;
+
+ private:
+  ClientTree& tree_;
+  uint64_t known_size_;
+  Status late_ = kDone;
+};
+
+ClientTree::ClientTree(Life& life, Server& server, ClientCache& cache)
+    : GuardedTree(stage::make_posix_tree(at_once())), life_(life), server_(server), cache_(cache) {}
+
+void ClientTree::drop_locks() {
+  for (const auto& lock : locks_) {
+    if (const auto held = lock.lock()) *held = nullptr;
+  }
+}
+
+Task<> ClientTree::travel() {
+  const Instant now = life_.now();
+  co_await sleep_for(life_, std::max(server_.stalled_until, now) - now + life_.latency());
+}
+
+Async<> ClientTree::begin_change() {
+  co_await travel();
+  co_return life_.step();
+}
+
+Async<> ClientTree::guard(Async<> change) {
+  CO_TRY(co_await begin_change());
+  co_return co_await change;
+}
+
+std::string ClientTree::resolve(const std::string& path, Last last) {
+  const std::string top = server_.directory / "";
+  if (path.size() <= top.size() || !path.starts_with(top)) return path;
+  const auto known = cache_.entries.find(path);
+  if (last == Last::kCached && known != cache_.entries.end() && known->second.until > life_.now())
+    return known->second.place;
+  const std::string parent = parent_of(path);
+  const std::string directory = resolve(parent, Last::kCached);
+  const auto has = cache_.entries.find(parent);
+  struct stat found{};
+  if (parent.size() > top.size() &&
+      (has == cache_.entries.end() || has->second.until <= life_.now()) &&
+      ::lstat(directory.c_str(), &found) == 0 && S_ISDIR(found.st_mode)) {
+    remember(parent, directory, {});
+  }
+  return join_path(directory, name_of(path));
+}
+
+void ClientTree::forget(const std::string& path) {
+  for (std::string name = path; name.size() > 1; name = parent_of(name)) cache_.entries.erase(name);
+}
+
+void ClientTree::remember(const std::string& path, const std::string& place,
+                          std::optional<uint64_t> size) {
+  const auto known = cache_.entries.find(path);
+  if (known != cache_.entries.end() && known->second.place != place) forget_below(cache_, path);
+  cache_.entries[path] = {place, size, life_.now() + server_.cache_timeout};
+}
+
+template <class Call>
+auto ClientTree::through_cache(const std::string& path, Last last, Call call) {
+  const std::string place = resolve(path, last);
+  auto result = call(place);
+  if (result.code() != ENOENT || place == path) return result;
+  forget(path);
+  return call(path);
+}
+
+template <class Call>
+Status ClientTree::through_cache(const std::string& one, const std::string& other, Call call) {
+  Status result = call(resolve(one), resolve(other));
+  if (result.code() != ENOENT) return result;
+  forget(one);
+  forget(other);
+  return call(one, other);
+}
+
+Task<> ClientTree::revalidate(const std::string& path) {
+  co_await travel();
+  forget(path);
+}
+
+Async<stage::Info> ClientTree::stat(const std::string& path, stage::Links links) {
+  co_await travel();
+  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+    auto found = run_blocking(real().stat(place, links));
+    if (!found || links == stage::Links::kKeep) cache_.entries.erase(path);
+    if (found && found->kind != stage::Kind::kSymlink) remember(path, place, found->size);
+    return found;
+  });
+}
+
+Async<std::vector<std::string>> ClientTree::list(const std::string& path) {
+  co_await travel();
+  cache_.entries.erase(path);
+  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+    return run_blocking(real().list(place));
+  });
+}
+
+Async<std::unique_ptr<stage::Listing>> ClientTree::scan(const std::string& path) {
+  co_await travel();
+  cache_.entries.erase(path);
+  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+    return run_blocking(real().scan(place));
+  });
+}
+
+Async<std::string> ClientTree::read_symlink(const std::string& path) {
+  co_await travel();
+  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+    return run_blocking(real().read_symlink(place));
+  });
+}
+
+Async<std::unique_ptr<stage::File>> ClientTree::open(const std::string& path,
+                                                     stage::Access access) {
+  co_await travel();
+  const bool creates = access == stage::Access::kCreate;
+  if (creates) CO_TRY(life_.step());
+  uint64_t size = UINT64_MAX;
+  const auto open_there = [&](const std::string& place) {
+    auto opened = run_blocking(real().open(place, access));
+    const auto known = cache_.entries.find(path);
+    const bool cached = known != cache_.entries.end() && known->second.until > life_.now();
+    if (opened && cached && access == stage::Access::kRead) {
+      size = known->second.size.value_or(UINT64_MAX);
+    } else if (opened) {
+      remember(path, place, {});
+    }
+    return opened;
+  };
+  CO_TRY_LET(file, through_cache(path, creates ? Last::kFresh : Last::kCached, open_there));
+  co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file), size));
+}
+
+/// This and the next check what they have opened against the copy, and so are never misled.
+Async<std::unique_ptr<stage::File>> ClientTree::open_part(const stage::Copy& copy,
+                                                          stage::Stretch stretch) {
+  co_await travel();
+  CO_TRY_LET(file, co_await real().open_part(copy, stretch));
+  co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file)));
+}
+
+Task<> ClientTree::load(std::span<stage::Cargo> cargoes) {
+  co_await travel();
+  co_await real().load(cargoes);
+}
+
+Async<std::unique_ptr<stage::File>> ClientTree::lock(const std::string& path) {
+  CO_TRY(co_await begin_change());
+  CO_TRY_LET(file, through_cache(path, Last::kFresh, [this](const std::string& place) {
+               return run_blocking(real().lock(place));
+             }));
+  cache_.entries.erase(path);
+  auto locked = std::make_unique<File>(*this, std::move(file));
+  locks_.emplace_back(locked->real);
+  co_return std::unique_ptr<stage::File>(std::move(locked));
+}
+
+Async<> ClientTree::make_directory(const std::string& path) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+    Status made = run_blocking(real().make_directory(place));
+    if (made) remember(path, place, {});
+    return made;
+  });
+}
+
+Async<> ClientTree::make_symlink(const std::string& target, const std::string& path) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+    return run_blocking(real().make_symlink(target, place));
+  });
+}
+
+Async<> ClientTree::link(const std::string& existing, const std::string& path) {
+  CO_TRY(co_await begin_change());
+  cache_.entries.erase(path);
+  co_return through_cache(existing, path, [this](const std::string& from, const std::string& to) {
+    return run_blocking(real().link(from, to));
+  });
+}
+
+Async<> ClientTree::stamp(const std::string& path, const stage::Info& info) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(path, Last::kCached, [&](const std::string& place) {
+    return run_blocking(real().stamp(place, info));
+  });
+}
+
+Async<> ClientTree::rename(const std::string& from, const std::string& to) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(from, to, [&](const std::string& source, const std::string& target) {
+    Status moved = run_blocking(real().rename(source, target));
+    if (!moved || source == target) return moved;
+    forget_below(cache_, from);
+    forget_below(cache_, to);
+    server_.note_move(source, target);
+    return moved;
+  });
+}
+
+Async<> ClientTree::exchange(const std::string& one, const std::string& other) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(one, other, [&](const std::string& first, const std::string& second) {
+    Status swapped = run_blocking(real().exchange(first, second));
+    if (!swapped) return swapped;
+    forget_below(cache_, one);
+    forget_below(cache_, other);
+    const std::string aside = "/aside";
+    server_.note_move(first, aside);
+    server_.note_move(second, first);
+    server_.note_move(aside, second);
+    return swapped;
+  });
+}
+
+Async<> ClientTree::remove(const std::string& path) {
+  CO_TRY(co_await begin_change());
+  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+    Status removed = run_blocking(real().remove(place));
+    if (removed) forget_below(cache_, path);
+    if (removed) server_.note_move(place, "");
+    return removed;
+  });
+}
+
+}  // namespace cistern::sim
