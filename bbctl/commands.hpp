@@ -42,6 +42,17 @@ Result<int> discard(const JobOptions& options);
 Result<int> doctor(const JobOptions& options);
 Result<int> metrics(const JobOptions& options);
 
+struct FilesOptions {
+  /// JOB[:PATH], where JOB is as in JobOptions.
+  std::string source;
+  std::string destination;
+  std::optional<uint32_t> restart;
+  bool details = false;
+  bool json = false;
+};
+Result<int> list_files(const FilesOptions& options);
+Result<int> copy_files(const FilesOptions& options);
+
 struct ReportOptions {
   /// As in JobOptions, or ARRAY_TASK. Empty for the job that this process is in.
   std::string job;

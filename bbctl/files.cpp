@@ -7,10 +7,10 @@
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
 #include "common/async/blocking_clock.hpp"
-#include "common/control/key_notary.hpp"
 #include "common/plan/patterns.hpp"
 #include "stage/directives.hpp"
 #include "stage/posix_tree.hpp"
+#include "stage/remote/key_notary.hpp"
 #include "stage/remote/remote_tree.hpp"
 #include "stage/wildcards.hpp"
 
@@ -49,10 +49,11 @@ struct RemoteBuffer {
   std::unique_ptr<stage::Tree> tree = stage::remote::make_tree(worker);
 };
 
-Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job) {
+Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job,
+                                              std::optional<uint32_t> restart) {
   const std::string top(kBufferRoot);
   for (const Instant deadline = deadline_in(kWorkerPatience);; std::this_thread::sleep_for(100ms)) {
-    const auto access = job.site.coordinator().ask(OpenFiles{job.id});
+    const auto access = job.site.coordinator().ask(ReachFiles{job.id, restart});
     if (!access && access.code() != EAGAIN) return access.error();
     auto buffer = access ? std::make_unique<RemoteBuffer>(*access) : nullptr;
     const Status reached =
@@ -136,7 +137,7 @@ Result<Staging> staging_for(stage::Tree& buffer, const std::string& source,
 Result<int> list_files(const FilesOptions& options) {
   TRY_LET(wanted, read_job_path(options.source));
   TRY_LET(job, find_job(wanted.job));
-  TRY_LET(buffer, connect(job));
+  TRY_LET(buffer, connect(job, options.restart));
   stage::Tree& tree = *buffer->tree;
   const Staging selection = run_blocking(stage::expand_wildcards(tree, {.source = wanted.path}));
   TRY_LET(found, run_blocking(tree.stat(selection.source, stage::Links::kFollow)));
@@ -162,7 +163,7 @@ Result<int> copy_files(const FilesOptions& options) {
     return fail(EINVAL, "cp copies out of a buffer; write the source as JOB:PATH, or JOB: for all");
   TRY_LET(wanted, read_job_path(options.source));
   TRY_LET(job, find_job(wanted.job));
-  TRY_LET(buffer, connect(job));
+  TRY_LET(buffer, connect(job, options.restart));
   TRY_LET(staging, staging_for(*buffer->tree, wanted.path, options.destination));
   BlockingClock clock;
   InlinePool here;

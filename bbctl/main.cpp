@@ -56,6 +56,8 @@ class CommandLine {
         .add_option("JOB", job_.job, held)
         ->required();
 
+    add_file_commands();
+
     const std::string stored = "A checkpoint destination, one checkpoint in it, or one version";
     CLI::App& listing =
         add("checkpoints", "List the versions of checkpoints", checkpoints, stored_);
@@ -102,6 +104,24 @@ class CommandLine {
   }
 
  private:
+  void add_file_commands() {
+    CLI::App& listing =
+        add("ls", "List files in a running or held job's buffer", list_files, files_);
+    listing.add_option("JOB[:PATH]", files_.source, "PATH is relative to $BB_JOB")->required();
+    listing.add_flag("-l,--long", files_.details, "Show permissions, sizes and times");
+    listing.add_flag("--json", files_.json, "Print JSON");
+    CLI::App& copying =
+        add("cp", "Copy files out of a running or held job's buffer", copy_files, files_);
+    copying
+        .add_option("JOB:PATH", files_.source,
+                    "A file, a directory or a pattern, relative to $BB_JOB")
+        ->required();
+    copying.add_option("DEST", files_.destination, "Where it goes, as with cp -r")->required();
+    for (CLI::App* command : {&listing, &copying})
+      command->add_option("--restart", files_.restart,
+                          "Which run of a requeued job, from 0 (default: the latest)");
+  }
+
   void add_report_command() {
     CLI::App& reporting = add("report", "Say whether storage held a job back", report_job, report_);
     reporting.add_option("JOB", report_.job,
@@ -185,6 +205,7 @@ class CommandLine {
   CheckOptions check_;
   RunOptions run_;
   JobOptions job_;
+  FilesOptions files_;
   ReportOptions report_;
   StoredOptions stored_;
   PersistentOptions persistent_;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "bbctl/commands.hpp"
+#include "bbctl/kept_runs.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/progress.hpp"
 #include "bbctl/report.hpp"
@@ -149,6 +150,9 @@ Result<int> run(const RunOptions& options) {
   TRY_LET(plan, plan_of(options, device));
   // A file that cannot be written is better found before the command than after it.
   for (const std::string& file : options.reports) TRY(write_out(file, ""));
+  // Nobody could later erase leftovers on the nodes of an allocation, so those are held.
+  const bool is_local = allocated_nodes().empty();
+  if (is_local) evict_kept_runs(device, plan.bytes_per_node(1));
   TRY_LET(directory, make_site(device, plan));
   const auto site = Site::start_private(directory);
   if (!site) {
@@ -161,7 +165,7 @@ Result<int> run(const RunOptions& options) {
     return attachment.error();
   }
   const int status = run_command(options.command, directory, *attachment);
-  const Status ended = end_private_job(*site, directory);
+  const Status ended = end_private_job(*site, directory, is_local && status != 0);
   const auto drained = ended ? await_success(*site, kPrivateJob.job, directory) : ended.error();
   if (drained.code() == ENOTCONN) {
     return fail(
@@ -169,6 +173,8 @@ Result<int> run(const RunOptions& options) {
         "the buffer was stopped before it had drained; on the same nodes, run 'bbctl retry {}'",
         directory);
   }
+  const auto buffers = site->coordinator().ask(ListBuffers{kPrivateJob.job});
+  if (buffers && buffers->back().kept) note_kept_run(directory);
   const Status reported = write_reports(*site, plan, options.reports);
   TRY(drained);
   TRY(reported);

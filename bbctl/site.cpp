@@ -89,8 +89,8 @@ Result<NamedJob> find_job(const std::string& name) {
   return NamedJob{std::move(site), kPrivateJob.job, directory};
 }
 
-Status end_private_job(const Site& site, const std::string& directory) {
-  TRY(mark_ended(directory));
+Status end_private_job(const Site& site, const std::string& directory, bool failed) {
+  TRY(mark_ended(directory, failed));
   return status_of(site.coordinator().ask(ReviewJob{kPrivateJob.job}));
 }
 
@@ -105,6 +105,10 @@ Result<int> await_success(const Site& site, uint32_t job, const std::string& nam
                     run->id.restart, name));
     run->phase = Phase::kReleased;
   }
+  const bool kept = buffers.back().kept;
+  for (BufferStatus& run : buffers) {
+    if (run.kept) run.phase = Phase::kReleased;
+  }
   Outcome outcome;
   const auto held = std::ranges::find(buffers, Phase::kHeld, &BufferStatus::phase);
   for (const BufferStatus& buffer : buffers) {
@@ -117,6 +121,7 @@ Result<int> await_success(const Site& site, uint32_t job, const std::string& nam
   for (const std::string& warning : outcome.warnings) {
     print_warning(warning);
   }
+  if (kept) print_note(advice_on_leftovers(name));
   if (outcome.failure.empty()) return 0;
   return Error{EIO, outcome.failure};
 }

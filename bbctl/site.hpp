@@ -47,7 +47,7 @@ struct NamedJob {
 };
 
 /// Its command is over, and the drain may begin.
-Status end_private_job(const Site& site, const std::string& directory);
+Status end_private_job(const Site& site, const std::string& directory, bool failed = false);
 
 /// `name` is a job id, or the directory that a `bbctl run` left.
 Result<NamedJob> find_job(const std::string& name);

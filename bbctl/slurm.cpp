@@ -107,7 +107,7 @@ Result<int> await_submission(uint64_t submission) {
   for (const uint32_t job : *jobs) {
     TRY_LET(buffers, await_through_outages(*site, job));
     const BufferStatus& last = buffers.back();
-    if (last.phase != Phase::kHeld) continue;
+    if (last.phase != Phase::kHeld || last.kept) continue;
     outcome.add(
         {.failure = fmt::format("{}\n{}", last.failure,
                                 advice_on_held_data(std::to_string(job), last.kept_until))});

@@ -98,8 +98,10 @@ void print_details(const BufferStatus& buffer) {
   for (const std::string& warning : buffer.warnings)
     fmt::print("{}", prefixed("  warning: ", warning));
   if (!buffer.failure.empty()) fmt::print("{}", prefixed("  error: ", buffer.failure));
-  if (buffer.phase == Phase::kHeld)
-    fmt::print("  {}\n", advice_on_held_data(std::to_string(buffer.id.job), buffer.kept_until));
+  if (buffer.phase != Phase::kHeld) return;
+  const std::string job = std::to_string(buffer.id.job);
+  fmt::print("  {}\n",
+             buffer.kept ? advice_on_leftovers(job) : advice_on_held_data(job, buffer.kept_until));
 }
 
 Result<NamedJob> find_any_job() {

@@ -3,18 +3,19 @@ target_link_libraries(cistern_runtime PUBLIC cistern_common PRIVATE spdlog::spdl
 
 # All of a worker that runs as well over a fake clock, disk and transport.
 add_library(cistern_engine STATIC
+  access/authoriser.cpp access/extent_rights.cpp access/permissions.cpp
   checkpoint/archive.cpp checkpoint/committer.cpp checkpoint/intake.cpp checkpoint/series.cpp
   early/backlog.cpp early/drainer.cpp early/herald.cpp
   fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
   fs/buffer_tree.cpp fs/cache.cpp fs/census.cpp fs/cleaner.cpp fs/client.cpp fs/contents.cpp
   fs/file_locks.cpp fs/names.cpp fs/open_files.cpp fs/planter.cpp fs/relay.cpp fs/remote_reads.cpp
   fs/stores.cpp fs/sweeper.cpp
-  lazy/bindings.cpp lazy/evictor.cpp lazy/fetcher.cpp lazy/lazy.cpp lazy/loader.cpp lazy/pass.cpp
-  lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
+  lazy/bindings.cpp lazy/conflicts.cpp lazy/evictor.cpp lazy/fetcher.cpp lazy/lazy.cpp lazy/loader.cpp
+  lazy/pass.cpp lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
   meta/content_requests.cpp meta/extent_map.cpp meta/file_locks.cpp meta/inode_requests.cpp
-  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/recent_writes.cpp meta/shard.cpp
-  meta/snapshots.cpp meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
-  meta/transactions.cpp meta/types.cpp meta/writers.cpp
+  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/recent_writes.cpp meta/rollback.cpp
+  meta/shard.cpp meta/snapshots.cpp meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
+  meta/transactions.cpp meta/types.cpp meta/undo_log.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp
   protect/mirror_repairs.cpp protect/partners.cpp protect/stripe_units.cpp protect/striper.cpp
   protect/stripes.cpp
@@ -23,8 +24,8 @@ add_library(cistern_engine STATIC
   sealed/volume.cpp
   store/cold_read.cpp store/copy_disk.cpp store/crowds.cpp store/index.cpp store/joined_disk.cpp
   store/journal.cpp store/posix_disk.cpp store/rounds.cpp
-  store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_pins.cpp
-  store/store_reads.cpp store/store_requests.cpp
+  store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_losses.cpp
+  store/store_pins.cpp store/store_reads.cpp store/store_requests.cpp
   worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp
   worker/seat.cpp worker/seats.cpp worker/transfers.cpp)
 target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM PRIVATE PkgConfig::ISAL)
@@ -39,15 +40,15 @@ add_executable(bb-worker
   fuse/pages.cpp fuse/prefiller.cpp fuse/promises.cpp fuse/receivers.cpp fuse/request.cpp fuse/sealed_session.cpp
   fuse/session.cpp report/nvml.cpp report/recorder.cpp
   worker/aliases.cpp worker/main.cpp worker/volumes.cpp worker/worker.cpp)
-target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
+target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_remote cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
 
 add_library(cistern_control STATIC
-  coordinator/coordinator.cpp coordinator/enquiries.cpp coordinator/inbox.cpp coordinator/lifecycle.cpp
-  coordinator/membership.cpp coordinator/output_path.cpp coordinator/persistent.cpp
-  coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_lists.cpp coordinator/traces.cpp
-  coordinator/courier.cpp coordinator/notices.cpp coordinator/ordering.cpp
-  coordinator/predecessors.cpp coordinator/visits.cpp
-  coordinator/slurm_hooks.cpp node/cgroup.cpp node/cores.cpp node/room.cpp)
+  coordinator/coordinator.cpp coordinator/courier.cpp coordinator/enquiries.cpp coordinator/inbox.cpp
+  coordinator/leftovers.cpp coordinator/lifecycle.cpp coordinator/membership.cpp coordinator/notices.cpp
+  coordinator/ordering.cpp coordinator/output_path.cpp coordinator/persistent.cpp coordinator/predecessors.cpp
+  coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_hooks.cpp coordinator/slurm_lists.cpp
+  coordinator/traces.cpp coordinator/visits.cpp
+  node/cgroup.cpp node/cores.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.

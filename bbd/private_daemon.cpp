@@ -30,7 +30,8 @@ class PrivateScheduler final : public coordinator::Scheduler {
     return std::optional(job_);
   }
   Result<coordinator::Standing> standing(uint32_t /*job*/) override {
-    return coordinator::Standing{.running = !has_ended(site_), .uid = job_.owner.uid};
+    return coordinator::Standing{
+        .running = !has_ended(site_), .uid = job_.owner.uid, .failed = has_failed(site_)};
   }
   Status end_stage_out(uint32_t /*job*/) override { return kDone; }
   Result<std::set<std::string>> down_nodes() override {

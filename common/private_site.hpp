@@ -26,7 +26,13 @@ struct PrivateJob {
 inline std::string private_job_file(const std::string& site) { return site + "/job"; }
 
 /// No epilog says that the command is over, so a file does.
-inline Status mark_ended(const std::string& site) { return replace_file(site + "/ended", {}); }
+inline Status mark_ended(const std::string& site, bool failed = false) {
+  if (failed) TRY(replace_file(site + "/failed", {}));
+  return replace_file(site + "/ended", {});
+}
+inline bool has_failed(const std::string& site) {
+  return ::access((site + "/failed").c_str(), F_OK) == 0;
+}
 inline bool has_ended(const std::string& site) {
   return ::access((site + "/ended").c_str(), F_OK) == 0;
 }

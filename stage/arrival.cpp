@@ -38,8 +38,8 @@ Error cleared_away() {
   return fail(EIO, "its files were cleared away, as when the checkpoint is opened again elsewhere");
 }
 
-}  // namespace
-
+/// A part that is written late makes the directory anew, if that was cleared away after an earlier
+/// one.
 Async<> check_presence(Tree& tree, const std::string& directory,
                        std::span<const ManifestFile> files) {
   std::map<std::string, std::set<std::string>> wanted;
@@ -54,6 +54,8 @@ Async<> check_presence(Tree& tree, const std::string& directory,
   }
   co_return kDone;
 }
+
+}  // namespace
 
 Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range) {
   CO_TRY_LET(file, co_await tree.open(range.path, Access::kRead));
@@ -88,8 +90,10 @@ Async<> Arrival::store_range(const ArenaRange& range, int arena) {
     co_return fail(EIO, "the start of {} was lost when the buffer's worker was restarted",
                    quote(range.name));
   }
-  const Access access = range.file_offset == 0 ? Access::kCreate : Access::kUpdate;
-  CO_TRY_LET(target, co_await tree_.open(path, access));
+  const Info like = made_under(umask_, Kind::kFile);
+  auto opening =
+      range.file_offset == 0 ? tree_.create_like(path, like) : tree_.open(path, Access::kUpdate);
+  CO_TRY_LET(target, co_await opening);
   file->checksums.resize(range.file_offset / kChunkBytes);
   for (uint64_t at = 0; at < range.size; at += kWindowBytes) {
     const uint64_t length = std::min(range.size - at, kWindowBytes);
@@ -154,9 +158,10 @@ Task<> Arrival::digest_range(const Digester& digester, ManifestFile& file, uint6
   }
 }
 
-Async<std::vector<ManifestFile>> Arrival::finish(uint32_t umask) {
+Async<std::vector<ManifestFile>> Arrival::finish() {
   std::erase_if(stored_, [](const ManifestFile& file) { return file.name == kDraftName; });
-  const Info info{.permissions = 0666 & ~umask, .mtime_ns = clock_.wall_ns(), .origin = kSealed};
+  Info info = made_under(umask_, Kind::kFile, clock_.wall_ns());
+  info.origin = kSealed;
   for (const ManifestFile& file : stored_) {
     const std::string path = join_path(directory_, file.name);
     CO_TRY(co_await tree_.stamp(path, info));
@@ -190,10 +195,9 @@ Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& direct
   const std::string path = join_path(directory, kManifestName);
   const std::string text = format_manifest(manifest);
   CO_TRY(co_await tree.remove(draft_path));
-  CO_TRY(co_await write_new(tree, path, bytes_of(text)));
-  Info info{.permissions = 0666 & ~save.stream.umask, .mtime_ns = clock.wall_ns()};
-  CO_TRY(co_await tree.stamp(path, info));
-  info = {Kind::kDirectory, 0777 & ~save.stream.umask, 0, info.mtime_ns};
+  Info info = made_under(save.stream.umask, Kind::kFile, clock.wall_ns());
+  CO_TRY(co_await write_like(tree, path, bytes_of(text), info));
+  info = made_under(save.stream.umask, Kind::kDirectory, info.mtime_ns);
   CO_TRY(co_await tree.stamp(directory, info));
   co_return std::move(manifest);
 }

@@ -33,15 +33,16 @@ using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
 /// One part's view of it.
 class Arrival {
  public:
-  Arrival(Clock& clock, Pool& pool, Tree& tree, std::string directory)
-      : clock_(clock), pool_(pool), tree_(tree), directory_(std::move(directory)) {}
+  /// `umask` is the application's.
+  Arrival(Clock& clock, Pool& pool, Tree& tree, std::string directory, uint32_t umask)
+      : clock_(clock), pool_(pool), tree_(tree), directory_(std::move(directory)), umask_(umask) {}
 
   /// Checksums and stores ranges of an arena. After a failure it may be called again.
   Async<> store(std::span<const ArenaRange> ranges, int arena);
   /// Takes in the files that the application wrote there. It comes before store().
   Async<> adopt_files(const Digester& digester, size_t concurrency);
   /// Makes the part's files last, and returns them.
-  Async<std::vector<ManifestFile>> finish(uint32_t umask);
+  Async<std::vector<ManifestFile>> finish();
 
  private:
   Async<> store_range(const ArenaRange& range, int arena);
@@ -54,15 +55,11 @@ class Arrival {
   Pool& pool_;
   Tree& tree_;
   std::string directory_;
+  uint32_t umask_;
   std::vector<ManifestFile> stored_;
   std::vector<ManifestFile> adopted_;
   Status digested_ = kDone;
 };
-
-/// Fails unless all of `files` are there. One that is written late makes the directory anew, if
-/// that was cleared away after an earlier one.
-Async<> check_presence(Tree& tree, const std::string& directory,
-                       std::span<const ManifestFile> files);
 
 /// Turns the draft in `directory` into the manifest of `files`, which are those of all parts.
 Async<Manifest> seal_version(Clock& clock, Tree& tree, const std::string& directory,

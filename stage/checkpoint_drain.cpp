@@ -40,17 +40,47 @@ Task<std::string> find_changed(Tree& buffer, const std::string& source, const Ma
   co_return "";
 }
 
+std::string scratch_prefix(const Context& context) {
+  return fmt::format("{}{}.", kScratchPrefix, context.terms.tag);
+}
+
+/// No name is used twice, since another node's client may take it for what it named before.
+std::string new_scratch(const Context& context, const std::string& directory) {
+  return join_path(directory, scratch_prefix(context) + unique_suffix());
+}
+
+/// Removes what this job's earlier drains have left.
+Async<> clear_scratch(const Context& context, const std::string& directory) {
+  Tree& backing = context.trees.of(directory);
+  CO_TRY_LET(names, co_await backing.list(directory));
+  for (const std::string& name : names) {
+    const std::string path = join_path(directory, name);
+    if (name.starts_with(scratch_prefix(context))) CO_TRY(co_await remove_all(backing, path));
+  }
+  co_return kDone;
+}
+
+Async<> copy_whole(const Context& context, const std::string& source, const Manifest& manifest,
+                   const std::string& scratch) {
+  const Staging version{.source = source, .destination = scratch};
+  CO_TRY(co_await transfer_whole(context, version));
+  // A version that has been changed is drained as it is, and retires no other.
+  const std::string changed = co_await find_changed(context.trees.buffer, source, manifest);
+  if (!changed.empty()) co_return kDone;
+  co_return co_await check_whole(context.trees.of(scratch), scratch, manifest);
+}
+
 Async<> copy_into_place(const Context& context, const std::string& source, const Manifest& manifest,
-                        const std::string& scratch, const std::string& target) {
+                        const std::string& target) {
   Tree& backing = context.trees.of(target);
   const std::string directory = parent_of(target);
   co_await undo_displacement(backing, directory);
-  CO_TRY(co_await remove_all(backing, scratch));
+  CO_TRY(co_await clear_scratch(context, directory));
 
   const auto there = co_await read_manifest(backing, target);
   if (there && wire::encode(*there) == wire::encode(manifest)) co_return kDone;
-  const Staging version{.source = source, .destination = scratch};
-  const Status copied = co_await transfer_whole(context, version);
+  const std::string scratch = new_scratch(context, directory);
+  const Status copied = co_await copy_whole(context, source, manifest, scratch);
   if (!copied) {
     std::ignore = co_await remove_all(backing, scratch);
     co_return copied;
@@ -60,24 +90,34 @@ Async<> copy_into_place(const Context& context, const std::string& source, const
 
 }  // namespace
 
+Async<> check_whole(Tree& tree, const std::string& directory, const Manifest& manifest) {
+  for (const ManifestFile& file : manifest.files) {
+    const std::string path = join_path(directory, file.name);
+    CO_TRY_LET(found, co_await tree.stat(path, Links::kKeep));
+    if (found.size == file.size) continue;
+    co_return fail(EIO, "{} has {} bytes, of the {} that were written", quote(path), found.size,
+                   file.size);
+  }
+  co_return kDone;
+}
+
 Async<Warnings> drain_version(const Context& context, const std::string& source,
                               const std::string& directory, uint32_t keep) {
   Tree& backing = context.trees.of(directory);
-  const std::string scratch =
-      join_path(directory, fmt::format("{}{}", kScratchPrefix, context.terms.tag));
+  const std::string spare = new_scratch(context, directory);
   CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
   const std::string target = join_path(directory, std::to_string(manifest.version));
   CO_TRY(co_await make_directories(backing, directory));
   if (is_object_path(directory)) {
     CO_TRY(co_await upload_version(context, source, manifest, directory));
   } else {
-    CO_TRY(co_await copy_into_place(context, source, manifest, scratch, target));
+    CO_TRY(co_await copy_into_place(context, source, manifest, target));
   }
   const std::string changed = co_await find_changed(context.trees.buffer, source, manifest);
   if (changed.empty())
-    co_return co_await settle_directory(backing, directory, manifest, scratch, keep);
+    co_return co_await settle_directory(backing, directory, manifest, spare, keep);
 
-  CO_TRY(co_await settle_directory(backing, directory, manifest, scratch, std::nullopt));
+  CO_TRY(co_await settle_directory(backing, directory, manifest, spare, std::nullopt));
   Warnings warnings{
       fmt::format("{} of {} was changed after its save, so no older version was retired",
                   quote(changed), quote(target))};

@@ -20,4 +20,7 @@ Async<std::vector<std::string>> publish_version(Tree& backing, const std::string
                                                 const Manifest& manifest,
                                                 const std::string& directory, uint32_t keep);
 
+/// Fails unless storage shows each of a version's files in `directory`, at its full size.
+Async<> check_whole(Tree& tree, const std::string& directory, const Manifest& manifest);
+
 }  // namespace cistern::stage

@@ -45,15 +45,17 @@ Error refusal(const Holder& holder, const std::string& directory) {
 
 }  // namespace
 
-Async<std::string> Claim::take() {
+Async<std::string> Claim::take(uint32_t umask) {
   if (lock_) co_return std::string();
-  const auto made = co_await make_directories(backing_, directory_);
+  const Info like = made_under(umask, Kind::kDirectory);
+  const auto made = co_await make_directories(backing_, directory_, like);
   if (made && *made && !is_object_path(directory_)) made_directory_ = true;
   const std::string file = path();
   auto lock = co_await backing_.lock(file);
   const Holder before = parse_holder(co_await read_text(backing_, file));
   if (lock.code() == EAGAIN) co_return refusal(before, directory_);
-  if (!lock) co_return std::string();
+  if ((!lock && !made) || lock.code() == EACCES || lock.code() == EROFS) co_return std::string();
+  if (!lock) co_return lock.error().message + "; make sure that no other job uses this checkpoint";
 
   lock_ = std::move(*lock);
   co_await announce(State::kRunning);
@@ -65,7 +67,7 @@ Async<std::string> Claim::take() {
 }
 
 Task<bool> Claim::is_held() {
-  if (!lock_ || !is_object_path(directory_)) co_return lock_ != nullptr;
+  if (!lock_) co_return false;
   const Status renewed = co_await lock_->sync();
   co_return static_cast<bool>(renewed);
 }
@@ -83,7 +85,8 @@ Task<> Claim::announce(State state) {
 Task<> Claim::release() {
   if (!lock_) co_return;
   const std::string file = path();
-  std::ignore = co_await backing_.remove(file);
+  const bool held = co_await is_held();
+  if (held) std::ignore = co_await backing_.remove(file);  // Or else it is another job's by now.
   std::ignore = co_await lock_->close();
   lock_.reset();
   if (made_directory_) std::ignore = co_await backing_.remove(directory_);  // Only if it is empty.

@@ -1,9 +1,9 @@
 // One job's claim on a checkpoint's directory on backing storage.
 //
-// It is a lock on a file there, so it holds between clusters and without a buffer, and ends with
-// its process. The file says who has it and how far they are, so that the next job in a chain can
-// wait for a drain. Where no lock can be had (a read-only place, a file system without locks) the
-// job goes on without one.
+// It is a lock on a file there (see posix_lock.hpp), so it holds between clusters and without a
+// buffer, and ends with its process. The file says who has it and how far they are, so that the
+// next job in a chain can wait for a drain. In a place that it cannot write, a job goes on without
+// one.
 #pragma once
 
 #include "stage/tree.hpp"
@@ -21,8 +21,8 @@ class Claim {
 
   /// Takes the claim unless it has it, and clears away what dead jobs left unfinished. Its value is
   /// a warning, or empty. Another job's claim gives EBUSY if that one runs, EAGAIN if it is
-  /// draining, and ECANCELED if its drain has failed.
-  Async<std::string> take();
+  /// draining, and ECANCELED if its drain has failed. `umask` is for the directory, if that is new.
+  Async<std::string> take(uint32_t umask);
   /// A lease can be lost, as in an outage.
   Task<bool> is_held();
   Task<> announce(State state);

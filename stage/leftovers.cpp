@@ -12,11 +12,6 @@ struct Leftovers {
   std::string example;
 };
 
-/// An unchanged input has its origin, and a file that has drained has a mark.
-bool is_only_copy(const Info& info) {
-  return info.kind == Kind::kFile && info.origin == 0 && info.mark == 0;
-}
-
 Async<> gather(Tree& buffer, std::span<const Staging> directives, const std::string& directory,
                Leftovers& found) {
   CO_TRY_LET(listing, co_await buffer.scan(directory));

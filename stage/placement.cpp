@@ -100,18 +100,27 @@ bool is_newer(const Info& there, const Info& ours, int64_t now_ns) {
 
 Error superseded(const std::string& path) { return fail(EALREADY, "{} is newer", quote(path)); }
 
-Async<std::string> name_beside(const Trees& trees, const Copy& copy) {
+Async<Beside> name_beside(const Trees& trees, const Copy& copy) {
   Tree& to = trees.of(copy.destination);
   for (uint32_t number = 0;; ++number) {
     const std::string name = number == 0 ? copy.destination : backup_name(copy.destination, number);
     const auto there = co_await to.stat(name, Links::kKeep);
-    if (there.code() == ENOENT) co_return name;
+    if (there.code() == ENOENT) co_return Beside{name};
     CO_TRY(there);
     if (there->kind != Kind::kFile || there->size != copy.info.size) continue;
     const auto same =
         co_await start_alike(trees.of(copy.source), copy.source, to, name, there->size);
-    if (same && *same) co_return std::string();
+    if (same && *same) co_return Beside{name, true};
   }
+}
+
+std::string kept_beside(const Copy& copy, const std::string& beside) {
+  return fmt::format("{} was written after {}, and so stays; this job's file is {}",
+                     quote(copy.destination), quote(copy.source), quote(beside));
+}
+
+Async<std::string> back_up(Tree& tree, const std::string& path) {
+  return put_aside(tree, path, path);
 }
 
 Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms) {

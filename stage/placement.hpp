@@ -23,9 +23,20 @@ bool is_newer(const Info& there, const Info& ours);
 bool is_newer(const Info& there, const Info& ours, int64_t now_ns);
 /// EALREADY: what a receiver answers instead of replacing a newer file. See Terms::keeps_newer.
 Error superseded(const std::string& path);
-/// Where an older copy goes: the first backup name that is free. Empty if its contents are at the
-/// destination already, or under such a name.
-Async<std::string> name_beside(const Trees& trees, const Copy& copy);
+
+struct Beside {
+  std::string name;
+  /// That name has the copy's contents already. It may then be the destination itself.
+  bool has_contents = false;
+};
+/// Where an older copy goes: the first backup name that is free.
+Async<Beside> name_beside(const Trees& trees, const Copy& copy);
+
+/// The warning for a copy that has gone there.
+std::string kept_beside(const Copy& copy, const std::string& beside);
+
+/// Moves a file to its first free backup name, and returns that.
+Async<std::string> back_up(Tree& tree, const std::string& path);
 
 /// Gives a finished draft the name `copy.destination`. Unless it replaces, it loses nothing that
 /// another job puts there at the same moment. A file with the draft's own contents is never in the

@@ -53,7 +53,8 @@ class Contender {
       if (alone) return lease;
       lease.reset();
       // Two contenders that have seen each other come back at different times.
-      std::this_thread::sleep_for(kLongestPause * (1 + static_cast<int>(fingerprint(unique) % 16)) / 16);
+      std::this_thread::sleep_for(kLongestPause * (1 + static_cast<int>(fingerprint(unique) % 16)) /
+                                  16);
     }
   }
 

@@ -22,6 +22,7 @@
 #include "stage/client_cache.hpp"
 #include "stage/directories.hpp"
 #include "stage/drafts.hpp"
+#include "stage/posix_lock.hpp"
 #include "stage/posix_modes.hpp"
 
 namespace cistern::stage {
@@ -96,7 +97,8 @@ Status set_attributes(const std::string& path, const Info& info, const Warn& war
   const Status set = permitted ? dated : cannot(permitted.code(), "set the mode of", path);
   if (!is_refusal(set.code())) return set;
   warn(fmt::format(
-      "the storage at {} refuses to set {} ({}); the data is saved, but check those of what drained",
+      "the storage at {} refuses to set {} ({}); the data is saved, but check those of what "
+      "drained",
       quote(parent_of(path)), permitted ? "times" : "permissions", fail(set.code()).message));
   return kDone;
 }
@@ -146,32 +148,19 @@ Task<> close_on(Pool& pool, Handle handle) {
   });
 }
 
-Result<Fd> open_locked(const std::string& path) {
-  for (;;) {
-    revalidate_name(path);
-    TRY_LET(fd, open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0666));
-    struct flock whole{};
-    whole.l_type = F_WRLCK;
-    if (::fcntl(fd.get(), F_OFD_SETLK, &whole) != 0)
-      return cannot(errno == EACCES ? EAGAIN : errno, "lock", path);
-    // Its last holder may have removed it meanwhile.
-    const auto opened = info_at(fd.get(), "", AT_EMPTY_PATH, path);
-    const auto named = opened ? stat_path(path, Links::kKeep) : opened;
-    if (named && named->identity == opened->identity) return std::move(fd);
-    if (!named && named.code() != ENOENT && named.code() != ESTALE) return named.error();
-  }
-}
-
 class PosixFile final : public File {
  public:
   PosixFile(Pool& pool, Fd fd, std::string path)
       : pool_(pool), fd_(std::move(fd)), path_(std::move(path)) {}
+  PosixFile(Pool& pool, LockedFile locked, std::string path)
+      : PosixFile(pool, std::move(locked.file), std::move(path)) {
+    unforked_.emplace(fd_.get());
+    lease_ = std::move(locked.lease);
+  }
   ~PosixFile() override {
     unforked_.reset();
-    if (fd_) detach(close_on(pool_, std::move(fd_)));
+    if (fd_) detach(close_on(pool_, LockedFile{std::move(fd_), std::move(lease_)}));
   }
-
-  void keep_from_children() { unforked_.emplace(fd_.get()); }
 
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
     return pool_.run([this, offset, into]() -> Result<size_t> {
@@ -211,6 +200,7 @@ class PosixFile final : public File {
 
   Async<> sync() override {
     return pool_.run([this]() -> Status {
+      if (lease_ && lease_->is_lost()) return cannot(ENOLCK, "keep the lock on", path_);
       TRY(checked(::fsync(fd_.get()), "sync", path_));
       // Nobody here will read it, and the next write gets these pages faster than fresh ones.
       if (streamed_) ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_DONTNEED);
@@ -221,6 +211,7 @@ class PosixFile final : public File {
   Async<> close() override {
     return pool_.run([this] {
       unforked_.reset();
+      lease_.reset();
       return checked(::close(fd_.release()), "finish writing", path_);
     });
   }
@@ -229,6 +220,7 @@ class PosixFile final : public File {
   Pool& pool_;
   Fd fd_;
   std::optional<Unforked> unforked_;
+  std::unique_ptr<LeaseFile> lease_;
   std::string path_;
   bool streamed_ = false;
 };
@@ -428,10 +420,8 @@ class PosixTree final : public Tree {
 
   Async<std::unique_ptr<File>> lock(const std::string& path) override {
     return pool_.run([this, &path]() -> Result<std::unique_ptr<File>> {
-      TRY_LET(fd, open_locked(path));
-      auto file = std::make_unique<PosixFile>(pool_, std::move(fd), path);
-      file->keep_from_children();
-      return std::unique_ptr<File>(std::move(file));
+      TRY_LET(locked, lock_file(path));
+      return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(locked), path));
     });
   }
 

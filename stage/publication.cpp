@@ -48,7 +48,7 @@ std::vector<PublicName> public_names(const Version& version) {
 Async<> copy_whole_file(Tree& tree, const std::string& from, const Info& info,
                         const std::string& to) {
   CO_TRY_LET(source, co_await tree.open(from, Access::kRead));
-  CO_TRY_LET(target, co_await tree.open(to, Access::kCreate));
+  CO_TRY_LET(target, co_await tree.create_like(to, info));
   Bytes buffer(std::min(info.size, kCopyStepBytes));
   for (uint64_t at = 0; at < info.size; at += buffer.size()) {
     CO_TRY_LET(length, co_await source->read(at, buffer));

@@ -192,12 +192,11 @@ Async<> Shipper::keep_both(const Copy& copy) {
     co_return co_await send_alone(copy, terms);
   if (copy.info.links > 1) failed_.insert(copy.info.identity);
   CO_TRY_LET(beside, co_await name_beside(context_.trees, copy));
-  if (beside.empty()) co_return kDone;
-  const Copy older{copy.source, beside, copy.info};
+  if (beside.has_contents) co_return kDone;
+  const Copy older{copy.source, beside.name, copy.info};
   terms.existing = IfExisting::kBackUp;
   CO_TRY(co_await send_alone(older, terms));
-  findings_.warn(fmt::format("{} was written after {}, and so stays; this job's file is {}",
-                             quote(copy.destination), quote(copy.source), quote(beside)));
+  findings_.warn(kept_beside(copy, beside.name));
   co_return kDone;
 }
 

@@ -4,6 +4,7 @@
 #include "common/plan/patterns.hpp"
 #include "common/text.hpp"
 #include "stage/directories.hpp"
+#include "stage/leftovers.hpp"
 #include "stage/link_targets.hpp"
 #include "stage/links.hpp"
 #include "stage/placement.hpp"
@@ -38,7 +39,8 @@ class Transfer {
         findings_(inward_),
         shipper_(context, terms_, findings_),
         linker_(context, terms_, shipper_, findings_),
-        others_(context.directives) {}
+        others_(context.directives),
+        skips_saved_(context.skips_saved) {}
 
   Task<Outcome> run() {
     findings_.note(co_await visit_top());
@@ -184,6 +186,7 @@ class Transfer {
           fmt::format("{} is not a file, directory or link; left out", quote(copy.source)));
       co_return kDone;
     }
+    if (skips_saved_ && !is_only_copy(copy.info)) co_return kDone;
     const bool unfinished = !inward_ && copy.info.unfinished && copy.info.origin == 0;
     // With when=closed, a name at the destination promises a whole file.
     bool partial = unfinished && staging_.when_closed;
@@ -299,6 +302,7 @@ class Transfer {
   Shipper shipper_;
   Linker linker_;
   std::span<const Staging> others_;
+  bool skips_saved_;
   bool found_nothing_ = false;
   /// Children before their parents, since finishing a directory may make it read-only.
   std::vector<Directory> left_;

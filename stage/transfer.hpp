@@ -17,6 +17,8 @@ struct Context {
   bool has_claim = false;
   /// All that the job stages, so that a link can lead to what another directive copies.
   std::span<const Staging> directives{};
+  /// Leaves out the files that backing storage has already. See is_only_copy.
+  bool skips_saved = false;
 };
 
 /// Copies a file to its destination, or a directory's contents into it. Missing parents are made,

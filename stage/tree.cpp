@@ -30,9 +30,7 @@ Async<> make_one_directory(Tree& tree, const std::string& path, const Info& like
   if (like.kind == Kind::kDirectory) co_return co_await tree.make_directory_like(path, like);
   const std::optional<uint16_t> umask = like.creation.umask;
   if (!umask) co_return co_await tree.make_directory(path);
-  const Info plain{.kind = Kind::kDirectory,
-                   .permissions = ACCESSPERMS & ~uint32_t{*umask},
-                   .creation = {ACCESSPERMS, umask}};
+  const Info plain = made_under(*umask, Kind::kDirectory);
   co_return co_await tree.make_directory_like(path, plain);
 }
 
@@ -98,6 +96,14 @@ Async<bool> make_directories(Tree& tree, const std::string& path, const Info& li
   co_return false;
 }
 
+Info made_under(uint32_t umask, Kind kind, int64_t now_ns) {
+  const uint16_t requested = kind == Kind::kDirectory ? ACCESSPERMS : DEFFILEMODE;
+  return {.kind = kind,
+          .permissions = requested & ~umask,
+          .mtime_ns = now_ns,
+          .creation = {requested, static_cast<uint16_t>(umask)}};
+}
+
 std::string relative_path(const std::string& path, const std::string& directory) {
   return std::filesystem::path(path).lexically_relative(directory);
 }
@@ -132,6 +138,13 @@ Async<> sync_and_close(File& file) {
   const Status synced = co_await file.sync();
   const Status closed = co_await file.close();
   co_return synced ? closed : synced;
+}
+
+Async<> write_like(Tree& tree, const std::string& path, ByteView contents, const Info& like) {
+  CO_TRY_LET(file, co_await tree.create_like(path, like));
+  CO_TRY(co_await file->write(0, contents));
+  CO_TRY(co_await sync_and_close(*file));
+  co_return co_await tree.stamp(path, like);
 }
 
 Async<> write_new(Tree& tree, const std::string& path, ByteView contents) {

@@ -206,7 +206,7 @@ class Tree {
   }
 
   /// Opens a file to write, making it if need be, and locks it until it is closed. EAGAIN if
-  /// somebody else has. The holder may remove it.
+  /// somebody else has. The holder may remove it. Its sync fails once the lock has been lost.
   virtual Async<std::unique_ptr<File>> lock(const std::string& /*path*/) {
     co_return fail(ENOTSUP);
   }
@@ -259,6 +259,8 @@ std::string unique_suffix();
 /// a copy of `like` if that is a directory, and all else as by mkdir under the umask of `like`.
 Async<bool> make_directories(Tree& tree, const std::string& path, const Info& like);
 Async<bool> make_directories(Tree& tree, const std::string& path);
+/// What a program under `umask` gets from a plain open(2) or mkdir(2).
+Info made_under(uint32_t umask, Kind kind, int64_t now_ns = 0);
 /// How to get to `path` from `directory`, going by their text alone.
 std::string relative_path(const std::string& path, const std::string& directory);
 /// Removes a tree without following links. A missing one is already removed.
@@ -276,5 +278,7 @@ Async<std::string> read_text(Tree& tree, const std::string& path);
 Async<> sync_and_close(File& file);
 /// Makes a new file and syncs it.
 Async<> write_new(Tree& tree, const std::string& path, ByteView contents);
+/// The same for one that is to have the permissions and time of `like`.
+Async<> write_like(Tree& tree, const std::string& path, ByteView contents, const Info& like);
 
 }  // namespace cistern::stage

@@ -14,23 +14,21 @@ target_link_libraries(catch_main PUBLIC Catch2::Catch2)
 target_compile_options(catch_main PRIVATE -O0)
 
 add_executable(unit_tests
-  unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/dataset_test.cpp
-  unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp
-  unit/lazy_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp
-  unit/node_test.cpp unit/order_test.cpp
-  unit/patterns_test.cpp unit/plan_test.cpp unit/protection_test.cpp unit/report_test.cpp
-  unit/refetch_test.cpp unit/relay_test.cpp unit/request_test.cpp unit/rpc_test.cpp
-  unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp
-  unit/space_test.cpp unit/staging_test.cpp unit/store_test.cpp
-  unit/transfer_test.cpp)
+  unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/crash_test.cpp
+  unit/dataset_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp unit/lazy_test.cpp
+  unit/lease_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp
+  unit/patterns_test.cpp unit/placement_test.cpp unit/plan_test.cpp unit/protection_test.cpp
+  unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp unit/request_test.cpp unit/rpc_test.cpp
+  unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp unit/space_test.cpp unit/staging_test.cpp
+  unit/store_test.cpp unit/transfer_test.cpp)
 target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes catch_main)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile than to run.
 compile_by_directory(unit_tests)
 catch_discover_tests(unit_tests TEST_PREFIX "unit: " PROPERTIES LABELS unit)
 
-add_executable(simulate sim/checks.cpp sim/cluster.cpp sim/main.cpp sim/mortal.cpp sim/scale.cpp
-  sim/stories.cpp sim/workload.cpp)
+add_executable(simulate sim/checks.cpp sim/cluster.cpp sim/main.cpp sim/model.cpp sim/mortal.cpp
+  sim/scale.cpp sim/storage.cpp sim/stories.cpp sim/workload.cpp)
 target_link_libraries(simulate PRIVATE cistern_control fakes CLI11::CLI11)
 target_compile_options(simulate PRIVATE -O1)
 compile_by_directory(simulate)

@@ -11,7 +11,7 @@ inline std::string user_of(const BufferStatus& buffer) { return user_of(buffer.u
 std::string format_time(int64_t seconds);
 std::string_view state_of(Phase phase, const std::string& failure);
 inline std::string_view state_of(const BufferStatus& buffer) {
-  return state_of(buffer.phase, buffer.failure);
+  return buffer.kept ? "kept" : state_of(buffer.phase, buffer.failure);
 }
 
 void print_note(std::string_view text);

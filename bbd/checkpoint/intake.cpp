@@ -40,6 +40,7 @@ void Intake::serve(Service& applications, report::Meter* meter) {
   applications.add(this, &Intake::await_part);
   applications.add(this, &Intake::await_drain);
   applications.add(this, &Intake::borrow);
+  applications.add(this, &Intake::check_for_outage);
 }
 
 Task<> Intake::close() {
@@ -72,7 +73,8 @@ Status Intake::capture(const CapturePart& request, Caller& caller) {
   const std::string directory = arrival_directory(request.part.stream, request.part.sequence);
   Part& part = parts_
                    .try_emplace(key_of(request.part),
-                                Part{{clock_, pool_, buffer_, directory}, rpc_.epoch()})
+                                Part{{clock_, pool_, buffer_, directory, request.part.stream.umask},
+                                     rpc_.epoch()})
                    .first->second;
   if (part.busy || part.reported) {
     return fail(EBUSY, "another process is saving under the name {}",
@@ -119,6 +121,14 @@ Async<SegmentLoan> Intake::borrow(const BorrowSegment& request, Caller& caller) 
   CO_TRY_LET(loan, co_await buffer_.lend(path, request.offset));
   caller.reply_attachment = std::move(loan.file);
   co_return SegmentLoan{loan.length, loan.offset};
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): Service takes no const handlers.
+Status Intake::check_for_outage(const CheckForOutage& request) {
+  if (rpc_.last_outage_ns() < request.since_ns) return kDone;
+  return fail(ETIMEDOUT,
+              "a node of the buffer has not answered, so a newer version may be intact; try again, "
+              "or requeue the job");
 }
 
 Async<> Intake::settle(const Settle& request) {
@@ -171,11 +181,11 @@ Async<> Intake::adopt_files(Part& part) {
 }
 
 Async<std::vector<ManifestFile>> Intake::finish(Part& part, const PartId& id) {
-  auto files = co_await part.arrival.finish(id.stream.umask);
+  auto files = co_await part.arrival.finish();
   if (files.code() == ENOSPC) {  // For its copies.
     const AwaitRoom request{id.stream};
     CO_TRY(co_await rpc_.call(kLeader, request));
-    files = co_await part.arrival.finish(id.stream.umask);
+    files = co_await part.arrival.finish();
   }
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
     CO_TRY(rpc_.check_intact(NodeId{node}, part.begun));

@@ -41,6 +41,7 @@ class Intake {
   Async<bool> await_part(const AwaitPart& request);
   Async<DrainNews> await_drain(const AwaitDrain& request);
   Async<SegmentLoan> borrow(const BorrowSegment& request, Caller& caller);
+  Status check_for_outage(const CheckForOutage& request);
   Async<> settle(const Settle& request);
   Async<std::vector<uint32_t>> digest(const stage::Digest& range);
 

@@ -33,7 +33,7 @@ Series::Series(const stage::Context& staging, Stream stream, const std::string& 
 
 Async<std::string> Series::claim() {
   const Semaphore::Permit turn = co_await claim_turn_.acquire();
-  co_return co_await claim_.take();
+  co_return co_await claim_.take(stream_.umask);
 }
 
 Task<bool> Series::has_claim() {
@@ -143,7 +143,8 @@ Task<> Series::drain() {
     // The version is chosen only once backing storage answers, so that after a stall the newest
     // goes first. A failure here shows again in the drain.
     const std::string directory = redirected(stream_.directory(), redirect_);
-    std::ignore = co_await stage::make_directories(staging_.trees.of(directory), directory);
+    const stage::Info like = stage::made_under(stream_.umask, stage::Kind::kDirectory);
+    std::ignore = co_await stage::make_directories(staging_.trees.of(directory), directory, like);
     if (state_ == State::kRunning) std::ignore = co_await claim();
     drain_due_ = false;
     co_await drain_newest();
@@ -160,7 +161,8 @@ Task<> Series::drain() {
 Task<> Series::drain_newest() {
   const Saved tried = draining_ = newest_;
   stage::Context context = staging_;
-  if (redirect_.empty()) context.has_claim = co_await has_claim();
+  if (redirect_.empty() && is_object_path(stream_.directory()))
+    context.has_claim = co_await has_claim();
   const auto warnings = co_await stage::drain_version(context, path_of(tried.sequence),
                                                       redirected(stream_.directory(), redirect_),
                                                       stream_.policy.keep);

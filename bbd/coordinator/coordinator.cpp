@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/coordinator/predecessors.hpp"
 #include "bbd/runtime/log.hpp"
@@ -53,6 +54,7 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::list);
   service.add(this, &Coordinator::await_buffers);
   service.add(this, &Coordinator::find_undrained);
+  service.add(this, &Coordinator::reach_files);
   service.add(this, &Coordinator::retry_drain);
   service.add(this, &Coordinator::discard_buffer);
   service.add(this, &Coordinator::find_tenants);
@@ -128,7 +130,9 @@ Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   if (request.report.ended && !std::exchange(buffer->end_seen, true))
     co_await check_for_end(*buffer);
   co_await check_aliases(*buffer, request.report);
-  co_return co_await enter(*buffer, request.node, request.report);
+  CO_TRY(co_await enter(*buffer, request.node, request.report));
+  if (!request.report.delay.empty()) evict_leftovers();
+  co_return kDone;
 }
 
 Async<Orders> Coordinator::await_orders(const AwaitOrders& request, Caller& caller) {
@@ -288,12 +292,25 @@ Circumstances Coordinator::circumstances_of(const Buffer& buffer) const {
   circumstances.recovering = now < buffer.recovering_until;
   circumstances.hurried = buffer.hurried;
   circumstances.requeued = buffer.requeued;
+  circumstances.job_failed = buffer.failed || buffer.requeued;
   circumstances.output_unreachable = buffer.output_unreachable;
   circumstances.job_ended = buffer.ended_at.has_value();
   circumstances.epilogs_overdue =
       buffer.ended_at &&
       (now - *buffer.ended_at >= config_.epilog_grace || awaits_no_epilog(buffer.record));
   return circumstances;
+}
+
+void Coordinator::evict_leftovers() {
+  std::vector<const Record*> records;
+  records.reserve(buffers_.size());
+  for (const auto& entry : buffers_) records.push_back(&entry.second->record);
+  for (const BufferId id : choose_evictions(records)) {
+    Buffer& buffer = *buffers_.at(id);
+    Record next = buffer.record;
+    evict(next);
+    std::ignore = update(buffer, std::move(next));  // It is chosen again otherwise.
+  }
 }
 
 Task<> Coordinator::check_for_end(Buffer& buffer) {
@@ -309,6 +326,7 @@ Task<> Coordinator::ask_scheduler(Buffer& buffer) {
   buffer.requeued = buffer.requeued || standing->has_requeued(buffer.record.job);
   if (standing->running && !buffer.superseded) co_return;
   if (!buffer.ended_at) buffer.ended_at = clock_.now();
+  buffer.failed = buffer.failed || (standing->failed && !buffer.superseded);
   buffer.hurried = standing->hurried && !buffer.superseded;
 }
 
@@ -342,6 +360,7 @@ Task<> Coordinator::reconcile() {
     } else if (clock_.now() - down_checked_ >= kDownInterval) {
       co_await check_for_down_nodes();
     }
+    evict_leftovers();
     for (const auto& entry : buffers) co_await reconcile(entry.second);
   }
 }

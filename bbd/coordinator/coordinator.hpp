@@ -47,6 +47,7 @@ class Coordinator {
     /// As the scheduler last said: its job is forgotten, or has been requeued, or is another job.
     bool superseded = false;
     bool requeued = false;
+    bool failed = false;
     bool hurried = false;
     /// When Slurm's pre_run hook was last told that the job may start.
     Instant cleared_at{};
@@ -73,6 +74,7 @@ class Coordinator {
   Result<std::vector<BufferStatus>> list(const ListBuffers& request, Caller& caller);
   Async<std::vector<BufferStatus>> await_buffers(const AwaitBuffers& request, Caller& caller);
   Async<std::vector<uint32_t>> find_undrained(const FindUndrained& request, Caller& caller);
+  Result<FileAccess> reach_files(const ReachFiles& request, Caller& caller);
   Status retry_drain(const RetryDrain& request, Caller& caller);
   Status discard_buffer(const DiscardBuffer& request, Caller& caller);
   Result<std::vector<BufferId>> find_tenants(const FindTenants& request, Caller& caller);
@@ -150,6 +152,7 @@ class Coordinator {
   Async<> empty_inbox(Buffer& buffer);
   /// Advances `next`, writes it if a restart would need it, and only then makes it the record.
   Status update(Buffer& buffer, Record next);
+  void evict_leftovers();
   Task<> check_for_end(Buffer& buffer);
   Task<> ask_scheduler(Buffer& buffer);
   Task<> check_for_down_nodes();

@@ -1,5 +1,7 @@
 // The coordinator's answers to users and administrators.
 #include "bbd/coordinator/coordinator.hpp"
+#include "bbd/coordinator/leftovers.hpp"
+#include "bbd/fabric/guest_key.hpp"
 #include "common/control/client.hpp"
 #include "common/plan/object_path.hpp"
 #include "common/plan/volumes.hpp"
@@ -78,6 +80,27 @@ Async<std::vector<uint32_t>> Coordinator::find_undrained(const FindUndrained& re
   co_return jobs;
 }
 
+Result<FileAccess> Coordinator::reach_files(const ReachFiles& request, Caller& caller) {
+  TRY_LET(runs, buffers_of(request.job, caller));
+  std::erase_if(runs, [&](const BufferPtr& run) {
+    const uint32_t restart = run->record.job.id.restart;
+    return run->record.orders.phase == Phase::kReleased ||
+           request.restart.value_or(restart) != restart;
+  });
+  if (runs.empty())
+    return fail(ENOENT, "the buffer of job {0} is gone; see 'bbctl status {0}'", request.job);
+  const Record& record = runs.back()->record;
+  if (caller.uid != record.job.owner.uid && caller.uid != 0)
+    return fail(EACCES, "only the job's owner and root may read its files");
+  for (const NodeStatus& node : present_status(*runs.back()).nodes) {
+    const std::optional<WorkerReport>& worker = node.report.worker;
+    if (node.holds_data() && !node.silent && node.report.failure.empty() && worker &&
+        !worker->files_address.empty())
+      return FileAccess{worker->files_address, fabric::reading_key(record.key)};
+  }
+  return fail(EAGAIN, "no worker of job {0} answers; see 'bbctl status {0}'", request.job);
+}
+
 Status Coordinator::retry_drain(const RetryDrain& request, Caller& caller) {
   if (!request.redirect.empty() && !is_on_backing(request.redirect)) {
     return fail(EINVAL, "the destination must be an absolute path, or start with s3://");
@@ -127,7 +150,7 @@ Result<std::vector<BufferId>> Coordinator::find_tenants(const FindTenants& reque
   const std::set<std::string> wanted(request.nodes.begin(), request.nodes.end());
   std::vector<BufferId> tenants;
   for (const auto& [id, buffer] : buffers_) {
-    if (buffer->record.orders.phase == Phase::kReleased) continue;
+    if (buffer->record.orders.phase == Phase::kReleased || is_kept(buffer->record)) continue;
     const auto is_needed = [&](const NodeStatus& node) {
       return node.heir.empty() && wanted.contains(node.name);
     };
@@ -147,7 +170,7 @@ Result<Summary> Coordinator::summarise(const GetSummary& /*request*/) {
   Summary summary{roster_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
   for (const auto& [id, buffer] : buffers_) {
     const Record& record = buffer->record;
-    if (record.orders.phase == Phase::kReleased) continue;
+    if (record.orders.phase == Phase::kReleased || is_kept(record)) continue;
     const BufferStatus status = status_of(record);
     if (!record.persistence) ++summary.buffers.at(raw(status.phase));
     const Usage usage = status.total_usage();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/coordinator/notices.hpp"
 #include "bbd/coordinator/predecessors.hpp"
@@ -94,13 +95,31 @@ void set_expiry(Record& record, const Circumstances& circumstances, bool awaits_
   }
 }
 
+void keep_leftovers(Record& record, const Circumstances& circumstances,
+                    const std::string& untaken) {
+  warn(record, untaken);
+  announce_leftovers(record);
+  if (is_telling(record, circumstances)) return;
+  enter(record, Phase::kHeld);
+  record.evictable = true;
+}
+
 /// The drain ends only once the job's output says how, so whoever has waited for it can read that.
 void advance_drain(Record& record, const Circumstances& circumstances) {
   const WorkerReport& leader = worker_of(record, 0);
   const bool done = leader.drained_attempt == record.orders.drain_attempt;
-  const Outcome drain = done ? leader.drain : Outcome{trouble_at(record, circumstances, 0), {}};
+  Outcome drain = done ? leader.drain : Outcome{trouble_at(record, circumstances, 0), {}};
   if (!done && drain.failure.empty()) return;
   for (const std::string& warning : drain.warnings) warn(record, warning);
+  if (!drain.leftovers.empty()) {
+    if (!circumstances.job_ended) return;  // Only the scheduler knows how it ended.
+    const std::string untaken = "no stage_out takes " + drain.leftovers;
+    if (drain.failure.empty() && circumstances.job_failed) {
+      keep_leftovers(record, circumstances, untaken);
+      return;
+    }
+    drain.add({.failure = untaken});
+  }
   const bool failed = !drain.failure.empty();
   const bool awaits_node = failed && circumstances.node_missing;
   if (failed) set_expiry(record, circumstances, awaits_node);
@@ -114,7 +133,9 @@ void advance_hold(Record& record, const Circumstances& circumstances) {
   record.set_aside = record.set_aside || may_set_aside(record, circumstances);
   set_expiry(record, circumstances, record.awaits_node);
   if (record.orders.kept_until == 0 || circumstances.now <= record.orders.kept_until) return;
-  if (const int64_t grace = circumstances.grace_left(circumstances.keep_held); grace > 0) {
+  if (record.evictable) {
+    evict(record);
+  } else if (const int64_t grace = circumstances.grace_left(circumstances.keep_held); grace > 0) {
     record.orders.kept_until = circumstances.now + grace;
     announce_reprieve(record);
   } else {
@@ -173,7 +194,7 @@ void note_moments(Record& record, bool job_ended, int64_t now_ns) {
 void retry(Record& record, const std::string& redirect) {
   for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
   enter(record, Phase::kDraining);
-  record.awaits_node = false;
+  record.awaits_node = record.evictable = false;
   record.announced.clear();
   record.orders.redirect = redirect;
   ++record.orders.drain_attempt;
@@ -182,7 +203,8 @@ void retry(Record& record, const std::string& redirect) {
 
 void discard(Record& record) {
   tell(record, "note", "the data that was kept has been given up with 'bbctl discard'");
-  enter(record, Phase::kReleased, "its data was discarded after a failed drain");
+  enter(record, Phase::kReleased,
+        record.evictable ? "" : "its data was discarded after a failed drain");
   ++record.orders.revision;
 }
 
@@ -202,7 +224,8 @@ BufferStatus status_of(const Record& record) {
   BufferStatus status{job.id, job.owner.uid,         record.orders.phase,
                       0,      record.orders.failure, record.warnings};
   if (status.phase == Phase::kHeld) status.kept_until = record.orders.kept_until;
-  status.written_off = is_set_aside(record) && has_lost_node(record);
+  status.kept = is_kept(record);
+  status.written_off = is_set_aside(record) && has_lost_node(record) && !status.kept;
   if (job.plan)
     status.bytes_per_node = job.plan->bytes_per_node(static_cast<uint32_t>(job.nodes.size()));
   for (size_t node = 0; node < job.nodes.size(); ++node) {

@@ -55,6 +55,9 @@ struct Record {
   std::vector<Alias> aliases{};
   /// All of its user's groups, if it attaches a persistent buffer.
   std::vector<uint32_t> groups{};
+  /// All that it was held for is files that no stage_out takes, and its job did not succeed. So it
+  /// needs nobody's attention, and gives way to other jobs. See leftovers.hpp.
+  bool evictable = false;
 };
 
 /// What time and the scheduler add to the reports.
@@ -74,6 +77,8 @@ struct Circumstances {
   std::vector<const Record*> earlier_runs{};
   /// The job is to run again, or has done so.
   bool requeued = false;
+  /// It has ended, and not by exiting with 0.
+  bool job_failed = false;
   /// The last attempt to write to the job's output failed, so nothing waits for the next.
   bool output_unreachable = false;
   /// The nodes that Slurm shows down, and those whose bbd has missed a roll call.

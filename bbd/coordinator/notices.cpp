@@ -28,6 +28,10 @@ std::string losses_of(const Record& run) {
       fmt::format("cistern: warning: earlier run (restart {}): ", run.job.id.restart);
   std::string lines;
   for (const std::string& warning : run.warnings) lines += prefixed(about, warning);
+  if (run.evictable && run.orders.phase == Phase::kHeld) {
+    lines += prefixed(about, fmt::format("'bbctl ls {} --restart {}' lists those files, for now",
+                                         run.job.id.job, run.job.id.restart));
+  }
   if (run.orders.failure.empty()) return lines;
   lines += prefixed(about, run.orders.failure);
   lines += prefixed(about,
@@ -123,6 +127,11 @@ void announce_drain(Record& record, const std::string& failure, bool awaits_node
     return;
   tell(record, failure.empty() ? "note" : "error", news);
   if (!failure.empty()) tell(record, "note", advice_for(record, awaits_node));
+}
+
+void announce_leftovers(Record& record) {
+  const std::string news = advice_on_leftovers(std::to_string(record.job.id.job));
+  if (std::exchange(record.announced, news) != news) tell(record, "note", news);
 }
 
 void announce_reprieve(Record& record) {

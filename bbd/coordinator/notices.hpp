@@ -30,6 +30,8 @@ void warn_of_submitter(Record& record);
 
 /// Tells how a drain attempt ended, once. A first attempt that succeeds needs no word.
 void announce_drain(Record& record, const std::string& failure, bool awaits_node);
+/// The same for one that has left only a failed job's leftovers.
+void announce_leftovers(Record& record);
 void announce_reprieve(Record& record);
 void announce_expiry(Record& record);
 

@@ -98,7 +98,7 @@ bool is_undrained(const Record& record) {
 }
 
 bool is_set_aside(const Record& record) {
-  return record.orders.phase == Phase::kHeld && record.set_aside;
+  return record.orders.phase == Phase::kHeld && (record.set_aside || record.evictable);
 }
 
 bool may_set_aside(const Record& record, const Circumstances& circumstances) {

@@ -23,6 +23,8 @@ struct Standing {
   std::string name{};
   /// Its index, if it is a task of an array.
   std::string array_task{};
+  /// It has ended, and not by exiting with 0.
+  bool failed = false;
 
   [[nodiscard]] bool is_of(const Job& job) const {
     return uid == job.owner.uid && submitted == job.submitted && restart == job.id.restart &&

@@ -172,7 +172,8 @@ class SlurmScheduler final : public Scheduler {
                     job.user_id,
                     job.submit_time,
                     text_or_empty(job.name),
-                    job.array_task_id == NO_VAL ? "" : std::to_string(job.array_task_id)};
+                    job.array_task_id == NO_VAL ? "" : std::to_string(job.array_task_id),
+                    state > JOB_COMPLETE};
   }
 
   void notify(uint32_t id, const std::string& text) override {

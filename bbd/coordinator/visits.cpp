@@ -11,12 +11,14 @@ namespace {
 /// Without their numbers. A node that its job has lost is no guest, and so holds no lease or lock.
 std::vector<GuestEntry> wanted_guests(const Record& host, const Record& visitor) {
   std::vector<GuestEntry> guests;
+  std::optional<Credentials> user;
+  if (visitor.job.owner.uid != host.job.owner.uid) user = {visitor.job.owner.uid, visitor.groups};
   for (const Use& use : uses_of(visitor)) {
     for (size_t node = 0; use.host == host.job.id && node < visitor.nodes.size(); ++node) {
       const std::vector<Bytes>& addresses = worker_of(visitor, node).guest_addresses;
       if (host_of(visitor, node) == node && use.volume < addresses.size() &&
           host.orders.phase == Phase::kRunning)
-        guests.push_back({kNoGuest, addresses[use.volume], visitor.job.id, use.writes});
+        guests.push_back({kNoGuest, addresses[use.volume], visitor.job.id, use.writes, user});
     }
   }
   return guests;
@@ -64,7 +66,8 @@ Visit visit_to(const Record& host, BufferId job) {
               plan.protection, host.orders.membership};
   for (const GuestEntry& guest : host.orders.guests.guests) {
     if (guest.job == job)
-      visit.passes.push_back({guest.node, guest.address, fabric::guest_key(host.key, guest.node)});
+      visit.passes.push_back(
+          {guest.node, guest.address, fabric::guest_key(host.key, guest.node), guest.user});
   }
   return visit;
 }

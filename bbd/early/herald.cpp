@@ -8,8 +8,11 @@ namespace cistern::early {
 
 Herald::Herald(Clock& clock, fs::Client& client, fs::Names& names,
                std::span<const Staging> directives)
-    : client_(client), names_(names), directives_(directives),
-      tells_leader_(std::ranges::any_of(directives, &Staging::when_closed)), released_(clock) {
+    : client_(client),
+      names_(names),
+      directives_(directives),
+      tells_leader_(std::ranges::any_of(directives, &Staging::when_closed)),
+      released_(clock) {
   client_.on_roll_call([this](NodeId shard) { return tell_shard_again(shard); });
 }
 
@@ -79,7 +82,8 @@ Task<> Herald::release(uint64_t handle) {
   Closed news{.writer = {client_.rpc().self(), handle}};
   news.path = co_await path_of(open.inode);
   // A process that is killed in the middle of its open gets no descriptor, and so has no flush.
-  const bool cut_short = open.killed || open.dismissed || open.failed || !(open.written || open.flushed);
+  const bool cut_short =
+      open.killed || open.dismissed || open.failed || !(open.written || open.flushed);
   const meta::EndWriting request{open.inode, news.writer.node, open.id, cut_short,
                                  concerns(news.path)};
   const auto ended = co_await client_.ask(request);

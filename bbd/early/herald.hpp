@@ -18,7 +18,8 @@ namespace cistern::early {
 enum class Closer : uint8_t {
   kProgram,  // By close(2), an exec or an exit.
   kKilled,
-  kDismissed,  // A forked helper is terminated, as a pool's are. It may just have inherited the file.
+  kDismissed,  // A forked helper is terminated, as a pool's are. It may just have inherited the
+               // file.
 };
 
 class Herald {

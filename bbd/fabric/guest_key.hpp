@@ -1,4 +1,4 @@
-// A guest has a key of its own, from which it can learn no other. Members derive it from theirs.
+// Keys that are derived from a buffer's own. None reveals that, or any other.
 #pragma once
 
 #include <sodium.h>
@@ -8,12 +8,21 @@
 
 namespace cistern::fabric {
 
-inline Bytes guest_key(ByteView buffer_key, NodeId guest) {
+inline Bytes derive_key(ByteView buffer_key, ByteView purpose) {
   Bytes key(crypto_generichash_KEYBYTES);
   crypto_generichash(reinterpret_cast<unsigned char*>(key.data()), key.size(),
-                     reinterpret_cast<const unsigned char*>(&guest), sizeof guest,
+                     reinterpret_cast<const unsigned char*>(purpose.data()), purpose.size(),
                      reinterpret_cast<const unsigned char*>(buffer_key.data()), buffer_key.size());
   return key;
+}
+
+inline Bytes guest_key(ByteView buffer_key, NodeId guest) {
+  return derive_key(buffer_key, std::as_bytes(std::span(&guest, 1)));
+}
+
+/// For `bbctl ls` and `bbctl cp`.
+inline Bytes reading_key(ByteView buffer_key) {
+  return derive_key(buffer_key, bytes_of("cistern: reading files"));
 }
 
 }  // namespace cistern::fabric

@@ -73,6 +73,7 @@ void Rpc::fail_calls_to(NodeId peer, const Error& error) {
   for (const auto& [id, call] : calls_) {
     if (id.first != peer || call->reply) continue;
     call->reply = error;
+    last_outage_ns_ = clock_.wall_ns();
     call->answered.notify_all();
   }
 }
@@ -131,12 +132,13 @@ Async<Fetched> Rpc::unpack(NodeId sender, const Parcel& parcel, Patience patienc
   const bool brief = patience == Patience::kBrief;
   co_await arrival->signal.wait_until(clock_.now() + (brief ? kBriefPatience : kSilencePatience));
   if (arrival->bytes) co_return std::move(arrival->bytes);
+  last_outage_ns_ = clock_.wall_ns();
   co_return fail(brief ? ETIMEDOUT : EIO, "data from worker {} of the buffer did not arrive",
                  raw(sender));
 }
 
 Async<Bytes> Rpc::exchange(NodeId node, Bytes request, bool repeatable) {
-  if (node == self_) co_return co_await handle(request);
+  if (node == self_) co_return co_await handle(self_, request);
   if (request.size() > kMaxBodyBytes) co_return fail(EMSGSIZE);
   if (!life_of(node)) co_return fail(EIO, "a job has left the buffer");
   // A peer that has long been silent is not waited for afresh by each call.
@@ -205,6 +207,7 @@ Async<Bytes> Rpc::attempt(NodeId node, ByteView request, Duration patience) {
   if (observer_) observer_();
   if (call.reply) co_return std::move(*call.reply);
   peer.given_up = std::max(peer.given_up, id);
+  last_outage_ns_ = clock_.wall_ns();
   if (silence_observer_) silence_observer_(node);
   co_return fail(EIO, "worker {} of the buffer does not answer", raw(node));
 }
@@ -246,15 +249,23 @@ bool Rpc::Peer::take(uint64_t call) {
 
 Task<> Rpc::serve(NodeId peer, uint64_t call, Bytes request) {
   serving_.emplace(peer, call);
-  Bytes reply = co_await handle(request);
+  Bytes reply = co_await handle(peer, request);
   serving_.erase({peer, call});
   if (reply.size() > kMaxBodyBytes) reply = encode_failure(fail(EMSGSIZE));
   messenger_.send(peer, enclose(Envelope::Kind::kReply, call, reply));
 }
 
-Task<Bytes> Rpc::handle(ByteView request) {
-  Caller nobody;
-  Bytes reply = co_await service_.handle(request, nobody);
+Task<Bytes> Rpc::handle(NodeId peer, ByteView request) {
+  Bytes reply;
+  if (peer == self_ || !is_guest(peer)) {
+    Caller nobody;
+    reply = co_await service_.handle(request, nobody);
+  } else if (guard_ && life_of(peer)) {
+    const GuestEntry guest = messenger_.guests().at(peer);
+    reply = co_await guard_(guest, request);
+  } else {
+    reply = encode_failure(fail(EPERM));
+  }
   if (observer_) observer_();
   co_return reply;
 }

@@ -24,6 +24,9 @@ enum class Patience : uint8_t { kBrief, kFull };
 
 class Rpc {
  public:
+  /// Returns the encoded reply to a request.
+  using Guard = std::function<Task<Bytes>(const GuestEntry&, ByteView)>;
+
   Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key);
 
   [[nodiscard]] NodeId self() const { return self_; }
@@ -48,6 +51,10 @@ class Rpc {
   Status join(const Membership& membership);
   /// Calls to a guest that has left do too. Returns those.
   std::vector<GuestEntry> admit(const GuestList& list);
+  /// Has `guard` answer all that guests ask. Without one, they are refused.
+  void guard_guests(Guard guard) { guard_ = std::move(guard); }
+  /// When a call last failed or was given up for want of its peer, by Clock::wall_ns.
+  [[nodiscard]] int64_t last_outage_ns() const { return last_outage_ns_; }
   /// For file data and large messages. Small requests and replies never wait.
   void limit_rate(uint64_t bytes_per_second) { messenger_.limit_rate(bytes_per_second); }
   /// `observer` runs after each call that this worker has served or made.
@@ -155,13 +162,15 @@ class Rpc {
   Async<Bytes> attempt(NodeId node, ByteView request, Duration patience);
   void receive(NodeId peer, ByteView message);
   Task<> serve(NodeId peer, uint64_t call, Bytes request);
-  Task<Bytes> handle(ByteView request);
+  Task<Bytes> handle(NodeId peer, ByteView request);
 
   Clock& clock_;
   NodeId self_;
   uint32_t node_count_;
   Messenger messenger_;
   Service service_;
+  Guard guard_;
+  int64_t last_outage_ns_ = 0;
   std::function<void()> observer_;
   std::function<void(NodeId)> silence_observer_;
   /// A guest that has left stays here until its last call has ended.

@@ -36,8 +36,9 @@ meta::SnapshotId snapshot_at(std::string_view path) {
 
 class BufferListing final : public stage::Listing {
  public:
-  BufferListing(Names& names, InodeId directory, std::string path)
-      : names_(names), request_{directory, ""}, path_(std::move(path)) {}
+  BufferListing(Names& names, InodeId directory, std::string path,
+                const std::optional<Credentials>& reader)
+      : names_(names), request_{directory, ""}, path_(std::move(path)), reader_(reader) {}
 
   Async<std::vector<stage::Entry>> next() override {
     std::vector<stage::Entry> entries;
@@ -46,18 +47,26 @@ class BufferListing final : public stage::Listing {
     ended_ = page.value.last;
     for (const meta::NamedEntry& named : page.value.entries) {
       const auto found = co_await names_.get_attributes(named.entry.inode);
+      request_.after = named.name;
+      if (found && !may_read(*found)) continue;
       entries.push_back(
           {named.name, found ? Result(info_of(*found))
                              : found.error().within(quote(join_path(path_, named.name)))});
-      request_.after = named.name;
     }
+    if (entries.empty()) co_return co_await next();
     co_return entries;
   }
 
  private:
+  [[nodiscard]] bool may_read(const Attributes& found) const {
+    const uint32_t needed = S_ISDIR(found.mode) ? R_OK | X_OK : R_OK;
+    return !reader_ || (reader_->rights_to(found.mode, found.owner) & needed) == needed;
+  }
+
   Names& names_;
   meta::List request_;
   std::string path_;
+  const std::optional<Credentials>& reader_;
   bool ended_ = false;
 };
 
@@ -152,13 +161,14 @@ class BufferFile final : public stage::File {
 class BufferTree final : public stage::Tree {
  public:
   BufferTree(Names& names, Contents& contents, Planter& planter, std::string mount_point,
-             Owner owner)
+             Owner owner, std::optional<Credentials> reader)
       : names_(names),
         contents_(contents),
         planter_(planter),
         drafts_(*this, names, planter),
         mount_point_(std::move(mount_point)),
-        owner_(owner) {}
+        owner_(owner),
+        reader_(std::move(reader)) {}
 
   Async<stage::Info> stat(const std::string& path, Links links) override {
     CO_TRY_LET(found, co_await find(path, links));
@@ -177,14 +187,30 @@ class BufferTree final : public stage::Tree {
   Async<std::unique_ptr<stage::Listing>> scan(const std::string& directory) override {
     CO_TRY_LET(found, co_await find(directory, Links::kFollow));
     co_return std::unique_ptr<stage::Listing>(
-        std::make_unique<BufferListing>(names_, found.inode, directory));
+        std::make_unique<BufferListing>(names_, found.inode, directory, reader_));
   }
 
   stage::Receiver& receiver() override { return drafts_; }
 
+  /// An absolute link into the buffer reads as a relative one, which also holds in a copy.
   Async<std::string> read_symlink(const std::string& path) override {
     CO_TRY_LET(found, co_await find(path, Links::kKeep));
-    co_return naming(path, co_await names_.read_link(found.inode));
+    CO_TRY_LET(target, naming(path, co_await names_.read_link(found.inode)));
+    if (!is_within(target, mount_point_)) co_return target;
+    const std::string parent = parent_of(path);
+    const std::string directory = co_await real_path(parent);
+    const std::string named = std::string(kBufferRoot) + target.substr(mount_point_.size());
+    co_return stage::relative_path(named, directory);
+  }
+
+  Task<std::string> real_path(const std::string& path) override {
+    std::string real;
+    const auto found = co_await walk(path, Links::kFollow, &real);
+    if (found) co_return real;
+    const std::string parent = parent_of(path);
+    if (parent.empty()) co_return path;
+    const std::string real_parent = co_await real_path(parent);
+    co_return join_path(real_parent, name_of(path));
   }
 
   Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
@@ -244,7 +270,8 @@ class BufferTree final : public stage::Tree {
     const meta::SetAttributes request{.inode = found.inode,
                                       .permissions = info.permissions,
                                       .mtime_ns = info.mtime_ns,
-                                      .origin = info.origin};
+                                      .origin = info.origin,
+                                      .requested = info.creation.requested};
     co_return status_of(naming(path, co_await names_.set_attributes(request)));
   }
 
@@ -301,9 +328,11 @@ class BufferTree final : public stage::Tree {
     co_return layout.attributes;
   }
 
-  Async<Attributes> walk(const std::string& path, Links links) {
+  /// `real`, if it is given, gets the path without links.
+  Async<Attributes> walk(const std::string& path, Links links, std::string* real = nullptr) {
     std::deque<std::string> ahead;
     push_components(path, ahead);
+    if (real != nullptr) *real = ahead.front();
     Place next{ahead.front() == kBufferRoot ? meta::kFilesRoot : meta::kCheckpointsRoot, ""};
     ahead.pop_front();
     for (int followed = 0; !ahead.empty();) {
@@ -313,10 +342,12 @@ class BufferTree final : public stage::Tree {
         CO_TRY_LET(here, co_await names_.get_attributes(next.directory));
         if (here.parent == here.inode) co_return leaves_the_buffer();
         next.directory = here.parent;
+        if (real != nullptr) *real = parent_of(*real);
         continue;
       }
       CO_TRY_LET(found, co_await names_.lookup(next));
       if (!S_ISLNK(found.mode) || (ahead.empty() && links == Links::kKeep)) {
+        if (real != nullptr) *real = join_path(*real, next.name);
         if (ahead.empty()) co_return found;
         next.directory = found.inode;
         continue;
@@ -327,6 +358,7 @@ class BufferTree final : public stage::Tree {
         if (!is_within(target, mount_point_)) co_return leaves_the_buffer();
         target.erase(0, mount_point_.size());
         next.directory = meta::kFilesRoot;
+        if (real != nullptr) *real = kBufferRoot;
       }
       push_components(target, ahead);
     }
@@ -347,6 +379,7 @@ class BufferTree final : public stage::Tree {
   BufferDrafts drafts_;
   std::string mount_point_;
   Owner owner_;
+  std::optional<Credentials> reader_;
 };
 
 }  // namespace
@@ -363,7 +396,9 @@ stage::Info info_of(const Attributes& found) {
           .identity = raw(found.inode),
           .sparse = stage::is_sparse(found.size, found.stored_bytes),
           .ctime_ns = found.ctime_ns,
-          .unfinished = found.unfinished};
+          .unfinished = found.unfinished,
+          .written_ns = found.contents_ns,
+          .creation = found.creation};
 }
 
 meta::Source source_of(const std::string& path, const stage::Info& info, bool cached) {
@@ -392,8 +427,10 @@ std::string path_of(const meta::Snapshot& snapshot, const std::string& file) {
 }
 
 std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents, Planter& planter,
-                                              std::string mount_point, Owner owner) {
-  return std::make_unique<BufferTree>(names, contents, planter, std::move(mount_point), owner);
+                                              std::string mount_point, Owner owner,
+                                              std::optional<Credentials> reader) {
+  return std::make_unique<BufferTree>(names, contents, planter, std::move(mount_point), owner,
+                                      std::move(reader));
 }
 
 }  // namespace cistern::fs

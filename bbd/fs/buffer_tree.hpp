@@ -29,7 +29,9 @@ stage::Info info_of(const meta::Source& source);
 std::string path_of(const meta::Snapshot& snapshot, const std::string& file);
 
 /// `mount_point` is where the job sees the buffer, so that its absolute symbolic links resolve.
+/// A scan leaves out what `reader` may not read, if there is one.
 std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents, Planter& planter,
-                                              std::string mount_point, Owner owner);
+                                              std::string mount_point, Owner owner,
+                                              std::optional<Credentials> reader = {});
 
 }  // namespace cistern::fs

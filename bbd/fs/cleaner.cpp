@@ -50,6 +50,19 @@ std::vector<meta::FindUses> ask_after(SegmentId segment, const std::vector<Inode
   return requests;
 }
 
+Async<std::vector<store::Extent>> find_extents(fabric::Rpc& rpc, meta::FindUses request) {
+  for (std::vector<store::Extent> extents;;) {
+    CO_TRY_LET(found, co_await rpc.call(meta::shard_of(request.inodes.front()), request));
+    const std::vector<Use>& uses = found.uses;
+    std::ranges::copy(found.retained, std::back_inserter(extents));
+    for (const Use& use : uses) extents.push_back(use.mapping.extent);
+    if (uses.size() < meta::kMappingsPerReply) co_return extents;
+    request.inodes.erase(request.inodes.begin(),
+                         std::ranges::find(request.inodes, uses.back().inode));
+    request.offset = uses.back().mapping.end();
+  }
+}
+
 Cleaner::Cleaner(Clock& clock, fabric::Rpc& rpc, store::Store& store)
     : clock_(clock), rpc_(rpc), store_(store), turn_(clock, 1) {
   store.on_crowded([this] { return clean(); });

@@ -12,6 +12,8 @@ namespace cistern::fs {
 
 /// The questions that find all uses of a segment. `owners` are in order.
 std::vector<meta::FindUses> ask_after(SegmentId segment, const std::vector<InodeId>& owners);
+/// All that one such question finds, with what its files could be rolled back to.
+Async<std::vector<store::Extent>> find_extents(fabric::Rpc& rpc, meta::FindUses request);
 
 class Cleaner {
  public:

@@ -77,7 +77,10 @@ Async<> Sweeper::sweep_segment(SegmentId id, uint64_t length) {
   if (found == store.segments().end()) co_return kDone;
   store::Segment unused = found->second;
   const std::vector<meta::FindUses> requests = ask_after(id, unused.owners());
-  for (const meta::FindUses& request : requests) CO_TRY(co_await strike_out(request, unused));
+  for (const meta::FindUses& request : requests) {
+    CO_TRY_LET(used, co_await find_extents(rpc_, request));
+    for (const store::Extent& extent : used) unused.release(range_of(extent));
+  }
 
   store::Release leaked;
   for (const store::Range range : unused.live_within({0, length})) {
@@ -91,19 +94,6 @@ Async<> Sweeper::sweep_segment(SegmentId id, uint64_t length) {
   }
   if (rpc_.epoch() != epoch_) co_return fail(EIO, "a worker was replaced");
   co_return co_await store.release(leaked);
-}
-
-Async<> Sweeper::strike_out(meta::FindUses request, store::Segment& unused) {
-  for (;;) {
-    CO_TRY_LET(found, co_await rpc_.call(meta::shard_of(request.inodes.front()), request));
-    const std::vector<meta::Use>& uses = found.uses;
-    for (const store::Extent& extent : found.retained) unused.release(range_of(extent));
-    for (const meta::Use& use : uses) unused.release(range_of(use.mapping.extent));
-    if (uses.size() < meta::kMappingsPerReply) co_return kDone;
-    request.inodes.erase(request.inodes.begin(),
-                         std::ranges::find(request.inodes, uses.back().inode));
-    request.offset = uses.back().mapping.end();
-  }
 }
 
 }  // namespace cistern::fs

@@ -43,8 +43,6 @@ class Sweeper {
   Async<> await_writes(const AwaitWrites& /*request*/) { return barrier_.take(); }
   Async<> sweep();
   Async<> sweep_segment(SegmentId id, uint64_t length);
-  /// Takes what the files of one shard use out of `unused`.
-  Async<> strike_out(meta::FindUses request, store::Segment& unused);
 
   fabric::Rpc& rpc_;
   Stores& stores_;

@@ -18,6 +18,7 @@ Bindings::Bindings(meta::Shard& shard, Service& service, Evictor& evictor)
   service.add(this, &Bindings::bind);
   service.add(this, &Bindings::count_changes);
   service.add(this, &Bindings::list_former);
+  service.add(this, &Bindings::find_known);
   service.add(this, &Bindings::note_former);
   service.add(this, &Bindings::forget_former);
 }
@@ -55,6 +56,15 @@ Result<std::vector<meta::Source>> Bindings::list_former(const ListFormer& reques
        next != former.end() && page.size() < kFormerPerReply; ++next)
     page.push_back(next->second);
   return page;
+}
+
+Result<std::vector<meta::Source>> Bindings::find_known(const FindKnown& request) {
+  const meta::Sources& sources = shard_.state().sources;
+  std::vector<meta::Source> known;
+  if (sources.former.contains(request.path)) known.push_back(sources.former.at(request.path));
+  for (auto [next, end] = sources.by_path().equal_range(request.path); next != end; ++next)
+    known.push_back(*sources.find(next->second));
+  return known;
 }
 
 Async<> Bindings::note_former(const NoteFormer& request) {

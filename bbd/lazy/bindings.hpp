@@ -14,6 +14,7 @@ class Bindings {
   Async<> bind(const Bind& request);
   Result<ChangeCount> count_changes(const CountChanges& request);
   Result<std::vector<meta::Source>> list_former(const ListFormer& request);
+  Result<std::vector<meta::Source>> find_known(const FindKnown& request);
   Async<> note_former(const NoteFormer& request);
   Async<> forget_former(const ForgetFormer& request);
 

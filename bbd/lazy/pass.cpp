@@ -5,8 +5,10 @@
 #include <set>
 
 #include "bbd/fs/buffer_tree.hpp"
+#include "bbd/lazy/conflicts.hpp"
 #include "bbd/lazy/removals.hpp"
 #include "common/checksum.hpp"
+#include "stage/directories.hpp"
 #include "stage/shipper.hpp"
 
 namespace cistern::lazy {
@@ -18,20 +20,13 @@ using stage::Kind;
 using stage::Links;
 
 constexpr size_t kMaxUnconfirmed = 4096;
-constexpr int64_t kSecondNs = 1'000'000'000;
-
-/// Some file systems keep times to the second.
-bool is_copy_of(const Info& there, const Info& info) {
-  return there.kind == info.kind && there.size == info.size &&
-         (there.mtime_ns == info.mtime_ns ||
-          there.mtime_ns == info.mtime_ns / kSecondNs * kSecondNs);
-}
 
 class Pass {
  public:
   Pass(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top,
        const PassTerms& terms)
-      : clock_(staging.clock),
+      : staging_(staging),
+        clock_(staging.clock),
         rpc_(rpc),
         buffer_(staging.trees.buffer),
         backing_(staging.trees.backing.files),
@@ -67,7 +62,7 @@ class Pass {
     const bool all = calm && !blocked_ && terms_.youth.value_or(0s) == 0s;
     const bool removed = co_await removals_.carry_out(all, findings_);
     report_.progressed = report_.progressed || removed;
-    report_.forgone = removals_.take_forgone();
+    std::ranges::move(removals_.take_forgone(), std::back_inserter(report_.notices));
     report_.outcome = findings_.outcome();
     co_return report_;
   }
@@ -120,8 +115,7 @@ class Pass {
     CO_TRY(placed);
     if (!*placed) CO_TRY(co_await place(copy));
     if (info.kind == Kind::kDirectory) {
-      if (!untouched && *placed && (info.permissions & S_IWUSR) != 0 && !is_rescue())
-        CO_TRY(co_await let_write(backing_, copy.destination));
+      if (!untouched && *placed && !is_rescue()) CO_TRY(co_await prepare_directory(copy));
       CO_TRY(co_await visit_entries(copy.source, copy.destination));
       if (findings_.has_failed()) co_return kDone;  // It stays writable for a retry.
     }
@@ -129,30 +123,51 @@ class Pass {
     co_return co_await restamp(copy);
   }
 
+  /// Before anything goes into one that is there already: the job may have opened it, or closed it
+  /// to others.
+  Async<> prepare_directory(const Copy& copy) {
+    if ((copy.info.permissions & S_IWUSR) != 0)
+      CO_TRY(co_await let_write(backing_, copy.destination));
+    if (copy.info.creation.requested != 0) co_return kDone;  // It has had no chmod.
+    auto there = co_await backing_.stat(copy.destination, Links::kKeep);
+    const uint32_t closed = ~copy.info.permissions & (S_IRWXG | S_IRWXO);
+    if (!there || there->kind != Kind::kDirectory || (there->permissions & closed) == 0)
+      co_return kDone;
+    there->permissions &= ~closed;
+    co_return co_await backing_.stamp(copy.destination, *there);
+  }
+
   /// Whether its contents are there. A file stands for one path, even if it has several names.
   Async<bool> is_placed(const Copy& copy) {
     const GetSource request{InodeId{copy.info.identity}};
     CO_TRY_LET(source, co_await rpc_.call(meta::shard_of(request.inode), request));
     if (!source || source->path == copy.destination) co_return source.has_value();
+    if (!source->cached && source->path.starts_with(copy.destination + ".")) co_return true;
     if (copy.info.links == 1) co_return false;
     const auto there = co_await backing_.stat(copy.destination, Links::kKeep);
     co_return there&& is_copy_of(*there, copy.info);
   }
 
   Async<> place(const Copy& original) {
-    const Copy copy{original.source, redirected(original.destination, terms_.redirect),
-                    original.info};
+    Copy copy{original.source, redirected(original.destination, terms_.redirect), original.info};
     const Kind kind = copy.info.kind;
     if (kind == Kind::kFile && std::cmp_greater_equal(copy.info.version, young_from_ns_)) {
       report_.left_some = true;
       co_return kDone;
     }
     if (const std::string parent = parent_of(copy.destination); parent != last_parent_) {
-      CO_TRY(co_await make_directories(backing_, parent));
+      const Info umask_alone{.creation = {.umask = copy.info.creation.umask}};
+      CO_TRY(co_await make_directories(backing_, parent, umask_alone));
       last_parent_ = parent;
       parents_.insert(parent);
     }
     if (kind == Kind::kFile) {
+      CO_TRY_LET(resolved, co_await resolve_conflict(staging_, rpc_, copy, terms_.job_is_over));
+      report_.left_some = report_.left_some || resolved.destination.empty();
+      if (resolved.destination.empty()) co_return kDone;
+      if (!resolved.warning.empty()) report_.notices.push_back(resolved.warning);
+      if (resolved.destination != copy.destination) diverted_.insert(resolved.destination);
+      copy.destination = resolved.destination;
       has_copied_ = true;
       if (copy.info.origin == 0) written_.push_back(copy);
       if (copy.info.origin != 0) co_await send(copy);
@@ -167,10 +182,7 @@ class Pass {
       CO_TRY(co_await backing_.receiver().store_symlink(copy, target, copying_));
       CO_TRY(co_await backing_.sync_directory(last_parent_));
     } else if (!there) {
-      CO_TRY(co_await make_directories(backing_, copy.destination));
-      Info writable = copy.info;
-      writable.permissions |= 0700U;
-      CO_TRY(co_await backing_.stamp(copy.destination, writable));
+      CO_TRY(co_await make_directories(backing_, copy.destination, copy.info));
     }
     co_return co_await bind(copy, kind == Kind::kSymlink);
   }
@@ -219,7 +231,9 @@ class Pass {
     // Of a file's names, only the last to arrive has its mark.
     if (same && (copy.info.links == 1 || shipper_.has_failed(copy.info))) blocked_ = true;
     const auto there = co_await backing_.stat(copy.destination, Links::kKeep);
-    if (is_rescue() || !there || !is_copy_of(*there, copy.info)) co_return kDone;
+    if (is_rescue() || diverted_.contains(copy.destination) || !there ||
+        !is_copy_of(*there, copy.info))
+      co_return kDone;
     const NoteFormer request{fs::source_of(copy.destination, *there, true)};
     co_return co_await rpc_.call(meta::shard_of(InodeId{copy.info.identity}), request);
   }
@@ -229,14 +243,16 @@ class Pass {
     CO_TRY_LET(there, co_await backing_.stat(copy.destination, Links::kKeep));
     // Somebody else may have been quicker. The next pass goes again.
     if (there.kind == Kind::kFile && !is_copy_of(there, copy.info)) co_return kDone;
-    const Bind request{InodeId{copy.info.identity}, static_cast<int64_t>(copy.info.version),
-                       has_attributes ? copy.info.ctime_ns : 0,
-                       fs::source_of(copy.destination, there, true)};
+    const Bind request{
+        InodeId{copy.info.identity}, static_cast<int64_t>(copy.info.version),
+        has_attributes ? copy.info.ctime_ns : 0,
+        fs::source_of(copy.destination, there, !diverted_.contains(copy.destination))};
     const Status bound = co_await rpc_.call(meta::shard_of(request.inode), request);
     report_.progressed = report_.progressed || bound;
     co_return bound.code() == ESTALE || bound.code() == ENOENT ? kDone : bound;
   }
 
+  const stage::Context& staging_;
   Clock& clock_;
   fabric::Rpc& rpc_;
   stage::Tree& buffer_;
@@ -254,6 +270,8 @@ class Pass {
   /// These go after the files that were only moved, whose old places they may take.
   std::vector<Copy> written_;
   std::vector<Copy> unconfirmed_;
+  /// The names beside their own to which files have gone. The cache does not stand for these.
+  std::set<std::string> diverted_;
   bool has_copied_ = false;
   /// Something that the job has finished is not there, and may be what a removal made way for.
   bool blocked_ = false;

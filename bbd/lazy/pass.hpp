@@ -18,12 +18,13 @@ struct PassTerms {
   bool last = false;
   /// See Orders.
   std::string redirect{};
+  bool job_is_over = false;
 };
 
 struct PassReport {
   Outcome outcome;
-  /// Removals that it gave up for good, and why.
-  std::vector<std::string> forgone{};
+  /// What no later pass will say again: removals that it gave up, and conflicts.
+  std::vector<std::string> notices{};
   bool progressed = false;
   bool left_some = false;
   /// The time that it took, if it had nothing to copy.

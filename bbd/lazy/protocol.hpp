@@ -58,6 +58,14 @@ struct ListFormer {
   std::string after{};
 };
 
+/// What the shard's inodes stand for at a path in the cache's directory, or once stood for.
+struct FindKnown {
+  static constexpr std::string_view kName = "lazy.find_known";
+  static constexpr bool kRepeatable = true;
+  using Reply = std::vector<meta::Source>;
+  std::string path;
+};
+
 /// For a copy that has arrived, and whose file has moved on meanwhile.
 struct NoteFormer {
   static constexpr std::string_view kName = "lazy.note_former";

@@ -28,7 +28,10 @@ void WriteBack::follow() {
 
 Task<PassReport> WriteBack::run(PassTerms terms) {
   const std::string top = co_await staging_.trees.backing.files.real_path(directory_);
-  co_return co_await run_pass(staging_, rpc_, top, terms);
+  terms.job_is_over = ended_;
+  PassReport report = co_await run_pass(staging_, rpc_, top, terms);
+  notices_.add({.warnings = report.notices});
+  co_return report;
 }
 
 Task<> WriteBack::work() {
@@ -74,14 +77,13 @@ Task<Outcome> WriteBack::finish(const std::string& redirect) {
   const meta::Reclaim replaced_files;
   std::ignore = co_await rpc_.call_all(replaced_files);
   PassTerms terms{.redirect = redirect};
-  Outcome whole;
   for (bool again = redirect.empty(); again;) {
     const PassReport report = co_await run(terms);
-    whole.add({.warnings = report.forgone});
     again = report.progressed;
   }
   terms.last = true;
   const PassReport report = co_await run(terms);
+  Outcome whole = std::exchange(notices_, {});
   whole.add(report.outcome);
   co_return whole;
 }

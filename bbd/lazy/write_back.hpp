@@ -30,6 +30,8 @@ class WriteBack {
   bool following_ = false;
   bool ended_ = false;
   Signal ending_;
+  /// For the job's output, at its end.
+  Outcome notices_;
   log::Recurring failed_;
 };
 

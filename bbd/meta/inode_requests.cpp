@@ -35,6 +35,7 @@ Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
   after.mtime_ns = request.mtime_ns.value_or(after.mtime_ns);
   after.mode = (before.mode & S_IFMT) | (request.permissions.value_or(before.mode) & ALLPERMS);
   after.owner = {request.uid.value_or(before.owner.uid), request.gid.value_or(before.owner.gid)};
+  if (request.permissions) after.creation.requested = request.requested;
   if (request.permissions || request.mtime_ns) {
     after.origin = request.origin;
     after.mark = 0;

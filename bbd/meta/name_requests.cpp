@@ -22,7 +22,8 @@ Claim claim_of(const Step& step) {
 
 }  // namespace
 
-NameRequests::NameRequests(Shard& shard, Writers& writers, Service& service) : shard_(shard), writers_(writers) {
+NameRequests::NameRequests(Shard& shard, Writers& writers, Service& service)
+    : shard_(shard), writers_(writers) {
   service.add(this, &NameRequests::lookup);
   service.add(this, &NameRequests::list);
   service.add(this, &NameRequests::create);

@@ -57,9 +57,11 @@ struct Create {
   uint32_t device = 0;
   /// Also counts as a Hold.
   bool open = false;
-  /// A BeginWriting will follow.
+  /// Also counts as a BeginWriting, with kMakersHandle.
   bool unfinished = false;
   Asker asker{};
+  /// See newborn.
+  std::optional<uint16_t> umask{};
 };
 
 /// Ids for what is to be made in a directory: for a Plant, since bytes are stored in their files'
@@ -167,6 +169,8 @@ struct SetAttributes {
   Asker asker{};
   /// For a file that has just been staged in from there.
   std::optional<Source> source{};
+  /// With `permissions`. See CreationMode.
+  uint16_t requested = 0;
 };
 
 /// See stage::Tree::mark. No program sees it, so it changes no time. ESTALE if the rest differs.
@@ -304,7 +308,10 @@ struct Allocate {
   Asker asker{};
 };
 
-// For when=closed. See Writers.
+// See Writers.
+
+/// Stands for the handle that made a file, which has no number yet when its Create is sent.
+inline constexpr uint64_t kMakersHandle = UINT64_MAX;
 
 struct BeginWriting {
   static constexpr std::string_view kName = "meta.begin_writing";
@@ -313,8 +320,6 @@ struct BeginWriting {
   InodeId inode{};
   NodeId node{};
   uint64_t handle = 0;
-  /// This open has made the file.
-  bool made = false;
   /// In answer to a RollCall.
   bool again = false;
   Asker asker{};

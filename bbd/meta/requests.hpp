@@ -2,12 +2,13 @@
 #pragma once
 
 #include "bbd/meta/shard.hpp"
+#include "bbd/meta/writers.hpp"
 
 namespace cistern::meta {
 
 class NameRequests {
  public:
-  NameRequests(Shard& shard, Service& service);
+  NameRequests(Shard& shard, Writers& writers, Service& service);
 
  private:
   Async<Leased<Found>> lookup(const Lookup& request);
@@ -25,6 +26,7 @@ class NameRequests {
   Status check_name(const std::string& name);
 
   Shard& shard_;
+  Writers& writers_;
   log::Recurring name_too_long_;
 };
 

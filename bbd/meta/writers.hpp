@@ -13,7 +13,8 @@ class Writers {
  public:
   Writers(Shard& shard, Service& service);
 
-  /// For a file that `node` is making and opening, before it is recorded. That saves a BeginWriting.
+  /// For a file that `node` is making and opening, before it is recorded. That saves a
+  /// BeginWriting.
   void note_maker(Attributes& file, NodeId node);
   /// For a node whose worker has been replaced.
   void forget(NodeId node);

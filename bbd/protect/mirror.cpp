@@ -141,9 +141,10 @@ std::vector<Extent> Mirror::unreadable_blocks() const {
 /// What a loss of power has torn is left out: its writers have been told of that loss.
 std::vector<Extent> Mirror::damaged() const {
   std::vector<Extent> blocks = unreadable_blocks();
-  std::erase_if(blocks, [this](const Extent& one) { return predates_crash(rpc_, one.segment); });
-  for (Extent& block :
-       blocks) {  // Its start has a copy and a checksum of its own, if it is synced.
+  std::erase_if(blocks,
+                [this](const Extent& one) { return store::predates_crash(rpc_, one.segment); });
+  // A block's start has a copy and a checksum of its own, if it is synced.
+  for (Extent& block : blocks) {
     const uint64_t synced = store_.segments().at(block.segment).synced().length;
     if (synced > block.offset && synced < range_of(block).end)
       block = {block.segment, synced, range_of(block).end - synced};

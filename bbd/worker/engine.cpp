@@ -3,6 +3,8 @@
 #include "bbd/fs/marks.hpp"
 #include "common/text.hpp"
 #include "stage/directives.hpp"
+#include "stage/leftovers.hpp"
+#include "stage/wildcards.hpp"
 
 namespace cistern::worker {
 namespace {
@@ -19,12 +21,19 @@ store::Quota quota_of(const Assignment& assignment, store::Past past) {
   return {plan.bytes_per_node(assignment.node_count), plan.partners(assignment.node_count)};
 }
 
+std::vector<Staging> expanded_directives(const Plan& plan) {
+  std::vector<Staging> all = plan.stage_out;
+  all.insert(all.end(), plan.stage_in.begin(), plan.stage_in.end());
+  return stage::with_expansions(all);
+}
+
 }  // namespace
 
 Engine::Engine(const store::Device& device, fabric::Transport& transport, stage::Backing backing,
                Assignment assignment, const std::string& mount_point, store::Past past,
                meta::Limits limits)
     : assignment_(std::move(assignment)),
+      directives_(expanded_directives(assignment_.plan)),
       past_(past),
       rpc_(device.clock, transport, assignment_.node, assignment_.node_count, assignment_.key),
       store_(device, assignment_.node, quota_of(assignment_, past)),
@@ -55,10 +64,11 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
       transfers_(staging_, assignment_.node) {
   mirror_.ship(shard_.journal());
   mount_.client.take_leases();
-  const std::vector<Staging>& directives = assignment_.plan.stage_out;
-  if (std::ranges::none_of(directives, &Staging::when_closed)) return;
-  herald_ = std::make_unique<early::Herald>(device.clock, mount_.client, mount_.names, directives);
-  drainer_ = std::make_unique<early::Drainer>(staging_, rpc_, directives);
+  staging_.directives = directives_;
+  if (assignment_.plan.stage_out.empty() && assignment_.plan.cache() == nullptr) return;
+  herald_ = std::make_unique<early::Herald>(device.clock, mount_.client, mount_.names, directives_);
+  if (std::ranges::any_of(directives_, &Staging::when_closed))
+    drainer_ = std::make_unique<early::Drainer>(staging_, rpc_, directives_);
 }
 
 Status Engine::recover() {
@@ -90,9 +100,11 @@ Status Engine::join(const Membership& membership) {
 }
 
 void Engine::admit(const GuestList& guests) {
+  authoriser_.admit(guests);
   for (const GuestEntry& gone : rpc_.admit(guests)) {
     shard_.forget(gone.node);
     lock_requests_.forget(gone.node);
+    writers_.forget(gone.node);
     if (gone.writes && rpc_.epoch() != Epoch{}) sweeper_.sweep_soon();
   }
 }
@@ -149,6 +161,7 @@ Task<Outcome> Engine::drain(const std::string& redirect) {
     if (!in_order && assignment_.plan.stage_out[index].when_closed) continue;
     outcome.add(co_await stage_out_once(index, redirect));
   }
+  if (outcome.found_nothing) outcome.add(co_await see_to_leftovers(redirect));
   outcome.add(co_await lazy_.finish(redirect));
   if (!outcome.failure.empty()) staging_.terms.is_retry = true;
   co_return outcome;
@@ -172,8 +185,20 @@ Task<Outcome> Engine::stage_out_once(size_t index, const std::string& redirect) 
   context.terms.resumable = true;
   Outcome outcome = co_await stage::run_directives(context, one, assignment_.plan.facts, redirect);
   // Without the mark, it is only done again.
-  if (outcome.failure.empty()) std::ignore = co_await fs::leave_mark(*buffer_, mark);
+  if (outcome.failure.empty() && !outcome.found_nothing)
+    std::ignore = co_await fs::leave_mark(*buffer_, mark);
   co_return outcome;
+}
+
+/// A stage_out that finds nothing may be mistyped, and then the job's results lie elsewhere.
+Task<Outcome> Engine::see_to_leftovers(const std::string& redirect) {
+  const auto leftovers = co_await stage::describe_leftovers(*buffer_, directives_);
+  if (!leftovers) co_return Outcome{.failure = leftovers.error().message};
+  if (redirect.empty() || leftovers->empty()) co_return Outcome{.leftovers = *leftovers};
+  stage::Context context = staging_;
+  context.skips_saved = true;
+  const Staging rescue{.source = std::string(kBufferRoot), .destination = redirect + "/buffer"};
+  co_return co_await stage::transfer(context, rescue);
 }
 
 Usage Engine::usage() const {

@@ -1,6 +1,7 @@
 // A worker's storage, wired together over the clock, disk and transport that it is given.
 #pragma once
 
+#include "bbd/access/authoriser.hpp"
 #include "bbd/checkpoint/committer.hpp"
 #include "bbd/checkpoint/intake.hpp"
 #include "bbd/early/drainer.hpp"
@@ -94,6 +95,7 @@ class Engine final {
   meta::ContentRequests content_requests_{shard_, rpc_};
   meta::LockRequests lock_requests_;
   meta::Transactions transactions_;
+  access::Authoriser authoriser_{rpc_, shard_, store_};
   fs::View mount_;
   fs::View unleased_;
   fs::Planter planter_;

@@ -1,9 +1,10 @@
 // Lets a buffer's owner read its files from another machine, for `bbctl ls` and `bbctl cp`.
 #pragma once
 
+#include "bbd/fabric/guest_key.hpp"
 #include "bbd/runtime/loop.hpp"
 #include "bbd/runtime/server.hpp"
-#include "common/control/key_notary.hpp"
+#include "stage/remote/key_notary.hpp"
 #include "stage/remote/tree_server.hpp"
 
 namespace cistern::worker {
@@ -25,7 +26,7 @@ class FileServer {
  private:
   FileServer(Loop& loop, stage::Tree& buffer, Fd listener, std::string address, ByteView buffer_key)
       : address_(std::move(address)),
-        notary_(reading_key(buffer_key)),
+        notary_(fabric::reading_key(buffer_key)),
         tree_(buffer, service_),
         server_(loop, loop, std::move(listener), service_, &notary_) {}
 

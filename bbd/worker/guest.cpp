@@ -12,9 +12,10 @@ Guest::Guest(Clock& clock, fabric::Transport& transport, const Visit& visit, con
       mount_(clock, rpc_, stores_, visit.protection, visit.bytes_per_node),
       unleased_(clock, rpc_, stores_, visit.protection, visit.bytes_per_node),
       planter_(rpc_, stores_, owner),
+      herald_(clock, mount_.client, mount_.names, {}),
       since_(visit.membership.epoch) {
   fs::View& view = writes ? unleased_ : mount_;
-  tree_ = fs::make_buffer_tree(view.names, view.contents, planter_, mount_point, owner);
+  tree_ = fs::make_buffer_tree(view.names, view.contents, planter_, mount_point, owner, pass.user);
   mount_.client.take_leases();
   rpc_.service().add(this, &Guest::finish_writes);
 }

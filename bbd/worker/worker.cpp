@@ -33,7 +33,7 @@ Worker::Worker(Loop& loop, Launch launch)
       recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
       device_pool_(loop.add_pool(kDeviceThreads)),
       backing_pool_(loop.add_remote_pool(kBackingThreads)),
-      backing_(stage::make_posix_tree(backing_pool_)),
+      backing_(stage::make_posix_tree(backing_pool_, std::bind_front(&Worker::warn_later, this))),
       objects_(make_object_tree(loop, launch_)),
       archive_({*backing_, objects_.get()}),
       changed_(loop),
@@ -78,6 +78,11 @@ Result<std::unique_ptr<fabric::Transport>> Worker::open_transport() {
 }
 
 Status Worker::open_to_job(Engine& engine) {
+  if (!launch_.assignment.plan.is_persistent()) {
+    TRY_LET(server, FileServer::start(loop_, engine.buffer(), launch_.source_address,
+                                      launch_.assignment.key));
+    file_server_ = std::move(server);
+  }
   if (!launch_.mounted) return kDone;
   TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.herald(),
                                    recorder_.meter()));
@@ -147,6 +152,7 @@ Async<> Worker::send_report(bool urgent) {
   if (volumes_) volumes_->describe(request.report);
   request.report.aliases = aliases_;
   request.report.warnings = news_.warnings;
+  if (file_server_) request.report.files_address = file_server_->address();
   const Engine* leader = seats_ ? seats_->leader() : nullptr;
   const report::SaveLog none;
   request.trace = recorder_.pack(request, leader != nullptr ? leader->saves() : none, urgent);
@@ -157,6 +163,13 @@ Task<> Worker::tell_owner(const Outcome& news) {
   news_.add(news);
   if (!news.warnings.empty()) note_milestone();
   co_return;
+}
+
+void Worker::warn_later(const std::string& warning) {
+  loop_.post([this, warning] {
+    news_.add({.warnings = {warning}});
+    note_milestone();
+  });
 }
 
 void Worker::note_milestone() {

@@ -5,6 +5,7 @@
 #include "bbd/fuse/session.hpp"
 #include "bbd/report/recorder.hpp"
 #include "bbd/runtime/server.hpp"
+#include "bbd/worker/file_server.hpp"
 #include "bbd/worker/launch.hpp"
 #include "bbd/worker/seats.hpp"
 #include "bbd/worker/volumes.hpp"
@@ -32,6 +33,8 @@ class Worker final : private Host {
   Async<> report_now() override { return send_report(true); }
 
   Status open_seats();
+  /// From any thread.
+  void warn_later(const std::string& warning);
   Task<> listen();
   Task<> learn_aliases();
   Task<> report();
@@ -55,6 +58,7 @@ class Worker final : private Host {
   std::unique_ptr<fuse::Session> mount_;
   Service applications_;
   std::unique_ptr<Server> server_;
+  std::unique_ptr<FileServer> file_server_;
 
   /// For the next reports.
   Outcome news_;

@@ -22,11 +22,21 @@ std::string_view to_string(Phase phase) {
 std::string advice_on_held_data(const std::string& job, int64_t kept_until) {
   return fmt::format(
       "the data is kept{0}; fix the cause and run 'bbctl retry {1}', perhaps with --destination "
-      "DIR, or give it up with 'bbctl discard {1}'",
+      "DIR, or give it up with 'bbctl discard {1}'; 'bbctl ls {1}' lists it, and 'bbctl cp "
+      "{1}:PATH DIR' copies it",
       kept_until == 0 ? "" : fmt::format(" until {:%F %R %Z}", fmt::localtime(kept_until)), job);
 }
 
+std::string advice_on_leftovers(const std::string& job) {
+  return fmt::format(
+      "the job did not succeed, so those files are kept only until another job needs the room; "
+      "'bbctl ls {0}' lists them, and 'bbctl cp {0}:PATH DIR' copies them",
+      job);
+}
+
 void Outcome::add(const Outcome& other) {
+  found_nothing = found_nothing || other.found_nothing;
+  if (leftovers.empty()) leftovers = other.leftovers;
   if (!other.failure.empty() && failure.size() < kMaxFailureBytes) {
     failure += (failure.empty() ? "" : "\n") + other.failure;
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/bytes.hpp"
+#include "common/control/credentials.hpp"
 #include "common/control/origin.hpp"
 #include "common/ids.hpp"
 #include "common/job_environment.hpp"
@@ -29,11 +30,6 @@ enum class Phase : uint8_t {
 };
 
 std::string_view to_string(Phase phase);
-
-struct Owner {
-  uint32_t uid = 0;
-  uint32_t gid = 0;
-};
 
 inline constexpr const char* kAllGpus = "all";
 
@@ -124,9 +120,8 @@ struct GuestEntry {
   Bytes address;
   BufferId job{};
   bool writes = false;
-  /// The job's user, and all of that user's groups.
-  Owner owner{};
-  std::vector<uint32_t> groups{};
+  /// The job's user, unless that is the buffer's owner, whom no file's permissions bind.
+  std::optional<Credentials> user{};
 };
 
 inline constexpr NodeId kNoGuest{1U << 20};
@@ -142,6 +137,8 @@ struct Pass {
   NodeId node{};
   Bytes address;
   Bytes key;
+  /// See GuestEntry.
+  std::optional<Credentials> user{};
 };
 
 /// A job's attachment to a persistent buffer.
@@ -185,11 +182,17 @@ inline std::string redirected(const std::string& destination, const std::string&
 /// What the owner of a held buffer can do, and by when: in seconds since 1970, or 0 for any time.
 /// `job` is how bbctl knows it.
 std::string advice_on_held_data(const std::string& job, int64_t kept_until = 0);
+/// The same for a failed job's leftovers.
+std::string advice_on_leftovers(const std::string& job);
 
 struct Outcome {
   /// Empty on success; otherwise a line for each thing that failed.
   std::string failure;
   std::vector<std::string> warnings;
+  /// A stage_out with missing=warn has found nothing to copy.
+  bool found_nothing = false;
+  /// After that: the files that would be lost with the buffer, in a few words, if there are any.
+  std::string leftovers{};
 
   /// Keeps only the first of many messages, so that a report always fits in a frame.
   void add(const Outcome& other);
@@ -267,6 +270,8 @@ struct WorkerReport {
   std::vector<Alias> aliases{};
   /// For the job's output, beside those of the stage-in and the drain.
   std::vector<std::string> warnings{};
+  /// HOST:PORT, at which the buffer's owner can read its files. Empty until it serves.
+  std::string files_address{};
 };
 
 struct NodeReport {
@@ -324,6 +329,8 @@ struct BufferStatus {
   int64_t kept_until = 0;
   /// It is held for the loss of a node, and no job waits for it.
   bool written_off = false;
+  /// It is held for a failed job's leftovers alone, and only until another job needs the room.
+  bool kept = false;
 
   [[nodiscard]] Usage total_usage() const;
   /// Nothing more will happen to it unless its owner asks: it is held, or gone from every node that
@@ -431,6 +438,21 @@ struct FindUndrained {
   static constexpr std::string_view kName = "buffer.undrained";
   using Reply = std::vector<uint32_t>;
   uint64_t submission = 0;
+};
+
+struct FileAccess {
+  std::string address;
+  /// See reading_key.
+  Bytes key;
+};
+
+/// How to read the files of a job's buffer. EAGAIN while none of its workers serves.
+struct ReachFiles {
+  static constexpr std::string_view kName = "buffer.files";
+  using Reply = FileAccess;
+  uint32_t job = 0;
+  /// By default, the newest run that still has a buffer.
+  std::optional<uint32_t> restart{};
 };
 
 struct RetryDrain {

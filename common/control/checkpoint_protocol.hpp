@@ -31,6 +31,14 @@ struct DescribeBuffer {
   using Reply = BufferFacts;
 };
 
+/// ETIMEDOUT if the worker has missed an answer from a peer since then, by the system's clock. A
+/// read gives EIO for that as it does for damage.
+struct CheckForOutage {
+  static constexpr std::string_view kName = "ckpt.outage";
+  using Reply = Done;
+  int64_t since_ns = 0;
+};
+
 struct OpenedStream {
   /// Where the versions that the buffer holds lie, under $BB_JOB; empty without a buffer.
   std::string buffer_directory;

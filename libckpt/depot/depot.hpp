@@ -58,6 +58,9 @@ class Depot {
   /// A faster way than `path` to a file's bytes from `offset`, if there is one.
   [[nodiscard]] virtual stage::Loan borrow(const std::string& path, uint64_t offset) const = 0;
 
+  /// See CheckForOutage.
+  [[nodiscard]] virtual Status check_for_outage(int64_t /*since_ns*/) const { return kDone; }
+
   /// While the result lives, the job's report counts this rank as held up by a save or a restore.
   [[nodiscard]] virtual Stalled stall(bool /*restoring*/) const { return Stalled(); }
   /// For the report too. See NoteOversize.

@@ -58,9 +58,9 @@ class SharedClaim {
     return claim;
   }
 
-  Result<std::string> take() {
+  Result<std::string> take(uint32_t umask) {
     const std::scoped_lock lock(mutex_);
-    return run_blocking(claim_.take());
+    return run_blocking(claim_.take(umask));
   }
 
  private:
@@ -126,7 +126,7 @@ class DirectDepot final : public Depot {
   Result<OpenedStream> open(const Stream& stream) override {
     TRY(check_reach(stream.policy.destination));
     claim_ = SharedClaim::on(stream.directory());
-    TRY_LET(warning, claim_->take());
+    TRY_LET(warning, claim_->take(stream.umask));
     return OpenedStream{.warning = warning};
   }
 
@@ -191,7 +191,8 @@ class DirectDepot final : public Depot {
   Status store(const CapturePart& request, int arena) {
     if (!arrival_) {
       arrival_ = std::make_unique<stage::Arrival>(storage_.clock, storage_.pool, *storage_.tree,
-                                                  files_directory(request.part));
+                                                  files_directory(request.part),
+                                                  request.part.stream.umask);
     }
     Status stored = request.captured;
     if (stored && request.adopts_files) {
@@ -204,8 +205,7 @@ class DirectDepot final : public Depot {
     if (!request.last) return stored;
 
     const auto arrival = std::exchange(arrival_, nullptr);
-    const Receipt receipt =
-        stored ? run_blocking(arrival->finish(request.part.stream.umask)) : stored.error();
+    const Receipt receipt = stored ? run_blocking(arrival->finish()) : stored.error();
     // The room that its part took may be needed for the receipt.
     if (!receipt && !request.ranges.empty()) {
       ::unlink(join_path(files_directory(request.part), request.ranges.front().name).c_str());
@@ -259,6 +259,7 @@ class DirectDepot final : public Depot {
     TRY_LET(manifest,
             run_blocking(stage::seal_version(storage_.clock, tree, draft, save, std::move(files))));
     TRY(sync_directory(draft));
+    TRY(run_blocking(stage::check_whole(tree, draft, manifest)));
     TRY_LET(warnings, run_blocking(stage::publish_version(tree, draft, manifest, directory,
                                                           save.stream.policy.keep)));
     if (const Status removed = run_blocking(stage::remove_retired(tree, directory)); !removed) {

@@ -113,6 +113,10 @@ class WorkerDepot final : public Depot, private Archive {
     return std::unique_ptr<Transfer>(std::make_unique<WorkerTransfer>(worker_, id));
   }
 
+  [[nodiscard]] Status check_for_outage(int64_t since_ns) const override {
+    return worker_.ask(CheckForOutage{since_ns});
+  }
+
   [[nodiscard]] Stalled stall(bool restoring) const override {
     auto ends = make_socket_pair();
     if (!ends) return Stalled();

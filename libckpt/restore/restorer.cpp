@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "common/async/blocking_clock.hpp"
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/warning.hpp"
 #include "libckpt/restore/restore_plan.hpp"
@@ -40,12 +41,16 @@ Result<std::vector<stage::Version>> find_versions(Depot& depot, const Stream& st
                                                   const OpenedStream& opened) {
   InlinePool pool;
   const auto tree = stage::make_posix_tree(pool);
+  const int64_t began_ns = BlockingClock().wall_ns();
   std::vector<stage::Version> versions;
   for (const std::string& directory : {opened.buffer_directory, stream.directory()}) {
     if (directory.empty()) continue;
     TRY_LET(found, is_object_path(directory)
                        ? depot.archive()->list(directory)
                        : run_blocking(stage::list_versions(*tree, directory)));
+    const auto is_unreadable = [](const stage::Version& version) { return !version.manifest; };
+    if (directory == opened.buffer_directory && std::ranges::any_of(found, is_unreadable))
+      TRY(depot.check_for_outage(began_ns));
     std::ranges::move(found, std::back_inserter(versions));
   }
   stage::sort_newest_first(versions);
@@ -144,13 +149,26 @@ Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   return &peeked_.emplace(version, Candidate{first->directory, *first->manifest}).second;
 }
 
+/// A node that did not answer may be back by the second try, or have been dropped.
 Result<std::optional<Candidate>> Restorer::try_in_turn(std::optional<int64_t> version,
                                                        const Attempt& attempt) {
   forget();
   note_survival();
+  auto found = try_each(version, attempt);
+  return found.code() == ETIMEDOUT ? try_each(version, attempt) : found;
+}
+
+Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> version,
+                                                    const Attempt& attempt) {
+  const int64_t began_ns = BlockingClock().wall_ns();
   std::vector<stage::Version> versions;
+  // The buffer's copy of a save, which could not be read in an outage.
+  std::optional<std::pair<uint64_t, Error>> unreached;
   for (Status last = kDone;;) {
     auto offered = group_.from_first([&] { return offer(versions, version); });
+    // Its drained copy will do, but no older version.
+    if (unreached && (!offered || !*offered || (*offered)->manifest.sequence != unreached->first))
+      return unreached->second;
     if (!offered && !last && offered.code() == EIO) {
       return fail(EIO, "{}: {}", offered.error().message, last.error().message);
     }
@@ -165,6 +183,16 @@ Result<std::optional<Candidate>> Restorer::try_in_turn(std::optional<int64_t> ve
       return last.error().within(fmt::format(
           "cannot restore version {} of {}{}", candidate->manifest.version, quote(stream_.name),
           fallen_back ? " in place of a damaged one (ckpt_query now describes it)" : ""));
+    }
+    const bool in_buffer = parent_of(candidate->home) == opened_.buffer_directory;
+    const Status reached =
+        !last && in_buffer ? group_.agree(depot_.check_for_outage(began_ns)) : kDone;
+    if (!reached) {
+      unreached.emplace(candidate->manifest.sequence, reached.error());
+      for (stage::Version& copy : versions) {
+        if (copy.directory == candidate->home) copy.manifest = fail(EIO, "it was out of reach");
+      }
+      continue;
     }
     note_outcome(*candidate, last);
     if (!last) continue;

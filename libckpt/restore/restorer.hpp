@@ -57,6 +57,8 @@ class Restorer {
 
   Result<std::optional<Candidate>> try_in_turn(std::optional<int64_t> version,
                                                const Attempt& attempt);
+  /// ETIMEDOUT in place of an older version, if a newer one may only have been out of reach.
+  Result<std::optional<Candidate>> try_each(std::optional<int64_t> version, const Attempt& attempt);
   /// Rank 0's part in that.
   Result<std::optional<Candidate>> offer(std::vector<stage::Version>& versions,
                                          std::optional<int64_t> version);

@@ -63,11 +63,11 @@ function(add_lane lane)
 endfunction()
 
 add_lane(full SETUP full TOPICS
-  main_job buffer file_system programs bbctl shapes life_cycle security)
-add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection)
+  main_job buffer file_system programs bbctl shapes life_cycle security order requeue)
+add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection order requeue results)
 add_lane(caching SETUP plugin OPTIONS --cache 10 TOPICS backing staging checkpoints checkpoint_faults)
 add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
-add_lane(own TOPICS reservations administration network python released s3 tier)
+add_lane(own TOPICS reservations administration network outages python released s3 tier)
 
 add_test(NAME "soak: a minute of mixed jobs" COMMAND ${PROJECT_SOURCE_DIR}/tests/soak.sh 50 1)
 set_tests_properties("soak: a minute of mixed jobs" PROPERTIES FIXTURES_REQUIRED prefix LABELS cluster TIMEOUT 900

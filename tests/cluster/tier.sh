@@ -96,6 +96,11 @@ test_a_persistent_buffer_has_an_owner_a_group_a_quota_and_an_end() {
   expect_text "$SAID" "another's needs owner="
   expect other srun --bb='persistentdw name=db owner=bbuser' bash -c 'echo theirs >$BB_PERSISTENT_db/file'
 
+  in_buffer rw 'mkdir -m 700 private && echo secret | tee private/file >secret && chmod 600 secret'
+  finish COMPLETED
+  expect_exit 0 other srun --bb='persistentdw name=db owner=bbuser mode=ro' bash -c 'grep -r . $BB_PERSISTENT_db -h'
+  expect_equal "$(tail -1 <<<"$SAID") $(grep -c secret <<<"$SAID")" "theirs 0"
+
   in_buffer rw "stat -c %U:%G file; until [[ -e $PWD/release ]]; do sleep 0.1; done"
   eventually has '["db"]'
   touch release

@@ -176,6 +176,13 @@ void FakeBuffer::put(uint32_t index, const std::string& path, std::string_view c
   must(run(stage::write_new(node(index).buffer(), path, bytes_of(contents))));
 }
 
+void FakeBuffer::put_outside(const std::string& name, std::string_view text, Duration ahead) {
+  pfs.put(name, text);
+  const stage::Info dated =
+      stage::made_under(022, stage::Kind::kFile, clock.wall_ns() + ahead.count());
+  must(run(backing->stamp(pfs / name, dated)));
+}
+
 Result<std::string> FakeBuffer::get(uint32_t index, const std::string& path) {
   return run(stage::read_text(node(index).buffer(), path));
 }

@@ -72,6 +72,8 @@ class FakeBuffer {
   }
 
   void put(uint32_t index, const std::string& path, std::string_view contents);
+  /// Puts a file on backing storage, dated by the buffer's clock.
+  void put_outside(const std::string& name, std::string_view text, Duration ahead = 0s);
   Result<std::string> get(uint32_t index, const std::string& path);
   uint64_t used_bytes();
 

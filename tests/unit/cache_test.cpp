@@ -110,6 +110,50 @@ TEST_CASE("A cache removes nothing that others have made or changed, and writes 
   CHECK(job.pfs.get("elsewhere/file") == "theirs");
 }
 
+TEST_CASE("A file that is changed in a cache and outside it is kept in both forms") {
+  CachedJob job;
+  job.pfs.put("dir/file", "old");
+  job.begin();
+  job.clock.pass(1s);
+  const bool ours_is_newer = GENERATE(true, false);
+  const std::string name = GENERATE("file", "new");
+  if (ours_is_newer) job.put_outside("dir/" + name, "theirs");
+  job.clock.pass(10ms);
+  must(job.write(1, name, "ours"));
+  job.clock.pass(10ms);
+  if (!ours_is_newer) job.put_outside("dir/" + name, "theirs");
+  job.clock.pass(GENERATE(0s, 30s));
+  const Outcome outcome = job.drain();
+  CHECK(outcome.failure.empty());
+  CHECK(job.pfs.get("dir/" + name) == (ours_is_newer ? "ours" : "theirs"));
+  CHECK(job.pfs.get("dir/" + name + ".~1~") == (ours_is_newer ? "theirs" : "ours"));
+  CHECK(job.stored().size() == (name == "file" ? 2 : 3));
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings.front(), Contains(name + ".~1~"));
+}
+
+TEST_CASE("A cache never writes half a file over a good one") {
+  CachedJob job;
+  job.pfs.put("dir/restart", "a good state");
+  job.begin();
+  early::Herald& herald = *job.node(1).herald();
+  must(job.run(herald.open(1, job.inode_of("restart"), false)));
+  job.truncate("restart", 0);
+  must(job.write(1, "restart", "half"));
+  job.clock.pass(30s);
+  CHECK(job.stored() == Files{{"restart", "a good state"}});
+  const bool killed = GENERATE(true, false);
+  job.run(herald.flush(1, killed ? early::Closer::kKilled : early::Closer::kProgram));
+  job.run(herald.release(1));
+  if (!killed) job.clock.pass(30s);
+  if (!killed) CHECK(job.stored() == Files{{"restart", "half"}});
+  const Outcome outcome = job.drain();
+  CHECK(outcome.failure.empty());
+  CHECK(outcome.warnings.size() == (killed ? 1 : 0));
+  if (killed)
+    CHECK(job.stored() == Files{{"restart", "a good state"}, {"restart.partial", "half"}});
+}
+
 TEST_CASE("A cache can read a file after it has removed another name of it") {
   CachedJob job;
   job.pfs.put("dir/one", "shared");

@@ -232,16 +232,17 @@ TEST_CASE("A claim tells others how its job stands, and its successor clears up 
   const auto tree = stage::make_posix_tree(pool);
   auto first = std::make_unique<stage::Claim>(*tree, pfs / "job", "job 1");
   stage::Claim second(*tree, pfs / "job", "job 2");
-  CHECK(must(run_blocking(first->take())).empty());
-  CHECK(run_blocking(second.take()).code() == EBUSY);
+  CHECK(must(run_blocking(first->take(022))).empty());
+  CHECK(run_blocking(second.take(022)).code() == EBUSY);
   run_blocking(first->announce(stage::Claim::State::kDraining));
-  CHECK(run_blocking(second.take()).code() == EAGAIN);
+  CHECK(run_blocking(second.take(022)).code() == EAGAIN);
   run_blocking(first->announce(stage::Claim::State::kHeld));
-  CHECK(run_blocking(second.take()).code() == ECANCELED);
+  CHECK(run_blocking(second.take(022)).code() == ECANCELED);
 
   pfs.put("job/.cistern-1/half", "");
   first.reset();
-  CHECK_THAT(must(run_blocking(second.take())), Catch::StartsWith("job 1 did not finish draining"));
+  CHECK_THAT(must(run_blocking(second.take(022))),
+             Catch::StartsWith("job 1 did not finish draining"));
   run_blocking(second.release());
   CHECK(pfs.list("job").empty());
 }

@@ -19,19 +19,22 @@ struct Host : fakes::FakeBuffer {
       : FakeBuffer(nodes, "#BB buffer capacity=16MiB " + settings) {}
 
   /// The members have yet to hear of it.
-  Guest& arrive(bool with_its_key = true) {
+  Guest& arrive(bool with_its_key = true, bool writes = true,
+                const std::optional<Credentials>& user = {}) {
     fakes::FakeTransport& transport = transports.emplace_back(network);
     list.newest = NodeId{raw(list.newest) + 1};
-    list.guests.push_back({list.newest, transport.address(), {9, 0}, true});
+    list.guests.push_back({list.newest, transport.address(), {9, 0}, writes, user});
     const Pass pass{list.newest, transport.address(),
-                    fabric::guest_key(assignment(0).key, with_its_key ? list.newest : kNoGuest)};
+                    fabric::guest_key(assignment(0).key, with_its_key ? list.newest : kNoGuest),
+                    user};
     const Visit visit{.bytes_per_node = 8 * kMiB, .membership = membership()};
-    Guest& guest = guests.emplace_back(clock, transport, visit, pass, Owner{}, "/mount", true);
+    Guest& guest = guests.emplace_back(clock, transport, visit, pass, Owner{user ? user->uid : 0},
+                                       "/mount", writes);
     must(guest.join(membership()));
     return guest;
   }
-  Guest& let_in() {
-    Guest& guest = arrive();
+  Guest& let_in(bool writes = true, const std::optional<Credentials>& user = {}) {
+    Guest& guest = arrive(true, writes, user);
     admit(list);
     return guest;
   }
@@ -100,6 +103,115 @@ TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer lo
   host.clock.pass(20s);
   must(outcome);
   CHECK(must(host.get((lost + 1) % 3, "$BB_JOB/after")) == "after");
+}
+
+/// The buffer's owner has made these files, all in one segment, and a colleague comes.
+struct SharedHost : Host {
+  static constexpr uint32_t kColleague = 7;
+
+  SharedHost() {
+    stage::Tree& tree = node(1).buffer();
+    for (const auto& [name, mode] :
+         {std::pair("open", 0755), {"private", 0700}, {"sticky", 01777}}) {
+      const std::string path = join_path("$BB_JOB", name);
+      must(run(tree.make_directory(path)));
+      set_mode(path, mode);
+    }
+    set_mode("$BB_JOB", 0777);
+    for (const auto& [name, mode] : {std::pair("open/public", 0644),
+                                     {"open/secret", 0600},
+                                     {"open/shared", 0666},
+                                     {"private/file", 0666},
+                                     {"sticky/file", 0644},
+                                     {"moved", 0644}}) {
+      const std::string path = join_path("$BB_JOB", name);
+      put(0, path, name);
+      set_mode(path, mode);
+    }
+    must(run(tree.rename("$BB_JOB/moved", "$BB_JOB/open/moved")));
+  }
+  void set_mode(const std::string& path, int mode) {
+    must(run(node(0).names().set_attributes({.inode = inode_of(path), .permissions = mode})));
+  }
+  InodeId inode_of(const std::string& path) {
+    return InodeId{must(run(node(0).buffer().stat(path, {}))).identity};
+  }
+  store::Extent extent_of(const std::string& path) {
+    return must(run(node(0).contents().locate(inode_of(path), 0, kMiB, {})))
+        .located.mappings.at(0)
+        .extent;
+  }
+  /// As a program would that has the guest's key, and not its manners.
+  template <class Request>
+  int send(Guest& guest, const Request& request, NodeId member = NodeId{0}) {
+    return run(guest.mount().client.rpc().call(member, request)).code();
+  }
+};
+
+TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any request") {
+  Guest& guest = let_in(GENERATE(false, true), Credentials{kColleague});
+  for (int round = 0; round < 2; ++round) {
+    for (const std::string name : {"public", "shared"})
+      CHECK(must(run(stage::read_text(guest.tree(), "$BB_JOB/open/" + name))) == "open/" + name);
+    CHECK(must(run(stage::read_text(guest.tree(), "$BB_JOB/open/moved"))) == "moved");
+    for (const char* path : {"$BB_JOB/open/secret", "$BB_JOB/private/file"}) {
+      CHECK(run(stage::read_text(guest.tree(), path)).code() == EACCES);
+      const InodeId inode = inode_of(path);
+      CHECK(send(guest, meta::Locate{inode, 0, kMiB}, meta::shard_of(inode)) == EACCES);
+      CHECK(send(guest, store::Read{{extent_of(path)}}) == ESTALE);
+    }
+    restart(0);
+    must(guest.join(membership()));
+    clock.pass(60s);
+  }
+  std::string listed;
+  for (const stage::Entry& entry : must(run(must(run(guest.tree().scan("$BB_JOB/open")))->next())))
+    listed += entry.name + " ";
+  CHECK(listed == "moved public shared ");
+}
+
+TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and nothing else") {
+  Guest& guest = let_in(true, Credentials{kColleague});
+  stage::Tree& tree = guest.tree();
+  must(run(stage::make_directories(tree, "$BB_JOB/sticky/own")));
+  must(run(stage::write_new(tree, "$BB_JOB/sticky/own/file", bytes_of("own"))));
+  must(run(tree.rename("$BB_JOB/sticky/own", "$BB_JOB/own")));
+  must(run(must(run(tree.open("$BB_JOB/open/shared", stage::Access::kUpdate)))
+               ->write(0, bytes_of("OPEN"))));
+  CHECK(must(run(stage::read_text(tree, "$BB_JOB/own/file"))) == "own");
+
+  CHECK(run(stage::write_new(tree, "$BB_JOB/open/new", {})).code() == EACCES);
+  CHECK(run(tree.remove("$BB_JOB/open/shared")).code() == EACCES);
+  CHECK(run(tree.remove("$BB_JOB/sticky/file")).code() == EPERM);
+  const InodeId theirs = inode_of("$BB_JOB/open/public");
+  const InodeId own = inode_of("$BB_JOB/own/file");
+  const NodeId their_shard = meta::shard_of(theirs);
+  const NodeId own_shard = meta::shard_of(own);
+  CHECK(send(guest, meta::SetAttributes{.inode = theirs, .permissions = 0666}, their_shard) ==
+        EPERM);
+  CHECK(send(guest, meta::SetAttributes{.inode = theirs, .size = 0}, their_shard) == EACCES);
+  CHECK(send(guest, meta::SetAttributes{.inode = own, .uid = 0}, own_shard) == EPERM);
+  CHECK(send(guest, meta::SetAttributes{.inode = own, .source = meta::Source{"/etc/shadow"}},
+             own_shard) == EPERM);
+  CHECK(send(guest, meta::Commit{{meta::SwapLinks{theirs, 1, 0}}}, their_shard) == EPERM);
+  CHECK(send(guest, meta::Publish{own, 0, {extent_of("$BB_JOB/open/secret")}}, own_shard) ==
+        EACCES);
+  CHECK(send(guest, store::Release{{extent_of("$BB_JOB/open/public")}}) == EACCES);
+  CHECK(send(guest, meta::Hold{theirs, NodeId{1}}, their_shard) == EPERM);
+  CHECK(send(guest, meta::Plant{meta::kFilesRoot}) == EPERM);
+  for (const std::string name : {"open/public", "open/secret", "sticky/file"})
+    CHECK(must(get(1, "$BB_JOB/" + name)) == name);
+  CHECK(must(get(1, "$BB_JOB/open/shared")) == "OPEN/shared");
+}
+
+TEST_CASE_METHOD(SharedHost, "No guest has a member stage, and one that reads changes nothing") {
+  Guest& reader = let_in(false);
+  CHECK(must(run(stage::read_text(reader.tree(), "$BB_JOB/open/secret"))) == "open/secret");
+  CHECK(run(reader.tree().remove("$BB_JOB/open/secret")).code() == EROFS);
+  CHECK(send(reader, store::Release{{extent_of("$BB_JOB/open/secret")}}) == EROFS);
+  const stage::Piece theft{stage::Piece::Work::kFiles, {{"$BB_JOB/open/secret", pfs / "stolen"}}};
+  CHECK(send(let_in(), theft) == EPERM);
+  CHECK(pfs.list("").empty());
 }
 
 TEST_CASE("A guest that has left holds nothing up, leaves no bytes, and can do no more") {

@@ -1,6 +1,8 @@
 // Which jobs wait for which, and what their output is told.
 #include <catch2/catch.hpp>
+#include <deque>
 
+#include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/notices.hpp"
 #include "bbd/coordinator/predecessors.hpp"
 
@@ -172,6 +174,60 @@ TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept
   circumstances.listened = kDay + 1;
   CHECK(step() == Phase::kReleased);
   CHECK_THAT(take_notices(), Catch::Contains("has expired"));
+}
+
+TEST_CASE_METHOD(OrderFixture, "Leftovers fail the drain of a job that succeeded, and no other's") {
+  run();
+  worker.quiet = true;
+  worker.drained_attempt = 1;
+  worker.drain.leftovers = "2 files";
+  CHECK(step() == Phase::kDraining);
+  circumstances.job_ended = true;
+  circumstances.job_failed = GENERATE(false, true);
+  step();
+  CHECK_THAT(take_notices(),
+             Catch::Contains("no stage_out takes 2 files") && Catch::Contains("bbctl cp 42:PATH"));
+  CHECK(step() == Phase::kHeld);
+  CHECK(record.orders.failure.empty() == circumstances.job_failed);
+  CHECK(is_kept(record) == circumstances.job_failed);
+  CHECK(is_undrained(record) == !circumstances.job_failed);
+}
+
+TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way in turn") {
+  std::deque<Record> all;
+  const auto add = [&](BufferId id, const char* node, Phase phase) -> Record& {
+    Record& record =
+        all.emplace_back(new_record({.id = id, .nodes = {{node, {}}}, .plan = Plan{}}, {}));
+    record.orders.phase = phase;
+    record.evictable = phase == Phase::kHeld;
+    record.nodes[0].gone = false;
+    record.moments.ended_ns = std::ssize(all);
+    return record;
+  };
+  const auto evict_all = [&] {
+    std::vector<const Record*> records;
+    for (const Record& record : all) records.push_back(&record);
+    const std::set<BufferId> chosen = choose_evictions(records);
+    for (Record& record : all) {
+      record.nodes[0].gone = record.orders.phase == Phase::kReleased;
+      if (chosen.contains(record.job.id)) evict(record);
+    }
+    return chosen;
+  };
+  for (uint32_t job = 1; job <= 1000; ++job)
+    add({job, 0}, job % 2 == 0 ? "n2" : "n1", Phase::kHeld);
+  add({1001, 0}, "n1", Phase::kHeld).evictable = false;
+  CHECK(evict_all().size() == 1000 - (2 * kMaxKeptPerNode));
+  CHECK(evict_all().empty());
+
+  Record& waiting = add({1002, 0}, "n1", Phase::kForming);
+  waiting.nodes[0].delay = "no room";
+  CHECK(evict_all() == std::set<BufferId>{{993, 0}});
+  CHECK(evict_all().empty());  // Until that one has been erased.
+  CHECK(evict_all() == std::set<BufferId>{{995, 0}});
+  waiting.nodes[0].delay.clear();
+  add({1000, 1}, "n3", Phase::kReleased);
+  CHECK(evict_all() == std::set<BufferId>{{1000, 0}});
 }
 
 }  // namespace

@@ -29,14 +29,6 @@ struct Job : fakes::FakeBuffer {
     run(engine.herald()->release(1));
   }
 
-  /// Puts a file on backing storage, dated by the buffer's clock.
-  void put_outside(const std::string& name, std::string_view text, Duration ahead = 0s) {
-    pfs.put(name, text);
-    const Info dated{
-        .kind = Kind::kFile, .permissions = 0644, .mtime_ns = clock.wall_ns() + ahead.count()};
-    must(run(backing->stamp(pfs / name, dated)));
-  }
-
   void link(const std::string& target, const std::string& path) {
     must(run(node(0).buffer().make_symlink(target, path)));
   }

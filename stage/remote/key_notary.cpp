@@ -1,4 +1,4 @@
-#include "common/control/key_notary.hpp"
+#include "stage/remote/key_notary.hpp"
 
 #include <sodium.h>
 
@@ -37,14 +37,6 @@ Result<Notary::Opened> KeyNotary::open(ByteView sealed) const {
     return fail(EACCES, "the message was not sealed with this buffer's key");
   }
   return opened;
-}
-
-Bytes reading_key(ByteView buffer_key) {
-  const ByteView purpose = bytes_of("cistern: reading files");
-  Bytes key(crypto_secretbox_KEYBYTES);
-  crypto_generichash(raw_bytes(key), key.size(), raw_bytes(purpose), purpose.size(),
-                     raw_bytes(buffer_key), buffer_key.size());
-  return key;
 }
 
 }  // namespace cistern

@@ -19,7 +19,4 @@ class KeyNotary final : public Notary {
   Bytes key_;
 };
 
-/// The key to read a buffer's files with. It does not reveal `buffer_key`, which lets one join.
-Bytes reading_key(ByteView buffer_key);
-
 }  // namespace cistern

@@ -1,0 +1,275 @@
+#include "bbd/access/authoriser.hpp"
+
+#include <sys/stat.h>
+
+#include "bbd/fs/census.hpp"
+#include "bbd/meta/undo_protocol.hpp"
+#include "bbd/protect/protocol.hpp"
+#include "bbd/protect/stripe_protocol.hpp"
+
+namespace cistern::access {
+namespace {
+
+/// Whether a request names no node but its sender.
+template <class Request>
+bool is_from(NodeId sender, const Request& request) {
+  bool own = true;
+  if constexpr (requires { request.asker; }) own = request.asker.value_or(sender) == sender;
+  if constexpr (requires { request.node; }) own = own && request.node == sender;
+  if constexpr (requires { request.lock; }) own = request.lock.owner.node == sender;
+  if constexpr (requires { request.owner.node; }) own = request.owner.node == sender;
+  return own;
+}
+
+template <class Request, class Check>
+Async<> decode_and_check(const GuestEntry& guest, ByteView body, const Check& check) {
+  CO_TRY_LET(request, wire::decode<Request>(body));
+  if (!is_from(guest.node, request)) co_return fail(EPERM);
+  if (!guest.user) co_return kDone;
+  co_return co_await check(*guest.user, request);
+}
+
+Async<> pass() { co_return kDone; }
+
+std::vector<store::Extent> extents_in(std::span<const meta::Mapping> mappings) {
+  std::vector<store::Extent> extents;
+  for (const meta::Mapping& mapping : mappings) extents.push_back(mapping.extent);
+  return extents;
+}
+
+/// True if each inode's count of links changes by the names that it gains and loses, and a
+/// directory gets a new parent only where it gets a name. Otherwise steps could free another's
+/// file.
+bool are_balanced(const meta::Steps& steps) {
+  std::map<InodeId, int64_t> excess;
+  std::set<std::pair<InodeId, InodeId>> named;
+  for (const meta::Step& step : steps) {
+    if (const auto* swap = std::get_if<meta::SwapEntry>(&step)) {
+      --excess[swap->entry.inode];
+      ++excess[swap->expected];
+      named.emplace(swap->entry.inode, swap->inode);
+    } else if (const auto* links = std::get_if<meta::SwapLinks>(&step)) {
+      excess[links->inode] += int64_t{links->links} - links->expected;
+    } else if (const auto* make = std::get_if<meta::MakeDirectory>(&step)) {
+      ++excess[make->inode];
+    }
+  }
+  excess.erase(meta::kNoInode);
+  const auto moves_wrongly = [&](const meta::Step& step) {
+    const auto* move = std::get_if<meta::SwapParent>(&step);
+    return move != nullptr && move->parent != move->expected &&
+           !named.contains({move->inode, move->parent});
+  };
+  // Each SwapLinks is checked against the count before all of them.
+  std::set<InodeId> counted;
+  const auto counts_again = [&](const meta::Step& step) {
+    return std::holds_alternative<meta::SwapLinks>(step) &&
+           !counted.insert(meta::subject_of(step)).second;
+  };
+  return std::ranges::all_of(excess, [](const auto& one) { return one.second == 0; }) &&
+         std::ranges::none_of(steps, moves_wrongly) && std::ranges::none_of(steps, counts_again);
+}
+
+}  // namespace
+
+template <class Request, class Check>
+void Authoriser::allow(Audience audience, Check check) {
+  rules_[Request::kName] = {audience, [check](const GuestEntry& guest, ByteView body) {
+                              return decode_and_check<Request>(guest, body, check);
+                            }};
+}
+
+template <class... Requests>
+void Authoriser::allow_freely(Audience audience) {
+  (allow<Requests>(audience, [](const Credentials&, const auto&) { return pass(); }), ...);
+}
+
+template <class... Requests>
+void Authoriser::allow_with(Audience audience, uint32_t wanted) {
+  const auto check = [this, wanted](const Credentials& user, const auto& request) {
+    return require(user, request.inode, wanted);
+  };
+  (allow<Requests>(audience, check), ...);
+}
+
+template <class... Requests>
+void Authoriser::allow_checked(Audience audience) {
+  const auto own_check = [this](const Credentials& user, const auto& request) {
+    return this->check(user, request);
+  };
+  (allow<Requests>(audience, own_check), ...);
+}
+
+Authoriser::Authoriser(fabric::Rpc& rpc, const meta::Shard& shard, const store::Store& store)
+    : rpc_(rpc), permissions_(rpc, shard), extents_(rpc, store) {
+  constexpr Audience kAll;
+  allow_freely<store::GetSpace, fs::SumSpace, fs::SumInodes, meta::Resolve>(kAll);
+  allow_with<meta::GetAttributes, meta::ReadLink, meta::Hold>(kAll, F_OK);
+  allow_with<meta::Lookup>(kAll, X_OK);
+  allow_with<meta::List, meta::GetXattrs>(kAll, R_OK);
+  allow_checked<meta::Locate, meta::Seek, store::Read>(kAll);
+
+  constexpr Audience kWriters{.writers_only = true};
+  allow_freely<meta::IssueInodes, meta::SyncFile, meta::SyncAllFiles, meta::WasSynced,
+               meta::Reclaim, meta::FlushAll, store::Sync, protect::HurryStripes>(kWriters);
+  allow_with<meta::TestLock, meta::WarnOfClose, meta::FindName>(kWriters, F_OK);
+  allow_with<meta::SetXattr, meta::BeginWriting>(kWriters, W_OK);
+  allow_checked<meta::Create, meta::Commit, meta::Drive, meta::SetAttributes, meta::SetLock,
+                meta::Publish, meta::Flush, meta::Allocate, meta::EndWriting, store::Append,
+                store::Reserve, store::Release>(kWriters);
+
+  // Only the owner stages. And a node that keeps copies does not know whose files they are.
+  allow_freely<meta::Plant, meta::SetMark>({.writers_only = true, .owner_only = true});
+  allow_freely<protect::ReadKept>({.owner_only = true});
+  rpc.guard_guests(std::bind_front(&Authoriser::serve, this));
+}
+
+void Authoriser::admit(const GuestList& list) {
+  std::set<BufferId> jobs;
+  for (const GuestEntry& guest : list.guests) jobs.insert(guest.job);
+  if (std::exchange(jobs_, jobs) == jobs) return;
+  permissions_.forget();
+  extents_.forget();
+}
+
+Task<Bytes> Authoriser::serve(const GuestEntry& guest, ByteView request) {
+  wire::Reader reader(request);
+  const std::string_view name = text_of(reader.next<ByteView>());
+  const auto rule = rules_.find(name);
+  if (rule == rules_.end() || (rule->second.audience.owner_only && guest.user))
+    co_return encode_failure(fail(EPERM));
+  if (rule->second.audience.writers_only && !guest.writes) co_return encode_failure(fail(EROFS));
+  const Status allowed = co_await rule->second.check(guest, reader.rest());
+  if (!allowed) co_return encode_failure(allowed.error());
+
+  Caller nobody;
+  Bytes reply = co_await rpc_.service().handle(request, nobody);
+  if (guest.user && (name == store::Append::kName || name == store::Reserve::kName)) {
+    const auto extent = wire::decode<Result<store::Extent>>(reply);
+    if (extent && *extent) extents_.note_appended(guest.user->uid, **extent);
+  }
+  co_return reply;
+}
+
+Async<> Authoriser::require(const Credentials& user, InodeId inode, uint32_t wanted) {
+  CO_TRY_LET(rights, co_await permissions_.rights_to(user, inode));
+  co_return rights.include(wanted) ? Status(kDone) : fail(EACCES);
+}
+
+/// The user could open it in some way.
+Async<> Authoriser::require_open(const Credentials& user, InodeId inode) {
+  CO_TRY_LET(rights, co_await permissions_.rights_to(user, inode));
+  co_return rights.granted != 0 ? Status(kDone) : fail(EACCES);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Create& request) {
+  if (request.owner.uid != user.uid || S_ISDIR(request.mode)) co_return fail(EPERM);
+  co_return co_await require(user, request.directory, W_OK | X_OK);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Commit& request) {
+  return check_steps(user, request.steps);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Drive& request) {
+  return check_steps(user, request.steps);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::SetAttributes& request) {
+  // With a source, a member would read backing storage for the guest, as the buffer's owner.
+  if (request.source || request.uid.value_or(user.uid) != user.uid) co_return fail(EPERM);
+  CO_TRY_LET(rights, co_await permissions_.rights_to(user, request.inode));
+  if (rights.owns) co_return !request.gid || user.is_in(*request.gid) ? Status(kDone) : fail(EPERM);
+  // Before another's write, the kernel clears the set-id bits.
+  const uint32_t changed = (request.permissions.value_or(rights.mode) ^ rights.mode) & ALLPERMS;
+  if (request.uid || request.gid || (changed & ~(rights.mode & (S_ISUID | S_ISGID))) != 0)
+    co_return fail(EPERM);
+  const bool writes = changed != 0 || request.size || request.atime_ns || request.mtime_ns;
+  co_return rights.include(writes ? W_OK : F_OK) ? Status(kDone) : fail(EACCES);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Locate& request) {
+  if (request.snapshot != meta::SnapshotId{}) co_return fail(EPERM);
+  co_return co_await require_open(user, request.inode);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Seek& request) {
+  if (request.snapshot != meta::SnapshotId{}) co_return fail(EPERM);
+  co_return co_await require_open(user, request.inode);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::SetLock& request) {
+  return require_open(user, request.inode);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Publish& request) {
+  return check_write(user, request.inode, request.extents);
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Flush& request) {
+  return check_write(user, request.inode, extents_in(request.mappings));
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::Allocate& request) {
+  return check_write(user, request.inode, extents_in(request.blanks));
+}
+
+Async<> Authoriser::check(const Credentials& user, const meta::EndWriting& request) {
+  if (request.wants_snapshot) co_return fail(EPERM);
+  co_return co_await require(user, request.inode, W_OK);
+}
+
+Async<> Authoriser::check(const Credentials& user, const store::Append& request) {
+  for (const InodeId owner : request.owners) CO_TRY(co_await require(user, owner, W_OK));
+  co_return kDone;
+}
+
+Async<> Authoriser::check(const Credentials& user, const store::Reserve& request) {
+  return require(user, request.owner, W_OK);
+}
+
+/// Bytes that have just been moved or released are no file's either, and their reader looks again.
+Async<> Authoriser::check(const Credentials& user, const store::Read& request) {
+  const Status allowed = co_await extents_.check(user, Purpose::kRead, request.extents);
+  co_return allowed.code() == EACCES ? fail(ESTALE) : allowed;
+}
+
+Async<> Authoriser::check(const Credentials& user, const store::Release& request) {
+  return extents_.check(user, Purpose::kDispose, request.extents);
+}
+
+Async<> Authoriser::check_write(const Credentials& user, InodeId file,
+                                std::vector<store::Extent> extents) {
+  CO_TRY(co_await require(user, file, W_OK));
+  co_return co_await extents_.check(user, Purpose::kDispose, extents);
+}
+
+Async<> Authoriser::check_steps(const Credentials& user, const meta::Steps& steps) {
+  if (steps.empty() || !are_balanced(steps)) co_return fail(EPERM);
+  InodeId made = meta::kNoInode;
+  for (const meta::Step& step : steps) {
+    if (const auto* make = std::get_if<meta::MakeDirectory>(&step)) {
+      if (make->owner.uid != user.uid || !S_ISDIR(make->mode)) co_return fail(EPERM);
+      made = make->inode;
+    } else if (const auto* swap = std::get_if<meta::SwapEntry>(&step)) {
+      const Status allowed = co_await check_step(user, *swap, made);
+      // Another of the job's nodes was quicker, which the steps would have found too.
+      CO_TRY(allowed.code() == ENOENT ? fail(EAGAIN) : allowed);
+    }
+  }
+  co_return kDone;
+}
+
+/// `made` is a directory that an earlier step makes.
+Async<> Authoriser::check_step(const Credentials& user, const meta::SwapEntry& step, InodeId made) {
+  CO_TRY_LET(directory, co_await permissions_.rights_to(user, step.inode));
+  if (!directory.include(W_OK | X_OK)) co_return fail(EACCES);
+  if (step.expected != meta::kNoInode && (directory.mode & S_ISVTX) != 0 && !directory.owns) {
+    CO_TRY_LET(removed, co_await permissions_.rights_to(user, step.expected));
+    if (!removed.owns) co_return fail(EPERM);
+  }
+  if (step.entry.inode == meta::kNoInode || step.entry.inode == made) co_return kDone;
+  co_return co_await require(user, step.entry.inode, F_OK);
+}
+
+}  // namespace cistern::access
