@@ -54,7 +54,8 @@ Async<std::string> Claim::take(uint32_t umask) {
   auto lock = co_await backing_.lock(file);
   const Holder before = parse_holder(co_await read_text(backing_, file));
   if (lock.code() == EAGAIN) co_return refusal(before, directory_);
-  if ((!lock && !made) || lock.code() == EACCES || lock.code() == EROFS) co_return std::string();
+  const bool is_read_only = lock.code() == EACCES || lock.code() == EROFS;
+  if (!lock && (!made || is_read_only || lock.code() == ENOTSUP)) co_return std::string();
   if (!lock) co_return lock.error().message + "; make sure that no other job uses this checkpoint";
 
   lock_ = std::move(*lock);

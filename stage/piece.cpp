@@ -104,6 +104,7 @@ Task<Piece::Reply> carry_out(const Trees& trees, const Piece& piece) {
     reply.outcomes.push_back(status_of(made));
     reply.made = made && *made;
   } else if (piece.work == Piece::Work::kLook) {
+    co_await trees.of(first.destination).revalidate(first.destination);
     const auto found = co_await trees.of(first.destination).stat(first.destination, Links::kKeep);
     reply.outcomes.push_back(status_of(found));
   } else if (piece.work == Piece::Work::kNames) {

@@ -202,7 +202,9 @@ Result<Coordinator::BufferPtr> Coordinator::admit(Record record) {
 
 Coordinator::BufferPtr Coordinator::adopt(Record record) {
   const BufferId id = record.job.id;
-  if (record.persistence && record.orders.phase == Phase::kForming) roster_.summon(record.job);
+  // A slurmd that went down under a job's earlier run remembers that, and runs no prolog again.
+  const bool lacks_prologs = record.persistence || id.restart > 0;
+  if (lacks_prologs && record.orders.phase == Phase::kForming) roster_.summon(record.job);
   std::vector<Instant> last_heard(record.nodes.size(), clock_.now());
   const auto buffer = std::make_shared<Buffer>(
       Buffer{std::move(record), std::move(last_heard), clock_.now(), {}, Signal(clock_)});
@@ -249,7 +251,7 @@ Status Coordinator::update(Buffer& buffer, Record next) {
               next.job.nodes[host_of(next, node)].name, next.job.nodes[node].name);
   }
   if (next.orders.phase != buffer.record.orders.phase) {
-    if (next.summoned) roster_.dismiss(next.job);
+    roster_.dismiss(next.job);
     log::info("buffer {}: {}{}{}", to_string(next.job.id), to_string(next.orders.phase),
               next.orders.failure.empty() ? "" : ": ", next.orders.failure);
   }

@@ -123,7 +123,8 @@ Async<> Loader::keep(std::span<const Want> wants, ByteView bytes) {
   }
   CO_TRY(extents);
   // Until now the bytes were safe in their source, and they must never be less so.
-  if (const Status synced = co_await stores_.sync(is_protected(owners.front()), epoch); !synced) {
+  const Status synced = co_await stores_.sync(is_protected(owners.front()), epoch);
+  if (!synced && synced.code() != fs::kSomeDamage) {  // If the damage is ours, a reader refetches.
     for (const store::Extent& unused : *extents) co_await stores_.release(unused);
     co_return synced;
   }

@@ -98,6 +98,7 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
 
 Async<Leased<Layout>> ContentRequests::locate(const Locate& request) {
   CO_TRY_LET(inode, co_await admit_reading(request));
+  if (inode->sync.owes_error) co_return fail(EIO, "its last writes went bad on a device");
   const uint64_t end = end_of(request.offset, request.length);
   Leased<Layout> reply{
       {inode->attributes, inode->extents.locate(request.offset, end, kMappingsPerReply)},

@@ -45,6 +45,7 @@ Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
   if (request.size && after.size <= before.size) {
     changes.emplace_back(EraseExtents{request.inode, after.size, UINT64_MAX});
   }
+  if (request.size == 0) shard_.forget_lost_writes(request.inode);
   if (request.source) changes.emplace_back(PutSource{request.inode, request.source});
   shard_.recent_writes().note(after, request.asker, {after.size, before.size});
   auto recorded = shard_.record_contents(request.inode, std::move(changes));

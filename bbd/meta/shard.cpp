@@ -190,9 +190,11 @@ Async<> Shard::record(const Changes& changes, Garbage garbage) {
       changes, [this](const Change& change) { return erases_synced_file(state_, change); });
   apply(changes, garbage);
   if (deletes_synced && !garbage.empty()) {
-    retained_bytes_ += bytes_in(garbage);
+    const uint64_t bytes = bytes_in(garbage);
+    retained_bytes_ += bytes;
     std::ranges::copy(std::exchange(garbage, {}), std::back_inserter(deleted_));
     releases_.note_change();
+    if (bytes >= kMiB) releases_.hurry();  // The next large write may want their room.
   }
   return settle(journal_.flush(), std::move(garbage));
 }

@@ -95,6 +95,8 @@ class Shard {
   /// Releases garbage in the background, once all that is recorded in this turn of the loop is
   /// safe.
   void release_once_synced(Garbage garbage);
+  /// For a file that is being written afresh. See SyncState::owes_error.
+  void forget_lost_writes(InodeId file) { state_.inodes.at(file).sync.owes_error = false; }
   Async<> await_releases() { return releases_.catch_up(); }
 
  private:

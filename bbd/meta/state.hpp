@@ -25,7 +25,8 @@ struct SyncState {
   bool was_synced = false;
   /// It may have bytes that neither an Undo nor their writer's own sync covers.
   bool has_strays = false;
-  /// Writes to it have gone bad, and no sync has said so yet.
+  /// Writes to it have gone bad, and no sync has said so yet. Until one has, it cannot be read,
+  /// since nothing else would show that it has its earlier bytes.
   bool owes_error = false;
 };
 

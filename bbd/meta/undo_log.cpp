@@ -61,6 +61,10 @@ bool has_gone_bad(const fabric::Rpc& rpc, std::span<const Mapping> lost) {
       lost, [&](const Mapping& one) { return store::predates_crash(rpc, one.extent.segment); });
 }
 
+bool reaches_tail(const Rollback& rollback, std::span<const Mapping> lost) {
+  return std::ranges::any_of(lost, [&](const Mapping& one) { return one.end() > rollback.tail(); });
+}
+
 Task<> keep_error(Async<> task, Status& outcome) {
   const Status done = co_await task;
   if (outcome) outcome = done;
@@ -274,6 +278,9 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   if (resolving_[file] || (!lost.empty() && (has_source || !std::ranges::all_of(lost, is_in_use))))
     co_return Verdict::kTryAgain;
   if (!lost.empty() && roll_back(**inode, lost)) co_return Verdict::kRolledBack;
+  // Its tail is rolled back once it has been closed.
+  if (!lost.empty() && reaches_tail(Rollback(state_.undos_of(file)), lost))
+    co_return Verdict::kLost;
   if (count > 0) {
     shard_.release_once_synced(extents_of(state_.undos_of(file).first(count)));
     detach(unheeded(shard_.record({DropUndos{file, count}})));
@@ -301,9 +308,10 @@ bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
   Attributes attributes = modified(file.attributes, shard_.now_ns());
   attributes.unfinished = true;  // So that it never replaces a good copy on backing storage.
   Changes changes;
-  const auto reaches_tail = [&](const Mapping& one) { return one.end() > rollback.tail(); };
-  if (std::ranges::any_of(lost, reaches_tail) && may_roll_back_tail(file, rollback.tail()))
+  if (reaches_tail(rollback, lost)) {
+    if (!may_roll_back_tail(file, rollback.tail())) return false;
     rollback.restore_tail(attributes, changes);
+  }
   for (const Mapping& mapping : lost) rollback.restore(id, mapping, changes);
   if (changes.empty()) return false;
 

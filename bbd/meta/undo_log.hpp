@@ -54,7 +54,7 @@ class UndoLog {
   Async<Verdict> try_resolving(InodeId file, Scope scope);
   /// Has the stores secure these, and returns the parts that they have lost.
   Async<std::vector<Mapping>> secure(const std::vector<Mapping>& mappings);
-  /// False if there is nothing to put in the place of `lost`.
+  /// False if there is nothing to put in the place of `lost`, or that has to wait.
   bool roll_back(const Inode& file, std::span<const Mapping> lost);
   [[nodiscard]] bool may_roll_back_tail(const Inode& file, uint64_t tail) const;
 

@@ -90,17 +90,28 @@ mpi_actor() {
   as_user mpirun --oversubscribe -n "$1" ./actor "${@:2}"
 }
 
+# prepare_heat "SIDE STEPS STEPS-BETWEEN-SAVES": builds the example, as its user would.
+# shellcheck disable=SC2016 # For the user's shell.
+prepare_heat() {
+  mkdir inputs
+  echo "$1" >inputs/parameters
+  cp "$EXAMPLES"/heat.{c,sbatch} .
+  hand_over
+  as_user sh -c 'mpicc -O2 heat.c -o heat $(pkg-config --cflags --libs ckpt)'
+}
+
 job_start() { as_user env SLURM_TIME_FORMAT=%s squeue -h -t all -j "$JOB" -o %S; }
 job_state() { as_user squeue -h -t all -j "$JOB" -o %T; }
 job_is_over() { [[ $(job_state) =~ ^(COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL)$ ]]; }
 job_is_pending() { [[ $(job_state) == PENDING ]]; }
 job_is_older_than() { (($(date +%s) - $(job_start) > $1)); }
 
-# Cuts short the two minutes that a requeued job waits. Within two seconds of the last run, slurmd may
-# still remember that run, and then skips the prolog and drains its node.
+# restart_soon [SECONDS]: cuts short the two minutes that a requeued job waits. Within two seconds of any job's
+# start or end, slurmd may still remember the last run, and then skips the prolog.
+# shellcheck disable=SC2120 # Few callers need longer.
 restart_soon() {
   eventually job_is_pending
-  eventually as_user scontrol update job="$JOB" starttime=now+3
+  eventually as_user scontrol update job="$JOB" starttime="now+${1:-3}"
 }
 job_output() { cat "$JOB.out"; }
 # finish STATE: waits for $JOB and its epilogs.
@@ -192,7 +203,7 @@ clean_up() {
   fault none
   in_sandbox --root -- scancel --user=bbuser
   local job
-  for job in $(in_sandbox --root -- bbctl status --json | jq '.buffers[] | select(.state == "held") | .job'); do
+  for job in $(in_sandbox --root -- bbctl status --json | jq '.buffers[] | select(.state == "held" or .state == "kept") | .job'); do
     in_sandbox --root -- bbctl discard "$job"
   done
   cd / && rm -rf "$WORK"

@@ -3,14 +3,6 @@
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
-prepare_heat() {
-  mkdir inputs
-  echo "$1" >inputs/parameters
-  cp "$EXAMPLES"/heat.{c,sbatch} .
-  hand_over
-  as_user sh -c 'mpicc -O2 heat.c -o heat $(pkg-config --cflags --libs ckpt)'
-}
-
 test_a_killed_solver_resumes_from_backing_storage_bit_for_bit() {
   prepare_heat "1030 405 101"
   submit_file --job-name=whole heat.sbatch

@@ -54,6 +54,23 @@ test_a_requeued_job_resumes_after_the_loss_of_n2() { resume_after_losing n2; }
 test_a_requeued_job_resumes_after_the_loss_of_n3() { resume_after_losing n3; }
 test_a_requeued_job_resumes_after_the_loss_of_n4() { resume_after_losing n4; }
 
+test_a_restore_takes_no_older_version_because_a_node_is_slow() {
+  cp "$CISTERN_PROGRAMS/actor" .
+  hold_buffer "buffer capacity=64MiB" "checkpoint destination=saved protection=none drain_every=100"
+  step n1,n2,n3,n4 4 open save=1 drained save=2 protected
+  local pid
+  pid=$(worker_on n3)
+  step n1 1 open pause=opened restore close >restored &
+  eventually test -e opened.reached
+  as_root_on n3 kill -STOP "$pid"
+  touch opened.go
+  sleep 64 # A read gives up after a minute.
+  as_root_on n3 kill -CONT "$pid"
+  expect wait $!
+  expect_equal "$(<restored)" "restored 2"
+  release_buffer
+}
+
 test_a_job_goes_on_without_one_node_and_then_another() {
   cp "$CISTERN_PROGRAMS/actor" .
   SBATCH_FLAGS=--no-kill hold_buffer "${MIRRORED[@]}" "checkpoint destination=saved drain_every=100"

@@ -13,7 +13,7 @@ test_jobs_that_are_requeued_as_they_stage_in_run() {
   pid=$(worker_on n1)
   as_root_on n1 kill -STOP "$pid"
   as_user scancel "$JOB"
-  for node in n2 n2 n3 n3 n4 n4; do
+  for node in n2 n3 n4 n2 n3 n4; do
     submit --nodelist="$node" --requeue --bb-capacity=8MiB --bb-stage-in=data <<<'cat "$BB_JOB/file"'
     jobs+=("$JOB")
   done
@@ -21,7 +21,8 @@ test_jobs_that_are_requeued_as_they_stage_in_run() {
     eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
     as_user scontrol requeue "$JOB"
   done
-  for JOB in "${jobs[@]}"; do restart_soon; done
+  for JOB in "${jobs[@]:0:3}"; do restart_soon; done
+  for JOB in "${jobs[@]:3}"; do restart_soon 7; done
   as_root_on n1 kill -CONT "$pid"
   for JOB in "${jobs[@]}"; do
     finish COMPLETED
@@ -71,6 +72,7 @@ test_a_job_whose_writer_is_lost_with_a_file_open_resumes_from_what_has_drained()
 #BB stage_out source=$BB_JOB destination=state when=closed
 ((SLURM_RESTART_COUNT)) && exec cat "$BB_JOB/1.restart"
 echo first >"$BB_JOB/1.restart"
+until bbctl status "$SLURM_JOB_ID" --json | jq -e '.buffers[0].drained_files > 0' >/dev/null; do sleep 0.1; done
 exec 3>"$BB_JOB/2.restart"; echo second >&3; sync "$BB_JOB/2.restart"
 echo "$SLURMD_NODENAME" >writer; sleep 600
 END

@@ -113,6 +113,19 @@ void check_saves(Cluster& cluster, const Promises& promises) {
 
 }  // namespace
 
+void collect_write_errors(Cluster& cluster, Promises& promises) {
+  Census census;
+  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
+  worker::Engine& engine = any_engine(cluster);
+  for (auto& [file, model] : promises.kept) {
+    const auto found = census.files.find(std::to_string(file));
+    if (found == census.files.end() || found->second) continue;
+    const std::string& path = census.paths.at(found->first);
+    const InodeId inode{must(cluster.clock.finish(engine.buffer().stat(path, {}))).identity};
+    if (!cluster.clock.finish(engine.contents().sync(inode))) model.intact_at.reset();
+  }
+}
+
 void check_files(Cluster& cluster, const Promises& promises) {
   Census census;
   census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
@@ -150,6 +163,17 @@ void check_write_back(Cluster& cluster) {
     };
     require(has_it(path) || has_it(path + ".partial"), path + " is not as the cache has it");
   }
+}
+
+void check_rivalry(const fakes::Scratch& storage,
+                   const std::map<std::string, std::vector<std::string>>& written, bool late) {
+  for (const auto& [name, versions] : written) {
+    require(storage.get("out/" + name) == versions.back(), name + " is not the newest");
+    require(
+        !late || versions.size() == 1 || storage.get("out/" + name + ".~1~") == versions.front(),
+        "the older " + name + " is not beside the newer");
+  }
+  require(storage.list("out").find(".cistern") == std::string::npos, "a temporary file is left");
 }
 
 void check_for_leaks(Cluster& cluster) {

@@ -170,6 +170,7 @@ void Cluster::rot(uint32_t node) {
     ++crashes;
     added[below(added.size())] ^= std::byte{1};
     nodes[node].rots = false;
+    has_rotted = true;
   };
   nodes[node].rots = true;
 }

@@ -125,6 +125,7 @@ class Cluster {
   coordinator::Record record;
   /// How many faults so far may have cost bytes that were not synced.
   uint64_t crashes = 0;
+  bool has_rotted = false;
   /// How often the coordinator has gone through the whole record.
   uint64_t decisions = 0;
   /// Is shown each process when it begins to serve the job, and before each of its steps.

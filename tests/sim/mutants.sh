@@ -29,4 +29,8 @@ mutate() {
 mutate "the fsync of segments" bbd/store/segment_files.cpp '/TRY((\*file)->sync());/d'
 mutate "the check of a block's checksum" bbd/store/segment_files.cpp 's/if (std::ranges::equal(checksum_blocks/if (true || std::ranges::equal(checksum_blocks/'
 mutate "the check of a frame's epoch" bbd/fabric/messenger.cpp 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/'
+mutate "a new name for each checkpoint's drain" stage/checkpoint_drain.cpp 's/ + unique_suffix()//; s/if (!changed.empty()) co_return kDone;/co_return kDone;/'
+mutate "the old bytes of a synced file" bbd/meta/undo_log.cpp 's/if (!inode.sync.was_synced) {/if (true) {/'
+mutate "the memory of a block that could not be copied" bbd/protect/mirror.cpp '/unreadable_\[{piece.segment/d'
+mutate "the check for a newer file" stage/placement.cpp 's/if (terms.keeps_newer) {/if (false) {/'
 ((survivors == 0))

@@ -196,11 +196,78 @@ void attempt(Cluster& cluster, Workload& workload, uint32_t node,
   cluster.await("a call returns", [&] { return *ended || !process.life.alive; });
 }
 
+/// A job that writes some of the files in `out`, each under the same name as the other job does.
+struct Rival {
+  Rival(Site& site, uint32_t number)
+      : cluster(*new Cluster(site, static_cast<uint32_t>(2 + (site.random() % 3)),
+                             directives(Protection::kNone, 1,
+                                        site.random() % 3 == 0 ? Flow::kCache : Flow::kStageOut))),
+        first_file(100 * number) {}
+
+  /// Returns the contents.
+  std::string write(uint32_t index) {
+    const std::vector<Process*> processes = cluster.survivors();
+    stage::Tree& buffer = processes[cluster.below(processes.size())]->engine->buffer();
+    const std::string path = fmt::format("$BB_JOB/{}", index);
+    std::string contents = contents_of(first_file + index);
+    must(cluster.clock.finish(stage::remove_all(buffer, path)));
+    must(cluster.clock.finish(stage::write_new(buffer, path, bytes_of(contents))));
+    must(cluster.clock.finish(buffer.sync_directory("$BB_JOB")));
+    return contents;
+  }
+
+  /// A worker may die in the middle.
+  void finish() {
+    cluster.on_step = [this, pending = cluster.below(2) == 0](Process& process) mutable {
+      if (!pending || cluster.below(20) != 0) return;
+      pending = false;
+      cluster.kill_worker(process.node);
+    };
+    cluster.record.orders.phase == Phase::kHeld ? cluster.retry() : cluster.end_job();
+    await_drain(cluster);
+    cluster.on_step = [](Process&) {};
+    must(cluster.record.orders.failure.empty() ? Status(kDone)
+                                               : Error{EIO, cluster.record.orders.failure});
+  }
+
+  Cluster& cluster;
+  uint32_t first_file;
+};
+
+/// The first job's drain fails, and is tried again before or after the second job has drained.
+void run_two_jobs(uint32_t seed) {
+  constexpr uint32_t kFiles = 12;
+  Site& site = *new Site(seed);
+  site.server.directory.put("out/other", "");
+  std::array rivals{new Rival(site, 1), new Rival(site, 2)};
+  // For each name, what was written to it, the newest last.
+  std::map<std::string, std::vector<std::string>> written;
+  for (Rival* rival : rivals) {
+    start(rival->cluster);
+    if (rival == rivals[0]) site.server.full_until = Instant::max();
+    for (uint32_t index = 0; index < kFiles; ++index) {
+      if (site.random() % 4 != 0) written[std::to_string(index)].push_back(rival->write(index));
+    }
+    if (rival != rivals[0]) continue;
+    drain(rival->cluster);
+    site.server.full_until = {};
+    site.clock.pass(1s);
+  }
+  const bool late = site.random() % 4 != 0;
+  if (late) std::swap(rivals[0], rivals[1]);
+  for (Rival* rival : rivals) rival->finish();
+  check_rivalry(site.server.directory, written, late);
+}
+
 }  // namespace
 
 // Tasks of the dead refer to the cluster and the workload for good, so these are never destroyed.
 
 void run_seed(uint32_t seed) {
+  if (seed % 19 == 0) {
+    run_two_jobs(seed);
+    return;
+  }
   constexpr std::array kProtections{Protection::kMirror, Protection::kMirror, Protection::kParity,
                                     Protection::kParity, Protection::kNone};
   const Protection protection = kProtections.at(seed % kProtections.size());
@@ -228,6 +295,8 @@ void run_seed(uint32_t seed) {
   workload.stop();
   cluster.await("every call returns", [&] { return workload.is_idle(); });
   settle(cluster);
+  cluster.clock.pass(5s);  // Until files are resolved.
+  if (cluster.has_rotted) collect_write_errors(cluster, workload.promises);
 
   for (Process* process : cluster.survivors())
     must(cluster.clock.finish(workload.write_file(*process)));

@@ -114,6 +114,7 @@ TEST_CASE("A file that is changed in a cache and outside it is kept in both form
   CachedJob job;
   job.pfs.put("dir/file", "old");
   job.begin();
+  must(job.read(1, "file"));
   job.clock.pass(1s);
   const bool ours_is_newer = GENERATE(true, false);
   const std::string name = GENERATE("file", "new");

@@ -171,6 +171,7 @@ TEST_CASE_METHOD(SyncedFile, "A block that goes bad before it is copied fails it
   put(1, "$BB_JOB/other", "Other files are not held up.");
   must(run(node(1).buffer().remove("$BB_JOB/bad")));
   must(run(node(1).buffer().sync_directory("$BB_JOB")));
+  clock.pass(1s);
   CHECK(node(1).usage().exposed_bytes == 0);
   fail_over(1);
   CHECK(must(get(3, "$BB_JOB/other")) == "Other files are not held up.");
@@ -181,6 +182,7 @@ TEST_CASE_METHOD(SyncedFile, "New bytes that go bad give way to the old, and the
   rot();
   write(0, "new");  // Into the block in which the old bytes end.
   clock.pass(GENERATE(0s, 5s));
+  CHECK(get(3, kPath).code() == EIO);
   CHECK(sync().code() == EIO);
   CHECK((must(get(3, kPath)) == old));
 }

@@ -201,6 +201,7 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
   const std::vector files = buffer.disk(0).segments();
   must(buffer.run(buffer.node(0).buffer().remove("$BB_JOB/old")));
   CHECK(buffer.used_bytes() == 0);
+  buffer.clock.pass(1ms);  // For the removal's sync.
 
   const size_t size = GENERATE(5 * kMiB, 3 * kMiB);
   buffer.put(0, "$BB_JOB/new", pattern(size, 2));
