@@ -70,7 +70,8 @@ class Writer {
 
   /// Also for an empty message, which protozero would leave out.
   void put_bytes(Tag tag, ByteView bytes) {
-    message_.add_bytes(tag, text_of(bytes).data(), bytes.size());
+    const std::string_view text = text_of(bytes);
+    message_.add_bytes(tag, text.data(), text.size());
   }
 
   protozero::pbf_writer message_;
@@ -168,7 +169,8 @@ template <class T>
 Result<T> decode(ByteView bytes) try {
   if (bytes.empty()) return fail(EBADMSG);
   T record{};
-  Reader({text_of(bytes).data(), bytes.size()}).get_only(record);
+  const std::string_view text = text_of(bytes);
+  Reader({text.data(), text.size()}).get_only(record);
   return record;
 } catch (const Reader::UnknownTag&) {
   return fail(ENOTSUP, "a later version of Cistern wrote it, and this one cannot read all of it");

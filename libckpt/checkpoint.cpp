@@ -13,6 +13,7 @@
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
+#include "stage/client_cache.hpp"
 #include "stage/posix_tree.hpp"
 
 namespace cistern::ckpt {
@@ -229,9 +230,13 @@ Result<std::string> Checkpoint::path(const std::string& file) const {
   // The name may be a directory's, or a stem to which the application adds.
   const Manifest& manifest = files_->restoring->manifest;
   const auto next = std::ranges::lower_bound(manifest.files, name, {}, &ManifestFile::name);
-  if (next != manifest.files.end() && next->name.starts_with(name)) return path;
-  return fail(ENOENT, "version {} of {} holds no file {}", manifest.version, quote(stream_.name),
-              quote(name));
+  if (next == manifest.files.end() || !next->name.starts_with(name)) {
+    return fail(ENOENT, "version {} of {} holds no file {}", manifest.version, quote(stream_.name),
+                quote(name));
+  }
+  // Another rank may have checked it, while this node remembers it half written.
+  if (!restorer_.is_in_buffer(*files_->restoring)) std::ignore = stage::stat_afresh(path);
+  return path;
 }
 
 Status Checkpoint::link(const std::vector<ManifestLink>& links) {
@@ -323,7 +328,7 @@ Status Checkpoint::await_commit() {
   if (!unconfirmed_) return kDone;
   const std::string gathering = depot_->arrival_directory(opened_, saver_.last_save());
   const Instant deadline = steady_clock::now() + kCommitPatience;
-  for (std::error_code unknown; std::filesystem::exists(gathering, unknown);) {
+  while (stage::stat_afresh(gathering)) {
     if (steady_clock::now() > deadline)
       return fail(EAGAIN, "the last save is not committed yet; call ckpt_wait first");
     std::this_thread::sleep_for(kCommitInterval);

@@ -54,4 +54,9 @@ void revalidate_path(const std::string& path) {
   revalidate_each(path, links_left);
 }
 
+Result<struct statx> stat_afresh(const std::string& path) {
+  revalidate_path(path);
+  return stat_at_server(AT_FDCWD, path.c_str(), 0);
+}
+
 }  // namespace cistern::stage

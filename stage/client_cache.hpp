@@ -20,5 +20,17 @@ Result<struct statx> stat_at_server(int directory, const char* name, int flags);
 void revalidate_name(const std::string& path);
 /// The same for every name in `path`, and in the targets of its links.
 void revalidate_path(const std::string& path);
+/// Revalidates `path` and its attributes, so that this node's next calls find the file as the
+/// server has it.
+Result<struct statx> stat_afresh(const std::string& path);
+
+/// Makes a call that needs `paths`, and again without cached names if it does not find them.
+template <class Call, class... Paths>
+auto past_cache(Call call, const Paths&... paths) {
+  auto result = call();
+  if (result.code() != ENOENT && result.code() != ESTALE) return result;
+  (revalidate_path(paths), ...);
+  return call();
+}
 
 }  // namespace cistern::stage

@@ -94,22 +94,13 @@ Status set_attributes(const std::string& path, const Info& info, const Warn& war
   const Status dated =
       checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of", path);
   const Status permitted = set_final_mode(path, info);
-  const Status set = permitted ? dated : cannot(permitted.code(), "set the mode of", path);
+  Status set = permitted ? dated : cannot(permitted.code(), "set the mode of", path);
   if (!is_refusal(set.code())) return set;
   warn(fmt::format(
       "the storage at {} refuses to set {} ({}); the data is saved, but check those of what "
       "drained",
       quote(parent_of(path)), permitted ? "times" : "permissions", fail(set.code()).message));
   return kDone;
-}
-
-/// Makes a call that needs `paths`, and again without cached names if it does not find them.
-template <class Call, class... Paths>
-auto past_cache(Call call, const Paths&... paths) {
-  auto result = call();
-  if (result.code() != ENOENT && result.code() != ESTALE) return result;
-  (revalidate_path(paths), ...);
-  return call();
 }
 
 Status check_source(const Fd& source, const Copy& copy) {

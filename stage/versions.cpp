@@ -17,6 +17,7 @@ bool is_number(std::string_view text) {
 }
 
 Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory) {
+  co_await tree.revalidate(version_directory);  // A later save may have displaced the version.
   const std::string path = join_path(version_directory, kManifestName);
   CO_TRY_LET(text, co_await read_text(tree, path));
   auto manifest = parse_manifest(text);

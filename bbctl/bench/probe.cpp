@@ -14,6 +14,7 @@
 #include "bbctl/commands.hpp"
 #include "bbctl/site.hpp"
 #include "common/checksum.hpp"
+#include "common/directory.hpp"
 #include "common/private_site.hpp"
 #include "common/process.hpp"
 
@@ -31,11 +32,17 @@ Result<Config> config_of(const std::string& node) {
 /// get there.
 Result<std::vector<std::string>> find_data_directories(const std::string& node) {
   TRY_LET(config, config_of(node));
-  const std::string name = "cistern-" + name_of(environment_variable("BB_ROOT"));
+  const std::string prefix = fmt::format("cistern-{}.", name_of(environment_variable("BB_ROOT")));
   std::vector<std::string> found;
   for (const auto& [pool_name, pool] : config.pools) {
     for (const std::string& device : pool.devices) {
-      const std::string directory = join_path(join_path(device, name), "data");
+      uint32_t restart = 0;  // An earlier run's data may be held there too.
+      for (const std::string& name : names_in(device)) {
+        if (!name.starts_with(prefix)) continue;
+        if (const auto run = parse_count(name.substr(prefix.size())))
+          restart = std::max(restart, *run);
+      }
+      const std::string directory = fmt::format("{}/{}{}/data", device, prefix, restart);
       if (::access(directory.c_str(), W_OK) == 0) found.push_back(directory);
     }
   }

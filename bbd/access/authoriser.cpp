@@ -13,12 +13,13 @@ namespace {
 /// Whether a request names no node but its sender.
 template <class Request>
 bool is_from(NodeId sender, const Request& request) {
-  bool own = true;
-  if constexpr (requires { request.asker; }) own = request.asker.value_or(sender) == sender;
-  if constexpr (requires { request.node; }) own = own && request.node == sender;
-  if constexpr (requires { request.lock; }) own = request.lock.owner.node == sender;
-  if constexpr (requires { request.owner.node; }) own = request.owner.node == sender;
-  return own;
+  if constexpr (requires { request.asker; }) {
+    if (request.asker.value_or(sender) != sender) return false;
+  }
+  if constexpr (requires { request.node; }) return request.node == sender;
+  if constexpr (requires { request.lock; }) return request.lock.owner.node == sender;
+  if constexpr (requires { request.owner.node; }) return request.owner.node == sender;
+  return true;
 }
 
 template <class Request, class Check>

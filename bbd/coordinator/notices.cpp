@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <ranges>
+
 #include "bbd/coordinator/membership.hpp"
 #include "common/text.hpp"
 
@@ -76,10 +78,10 @@ bool is_telling(const Record& record, const Circumstances& circumstances) {
 std::string opening_of(const Record& record, std::span<const Record* const> earlier_runs) {
   std::string lines;
   bool is_last = true;
-  for (auto run = earlier_runs.rbegin(); run != earlier_runs.rend(); ++run) {
-    if ((*run)->moments.running_ns == 0) continue;  // It had nothing to lose.
-    if (std::exchange(is_last, false) || (*run)->orders.phase == Phase::kHeld)
-      lines.insert(0, losses_of(**run));
+  for (const Record* run : earlier_runs | std::views::reverse) {
+    if (run->moments.running_ns == 0) continue;  // It had nothing to lose.
+    if (std::exchange(is_last, false) || run->orders.phase == Phase::kHeld)
+      lines.insert(0, losses_of(*run));
   }
   for (const std::string& warning : record.warnings)
     lines += prefixed("cistern: warning: ", warning);

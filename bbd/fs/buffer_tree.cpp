@@ -205,7 +205,7 @@ class BufferTree final : public stage::Tree {
 
   Task<std::string> real_path(const std::string& path) override {
     std::string real;
-    const auto found = co_await walk(path, Links::kFollow, &real);
+    const auto found = co_await walk(path, Links::kFollow, real);
     if (found) co_return real;
     const std::string parent = parent_of(path);
     if (parent.empty()) co_return path;
@@ -322,17 +322,18 @@ class BufferTree final : public stage::Tree {
 
   Async<Attributes> find(const std::string& path, Links links) {
     const meta::SnapshotId snapshot = snapshot_at(path);
-    if (snapshot == meta::SnapshotId{}) co_return naming(path, co_await walk(path, links));
+    std::string real;
+    if (snapshot == meta::SnapshotId{}) co_return naming(path, co_await walk(path, links, real));
     const InodeId on_its_shard = meta::local_root(home_of(snapshot));
     CO_TRY_LET(layout, naming(path, co_await contents_.locate(on_its_shard, 0, 0, snapshot)));
     co_return layout.attributes;
   }
 
-  /// `real`, if it is given, gets the path without links.
-  Async<Attributes> walk(const std::string& path, Links links, std::string* real = nullptr) {
+  /// `real` gets the path without links.
+  Async<Attributes> walk(const std::string& path, Links links, std::string& real) {
     std::deque<std::string> ahead;
     push_components(path, ahead);
-    if (real != nullptr) *real = ahead.front();
+    real = ahead.front();
     Place next{ahead.front() == kBufferRoot ? meta::kFilesRoot : meta::kCheckpointsRoot, ""};
     ahead.pop_front();
     for (int followed = 0; !ahead.empty();) {
@@ -342,12 +343,12 @@ class BufferTree final : public stage::Tree {
         CO_TRY_LET(here, co_await names_.get_attributes(next.directory));
         if (here.parent == here.inode) co_return leaves_the_buffer();
         next.directory = here.parent;
-        if (real != nullptr) *real = parent_of(*real);
+        real = parent_of(real);
         continue;
       }
       CO_TRY_LET(found, co_await names_.lookup(next));
       if (!S_ISLNK(found.mode) || (ahead.empty() && links == Links::kKeep)) {
-        if (real != nullptr) *real = join_path(*real, next.name);
+        real = join_path(real, next.name);
         if (ahead.empty()) co_return found;
         next.directory = found.inode;
         continue;
@@ -358,7 +359,7 @@ class BufferTree final : public stage::Tree {
         if (!is_within(target, mount_point_)) co_return leaves_the_buffer();
         target.erase(0, mount_point_.size());
         next.directory = meta::kFilesRoot;
-        if (real != nullptr) *real = kBufferRoot;
+        real = kBufferRoot;
       }
       push_components(target, ahead);
     }

@@ -221,10 +221,10 @@ Async<size_t> Contents::write_in_place(meta::Publish request, ByteView bytes) {
   co_return extent->length;
 }
 
-/// Counts `bytes`, and has the file's replaced bytes released each time that they add up to
-/// `every`.
-Task<> Contents::make_room(InodeId inode, uint64_t bytes, uint64_t every) {
-  squeezed_bytes_ += bytes;
+/// Counts the bytes `written`, and has the file's replaced bytes released each time that they add
+/// up to `every`.
+Task<> Contents::make_room(InodeId inode, uint64_t written, uint64_t every) {
+  squeezed_bytes_ += written;
   if (squeezed_bytes_ < every) co_return;
   squeezed_bytes_ = 0;
   const meta::Resolve request{.inode = inode, .for_room = true};

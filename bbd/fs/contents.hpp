@@ -60,7 +60,7 @@ class Contents {
   /// These two add the extents to the request.
   Async<size_t> write_where_there_is_room(meta::Publish request, ByteView bytes);
   Async<size_t> write_in_place(meta::Publish request, ByteView bytes);
-  Task<> make_room(InodeId inode, uint64_t bytes, uint64_t every);
+  Task<> make_room(InodeId inode, uint64_t written, uint64_t every);
   Async<> reserve_holes(InodeId inode, uint64_t offset, uint64_t end,
                         std::vector<meta::Mapping>& blanks);
   Async<> reserve(InodeId inode, uint64_t offset, uint64_t end, std::vector<meta::Mapping>& blanks);

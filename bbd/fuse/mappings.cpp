@@ -70,7 +70,7 @@ Task<bool> Mappings::is_mapped(InodeId inode, pid_t thread) {
   co_return mapped;
 }
 
-Task<> Mappings::note_lost_stores(InodeId inode, Error cause) {
+Task<> Mappings::note_lost_stores(InodeId inode, const Error& cause) {
   if (const auto file = files_.find(inode); file != files_.end()) file->second.lost_stores = true;
   return warn(inode, "stores to a shared mapping of it were lost: " + cause.message);
 }

@@ -28,7 +28,7 @@ class Mappings {
   Task<bool> is_mapped(InodeId inode, pid_t thread);
 
   /// For changed pages that could not be written. It holds until the file is closed here.
-  Task<> note_lost_stores(InodeId inode, Error cause);
+  Task<> note_lost_stores(InodeId inode, const Error& cause);
   [[nodiscard]] bool has_lost_stores(InodeId inode) const;
   Task<> note_refused_lock(InodeId inode);
 

@@ -7,6 +7,7 @@
 
 #include "common/checksum.hpp"
 #include "common/text.hpp"
+#include "stage/client_cache.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -21,11 +22,12 @@ constexpr uint64_t kChunksPerRead = 4;
 Result<PartReader> PartReader::open(const std::string& directory, const ManifestFile& file,
                                     Lender lender) {
   std::string path = join_path(directory, file.name);
-  TRY_LET(fd, open_file(path, O_RDONLY | O_NONBLOCK));
-  struct stat found{};
-  if (::fstat(fd.get(), &found) != 0) return fail(errno).within(quote(path));
-  if (!S_ISREG(found.st_mode) || std::cmp_not_equal(found.st_size, file.size)) {
-    return fail(EIO, "{} has {} bytes, but was saved with {}", quote(path), found.st_size,
+  // This node's client may remember the file as it was while other nodes were still writing it.
+  TRY_LET(fd, stage::past_cache([&] { return open_file(path, O_RDONLY | O_NONBLOCK); }, path));
+  const auto found = stage::stat_at_server(fd.get(), "", AT_EMPTY_PATH);
+  if (!found) return found.error().within(quote(path));
+  if (!S_ISREG(found->stx_mode) || found->stx_size != file.size) {
+    return fail(EIO, "{} has {} bytes, but was saved with {}", quote(path), found->stx_size,
                 file.size);
   }
   if (file.checksums.size() != divide_up(file.size, kChunkBytes)) {

@@ -7,6 +7,7 @@
 #include "common/posix.hpp"
 #include "common/units.hpp"
 #include "libckpt/base/warning.hpp"
+#include "stage/client_cache.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -22,6 +23,7 @@ bool crashed(const std::string& path) {
 bool Restarts::is_spent(uint64_t sequence) const {
   if (stream_.policy.max_restarts == 0) return false;
   const std::string tries = join_path(directory(), std::to_string(sequence));
+  stage::revalidate_path(tries);
   return std::ranges::count_if(names_in(tries), [&](const std::string& name) {
            const std::string path = join_path(tries, name);
            return path != try_ && crashed(path);
@@ -45,6 +47,7 @@ void Restarts::begin_try(uint64_t sequence) {
     return;
   }
   try_ = *made;
+  stage::revalidate_path(try_);
   farewell_ = std::make_unique<Farewell>(join_path(try_, std::to_string(group_.rank())));
 }
 

@@ -10,6 +10,7 @@
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/warning.hpp"
 #include "libckpt/restore/restore_plan.hpp"
+#include "stage/client_cache.hpp"
 #include "stage/posix_tree.hpp"
 
 namespace cistern::ckpt {
@@ -33,6 +34,18 @@ Status check_kind(const Manifest& manifest, std::string_view wanted) {
 Status leave_note(const std::string& directory, const char* name, const std::string& text) {
   TRY_LET(note, open_file(join_path(directory, name), O_WRONLY | O_CREAT | O_TRUNC, 0666));
   return write_at(note.get(), 0, bytes_of(text + "\n"));
+}
+
+bool is_copy_of(const Result<std::optional<Candidate>>& offered, uint64_t sequence) {
+  if (!offered) return false;
+  const std::optional<Candidate>& candidate = *offered;
+  return candidate && candidate->manifest.sequence == sequence;
+}
+
+void strike_out(std::span<stage::Version> versions, const std::string& unreached) {
+  for (stage::Version& copy : versions) {
+    if (copy.directory == unreached) copy.manifest = fail(EIO, "it was out of reach");
+  }
 }
 
 }  // namespace
@@ -167,31 +180,22 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
   for (Status last = kDone;;) {
     auto offered = group_.from_first([&] { return offer(versions, version); });
     // Its drained copy will do, but no older version.
-    if (unreached && (!offered || !*offered || (*offered)->manifest.sequence != unreached->first))
-      return unreached->second;
+    if (unreached && !is_copy_of(offered, unreached->first)) return unreached->second;
     if (!offered && !last && offered.code() == EIO) {
       return fail(EIO, "{}: {}", offered.error().message, last.error().message);
     }
     TRY_LET(candidate, std::move(offered));
     if (!candidate) return std::move(candidate);
     const bool fallen_back = !last;
-    last = attempt(*candidate);
-    if (!last) drop_fetched();
-    if (!last && candidate->directory != candidate->home)
-      last = last.error().within("the copy of " + quote(candidate->home));
+    last = try_one(*candidate, attempt);
     if (!last && !is_damage(last.error())) {
       return last.error().within(fmt::format(
           "cannot restore version {} of {}{}", candidate->manifest.version, quote(stream_.name),
           fallen_back ? " in place of a damaged one (ckpt_query now describes it)" : ""));
     }
-    const bool in_buffer = parent_of(candidate->home) == opened_.buffer_directory;
-    const Status reached =
-        !last && in_buffer ? group_.agree(depot_.check_for_outage(began_ns)) : kDone;
-    if (!reached) {
+    if (const Status reached = check_reach(*candidate, last, began_ns); !reached) {
       unreached.emplace(candidate->manifest.sequence, reached.error());
-      for (stage::Version& copy : versions) {
-        if (copy.directory == candidate->home) copy.manifest = fail(EIO, "it was out of reach");
-      }
+      strike_out(versions, candidate->home);
       continue;
     }
     note_outcome(*candidate, last);
@@ -199,6 +203,21 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
     if (!version) restarts_.begin_try(candidate->manifest.sequence);
     return std::move(candidate);
   }
+}
+
+Status Restorer::try_one(Candidate& candidate, const Attempt& attempt) {
+  // To this node, the name may still mean a version that this one has displaced.
+  if (!is_object_path(candidate.home) && !is_in_buffer(candidate))
+    stage::revalidate_path(candidate.home);
+  Status tried = attempt(candidate);
+  if (!tried) drop_fetched();
+  if (tried || candidate.directory == candidate.home) return tried;
+  return tried.error().within("the copy of " + quote(candidate.home));
+}
+
+Status Restorer::check_reach(const Candidate& tried, const Status& outcome, int64_t began_ns) {
+  if (outcome || !is_in_buffer(tried)) return kDone;
+  return group_.agree(depot_.check_for_outage(began_ns));
 }
 
 Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& versions,
@@ -265,6 +284,10 @@ Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Vers
   if (!exists) return fail(ENOENT, "{} has no version {}", directory, *version);
   if (version) return fail(EIO, "version {} in {} is damaged", *version, directory);
   return fail(EIO, "no version in {} is intact and usable", directory);
+}
+
+bool Restorer::is_in_buffer(const Candidate& candidate) const {
+  return parent_of(candidate.home) == opened_.buffer_directory;
 }
 
 void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {

@@ -49,6 +49,7 @@ class Restorer {
   /// Local. The candidate must outlive the reader.
   [[nodiscard]] Result<PartReader> reader_of(const Candidate& candidate,
                                              const std::string& name) const;
+  [[nodiscard]] bool is_in_buffer(const Candidate& candidate) const;
   /// Local. A save has begun, so what peek() remembers will be out of date.
   void forget() { peeked_.reset(); }
 
@@ -59,7 +60,10 @@ class Restorer {
                                                const Attempt& attempt);
   /// ETIMEDOUT in place of an older version, if a newer one may only have been out of reach.
   Result<std::optional<Candidate>> try_each(std::optional<int64_t> version, const Attempt& attempt);
-  /// Rank 0's part in that.
+  Status try_one(Candidate& candidate, const Attempt& attempt);
+  /// Collective. Fails if what looks like damage may only be a node that did not answer.
+  Status check_reach(const Candidate& tried, const Status& outcome, int64_t began_ns);
+  /// Rank 0's choice of the next candidate.
   Result<std::optional<Candidate>> offer(std::vector<stage::Version>& versions,
                                          std::optional<int64_t> version);
   /// Collective. Gives it a directory that can be read, if it has none.

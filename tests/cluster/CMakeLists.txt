@@ -8,7 +8,7 @@ target_compile_options(contract_main PUBLIC -O0)
 # It uses parallel HDF5 beside libckpt's own, as an application would.
 pkg_check_modules(PARALLEL_HDF5 REQUIRED IMPORTED_TARGET hdf5-openmpi)
 add_executable(ckpt_contract contract/files_test.cpp contract/regions_test.cpp contract/versions_test.cpp)
-target_link_libraries(ckpt_contract PRIVATE contract_main Cistern::ckpt PkgConfig::PARALLEL_HDF5)
+target_link_libraries(ckpt_contract PRIVATE contract_main Cistern::ckpt cistern_stage PkgConfig::PARALLEL_HDF5)
 compile_by_directory(ckpt_contract)
 
 add_executable(posix_contract posix/locks_test.cpp posix/model_test.cpp posix/sharing_test.cpp)

@@ -106,12 +106,11 @@ job_is_over() { [[ $(job_state) =~ ^(COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAI
 job_is_pending() { [[ $(job_state) == PENDING ]]; }
 job_is_older_than() { (($(date +%s) - $(job_start) > $1)); }
 
-# restart_soon [SECONDS]: cuts short the two minutes that a requeued job waits. Within two seconds of any job's
+# restart_soon: cuts short the two minutes that a requeued job waits. Within two seconds of any job's
 # start or end, slurmd may still remember the last run, and then skips the prolog.
-# shellcheck disable=SC2120 # Few callers need longer.
 restart_soon() {
   eventually job_is_pending
-  eventually as_user scontrol update job="$JOB" starttime="now+${1:-3}"
+  eventually as_user scontrol update job="$JOB" starttime=now+3
 }
 job_output() { cat "$JOB.out"; }
 # finish STATE: waits for $JOB and its epilogs.

@@ -21,14 +21,20 @@ test_jobs_that_are_requeued_as_they_stage_in_run() {
     eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
     as_user scontrol requeue "$JOB"
   done
-  for JOB in "${jobs[@]:0:3}"; do restart_soon; done
-  for JOB in "${jobs[@]:3}"; do restart_soon 7; done
   as_root_on n1 kill -CONT "$pid"
-  for JOB in "${jobs[@]}"; do
+  expect_second_runs "${jobs[@]:0:3}"
+  expect_second_runs "${jobs[@]:3}"
+}
+# expect_second_runs JOB...: no two on one node, and only once all nodes are quiet. See restart_soon.
+expect_second_runs() {
+  eventually nodes_are_idle
+  for JOB in "$@"; do restart_soon; done
+  for JOB in "$@"; do
     finish COMPLETED
     expect_equal "$(job_output) $(buffer_status .restart)" "in 1"
   done
 }
+nodes_are_idle() { [[ $(node_states) == "idle idle idle idle" ]]; }
 
 test_the_next_run_has_the_same_path_beside_the_held_data_of_the_last() {
   mkdir results # Root's, so the first run's drain fails.

@@ -70,7 +70,8 @@ for given, wanted in pairs({
   expect(dependant.dependency, given .. wanted)
 end
 
-for origin, line in pairs({ ["1 2 afterok:3"] = "#CISTERN_JOB from 1 2 afterok:3\n", ["1 2 \nid"] = "" }) do
+local origins = { ["1 2 afterok:3"] = "#CISTERN_JOB from 1 2 afterok:3\n", ["1 2 \nid"] = "" }
+for origin, line in pairs(origins) do
   local follower = { script = "#!/bin/sh\n#CISTERN_JOB from 9 9 \n" .. DIRECTIVE, user_id = 1000 }
   follower.spank_job_env = { "CISTERN_ORIGIN=" .. origin }
   expect(cistern.job_submit(follower, {}, 1000), slurm.SUCCESS)

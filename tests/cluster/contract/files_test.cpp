@@ -7,8 +7,6 @@
 
 #include "tests/cluster/contract/support.hpp"
 
-using std::filesystem::exists;
-
 namespace {
 
 std::string own_file() { return "by rank/" + std::to_string(my_rank()); }

@@ -13,7 +13,18 @@
 #include <fstream>
 #include <numeric>
 
+#include "stage/client_cache.hpp"
+
 using Catch::Contains;
+
+// Each rank looks at what another node has changed, which its own may have cached.
+inline bool exists(const std::string& path) {
+  return static_cast<bool>(cistern::stage::stat_afresh(path));
+}
+inline std::string latest_of(const std::string& checkpoint) {
+  cistern::stage::revalidate_path(checkpoint + "/latest");
+  return std::filesystem::read_symlink(checkpoint + "/latest");
+}
 
 inline int my_rank() {
   int rank = 0;

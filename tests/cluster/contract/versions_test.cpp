@@ -3,8 +3,6 @@
 
 #include "tests/cluster/contract/support.hpp"
 
-using std::filesystem::exists;
-
 TEST_CASE("A run that restored nothing cannot bury an earlier one unawares") {
   save_numbers("rerun", "", {5});
   ckpt_t* ckpt = open_handle("rerun");
@@ -15,8 +13,8 @@ TEST_CASE("A run that restored nothing cannot bury an earlier one unawares") {
   CHECK(ckpt_close(ckpt) == CKPT_OK);
 
   save_numbers("rerun", "fresh=yes", {5, 1});
-  CHECK(std::filesystem::read_symlink("checkpoints/rerun/latest") == "1");
-  CHECK(std::filesystem::exists("checkpoints/rerun/5.displaced-1/manifest.json"));
+  CHECK(latest_of("checkpoints/rerun") == "1");
+  CHECK(exists("checkpoints/rerun/5.displaced-1/manifest.json"));
 }
 
 TEST_CASE("A version can be chosen, and then no other will do") {
@@ -125,7 +123,7 @@ TEST_CASE("Of two handles on one name, the older cannot save once the newer has"
   save_numbers("twice", "", {1});
   CHECK(ckpt_save(older, 2) == CKPT_OK);
   CHECK(ckpt_close(older) == -EBUSY);
-  CHECK(std::filesystem::read_symlink("checkpoints/twice/latest") == "1");
+  CHECK(latest_of("checkpoints/twice") == "1");
 }
 
 TEST_CASE("A save that cannot fit says how much it needs, and removes nothing", "[buffer]") {
@@ -157,7 +155,7 @@ TEST_CASE("Far more is saved than the buffer holds, since old versions leave it"
   CHECK(ckpt_protect(ckpt, "bytes", bytes.data(), bytes.size()) == CKPT_OK);
   for (int version = 1; version <= 30; ++version) CHECK(ckpt_save(ckpt, version) == CKPT_OK);
   CHECK(ckpt_wait(ckpt, CKPT_DRAINED) == CKPT_OK);
-  CHECK(std::filesystem::read_symlink("checkpoints/many/latest") == "30");
+  CHECK(latest_of("checkpoints/many") == "30");
   CHECK(ckpt_close(ckpt) == CKPT_OK);
 }
 
