@@ -41,7 +41,8 @@ class Messenger {
   /// wait.
   Duration pace(size_t bytes);
 
-  /// Fills memory that it is given, and returns the checksum of that.
+  /// Fills memory that it is given, and returns the checksum of that. It must ask nothing of a
+  /// peer: such memory is scarce, and two workers would each hold what the other's answer needs.
   using Filler = std::function<Async<uint32_t>(ByteSpan)>;
   /// Lends bytes that are made in place, so that file data is not copied on its way out.
   Async<Offer> lend(size_t length, const Filler& fill);

@@ -268,31 +268,33 @@ Task<> Mirror::copy_beside(NodeId node, Extent piece, [[maybe_unused]] Semaphore
   if (outcome) outcome = copied;
 }
 
+/// Damage is never copied, since it might replace a good copy. ESTALE if the piece is to be left
+/// out, or to be tried a block at a time.
 Async<> Mirror::copy(NodeId node, const Extent& piece) {
   const fabric::Messenger::Filler filler = [&](ByteSpan into) { return read_piece(piece, into); };
-  CO_TRY_LET(parcel, co_await rpc_.pack(piece.length, filler));
+  auto parcel = co_await rpc_.pack(piece.length, filler);
+  if (!parcel && parcel.code() != ESTALE && piece.length <= kBlockBytes) {
+    std::ignore = co_await repair(piece);
+    parcel = co_await rpc_.pack(piece.length, filler);
+    if (!parcel && parcel.code() != ESTALE) note_unreadable(piece, parcel.error());
+  }
+  if (!parcel) co_return fail(ESTALE);
   const uint64_t whole_length =
       store_.is_whole(piece.segment) ? store_.segments().at(piece.segment).length() : 0;
-  const WriteCopy request{rpc_.self(), numbers_.next(), piece, std::move(parcel), whole_length};
+  const WriteCopy request{rpc_.self(), numbers_.next(), piece, std::move(*parcel), whole_length};
   co_return co_await rpc_.call(node, request);
 }
 
-/// Damage is never copied, since it might replace a good copy. ESTALE if the piece is to be left
-/// out, or to be tried a block at a time.
 Async<uint32_t> Mirror::read_piece(const Extent& piece, ByteSpan into) {
   const store::Wanted wanted{piece, into};
-  Status read = co_await store_.read_stored(wanted);
-  if (read) co_return crc32c(into);
-  if (read.code() == ESTALE || piece.length > kBlockBytes) co_return fail(ESTALE);
-  std::ignore = co_await repair(piece);
-  read = co_await store_.read_stored(wanted);
-  if (read) co_return crc32c(into);
-  if (read.code() != ESTALE) {
-    unreadable_[{piece.segment, store::round_down(piece.offset)}] = round_;
-    store_.finish(piece.segment);  // Its sync marks stop here, so no append may tear its end.
-    left_out_.warn("a block cannot be copied: " + read.error().message);
-  }
-  co_return fail(ESTALE);
+  CO_TRY(co_await store_.read_stored(wanted));
+  co_return crc32c(into);
+}
+
+void Mirror::note_unreadable(const Extent& block, const Error& cause) {
+  unreadable_[{block.segment, store::round_down(block.offset)}] = round_;
+  store_.finish(block.segment);  // Its sync marks stop here, so no append may tear its end.
+  left_out_.warn("a block cannot be copied: " + cause.message);
 }
 
 }  // namespace cistern::protect

@@ -94,6 +94,7 @@ class Mirror final : private store::Guardian {
   Task<> copy_beside(NodeId node, store::Extent piece, Semaphore::Permit permit, Status& outcome);
   Async<> copy(NodeId node, const store::Extent& piece);
   Async<uint32_t> read_piece(const store::Extent& piece, ByteSpan into);
+  void note_unreadable(const store::Extent& block, const Error& cause);
 
   // In mirror_repairs.cpp.
   Async<> replace_missing();

@@ -67,6 +67,8 @@ class Store {
   Async<Extent> reserve(const Reserve& request);
   /// Answers as Read does.
   Async<> read(std::span<const Wanted> wanted);
+  /// The same, but it asks no peer for help with a bad block.
+  Async<> read_without_repair(std::span<const Wanted> wanted);
   /// The file of an extent's segment, to be read without this store's checks.
   Async<Fd> lend(const Extent& extent);
   Async<> release(const Release& request);

@@ -5,21 +5,26 @@
 namespace cistern::store {
 
 Async<> Store::read(std::span<const Wanted> wanted) {
-  last_read_ = device_.clock.now();
-  for (bool repaired = false;; repaired = true) {
-    if (!can_read(segments_, wanted)) co_return fail(ESTALE);
-    const Status verified = co_await read_checked(wanted);
-    if (verified) co_return kDone;
-    if (!can_read(segments_, wanted)) co_return fail(ESTALE);  // Punched out under the read.
-    if (repaired || guardian_ == nullptr) {
-      const Error error = verified.error().within(fmt::format("worker {}", raw(self_)));
-      log::warn("{}", error.message);
-      co_return error;
-    }
+  Status read = co_await read_without_repair(wanted);
+  if (read || read.code() == ESTALE) co_return read;
+  if (guardian_ != nullptr) {
     for (const Wanted& one : wanted) {
       if (is_protected(one.extent.segment)) std::ignore = co_await guardian_->repair(one.extent);
     }
+    read = co_await read_without_repair(wanted);
   }
+  if (read || read.code() == ESTALE) co_return read;
+  const Error error = read.error().within(fmt::format("worker {}", raw(self_)));
+  log::warn("{}", error.message);
+  co_return error;
+}
+
+Async<> Store::read_without_repair(std::span<const Wanted> wanted) {
+  last_read_ = device_.clock.now();
+  if (!can_read(segments_, wanted)) co_return fail(ESTALE);
+  const Status verified = co_await read_checked(wanted);
+  // They may have been punched out under the read.
+  co_return verified || can_read(segments_, wanted) ? verified : fail(ESTALE);
 }
 
 Async<> Store::read_stored(const Wanted& wanted) {

@@ -5,6 +5,12 @@
 namespace cistern::store {
 namespace {
 
+uint64_t length_of(const Read& request) {
+  uint64_t length = 0;
+  for (const Extent& extent : request.extents) length += extent.length;
+  return length;
+}
+
 Async<uint32_t> read_together(const Read& request, const Reader& read, ByteSpan into) {
   std::vector<Wanted> wanted;
   ByteSpan rest = into;
@@ -19,12 +25,10 @@ Async<uint32_t> read_together(const Read& request, const Reader& read, ByteSpan 
 }  // namespace
 
 Async<fabric::Parcel> pack_extents(fabric::Rpc& rpc, const Read& request, const Reader& read) {
-  uint64_t length = 0;
-  for (const Extent& extent : request.extents) length += extent.length;
   const fabric::Messenger::Filler fill = [&](ByteSpan into) {
     return read_together(request, read, into);
   };
-  co_return co_await rpc.pack(length, fill);
+  co_return co_await rpc.pack(length_of(request), fill);
 }
 
 StoreRequests::StoreRequests(Clock& clock, Store& store, fabric::Rpc& rpc)
@@ -41,8 +45,13 @@ StoreRequests::StoreRequests(Clock& clock, Store& store, fabric::Rpc& rpc)
 }
 
 Async<fabric::Parcel> StoreRequests::read(const Read& request) {
-  const Reader reader = std::bind_front(&Store::read, &store_);
-  co_return co_await pack_extents(rpc_, request, reader);
+  const Reader reader = std::bind_front(&Store::read_without_repair, &store_);
+  auto parcel = co_await pack_extents(rpc_, request, reader);
+  if (parcel || parcel.code() == ESTALE || parcel.code() == EMSGSIZE) co_return std::move(parcel);
+  const Reader repairer = std::bind_front(&Store::read, &store_);
+  Bytes bytes(length_of(request));  // Not the fabric's. See Messenger::Filler.
+  CO_TRY(co_await read_together(request, repairer, bytes));
+  co_return co_await rpc_.pack(bytes);
 }
 
 Async<fabric::Parcel> StoreRequests::read_shared(const ReadShared& request) {

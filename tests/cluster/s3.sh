@@ -118,7 +118,7 @@ END
   expect_exit 0 copy in s3://my.bucket/bbuser/tree existing=backup
   expect cmp old <(s3 'my.bucket/bbuser/tree/large.~1~')
   expect_equal "$(s3 'my.bucket/bbuser/tree/script.~1~') $(s3 my.bucket/bbuser/tree/script | xargs)" "text text more"
-  expect_equal "$(keys bbuser/tree/.)" ""
+  expect_not grep -E '(^| )\.' <(keys bbuser/tree/)
   expect_no_uploads
 
   local fetch='stage_in source=s3://my.bucket/list destination=$BB_JOB'

@@ -1,5 +1,6 @@
 // The simulator's command line. Each run has a process of its own, which it never cleans up.
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -48,6 +49,9 @@ int run_seeds(uint32_t first, uint32_t count, uint32_t seconds) {
   uint32_t seed = first;
   for (; seed - first < count && std::chrono::steady_clock::now() < deadline; ++seed) {
     const auto story = [seed] {
+      // Simulated time passes for ever around a call that never returns.
+      constexpr rlimit kCpuSeconds{30, 30};
+      ::setrlimit(RLIMIT_CPU, &kCpuSeconds);
       run_seed(seed);
       return true;
     };

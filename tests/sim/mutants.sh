@@ -31,6 +31,6 @@ mutate "the check of a block's checksum" bbd/store/segment_files.cpp 's/if (std:
 mutate "the check of a frame's epoch" bbd/fabric/messenger.cpp 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/'
 mutate "a new name for each checkpoint's drain" stage/checkpoint_drain.cpp 's/ + unique_suffix()//; s/if (!changed.empty()) co_return kDone;/co_return kDone;/'
 mutate "the old bytes of a synced file" bbd/meta/undo_log.cpp 's/if (!inode.sync.was_synced) {/if (true) {/'
-mutate "the memory of a block that could not be copied" bbd/protect/mirror.cpp '/unreadable_\[{piece.segment/d'
+mutate "the memory of a block that could not be copied" bbd/protect/mirror.cpp '/unreadable_\[{block.segment/d'
 mutate "the check for a newer file" stage/placement.cpp 's/if (terms.keeps_newer) {/if (false) {/'
 ((survivors == 0))

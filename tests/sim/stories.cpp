@@ -239,7 +239,9 @@ void run_two_jobs(uint32_t seed) {
   constexpr uint32_t kFiles = 12;
   Site& site = *new Site(seed);
   site.server.directory.put("out/other", "");
-  std::array rivals{new Rival(site, 1), new Rival(site, 2)};
+  Rival first(site, 1);
+  Rival second(site, 2);
+  std::array rivals{&first, &second};
   // For each name, what was written to it, the newest last.
   std::map<std::string, std::vector<std::string>> written;
   for (Rival* rival : rivals) {

@@ -206,6 +206,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way
   };
   const auto evict_all = [&] {
     std::vector<const Record*> records;
+    records.reserve(all.size());
     for (const Record& record : all) records.push_back(&record);
     const std::set<BufferId> chosen = choose_evictions(records);
     for (Record& record : all) {

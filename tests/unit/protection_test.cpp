@@ -138,6 +138,23 @@ TEST_CASE_METHOD(ParityFixture, "What several readers miss at once is rebuilt on
   CHECK(node(1).rpc().fetched_bytes() - before == 3 * kMiB);
 }
 
+TEST_CASE_METHOD(ParityFixture, "Nodes that repair from each other for many readers all finish") {
+  std::vector<std::string> copies(8, std::string(kMiB, '\0'));
+  std::array<InodeId, 2> files{};
+  for (const uint32_t holder : {1U, 2U}) {
+    const fs::Place place{meta::kFilesRoot, std::to_string(holder)};
+    files.at(holder - 1) = must(run(node(holder).names().lookup(place))).inode;
+    disk(holder).segments().at(0)->now.at(70'000UL * holder) ^= std::byte{1};
+  }
+  Gate readers(clock);
+  for (uint32_t index = 0; index < copies.size(); ++index)
+    readers.spawn(read_all_of(node(index < 4 ? 0 : 3), files.at(index % 2), copies[index]));
+  clock.pass(2s);
+  CHECK(std::ranges::count(copies, pattern(kMiB, 1)) == 4);
+  CHECK(std::ranges::count(copies, pattern(kMiB, 2)) == 4);
+  run(readers.join());
+}
+
 TEST_CASE_METHOD(ParityFixture, "What is rebuilt from damaged parity is an error, never data") {
   disk(1).segments().at(0)->now.at(70'000) ^= std::byte{1};
   disk(3).named("copy-3-segment-").at(0)->now.at(70'001) ^= std::byte{1};
