@@ -228,8 +228,9 @@ class DirectDepot final : public Depot {
   Status collect(const CapturePart& request) {
     const std::string directory = save_directory(request.part);
     const std::string receipts = join_path(directory, "receipts");
-    // Several ranks may find them all, but only one can take them.
-    const std::string taken = join_path(directory, "taken");
+    // Several ranks may find them all, but only one can take them. Each has its own name for that:
+    // a client that has cached the old name takes a rename to the winner's for one that is done.
+    const std::string taken = fmt::format("{}/taken-{}", directory, request.part.rank);
     const auto names = run_blocking(storage_.tree->list(receipts));
     if (names && names->size() < request.part_count) return kDone;
     const Status won =

@@ -211,7 +211,7 @@ Async<> Workload::change_file(Process& process) {
             done ? "done" : done.error().message);
   if (done && change.sync && (was_synced || cluster_.crashes == crashes)) {
     model->second = {.versions = {after}};
-  } else if (done && closed && calm) {
+  } else if (done && closed && calm && !cluster_.is_gone(process.node)) {
     model->second.intact_at = crashes;
   }
   places_[file] = place;
