@@ -143,11 +143,9 @@ std::vector<Extent> Mirror::damaged() const {
   std::vector<Extent> blocks = unreadable_blocks();
   std::erase_if(blocks,
                 [this](const Extent& one) { return store::predates_crash(rpc_, one.segment); });
-  // A block's start has a copy and a checksum of its own, if it is synced.
   for (Extent& block : blocks) {
-    const uint64_t synced = store_.segments().at(block.segment).synced().length;
-    if (synced > block.offset && synced < range_of(block).end)
-      block = {block.segment, synced, range_of(block).end - synced};
+    if (const auto start = store_.synced_start(block))
+      block = block.slice(start->length, block.length - start->length);
   }
   return blocks;
 }
@@ -276,7 +274,10 @@ Async<> Mirror::copy(NodeId node, const Extent& piece) {
   if (!parcel && parcel.code() != ESTALE && piece.length <= kBlockBytes) {
     std::ignore = co_await repair(piece);
     parcel = co_await rpc_.pack(piece.length, filler);
-    if (!parcel && parcel.code() != ESTALE) note_unreadable(piece, parcel.error());
+    if (!parcel && parcel.code() != ESTALE) {
+      note_unreadable(piece, parcel.error());
+      if (const auto start = store_.synced_start(piece)) co_return co_await copy(node, *start);
+    }
   }
   if (!parcel) co_return fail(ESTALE);
   const uint64_t whole_length =

@@ -95,6 +95,10 @@ Async<> Mirror::restore_from(NodeId partner, const Extent& block) {
     request.extent.length = copied - block.offset;
     copy = co_await rpc_.call(partner, request);
   }
+  if (const auto start = store_.synced_start(block); !copy && start) {
+    request.extent = *start;
+    copy = co_await rpc_.call(partner, request);
+  }
   if (!copy) co_return fail(EIO, "it has no copy within reach");
   co_return co_await store_.restore(block, *copy);
 }

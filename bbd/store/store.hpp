@@ -94,7 +94,11 @@ class Store {
   Journal& journal() { return journal_; }
   /// Reads bytes whether they are live or not, and repairs nothing. ESTALE if some are punched out.
   Async<> read_stored(const Wanted& wanted);
-  /// Puts a block back, or its start if `bytes` are fewer. EIO if it then fails its checksum too.
+  /// The part of a block that is synced, unless that is none or all. It has a checksum of its own,
+  /// so it outlasts damage to the rest.
+  [[nodiscard]] std::optional<Extent> synced_start(const Extent& block) const;
+  /// Puts a block back, or its start if `bytes` are fewer. EIO if it then fails its checksum too,
+  /// though its synced start is put back if that is sound.
   Async<> restore(const Extent& block, ByteView bytes);
   /// Once: the synced blocks of protected segments whose files recovery found to be gone or short.
   std::vector<Extent> take_missing() { return std::exchange(missing_, {}); }

@@ -1,6 +1,7 @@
 // The ways in which bytes leave a store, and how damaged ones are put right.
 #include "bbd/runtime/log.hpp"
 #include "bbd/store/store.hpp"
+#include "common/checksum.hpp"
 
 namespace cistern::store {
 
@@ -44,6 +45,13 @@ Async<> Store::read_checked(std::span<const Wanted> wanted) {
   co_return co_await device_.pool.run([&] { return files_.read(reads); });
 }
 
+std::optional<Extent> Store::synced_start(const Extent& block) const {
+  const auto found = segments_.find(block.segment);
+  const uint64_t synced = found == segments_.end() ? 0 : found->second.synced().length;
+  if (synced <= block.offset || synced >= range_of(block).end) return std::nullopt;
+  return block.slice(0, synced - block.offset);
+}
+
 Async<> Store::restore(const Extent& block, ByteView bytes) {
   Bytes whole;
   if (bytes.size() < block.length) {
@@ -54,12 +62,19 @@ Async<> Store::restore(const Extent& block, ByteView bytes) {
   }
   const auto found = segments_.find(block.segment);
   if (found == segments_.end()) co_return fail(ESTALE);
+  Extent sound = block;
+  Status checked = kDone;
   if (checksum_blocks(block.offset, bytes) != found->second.checksums(range_of(block))) {
-    co_return fail(EIO, "its copy fails the checksum too");
+    checked = fail(EIO, "its copy fails the checksum too");
+    const std::optional<Extent> start = synced_start(block);
+    if (!start || crc32c(bytes.first(start->length)) != found->second.synced().tail_checksum)
+      co_return checked;
+    sound = *start;
   }
   unsynced_.insert(block.segment);
-  const Status put = co_await device_.pool.run([&] { return files_.put(block, bytes); });
-  if (segments_.contains(block.segment)) co_return put;
+  const Status put =
+      co_await device_.pool.run([&] { return files_.put(sound, bytes.first(sound.length)); });
+  if (segments_.contains(block.segment)) co_return put ? checked : put;
   std::ignore =
       co_await device_.pool.run([&] { return files_.free(std::span(&block.segment, 1)); });
   co_return fail(ESTALE);

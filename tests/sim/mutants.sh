@@ -7,14 +7,19 @@ cd "$(dirname "$0")/../.."
 conf/install-packages.sh build >&2
 copy=$PWD/build/mutants
 mkdir -p "$copy"
-git ls-files -z | xargs -0 cp --parents --update --preserve=timestamps --target-directory="$copy"
+git ls-files -z | while read -rd '' file; do # A run that was interrupted has left a mutant there.
+  cmp -s "$file" "$copy/$file" || cp --parents "$file" "$copy"
+done
 cmake -S "$copy" --preset release >/dev/null
 
 survivors=0
-# mutate NAME FILE SED-SCRIPT
+# mutate NAME SED-SCRIPT FILE...
 mutate() {
-  sed "$3" "$2" >"$copy/$2"
-  if cmp -s "$2" "$copy/$2"; then echo "$1: $2 no longer has it" >&2 && exit 2; fi
+  local file
+  for file in "${@:3}"; do
+    sed "$2" "$file" >"$copy/$file"
+    if cmp -s "$file" "$copy/$file"; then echo "$1: $file no longer has it" >&2 && exit 2; fi
+  done
   cmake --build "$copy/build/release" --target simulate >/dev/null
   local failed
   failed=$("$copy/build/release/bin/simulate" --seeds 100 2>/dev/null | awk '{print $5}') || true
@@ -23,14 +28,16 @@ mutate() {
     cmake --build "$copy/build/release" --target unit_tests >/dev/null
     if "$copy/build/release/bin/unit_tests" &>/dev/null; then survivors=$((survivors + 1)); else echo "  but a unit test does"; fi
   fi
-  cp "$2" "$copy/$2"
+  cp --parents "${@:3}" "$copy"
 }
 
-mutate "the fsync of segments" bbd/store/segment_files.cpp '/TRY((\*file)->sync());/d'
-mutate "the check of a block's checksum" bbd/store/segment_files.cpp 's/if (std::ranges::equal(checksum_blocks/if (true || std::ranges::equal(checksum_blocks/'
-mutate "the check of a frame's epoch" bbd/fabric/messenger.cpp 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/'
-mutate "a new name for each checkpoint's drain" stage/checkpoint_drain.cpp 's/ + unique_suffix()//; s/if (!changed.empty()) co_return kDone;/co_return kDone;/'
-mutate "the old bytes of a synced file" bbd/meta/undo_log.cpp 's/if (!inode.sync.was_synced) {/if (true) {/'
-mutate "the memory of a block that could not be copied" bbd/protect/mirror.cpp '/unreadable_\[{block.segment/d'
-mutate "the check for a newer file" stage/placement.cpp 's/if (terms.keeps_newer) {/if (false) {/'
+mutate "the fsync of segments" '/TRY((\*file)->sync());/d' bbd/store/segment_files.cpp
+mutate "the check of a block's checksum" 's/if (std::ranges::equal(checksum_blocks/if (true || std::ranges::equal(checksum_blocks/' bbd/store/segment_files.cpp
+mutate "the check of a frame's epoch" 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/' bbd/fabric/messenger.cpp
+mutate "new names for checkpoints' drains, fresh lookups and the check before a commit" \
+  's/scratch_prefix(context) + unique_suffix()/scratch_prefix(context)/; /co_await tree_\?.revalidate(/d; s/if (!changed.empty()) co_return kDone;/co_return kDone;/' \
+  stage/{checkpoint_drain,drafts,tree}.cpp
+mutate "the old bytes of a synced file" 's/if (!inode.sync.was_synced) {/if (true) {/' bbd/meta/undo_log.cpp
+mutate "the memory of a block that could not be copied" '/unreadable_\[{block.segment/d' bbd/protect/mirror.cpp
+mutate "the check for a newer file" 's/if (terms.keeps_newer) {/if (false) {/' stage/placement.cpp
 ((survivors == 0))

@@ -196,6 +196,24 @@ TEST_CASE_METHOD(SyncedFile, "A block that is damaged and then grows is repaired
   CHECK((must(get(3, kPath)) == old));
 }
 
+TEST_CASE_METHOD(SyncedFile, "The synced start of a block whose end has gone bad stays protected") {
+  rot();
+  put_unsynced("$BB_JOB/bad", "bad");
+  clock.pass(1s);
+  SECTION("it is repaired") {
+    disk(1).segments().at(0)->now.at(old.size() - 1) ^= std::byte{1};
+    CHECK((must(get(3, kPath)) == old));
+    const std::string start(text_of(disk(1).segments().at(0)->now).substr(0, old.size()));
+    CHECK((start == old));
+  }
+  SECTION("it is copied to a new partner") {
+    fail_over(raw(membership().members.at(1).partners.at(0)));
+    clock.pass(5s);
+    fail_over(1);
+    CHECK((must(get(3, kPath)) == old));
+  }
+}
+
 TEST_CASE_METHOD(SyncedFile, "A block that could not be read for a while is copied after all") {
   put_unsynced("$BB_JOB/late", "late");
   const Bytes sound = disk(1).segments().at(0)->now;
