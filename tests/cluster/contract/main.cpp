@@ -2,6 +2,24 @@
 #include <mpi.h>
 
 #include <catch2/catch.hpp>
+#include <iostream>
+
+namespace {
+
+/// A rank that a REQUIRE or an exception has taken out of a test would leave the others waiting.
+struct EndAllRanksOnFailure : Catch::TestEventListenerBase {
+  using TestEventListenerBase::TestEventListenerBase;
+
+  void testCaseEnded(const Catch::TestCaseStats& test) override {
+    if (test.totals.assertions.allOk()) return;
+    std::cout.flush();
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+};
+
+CATCH_REGISTER_LISTENER(EndAllRanksOnFailure)
+
+}  // namespace
 
 // NOLINTNEXTLINE(bugprone-exception-escape): an abort ends all ranks, and fails the test.
 int main(int argc, char** argv) {
