@@ -39,16 +39,24 @@ END
 
 requests() { buffer_status '.nodes[1].sealed_requests'; }
 is_quiet() { before=$(requests) && sleep 1.5 && ((before > 0 && before == $(requests))); }
+reclaimed_pages() { grep ^pgsteal_ /proc/vmstat; }
 
 test_a_warm_read_never_reaches_the_worker_and_survives_its_restart() {
   make_data
-  hold_buffer "buffer capacity=16MiB" "dataset name=d source=data mode=wait"
-  local top=${BUFFER%/job}/volume-0 before
-  on n2 "cat $top/small/aa >/dev/null"
-  eventually is_quiet
   (cd data && find small -type f) >names
-  expect_equal "$(on n2 "cd $top && sort $PWD/names | xargs cat | cksum")" "$(cat data/small/* | cksum)"
-  sleep 1.5 # For a report, if there is one to make.
+  local top before reclaimed try
+  for try in {1..5}; do
+    reclaimed=$(reclaimed_pages)
+    hold_buffer "buffer capacity=16MiB" "dataset name=d source=data mode=wait"
+    top=${BUFFER%/job}/volume-0
+    on n2 "cat $top/small/aa >/dev/null"
+    eventually is_quiet
+    expect_equal "$(on n2 "cd $top && sort $PWD/names | xargs cat | cksum")" "$(cat data/small/* | cksum)"
+    sleep 1.5 # For a report, if there is one to make.
+    # A kernel that reclaims pages ahead of need, as with DAMON, may have made the read a cold one.
+    if [[ $(requests) == "$before" || $(reclaimed_pages) == "$reclaimed" || $try == 5 ]]; then break; fi
+    release_buffer
+  done
   expect_equal "$(requests)" "$before"
 
   expect_exit 1 as_user bbctl dataset evict d
