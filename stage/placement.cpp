@@ -56,8 +56,6 @@ Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
   co_return true;
 }
 
-int64_t last_written_ns(const Info& info) { return std::max(info.mtime_ns, info.written_ns); }
-
 }  // namespace
 
 Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
@@ -89,6 +87,8 @@ std::pair<Copy, std::string> as_partial(const Copy& copy) {
                                "it goes to {}; rename that if it is good",
                                quote(copy.source), quote(partial.destination))};
 }
+
+int64_t last_written_ns(const Info& info) { return std::max(info.mtime_ns, info.written_ns); }
 
 bool is_newer(const Info& there, const Info& ours) {
   return there.kind != Kind::kDirectory && last_written_ns(there) > ours.ctime_ns;

@@ -17,6 +17,7 @@ Task<bool> would_spoil(const Trees& trees, const Copy& copy);
 /// Where such a source goes instead, and the warning that says so.
 std::pair<Copy, std::string> as_partial(const Copy& copy);
 
+int64_t last_written_ns(const Info& info);
 /// True if `there` was written after the job last touched `ours`.
 bool is_newer(const Info& there, const Info& ours);
 /// The same, unless `there` is dated in the future. Such a date says nothing of a file's age.

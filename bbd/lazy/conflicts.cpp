@@ -34,7 +34,9 @@ Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& r
   stage::Tree& backing = staging.trees.backing.files;
   const std::string& destination = copy.destination;
   const auto there = co_await backing.stat(destination, stage::Links::kKeep);
-  if (!there || there->kind != stage::Kind::kFile) co_return Resolution{destination};
+  const bool newer = there && is_newer(*there, copy.info, staging.clock.wall_ns());
+  const Resolution in_place{destination, "", newer ? last_written_ns(*there) : 0};
+  if (!there || there->kind != stage::Kind::kFile) co_return in_place;
   const bool spoils = co_await would_spoil(staging.trees, copy);
   if (spoils && !job_is_over) co_return Resolution{};
   if (spoils) {
@@ -42,18 +44,18 @@ Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& r
     co_return Resolution{partial.first.destination, partial.second};
   }
   CO_TRY_LET(known, co_await is_known(rpc, copy, *there));
-  if (known) co_return Resolution{destination};
+  if (known) co_return in_place;
   CO_TRY_LET(beside, co_await name_beside(staging.trees, copy));
-  if (beside.name == destination) co_return Resolution{destination};
-  if (is_newer(*there, copy.info, staging.clock.wall_ns()))
-    co_return Resolution{beside.name, kept_beside(copy, beside.name)};
+  if (beside.name == destination) co_return in_place;
+  if (newer) co_return Resolution{beside.name, kept_beside(copy, beside.name)};
 
   CO_TRY_LET(backup, co_await stage::back_up(backing, destination));
   co_return Resolution{
       destination,
       fmt::format("{} was changed both in the cache and outside it; it has the cache's "
                   "contents, which are newer, and the others are in {}",
-                  quote(destination), quote(backup))};
+                  quote(destination), quote(backup)),
+      0};
 }
 
 }  // namespace cistern::lazy

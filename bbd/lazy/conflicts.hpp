@@ -14,6 +14,8 @@ struct Resolution {
   std::string destination;
   /// For the job's output, if there was a conflict.
   std::string warning{};
+  /// The cache's file may replace what was last written by then, whatever its own time is.
+  int64_t replaces_ns = INT64_MAX;
 };
 
 /// It may move the file that is at the destination to a backup name. Until `job_is_over`, an

@@ -21,6 +21,11 @@ using stage::Links;
 
 constexpr size_t kMaxUnconfirmed = 4096;
 
+stage::Terms keeping_newer(stage::Terms terms) {
+  terms.keeps_newer = true;
+  return terms;
+}
+
 class Pass {
  public:
   Pass(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top,
@@ -33,7 +38,7 @@ class Pass {
         top_(top),
         terms_(terms),
         copying_{.tag = staging.terms.tag, .resumable = true, .is_retry = true},
-        shipper_(staging, copying_, findings_),
+        shipper_(staging, keeping_newer(copying_), findings_),
         removals_(staging, rpc, top) {}
 
   Task<PassReport> run() {
@@ -48,7 +53,7 @@ class Pass {
     note(co_await visit_entries(root, top_));
     if (!has_copied_) report_.walking = clock_.now() - began - terms_.pause;
     co_await confirm_all();
-    for (const Copy& copy : written_) co_await send(copy);
+    for (const auto& [copy, replaces_ns] : written_) co_await send(copy, replaces_ns);
     co_await confirm_all();
     for (const std::string& parent : parents_) {
       if (!findings_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
@@ -169,8 +174,8 @@ class Pass {
       if (resolved.destination != copy.destination) diverted_.insert(resolved.destination);
       copy.destination = resolved.destination;
       has_copied_ = true;
-      if (copy.info.origin == 0) written_.push_back(copy);
-      if (copy.info.origin != 0) co_await send(copy);
+      if (copy.info.origin == 0) written_.emplace_back(copy, resolved.replaces_ns);
+      if (copy.info.origin != 0) co_await send(copy, resolved.replaces_ns);
       co_return kDone;
     }
     // Nothing is written through a link, and no link takes the place of data.
@@ -206,9 +211,12 @@ class Pass {
     co_return co_await bind(copy, true);
   }
 
-  Task<> send(const Copy& copy) {
+  /// A newer file may arrive after the conflict was resolved, so the receiver looks once more.
+  Task<> send(const Copy& copy, int64_t replaces_ns) {
     unconfirmed_.push_back(copy);
-    co_await shipper_.send(copy);
+    Copy dated = copy;
+    dated.info.ctime_ns = std::max(copy.info.ctime_ns, replaces_ns);
+    co_await shipper_.send(dated);
     if (unconfirmed_.size() == kMaxUnconfirmed) co_await confirm_all();
   }
 
@@ -268,7 +276,7 @@ class Pass {
   /// The directories that it has written into.
   std::set<std::string> parents_;
   /// These go after the files that were only moved, whose old places they may take.
-  std::vector<Copy> written_;
+  std::vector<std::pair<Copy, int64_t>> written_;
   std::vector<Copy> unconfirmed_;
   /// The names beside their own to which files have gone. The cache does not stand for these.
   std::set<std::string> diverted_;

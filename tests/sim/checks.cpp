@@ -168,7 +168,8 @@ void check_write_back(Cluster& cluster) {
 void check_rivalry(const fakes::Scratch& storage,
                    const std::map<std::string, std::vector<std::string>>& written, bool late) {
   for (const auto& [name, versions] : written) {
-    require(storage.get("out/" + name) == versions.back(), name + " is not the newest");
+    require(storage.get("out/" + name) == versions.back(),
+            fmt::format("{} is not the newest, among {}", name, storage.list("out")));
     require(
         !late || versions.size() == 1 || storage.get("out/" + name + ".~1~") == versions.front(),
         "the older " + name + " is not beside the newer");

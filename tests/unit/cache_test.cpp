@@ -133,6 +133,42 @@ TEST_CASE("A file that is changed in a cache and outside it is kept in both form
   CHECK_THAT(outcome.warnings.front(), Contains(name + ".~1~"));
 }
 
+TEST_CASE("A newer file that arrives while a cache's is on its way stays") {
+  CachedJob job;
+  fakes::DyingTree& storage = job.make_backing_mortal();
+  job.pfs.put("dir/file", "old");
+  job.begin();
+  must(job.read(1, "file"));
+  const std::string name = GENERATE("file", "new");
+  Signal resumed(job.clock);
+  storage.stall = &resumed;
+  must(job.write(1, name, "ours"));
+  job.clock.pass(10s);
+  REQUIRE(storage.stalled > 0);
+  job.put_outside("dir/" + name, "theirs");
+  storage.stall = nullptr;
+  resumed.notify_all();
+  const Outcome outcome = job.drain();
+  CHECK(outcome.failure.empty());
+  CHECK(job.pfs.get("dir/" + name) == "theirs");
+  CHECK(job.pfs.get("dir/" + name + ".~1~") == "ours");
+  CHECK(job.stored().size() == (name == "file" ? 2 : 3));
+  REQUIRE(outcome.warnings.size() == 1);
+  CHECK_THAT(outcome.warnings.front(), Contains(name + ".~1~"));
+}
+
+TEST_CASE("A cache replaces the file that it found, though the storage's clock is ahead") {
+  CachedJob job;
+  job.pfs.put("dir/file", "");
+  job.put_outside("dir/file", "old", 30s);
+  job.begin();
+  must(job.write(1, "file", "ours"));
+  const Outcome outcome = job.drain();
+  CHECK(outcome.failure.empty());
+  CHECK(outcome.warnings.empty());
+  CHECK(job.stored() == Files{{"file", "ours"}});
+}
+
 TEST_CASE("A cache never writes half a file over a good one") {
   CachedJob job;
   job.pfs.put("dir/restart", "a good state");
