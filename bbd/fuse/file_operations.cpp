@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "bbd/fuse/killed.hpp"
 #include "bbd/fuse/request.hpp"
 
 namespace cistern::fuse {
@@ -77,7 +76,7 @@ Async<> create(Request request, meta::Create wanted, fuse_file_info file) {
 Async<> flush(Request request, InodeId inode, fs::Handle handle, uint64_t process) {
   const Status written = co_await request->client.files.confirm(inode);
   if (early::Herald* herald = request.herald_of(raw(handle))) {
-    const early::Closer closer = closer_of(fuse_req_ctx(request.get())->pid);
+    const early::Closer closer = request->closers.identify(fuse_req_ctx(request.get())->pid);
     co_await herald->flush(raw(handle), written ? closer : early::Closer::kKilled);
   }
   CO_TRY(co_await request->client.locks.close_descriptor(inode, handle, process));

@@ -1,8 +1,11 @@
 #include "bbd/fuse/killed.hpp"
 
+#include <fcntl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#include "common/posix.hpp"
+#include <array>
+
 #include "common/text.hpp"
 #include "common/units.hpp"
 
@@ -37,11 +40,21 @@ bool is_forked_helper(std::string_view thread) {
 
 }  // namespace
 
-early::Closer closer_of(pid_t thread) {
-  // One that exits has given up its memory by now. Any other's "stat" is left alone, since reading
-  // that waits for an exec, which may itself be waiting for this FLUSH.
-  const auto memory = read_file(fmt::format("/proc/{}/statm", thread), kKiB);
-  if (!memory || !memory->starts_with("0 ")) return early::Closer::kProgram;
+/// One that exits has given up its memory by now.
+bool Closers::is_exiting(pid_t thread) {
+  std::array<char, 2> pages{};
+  const auto read = [&] { return ::pread(statm_.get(), pages.data(), pages.size(), 0) > 0; };
+  // The read fails if the id has gone to another thread.
+  if (std::exchange(last_, thread) != thread || !read()) {
+    statm_ = Fd(::open(fmt::format("/proc/{}/statm", thread).c_str(), O_RDONLY | O_CLOEXEC));
+    std::ignore = read();
+  }
+  return pages == std::array{'0', ' '};
+}
+
+early::Closer Closers::identify(pid_t thread) {
+  // Any other's "stat" is left alone: reading it waits for an exec, which may wait for this FLUSH.
+  if (!is_exiting(thread)) return early::Closer::kProgram;
   const std::string id = std::to_string(thread);
   const auto status = static_cast<int>(stat_field(id, kExitCodeField));
   if (!WIFSIGNALED(status)) return early::Closer::kProgram;

@@ -4,10 +4,21 @@
 #include <sys/types.h>
 
 #include "bbd/early/herald.hpp"
+#include "common/posix.hpp"
 
 namespace cistern::fuse {
 
-/// For the thread that waits for a FLUSH.
-early::Closer closer_of(pid_t thread);
+class Closers {
+ public:
+  /// For the thread that waits for a FLUSH.
+  early::Closer identify(pid_t thread);
+
+ private:
+  bool is_exiting(pid_t thread);
+
+  /// The last closer is usually the next, and opening its file costs more than reading it.
+  pid_t last_ = 0;
+  Fd statm_;
+};
 
 }  // namespace cistern::fuse

@@ -9,6 +9,7 @@
 #include "bbd/fs/contents.hpp"
 #include "bbd/fuse/buffers.hpp"
 #include "bbd/fuse/directory_places.hpp"
+#include "bbd/fuse/killed.hpp"
 #include "bbd/fuse/mappings.hpp"
 #include "bbd/fuse/pages.hpp"
 #include "bbd/fuse/promises.hpp"
@@ -41,6 +42,7 @@ struct Mounted {
   /// back could make it ignore them, so none is made before a lookup shows that it has.
   bool root_is_known = false;
   DirectoryPlaces places{};
+  Closers closers{};
   Buffers buffers{};
   /// Holds the request that is being taken in.
   std::shared_ptr<Buffer> arriving{};
