@@ -83,18 +83,12 @@ UndoLog::UndoLog(Clock& clock, fabric::Rpc& rpc, Shard& shard, State& state)
 Garbage UndoLog::apply(InodeId file, Changes& changes) {
   Inode& inode = state_.inodes.at(file);
   Garbage garbage;
-  const bool has_source = state_.sources.find(file) != nullptr;
-  if (has_source) inode.sync.has_strays = true;  // Any node may have loaded its bytes.
+  // Any node may have loaded its bytes.
+  if (state_.sources.find(file) != nullptr) inode.sync.has_strays = true;
   if (!inode.sync.was_synced) {
     state_.apply(changes, garbage);
     if (!garbage.empty()) inode.sync.has_strays = true;  // Its first sync may be under way.
     return garbage;
-  }
-  // Its contents have reached backing storage, so it must not go back to earlier ones.
-  if (has_source && state_.undos.contains(file)) {
-    shard_.release_once_synced(extents_of(state_.undos_of(file)));
-    changes.insert(changes.begin(), DropUndos{file, state_.undos_of(file).size()});
-    if (resolving_.contains(file)) resolving_[file] = true;
   }
   const uint64_t old_size = inode.attributes.size;
   Undo undo;
@@ -107,7 +101,13 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
     undo.tail = std::min(old_size, inode.attributes.size);
   }
   if (std::ranges::any_of(undo.replaced, [](const Mapping& one) { return is_unstaged(one); })) {
-    shard_.release_once_synced(std::move(garbage));  // The old contents are on backing storage.
+    // The old contents are on backing storage, and no earlier Undo fits without this one.
+    if (state_.undos.contains(file)) {
+      shard_.release_once_synced(extents_of(state_.undos_of(file)));
+      state_.apply({changes.emplace_back(DropUndos{file, state_.undos_of(file).size()})}, garbage);
+      if (resolving_.contains(file)) resolving_[file] = true;
+    }
+    shard_.release_once_synced(std::move(garbage));
   } else if (undo.old_size || !undo.replaced.empty()) {
     state_.apply({changes.emplace_back(PutUndo{file, std::move(undo)})}, garbage);
     watch();
@@ -260,11 +260,11 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   if (!inode) co_return Verdict::kSafe;
   const size_t count = state_.undos_of(file).size();
   resolving_[file] = false;
-  std::vector<Mapping> changed;
-  if (state_.sources.find(file) == nullptr) {  // Or else backing storage has its contents.
-    changed = scope == Scope::kWhole ? stored_within(**inode, 0, UINT64_MAX)
-                                     : Rollback(state_.undos_of(file)).changed(**inode);
-  }
+  // A source stands in for lost bytes only until the next change, so changes are secured anyway.
+  const std::vector<Mapping> changed =
+      scope == Scope::kWhole && state_.sources.find(file) == nullptr
+          ? stored_within(**inode, 0, UINT64_MAX)
+          : Rollback(state_.undos_of(file)).changed(**inode);
   CO_TRY_LET(lost, co_await secure(changed));
   if (!lost.empty()) {
     const auto admitted = co_await shard_.admit(file, Claim::Kind::kChange, std::nullopt);
@@ -274,9 +274,8 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   inode = state_.find_file(file);
   if (!inode) co_return Verdict::kSafe;
   const auto is_in_use = [&](const Mapping& mapping) { return still_has(**inode, mapping); };
-  const bool has_source = state_.sources.find(file) != nullptr;
-  if (resolving_[file] || (!lost.empty() && (has_source || !std::ranges::all_of(lost, is_in_use))))
-    co_return Verdict::kTryAgain;
+  if (state_.sources.find(file) != nullptr) lost.clear();  // They can be fetched again.
+  if (resolving_[file] || !std::ranges::all_of(lost, is_in_use)) co_return Verdict::kTryAgain;
   if (!lost.empty() && roll_back(**inode, lost)) co_return Verdict::kRolledBack;
   // Its tail is rolled back once it has been closed.
   if (!lost.empty() && reaches_tail(Rollback(state_.undos_of(file)), lost))

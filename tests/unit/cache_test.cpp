@@ -169,6 +169,22 @@ TEST_CASE("A cache replaces the file that it found, though the storage's clock i
   CHECK(job.stored() == Files{{"file", "ours"}});
 }
 
+TEST_CASE("A synced file keeps its old bytes though unsafe new ones have been written back") {
+  CachedJob job;
+  job.pfs.put("dir/seed", "");
+  job.begin();
+  job.put(0, "$BB_JOB/file", "synced");
+  job.clock.pass(30s);
+  job.disk(2).sync_error = EIO;
+  must(job.write(2, "file", ", unsafe", 6));
+  job.clock.pass(30s);
+  REQUIRE(job.pfs.get("dir/file") == "synced, unsafe");
+  must(job.write(0, "file", ", last", 14));
+  job.disk(2).sync_error = 0;
+  job.cut_power(2);
+  CHECK(must(job.read(1, "file")) == "synced");
+}
+
 TEST_CASE("A cache never writes half a file over a good one") {
   CachedJob job;
   job.pfs.put("dir/restart", "a good state");
