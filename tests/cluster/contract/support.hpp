@@ -26,6 +26,12 @@ inline std::string latest_of(const std::string& checkpoint) {
   return std::filesystem::read_symlink(checkpoint + "/latest");
 }
 
+inline void revalidate_tree(const std::string& path) {
+  cistern::stage::revalidate_path(path);
+  if (!std::filesystem::is_directory(std::filesystem::symlink_status(path))) return;
+  for (const auto& entry : std::filesystem::directory_iterator(path)) revalidate_tree(entry.path());
+}
+
 inline int my_rank() {
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -65,6 +71,7 @@ inline void save_numbers(const char* name, const char* options,
 inline void move_to_backing_only(const std::string& name) {
   on_first_rank([&] {
     std::filesystem::create_directories("moved");
+    revalidate_tree("checkpoints/" + name);
     std::filesystem::copy(
         "checkpoints/" + name, "moved/" + name,
         std::filesystem::copy_options::recursive | std::filesystem::copy_options::copy_symlinks);
@@ -73,6 +80,7 @@ inline void move_to_backing_only(const std::string& name) {
 
 inline void flip_last_bit(const char* path) {
   on_first_rank([&] {
+    CHECK(exists(path));
     std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
     const int last = file.seekg(-1, std::ios::end).get();
     file.seekp(-1, std::ios::end).put(static_cast<char>(last ^ 1));
@@ -80,6 +88,7 @@ inline void flip_last_bit(const char* path) {
 }
 
 inline std::string contents_of(const std::filesystem::path& path) {
+  CHECK(exists(path.string()));
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   return text.str();
