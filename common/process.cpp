@@ -76,6 +76,16 @@ Result<std::string> output_of(const std::vector<std::string>& command) {
   return Error{EIO, output->substr(0, output->find_last_not_of('\n') + 1)};
 }
 
+std::thread start_signalless_thread(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread(std::move(body));
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
 std::string this_process() {
   std::array<char, HOST_NAME_MAX + 1> host{};
   ::gethostname(host.data(), HOST_NAME_MAX);

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "common/result.hpp"
@@ -22,6 +23,9 @@ int wait_for_exit(pid_t child);
 
 /// What a command prints, which is the error if it fails.
 Result<std::string> output_of(const std::vector<std::string>& command);
+
+/// Starts a thread that takes no signals, since those are the application's.
+std::thread start_signalless_thread(std::function<void()> body);
 
 /// "process 4242 on n1", for messages.
 std::string this_process();

@@ -1,17 +1,16 @@
 #include "stage/posix_lock.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <map>
 #include <thread>
 
 #include "common/async/clock.hpp"
 #include "common/checksum.hpp"
 #include "common/directory.hpp"
+#include "common/process.hpp"
 #include "common/text.hpp"
 #include "stage/client_cache.hpp"
 #include "stage/tree.hpp"
@@ -149,17 +148,12 @@ LeaseFile::~LeaseFile() {
 }
 
 void LeaseFile::keep_alive() {
-  sigset_t all;  // The signals are the application's.
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
   // It is never joined, since it may hang in the storage.
-  std::thread([path = path_, stopped = alive_.get_future()] {
+  start_signalless_thread([path = path_, stopped = alive_.get_future().share()] {
     while (stopped.wait_for(kRenewalInterval) == std::future_status::timeout) {
       if (::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0 && errno == ENOENT) return;
     }
   }).detach();
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 bool LeaseFile::is_lost() const { return stat_named(path_).code() == ENOENT; }

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstdlib>
+
+#include "common/process.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -51,12 +52,7 @@ Background::~Background() {
 void Background::start(std::function<Status()> job) {
   if (!thread_.joinable()) {
     [[maybe_unused]] static const int registered = std::atexit(await_all_jobs);
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    thread_ = std::thread(&Background::serve, this);
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    thread_ = start_signalless_thread([this] { serve(); });
     const sched_param none{};
     ::pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &none);
   }
