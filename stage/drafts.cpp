@@ -5,6 +5,7 @@
 #include "common/checksum.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
+#include "stage/name_lock.hpp"
 #include "stage/placement.hpp"
 
 namespace cistern::stage {
@@ -258,8 +259,12 @@ Task<> Drafts::abandon(const Copy& /*copy*/, const Draft& draft) {
 Task<> Drafts::sweep(const std::string& directory, const Terms& terms) {
   if (!terms.is_retry) co_return;
   const std::string prefix = temporary_prefix(terms);
-  const std::vector<std::string> drafts = co_await find_drafts(directory, prefix);
-  for (const std::string& draft : drafts) std::ignore = co_await tree_.remove(draft);
+  const std::string any(kTemporaryPrefix);
+  const std::vector<std::string> found = co_await find_drafts(directory, any);
+  for (const std::string& path : found) {
+    if (name_of(path).starts_with(prefix)) std::ignore = co_await tree_.remove(path);
+    co_await NameLock::sweep(tree_, path, prefix);
+  }
 }
 
 }  // namespace cistern::stage

@@ -1,6 +1,7 @@
 #include "stage/placement.hpp"
 
 #include "common/text.hpp"
+#include "stage/name_lock.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -38,6 +39,17 @@ Async<> back_up_and_place(Tree& tree, const std::string& draft, const std::strin
   CO_TRY(co_await tree.rename(aside, draft));
   CO_TRY(co_await put_aside(tree, destination, destination));
   co_return co_await rename_to_free(tree, draft, destination);
+}
+
+Async<> take_name(Tree& tree, const std::string& draft, const std::string& destination,
+                  IfExisting existing) {
+  if (existing == IfExisting::kReplace) co_return co_await tree.rename(draft, destination);
+  const Status placed = co_await rename_to_free(tree, draft, destination);
+  if (placed.code() != EEXIST) co_return placed;
+  const auto same = co_await have_same_contents(tree, draft, tree, destination);
+  if (same && *same) co_return co_await tree.remove(draft);
+  if (existing == IfExisting::kFail) co_return in_the_way(destination);
+  co_return co_await back_up_and_place(tree, draft, destination);
 }
 
 Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
@@ -98,6 +110,10 @@ bool is_newer(const Info& there, const Info& ours, int64_t now_ns) {
   return is_newer(there, ours) && last_written_ns(there) < now_ns + kMaxClockSkewNs;
 }
 
+bool supersedes(const Info& there, const Copy& copy) {
+  return is_newer(there, copy.info) && last_written_ns(there) > copy.replaces_ns;
+}
+
 Error superseded(const std::string& path) { return fail(EALREADY, "{} is newer", quote(path)); }
 
 Async<Beside> name_beside(const Trees& trees, const Copy& copy) {
@@ -124,19 +140,22 @@ Async<std::string> back_up(Tree& tree, const std::string& path) {
 }
 
 Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms) {
-  const std::string& destination = copy.destination;
-  const IfExisting existing = terms.existing;
-  if (terms.keeps_newer) {
-    const auto there = co_await tree.stat(destination, Links::kKeep);
-    if (there && is_newer(*there, copy.info)) co_return superseded(destination);
-  }
-  if (existing == IfExisting::kReplace) co_return co_await tree.rename(draft, destination);
-  const Status placed = co_await rename_to_free(tree, draft, destination);
-  if (placed.code() != EEXIST) co_return placed;
-  const auto same = co_await have_same_contents(tree, draft, tree, destination);
-  if (same && *same) co_return co_await tree.remove(draft);
-  if (existing == IfExisting::kFail) co_return in_the_way(destination);
-  co_return co_await back_up_and_place(tree, draft, destination);
+  if (!terms.keeps_newer)
+    co_return co_await take_name(tree, draft, copy.destination, terms.existing);
+  const Status linked = co_await tree.link(draft, copy.destination);
+  if (linked) co_return co_await tree.remove(draft);
+
+  // A draft that has no temporary name beside its destination cannot be removed by another job.
+  const bool is_temporary = name_of(draft).starts_with(temporary_prefix(terms));
+  NameLock lock(tree, copy.destination,
+                is_temporary ? name_of(draft) : temporary_prefix(terms) + unique_suffix());
+  co_await lock.acquire();
+  const auto there = co_await tree.stat(copy.destination, Links::kKeep);
+  Status placed = superseded(copy.destination);
+  if (!there || !supersedes(*there, copy))
+    placed = co_await take_name(tree, draft, copy.destination, terms.existing);
+  const bool was_broken = co_await lock.release();
+  co_return was_broken&& placed.code() == ENOENT ? superseded(copy.destination) : placed;
 }
 
 }  // namespace cistern::stage

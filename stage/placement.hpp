@@ -22,6 +22,8 @@ int64_t last_written_ns(const Info& info);
 bool is_newer(const Info& there, const Info& ours);
 /// The same, unless `there` is dated in the future. Such a date says nothing of a file's age.
 bool is_newer(const Info& there, const Info& ours, int64_t now_ns);
+/// True if `there` must stay under Terms::keeps_newer.
+bool supersedes(const Info& there, const Copy& copy);
 /// EALREADY: what a receiver answers instead of replacing a newer file. See Terms::keeps_newer.
 Error superseded(const std::string& path);
 
@@ -40,8 +42,9 @@ std::string kept_beside(const Copy& copy, const std::string& beside);
 Async<std::string> back_up(Tree& tree, const std::string& path);
 
 /// Gives a finished draft the name `copy.destination`. Unless it replaces, it loses nothing that
-/// another job puts there at the same moment. A file with the draft's own contents is never in the
-/// way, and is left as it is. The draft is gone after a success.
+/// another job puts there at the same moment, and if it keeps newer files it loses none of those. A
+/// file with the draft's own contents is never in the way, and is left as it is. The draft is gone
+/// after a success.
 Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms);
 
 }  // namespace cistern::stage

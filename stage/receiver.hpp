@@ -76,7 +76,7 @@ class Receiver {
 
 /// What the names of a transfer's temporary files start with. Receiver::sweep goes by it.
 inline std::string temporary_prefix(const Terms& terms) {
-  return fmt::format(".cistern-{}.", terms.tag);
+  return fmt::format("{}{}.", kTemporaryPrefix, terms.tag);
 }
 
 inline Error in_the_way(const std::string& path) {

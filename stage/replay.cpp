@@ -204,10 +204,7 @@ class Replayer::Batch {
       for (const Move& move : step.moves) {
         const bool ours = owner_.shown_.contains(move.destination);
         const IfExisting existing = ours ? IfExisting::kReplace : step.change->directive->existing;
-        const bool gives_way = co_await is_superseded(step, move, existing);
-        if (gives_way) continue;
-        CO_TRY(co_await put(step, move, move.destination, existing));
-        note_arrival(move);
+        CO_TRY(co_await put_unless_superseded(step, move, existing));
       }
     }
     if (step.is_directory() && !step.from.empty()) co_await remove_emptied(step.from);
@@ -215,14 +212,20 @@ class Replayer::Batch {
   }
 
   /// The stage-out at the job's end puts such a file beside the newer one, and says so.
-  Task<bool> is_superseded(const Step& step, const Move& move, IfExisting existing) {
-    if (existing == IfExisting::kFail) co_return false;
+  Async<> put_unless_superseded(const Step& step, const Move& move, IfExisting existing) {
     Info ours = move.item->info;
     ours.ctime_ns = std::max(ours.ctime_ns, step.change->renamed_ns);
     const auto there = co_await to_.stat(move.destination, Links::kKeep);
-    if (!there || !is_newer(*there, ours, owner_.context_.clock.wall_ns())) co_return false;
+    std::optional<int64_t> replaces_ns;
+    if (existing != IfExisting::kFail)
+      replaces_ns = std::max(ours.ctime_ns, there ? last_written_ns(*there) : 0);
+    Status placed = superseded(move.destination);
+    if (!replaces_ns || !there || !is_newer(*there, ours, owner_.context_.clock.wall_ns()))
+      placed = co_await put(step, move, move.destination, existing, replaces_ns);
+    if (placed) note_arrival(move);
+    if (placed.code() != EALREADY) co_return placed;
     owner_.shown_.erase(move.destination);
-    co_return true;
+    co_return kDone;
   }
 
   /// A directory that has been renamed appears as it did in the buffer, with all that is in it.
@@ -255,14 +258,18 @@ class Replayer::Batch {
     co_return kDone;
   }
 
-  Async<> put(const Step& step, const Move& move, const std::string& path, IfExisting existing) {
+  /// With `replaces_ns`, a file that was written later than that stays.
+  Async<> put(const Step& step, const Move& move, const std::string& path, IfExisting existing,
+              std::optional<int64_t> replaces_ns = {}) {
     const Item& item = *move.item;
     const std::string parent = parent_of(path);
     CO_TRY(co_await make_parent(path, item.path));
     CO_TRY(co_await sync_before(parent));
     const bool was_shown = owner_.shown_.contains(move.draft);
-    const Terms terms{terms_.tag, existing};
-    const Copy copy{item.path, path, item.info};
+    const Terms terms{.tag = terms_.tag,
+                      .existing = existing,
+                      .keeps_newer = replaces_ns && item.info.kind != Kind::kSymlink};
+    const Copy copy{item.path, path, item.info, replaces_ns.value_or(0)};
     if (item.info.kind == Kind::kSymlink) {
       const auto target = co_await target_of(*step.change->directive, move);
       Linker linker(owner_.context_, terms, shipper_, findings_);

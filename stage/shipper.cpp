@@ -184,16 +184,22 @@ Async<> Shipper::send_alone(const Copy& copy, const Terms& terms) {
 
 /// For a copy whose receiver has found a newer file. That is rare, so it is simply sent again.
 Async<> Shipper::keep_both(const Copy& copy) {
-  Terms terms = terms_;
-  terms.keeps_newer = false;
-  const auto there =
-      co_await context_.trees.of(copy.destination).stat(copy.destination, Links::kKeep);
-  if (!there || !is_newer(*there, copy.info, context_.clock.wall_ns()))
-    co_return co_await send_alone(copy, terms);
+  for (Copy again = copy;;) {
+    const auto there =
+        co_await context_.trees.of(copy.destination).stat(copy.destination, Links::kKeep);
+    if (there && supersedes(*there, copy) && is_newer(*there, copy.info, context_.clock.wall_ns()))
+      break;
+    // That file is dated in the future, or the copy has lost its turn to another job's.
+    if (there) again.replaces_ns = last_written_ns(*there);
+    const Status sent = co_await send_alone(again, terms_);
+    if (sent.code() != EALREADY) co_return sent;
+  }
   if (copy.info.links > 1) failed_.insert(copy.info.identity);
   CO_TRY_LET(beside, co_await name_beside(context_.trees, copy));
   if (beside.has_contents) co_return kDone;
   const Copy older{copy.source, beside.name, copy.info};
+  Terms terms = terms_;
+  terms.keeps_newer = false;
   terms.existing = IfExisting::kBackUp;
   CO_TRY(co_await send_alone(older, terms));
   findings_.warn(kept_beside(copy, beside.name));

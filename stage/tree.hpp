@@ -116,6 +116,8 @@ struct Copy {
   std::string destination;
   /// The source's, when it was found.
   Info info;
+  /// It may replace a file that was last written by then, even if that is newer than its source.
+  int64_t replaces_ns = 0;
 };
 
 /// A file that is small enough to be moved whole, together with others.
@@ -251,6 +253,7 @@ struct Trees {
   }
 };
 
+inline constexpr std::string_view kTemporaryPrefix = ".cistern-";
 /// A part for a temporary name, different at each call on any node. A name that is used twice may
 /// still mean the first file to another node's client, or to a worker that was given up for dead.
 std::string unique_suffix();

@@ -14,7 +14,7 @@ struct Resolution {
   std::string destination;
   /// For the job's output, if there was a conflict.
   std::string warning{};
-  /// The cache's file may replace what was last written by then, whatever its own time is.
+  /// See stage::Copy.
   int64_t replaces_ns = INT64_MAX;
 };
 

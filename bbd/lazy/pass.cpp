@@ -53,7 +53,7 @@ class Pass {
     note(co_await visit_entries(root, top_));
     if (!has_copied_) report_.walking = clock_.now() - began - terms_.pause;
     co_await confirm_all();
-    for (const auto& [copy, replaces_ns] : written_) co_await send(copy, replaces_ns);
+    for (const Copy& copy : written_) co_await send(copy);
     co_await confirm_all();
     for (const std::string& parent : parents_) {
       if (!findings_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
@@ -173,9 +173,10 @@ class Pass {
       if (!resolved.warning.empty()) report_.notices.push_back(resolved.warning);
       if (resolved.destination != copy.destination) diverted_.insert(resolved.destination);
       copy.destination = resolved.destination;
+      copy.replaces_ns = resolved.replaces_ns;
       has_copied_ = true;
-      if (copy.info.origin == 0) written_.emplace_back(copy, resolved.replaces_ns);
-      if (copy.info.origin != 0) co_await send(copy, resolved.replaces_ns);
+      if (copy.info.origin == 0) written_.push_back(copy);
+      if (copy.info.origin != 0) co_await send(copy);
       co_return kDone;
     }
     // Nothing is written through a link, and no link takes the place of data.
@@ -212,11 +213,9 @@ class Pass {
   }
 
   /// A newer file may arrive after the conflict was resolved, so the receiver looks once more.
-  Task<> send(const Copy& copy, int64_t replaces_ns) {
+  Task<> send(const Copy& copy) {
     unconfirmed_.push_back(copy);
-    Copy dated = copy;
-    dated.info.ctime_ns = std::max(copy.info.ctime_ns, replaces_ns);
-    co_await shipper_.send(dated);
+    co_await shipper_.send(copy);
     if (unconfirmed_.size() == kMaxUnconfirmed) co_await confirm_all();
   }
 
@@ -276,7 +275,7 @@ class Pass {
   /// The directories that it has written into.
   std::set<std::string> parents_;
   /// These go after the files that were only moved, whose old places they may take.
-  std::vector<std::pair<Copy, int64_t>> written_;
+  std::vector<Copy> written_;
   std::vector<Copy> unconfirmed_;
   /// The names beside their own to which files have gone. The cache does not stand for these.
   std::set<std::string> diverted_;

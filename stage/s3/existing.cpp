@@ -53,7 +53,7 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& term
   } else {
     CO_TRY(there);
     const Info info = info_of(*there);
-    if (terms.keeps_newer && is_newer(info, newcomer.copy.info)) co_return superseded(path);
+    if (terms.keeps_newer && supersedes(info, newcomer.copy)) co_return superseded(path);
     CO_TRY_LET(same, co_await has_same_contents(client, newcomer, info));
     if (same) co_return kDone;
     if (terms.existing == IfExisting::kFail) co_return in_the_way(path);
@@ -65,12 +65,25 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& term
 
 }  // namespace
 
-Async<> check_not_newer(Client& client, const Copy& copy, const Terms& terms) {
-  if (!terms.keeps_newer) co_return kDone;
-  // A user who may only write cannot be told what is there.
+Async<Fields> check_not_newer(Client& client, const Copy& copy) {
   const auto there = co_await find_object(client, copy.destination);
-  if (there && is_newer(info_of(*there), copy.info)) co_return superseded(copy.destination);
-  co_return there || there.code() == ENOENT || there.code() == EACCES ? kDone : status_of(there);
+  // A user who may only write cannot be told what is there.
+  if (there.code() == EACCES) co_return Fields();
+  if (there.code() == ENOENT) co_return Fields{{"if-none-match", "*"}};
+  CO_TRY(there);
+  if (supersedes(info_of(*there), copy)) co_return superseded(copy.destination);
+  co_return Fields{{"if-match", value_of(*there, "etag")}};
+}
+
+Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit) {
+  for (int rivals = 0; keeps_newer && rivals < kMaxRivals; ++rivals) {
+    CO_TRY_LET(conditions, co_await check_not_newer(client, copy));
+    const Status replaced = co_await commit(conditions);
+    if (replaced.code() == EREMOTEIO) break;  // A server may refuse the condition itself.
+    if (replaced.code() != ESTALE) co_return replaced;
+  }
+  const Fields unconditional;
+  co_return co_await commit(unconditional);
 }
 
 Async<> place_with_care(Client& client, const Newcomer& newcomer, const Terms& terms) {

@@ -6,18 +6,21 @@
 
 namespace cistern::stage::s3 {
 
+/// Gives an object its key, under the conditions in these headers. ESTALE if they do not hold.
+using Commit = std::function<Async<>(const Fields&)>;
+
 /// An object that is ready to be given its key.
 struct Newcomer {
   const Copy& copy;
   /// Each part's ETag, which is its MD5 unless the server encrypts with a key service.
   std::span<const std::string> etags;
   uint64_t part_bytes = 0;
-  /// Gives it the key, under the conditions in these headers.
-  std::function<Async<>(const Fields&)> commit;
+  Commit commit;
 };
 
-/// Fails as Terms::keeps_newer says.
-Async<> check_not_newer(Client& client, const Copy& copy, const Terms& terms);
+/// Fails as Terms::keeps_newer says, or returns the conditions under which that still holds.
+Async<Fields> check_not_newer(Client& client, const Copy& copy);
+Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit);
 
 /// As stage::place does, for terms that do not replace. Only where the server honours conditional
 /// writes does it lose nothing that another job puts there at the same moment.

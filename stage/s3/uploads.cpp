@@ -11,8 +11,16 @@ namespace {
 
 constexpr std::string_view kRecordPrefix = ".cistern-upload-";
 constexpr const char* kIdentityHeader = "x-amz-meta-cistern-upload";
-/// The name of a draft that is one request. Any other's is its record's name, a slash and its id.
+/// The names of a draft that is one request. Any other's is its record's name, a slash and its id.
 constexpr std::string_view kWhole = "whole";
+constexpr std::string_view kWholeUnlessNewer = "whole-unless-newer";
+
+bool is_whole(const std::string& draft) { return draft == kWhole || draft == kWholeUnlessNewer; }
+
+Async<> put_file(Client& client, Request request, const Fields& conditions) {
+  request.headers.insert(conditions.begin(), conditions.end());
+  co_return status_of(co_await client.call(request));
+}
 
 struct Record {
   std::string identity;
@@ -80,9 +88,8 @@ Async<> Uploads::replace(const Cargo& cargo, const Terms& terms) {
     const Status added = co_await put(cargo, if_free);
     if (added.code() != ESTALE && added.code() != EREMOTEIO) co_return added;
   }
-  CO_TRY(co_await check_not_newer(client_, cargo.copy, terms));
-  const Fields unconditional;
-  co_return co_await put(cargo, unconditional);
+  const Commit commit = [&](const Fields& conditions) { return put(cargo, conditions); };
+  co_return co_await replace_object(client_, cargo.copy, terms.keeps_newer, commit);
 }
 
 Async<> Uploads::put(const Cargo& cargo, const Fields& conditions) {
@@ -102,8 +109,9 @@ Async<> Uploads::store_link(const Copy& /*copy*/, const std::string& /*existing*
 }
 
 Async<Draft> Uploads::begin(const Copy& copy, const Terms& terms) {
-  CO_TRY(co_await check_not_newer(client_, copy, terms));
-  Draft draft{std::string(kWhole), part_bytes_for(copy.info.size, terms.part_bytes)};
+  if (terms.keeps_newer) CO_TRY(co_await check_not_newer(client_, copy));
+  Draft draft{std::string(terms.keeps_newer ? kWholeUnlessNewer : kWhole),
+              part_bytes_for(copy.info.size, terms.part_bytes)};
   draft.receipts.resize(divide_up(copy.info.size, draft.part_bytes));
   // A single request publishes before the source is checked again, so that must be at rest, as it
   // is in the drain at a job's end.
@@ -145,10 +153,17 @@ Async<bool> Uploads::take_up(const Copy& copy, const Terms& terms, Draft& draft)
 
 Async<std::string> Uploads::fill(const Copy& copy, const Part& part, File& source) {
   Request request = upload_of(copy, part.draft).request_for_part(part.index);
-  if (part.draft == kWhole)
+  if (is_whole(part.draft))
     request = {"PUT", "write", copy.destination, {}, metadata_for(copy.info)};
   request.file = &source;
   request.stretch = part.stretch;
+  if (is_whole(part.draft)) {
+    const Commit commit = [&](const Fields& conditions) {
+      return put_file(client_, request, conditions);
+    };
+    CO_TRY(co_await replace_object(client_, copy, part.draft == kWholeUnlessNewer, commit));
+    co_return part.draft;
+  }
   CO_TRY_LET(reply, co_await client_.call(request));
   std::string etag = value_of(reply.headers, "etag");
   if (etag.empty()) co_return cannot(request, fail(EPROTO, "the server gives no ETag"));
@@ -161,18 +176,17 @@ Task<> Uploads::remember(const Copy& /*copy*/, const Draft& /*draft*/, uint32_t 
 }
 
 Async<> Uploads::publish(const Copy& copy, const Draft& draft, const Terms& terms) {
-  if (draft.name == kWhole) co_return kDone;
+  if (is_whole(draft.name)) co_return kDone;
+  const Commit commit = [&](const Fields& conditions) {
+    return complete(copy, draft, terms, conditions);
+  };
   if (terms.existing == IfExisting::kReplace) {
-    CO_TRY(co_await check_not_newer(client_, copy, terms));
-    const Fields unconditional;
-    CO_TRY(co_await complete(copy, draft, terms, unconditional));
+    CO_TRY(co_await replace_object(client_, copy, terms.keeps_newer, commit));
     const std::string record = beside(copy.destination, draft.name);
     std::ignore = co_await remove_object(client_, record);
     co_return kDone;
   }
-  const Newcomer newcomer{copy, draft.receipts, draft.part_bytes, [&](const Fields& conditions) {
-                            return complete(copy, draft, terms, conditions);
-                          }};
+  const Newcomer newcomer{copy, draft.receipts, draft.part_bytes, commit};
   CO_TRY(co_await place_with_care(client_, newcomer, terms));
   co_await abandon(copy, draft);  // It is still open if the same bytes were there.
   co_return kDone;
@@ -191,7 +205,7 @@ Async<> Uploads::complete(const Copy& copy, const Draft& draft, const Terms& ter
 
 /// If the abort fails the record stays, so that the next attempt finds the upload.
 Task<> Uploads::abandon(const Copy& copy, const Draft& draft) {
-  if (draft.name == kWhole) co_return;
+  if (is_whole(draft.name)) co_return;
   const Upload upload = upload_of(copy, draft.name);
   const Status aborted = co_await upload.abort(client_);
   const std::string record = beside(copy.destination, draft.name);

@@ -2,7 +2,10 @@
 #include <catch2/catch.hpp>
 #include <filesystem>
 
+#include "stage/placement.hpp"
+#include "stage/posix_tree.hpp"
 #include "tests/fakes/fake_buffer.hpp"
+#include "tests/fakes/guarded_tree.hpp"
 
 namespace cistern::stage::placement {
 namespace {
@@ -34,6 +37,34 @@ struct Job : fakes::FakeBuffer {
   }
 };
 
+/// Each change takes a moment, and one takes `stall`.
+class SlowTree final : public fakes::GuardedTree {
+ public:
+  SlowTree(fakes::FakeClock& clock, int slow_change, Duration stall)
+      : GuardedTree(make_posix_tree(clock)),
+        clock_(clock),
+        changes_left_(slow_change),
+        stall_(stall) {}
+
+  Async<std::unique_ptr<File>> open(const std::string& path, Access access) override {
+    return real().open(path, access);
+  }
+
+ private:
+  Async<> guard(Async<> change) override {
+    co_await sleep_for(clock_, changes_left_-- == 0 ? stall_ : 10us);
+    co_return co_await change;
+  }
+
+  Clock& clock_;
+  int changes_left_;
+  Duration stall_;
+};
+
+Task<> place_and_note(Tree& tree, std::string draft, Copy copy, Terms terms, Status& outcome) {
+  outcome = co_await place(tree, draft, copy, terms);
+}
+
 constexpr const char* kOut = "#BB stage_out source=$BB_JOB destination=out ";
 
 TEST_CASE("A killed writer's file keeps its name only if that loses nothing") {
@@ -54,6 +85,42 @@ TEST_CASE("A killed writer's file keeps its name only if that loses nothing") {
   CHECK(job.pfs.get("out/new") == "half");
   REQUIRE(outcome.warnings.size() == 2);
   CHECK_THAT(outcome.warnings.back(), Contains("out/restart.partial"));
+}
+
+TEST_CASE("Of two drains that reach one name at once, the newer file stands") {
+  const bool is_there = GENERATE(false, true);
+  const int head_start = GENERATE(range(0, 6));
+  const Duration stall = GENERATE(Duration(1ms), Duration(1min));
+  fakes::FakeClock clock;
+  const fakes::Scratch pfs;
+  const auto real = make_posix_tree(clock);
+  if (is_there) pfs.put("result", "oldest");
+  const int64_t now_ns = std::chrono::system_clock::now().time_since_epoch().count();
+  const auto drain = [&](const std::string& job, int64_t written_ns, Tree& tree, Status& outcome) {
+    const Info info{
+        .kind = Kind::kFile, .permissions = 0644, .mtime_ns = written_ns, .ctime_ns = written_ns};
+    const Terms terms{.tag = job, .keeps_newer = true};
+    const std::string draft = temporary_prefix(terms) + "draft";
+    pfs.put(draft, job);
+    must(clock.finish(real->stamp(pfs / draft, info)));
+    return place_and_note(tree, pfs / draft, Copy{"", pfs / "result", info}, terms, outcome);
+  };
+  // The older job is held up before one of its changes, and the newer one comes meanwhile.
+  SlowTree slow(clock, head_start, stall);
+  SlowTree quick(clock, -1, 0s);
+  Status older = kDone;
+  Status newer = kDone;
+  auto first = drain("older", now_ns + 1'000'000'000, slow, older);
+  auto second = drain("newer", now_ns + 2'000'000'000, quick, newer);
+  Gate both(clock);
+  both.spawn(std::move(first));
+  clock.pass(500us);
+  both.spawn(std::move(second));
+  clock.finish(both.join());
+  CHECK(newer);
+  CHECK((older || older.code() == EALREADY));
+  CHECK(pfs.get("result") == "newer");
+  CHECK_THAT(pfs.list(""), !Contains("lock"));
 }
 
 TEST_CASE("A late drain leaves a newer file in place, and goes beside it") {
