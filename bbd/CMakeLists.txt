@@ -13,7 +13,7 @@ add_library(cistern_engine STATIC
   lazy/bindings.cpp lazy/conflicts.cpp lazy/evictor.cpp lazy/fetcher.cpp lazy/lazy.cpp lazy/loader.cpp
   lazy/pass.cpp lazy/prefetcher.cpp lazy/removals.cpp lazy/write_back.cpp
   meta/content_requests.cpp meta/extent_map.cpp meta/file_locks.cpp meta/inode_requests.cpp
-  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/recent_writes.cpp meta/rollback.cpp
+  meta/leases.cpp meta/name_requests.cpp meta/orphans.cpp meta/page_caches.cpp meta/rollback.cpp
   meta/shard.cpp meta/snapshots.cpp meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
   meta/transactions.cpp meta/types.cpp meta/undo_log.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp

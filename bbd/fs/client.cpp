@@ -5,6 +5,7 @@ namespace cistern::fs {
 void Client::take_leases() {
   asker_ = rpc_.self();
   rpc_.service().add(this, &Client::recall);
+  rpc_.service().add(this, &Client::drop_pages);
   rpc_.service().add(this, &Client::answer_roll_call);
   rpc_.service().add(this, &Client::confirm_holds);
   rpc_.service().add(this, &Client::flush_all);
@@ -15,6 +16,11 @@ Async<> Client::recall(const meta::Recall& request) {
   CO_TRY(co_await files.settle(request.inode));
   if (kernel_ != nullptr) co_await kernel_->forget(request);
   co_return kDone;
+}
+
+Async<bool> Client::drop_pages(const meta::DropPages& request) {
+  if (pages_ == nullptr) co_return true;
+  co_return co_await pages_->drop(request);
 }
 
 Async<> Client::answer_roll_call(const meta::RollCall& request) {

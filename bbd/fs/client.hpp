@@ -17,6 +17,13 @@ class KernelCache {
   virtual Task<> forget_all() = 0;
 };
 
+class PageCache {
+ public:
+  virtual ~PageCache() = default;
+
+  virtual Task<bool> drop(const meta::DropPages& request) = 0;
+};
+
 class Client {
  public:
   Client(Clock& clock, fabric::Rpc& rpc, uint64_t batch_bytes)
@@ -26,7 +33,10 @@ class Client {
   void take_leases();
   /// For whoever else has something to tell a shard that has restarted.
   void on_roll_call(std::function<Task<>(NodeId)> answer) { answer_ = std::move(answer); }
-  void set_kernel(KernelCache* kernel) { kernel_ = kernel; }
+  void set_kernel(KernelCache* kernel, PageCache* pages) {
+    kernel_ = kernel;
+    pages_ = pages;
+  }
 
   [[nodiscard]] meta::Asker asker() const { return asker_; }
   [[nodiscard]] fabric::Rpc& rpc() const { return rpc_; }
@@ -64,6 +74,7 @@ class Client {
   }
 
   Async<> recall(const meta::Recall& request);
+  Async<bool> drop_pages(const meta::DropPages& request);
   Async<> answer_roll_call(const meta::RollCall& request);
   Status confirm_holds(const meta::ConfirmHolds& request);
   Async<> flush_all(const meta::FlushAll& request);
@@ -71,6 +82,7 @@ class Client {
   fabric::Rpc& rpc_;
   meta::Asker asker_;
   KernelCache* kernel_ = nullptr;
+  PageCache* pages_ = nullptr;
   std::function<Task<>(NodeId)> answer_;
 };
 

@@ -161,12 +161,12 @@ Async<size_t> Contents::fetch(InodeId inode, const Mapping& unstaged, ByteSpan i
 }
 
 Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
-                              std::optional<int64_t> pages_ns) {
+                              bool mapped) {
   const Stores::Writing writing(stores_);
   size_t done = 0;
   for (bool reclaimed = false; done < bytes.size();) {
     const auto at = offset ? std::optional(*offset + done) : std::nullopt;
-    const meta::Publish request{inode, at, {}, client_.asker(), pages_ns};
+    const meta::Publish request{inode, at, {}, client_.asker(), mapped};
     auto written = co_await write_where_there_is_room(request, bytes.subspan(done));
     if (written && *written == 0) written = co_await write_in_place(request, bytes.subspan(done));
     if (!written) co_return done > 0 ? Result(done) : written;

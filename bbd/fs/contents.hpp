@@ -30,9 +30,9 @@ class Contents {
                      report::Source* source = nullptr);
   /// At `offset`, or else at the end of the file. Short if the buffer fills; ENOSPC if it is full.
   /// Bytes that replace others, or fill what was set aside, always have room. See meta::Publish for
-  /// `pages_ns`.
+  /// `mapped`.
   Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
-                      std::optional<int64_t> pages_ns = {});
+                      bool mapped = false);
   /// Sets aside all of the range or none.
   Async<> allocate(InodeId inode, uint64_t offset, uint64_t length, Allocation what);
   Async<uint64_t> seek(InodeId inode, uint64_t offset, bool to_data,

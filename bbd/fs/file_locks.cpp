@@ -6,7 +6,7 @@ using meta::FileLock;
 using meta::LockOwner;
 using meta::shard_of;
 
-Async<int64_t> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock) {
+Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock) {
   files_[inode].owners[lock.owner] = handle;
   const meta::SetLock request{inode, lock};
   const auto set = co_await rpc_.call(shard_of(inode), request);
@@ -17,8 +17,8 @@ Async<int64_t> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock
   co_return set;
 }
 
-Async<int64_t> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock,
-                              std::shared_ptr<LockWait> wait) {
+Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock,
+                       std::shared_ptr<LockWait> wait) {
   for (;;) {
     const auto tried = co_await set(inode, handle, lock);
     if (tried.code() != EAGAIN) co_return tried;
@@ -68,7 +68,7 @@ Async<> FileLocks::unlock(InodeId inode, LockOwner owner) {
   const meta::SetLock request{inode, {owner}};
   file->second.locks.set(request.lock);
   if (file->second.owners.empty()) files_.erase(file);
-  co_return status_of(co_await rpc_.call(shard_of(inode), request));
+  co_return co_await rpc_.call(shard_of(inode), request);
 }
 
 Async<> FileLocks::take_again(NodeId shard) {

@@ -26,10 +26,10 @@ class FileLocks {
   explicit FileLocks(fabric::Rpc& rpc) : rpc_(rpc) {}
 
   /// Answers as meta::SetLock does.
-  Async<int64_t> set(InodeId inode, Handle handle, const meta::FileLock& lock);
+  Async<> set(InodeId inode, Handle handle, const meta::FileLock& lock);
   /// Waits until no other is in the way, or gives EINTR.
-  Async<int64_t> set(InodeId inode, Handle handle, const meta::FileLock& lock,
-                     std::shared_ptr<LockWait> wait);
+  Async<> set(InodeId inode, Handle handle, const meta::FileLock& lock,
+              std::shared_ptr<LockWait> wait);
   Async<std::optional<meta::FileLock>> test(InodeId inode, const meta::FileLock& lock);
 
   /// A process has closed a descriptor, which ends its fcntl locks on the file.

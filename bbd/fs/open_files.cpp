@@ -50,8 +50,6 @@ Async<> OpenFiles::publish(const meta::Publish& request) {
     plain.asker.reset();
     co_return status_of(co_await rpc_.call(shard_of(plain.inode), plain));
   }
-  // Only the shard knows which pages the others have changed.
-  if (request.pages_ns && *request.pages_ns < open->others_wrote_ns) cache_.drop(request.inode);
   Status ready = kDone;
   if (cache_.find_written(request.inode) == nullptr) ready = co_await flush(request.inode);
   if (ready) ready = check_intact(request.inode, *open);
@@ -105,12 +103,11 @@ Async<> OpenFiles::write_through(File& file, const meta::Publish& request) {
   cache_.drop(request.inode);
   if (!reply && file.held != true) file.held.reset();
   if (!reply || reply->lease != Lease::kWrite) co_return status_of(reply);
-  file.others_wrote_ns = std::max(file.others_wrote_ns, reply->others_wrote_ns);
   if (Known* known =
           alone ? cache_.admit(request.inode, Lease::kWrite, cache_.ticket()) : nullptr) {
-    known->attributes = reply->attributes;
+    known->attributes = reply->value;
     // Short of blanks past the end, which a reader never sees.
-    known->learn(reply->attributes.size, {meta::kMaxFileBytes});
+    known->learn(reply->value.size, {meta::kMaxFileBytes});
   }
   file.held = true;
   co_return kDone;

@@ -74,8 +74,6 @@ class OpenFiles {
     uint64_t gathered_bytes = 0;
     Status refused = kDone;
     Unsynced unsynced{};
-    /// See meta::Published. No other node writes while this one has a write lease.
-    int64_t others_wrote_ns = 0;
   };
 
   std::shared_ptr<File> file(InodeId inode);

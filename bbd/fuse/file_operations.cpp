@@ -11,11 +11,12 @@ Task<> set_up(Request request, const meta::Attributes& attributes, fuse_file_inf
   file.fh = ++request->handles_issued;
   // Only the file's lease or shard knows where it ends, so an append must reach us whole, past the
   // page cache. What cannot be read cannot be mapped, and has no use for that cache at all.
-  if ((file.flags & O_APPEND) != 0 || (file.flags & O_ACCMODE) == O_WRONLY) file.direct_io = 1;
+  const bool readable = (file.flags & O_ACCMODE) != O_WRONLY;
+  if ((file.flags & O_APPEND) != 0 || !readable) file.direct_io = 1;
   request->mappings.open(attributes.inode, file.fh, file.flags);
   const bool up_to_date =
       request->promises.stands(attributes.inode) && request->names.is_leased(attributes);
-  const bool keep = co_await request->pages.open(attributes, file.direct_io == 0, up_to_date);
+  const bool keep = co_await request->pages.open(attributes, readable, up_to_date);
   file.keep_cache = keep ? 1 : 0;
 }
 
@@ -106,10 +107,14 @@ Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
 Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
               std::optional<uint64_t> offset) {
   const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const meta::Stretch range =
+      offset ? meta::Stretch{*offset, *offset + bytes.size()} : meta::Stretch{};
+  const Pages::Writing writing(request->pages, {inode, range});
   const auto written = co_await request->contents.write(inode, offset, bytes);
   if (request->herald != nullptr) request->herald->note_write(handle, written, bytes.size());
   CO_TRY_LET(length, stale_if_gone(written));
   if (offset) request->pages.note_growth(inode, *offset + length);
+  co_await request->pages.await_turn_to_answer(inode);
   request.note_write(length);
   fuse_reply_write(request.answer(), length);
   co_return kDone;
@@ -120,10 +125,10 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
 Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView bytes,
                     uint64_t offset) {
   const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
-  const int64_t pages_ns = request->pages.contents_ns(inode);
+  const Pages::Writing writing(request->pages, {inode, {offset, offset + bytes.size()}, true});
   Result<size_t> written = 0;
   for (size_t done = 0; written && done < bytes.size(); done += written ? *written : 0)
-    written = co_await request->contents.write(inode, offset + done, bytes.subspan(done), pages_ns);
+    written = co_await request->contents.write(inode, offset + done, bytes.subspan(done), true);
   if (written) written = bytes.size();
   if (request->herald != nullptr) request->herald->note_write(handle, written, bytes.size());
   if (!written) {

@@ -33,8 +33,7 @@ Async<> test_lock(Request request, InodeId inode, FileLock lock) {
   co_return kDone;
 }
 
-Async<int64_t> wait_for_lock(Request request, InodeId inode, fs::Handle handle,
-                             const FileLock& lock) {
+Async<> wait_for_lock(Request request, InodeId inode, fs::Handle handle, const FileLock& lock) {
   const auto wait = std::make_shared<fs::LockWait>(fs::LockWait{Signal(request->clock)});
   request->lock_waits.insert(wait.get());
   fuse_req_interrupt_func(
@@ -47,35 +46,22 @@ Async<int64_t> wait_for_lock(Request request, InodeId inode, fs::Handle handle,
   co_return set.code() == EINTR && request->closing ? fail(ENOTCONN) : set;
 }
 
-/// A mapping shows what other nodes have written before the lock that guards it is granted.
-Async<> catch_up(Request request, InodeId inode, int64_t others_wrote_ns) {
-  if (request->pages.contents_ns(inode) < others_wrote_ns) {
-    CO_TRY_LET(attributes, co_await request->names.get_attributes(inode));
-    const bool dropped = co_await request->pages.drop(attributes);
-    if (!dropped) co_return fail(ENOLCK);
-  }
-  if (request->mappings.has_lost_stores(inode)) co_return fail(EIO, "a mapping has lost stores");
-  co_return kDone;
-}
-
 Async<> set_lock(Request request, InodeId inode, fs::Handle handle, FileLock lock, bool patient) {
   lock.owner.node = request->client.rpc().self();
   if (lock.type != FileLock::Type::kNone)
     lock.mapped = co_await request->mappings.is_mapped(inode, fuse_req_ctx(request.get())->pid);
   auto setting = patient ? wait_for_lock(request, inode, handle, lock)
                          : request->client.locks.set(inode, handle, lock);
-  const auto others_wrote_ns = co_await setting;
-  if (others_wrote_ns.code() == EBUSY) {
+  const Status set = co_await setting;
+  if (set.code() == EBUSY) {
     co_await request->mappings.note_refused_lock(inode);
     co_return fail(ENOLCK);
   }
-  CO_TRY(others_wrote_ns);
-  Status current = kDone;
-  if (lock.mapped) current = co_await catch_up(request, inode, *others_wrote_ns);
-  if (current) co_return request.reply_done();
+  CO_TRY(set);
+  if (!lock.mapped || !request->mappings.has_lost_stores(inode)) co_return request.reply_done();
   lock.type = FileLock::Type::kNone;
   std::ignore = co_await request->client.locks.set(inode, handle, lock);  // Or else at the close.
-  co_return current;
+  co_return fail(EIO, "a mapping has lost stores");
 }
 
 /// A patient one waits for another process, and not for storage.

@@ -3,6 +3,8 @@
 namespace cistern::fuse {
 namespace {
 
+constexpr Duration kStuckPatience = 5ms;
+
 struct Notice {
   Signal returned;
   bool done = false;
@@ -30,10 +32,15 @@ Task<bool> Notifier::drop_name(const fs::Place& place, Instant deadline) {
       deadline);
 }
 
-Task<bool> Notifier::drop_pages(InodeId inode, Instant deadline) {
+Task<bool> Notifier::drop_pages(InodeId inode, meta::Stretch range, Instant deadline,
+                                std::function<bool()> is_stuck) {
   return notify(
-      [this, inode] { return fuse_lowlevel_notify_inval_inode(session_, raw(inode), 0, 0); },
-      deadline);
+      [this, inode, range] {
+        return fuse_lowlevel_notify_inval_inode(session_, raw(inode),
+                                                static_cast<off_t>(range.begin),
+                                                static_cast<off_t>(range.end - range.begin));
+      },
+      deadline, std::move(is_stuck));
 }
 
 Task<bool> Notifier::grow(InodeId inode, uint64_t size, std::byte last, Instant deadline) {
@@ -47,11 +54,15 @@ Task<bool> Notifier::grow(InodeId inode, uint64_t size, std::byte last, Instant 
       deadline);
 }
 
-Task<bool> Notifier::notify(std::function<int()> call, Instant deadline) {
+Task<bool> Notifier::notify(std::function<int()> call, Instant deadline,
+                            std::function<bool()> is_stuck) {
   co_await yield(clock_);  // Away from any thread that the kernel's requests need.
   const auto notice = std::make_shared<Notice>(Notice{Signal(clock_)});
   detach(deliver(threads_, std::move(call), notice));
-  co_await notice->returned.wait_until(deadline);
+  for (bool stuck = false; !notice->done && !stuck && clock_.now() < deadline;) {
+    stuck = is_stuck && is_stuck();
+    co_await notice->returned.wait_until(is_stuck ? clock_.now() + kStuckPatience : deadline);
+  }
   co_return notice->done;
 }
 

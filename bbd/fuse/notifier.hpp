@@ -23,12 +23,15 @@ class Notifier {
 
   /// True if that was done by the deadline.
   Task<bool> drop_name(const fs::Place& place, Instant deadline);
-  Task<bool> drop_pages(InodeId inode, Instant deadline);
+  /// It also stops waiting once `is_stuck` has held for a few milliseconds.
+  Task<bool> drop_pages(InodeId inode, meta::Stretch range, Instant deadline,
+                        std::function<bool()> is_stuck = {});
   /// Gives the kernel a file's last byte, which is the one way to make it believe a larger size.
   Task<bool> grow(InodeId inode, uint64_t size, std::byte last, Instant deadline);
 
  private:
-  Task<bool> notify(std::function<int()> call, Instant deadline);
+  Task<bool> notify(std::function<int()> call, Instant deadline,
+                    std::function<bool()> is_stuck = {});
 
   Clock& clock_;
   Pool& threads_;

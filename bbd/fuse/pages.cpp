@@ -1,11 +1,18 @@
 #include "bbd/fuse/pages.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 namespace cistern::fuse {
 namespace {
 
 using meta::kKernelHorizon;
 
 constexpr size_t kMaxClosedFiles = 100'000;
+/// By then a writer has woken from its answer, or a reader has gone from the size to the bytes.
+constexpr Duration kQuietTime = 100ms;
+constexpr uint32_t kQuietReviews = 3;
 
 }  // namespace
 
@@ -45,22 +52,58 @@ Task<bool> Pages::review(const meta::Attributes& attributes) {
   File& file = found->second;
   const bool fresh =
       file.opens == 0 || file.contents_ns == 0 || file.contents_ns >= attributes.contents_ns;
-  // A drop makes the kernel ignore this answer, and a smaller size cannot be pushed.
-  if (fresh || attributes.size < file.size) {
+  const bool shrunk = attributes.size < file.size;
+  if (shrunk) file.quiet_reviews = kQuietReviews;
+  if (file.answered_at + kQuietTime <= clock_.now()) file.quiet_reviews = 0;
+  if (file.quiet_reviews > 0) {
+    --file.quiet_reviews;
+    file.quiet_until = clock_.now() + kQuietTime;
+  }
+  // A drop makes the kernel ignore this answer.
+  if (fresh || shrunk) {
     file.size = attributes.size;
     co_return fresh;
   }
   co_return co_await refresh(attributes, attributes.size > file.size);
 }
 
-int64_t Pages::contents_ns(InodeId inode) const {
+Task<> Pages::await_turn_to_answer(InodeId inode) {
+  for (auto file = files_.find(inode); file != files_.end(); file = files_.find(inode)) {
+    const Instant now = clock_.now();
+    if (file->second.quiet_until <= now) {
+      file->second.answered_at = now;
+      break;
+    }
+    co_await sleep_for(clock_, file->second.quiet_until - now);
+  }
+}
+
+Task<bool> Pages::drop(const meta::DropPages& request) {
+  const InodeId inode = request.file.inode;
+  const meta::Stretch range = request.range;
   const auto file = files_.find(inode);
-  return file == files_.end() ? 0 : file->second.contents_ns;
+  if (file == files_.end() || file->second.contents_ns == 0) co_return true;
+  // A write of this node's that has locked one of the pages may be waiting for the changer's node
+  // to drop the same one. A page that a write has locked has no valid bytes to show.
+  const auto is_stuck = [this, inode, range] { return is_writing(inode, range, false); };
+  auto dropping = range == meta::kWholeFile
+                      ? refresh(request.file, request.file.size > file->second.size)
+                      : notifier_.drop_pages(inode, range, clock_.now() + kKernelHorizon, is_stuck);
+  const bool dropped = co_await dropping;
+  co_return dropped && !is_writing(inode, range, true);
+}
+
+bool Pages::is_writing(InodeId inode, meta::Stretch range, bool mapped_only) const {
+  const auto page = static_cast<uint64_t>(::getpagesize());
+  const meta::Stretch pages{range.begin / page * page, divide_up(range.end, page) * page};
+  return std::ranges::any_of(writes_, [&](const Write& write) {
+    return write.inode == inode && overlap(write.range, pages) && (write.mapped || !mapped_only);
+  });
 }
 
 Task<bool> Pages::refresh(const meta::Attributes& attributes, bool grown) {
   const InodeId inode = attributes.inode;
-  bool done = co_await notifier_.drop_pages(inode, clock_.now() + kKernelHorizon);
+  bool done = co_await notifier_.drop_pages(inode, meta::kWholeFile, clock_.now() + kKernelHorizon);
   if (done && grown) {
     std::byte last{};
     const auto length = co_await contents_.read(inode, attributes.size - 1, ByteSpan(&last, 1));

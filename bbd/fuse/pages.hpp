@@ -3,9 +3,14 @@
 // Before a read, the kernel asks for attributes unless it has a promise, and drops a file's pages
 // if the mtime is new. That is not enough: utimes(2) can hide a change, a second reader does not
 // wait for the first one's drop, and an answer is ignored if a write on this node ended meanwhile.
-// So when contents have changed, the pages are dropped and the size is pushed before the answer.
+// So when contents have changed, the pages are dropped and the size is pushed before the answer. A
+// smaller size cannot be pushed, so writes wait for a moment while the kernel learns of it.
+//
+// Mappings and splices ask for nothing. Their pages are dropped at the word of the file's shard:
+// see meta::PageCaches.
 #pragma once
 
+#include <list>
 #include <unordered_map>
 
 #include "bbd/fs/contents.hpp"
@@ -13,8 +18,28 @@
 
 namespace cistern::fuse {
 
-class Pages {
+class Pages final : public fs::PageCache {
  public:
+  /// One from the kernel, which may have locked its pages.
+  struct Write {
+    InodeId inode{};
+    meta::Stretch range{};
+    bool mapped = false;
+  };
+  /// Lives until a write has been answered.
+  class Writing {
+   public:
+    Writing(Pages& pages, const Write& write)
+        : all_(pages.writes_), own_(all_.insert(all_.end(), write)) {}
+    Writing(const Writing&) = delete;
+    Writing& operator=(const Writing&) = delete;
+    ~Writing() { all_.erase(own_); }
+
+   private:
+    std::list<Write>& all_;
+    std::list<Write>::iterator own_;
+  };
+
   Pages(Clock& clock, Notifier& notifier, fs::Contents& contents)
       : clock_(clock), notifier_(notifier), contents_(contents) {}
 
@@ -27,10 +52,10 @@ class Pages {
   void note_growth(InodeId inode, uint64_t size);
   /// Comes before an answer that a read may rest on. False if the kernel must ask again.
   Task<bool> review(const meta::Attributes& attributes);
-  /// Has the kernel write the changed pages of a mapping, and drop all. False if that takes long.
-  Task<bool> drop(const meta::Attributes& attributes) { return refresh(attributes, false); }
-  /// None of the file's pages is older than the contents of this time.
-  [[nodiscard]] int64_t contents_ns(InodeId inode) const;
+  /// Comes before the answer to a write, which could make the kernel ignore a smaller size.
+  Task<> await_turn_to_answer(InodeId inode);
+  /// The kernel first writes those that a mapping has changed.
+  Task<bool> drop(const meta::DropPages& request) override;
 
  private:
   struct File {
@@ -39,15 +64,22 @@ class Pages {
     /// The most that the kernel may take it to be.
     uint64_t size = 0;
     uint32_t opens = 0;
+    /// After another node has cut it short: for how many more reviews writes are held back.
+    uint32_t quiet_reviews = 0;
+    /// When a write was last answered, and until when none is.
+    Instant answered_at{};
+    Instant quiet_until{};
   };
 
   Task<bool> refresh(const meta::Attributes& attributes, bool grown);
+  [[nodiscard]] bool is_writing(InodeId inode, meta::Stretch range, bool mapped_only) const;
 
   Clock& clock_;
   Notifier& notifier_;
   fs::Contents& contents_;
   std::unordered_map<InodeId, File> files_;
   size_t open_files_ = 0;
+  std::list<Write> writes_;
 };
 
 }  // namespace cistern::fuse

@@ -8,7 +8,7 @@ namespace cistern::fuse {
 namespace {
 
 constexpr unsigned kRepliers = 2;
-constexpr unsigned kWaiters = 2;
+constexpr unsigned kWaiters = 4;
 
 void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
   connection->max_write = fabric::kMaxDataBytes;
@@ -40,7 +40,7 @@ class KernelSession final : public Session {
     TRY_LET(session, take_over(std::move(connection), table, &mounted_));
     session_ = std::move(session);
     mounted_.notifier.start(session_.get());
-    mounted_.client.set_kernel(&mounted_.promises);
+    mounted_.client.set_kernel(&mounted_.promises, &mounted_.pages);
     receivers_.start(fuse_session_fd(session_.get()));
     return kDone;
   }
@@ -50,7 +50,7 @@ class KernelSession final : public Session {
     for (fs::LockWait* wait : mounted_.lock_waits) wait->interrupt();
     co_await mounted_.requests.join();
     if (mounted_.herald != nullptr) co_await mounted_.herald->release_closed();
-    mounted_.client.set_kernel(nullptr);
+    mounted_.client.set_kernel(nullptr, nullptr);
     co_return mounted_.mappings.warnings();
   }
 

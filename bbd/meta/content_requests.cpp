@@ -8,9 +8,16 @@ namespace {
 
 /// How far an answer that will be remembered goes beyond its question.
 constexpr size_t kMappingsAhead = 256;
+constexpr uint64_t kLeastPageBytes = 4096;
 
 uint64_t end_of(uint64_t offset, uint64_t length) {
   return offset + std::min(length, UINT64_MAX - offset);
+}
+
+/// A kernel keeps a page that was written in part only if it had that page already.
+Stretch whole_pages_in(Stretch range) {
+  const uint64_t begin = divide_up(range.begin, kLeastPageBytes) * kLeastPageBytes;
+  return {begin, std::max(begin, range.end / kLeastPageBytes * kLeastPageBytes)};
 }
 
 }  // namespace
@@ -43,8 +50,7 @@ Result<Stretch> ContentRequests::place(const Publish& request, const Attributes&
     if (range.end > kMaxFileBytes - extent.length) return fail(EFBIG);
     range.end += extent.length;
   }
-  if (request.pages_ns &&
-      shard_.recent_writes().conflicts(request.inode, request.asker, range, *request.pages_ns)) {
+  if (request.mapped && shard_.page_caches().is_stale(request.inode, request.asker, range)) {
     return fail(EBUSY,
                 "another node had changed the same pages. Give each node pages of its own, or use "
                 "write(2)");
@@ -52,7 +58,7 @@ Result<Stretch> ContentRequests::place(const Publish& request, const Attributes&
   return range;
 }
 
-Async<Published> ContentRequests::publish(const Publish& request) {
+Async<Leased<Attributes>> ContentRequests::publish(const Publish& request) {
   const auto inode = co_await admit(request.inode, Claim::Kind::kWrite, request.asker);
   const Result<Stretch> range = inode ? place(request, (*inode)->attributes) : inode.error();
   if (!range) co_return co_await refuse(range.error(), request.extents);
@@ -62,14 +68,15 @@ Async<Published> ContentRequests::publish(const Publish& request) {
     changes.emplace_back(PutExtent{request.inode, {std::exchange(at, at + extent.length), extent}});
   changes.emplace_back(PutInode{written(attributes, range->end, shard_.now_ns())});
   auto recorded = shard_.record_contents(request.inode, std::move(changes));
-  shard_.recent_writes().note(attributes, request.asker, *range);
 
-  Published reply{attributes, Lease::kNone,
-                  shard_.recent_writes().last_by_others(request.inode, request.asker)};
-  if (!shard_.is_short_of_extents())
+  PageCaches& pages = shard_.page_caches();
+  Leased<Attributes> reply{attributes};
+  if (!shard_.is_short_of_extents() && pages.allow_write_lease(request.inode, request.asker))
     reply.lease = shard_.leases().grant_writing(attributes, request.asker);
   if (reply.lease == Lease::kWrite && request.asker)
     shard_.orphans().hold(request.inode, *request.asker, true);
+  pages.note_use(request.inode, request.asker, whole_pages_in(*range), reply.lease);
+  co_await pages.invalidate(request.inode, request.asker, *range);
   CO_TRY(co_await recorded);
   co_return reply;
 }
@@ -88,10 +95,10 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
     changes.emplace_back(PutInode{written(inode->attributes, end, request.written_ns)});
   }
   auto recorded = shard_.record_contents(request.inode, std::move(changes));
-  for (const Mapping& mapping : request.mappings)
-    shard_.recent_writes().note(inode->attributes, request.node, {mapping.offset, mapping.end()});
   const Leased<uint64_t> reply{inode->attributes.stored_bytes,
                                shard_.is_short_of_extents() ? Lease::kNone : Lease::kWrite};
+  // Under a write lease no other node has pages, and only the size is news.
+  co_await shard_.page_caches().invalidate(request.inode, request.node, {});
   CO_TRY(co_await recorded);
   co_return reply;
 }
@@ -103,6 +110,7 @@ Async<Leased<Layout>> ContentRequests::locate(const Locate& request) {
   Leased<Layout> reply{
       {inode->attributes, inode->extents.locate(request.offset, end, kMappingsPerReply)},
       shard_.leases().grant_reading(inode->attributes, request.asker)};
+  shard_.page_caches().note_use(request.inode, request.asker, {request.offset, end}, reply.lease);
   Located& located = reply.value.located;
   if (reply.lease != Lease::kNone && request.asker != self_ && located.end == end) {
     located = inode->extents.locate(request.offset, kMaxFileBytes,
@@ -149,8 +157,8 @@ Async<> ContentRequests::allocate(const Allocate& request) {
     }
   }
   auto recorded = shard_.record_contents(request.inode, std::move(changes), std::move(unused));
-  shard_.recent_writes().note((*inode)->attributes, request.asker,
-                              {request.hole_begin, request.hole_end});
+  const Stretch hole{request.hole_begin, request.hole_end};
+  co_await shard_.page_caches().invalidate(request.inode, request.asker, hole);
   co_return co_await recorded;
 }
 

@@ -63,7 +63,7 @@ void LockRequests::forget(NodeId node) {
   changed_.notify_all();
 }
 
-Async<int64_t> LockRequests::set(const SetLock& request) {
+Async<> LockRequests::set(const SetLock& request) {
   if (!request.held_already) co_await shard_.await_ready();
   FileLock lock = request.lock;
   const std::optional<FileLock> other = co_await obstacle(request.inode, lock, clock_.now());
@@ -85,13 +85,7 @@ Async<int64_t> LockRequests::set(const SetLock& request) {
   if (locks.all().empty()) files_.erase(request.inode);
   closing_.erase({request.inode, lock.owner});
   if (other) co_return fail(EAGAIN);
-  co_return lock.mapped ? last_write_by_others(request.inode, lock.owner.node) : 0;
-}
-
-/// One with a write lease may have made any.
-int64_t LockRequests::last_write_by_others(InodeId inode, NodeId node) {
-  if (shard_.leases().writer(inode).value_or(node) != node) return INT64_MAX;
-  return shard_.recent_writes().last_by_others(inode, node);
+  co_return kDone;
 }
 
 Async<std::optional<FileLock>> LockRequests::test(const TestLock& request) {

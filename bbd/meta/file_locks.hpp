@@ -51,8 +51,7 @@ class LockList {
 /// using it as memory that they share, which it is not.
 struct SetLock {
   static constexpr std::string_view kName = "meta.set_lock";
-  /// For a mapped file: pages that were read from older contents than this may be out of date.
-  using Reply = int64_t;
+  using Reply = Done;
   InodeId inode{};
   FileLock lock;
   /// It answers a roll call.
@@ -86,11 +85,10 @@ class LockRequests {
   void forget(NodeId node);
 
  private:
-  Async<int64_t> set(const SetLock& request);
+  Async<> set(const SetLock& request);
   Async<std::optional<FileLock>> test(const TestLock& request);
   Status warn_of_close(const WarnOfClose& request);
 
-  int64_t last_write_by_others(InodeId inode, NodeId node);
   /// Waits until `deadline` for the way to be free, and past it for an owner that is closing.
   Task<std::optional<FileLock>> obstacle(InodeId inode, const FileLock& wanted, Instant deadline);
 

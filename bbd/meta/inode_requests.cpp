@@ -47,9 +47,10 @@ Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
   }
   if (request.size == 0) shard_.forget_lost_writes(request.inode);
   if (request.source) changes.emplace_back(PutSource{request.inode, request.source});
-  shard_.recent_writes().note(after, request.asker, {after.size, before.size});
+  const Stretch cut{std::min(after.size, before.size), before.size};
   auto recorded = shard_.record_contents(request.inode, std::move(changes));
   after = inode->attributes;
+  if (request.size) co_await shard_.page_caches().invalidate(request.inode, request.asker, cut);
   CO_TRY(co_await recorded);
   co_return after;
 }
@@ -105,7 +106,7 @@ Async<Lease> InodeRequests::hold(const Hold& request) {
   CO_TRY_LET(inode, shard_.state().find(request.inode));
   shard_.orphans().hold(request.inode, request.node, request.open);
   if (request.open) co_return Lease::kNone;
-  shard_.recent_writes().note_close(request.inode);
+  shard_.page_caches().note_close(request.inode, request.node);
   const Lease left = shard_.leases().end_writing(inode->attributes, request.node);
   const std::vector<InodeId> closed{request.inode};
   if (inode->attributes.links == 0) CO_TRY(co_await shard_.erase_orphans(closed));

@@ -82,6 +82,15 @@ std::optional<NodeId> Leases::writer(InodeId inode) const {
   return found == holders.end() ? std::nullopt : std::optional(found->node);
 }
 
+bool Leases::is_held_by(InodeId inode, NodeId node) const {
+  const auto record = records_.find(inode);
+  return record != records_.end() &&
+         std::ranges::any_of(record->second.holders, [&](const Holder& holder) {
+           return holder.node == node && holder.lease != Lease::kNone &&
+                  holder.until > clock_.now();
+         });
+}
+
 void Leases::forget(NodeId node) {
   for (auto& entry : records_) {
     std::erase_if(entry.second.holders, [&](const Holder& holder) { return holder.node == node; });

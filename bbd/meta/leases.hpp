@@ -53,6 +53,7 @@ class Leases {
   Lease end_writing(const Attributes& inode, NodeId node);
   void keep_names(InodeId directory, NodeId node);
   [[nodiscard]] std::optional<NodeId> writer(InodeId inode) const;
+  [[nodiscard]] bool is_held_by(InodeId inode, NodeId node) const;
 
   /// While one lives, no lease is granted on the claims' inodes.
   class Hush {

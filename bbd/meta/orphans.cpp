@@ -13,13 +13,21 @@ Orphans::~Orphans() {
 
 bool Orphans::may_go(const Attributes& attributes) const {
   if (attributes.links > 0 || lingering_.contains(attributes.inode)) return false;
-  return !is_held_by_others(attributes.inode, std::nullopt);
+  return !is_held(attributes.inode);
 }
 
-bool Orphans::is_held_by_others(InodeId inode, Asker node) const {
-  auto hold = holds_.lower_bound({inode, NodeId{0}});
-  if (hold != holds_.end() && hold->first.first == inode && hold->first.second == node) ++hold;
+bool Orphans::is_held(InodeId inode) const {
+  const auto hold = holds_.lower_bound({inode, NodeId{0}});
   return hold != holds_.end() && hold->first.first == inode;
+}
+
+std::vector<NodeId> Orphans::other_holders(InodeId inode, Asker node) const {
+  std::vector<NodeId> others;
+  for (auto hold = holds_.lower_bound({inode, NodeId{0}});
+       hold != holds_.end() && hold->first.first == inode; ++hold) {
+    if (hold->first.second != node) others.push_back(hold->first.second);
+  }
+  return others;
 }
 
 void Orphans::hold(InodeId inode, NodeId node, bool open) {

@@ -25,8 +25,9 @@ class Orphans {
   ~Orphans();
 
   [[nodiscard]] bool may_go(const Attributes& attributes) const;
-  /// Whether any but `node` has the file open.
-  [[nodiscard]] bool is_held_by_others(InodeId inode, Asker node) const;
+  /// Whether any node has the file open, and which but `node` have.
+  [[nodiscard]] bool is_held(InodeId inode) const;
+  [[nodiscard]] std::vector<NodeId> other_holders(InodeId inode, Asker node) const;
 
   void hold(InodeId inode, NodeId node, bool open);
   void let_linger(InodeId inode);

@@ -79,7 +79,13 @@ struct IssueInodes {
 struct Stretch {
   uint64_t begin = 0;
   uint64_t end = 0;
+
+  bool operator==(const Stretch&) const = default;
 };
+inline constexpr Stretch kWholeFile{0, kMaxFileBytes};
+inline bool overlap(Stretch one, Stretch other) {
+  return std::max(one.begin, other.begin) < std::min(one.end, other.end);
+}
 
 struct Seedling {
   std::string name;
@@ -233,25 +239,17 @@ struct FindName {
 
 // Contents.
 
-struct Published {
-  Attributes attributes;
-  Lease lease = Lease::kNone;
-  /// See RecentWrites::last_by_others.
-  int64_t others_wrote_ns = 0;
-};
-
 /// Makes stored bytes part of a file: at `offset`, or else at its end. If it refuses them, it
 /// releases them. A write lease that comes with the reply also counts as a Hold.
 struct Publish {
   static constexpr std::string_view kName = "meta.publish";
-  using Reply = Published;
+  using Reply = Leased<Attributes>;
   InodeId inode{};
   std::optional<uint64_t> offset;
   std::vector<store::Extent> extents;
   Asker asker{};
-  /// For whole pages from a shared mapping: the contents_ns of the oldest contents that they may
-  /// have been read from. EBUSY if another node has written there since.
-  std::optional<int64_t> pages_ns{};
+  /// They are whole pages of a shared mapping. EBUSY if another node has changed them meanwhile.
+  bool mapped = false;
 };
 
 /// Writes made under a write lease, in order. It may be sent again until the next has been, and
@@ -429,6 +427,16 @@ struct Recall {
   using Reply = Done;
   InodeId inode{};
   std::vector<std::string> names{};
+};
+
+/// Has a node's kernel drop a file's pages in a range. For kWholeFile it also learns a larger size.
+/// The reply is false if that has only been begun.
+struct DropPages {
+  static constexpr std::string_view kName = "mount.drop_pages";
+  static constexpr bool kRepeatable = true;
+  using Reply = bool;
+  Attributes file;
+  Stretch range;
 };
 
 /// From a shard that has restarted, and so knows of no lease, open file or lock. Answered once the

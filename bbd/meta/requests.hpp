@@ -53,7 +53,7 @@ class ContentRequests {
   ContentRequests(Shard& shard, fabric::Rpc& rpc);
 
  private:
-  Async<Published> publish(const Publish& request);
+  Async<Leased<Attributes>> publish(const Publish& request);
   Async<Leased<uint64_t>> flush(const Flush& request);
   Async<Leased<Layout>> locate(const Locate& request);
   Async<uint64_t> seek(const Seek& request);

@@ -27,10 +27,17 @@ Rollback::Rollback(std::span<const Undo> undos) {
     }
     if (!old_size_) old_size_ = undo.old_size;
     if (undo.old_size) tail_ = std::min(tail_, undo.tail);
+    if (undo.source) source_ = undo.source;
   }
 }
 
+bool Rollback::needs_source() const {
+  return std::ranges::any_of(within(old_, 0, UINT64_MAX),
+                             [](const Mapping& one) { return is_unstaged(one); });
+}
+
 std::vector<Mapping> Rollback::changed(const Inode& file) const {
+  if (source_) return stored_within(file, 0, UINT64_MAX);
   std::vector<Mapping> mappings;
   for (const Mapping& old : within(old_, 0, tail_))
     std::ranges::copy(stored_within(file, old.offset, old.end()), std::back_inserter(mappings));
@@ -38,12 +45,12 @@ std::vector<Mapping> Rollback::changed(const Inode& file) const {
   return mappings;
 }
 
-void Rollback::restore_tail(Attributes& attributes, Changes& changes) {
-  attributes.size = std::exchange(old_size_, {}).value_or(attributes.size);
-  changes.emplace_back(EraseExtents{attributes.inode, tail_, UINT64_MAX});
-  old_.erase(attributes.size, UINT64_MAX, superseded_);
+void Rollback::restore_tail(InodeId file, uint64_t& size, Changes& changes) {
+  size = std::exchange(old_size_, {}).value_or(size);
+  changes.emplace_back(EraseExtents{file, tail_, UINT64_MAX});
+  old_.erase(size, UINT64_MAX, superseded_);
   const Mapping all{tail_, {.length = UINT64_MAX - tail_}};
-  restore(attributes.inode, all, changes);
+  restore(file, all, changes);
 }
 
 void Rollback::restore(InodeId file, const Mapping& lost, Changes& changes) {
@@ -53,6 +60,6 @@ void Rollback::restore(InodeId file, const Mapping& lost, Changes& changes) {
   old_.erase(lost.offset, lost.end(), in_use_again);
 }
 
-Undo Rollback::rest() const { return {within(old_, 0, UINT64_MAX), old_size_, tail_}; }
+Undo Rollback::rest() const { return {within(old_, 0, UINT64_MAX), old_size_, tail_, source_}; }
 
 }  // namespace cistern::meta

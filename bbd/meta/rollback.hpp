@@ -12,11 +12,16 @@ class Rollback {
 
   /// From here on, the file has been cut short or made longer.
   [[nodiscard]] uint64_t tail() const { return tail_; }
-  /// The stored bytes that have taken the place of the old ones, or lie in the tail.
+  /// The last source whose contents it had, if it had one in that time.
+  [[nodiscard]] const std::optional<Source>& source() const { return source_; }
+  /// Whether some of the old bytes were never in the buffer.
+  [[nodiscard]] bool needs_source() const;
+  /// The stored bytes that have taken the place of the old ones, or lie in the tail. With a source
+  /// it is all of them, since what was loaded from there has never been synced.
   [[nodiscard]] std::vector<Mapping> changed(const Inode& file) const;
 
   /// Gives the file its old tail and size.
-  void restore_tail(Attributes& attributes, Changes& changes);
+  void restore_tail(InodeId file, uint64_t& size, Changes& changes);
   /// Puts back what lay where `lost` does, if anything did.
   void restore(InodeId file, const Mapping& lost, Changes& changes);
 
@@ -29,6 +34,7 @@ class Rollback {
   ExtentMap old_;
   std::optional<uint64_t> old_size_;
   uint64_t tail_ = UINT64_MAX;
+  std::optional<Source> source_;
   Garbage superseded_;
 };
 

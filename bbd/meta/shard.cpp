@@ -92,6 +92,7 @@ std::vector<NodeId> Shard::join(const Membership& membership) {
 
 void Shard::forget(NodeId node) {
   leases_.forget(node);
+  page_caches_.forget(node);
   detach(unheeded(erase_orphans(orphans_.forget(node))));
 }
 

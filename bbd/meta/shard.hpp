@@ -8,7 +8,7 @@
 
 #include "bbd/meta/leases.hpp"
 #include "bbd/meta/orphans.hpp"
-#include "bbd/meta/recent_writes.hpp"
+#include "bbd/meta/page_caches.hpp"
 #include "bbd/meta/snapshots.hpp"
 #include "bbd/meta/transaction_locks.hpp"
 #include "bbd/meta/undo_log.hpp"
@@ -59,7 +59,7 @@ class Shard {
   Leases& leases() { return leases_; }
   TransactionLocks& locks() { return locks_; }
   Orphans& orphans() { return orphans_; }
-  RecentWrites& recent_writes() { return recent_writes_; }
+  PageCaches& page_caches() { return page_caches_; }
   Snapshots& snapshots() { return snapshots_; }
   [[nodiscard]] int64_t now_ns() const { return clock_.wall_ns(); }
 
@@ -132,7 +132,7 @@ class Shard {
   Leases leases_;
   TransactionLocks locks_;
   Orphans orphans_;
-  RecentWrites recent_writes_{orphans_};
+  PageCaches page_caches_{clock_, rpc_, state_, orphans_, leases_};
   Snapshots snapshots_;
   BringIn bring_in_;
   Signal snapshots_dropped_{clock_};

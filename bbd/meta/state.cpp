@@ -96,7 +96,9 @@ struct Applier {
 Garbage extents_of(std::span<const Undo> undos) {
   Garbage extents;
   for (const Undo& undo : undos) {
-    for (const Mapping& mapping : undo.replaced) extents.push_back(mapping.extent);
+    for (const Mapping& mapping : undo.replaced) {
+      if (!is_unstaged(mapping)) extents.push_back(mapping.extent);
+    }
   }
   return extents;
 }

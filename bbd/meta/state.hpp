@@ -98,7 +98,10 @@ struct Undo {
   std::optional<uint64_t> old_size{};
   /// With that, the lesser of the two sizes.
   uint64_t tail = 0;
+  /// The source whose contents the file had until this change.
+  std::optional<Source> source{};
 };
+/// Those that are in a store.
 Garbage extents_of(std::span<const Undo> undos);
 
 struct PutUndo {

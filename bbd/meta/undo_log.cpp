@@ -26,6 +26,13 @@ std::vector<Mapping> replaced_by(const Change& change, const Inode& file) {
   return file.extents.locate(range.begin, range.end, SIZE_MAX).mappings;
 }
 
+bool changes_contents(const Changes& changes, const Inode& file) {
+  return std::ranges::any_of(changes, [&](const Change& change) {
+    const auto* put = std::get_if<PutInode>(&change);
+    return put != nullptr && put->attributes.contents_ns != file.attributes.contents_ns;
+  });
+}
+
 bool still_has(const Inode& file, const Mapping& mapping) {
   uint64_t found = 0;
   file.extents.visit(mapping.offset, mapping.end(), [&](const Mapping& present) {
@@ -83,15 +90,18 @@ UndoLog::UndoLog(Clock& clock, fabric::Rpc& rpc, Shard& shard, State& state)
 Garbage UndoLog::apply(InodeId file, Changes& changes) {
   Inode& inode = state_.inodes.at(file);
   Garbage garbage;
-  // Any node may have loaded its bytes.
-  if (state_.sources.find(file) != nullptr) inode.sync.has_strays = true;
+  Undo undo;
+  if (const Source* source = state_.sources.find(file);
+      source && changes_contents(changes, inode)) {
+    undo.source = *source;
+    inode.sync.was_synced = true;
+  }
   if (!inode.sync.was_synced) {
     state_.apply(changes, garbage);
     if (!garbage.empty()) inode.sync.has_strays = true;  // Its first sync may be under way.
     return garbage;
   }
   const uint64_t old_size = inode.attributes.size;
-  Undo undo;
   for (const Change& change : changes) {
     std::ranges::copy(replaced_by(change, inode), std::back_inserter(undo.replaced));
     state_.apply({change}, garbage);
@@ -100,15 +110,7 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
     undo.old_size = old_size;
     undo.tail = std::min(old_size, inode.attributes.size);
   }
-  if (std::ranges::any_of(undo.replaced, [](const Mapping& one) { return is_unstaged(one); })) {
-    // The old contents are on backing storage, and no earlier Undo fits without this one.
-    if (state_.undos.contains(file)) {
-      shard_.release_once_synced(extents_of(state_.undos_of(file)));
-      state_.apply({changes.emplace_back(DropUndos{file, state_.undos_of(file).size()})}, garbage);
-      if (resolving_.contains(file)) resolving_[file] = true;
-    }
-    shard_.release_once_synced(std::move(garbage));
-  } else if (undo.old_size || !undo.replaced.empty()) {
+  if (undo.source || undo.old_size || !undo.replaced.empty()) {
     state_.apply({changes.emplace_back(PutUndo{file, std::move(undo)})}, garbage);
     watch();
   }
@@ -215,7 +217,7 @@ void UndoLog::review() {
 bool UndoLog::is_being_rewritten(InodeId file) const {
   const std::span<const Undo> undos = state_.undos_of(file);
   const auto cuts = [](const Undo& undo) { return undo.old_size && *undo.old_size > undo.tail; };
-  return undos.size() < kMaxUndos && shard_.orphans().is_held_by_others(file, std::nullopt) &&
+  return undos.size() < kMaxUndos && shard_.orphans().is_held(file) &&
          std::ranges::any_of(undos, cuts);
 }
 
@@ -239,7 +241,7 @@ Task<> UndoLog::resolve_beside(InodeId file, [[maybe_unused]] Semaphore::Permit 
 
 /// Never gives kTryAgain.
 Async<UndoLog::Verdict> UndoLog::resolve(InodeId file, Scope scope) {
-  while (!resolving_.emplace(file, false).second) co_await resolved_.wait();
+  while (!resolving_.insert(file).second) co_await resolved_.wait();
   Result<Verdict> verdict = fail(EIO, "a file keeps changing while it is rolled back");
   bool rolled_back = false;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
@@ -259,7 +261,6 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   auto inode = state_.find_file(file);
   if (!inode) co_return Verdict::kSafe;
   const size_t count = state_.undos_of(file).size();
-  resolving_[file] = false;
   // A source stands in for lost bytes only until the next change, so changes are secured anyway.
   const std::vector<Mapping> changed =
       scope == Scope::kWhole && state_.sources.find(file) == nullptr
@@ -275,11 +276,16 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   if (!inode) co_return Verdict::kSafe;
   const auto is_in_use = [&](const Mapping& mapping) { return still_has(**inode, mapping); };
   if (state_.sources.find(file) != nullptr) lost.clear();  // They can be fetched again.
-  if (resolving_[file] || !std::ranges::all_of(lost, is_in_use)) co_return Verdict::kTryAgain;
-  if (!lost.empty() && roll_back(**inode, lost)) co_return Verdict::kRolledBack;
-  // Its tail is rolled back once it has been closed.
-  if (!lost.empty() && reaches_tail(Rollback(state_.undos_of(file)), lost))
-    co_return Verdict::kLost;
+  if (!std::ranges::all_of(lost, is_in_use)) co_return Verdict::kTryAgain;
+  if (!lost.empty()) {
+    if (roll_back(**inode, lost) || roll_back_to_source(**inode, lost)) {
+      detach(shard_.page_caches().invalidate(file, std::nullopt, kWholeFile));
+      co_return Verdict::kRolledBack;
+    }
+    // It is tried again once the file has been closed.
+    const Rollback rollback(state_.undos_of(file));
+    if (rollback.source() || reaches_tail(rollback, lost)) co_return Verdict::kLost;
+  }
   if (count > 0) {
     shard_.release_once_synced(extents_of(state_.undos_of(file).first(count)));
     detach(unheeded(shard_.record({DropUndos{file, count}})));
@@ -304,24 +310,48 @@ Async<std::vector<Mapping>> UndoLog::secure(const std::vector<Mapping>& mappings
 bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
   const InodeId id = file.attributes.inode;
   Rollback rollback(state_.undos_of(id));
-  Attributes attributes = modified(file.attributes, shard_.now_ns());
-  attributes.unfinished = true;  // So that it never replaces a good copy on backing storage.
+  if (rollback.needs_source()) return false;
+  uint64_t size = file.attributes.size;
   Changes changes;
   if (reaches_tail(rollback, lost)) {
     if (!may_roll_back_tail(file, rollback.tail())) return false;
-    rollback.restore_tail(attributes, changes);
+    rollback.restore_tail(id, size, changes);
   }
   for (const Mapping& mapping : lost) rollback.restore(id, mapping, changes);
   if (changes.empty()) return false;
 
-  if (has_gone_bad(rpc_, lost)) state_.inodes.at(id).sync.owes_error = true;
-  log::warn("writes to inode {:x} were lost before they were synced, so it has its earlier bytes",
-            raw(id));
-  changes.emplace_back(PutInode{attributes});
+  changes.emplace_back(PutInode{note_rollback(file, lost, size)});
   changes.emplace_back(DropUndos{id, state_.undos_of(id).size()});
   changes.emplace_back(PutUndo{id, rollback.rest()});
   detach(unheeded(shard_.record(changes, rollback.superseded())));
   return true;
+}
+
+/// All of the file is then unstaged.
+bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lost) {
+  const InodeId id = file.attributes.inode;
+  const std::span<const Undo> undos = state_.undos_of(id);
+  const std::optional<Source> source = Rollback(undos).source();
+  if (!source || !may_roll_back_tail(file, 0)) return false;
+
+  Attributes attributes = note_rollback(file, lost, source->size);
+  attributes.mtime_ns = source->mtime_ns;
+  Changes changes{PutInode{attributes}, EraseExtents{id, 0, UINT64_MAX}, PutSource{id, source},
+                  DropUndos{id, undos.size()}};
+  if (source->size > 0) changes.emplace_back(PutExtent{id, unstaged(attributes, 0, source->size)});
+  detach(unheeded(shard_.record(changes, extents_of(undos))));
+  return true;
+}
+
+Attributes UndoLog::note_rollback(const Inode& file, std::span<const Mapping> lost, uint64_t size) {
+  const InodeId id = file.attributes.inode;
+  if (has_gone_bad(rpc_, lost)) state_.inodes.at(id).sync.owes_error = true;
+  log::warn("writes to inode {:x} were lost before they were synced, so it has its earlier bytes",
+            raw(id));
+  Attributes attributes = modified(file.attributes, shard_.now_ns());
+  attributes.size = size;
+  attributes.unfinished = true;  // So that it never replaces a good copy on backing storage.
+  return attributes;
 }
 
 /// That also drops what has survived there, so no writer may be left who would not hear of it. One
@@ -330,7 +360,7 @@ bool UndoLog::may_roll_back_tail(const Inode& file, uint64_t tail) const {
   const auto was_in_crash = [this](const Mapping& mapping) {
     return store::predates_crash(rpc_, mapping.extent.segment);
   };
-  return !shard_.orphans().is_held_by_others(file.attributes.inode, std::nullopt) ||
+  return !shard_.orphans().is_held(file.attributes.inode) ||
          std::ranges::all_of(stored_within(file, tail, UINT64_MAX), was_in_crash);
 }
 

@@ -4,6 +4,9 @@
 // synced is journaled with an Undo, and what it replaced is not released. Within seconds, or at the
 // next sync, the file is resolved: the stores secure the new bytes, and the old ones go. If a crash
 // has taken new bytes, the file is rolled back instead. Files that were never synced cost nothing.
+//
+// A file that has the contents of a source counts as synced, and is rolled back to that source if
+// the buffer lacks its old bytes.
 #pragma once
 
 #include <set>
@@ -56,14 +59,16 @@ class UndoLog {
   Async<std::vector<Mapping>> secure(const std::vector<Mapping>& mappings);
   /// False if there is nothing to put in the place of `lost`, or that has to wait.
   bool roll_back(const Inode& file, std::span<const Mapping> lost);
+  bool roll_back_to_source(const Inode& file, std::span<const Mapping> lost);
+  /// The attributes of a file that is being rolled back.
+  Attributes note_rollback(const Inode& file, std::span<const Mapping> lost, uint64_t size);
   [[nodiscard]] bool may_roll_back_tail(const Inode& file, uint64_t tail) const;
 
   Clock& clock_;
   fabric::Rpc& rpc_;
   Shard& shard_;
   State& state_;
-  /// The files that are being resolved, and whether their Undos were dropped meanwhile.
-  std::map<InodeId, bool> resolving_;
+  std::set<InodeId> resolving_;
   Signal resolved_;
   /// For the files that nobody waits for one by one.
   Semaphore resolvers_{clock_, 16};

@@ -64,7 +64,6 @@ const std::string& readable(const Result<std::string>& contents) {
 void check_promised(const Files& files, const Promises& promises, uint64_t crashes) {
   for (const auto& [file, model] : promises.kept) {
     const std::string name = std::to_string(file);
-    if (model.may_be_lost(crashes) && !(files.contains(name) && files.at(name))) continue;
     require(!model.is_certain(crashes) || files.contains(name), name + " is not under its name");
     const std::string objection = model.objection(readable(contents_under(files, name)), crashes);
     require(objection.empty(), fmt::format("file {} {}", file, objection));

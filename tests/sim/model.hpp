@@ -22,8 +22,6 @@ struct FileModel {
   /// Cluster::crashes when the first of those changes began. None once a change has failed or is
   /// under way, since it may then take effect in part, or later.
   std::optional<uint64_t> intact_at{};
-  /// Its first version is on backing storage, and it has not been synced in the buffer.
-  bool is_input = false;
 
   /// Whether it must have its newest version.
   [[nodiscard]] bool is_certain(uint64_t crashes) const {
@@ -32,10 +30,6 @@ struct FileModel {
   /// Why a read of all of it should not have given this; empty if it may. Unless the file is
   /// certain, each byte may be that of any version.
   [[nodiscard]] std::string objection(std::string_view contents, uint64_t crashes) const;
-  /// Synced bytes are never lost. Those of an input that has been changed were never synced.
-  [[nodiscard]] bool may_be_lost(uint64_t crashes) const {
-    return is_input && !is_certain(crashes);
-  }
 };
 
 /// A name under which each file replaces the last, by rename.

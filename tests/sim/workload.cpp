@@ -25,7 +25,7 @@ void Workload::provide_input(const std::string& directory, uint32_t count) {
   while (count-- > 0) {
     const uint32_t file = ++numbers_issued_;
     const std::string name = std::to_string(file);
-    promises.kept[file] = {.versions = {contents_of(file)}, .is_input = true};
+    promises.kept[file] = {.versions = {contents_of(file)}};
     cluster_.pfs.put(join_path(directory, name), promises.kept[file].versions.front());
     places_[file] = {meta::kFilesRoot, name};
   }

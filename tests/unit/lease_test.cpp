@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <catch2/catch.hpp>
+#include <random>
 
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -57,33 +58,97 @@ TEST_CASE_METHOD(LeaseFixture, "A file that one node uses alone costs it no call
   CHECK(calls(2) - before < 10);
 }
 
-struct MappingFixture : LeaseFixture {
+/// A kernel's cached pages of one file.
+struct FakePages final : PageCache {
   static constexpr uint64_t kPage = 4096;
 
-  /// Opens the file as a kernel does that then reads its pages.
+  Task<bool> drop(const meta::DropPages& request) override {
+    ++drops;
+    if (!is_stuck) {
+      std::erase_if(pages, [&](uint64_t page) {
+        return overlap({page * kPage, (page + 1) * kPage}, request.range);
+      });
+      if (request.range == meta::kWholeFile) size = request.file.size;
+    }
+    co_return !is_stuck;
+  }
+
+  std::set<uint64_t> pages;
+  uint64_t size = 0;
+  int drops = 0;
+  /// As while it writes a changed page back.
+  bool is_stuck = false;
+};
+
+struct MappingFixture : LeaseFixture {
+  static constexpr uint64_t kPage = FakePages::kPage;
+
   void map(uint32_t on) {
     open(on);
-    pages_ns.at(on) = must(run(node(on).names().get_attributes(file))).contents_ns;
+    node(on).client().set_kernel(nullptr, &kernels.at(on));
+    read_page(on, 0);
+  }
+  void read_page(uint32_t on, uint64_t page) {
+    Bytes bytes(kPage);
+    must(run(node(on).contents().read(file, page * kPage, bytes)));
+    kernels.at(on).pages.insert(page);
   }
   int write_page(uint32_t on, uint64_t page, char fill) {
     const std::string bytes(kPage, fill);
-    return run(node(on).contents().write(file, page * kPage, bytes_of(bytes), pages_ns.at(on)))
-        .code();
+    kernels.at(on).pages.insert(page);
+    return run(node(on).contents().write(file, page * kPage, bytes_of(bytes), true)).code();
+  }
+  void resize(uint32_t on, uint64_t size) {
+    must(run(node(on).names().set_attributes({.inode = file, .size = size})));
   }
 
-  std::array<int64_t, 4> pages_ns{};
+  std::array<FakePages, 4> kernels{};
 };
+
+TEST_CASE_METHOD(MappingFixture, "When a change returns, no other node has the pages that it hit") {
+  resize(0, 8 * kPage);
+  for (uint32_t on = 0; on < 4; ++on) map(on);
+  std::minstd_rand random(GENERATE(1U, 2U, 3U));
+  for (uint32_t on = 0, step = 0; step < 3000; ++step) {
+    if (random() % 12 == 0) on = random() % 4;  // Long enough at times to earn a lease.
+    if (random() % 50 == 0) clock.pass(300ms);
+    const uint64_t page = random() % 8;
+    const uint64_t action = random() % 4;
+    if (action == 0) read_page(on, page);
+    if (action == 1) REQUIRE(write_page(on, page, 'a') == 0);
+    if (action == 2) write(on, (page * kPage) + 9, "x");
+    if (action == 3 && step % 7 == 0)
+      must(run(node(on).contents().allocate(file, page * kPage, 5, {.punch = true})));
+    if (action == 0 || (action == 3 && step % 7 != 0)) continue;
+    for (uint32_t other = 0; other < 4; ++other)
+      REQUIRE((other == on || !kernels.at(other).pages.contains(page)));
+  }
+}
+
+TEST_CASE_METHOD(MappingFixture, "A node that has a file open learns its size without asking") {
+  map(1);
+  open(2);
+  for (int count = 0; count < 100; ++count) write(2, std::nullopt, "x");
+  clock.pass(2s);
+  CHECK(kernels[1].size == 100);
+}
 
 TEST_CASE_METHOD(MappingFixture, "A page of a mapping never undoes what another node wrote in it") {
   map(1);
   map(2);
+  kernels[1].is_stuck = true;
   write(2, 7, "theirs");
-  if (GENERATE(false, true)) {  // It has the file to itself again, and a write lease.
+  if (GENERATE(false, true)) {  // It has the file to itself again, and would get a write lease.
+    close(2);
     for (uint64_t page = 1; page < 40; ++page) REQUIRE(write_page(1, page, 'a') == 0);
+    map(2);
   }
   CHECK(write_page(1, 0, 'a') == EBUSY);
   CHECK(read(3).substr(7, 6) == "theirs");
-  map(1);
+  kernels[1].is_stuck = false;
+  clock.pass(1s);
+  read_page(2, 0);
+  kernels[2].is_stuck = true;
   CHECK(write_page(1, 0, 'b') == 0);
   CHECK(write_page(2, 0, 'c') == EBUSY);
   CHECK(read(3) == std::string(kPage, 'b'));
@@ -92,36 +157,33 @@ TEST_CASE_METHOD(MappingFixture, "A page of a mapping never undoes what another 
 TEST_CASE_METHOD(MappingFixture, "A page of a mapping brings back nothing that was cut off") {
   write(0, 0, "old");
   map(1);
-  must(run(node(2).names().set_attributes({.inode = file, .size = 1})));
+  kernels[1].is_stuck = true;
+  resize(2, 1);
   CHECK(write_page(1, 0, 'a') == EBUSY);
 }
 
 TEST_CASE_METHOD(MappingFixture, "Nodes can store to pages of their own, at no call for each") {
   map(1);
   map(2);
-  must(run(node(3).names().set_attributes({.inode = file, .size = kMiB})));
+  resize(3, kMiB);
   const uint64_t before = calls(1);
   for (int count = 0; count < 500; ++count) REQUIRE(write_page(1, 0, 'a') == 0);
   CHECK(calls(1) - before < 30);
-  for (uint32_t page = 0; page < 20; ++page) CHECK(write_page(1 + (page % 2), page, 'b') == 0);
+  for (uint32_t page = 0; page < 200; ++page) CHECK(write_page(1 + (page % 2), page, 'b') == 0);
+  CHECK(kernels[1].drops + kernels[2].drops < 10);
 }
 
-TEST_CASE("A long record of writes is shortened, and still finds each conflict") {
-  fakes::FakeClock clock;
-  meta::Orphans orphans(clock, {}, {});
-  meta::Attributes file{.inode = InodeId{9}};
-  orphans.hold(file.inode, NodeId{1}, true);
-  meta::RecentWrites writes(orphans);
-  const uint64_t stride = GENERATE(1U, 2U);
-  for (uint64_t at = 10; at < 100'000; at += stride) {
-    ++file.contents_ns;
-    writes.note(file, NodeId{2}, {at, at + 1});
-  }
-  for (const uint64_t at : {10U, 20'000U, 99'998U})
-    CHECK(writes.conflicts(file.inode, NodeId{1}, {at, at + 1}, 0));
-  CHECK_FALSE(writes.conflicts(file.inode, NodeId{1}, {0, 10}, 0));
-  CHECK_FALSE(writes.conflicts(file.inode, NodeId{2}, {0, 100'000}, 0));
-  CHECK_FALSE(writes.conflicts(file.inode, NodeId{1}, {0, 100'000}, file.contents_ns));
+TEST_CASE_METHOD(MappingFixture, "A silent node that has a file open delays one change to it") {
+  map(1);
+  open(2);
+  clock.pass(1min);
+  cut_off(1);
+  const Instant began = clock.now();
+  for (int count = 0; count < 20; ++count) write(2, 0, "x");
+  CHECK(clock.now() - began < 11s);
+  cut_off(9);
+  clock.pass(1min);
+  CHECK(kernels[1].pages.empty());
 }
 
 TEST_CASE_METHOD(LeaseFixture, "A file that one node has mapped and locked is locked by no other") {

@@ -79,6 +79,20 @@ TEST_CASE("Lost bytes are an error if the job or somebody else has changed the f
   CHECK_THAT(job.drain().warnings.at(0), Contains("in/0/file' was changed or removed"));
 }
 
+TEST_CASE("Input whose changes a crash has taken is fetched again") {
+  LoadedJob job(GENERATE(kStaged, kLazy, kCached));
+  const uint32_t holder = job.holder_of("1/file");
+  if (GENERATE(false, true)) job.truncate("1/file", 0);
+  must(job.write(holder, "1/file", "new", 5));
+  const meta::Sync journals;
+  must(job.run(job.node(0).rpc().call_all(journals)));
+  job.cut_power(holder);
+  job.start();
+  CHECK(job.reads_its_input());
+  CHECK(job.drain().failure == "");
+  CHECK((job.pfs.get("in/1/file") == job.input["1/file"]));
+}
+
 TEST_CASE("A stage-out keeps what it replaces for a file that has lost its own copy") {
   LoadedJob job(GENERATE(kStaged, kLazy) +
                 std::string("\n#BB stage_out source=$BB_JOB destination=in"));

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 
 #include <filesystem>
 #include <set>
@@ -311,6 +312,73 @@ TEST_CASE_METHOD(InMapping, "Nodes that take turns under a lock see each other's
   }
   barrier();
   CHECK(get(file.get(), 1).at(0) == 10 * kRanks);
+}
+
+TEST_CASE_METHOD(InMapping, "Nodes that take turns at a barrier see each other's stores") {
+  for (int turn = 0; turn < 20 * kRanks; ++turn) {
+    on(turn % kRanks, [&] {
+      ++memory[0];
+      CHECK(sync() == 0);
+    });
+    CHECK(memory[0] == turn + 1);
+    barrier();
+  }
+}
+
+TEST_CASE_METHOD(InMapping, "A mapping and a splice show what all nodes have just written") {
+  const size_t length = GENERATE(1001U, 4096U);
+  const bool splices = GENERATE(false, true);
+  std::array<int, 2> ends{};
+  CHECK(::pipe(ends.data()) == 0);
+  const Fd out(ends[0]);
+  const Fd in(ends[1]);
+  for (int round = 0; round < 50; ++round) {
+    CHECK(write_at(file.get(), rank * length, bytes_of(record(rank, length, round))));
+    barrier();
+    std::string seen(memory, splices ? 0 : kRanks * length);
+    if (splices) {
+      seen.resize(kRanks * length);
+      off_t offset = 0;
+      CHECK(::sendfile(in.get(), file.get(), &offset, seen.size()) == std::ssize(seen));
+      CHECK(::read(out.get(), seen.data(), seen.size()) == std::ssize(seen));
+    }
+    for (size_t writer = 0; writer < kRanks; ++writer)
+      CHECK((seen.substr(writer * length, length) == record(writer, length, round)));
+    barrier();
+  }
+}
+
+TEST_CASE_METHOD(InBuffer, "A splice comes to see that another node has made the file longer") {
+  const Fd file = open_at(at("file"), O_RDWR | O_CREAT);
+  const Fd null = open_at("/dev/null", O_WRONLY);
+  barrier();
+  for (off_t size = 1; size < 4; ++size) {
+    on(0, [&] { CHECK(::pwrite(file.get(), "x", 1, size - 1) == 1); });
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    off_t offset = size - 1;
+    while (::sendfile(null.get(), file.get(), &offset, 1) == 0 &&
+           std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    CHECK(offset == size);
+    barrier();
+  }
+}
+
+TEST_CASE_METHOD(InBuffer, "A reader sees another node's cut beside a writer on its own") {
+  const Fd file = open_at(at("file"), O_RDWR | O_CREAT);
+  constexpr off_t kStart = 8192;
+  const std::jthread writer([&](const std::stop_token& stop) {
+    while (my_rank() == 2 && !stop.stop_requested()) std::ignore = ::pwrite(file.get(), "x", 1, 0);
+  });
+  std::array<char, 3> seen{};
+  const auto read = [&] { return ::pread(file.get(), seen.data(), seen.size(), kStart); };
+  for (int round = 0; round < 40; ++round) {
+    on(0, [&] { CHECK(write_at(file.get(), kStart, bytes_of("old"))); });
+    on(2, [&] { CHECK(read() == 3); });
+    std::this_thread::sleep_for(std::chrono::milliseconds(round % 4 * 50));  // Writes go on.
+    on(0, [&] { CHECK(::ftruncate(file.get(), kStart + (round % 2)) == 0); });
+    on(2, [&] { CHECK(read() == round % 2); });
+  }
 }
 
 TEST_CASE_METHOD(InBuffer, "Holes, and space set aside, are found by SEEK_HOLE and read as zeros") {
