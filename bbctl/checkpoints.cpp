@@ -19,7 +19,7 @@ std::string_view condition_of(const stage::Version& version) {
 std::string saved_at(const stage::Version& version) {
   struct stat found{};
   if (::stat(join_path(version.directory, kManifestName).c_str(), &found) != 0) return "-";
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}", fmt::localtime(found.st_mtime));
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}", local_time(found.st_mtime));
 }
 
 Json listing_of(const StoredVersion& stored) {

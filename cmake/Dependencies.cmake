@@ -1,7 +1,8 @@
-# Everything that Cistern builds on. conf/debian-packages.txt names the packages.
+# Everything that Cistern builds on, each with the oldest version that will do.
+# conf/debian-packages.txt names the packages.
 
-find_package(Boost 1.81 REQUIRED)
-find_package(fmt REQUIRED)
+find_package(Boost 1.74 REQUIRED)
+find_package(fmt 8 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
@@ -23,7 +24,7 @@ pkg_check_modules(ACL REQUIRED IMPORTED_TARGET libacl)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=1.1.1)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.68)
 pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric>=1.11)
-pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.8)
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.10)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(MUNGE REQUIRED IMPORTED_TARGET munge)
 pkg_check_modules(PUGIXML REQUIRED IMPORTED_TARGET pugixml)
@@ -38,6 +39,14 @@ target_include_directories(Protozero::headers INTERFACE ${PROTOZERO_INCLUDE_DIR}
 
 find_path(SLURM_INCLUDE_DIR slurm/spank.h REQUIRED)
 find_library(SLURM_LIBRARY slurm REQUIRED)
+get_filename_component(slurm_prefix ${SLURM_INCLUDE_DIR} DIRECTORY)
+set(SLURM_BINDIR ${slurm_prefix}/bin CACHE PATH "Where scontrol and squeue are on the cluster's machines")
+file(STRINGS ${SLURM_INCLUDE_DIR}/slurm/slurm_version.h definition REGEX "define SLURM_VERSION_NUMBER")
+string(REGEX MATCH "0x[0-9a-f]+" number "${definition}")
+math(EXPR SLURM_RELEASE "(${number} >> 16) * 100 + ((${number} >> 8) & 255)")
+if(SLURM_RELEASE LESS 2205)
+  message(FATAL_ERROR "Cistern needs Slurm 22.05 or later, and ${SLURM_INCLUDE_DIR} has ${SLURM_RELEASE}")
+endif()
 add_library(Slurm::headers INTERFACE IMPORTED)
 target_include_directories(Slurm::headers INTERFACE ${SLURM_INCLUDE_DIR})
 add_library(Slurm::slurm INTERFACE IMPORTED)

@@ -36,7 +36,7 @@ class Writer {
     } else {
       Writer fields(*this, tag);
       Tag next = 0;
-      boost::pfr::for_each_field(value, [&](const auto& field) { fields.put(++next, field); });
+      for_each_field(value, [&](const auto& field) { fields.put(++next, field); });
     }
   }
   void put(Tag tag, const std::string& text) { message_.add_string(tag, text); }
@@ -113,9 +113,9 @@ class Reader {
       value = static_cast<T>(expect(protozero::pbf_wire_type::varint).get_uint64());
     } else {
       Reader fields(get_bytes());
-      while (const Tag tag = fields.next(boost::pfr::tuple_size_v<T>)) {
+      while (const Tag tag = fields.next(kFieldCount<T>)) {
         Tag candidate = 0;
-        boost::pfr::for_each_field(value, [&](auto& field) {
+        for_each_field(value, [&](auto& field) {
           if (++candidate == tag) fields.get(field);
         });
       }

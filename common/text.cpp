@@ -126,4 +126,10 @@ std::string parent_of(std::string_view path) {
 
 std::string name_of(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
 
+std::tm local_time(std::time_t seconds) {
+  std::tm parts{};
+  ::localtime_r(&seconds, &parts);
+  return parts;
+}
+
 }  // namespace cistern

@@ -1,6 +1,7 @@
 // Small operations on text and on paths held as text.
 #pragma once
 
+#include <ctime>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,5 +39,8 @@ bool is_within(std::string_view path, std::string_view directory);
 /// Empty for a path of one component.
 std::string parent_of(std::string_view path);
 std::string name_of(std::string_view path);
+
+/// Seconds since 1970 in this machine's time zone, for formats such as "{:%F %R}".
+std::tm local_time(std::time_t seconds);
 
 }  // namespace cistern

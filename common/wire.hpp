@@ -5,8 +5,6 @@
 // therefore changes a format, and the version that guards that format must be raised with it.
 #pragma once
 
-#include <boost/pfr/core.hpp>
-
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -17,6 +15,7 @@
 #include <vector>
 
 #include "common/bytes.hpp"
+#include "common/fields.hpp"
 #include "common/result.hpp"
 
 namespace cistern::wire {
@@ -33,7 +32,7 @@ class Writer {
     if constexpr (Scalar<T>) {
       put_raw(std::as_bytes(std::span(&value, 1)));
     } else {
-      boost::pfr::for_each_field(value, [this](const auto& field) { this->put(field); });
+      for_each_field(value, [this](const auto& field) { this->put(field); });
     }
   }
   void put(const std::string& text) { put(bytes_of(text)); }
@@ -82,7 +81,7 @@ class Reader {
       const ByteView bytes = get_raw(sizeof value);
       if (ok_) std::memcpy(&value, bytes.data(), sizeof value);
     } else {
-      boost::pfr::for_each_field(value, [this](auto& field) { this->get(field); });
+      for_each_field(value, [this](auto& field) { this->get(field); });
     }
   }
   void get(bool& value) { value = next<uint8_t>() != 0; }

@@ -5,6 +5,8 @@ set -euo pipefail
 
 missing=()
 while read -r package; do
+  # Debian's versions of Boost exclude each other, and whichever is there stays.
+  if [[ $package == libboost-dev && -e /usr/include/boost/version.hpp ]]; then continue; fi
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
     missing+=("$package")
 done < <(awk -v wanted=" $* " '

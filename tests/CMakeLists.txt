@@ -1,4 +1,7 @@
-find_package(Catch2 2.13 REQUIRED)
+find_package(Catch2 3 QUIET)
+if(NOT Catch2_FOUND)
+  find_package(Catch2 2.13 REQUIRED)
+endif()
 include(Catch)
 
 add_library(fakes STATIC fakes/fake_buffer.cpp)
@@ -11,6 +14,7 @@ set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.
 
 add_library(catch_main OBJECT unit/main.cpp)
 target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+target_include_directories(catch_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(catch_main PRIVATE -O0)
 
 add_executable(unit_tests

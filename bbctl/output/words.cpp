@@ -12,9 +12,7 @@ std::string user_of(uint32_t uid) {
   return account ? account->name : std::to_string(uid);
 }
 
-std::string format_time(int64_t seconds) {
-  return fmt::format("{:%F %R}", fmt::localtime(seconds));
-}
+std::string format_time(int64_t seconds) { return fmt::format("{:%F %R}", local_time(seconds)); }
 
 std::string_view state_of(Phase phase, const std::string& failure) {
   if (phase != Phase::kReleased) return to_string(phase);

@@ -101,7 +101,7 @@ void warn_of_restarts(Record& record, const Circumstances& circumstances) {
                      "and working directories that were open there stopped working, and {} may be "
                      "lost; check the job's results, or run it again",
                      record.job.nodes[node].name, rebooted ? "went down with the node" : "died",
-                     fmt::localtime(circumstances.now),
+                     local_time(circumstances.now),
                      rebooted ? "what was not synced" : "the last second's writes"));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -51,7 +52,7 @@ bool leave_descriptors() {
 
 void list_all(const std::vector<std::string>& directories, std::atomic<pid_t>& lister) {
   if (!leave_descriptors()) return;
-  lister = ::gettid();
+  lister = static_cast<pid_t>(::syscall(SYS_gettid));
   for (const std::string& path : directories) {
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(path.c_str()), ::closedir);
     while (stream && ::readdir(stream.get()) != nullptr) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include "common/text.hpp"
 
 namespace cistern {
 namespace {
@@ -24,7 +25,7 @@ std::string advice_on_held_data(const std::string& job, int64_t kept_until) {
       "the data is kept{0}; fix the cause and run 'bbctl retry {1}', perhaps with --destination "
       "DIR, or give it up with 'bbctl discard {1}'; 'bbctl ls {1}' lists it, and 'bbctl cp "
       "{1}:PATH DIR' copies it",
-      kept_until == 0 ? "" : fmt::format(" until {:%F %R %Z}", fmt::localtime(kept_until)), job);
+      kept_until == 0 ? "" : fmt::format(" until {:%F %R %Z}", local_time(kept_until)), job);
 }
 
 std::string advice_on_leftovers(const std::string& job) {

@@ -13,7 +13,7 @@ License:        NOASSERTION
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  cmake >= 3.25 gcc-c++ gcc-gfortran systemd-rpm-macros
-BuildRequires:  boost-devel >= 1.81 cli11-devel fmt-devel fuse3-devel hdf5-devel hwloc-devel
+BuildRequires:  boost-devel cli11-devel fmt-devel fuse3-devel hdf5-devel hwloc-devel
 BuildRequires:  isa-l-devel json-devel libacl-devel libcurl-devel libfabric-devel libsodium-devel
 BuildRequires:  munge-devel openmpi-devel openssl-devel protozero-devel pugixml-devel slurm-devel
 BuildRequires:  spdlog-devel tomlplusplus-devel

@@ -3,10 +3,10 @@
 
 #include <sodium.h>
 
-#include <catch2/catch.hpp>
 #include <set>
 
 #include "bbd/fabric/fabric_transport.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::fabric {
 

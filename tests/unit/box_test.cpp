@@ -1,10 +1,10 @@
 // The geometry by which a restore finds its elements.
 #include "libckpt/format/box.hpp"
 
-#include <catch2/catch.hpp>
 #include <random>
 
 #include "libckpt/restore/restore_plan.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -1,8 +1,8 @@
 // type=cache.
-#include <catch2/catch.hpp>
 #include <filesystem>
 #include <random>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/lazy_job.hpp"
 
 namespace cistern::lazy::caches {

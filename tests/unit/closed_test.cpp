@@ -1,10 +1,10 @@
 // when=closed, with the calls that a mount makes for its programs.
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
 #include <filesystem>
 
 #include "common/text.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::early {

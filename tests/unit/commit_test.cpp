@@ -1,11 +1,11 @@
 // Checkpoints from capture to backing storage, as the workers see them.
-#include <catch2/catch.hpp>
 #include <filesystem>
 
 #include "common/shared_memory.hpp"
 #include "stage/claim.hpp"
 #include "stage/posix_tree.hpp"
 #include "stage/versions.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::checkpoint {

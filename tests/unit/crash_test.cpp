@@ -1,8 +1,7 @@
 // What a file has after a crash, or a bad block, that comes before its new bytes are safe.
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::meta::crashes {

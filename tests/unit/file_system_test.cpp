@@ -1,8 +1,7 @@
 // The namespace and file contents across shards and stores, over the fakes.
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::fs {

@@ -2,12 +2,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <catch2/catch.hpp>
-
 #include "common/checksum.hpp"
 #include "common/config.hpp"
 #include "common/control/socket.hpp"
 #include "common/record_file.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern {

@@ -1,8 +1,8 @@
 // stage_in mode=lazy.
-#include <catch2/catch.hpp>
 #include <filesystem>
 #include <fstream>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/lazy_job.hpp"
 
 namespace cistern::lazy::stage_ins {

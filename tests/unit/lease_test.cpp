@@ -1,9 +1,9 @@
 // Leases, open files and locks between the mounts of a buffer, over the fakes.
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
 #include <random>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::fs {

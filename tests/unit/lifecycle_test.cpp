@@ -1,10 +1,9 @@
 // The coordinator's decisions.
 #include "bbd/coordinator/lifecycle.hpp"
 
-#include <catch2/catch.hpp>
-
 #include "bbd/coordinator/output_path.hpp"
 #include "bbd/coordinator/predecessors.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::coordinator {
 namespace {

@@ -1,10 +1,9 @@
 // What a worker measures, and how the coordinator keeps it.
 #include "bbd/report/meter.hpp"
 
-#include <catch2/catch.hpp>
-
 #include "bbd/coordinator/slurm_lists.hpp"
 #include "bbd/coordinator/traces.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::report {

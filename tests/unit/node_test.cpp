@@ -2,12 +2,12 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include <catch2/catch.hpp>
 #include <filesystem>
 
 #include "bbd/node/cgroup.hpp"
 #include "bbd/node/cores.hpp"
 #include "bbd/node/room.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::node {

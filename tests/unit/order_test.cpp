@@ -1,10 +1,10 @@
 // Which jobs wait for which, and what their output is told.
-#include <catch2/catch.hpp>
 #include <deque>
 
 #include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/notices.hpp"
 #include "bbd/coordinator/predecessors.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::coordinator {
 namespace {

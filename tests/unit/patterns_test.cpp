@@ -1,10 +1,9 @@
 // include= and exclude=.
 #include "common/plan/patterns.hpp"
 
-#include <catch2/catch.hpp>
-
 #include "common/plan/parser.hpp"
 #include "common/text.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern {
 namespace {

@@ -1,9 +1,9 @@
 // A worse or older file never replaces a better or newer one, and what no directive takes is kept.
-#include <catch2/catch.hpp>
 #include <filesystem>
 
 #include "stage/placement.hpp"
 #include "stage/posix_tree.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 #include "tests/fakes/guarded_tree.hpp"
 

@@ -1,8 +1,8 @@
 // Directives, as people type them and mistype them.
-#include <catch2/catch.hpp>
 
 #include "common/job_environment.hpp"
 #include "common/plan/parser.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern {
 namespace {

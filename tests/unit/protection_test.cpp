@@ -1,8 +1,8 @@
 // Copies and parity: where they go, what they cost, and what they repair. tests/sim loses nodes.
-#include <catch2/catch.hpp>
 
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/protect/erasure.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::protect {

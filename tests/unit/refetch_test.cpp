@@ -1,7 +1,7 @@
 // Bytes that the buffer has lost, and that their source still has.
-#include <catch2/catch.hpp>
 #include <filesystem>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/lazy_job.hpp"
 
 namespace cistern::lazy::refetches {

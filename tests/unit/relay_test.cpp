@@ -1,6 +1,6 @@
 // A file that many nodes read is passed down a tree, over the fakes.
-#include <catch2/catch.hpp>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::fs {

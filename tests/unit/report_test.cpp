@@ -1,10 +1,10 @@
 // From traces to a verdict, and its forms.
-#include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
 #include "bbctl/report/forms.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "common/wire.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::report {
 namespace {

@@ -1,9 +1,9 @@
 // Requests beyond a script's directives: options, plan files, lists, and a site's rules.
-#include <catch2/catch.hpp>
 
 #include "common/plan/list_file.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern {

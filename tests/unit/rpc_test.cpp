@@ -1,8 +1,7 @@
 // Calls between workers, over the fake network.
 #include <sodium.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::fabric {

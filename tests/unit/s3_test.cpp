@@ -1,9 +1,9 @@
 // What S3 needs that no server can show: paths, profiles, addresses and the sizes of parts.
-#include <catch2/catch.hpp>
 
 #include "common/plan/parser.hpp"
 #include "stage/s3/digest.hpp"
 #include "stage/s3/multipart.hpp"
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::stage::s3 {

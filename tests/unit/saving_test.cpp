@@ -1,9 +1,9 @@
 // What libckpt works out by itself: a part's bytes, and when to save and stop.
-#include <catch2/catch.hpp>
 #include <numeric>
 
 #include "libckpt/advice/pacer.hpp"
 #include "libckpt/save/part_image.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -3,8 +3,7 @@
 
 #include <unistd.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::shelving {

@@ -1,7 +1,7 @@
 // Stage-in and stage-out between the fake buffer and a real directory.
-#include <catch2/catch.hpp>
 #include <filesystem>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::stage {

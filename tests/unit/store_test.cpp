@@ -1,6 +1,6 @@
 // One node's segment store, over the fake disk.
-#include <catch2/catch.hpp>
 
+#include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
 namespace cistern::store {

@@ -1,8 +1,8 @@
 #define CATCH_CONFIG_RUNNER
 #include <mpi.h>
 
-#include <catch2/catch.hpp>
 #include <iostream>
+#include "tests/catch.hpp"
 
 namespace {
 

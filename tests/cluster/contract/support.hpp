@@ -7,13 +7,13 @@
 #include <ckpt.h>
 
 #include <array>
-#include <catch2/catch.hpp>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <numeric>
 
 #include "stage/client_cache.hpp"
+#include "tests/catch.hpp"
 
 using Catch::Contains;
 

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <catch2/catch.hpp>
 #include <string>
 #include <thread>
 
 #include "common/posix.hpp"
+#include "tests/catch.hpp"
 
 namespace cistern::posix {
 

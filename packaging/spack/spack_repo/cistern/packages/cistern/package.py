@@ -26,7 +26,7 @@ class Cistern(CMakePackage):
     depends_on("cmake@3.25:", type="build")
     depends_on("pkgconfig", type="build")
 
-    depends_on("boost@1.81:", type="build")
+    depends_on("boost@1.74:", type="build")
     depends_on("fmt@9:")
     depends_on("hdf5@1.10:")
     depends_on("isa-l")
