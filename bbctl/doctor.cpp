@@ -14,10 +14,14 @@ Findings examine_all() {
   const auto config = load_config(default_config_path());
   findings.require(status_of(config), "bbd.toml");
   if (!config) return findings;
+  // The node comes first, since a device that passes is then taken back into use.
+  Findings of_node;
+  examine_node(*config, of_node);
   const auto site = Site::find();
   const auto summary = site ? site->coordinator().ask(GetSummary{}, kLongPoll) : site.error();
   findings.require(status_of(summary), "coordinator");
-  if (examine_slurm(*config, summary, findings)) examine_node(*config, findings);
+  if (examine_slurm(*config, summary, findings))
+    std::ranges::move(of_node.all, std::back_inserter(findings.all));
   return findings;
 }
 

@@ -5,27 +5,19 @@
 
 #include "bbctl/doctor.hpp"
 #include "common/control/client.hpp"
-#include "common/process.hpp"
+#include "common/device_probe.hpp"
 #include "common/text.hpp"
 
 namespace cistern::bbctl {
 namespace {
 
-Status probe_device(const std::string& device) {
+Status examine_device(const std::string& device) {
   struct stat found{};
   if (::stat(device.c_str(), &found) != 0)
     return fail(errno).within("mount the device, and make this directory on it");
   if (!S_ISDIR(found.st_mode) || found.st_uid != 0 || (found.st_mode & (S_IWGRP | S_IWOTH)) != 0)
     return fail(EPERM, "it must be a directory that only root can write; use chown and chmod");
-  if (::geteuid() != 0) return kDone;
-  TRY_LET(file, open_file(device, O_TMPFILE | O_RDWR, 0600));
-  const Bytes block(64 * kKiB);
-  TRY(write_at(file.get(), 0, block));
-  if (::fsync(file.get()) != 0) return fail_errno("it cannot be synced");
-  if (::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, std::ssize(block)) !=
-      0)
-    return fail(ENOTSUP, "its file system cannot punch holes; use XFS or ext4");
-  return kDone;
+  return ::geteuid() == 0 ? probe_device(device) : kDone;
 }
 
 bool can_limit_memory(const std::string& root) {
@@ -38,17 +30,22 @@ bool can_limit_memory(const std::string& root) {
 
 void examine_node(const Config& config, Findings& findings) {
   const Client bbd("bbd", join_path(config.run_directory, kNodeSocketName));
-  const auto answer = bbd.ask(EndJob{}, kLongPoll);  // There is no job 0.
-  findings.require(answer.code() != ENOTCONN, "bbd", "it does not answer here; start bbd.service");
+  const auto examined = bbd.ask(ExamineNode{config.fabric.provider, config.fabric.interfaces});
+  findings.require(examined.code() != ENOTCONN, "bbd",
+                   "it does not answer here; start bbd.service");
   for (const auto& [name, pool] : config.own_pools()) {
     for (const std::string& device : pool.devices)
-      findings.require(probe_device(device), "device " + device);
+      findings.require(examine_device(device), "device " + device);
   }
   if (const std::string& device = config.datasets.device; !device.empty())
-    findings.require(probe_device(device), "device " + device);
+    findings.require(examine_device(device), "device " + device);
   findings.require(status_of(open_file("/dev/fuse", O_RDWR)), "FUSE");
-  const auto rails = output_of({sibling_program("bb-worker"), "--probe"});
-  findings.require(status_of(rails), "provider " + (rails ? *rails : config.fabric.provider));
+  if (examined.code() != ENOTCONN) {
+    findings.require(status_of(examined),
+                     "provider " + (examined ? examined->rails : config.fabric.provider));
+  }
+  if (examined && !examined->unused_rdma.empty())
+    findings.require(false, "RDMA", examined->unused_rdma);
   findings.recommend(!config.cgroup_root.empty() && can_limit_memory(config.cgroup_root), "cgroups",
                      "there is no memory controller under cgroup_root, so memory= bounds only how "
                      "many files a worker takes");

@@ -149,7 +149,7 @@ std::string trouble_of(const Printout& node, const Config& config, const Summary
                          gres_of(pool.name), pool.capacity_bytes / kMiB);
     }
   }
-  return "";
+  return heard->fabric.unused_rdma;
 }
 
 }  // namespace

@@ -45,6 +45,26 @@ void print_figures(const Summary& summary) {
       .set(summary.exposed_bytes);
   Gauge("repaired_blocks", "Damaged blocks that were repaired, in unfinished buffers.")
       .set(summary.repaired_blocks);
+  Gauge("oldest_drain_seconds", "How long ago the job ended whose buffer has drained the longest.")
+      .set(summary.oldest_drain_seconds);
+  Gauge("draining_bytes", "What the buffers that are draining hold.").set(summary.draining_bytes);
+  const Gauge failed("failed_buffers",
+                     "Buffers of the last week that have had a failure, by kind.");
+  const auto [start, device, lost_node, drain, expiry] = summary.failures;
+  for (const auto& [kind, count] : {std::pair("start", start),
+                                    {"device", device},
+                                    {"node", lost_node},
+                                    {"drain", drain},
+                                    {"expiry", expiry}})
+    failed.set(count, label("kind", kind));
+  const Gauge provider("provider", "The libfabric provider of the node's last worker.");
+  for (const NodeFigures& node : summary.nodes) {
+    if (!node.fabric.provider.empty())
+      provider.set(1, label("node", node.name) + "," + label("provider", node.fabric.provider));
+  }
+  const Gauge unused("rdma_unused", "Whether that worker fell back on TCP beside RDMA that is up.");
+  for (const NodeFigures& node : summary.nodes)
+    unused.set(node.fabric.unused_rdma.empty() ? 0 : 1, label("node", node.name));
   const Gauge up("node_up", "Whether the node's bbd has been heard from within a minute.");
   for (const NodeFigures& node : summary.nodes) up.set(node.up ? 1 : 0, label("node", node.name));
   set_for_pools({"pool_usable", "Whether the pool's devices on the node can be used."}, summary,

@@ -28,8 +28,10 @@ Result<Site> Site::find() {
                 config.error().message);
   }
   if (!config) return config.error();
-  return Site(config->coordinator,
-              std::make_unique<MungeNotary>(config->munge_socket, config->slurm_user));
+  Site site(config->coordinator,
+            std::make_unique<MungeNotary>(config->munge_socket, config->slurm_user));
+  site.coordinator_.add_standby(config->standby_coordinator);
+  return site;
 }
 
 Result<Site> Site::start_private(const std::string& directory) {

@@ -150,7 +150,7 @@ Result<int> slurm(const SlurmOptions& options) {
   if (options.hook == "wait") return await_submission(options.submission);
   TRY_LET(site, Site::find());
   const uint32_t job = options.number.value_or(0);
-  if (options.hook == "data-in") return persist(site, AwaitTurn{job}, kCallPatience);
+  if (options.hook == "data-in") return persist(site, AwaitTurn{job}, Duration::max());
   if (options.hook == "pre-run") return pre_run(site, job);
   if (options.hook == "data-out") return persist(site, AwaitStageOut{job}, Duration::max());
   if (options.hook == "pools") return print_pools(site);

@@ -44,11 +44,11 @@ target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_remote cistern_s3
 
 add_library(cistern_control STATIC
   coordinator/coordinator.cpp coordinator/courier.cpp coordinator/enquiries.cpp coordinator/inbox.cpp
-  coordinator/leftovers.cpp coordinator/lifecycle.cpp coordinator/membership.cpp coordinator/notices.cpp
+  coordinator/failed_devices.cpp coordinator/leadership.cpp coordinator/leftovers.cpp coordinator/lifecycle.cpp coordinator/membership.cpp coordinator/notices.cpp
   coordinator/ordering.cpp coordinator/output_path.cpp coordinator/persistent.cpp coordinator/predecessors.cpp
   coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_hooks.cpp coordinator/slurm_lists.cpp
-  coordinator/traces.cpp coordinator/visits.cpp
-  node/cgroup.cpp node/cores.cpp node/room.cpp)
+  coordinator/traces.cpp coordinator/visits.cpp coordinator/withdrawals.cpp
+  node/cgroup.cpp node/cores.cpp node/device_health.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.

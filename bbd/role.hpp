@@ -6,11 +6,17 @@
 #include "bbd/runtime/loop.hpp"
 #include "bbd/runtime/server.hpp"
 #include "common/config.hpp"
+#include "common/control/client.hpp"
 
 namespace cistern {
 
 class Role {
  public:
+  Role() { service_.add(this, &Role::ping); }
+  Role(const Role&) = delete;
+  Role& operator=(const Role&) = delete;
+  ~Role() = default;
+
   Status claim(const Config& config, std::string_view name);
 
   template <class Player>
@@ -23,10 +29,16 @@ class Role {
   }
 
   void serve_on(Loop& loop, Fd listener, const Notary* notary) {
-    servers_.emplace_back(loop, loop, std::move(listener), service_, notary);
+    servers_.emplace_back(loop, loop, std::move(listener), service_, notary, may_answer_);
   }
+  /// Comes before it serves. No reply leaves while that is false.
+  void answer_only_if(std::function<bool()> condition) { may_answer_ = std::move(condition); }
 
  private:
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): Service takes members.
+  Status ping(const Ping& /*request*/) { return kDone; }
+
+  std::function<bool()> may_answer_;
   Fd lock_;
   Service service_;
   std::list<Server> servers_;

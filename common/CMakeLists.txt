@@ -13,6 +13,9 @@ target_link_libraries(cistern_common
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::ISAL)
 
 if(CISTERN_SERVICE)
-  target_sources(cistern_common PRIVATE config.cpp record_file.cpp released.cpp shelves.cpp control/munge_notary.cpp)
+  target_sources(cistern_common PRIVATE config.cpp device_probe.cpp record_file.cpp released.cpp shelves.cpp
+    slurm_commands.cpp control/munge_notary.cpp)
+  set_property(SOURCE slurm_commands.cpp PROPERTY
+    COMPILE_DEFINITIONS CISTERN_SLURM_BINDIR="${SLURM_BINDIR}")
   target_link_libraries(cistern_common PUBLIC Protozero::headers PRIVATE PkgConfig::MUNGE PkgConfig::TOML)
 endif()

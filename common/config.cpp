@@ -165,6 +165,8 @@ Setters setters_of(Config& config) {
   PoolConfig& pool = config.pools[kDefaultPool];
   return {
       {"site.coordinator", parsed(config.coordinator, host_and_port)},
+      {"site.standby_coordinator", parsed(config.standby_coordinator, host_and_port)},
+      {"site.coordinator_directory", parsed(config.coordinator_directory, absolute_path)},
       {"site.state_directory", parsed(config.state_directory, absolute_path)},
       {"site.munge_socket", parsed(config.munge_socket, absolute_path)},
       {"site.slurm_user", parsed(config.slurm_user, user_id)},
@@ -231,6 +233,15 @@ Status add_pool_setters(const toml::table& document, Config& config, Setters& se
 Status check_whole(const Config& config) {
   if (config.coordinator.empty()) {
     return fail(EINVAL, "no coordinator is named; add coordinator = \"HOST\" under [site]");
+  }
+  if (const std::string& standby = config.standby_coordinator; !standby.empty()) {
+    if (config.coordinator_directory.empty())
+      return fail(EINVAL,
+                  "standby_coordinator needs a coordinator_directory that both machines share");
+    if (standby == config.coordinator ||
+        split(standby, ':').back() != split(config.coordinator, ':').back())
+      return fail(EINVAL,
+                  "standby_coordinator must be another host than coordinator, with the same port");
   }
   if (config.reports.keep == 0s)
     return fail(EINVAL, "[reports] needs keep_seconds of 1 or more; for none, set collect = false");

@@ -75,7 +75,11 @@ struct JobRules {
 struct Config {
   /// "host:port", or a socket's path for the private coordinator of `bbctl run`.
   std::string coordinator;
+  /// The same for the one that takes over from it. Empty if there is none.
+  std::string standby_coordinator;
   std::string state_directory = "/var/lib/cistern";
+  /// Empty if the coordinator's records are in `state_directory`.
+  std::string coordinator_directory;
   std::string munge_socket;
   uid_t slurm_user = 0;
   /// How long after a job's end the coordinator stops waiting for epilogs.
@@ -110,6 +114,9 @@ struct Config {
 
   FabricConfig fabric;
 
+  [[nodiscard]] const std::string& records_directory() const {
+    return coordinator_directory.empty() ? state_directory : coordinator_directory;
+  }
   /// One that this file does not name has no devices.
   [[nodiscard]] PoolConfig pool(const std::string& name) const {
     if (name == kPersistentPool) return persistent.pool;

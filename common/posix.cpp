@@ -82,9 +82,10 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
   return contents;
 }
 
-Status replace_file(const std::string& path, ByteView contents, Durability durability) {
+Status replace_file(const std::string& path, ByteView contents, Durability durability,
+                    const std::string& scratch) {
   const bool synced = durability == Durability::kSynced;
-  const std::string draft = path + ".new";
+  const std::string draft = (scratch.empty() ? path : join_path(scratch, name_of(path))) + ".new";
   TRY_LET(fd, open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600));
   if (const Status written = write_at(fd.get(), 0, contents); !written) {
     return written.error().within("cannot write " + quote(draft));

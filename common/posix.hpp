@@ -52,9 +52,10 @@ Result<std::string> read_file(const std::string& path, size_t limit);
 /// What is unsynced outlasts its process, but perhaps not a loss of power.
 enum class Durability : uint8_t { kSynced, kUnsynced };
 
-/// Replaces a file, private to its owner, so that a crash leaves the old or the new one whole.
+/// Replaces a file, private to its owner, so that a crash leaves the old or the new one whole. The
+/// new one is written in the directory `scratch`, or else beside the old.
 Status replace_file(const std::string& path, ByteView contents,
-                    Durability durability = Durability::kSynced);
+                    Durability durability = Durability::kSynced, const std::string& scratch = {});
 Status sync_directory(const std::string& path);
 
 /// Makes a directory and its missing parents.

@@ -1,5 +1,5 @@
 # Settings are samples only: installing overwrites no file of the site's.
-set(samples bbd.toml burst_buffer.conf burst_buffer.lua job_submit.lua plugstack.conf slurm.conf)
+set(samples bbd.toml burst_buffer.conf burst_buffer.lua cistern.rules.yml job_submit.lua plugstack.conf slurm.conf)
 set(units bbd.service bbd-coordinator.service cistern-metrics.service cistern-metrics.timer)
 
 # They name the prefix, which `cmake --install` may be told only then.

@@ -8,6 +8,7 @@ if(SANITIZED) # Slurm's programs cannot load a sanitizer, so the plugin gets a p
   get_target_property(libraries cistern_common LINK_LIBRARIES)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/common/)
   target_sources(spank_bb PRIVATE ${sources})
+  target_compile_definitions(spank_bb PRIVATE CISTERN_SLURM_BINDIR="${SLURM_BINDIR}")
   target_include_directories(spank_bb PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(spank_bb PRIVATE ${libraries})
   target_compile_options(spank_bb PRIVATE -O0 -fno-sanitize=all)
@@ -25,9 +26,6 @@ target_link_options(hook_pipes PRIVATE -fno-sanitize=all)
 
 # bb-sandbox and the Lua adapters find these from bin/, so their places do not vary.
 install(TARGETS spank_bb hook_pipes LIBRARY DESTINATION lib/cistern)
-file(STRINGS ${SLURM_INCLUDE_DIR}/slurm/slurm_version.h definition REGEX "define SLURM_VERSION_NUMBER")
-string(REGEX MATCH "0x[0-9a-f]+" version "${definition}")
-math(EXPR release "(${version} >> 16) * 100 + ((${version} >> 8) & 255)")
-file(CONFIGURE OUTPUT release.lua CONTENT "return ${release}\n")
+file(CONFIGURE OUTPUT release.lua CONTENT "return ${SLURM_RELEASE}\n")
 install(FILES lua/bbctl.lua lua/cistern.lua lua/staging.lua ${CMAKE_CURRENT_BINARY_DIR}/release.lua
   DESTINATION share/cistern)

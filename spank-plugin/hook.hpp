@@ -1,4 +1,7 @@
 // What the plugin's files share: one call from Slurm, and the hooks' bodies.
+//
+// The plugin uses none of libslurm's structures, and its hooks make no call to slurmctld:
+// from 24.11 that ends a prolog's process. It runs Slurm's commands instead.
 #pragma once
 
 #include <slurm/slurm.h>
@@ -34,9 +37,6 @@ struct Hook {
     return value;
   }
 };
-
-/// Null if slurmctld cannot say.
-std::shared_ptr<const job_info_t> load_job(uint32_t id);
 
 /// plugstack.conf may give run_directory=DIR, to match bbd.toml.
 std::string run_directory(const Hook& hook);

@@ -9,6 +9,7 @@
 #include "common/control/client.hpp"
 #include "common/job_environment.hpp"
 #include "common/plan/options.hpp"
+#include "common/slurm_commands.hpp"
 #include "common/text.hpp"
 #include "spank-plugin/hook.hpp"
 
@@ -17,20 +18,20 @@ namespace {
 
 constexpr Duration kRestartPatience = 10s;
 
-/// Asks until bbd answers. A job that is known to have a buffer waits for it to restart; any other
-/// must not even notice that it is down.
-template <class Ask, class HasBuffer>
-auto ask_bbd(const Hook& hook, Ask ask, HasBuffer has_buffer) {
+/// Calls `ask` with bbd, and with whether the job is known to need it. Such a job waits for bbd to
+/// restart. Any other must not even notice that bbd or the coordinator is down or stuck.
+template <class Ask, class NeedsBbd>
+auto ask_bbd(const Hook& hook, Ask ask, NeedsBbd needs_bbd) {
   const Client bbd("this node's bbd", join_path(run_directory(hook), kNodeSocketName));
-  auto answer = ask(bbd);
+  const Status alive = bbd.ask(Ping{}, kPromptPatience);
+  auto answer = alive ? ask(bbd, false) : alive.error();
   if (answer.code() != ENOTCONN) return answer;
-  if (!has_buffer()) return decltype(answer){};
-  for (const Instant deadline = deadline_in(kRestartPatience);
-       answer.code() == ENOTCONN && std::chrono::steady_clock::now() < deadline;
-       answer = ask(bbd)) {
-    std::this_thread::sleep_for(200ms);
+  if (!needs_bbd()) return decltype(answer){};
+  for (const Instant deadline = deadline_in(kRestartPatience);;
+       std::this_thread::sleep_for(200ms)) {
+    answer = ask(bbd, true);
+    if (answer.code() != ENOTCONN || std::chrono::steady_clock::now() >= deadline) return answer;
   }
-  return answer;
 }
 
 /// In a prolog or an epilog.
@@ -70,10 +71,17 @@ bool script_has_directives(const Hook& hook) {
 }
 
 bool record_asks_for_buffer(const Hook& hook) {
-  const auto job = load_job(hook.item(S_JOB_ID));
-  if (!job || job->burst_buffer == nullptr) return false;
-  const auto carried = carry_slurm_text(job->burst_buffer);
+  const auto text = job_fields(hook.item(S_JOB_ID), {"BurstBuffer"});
+  if (!text) return false;
+  const auto carried = carry_slurm_text(text->front());
   return !carried || !carried->empty();
+}
+
+/// For a prolog, which is given no script.
+bool stored_script_has_directives(const Hook& hook) {
+  const auto script =
+      ask_slurm({"scontrol", "write", "batch_script", std::to_string(hook.item(S_JOB_ID)), "-"});
+  return script && mentions_directives(*script);
 }
 
 bool step_expects_buffer(const Hook& hook) {
@@ -100,25 +108,37 @@ void print_opening(const Hook& hook, const Attachment& attachment) {
 }  // namespace
 
 Status prolog(const Hook& hook) {
-  const BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID), control_variable(kOptionsVariable),
-                         parse_origin(control_variable(kOriginVariable))};
-  return ask_bbd(
-      hook, [&](const Client& bbd) { return bbd.ask_until_true(request); },
-      [&] { return !request.options.empty() || record_asks_for_buffer(hook); });
+  BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID), control_variable(kOptionsVariable),
+                   parse_origin(control_variable(kOriginVariable))};
+  const auto has_buffer = [&] {
+    return !request.options.empty() || record_asks_for_buffer(hook) ||
+           stored_script_has_directives(hook);
+  };
+  Status begun = ask_bbd(
+      hook,
+      [&](const Client& bbd, bool needs_bbd) {
+        request.patient = needs_bbd;
+        return bbd.ask_until_true(request);
+      },
+      // A job that it follows may still be draining.
+      [&] { return !request.origin.dependency.empty() || has_buffer(); });
+  // One that may not be requeued goes on, and its tasks are told why they cannot run.
+  if (!begun && has_buffer()) std::ignore = requeue_job(request.id.job);
+  return begun;
 }
 
 Status epilog(const Hook& hook) {
   const EndJob request{run_of(hook, UINT32_MAX)};
   const std::string root = job_root(run_directory(hook), request.id.job);
   return ask_bbd(
-      hook, [&](const Client& bbd) { return bbd.ask_until_true(request); },
+      hook, [&](const Client& bbd, bool) { return bbd.ask_until_true(request); },
       [&] { return ::access(root.c_str(), F_OK) == 0; });
 }
 
 Status user_init(const Hook& hook) {
   if (hook.item(S_JOB_STEPID) == SLURM_EXTERN_CONT) return kDone;
   step_buffer() = ask_bbd(
-      hook, [&](const Client& bbd) { return bbd.ask(AttachJob{hook.item(S_JOB_ID)}); },
+      hook, [&](const Client& bbd, bool) { return bbd.ask(AttachJob{hook.item(S_JOB_ID)}); },
       [&] { return step_expects_buffer(hook); });
   return kDone;
 }

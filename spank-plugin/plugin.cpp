@@ -25,6 +25,19 @@ bool run(Status (*body)(const Hook&), spank_t spank, int count, char** arguments
   return false;
 }
 
+/// Slurm loads only a plugin of its own release, and with a required one that it cannot load it
+/// takes no job from anybody. SPANK's interface is the same in all releases from 22.05, so the
+/// plugin claims to be of whichever loads it. Each release raises the API's major number by one.
+unsigned running_release() noexcept {
+  constexpr long kApiOf2205 = 38;
+  constexpr long kApiOf2311 = 40;
+  const long api = SLURM_VERSION_MAJOR(slurm_api_version());
+  if (api < kApiOf2311)
+    return api == kApiOf2205 ? SLURM_VERSION_NUM(22, 5, 0) : SLURM_VERSION_NUM(23, 2, 0);
+  const long months = (23 * 12) + 11 + (6 * (api - kApiOf2311));
+  return static_cast<unsigned>(SLURM_VERSION_NUM(months / 12, months % 12, 0));
+}
+
 }  // namespace
 
 std::string run_directory(const Hook& hook) {
@@ -36,29 +49,17 @@ std::string run_directory(const Hook& hook) {
   return std::string(directory);
 }
 
-std::shared_ptr<const job_info_t> load_job(uint32_t id) {
-  job_info_msg_t* reply = nullptr;
-  if (slurm_load_job(&reply, id, SHOW_ALL) != SLURM_SUCCESS) return nullptr;
-  const std::shared_ptr<job_info_msg_t> owned(reply, slurm_free_job_info_msg);
-  // The id of an array or of a heterogeneous job brings all of its members.
-  for (const job_info_t& job : std::span(reply->job_array, reply->record_count)) {
-    if (job.job_id == id) return {owned, &job};
-  }
-  return nullptr;
-}
-
 }  // namespace cistern::spank
 
 namespace hooks = cistern::spank;
 
 extern "C" {
 
-// SPANK_PLUGIN defines constants, which C++ would otherwise keep to this file.
-extern const char plugin_name[];
-extern const char plugin_type[];
-extern const unsigned int plugin_version;
-extern const unsigned int spank_plugin_version;
-SPANK_PLUGIN(cistern, 1)
+// What SPANK_PLUGIN would define, but for the version.
+extern const char plugin_name[] = "cistern";
+extern const char plugin_type[] = "spank";
+extern const unsigned int spank_plugin_version = 1;
+extern const unsigned int plugin_version = hooks::running_release();
 
 int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::register_options, spank, ac, argv);

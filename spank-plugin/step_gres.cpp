@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "common/posix.hpp"
+#include "common/slurm_commands.hpp"
 #include "common/text.hpp"
 #include "common/units.hpp"
 #include "spank-plugin/hook.hpp"
@@ -15,9 +16,23 @@ namespace {
 
 constexpr const char* kStepGres = "SLURM_GRES";
 
-bool& is_withholding() {
-  static bool withholding = false;
-  return withholding;
+std::vector<const char*>& variables_set() {
+  static std::vector<const char*> variables;
+  return variables;
+}
+
+/// Until srun has read its options.
+void set_for_now(const char* variable, const std::string& value) {
+  ::setenv(variable, value.c_str(), 1);
+  variables_set().push_back(variable);
+}
+
+/// The entries of a list such as "gres:gpu:2,gres/cistern=10", without "gres:" or "gres/".
+std::vector<std::string> gres_in(std::string_view list) {
+  std::vector<std::string> entries;
+  for (const std::string_view entry : split(list, ','))
+    entries.emplace_back(entry.starts_with("gres") ? entry.substr(sizeof "gres") : entry);
+  return entries;
 }
 
 /// srun has not read its options yet. A word of the user's own program may count too, which costs
@@ -42,23 +57,31 @@ Status withhold_gres(const Hook& /*hook*/) {
   const bool in_plain_job =
       !environment_variable("SLURMD_NODENAME").empty() && environment_variable(kJobMark) != id;
   if (spank_context() != S_CTX_LOCAL || !number || in_plain_job || names_gres()) return kDone;
-  const auto job = load_job(*number);
-  if (!job || job->tres_per_node == nullptr) return kDone;
+  const auto requests =
+      job_fields(*number, {"tres-per-node", "tres-per-job", "tres-per-socket", "tres-per-task"});
+  if (!requests || requests->front().find("cistern") == std::string::npos) return kDone;
 
   std::vector<std::string> wanted;
-  for (std::string_view entry : split(job->tres_per_node, ',')) {
-    if (entry.starts_with("gres")) entry.remove_prefix(sizeof "gres");
+  for (const std::string& entry : gres_in(requests->front())) {
     const bool ours = entry.starts_with("cistern");
     wanted.push_back(ours ? fmt::format("{}:0", entry.substr(0, entry.find_first_of(":=")))
-                          : std::string(entry));
-    is_withholding() = is_withholding() || ours;
+                          : entry);
   }
-  if (is_withholding()) ::setenv(kStepGres, join(wanted, ",").c_str(), 1);
+  set_for_now(kStepGres, join(wanted, ","));
+  // sbatch would have set these, and slurmrestd does not.
+  for (size_t field = 0;
+       const char* variable : {"SLURM_GPUS", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK"}) {
+    for (std::string entry : gres_in(requests->at(++field))) {
+      std::ranges::replace(entry, '=', ':');
+      if (entry == "gpu") set_for_now(variable, "1");
+      if (entry.starts_with("gpu:")) set_for_now(variable, entry.substr(sizeof "gpu"));
+    }
+  }
   return kDone;
 }
 
 Status forget_withheld_gres(const Hook& /*hook*/) {
-  if (is_withholding()) ::unsetenv(kStepGres);
+  for (const char* variable : std::exchange(variables_set(), {})) ::unsetenv(variable);
   return kDone;
 }
 

@@ -31,14 +31,17 @@ constexpr Duration kHistory = 7 * 24h;
 
 }  // namespace
 
-Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config)
+Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+                         std::string scratch)
     : clock_(clock),
       pool_(pool),
       scheduler_(scheduler),
       config_(config),
-      directory_(join_path(config.state_directory, "buffers")),
-      traces_(join_path(config.state_directory, "reports")),
+      directory_(join_path(config.records_directory(), "buffers")),
+      scratch_(std::move(scratch)),
+      traces_(join_path(config.records_directory(), "reports")),
       roster_(clock),
+      withdrawals_(scheduler, join_path(config.records_directory(), "withdrawn"), scratch_),
       admission_(clock, 1) {}
 
 Status Coordinator::start(Service& service) {
@@ -48,6 +51,8 @@ Status Coordinator::start(Service& service) {
     traces_.recall(record.job.id);
     adopt(std::move(record));
   }
+  TRY(withdrawals_.load());
+  service.add(this, &Coordinator::report_figures);
   service.add(this, &Coordinator::join);
   service.add(this, &Coordinator::report);
   service.add(this, &Coordinator::await_orders);
@@ -129,6 +134,8 @@ Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   // Before the drain can begin, in case its owner wants none.
   if (request.report.ended && !std::exchange(buffer->end_seen, true))
     co_await check_for_end(*buffer);
+  if (request.report.device_failed)
+    co_await move_job_away(*buffer, request.node, request.report.failure);
   co_await check_aliases(*buffer, request.report);
   CO_TRY(co_await enter(*buffer, request.node, request.report));
   if (!request.report.delay.empty()) evict_leftovers();
@@ -195,7 +202,7 @@ Result<Coordinator::BufferPtr> Coordinator::admit(Record record) {
   record.changed_ns = clock_.wall_ns();
   note_moments(record, false, record.changed_ns);
   TRY(traces_.forget(record.job.id));  // Its id may have been used before.
-  TRY(save_record(path_of(record.job.id), record));
+  TRY(save(record));
   log::info("buffer {}: admitted for uid {}", to_string(record.job.id), record.job.owner.uid);
   return adopt(std::move(record));
 }
@@ -242,7 +249,7 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   const bool changed = milestones_of(next) != milestones_of(buffer.record);
   if (changed) {
     next.changed_ns = clock_.wall_ns();
-    TRY(save_record(path_of(next.job.id), next));
+    TRY(save(next));
     buffer.changed.notify_all();
   }
   for (size_t node = 0; node < next.nodes.size(); ++node) {
@@ -363,6 +370,7 @@ Task<> Coordinator::reconcile() {
       co_await check_for_down_nodes();
     }
     evict_leftovers();
+    co_await withdraw_nodes();
     for (const auto& entry : buffers) co_await reconcile(entry.second);
   }
 }
@@ -396,6 +404,10 @@ bool Coordinator::is_site(const Caller& caller) const {
 Status Coordinator::check_site(const Caller& caller) const {
   if (is_site(caller)) return kDone;
   return fail(EACCES, "only root and Slurm's own user may ask that");
+}
+
+Status Coordinator::save(const Record& record) const {
+  return replace_file(path_of(record.job.id), pack_record(record), Durability::kSynced, scratch_);
 }
 
 std::string Coordinator::path_of(BufferId id) const { return join_path(directory_, to_string(id)); }

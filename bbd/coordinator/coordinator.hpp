@@ -12,6 +12,7 @@
 #include "bbd/coordinator/scheduler.hpp"
 #include "bbd/coordinator/traces.hpp"
 #include "bbd/coordinator/turns.hpp"
+#include "bbd/coordinator/withdrawals.hpp"
 #include "bbd/runtime/ferry.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/async/pool.hpp"
@@ -25,8 +26,9 @@ namespace cistern::coordinator {
 /// Lives as long as its loop runs.
 class Coordinator {
  public:
-  /// `pool` has one thread, and runs the scheduler's calls.
-  Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config);
+  /// `pool` has one thread, and runs the scheduler's calls. See Leadership for `scratch`.
+  Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+              std::string scratch = {});
 
   /// Loads the records of an earlier process, and serves.
   Status start(Service& service);
@@ -49,6 +51,8 @@ class Coordinator {
     bool requeued = false;
     bool failed = false;
     bool hurried = false;
+    /// A device has failed at its start, and Slurm has been asked to run it elsewhere.
+    bool moved_away = false;
     /// When Slurm's pre_run hook was last told that the job may start.
     Instant cleared_at{};
     /// A task is taking the record's notices to the job's output.
@@ -69,6 +73,12 @@ class Coordinator {
   Async<std::optional<Assignment>> join(const JoinBuffer& request, Caller& caller);
   Async<> report(const ReportNode& request, Caller& caller);
   Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
+
+  // In failed_devices.cpp.
+  Async<> report_figures(const ReportFigures& request, Caller& caller);
+  /// For a job that a node's device has failed at its start: has Slurm run it elsewhere.
+  Task<> move_job_away(Buffer& buffer, NodeId node, const std::string& trouble);
+  Task<> withdraw_nodes();
 
   // In enquiries.cpp.
   Result<std::vector<BufferStatus>> list(const ListBuffers& request, Caller& caller);
@@ -164,12 +174,14 @@ class Coordinator {
   [[nodiscard]] bool is_site(const Caller& caller) const;
   [[nodiscard]] Status check_site(const Caller& caller) const;
   [[nodiscard]] std::string path_of(BufferId id) const;
+  [[nodiscard]] Status save(const Record& record) const;
 
   Clock& clock_;
   Pool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
   std::string directory_;
+  std::string scratch_;
   Traces traces_;
   log::Recurring trace_lost_;
   std::map<BufferId, BufferPtr> buffers_;
@@ -179,6 +191,8 @@ class Coordinator {
   std::set<std::string> down_;
   Instant down_checked_;
   Roster roster_;
+  Withdrawals withdrawals_;
+  log::Recurring withdrawal_failed_;
   Turns turns_{clock_};
   Semaphore admission_;
   Instant last_active_;

@@ -22,6 +22,21 @@ void count_in(std::vector<NodeFigures>& nodes, const std::string& pool,
   }
 }
 
+void count_failures(const Record& record, Summary::Failures& failures) {
+  const Orders& orders = record.orders;
+  const auto is_lost = [](const Member& member) { return member.heir.has_value(); };
+  if (std::ranges::any_of(record.nodes, &NodeReport::device_failed)) {
+    ++failures.device;
+  } else if (orders.phase == Phase::kReleased && record.moments.running_ns == 0 &&
+             !orders.job_over) {
+    ++failures.start;
+  }
+  if (std::ranges::any_of(orders.membership.members, is_lost)) ++failures.node;
+  if (orders.drain_attempt > 1 || (orders.drain_attempt == 1 && !orders.failure.empty()))
+    ++failures.drain;
+  if (record.expired) ++failures.expiry;
+}
+
 }  // namespace
 
 Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, Caller& caller) {
@@ -170,10 +185,17 @@ Result<Summary> Coordinator::summarise(const GetSummary& /*request*/) {
   Summary summary{roster_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
   for (const auto& [id, buffer] : buffers_) {
     const Record& record = buffer->record;
+    count_failures(record, summary.failures);
     if (record.orders.phase == Phase::kReleased || is_kept(record)) continue;
     const BufferStatus status = status_of(record);
     if (!record.persistence) ++summary.buffers.at(raw(status.phase));
     const Usage usage = status.total_usage();
+    if (status.phase == Phase::kDraining) {
+      const Duration age(std::max<int64_t>(clock_.wall_ns() - record.moments.ended_ns, 0));
+      summary.oldest_drain_seconds =
+          std::max(summary.oldest_drain_seconds, static_cast<uint64_t>(age / 1s));
+      summary.draining_bytes += usage.used_bytes;
+    }
     summary.exposed_bytes += usage.exposed_bytes;
     summary.repaired_blocks += usage.repaired_blocks;
     count_in(summary.nodes, record.job.plan->pool, status);

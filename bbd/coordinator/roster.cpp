@@ -24,10 +24,23 @@ void Roster::dismiss(const Job& job) {
   for (const NodeShare& node : job.nodes) entry_of(node.name).summons.erase(job.id);
 }
 
-Task<Summons> Roster::await(const AwaitSummons& request) {
-  Entry& entry = entry_of(request.node.name);
-  entry.pools = request.node.pools;
+void Roster::note_figures(const NodeFigures& node) {
+  Entry& entry = entry_of(node.name);
+  entry.pools = node.pools;
+  entry.fabric = node.fabric;
   entry.last_heard = clock_.now();
+}
+
+void Roster::note_trouble(const std::string& node, const std::string& pool,
+                          const std::string& trouble) {
+  for (PoolFigures& figures : entry_of(node).pools) {
+    if (figures.name == pool) figures.trouble = trouble;
+  }
+}
+
+Task<Summons> Roster::await(const AwaitSummons& request) {
+  note_figures(request.node);
+  Entry& entry = entry_of(request.node.name);
   for (const Errand& done : request.done) {
     std::erase_if(entry.errands, [&](const Errand& open) { return open.number == done.number; });
     if (surveys_.contains(done.number)) surveys_[done.number][request.node.name] = done.found;
@@ -128,7 +141,7 @@ std::vector<NodeFigures> Roster::figures() const {
   std::vector<NodeFigures> all;
   all.reserve(nodes_.size());
   for (const auto& [name, entry] : nodes_) {
-    all.push_back({name, entry.pools, is_up(entry)});
+    all.push_back({name, entry.pools, is_up(entry), entry.fabric});
   }
   return all;
 }

@@ -18,6 +18,9 @@ class Roster {
   void summon(const Job& job);
   void dismiss(const Job& job);
   Task<Summons> await(const AwaitSummons& request);
+  void note_figures(const NodeFigures& node);
+  /// Until the node next gives its figures.
+  void note_trouble(const std::string& node, const std::string& pool, const std::string& trouble);
   Task<DatasetSurvey> survey(const ShelfFilter& filter);
   /// Has a node append a letter, which gets its number here. ENOTCONN if the node does not answer.
   Async<> deliver(std::string node, Letter letter);
@@ -38,6 +41,7 @@ class Roster {
     std::optional<Instant> last_heard{};
     std::vector<Errand> errands{};
     std::map<uint64_t, Letter> letters{};
+    FabricUse fabric{};
   };
 
   Entry& entry_of(const std::string& node);

@@ -51,6 +51,15 @@ class Scheduler {
   virtual void notify(uint32_t /*job*/, const std::string& /*text*/) {}
   /// The nodes that it has given up on.
   virtual Result<std::set<std::string>> down_nodes() = 0;
+
+  /// Puts a job that has not begun back in the queue, never to get the node `avoided`, if one is
+  /// named. It fails if the job may not be requeued.
+  virtual Status requeue(uint32_t /*job*/, const std::string& /*avoided*/) { return fail(ENOTSUP); }
+  /// A list such as "gpu:4(S:0),cistern:10K".
+  virtual Result<std::string> gres_of_node(const std::string& /*node*/) { return fail(ENOTSUP); }
+  virtual Status set_gres_of_node(const std::string& /*node*/, const std::string& /*list*/) {
+    return fail(ENOTSUP);
+  }
 };
 
 /// Spells out a list such as "n[1-4],gpu7".

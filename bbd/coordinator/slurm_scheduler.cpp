@@ -1,4 +1,3 @@
-#include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 
 #include <algorithm>
@@ -9,10 +8,12 @@
 #include "bbd/coordinator/output_path.hpp"
 #include "bbd/coordinator/scheduler.hpp"
 #include "bbd/coordinator/slurm_lists.hpp"
+#include "bbd/coordinator/slurm_releases.hpp"
 #include "common/account.hpp"
 #include "common/checksum.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
+#include "common/slurm_commands.hpp"
 #include "common/text.hpp"
 
 namespace cistern::coordinator {
@@ -36,11 +37,12 @@ struct JobRecord {
 /// ESRCH if Slurm has forgotten the job.
 Result<JobRecord> load_job(uint32_t id) {
   job_info_msg_t* reply = nullptr;
-  if (slurm_load_job(&reply, id, SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) return slurm_failure(id);
+  if (slurm_load_job(&reply, slurm_name_of(id), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS)
+    return slurm_failure(id);
   JobRecord record{{reply, slurm_free_job_info_msg}, nullptr};
   // The id of an array or of a heterogeneous job brings all of its members.
   for (job_info_t& job : std::span(reply->job_array, reply->record_count)) {
-    if (job.job_id == id) record.job = &job;
+    if (id_of(job) == id) record.job = &job;
   }
   if (record.job == nullptr) return fail(ESRCH, "Slurm knows no job {}", id);
   return record;
@@ -51,8 +53,9 @@ Result<std::string> load_script(uint32_t id) {
   size_t length = 0;
   FILE* stream = ::open_memstream(&text, &length);
   if (stream == nullptr) return fail(ENOTCONN, "no memory for the script of job {}", id);
-  const Status loaded =
-      slurm_job_batch_script(stream, id) == SLURM_SUCCESS ? Status(kDone) : slurm_failure(id);
+  const Status loaded = slurm_job_batch_script(stream, slurm_name_of(id)) == SLURM_SUCCESS
+                            ? Status(kDone)
+                            : slurm_failure(id);
   std::fclose(stream);
   const Allocation owned(text, std::free);
   TRY(loaded);
@@ -61,7 +64,7 @@ Result<std::string> load_script(uint32_t id) {
 
 /// The job's script, followed by the lines that carry whatever else it was submitted with.
 Result<std::string> request_of(const job_info_t& job, const std::string& options) {
-  const uint32_t scripted = job.het_job_id != 0 ? job.het_job_id : job.job_id;
+  const uint32_t scripted = job.het_job_id != 0 ? job.het_job_id : id_of(job);
   TRY_LET(request, job.batch_flag != 0 ? load_script(scripted) : std::string());
   const std::string text = text_or_empty(job.burst_buffer);
   const auto carried = carry_slurm_text(text);
@@ -80,23 +83,33 @@ uint64_t digest_of_script(const std::string& request) {
   return fingerprint(script);
 }
 
-/// Slurm numbers cores here, not hardware threads, as long as this process loads no node records.
-std::vector<uint32_t> cores_on(job_info_t& job, int node) {
-  std::string list(64 * kKiB, '\0');
-  slurm_job_cpus_allocated_str_on_node_id(list.data(), list.size(), job.job_resrcs, node);
-  return numbers_in(list.substr(0, list.find('\0')));
+/// One task has the id of its array, which to Slurm's commands means all of them.
+std::string name_for_commands(const job_info_t& job) {
+  if (job.array_task_id == NO_VAL) return std::to_string(id_of(job));
+  return fmt::format("{}_{}", job.array_job_id, job.array_task_id);
+}
+
+/// Slurm's numbers, for each of a job's nodes. From 24.11, libslurm does not give them.
+Result<std::map<std::string, std::vector<uint32_t>>> load_cpus(const job_info_t& job) {
+  TRY_LET(shown, ask_slurm({"scontrol", "--details", "show", "job", name_for_commands(job)}));
+  std::map<std::string, std::vector<uint32_t>> cpus;
+  for (const auto& [nodes, numbers] : cpu_lines_in(shown)) {
+    for (const std::string& node : expand_node_list(nodes)) {
+      // A job's name or comment can look like such a line, and then gets it no cores.
+      if (const auto [known, added] = cpus.emplace(node, numbers); !added) known->second.clear();
+    }
+  }
+  return cpus;
+}
+
+std::vector<uint32_t> cores_of(std::span<const uint32_t> cpus, uint32_t threads) {
+  std::set<uint32_t> cores;
+  for (const uint32_t cpu : cpus) cores.insert(cpu / std::max(threads, 1U));
+  return {cores.begin(), cores.end()};
 }
 
 std::vector<std::string> gpus_on(const job_info_t& job, size_t node) {
   return gpus_in(node < job.gres_detail_cnt ? text_or_empty(job.gres_detail_str[node]) : "");
-}
-
-/// slurmd turns CoreSpecCount into this list too.
-std::vector<uint32_t> specialised_cores_of(const node_info_t& node) {
-  std::set<uint32_t> cores;
-  for (const uint32_t cpu : numbers_in(text_or_empty(node.cpu_spec_list)))
-    cores.insert(cpu / std::max<uint32_t>(node.threads, 1));
-  return {cores.begin(), cores.end()};
 }
 
 using NodeRecords = std::unique_ptr<node_info_msg_t, void (*)(node_info_msg_t*)>;
@@ -178,18 +191,15 @@ class SlurmScheduler final : public Scheduler {
 
   void notify(uint32_t id, const std::string& text) override {
     std::string message(trim(text));
-    slurm_notify_job(id, message.data());
+    slurm_notify_job(slurm_name_of(id), message.data());
   }
 
   Status end_stage_out(uint32_t id) override {
     TRY_LET(record, load_job(id));
     const job_info_t& job = *record.job;
     if ((job.job_state & JOB_STAGE_OUT) == 0) return kDone;
-    // One task has the id of its array, and by that id all the others would be hurried too.
-    const std::string name = job.array_task_id == NO_VAL
-                                 ? std::to_string(id)
-                                 : fmt::format("{}_{}", job.array_job_id, job.array_task_id);
-    if (slurm_kill_job2(name.c_str(), SIGKILL, KILL_HURRY, nullptr) != SLURM_SUCCESS)
+    if (slurm_kill_job2(name_for_commands(job).c_str(), SIGKILL, KILL_HURRY, nullptr) !=
+        SLURM_SUCCESS)
       return slurm_failure(id);
     return kDone;
   }
@@ -204,19 +214,51 @@ class SlurmScheduler final : public Scheduler {
     return down;
   }
 
+  Status requeue(uint32_t id, const std::string& avoided) override {
+    TRY_LET(record, load_job(id));
+    const std::string name = name_for_commands(*record.job);
+    TRY(ask_slurm({"scontrol", "requeue", name}));
+    if (avoided.empty()) return kDone;
+    const std::string before = text_or_empty(record.job->exc_nodes);
+    // One that must have that node tries it again and again.
+    std::ignore =
+        ask_slurm({"scontrol", "update", "JobId=" + name,
+                   fmt::format("ExcNodeList={}{}{}", before, before.empty() ? "" : ",", avoided)});
+    return kDone;
+  }
+
+  Result<std::string> gres_of_node(const std::string& node) override {
+    TRY_LET(rows, ask_slurm({"sinfo", "--noheader", "--all", "--Node", "--nodes=" + node,
+                             "--format=%G"}));
+    const std::string_view list = trim(split(rows, '\n').front());
+    return std::string(list == "(null)" ? "" : list);
+  }
+
+  Status set_gres_of_node(const std::string& node, const std::string& list) override {
+    return status_of(ask_slurm({"scontrol", "update", "NodeName=" + node, "Gres=" + list}));
+  }
+
  private:
+  struct Processors {
+    uint32_t threads_per_core = 1;
+    /// slurmd turns CoreSpecCount into this list too.
+    std::vector<uint32_t> specialised_cpus{};
+  };
+
   Result<std::optional<Job>> load(BufferId id, const std::string& options) {
     TRY_LET(record, load_job(id.job));
-    job_info_t& job = *record.job;
+    const job_info_t& job = *record.job;
     TRY_LET(request, request_of(job, options));
     if (!mentions_directives(request)) return std::optional<Job>();
-    if (job.nodes == nullptr || job.job_resrcs == nullptr) {
+    if (job.nodes == nullptr || *job.nodes == '\0') {
       return fail(ESRCH, "job {} has no nodes any more", id.job);
     }
-    TRY(learn_specialised_cores());
+    TRY(learn_processors());
+    TRY_LET(cpus, load_cpus(job));
     std::vector<NodeShare> nodes;
     for (const std::string& name : expand_node_list(job.nodes)) {
-      nodes.push_back({name, cores_on(job, static_cast<int>(nodes.size())), specialised_[name],
+      const auto& [threads, specialised] = processors_[name];
+      nodes.push_back({name, cores_of(cpus[name], threads), cores_of(specialised, threads),
                        gpus_on(job, nodes.size())});
     }
     const Result<JobFacts> facts = facts_of(job, id);
@@ -233,18 +275,19 @@ class SlurmScheduler final : public Scheduler {
   }
 
   /// At most once a minute, since the answer describes every node of the cluster.
-  Status learn_specialised_cores() {
+  Status learn_processors() {
     const Instant now = std::chrono::steady_clock::now();
     if (learnt_ && now - *learnt_ < 1min) return kDone;
     TRY_LET(records, load_nodes());
     for (const node_info_t& node : std::span(records->node_array, records->record_count))
-      specialised_[text_or_empty(node.name)] = specialised_cores_of(node);
+      processors_[text_or_empty(node.name)] = {node.threads,
+                                               numbers_in(text_or_empty(node.cpu_spec_list))};
     learnt_ = now;
     return kDone;
   }
 
   const Config& config_;
-  std::map<std::string, std::vector<uint32_t>> specialised_;
+  std::map<std::string, Processors> processors_;
   std::optional<Instant> learnt_;
 };
 

@@ -29,6 +29,14 @@ Status open_into(Owned<Object>& owner, const char* call, Opener opener) {
 
 using Infos = decltype(Endpoint::info);
 
+/// ofi_rxd makes RMA out of datagrams in software, and efa-direct sends no more than one packet.
+/// Each comes beside something better on the same device.
+bool is_unsuited(const fi_info& offer, const std::string& wanted) {
+  const std::string_view provider = offer.fabric_attr->prov_name;
+  return (provider.ends_with("ofi_rxd") && provider != wanted) ||
+         offer.fabric_attr->name == std::string_view("efa-direct");
+}
+
 Result<Infos> find(const Port& port) {
   const auto& [provider, interface, source] = port;
   const Infos hints(fi_allocinfo(), fi_freeinfo);
@@ -47,11 +55,19 @@ Result<Infos> find(const Port& port) {
   const int error = fi_getinfo(kApiVersion, bind_source ? source.c_str() : nullptr, nullptr,
                                bind_source ? FI_SOURCE : 0, hints.get(), &found);
   Infos all(error == 0 ? found : nullptr, fi_freeinfo);
-  if (all && interface.empty()) return all;
-  // In 1.17, ofi_rxm answers with every domain, whichever was asked for.
+  Infos suitable(nullptr, fi_freeinfo);
+  fi_info* last = nullptr;
   for (const fi_info* each = all.get(); each != nullptr; each = each->next) {
-    if (each->domain_attr->name == interface) return Infos(fi_dupinfo(each), fi_freeinfo);
+    // In 1.17, ofi_rxm answers with every domain, whichever was asked for.
+    if ((!interface.empty() && each->domain_attr->name != interface) ||
+        is_unsuited(*each, provider))
+      continue;
+    fi_info* copy = fi_dupinfo(each);
+    if (last == nullptr) suitable.reset(copy);
+    if (last != nullptr) last->next = copy;
+    last = copy;
   }
+  if (suitable) return suitable;
   return fail(ENODEV,
               "libfabric has no usable provider {} on {} ({}); compare [fabric] in "
               "bbd.toml with fi_info -t FI_EP_RDM",

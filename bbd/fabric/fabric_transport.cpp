@@ -64,7 +64,7 @@ class FabricTransport final : public Transport {
         poll_now_(loop),
         outbox_(loop, std::bind_front(&FabricTransport::post, this)) {}
 
-  Status open(const FabricConfig& config, const std::string& source) {
+  Status open(const FabricConfig& config, const std::string& source, FabricUse* used) {
     TRY_LET(rails, open_rails(config, source, memory_->bytes));
     rails_ = std::move(rails);
     ByteSpan rest = memory_->bytes;
@@ -74,7 +74,10 @@ class FabricTransport final : public Transport {
         idle_[pool.use].push_back(&slots_.back());
       }
     }
-    log::info("fabric: {}", describe(rails_));
+    const FabricUse use = use_of(rails_, config, source);
+    log::info("fabric: {}", use.rails);
+    if (!use.unused_rdma.empty()) log::warn("fabric: {}", use.unused_rdma);
+    if (used != nullptr) *used = use;
     for (const Rail& rail : rails_) detach(drive(rail.endpoint));
     return kDone;
   }
@@ -273,10 +276,17 @@ class FabricTransport final : public Transport {
 }  // namespace
 
 Result<std::unique_ptr<Transport>> open_transport(Loop& loop, const FabricConfig& config,
-                                                  const std::string& source_address) {
+                                                  const std::string& source_address,
+                                                  FabricUse* used) {
   auto transport = std::make_unique<FabricTransport>(loop);
-  TRY(transport->open(config, source_address));
+  TRY(transport->open(config, source_address, used));
   return std::unique_ptr<Transport>(std::move(transport));
+}
+
+Result<FabricUse> try_fabric(const FabricConfig& config, const std::string& source_address) {
+  const auto memory = std::make_unique<HugeMemory<pool_bytes()>>();
+  TRY_LET(rails, open_rails(config, source_address, memory->bytes));
+  return use_of(rails, config, source_address);
 }
 
 }  // namespace cistern::fabric

@@ -10,7 +10,12 @@
 namespace cistern::fabric {
 
 /// The transport must live as long as the loop runs, and the process must not fork afterwards.
+/// It says how it goes in `used`, if that is given.
 Result<std::unique_ptr<Transport>> open_transport(Loop& loop, const FabricConfig& config,
-                                                  const std::string& source_address);
+                                                  const std::string& source_address,
+                                                  FabricUse* used = nullptr);
+
+/// Opens the same rails with as much memory, and closes them again.
+Result<FabricUse> try_fabric(const FabricConfig& config, const std::string& source_address);
 
 }  // namespace cistern::fabric

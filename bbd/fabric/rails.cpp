@@ -1,10 +1,14 @@
 #include "bbd/fabric/rails.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 
 #include "bbd/fabric/links.hpp"
 #include "bbd/runtime/log.hpp"
+#include "common/directory.hpp"
+#include "common/posix.hpp"
 #include "common/text.hpp"
 
 namespace cistern::fabric {
@@ -75,12 +79,27 @@ void open_named(Opener& opener, const FabricConfig& config) {
   }
 }
 
+bool stays_here(const std::string& source) { return source.starts_with("127.") || source == "::1"; }
+
+/// Empty if there is none.
+std::string find_active_rdma_device() {
+  const std::string devices = "/sys/class/infiniband";
+  for (const std::string& device : names_in(devices)) {
+    const std::string ports = fmt::format("{}/{}/ports", devices, device);
+    for (const std::string& port : names_in(ports)) {
+      const auto state = read_file(fmt::format("{}/{}/state", ports, port), kKiB);
+      if (state && state->find("ACTIVE") != std::string::npos) return device;
+    }
+  }
+  const std::vector<std::string> slingshot = names_in("/sys/class/cxi");
+  return slingshot.empty() ? "" : slingshot.front();
+}
+
 void open_best(Opener& opener, const FabricConfig& config, const std::string& source) {
   const std::string tcp(config.provider == kAnyProvider ? kTcp : config.provider);
   const Port home{.provider = tcp, .source = source};
-  const bool stays_here = source.starts_with("127.") || source == "::1";
   for (const std::string_view provider : kProviders) {
-    if (config.provider != kAnyProvider || stays_here || provider == kTcp) break;
+    if (config.provider != kAnyProvider || stays_here(source) || provider == kTcp) break;
     if (!opener.open_all(ports_of(provider))) continue;
     opener.open_home(home, false);
     return;
@@ -106,6 +125,24 @@ Result<std::vector<Rail>> open_rails(const FabricConfig& config, const std::stri
     opener.open({config.provider});  // For its error.
   }
   return opener.finish();
+}
+
+FabricUse use_of(std::span<const Rail> rails, const FabricConfig& config,
+                 const std::string& source) {
+  FabricUse used{describe(rails), rails.front().endpoint.provider()};
+  if (config.provider != kAnyProvider || !config.interfaces.empty() || stays_here(source) ||
+      !used.provider.starts_with(kTcp))
+    return used;
+  const std::string device = find_active_rdma_device();
+  if (device.empty()) return used;
+  rlimit locked{};
+  ::getrlimit(RLIMIT_MEMLOCK, &locked);
+  const bool is_short = locked.rlim_cur < rails.front().endpoint.memory.size();
+  used.unused_rdma = fmt::format(
+      "workers use TCP, though {} is up; {}, or set provider = \"tcp\" if that is meant", device,
+      is_short ? "give bbd.service LimitMEMLOCK=infinity"
+               : "see bbd's log, and check with fi_info that libfabric has its provider");
+  return used;
 }
 
 std::string describe(std::span<const Rail> rails) {

@@ -25,6 +25,10 @@ struct Rail {
 Result<std::vector<Rail>> open_rails(const FabricConfig& config, const std::string& source,
                                      ByteSpan memory);
 
+/// Says how they go, and whether they leave RDMA unused that `config` should have found.
+FabricUse use_of(std::span<const Rail> rails, const FabricConfig& config,
+                 const std::string& source);
+
 /// As in "verbs on mlx5_0, tcp on eth0 as a fallback".
 std::string describe(std::span<const Rail> rails);
 

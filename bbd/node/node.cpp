@@ -10,10 +10,11 @@
 namespace cistern::node {
 namespace {
 
-/// Long enough for a coordinator to restart. Every job on the node waits for it, buffer or not.
-constexpr Duration kJoinPatience = 3s;
+/// Long enough for a standby to take over.
+constexpr Duration kJoinPatience = 15s;
 constexpr Duration kJoinInterval = 200ms;
 constexpr Duration kSummonsRetry = 1s;
+constexpr Duration kProbeInterval = 1min;
 
 bool is_privileged(const Caller& caller) { return caller.uid == 0 || caller.uid == ::geteuid(); }
 
@@ -35,8 +36,16 @@ Status Node::start(Service& service) {
   service.add(this, &Node::report_worker);
   service.add(this, &Node::await_orders);
   service.add(this, &Node::lend_shelf);
+  service.add(this, &Node::examine);
   detach(answer_summons());
   return kDone;
+}
+
+Task<> Node::watch_devices() {
+  for (;;) {
+    co_await health_.examine();
+    co_await sleep_for(around_.clock, kProbeInterval);
+  }
 }
 
 Task<> Node::drain() {
@@ -63,12 +72,13 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   verdicts_.erase(request.id.job);
   if (!reservations_.contains(request.id)) {
     const JoinBuffer wanted{request.id, around_.config.node_name, request.options, request.origin};
-    const Status joined = co_await join(wanted);
+    const Status joined = co_await join(wanted, request.patient);
     if (!reservations_.contains(request.id)) {
       const Result<bool> follows = follows_on(request.id.job, joined);
       if (follows && *follows) co_return false;
       followers_.erase(request.id.job);
       verdicts_[request.id.job] = {request.uid, status_of(follows)};
+      if (follows.code() == ENOTCONN) co_return follows.error();
       co_return true;
     }
   }
@@ -122,6 +132,10 @@ Async<bool> Node::end(const EndJob& request, Caller& caller) {
 Status Node::report_worker(const ReportWorker& request, Caller& caller) {
   TRY_LET(reservation, reservation_of_worker(request.id, caller));
   reservation->hear_from_worker(request);
+  if (const FabricUse& used = request.report.fabric; !used.rails.empty()) {
+    const bool changed = used.rails != std::exchange(fabric_, used).rails;
+    if (changed) detach(send_figures());
+  }
   return kDone;
 }
 
@@ -140,6 +154,29 @@ Async<ShelfGrant> Node::lend_shelf(const BorrowShelf& request, Caller& caller) {
   }));
   caller.reply_attachment = std::move(lent.second);
   co_return lent.first;
+}
+
+Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
+  const Semaphore::Permit turn = co_await examiners_.acquire();
+  FabricConfig fabric = around_.config.fabric;
+  const bool is_own =
+      request.provider == fabric.provider && request.interfaces == fabric.interfaces;
+  if (is_privileged(caller)) {
+    co_await health_.readmit();
+    co_await health_.examine();
+    fabric = {request.provider, request.interfaces};
+  }
+  const auto used =
+      co_await around_.pool.run([&] { return probe_fabric(fabric, around_.config.coordinator); });
+  if (used && is_own) fabric_ = *used;
+  co_await send_figures();
+  co_return used;
+}
+
+/// Ahead of the next long poll, which also has them.
+Task<> Node::send_figures() {
+  const ReportFigures report{figures()};
+  std::ignore = co_await around_.coordinator.call(report, kPromptPatience * 10);
 }
 
 Task<> Node::run_errand(Errand& errand) {
@@ -165,7 +202,7 @@ Task<> Node::answer_summons() {
     Status answered = status_of(summons);
     for (size_t next = 0; answered && next < summons->buffers.size(); ++next) {
       const JoinBuffer wanted{summons->buffers[next], around_.config.node_name};
-      answered = co_await join(wanted);
+      answered = co_await join(wanted, true);
     }
     for (const Letter& letter : summons ? summons->letters : std::vector<Letter>()) {
       last_letter = letter.number;
@@ -177,15 +214,17 @@ Task<> Node::answer_summons() {
   }
 }
 
-Async<> Node::join(const JoinBuffer& request) {
+Async<> Node::join(const JoinBuffer& request, bool patient) {
   const BufferId id = request.id;
+  const Ping ping;
+  if (!patient) CO_TRY(co_await around_.coordinator.call(ping, kPromptPatience));
   const Instant deadline = around_.clock.now() + kJoinPatience;
   for (;;) {
     const auto assignment = co_await around_.coordinator.call(request, kLongPoll);
     const std::optional<Assignment> share = assignment ? *assignment : std::nullopt;
     if (share && !reservations_.contains(id)) reserve(*share);
     if (assignment.code() != ENOTCONN) co_return status_of(assignment);
-    if (around_.clock.now() >= deadline) {
+    if (!patient || around_.clock.now() >= deadline) {
       log::warn("job {}: {}", id.job, assignment.error().message);
       co_return assignment.error();
     }
@@ -219,9 +258,20 @@ void Node::take_up(LedgerEntry entry) {
   reservations_[id]->start();
 }
 
-Status Node::check_room(const Assignment& assignment) const {
+Result<PoolSpace> Node::measure_pool(const std::string& name) const {
+  TRY(health_.check(name));
+  auto space = measure(around_.config.pool(name));
+  if (!space) return Error{ENODEV, space.error().message};
+  return space;
+}
+
+Status Node::check_room(const Assignment& assignment) {
   const std::string& pool = assignment.plan.pool;
-  TRY_LET(space, measure(around_.config.pool(pool)));
+  const Result<PoolSpace> space = measure_pool(pool);
+  if (!space) {
+    detach(health_.examine());
+    return space.error();
+  }
   std::vector<Tenant> tenants;
   for (const auto& [id, other] : reservations_) {
     if (other->entry().assignment.plan.pool != pool) continue;
@@ -231,7 +281,7 @@ Status Node::check_room(const Assignment& assignment) const {
     tenants.push_back({id.job, is_own ? 0 : other->reserved_bytes(), other->used_bytes(),
                        other->entry().ended || (around_.config.gres && pool != kPersistentPool)});
   }
-  return node::check_room(assignment.plan.bytes_per_node(assignment.node_count), space, tenants);
+  return node::check_room(assignment.plan.bytes_per_node(assignment.node_count), *space, tenants);
 }
 
 bool Node::has_other_open_run(BufferId id) const {
@@ -241,9 +291,9 @@ bool Node::has_other_open_run(BufferId id) const {
 }
 
 NodeFigures Node::figures() const {
-  NodeFigures figures{around_.config.node_name, {}};
+  NodeFigures figures{.name = around_.config.node_name, .fabric = fabric_};
   for (const auto& [name, pool] : around_.config.own_pools()) {
-    const Result<PoolSpace> space = measure(pool);
+    const Result<PoolSpace> space = measure_pool(name);
     figures.pools.push_back(
         {name, space ? space->capacity_bytes : 0, space ? "" : space.error().message});
   }

@@ -3,7 +3,9 @@
 
 #include <map>
 
+#include "bbd/node/device_health.hpp"
 #include "bbd/node/reservation.hpp"
+#include "bbd/node/room.hpp"
 #include "common/control/site_protocol.hpp"
 #include "common/control/volume_protocol.hpp"
 
@@ -16,6 +18,9 @@ class Node {
 
   /// Takes up the reservations in the ledger, and serves.
   Status start(Service& service);
+
+  /// Probes the devices from time to time, for ever.
+  Task<> watch_devices();
 
   /// Ends every job, and waits for its drain.
   Task<> drain();
@@ -41,17 +46,22 @@ class Node {
 
   Async<ShelfGrant> lend_shelf(const BorrowShelf& request, Caller& caller);
 
+  Async<FabricUse> examine(const ExamineNode& request, Caller& caller);
+
   Task<> answer_summons();
+  Task<> send_figures();
   Task<> run_errand(Errand& errand);
   Task<> deliver(Letter letter);
   /// Reserves the job's share, if it has a buffer.
-  Async<> join(const JoinBuffer& request);
+  Async<> join(const JoinBuffer& request, bool patient);
   /// For a job with no buffer, whose last join gave `joined`: whether it must go on waiting for the
   /// jobs that it depends on.
   Result<bool> follows_on(uint32_t job, const Status& joined);
   void reserve(const Assignment& assignment);
   void take_up(LedgerEntry entry);
-  [[nodiscard]] Status check_room(const Assignment& assignment) const;
+  Status check_room(const Assignment& assignment);
+  /// ENODEV if the pool cannot be used.
+  [[nodiscard]] Result<PoolSpace> measure_pool(const std::string& name) const;
   [[nodiscard]] bool has_other_open_run(BufferId id) const;
   [[nodiscard]] NodeFigures figures() const;
   /// Its runs, oldest first.
@@ -62,6 +72,10 @@ class Node {
   Surroundings around_;
   Topology topology_;
   Shelves shelves_{around_.config.datasets};
+  DeviceHealth health_{around_.pool, around_.config};
+  FabricUse fabric_;
+  /// Anybody may run the doctor, and each probe starts a process.
+  Semaphore examiners_{around_.clock, 1};
   std::map<BufferId, ReservationPtr> reservations_;
   std::map<uint32_t, Verdict> verdicts_;
   /// Jobs with no buffer that wait for another's drain, and when the coordinator last said so.

@@ -76,6 +76,18 @@ Status place_descriptors(std::span<std::pair<int, int>> placements) {
 
 }  // namespace
 
+Result<FabricUse> probe_fabric(const FabricConfig& fabric, const std::string& coordinator) {
+  TRY_LET(source, source_address_towards(coordinator));
+  std::vector<std::string> command{sibling_program("bb-worker"), "--probe", source,
+                                   fabric.provider};
+  command.insert(command.end(), fabric.interfaces.begin(), fabric.interfaces.end());
+  TRY_LET(said, output_of(command));
+  const std::vector<std::string_view> lines = split(said, '\n');
+  if (lines.size() < 3) return Error{EIO, said};
+  const auto last = std::span(lines).last(3);  // Its log comes before.
+  return FabricUse{std::string(last[0]), std::string(last[1]), std::string(last[2])};
+}
+
 Premises::Premises(const Config& config, BufferId id, const Plan& plan,
                    std::function<bool()> root_is_taken)
     : config_(config),

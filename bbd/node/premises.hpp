@@ -14,6 +14,9 @@
 
 namespace cistern::node {
 
+/// Has a worker's program open the fabric, and end. It blocks.
+Result<FabricUse> probe_fabric(const FabricConfig& fabric, const std::string& coordinator);
+
 class Premises {
  public:
   /// A job's runs have one $BB_ROOT. While `root_is_taken` says that another has it, this one

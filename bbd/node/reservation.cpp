@@ -57,7 +57,7 @@ bool Reservation::can_be_forgotten() const {
   return signed_off_ && (entry_.ended || around_.clock.now() - last_heard_ > 24h);
 }
 
-Task<bool> Reservation::await_start() {
+Async<bool> Reservation::await_start() {
   const auto decided = [this] { return orders_.phase >= Phase::kRunning; };
   const auto left = [this] { return last_heard_ + kStartPatience - around_.clock.now(); };
   co_await changed_.wait_for(std::min(left(), kLongPoll), decided);
@@ -66,7 +66,8 @@ Task<bool> Reservation::await_start() {
     report_.failure = "Cistern's coordinator went away as the job started; tell an administrator";
     note_change();
   }
-  co_return decided() || abandoned_;
+  if (abandoned_ && !decided()) co_return Error{ECONNABORTED, report_.failure};
+  co_return decided();
 }
 
 Task<bool> Reservation::await_drain() {
@@ -118,6 +119,7 @@ void Reservation::give_way() {
 
 void Reservation::hear_from_worker(const ReportWorker& news) {
   report_.worker = news.report;
+  report_.worker->fabric = {};  // It goes with the node's figures, and not into each record.
   report_.stand_ins = news.stand_ins;
   if (news.trace && news.trace->body.size() <= PackedTrace::kMaxBytes) trace_ = news.trace;
   if (!news.report.failure.empty()) report_.failure = news.report.failure;
@@ -187,7 +189,8 @@ Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self
       if (const Status started = start_worker(); !started) {
         complain(started.error());
         report_.failure = started.error().message;
-        if (started.code() == ENODEV) report_.worker = WorkerReport{.device_lost = true};
+        report_.device_failed = started.code() == ENODEV;
+        if (report_.device_failed) report_.worker = WorkerReport{.device_lost = true};
       }
       note_change();
     } else if (is_dying(entry_.worker)) {
@@ -234,6 +237,7 @@ void Reservation::seek_admission() {
               format_size(reserved_bytes()), assignment.owner.uid);
   } else {
     report_.failure = room.error().message;
+    report_.device_failed = room.code() == ENODEV;
     note_change();
   }
 }

@@ -54,8 +54,8 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   /// It is gone, and no task of the job is likely to come and ask why.
   [[nodiscard]] bool can_be_forgotten() const;
 
-  /// Each of these three is one long poll.
-  Task<bool> await_start();
+  /// Each of these three is one long poll. The first fails if the coordinator stays away.
+  Async<bool> await_start();
   Task<bool> await_drain();
   Task<Orders> await_orders(const AwaitOrders& seen);
 

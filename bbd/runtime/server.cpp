@@ -19,12 +19,13 @@ constexpr Duration kClientPatience = 30s;
 }  // namespace
 
 Server::Server(Clock& clock, Poller& poller, Fd listener, const Service& service,
-               const Notary* notary)
+               const Notary* notary, std::function<bool()> may_answer)
     : clock_(clock),
       poller_(poller),
       listener_(std::move(listener)),
       service_(service),
       notary_(notary),
+      may_answer_(std::move(may_answer)),
       connections_(clock, kMaxConnections) {
   detach(accept_all());
 }
@@ -86,6 +87,7 @@ Async<> Server::answer(int socket, Frame request) {
 
 Async<> Server::reply(int socket, const Frame& request, ByteView body, Caller& caller) {
   Bytes reply = co_await service_.handle(body, caller);
+  if (may_answer_ && !may_answer_()) co_return fail(ECONNRESET);
   if (notary_ != nullptr) {
     const SealedReply contents{fingerprint(text_of(request.payload)), reply};
     CO_TRY_LET(sealed, notary_->seal(wire::encode(contents), caller.uid));

@@ -19,7 +19,7 @@ class Server {
  public:
   /// Callers are known by the notary if there is one, and otherwise by the kernel.
   Server(Clock& clock, Poller& poller, Fd listener, const Service& service,
-         const Notary* notary = nullptr);
+         const Notary* notary = nullptr, std::function<bool()> may_answer = {});
 
  private:
   Task<> accept_all();
@@ -33,6 +33,8 @@ class Server {
   Fd listener_;
   const Service& service_;
   const Notary* notary_;
+  /// Asked before each reply, if there is one.
+  std::function<bool()> may_answer_;
   Semaphore connections_;
   /// The sockets whose requests are still coming, oldest first.
   std::map<uint64_t, int> strangers_;

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "bbd/fabric/rails.hpp"
+#include "bbd/fabric/fabric_transport.hpp"
 #include "bbd/runtime/log.hpp"
 #include "bbd/worker/worker.hpp"
 #include "common/account.hpp"
@@ -18,20 +18,21 @@ Result<Launch> read_launch() {
   return wire::decode<Launch>(bytes_of(bytes));
 }
 
-/// For `bbctl doctor`: opens the fabric as a worker would, and says how.
-Status probe() {
-  TRY_LET(config, load_config(default_config_path()));
-  TRY_LET(source, source_address_towards(config.coordinator));
+/// `bb-worker --probe SOURCE PROVIDER INTERFACE...` opens the fabric as a worker would, and prints
+/// a line for each field of a FabricUse.
+Status probe(std::span<char*> words) {
+  constexpr uid_t kNobody = 65'534;  // No limit on locked memory applies to root.
   if (sodium_init() < 0) return fail(EIO, "libsodium cannot start");
-  Bytes memory(kMiB);
-  TRY_LET(rails, fabric::open_rails(config.fabric, source, memory));
-  fmt::print("{}", fabric::describe(rails));
+  TRY(become_user(kNobody, kNobody, {}));
+  const FabricConfig config{words[1], {words.begin() + 2, words.end()}};
+  TRY_LET(used, fabric::try_fabric(config, words[0]));
+  fmt::print("{}\n{}\n{}", used.rails, used.provider, used.unused_rdma);
   return kDone;
 }
 
 int run(std::span<char*> arguments) {
-  if (arguments.size() == 2 && arguments[1] == std::string_view("--probe")) {
-    const Status probed = probe();
+  if (arguments.size() >= 4 && arguments[1] == std::string_view("--probe")) {
+    const Status probed = probe(arguments.subspan(2));
     if (!probed) fmt::print(stderr, "{}\n", probed.error().message);
     return probed ? 0 : 1;
   }

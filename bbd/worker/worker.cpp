@@ -74,7 +74,7 @@ Status Worker::open_seats() {
 }
 
 Result<std::unique_ptr<fabric::Transport>> Worker::open_transport() {
-  return fabric::open_transport(loop_, launch_.fabric, launch_.source_address);
+  return fabric::open_transport(loop_, launch_.fabric, launch_.source_address, &fabric_);
 }
 
 Status Worker::open_to_job(Engine& engine) {
@@ -151,6 +151,7 @@ Async<> Worker::send_report(bool urgent) {
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
   request.report.aliases = aliases_;
+  request.report.fabric = fabric_;
   request.report.warnings = news_.warnings;
   if (file_server_) request.report.files_address = file_server_->address();
   const Engine* leader = seats_ ? seats_->leader() : nullptr;

@@ -63,6 +63,7 @@ class Worker final : private Host {
   /// For the next reports.
   Outcome news_;
   std::vector<Alias> aliases_;
+  FabricUse fabric_;
   bool milestone_ = true;
   bool progress_ = false;
   Signal changed_;

@@ -243,6 +243,16 @@ struct Alias {
   bool operator==(const Alias&) const = default;
 };
 
+/// How a worker reaches its peers.
+struct FabricUse {
+  /// As in "verbs;ofi_rxm on mlx5_0, tcp;ofi_rxm on eth0 as a fallback".
+  std::string rails{};
+  /// That of the first.
+  std::string provider{};
+  /// If the node has RDMA that it should have used and could not: why, and what to do.
+  std::string unused_rdma{};
+};
+
 struct WorkerReport {
   Bytes address;
   /// Why the worker cannot run.
@@ -272,6 +282,7 @@ struct WorkerReport {
   std::vector<std::string> warnings{};
   /// HOST:PORT, at which the buffer's owner can read its files. Empty until it serves.
   std::string files_address{};
+  FabricUse fabric{};
 };
 
 struct NodeReport {
@@ -290,6 +301,8 @@ struct NodeReport {
   std::vector<WorkerReport> stand_ins{};
   /// Why it has no room yet.
   std::string delay{};
+  /// Its failure is its device's, so the job may do better on other nodes.
+  bool device_failed = false;
 };
 
 /// An encoded report::Trace, which the daemons pass on unread. It travels beside a node's report
@@ -359,6 +372,8 @@ struct BeginJob {
   /// Its --bb-* options, carried as lines. They are the user's word, like its script.
   std::string options{};
   Origin origin{};
+  /// The job is known to need the coordinator, which is then given time to restart.
+  bool patient = true;
 };
 
 /// Empty if the job has no buffer. An error is the reason to fail its tasks, but for ENOTCONN,
@@ -367,6 +382,15 @@ struct AttachJob {
   static constexpr std::string_view kName = "node.attach";
   using Reply = std::optional<Attachment>;
   uint32_t job = 0;
+};
+
+/// For the doctor. bbd probes its devices, and opens the fabric with the limits and environment
+/// that its workers get. Only for root does it take failed devices back, and use these settings.
+struct ExamineNode {
+  static constexpr std::string_view kName = "node.examine";
+  using Reply = FabricUse;
+  std::string provider;
+  std::vector<std::string> interfaces;
 };
 
 /// Unmounts that run and earlier ones. True once the buffer is gone or held, or the site's patience

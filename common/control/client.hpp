@@ -1,6 +1,8 @@
 // Calls a bbd, the coordinator or a worker over its socket.
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <string>
 
 #include "common/async/poller.hpp"
@@ -13,6 +15,15 @@ namespace cistern {
 inline constexpr Duration kLongPoll = 20s;
 /// So a server that says nothing for this long is stuck.
 inline constexpr Duration kCallPatience = 60s;
+
+/// How long a server that is down or stuck may hold up somebody who can do without it.
+inline constexpr Duration kPromptPatience = 500ms;
+
+/// Every daemon answers it at once.
+struct Ping {
+  static constexpr std::string_view kName = "ping";
+  using Reply = Done;
+};
 
 /// The descriptors that go with a call over a Unix socket.
 struct Attachments {
@@ -27,6 +38,11 @@ class Client {
   Client(Poller& poller, std::string server, std::string address, const Notary* notary = nullptr);
   /// A client for a program with no loop: use ask().
   Client(std::string server, std::string address, const Notary* notary = nullptr);
+
+  /// Gives it a second address. Calls then go to whichever of the two answers.
+  void add_standby(std::string address) {
+    if (!address.empty()) addresses_.push_back(std::move(address));
+  }
 
   template <class Request>
   [[nodiscard]] auto call(const Request& request, Duration patience = kCallPatience,
@@ -52,12 +68,19 @@ class Client {
 
  private:
   Async<Bytes> exchange(Bytes request, Duration patience, Attachments attachments) const;
-  Async<Bytes> exchange_sealed(ByteView request, Instant deadline) const;
-  Async<Bytes> round_trip(ByteView request, Instant deadline, Attachments attachments) const;
+  static constexpr size_t kUnknown = SIZE_MAX;
+
+  Async<size_t> find_active(Duration patience) const;
+  Async<Bytes> exchange_sealed(const std::string& address, ByteView request,
+                               Instant deadline) const;
+  Async<Bytes> round_trip(const std::string& address, ByteView request, Instant deadline,
+                          Attachments attachments) const;
 
   Poller* poller_;
   std::string server_;
-  std::string address_;
+  std::vector<std::string> addresses_;
+  /// Which of them has answered, until a call to it fails.
+  std::shared_ptr<std::atomic<size_t>> active_ = std::make_shared<std::atomic<size_t>>(kUnknown);
   const Notary* notary_;
 };
 

@@ -23,6 +23,8 @@ struct NodeFigures {
   std::vector<PoolFigures> pools;
   /// Its bbd has been heard from within a minute.
   bool up = true;
+  /// As its last worker or the doctor found it. Empty before the first.
+  FabricUse fabric{};
 };
 
 /// A node's part of a SurveyDatasets.
@@ -58,6 +60,12 @@ struct AwaitSummons {
   std::vector<Errand> done{};
   /// The number of the last letter that the node has taken.
   uint64_t last_letter = 0;
+};
+
+struct ReportFigures {
+  static constexpr std::string_view kName = "site.figures";
+  using Reply = Done;
+  NodeFigures node;
 };
 
 struct ReportLetter {
@@ -105,6 +113,17 @@ struct Summary {
   std::vector<uint32_t> buffers;
   uint64_t exposed_bytes = 0;
   uint64_t repaired_blocks = 0;
+  /// Of the buffers that are draining: for how long the oldest has, and what they all hold.
+  uint64_t oldest_drain_seconds = 0;
+  uint64_t draining_bytes = 0;
+  /// Among those that the coordinator remembers.
+  struct Failures {
+    uint32_t start = 0;
+    uint32_t device = 0;
+    uint32_t node = 0;
+    uint32_t drain = 0;
+    uint32_t expiry = 0;
+  } failures{};
 
   /// Each summed over the nodes.
   [[nodiscard]] std::vector<PoolFigures> pools() const;

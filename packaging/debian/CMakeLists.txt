@@ -26,7 +26,7 @@ headers. It starts no service and changes no configuration.")
 
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS munge)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "munge, slurm-client")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "bash-completion, hdf5-tools, iproute2, libopenmpi-dev, libpmix-dev, pkg-config, procps, slurm-wlm")
 

@@ -45,14 +45,10 @@ local function try(command, job_id)
   return slurm.SUCCESS
 end
 
--- Keeps a job pending while another has a persistent buffer that it wants.
-function slurm_bb_data_in(job_id, script)
-  local file = io.open(script, "rb")
-  local text = file and file:read("*a") or ""
-  if file then
-    file:close()
-  end
-  return text:lower():find("persistentdw", 1, true) and try("data-in", job_id) or slurm.SUCCESS
+-- Keeps a job pending while no coordinator answers, or another job has a persistent buffer that it
+-- wants.
+function slurm_bb_data_in(job_id)
+  return try("data-in", job_id)
 end
 
 function slurm_bb_pre_run(job_id)

@@ -2,7 +2,7 @@
 # What an administrator does. Each test has a sandbox of its own.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
-MANUAL=$(realpath "$(dirname "$0")/../../docs/installation.md")
+DOCS=$(realpath "$(dirname "$0")/../../docs")
 
 # Stand-ins for what the sandbox lacks: systemd, and a controller's and a node's own /etc.
 readonly SYSTEMD='systemctl() {
@@ -10,6 +10,8 @@ readonly SYSTEMD='systemctl() {
   case $* in
     daemon-reload) ;;
     "enable --now "*) setsid -f $(sed -n "s/^ExecStart=//p" "$UNITS/$unit.service") </dev/null &>>"$ETC/../log/$HOSTNAME.$unit" ;;
+    "restart bbd") kill "$(pgrep --ns $$ --nslist pid -fx bbd)" ;;
+    "restart bbd-coordinator") kill "$(pgrep --ns $$ --nslist pid -fx "bbd --coordinator")" ;;
     "restart "*)
       kill "$(<"/run/$unit.pid")"
       while [[ -n $(pgrep --ns $$ --nslist pid -x "$unit") ]]; do sleep 0.1; done
@@ -18,15 +20,19 @@ readonly SYSTEMD='systemctl() {
   esac
 }'
 
-# follow NUMBER [bb-sandbox exec's options]: runs the page's commands of that step.
-follow() {
+# follow NUMBER [bb-sandbox exec's options]: runs the installation page's commands of that step.
+follow() { run_commands installation.md "## $1." . "${@:2}"; }
+# follow_procedure HEADING BLOCK [bb-sandbox exec's options]: the same for one of its blocks.
+follow_procedure() { run_commands administrators.md "### $1" "$2" --root "${@:3}"; }
+
+run_commands() {
   local commands
-  commands=$(awk -v heading="## $1." 'index($0, "## ") == 1 {wanted = index($0, heading) == 1}
-    /^```/ {inside = $0 == "```bash"; next} wanted && inside' "$MANUAL" |
+  commands=$(awk -v heading="$2" -v block="$3" '/^###? / {wanted = index($0, heading) == 1; count = 0}
+    /^```/ {count += inside = $0 == "```bash"; next} wanted && inside && count ~ block' "$DOCS/$1" |
     sed -E "s#/usr/local#$CISTERN_PREFIX#g; s#/etc/(slurm|cistern)#$SANDBOX/etc#g" |
     sed "s#/mnt/nvme/cistern#$SANDBOX/devices/%h/cistern#; /^install/s#%h#\$HOSTNAME#; s/=slurmctl\b/=ctl/; s/=1430511/=1000/")
   expect test -n "$commands"
-  expect in_sandbox "${@:2}" -- env ETC="$SANDBOX/etc" UNITS="$CISTERN_PREFIX/lib/systemd/system" bash -ec "$SYSTEMD"$'\n'"$commands"
+  expect in_sandbox "${@:4}" -- env ETC="$SANDBOX/etc" UNITS="$CISTERN_PREFIX/lib/systemd/system" bash -ec "$SYSTEMD"$'\n'"$commands"
 }
 
 test_the_installation_page_gives_a_working_site() {
@@ -45,10 +51,37 @@ test_the_installation_page_gives_a_working_site() {
   rmdir "$SANDBOX"/devices/n?/cistern
 }
 
+test_a_node_is_taken_out_for_maintenance_as_the_manual_says() {
+  new_site --edit 'printf "[staging]\nmax_rate = \"10MB/s\"\n" >>bbd.toml'
+  submit --nodelist=n1 --bb-capacity=64MiB --bb-stage-out=file,saved <<<'touch began; sleep 2; head -c 50M /dev/zero >"$BB_JOB/file"'
+  eventually test -e began
+  follow_procedure "Taking a node out" 1
+  bb-sandbox kill-node "$SANDBOX" n1 --wipe
+  expect_equal "$(stat -c %s saved)" $((50 << 20))
+  bb-sandbox start-node "$SANDBOX" n1
+  follow_procedure "Taking a node out" 2 --node n1
+  expect_equal "$(as_user srun --nodelist=n1 --bb-capacity=8MiB hostname)" n1
+  eventually queue_is_empty
+}
+
+test_cistern_is_upgraded_under_a_running_job_as_the_manual_says() {
+  new_site
+  hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
+  on n2 'echo before >file'
+  follow_procedure "Upgrading Cistern" 1
+  local node
+  for node in "${NODES[@]}"; do follow_procedure "Upgrading Cistern" 2 --node "$node"; done
+  eventually as_root_on n4 bbctl doctor
+  on n3 'echo after >>file'
+  release_buffer
+  eventually queue_is_empty
+  expect_equal "$(xargs <results/file)" "before after"
+}
+
 test_the_doctor_names_what_is_wrong_and_a_job_is_told_of_a_node_without_a_device() {
   new_site --edit 'sed -i "s/,DeferBatch//; s/^BatchStartTimeout.*/BatchStartTimeout=10\nPrologEpilogTimeout=60\nKillWait=200/" slurm.conf
     sed -i "s/^Directive.*/Directive=CISTERN/; /Timeout/d" burst_buffer.conf
-    sed -i "s|/%h\"$|/%h/nvme\"|" bbd.toml
+    sed -i "s|/%h\"$|/%h/nvme\"|; /^gres/d" bbd.toml
     mkdir ../devices/n{1,3,4}/nvme; chmod 777 ../devices/n3/nvme'
   eventually all_nodes_are_heard
   sed '$s/$/\n[fabric]\nprovider = "pigeon"/; /cgroup_root/d; /slurm_user/d' "$SANDBOX/etc/bbd.toml" >pigeon.toml
@@ -58,7 +91,7 @@ test_the_doctor_names_what_is_wrong_and_a_job_is_told_of_a_node_without_a_device
   expect_text "$SAID" "it is 10 s, so a job may be requeued while it stages in; set it to 3600 or more"
   expect_text "$(as_user bbctl metrics)" 'cistern_pool_usable{node="n2",pool="default"} 0'
 
-  submit --nodes=4 <<<$'#BB buffer capacity=64MiB\ntouch ran'
+  submit --nodes=4 --no-requeue <<<$'#BB buffer capacity=64MiB\ntouch ran'
   finish FAILED
   expect_text "$(job_output)" "node n2: its device '$SANDBOX/devices/n2/nvme' cannot be used"
   expect_not test -e ran
@@ -93,6 +126,9 @@ test_metrics_pass_promtool_and_slurm_shows_the_pools() {
   eventually buffer_shows '.used_bytes == 1000'
   as_user bbctl metrics >scraped
   expect promtool check metrics <scraped
+  local rules=$CISTERN_PREFIX/share/cistern/conf/cistern.rules.yml name
+  expect promtool check rules "$rules"
+  while read -r name; do expect grep -q "^$name\b" scraped; done < <(grep -o 'cistern_[a-z_]*' "$rules")
   expect grep -Fx 'cistern_buffers{state="running"} 1' scraped
   expect grep -Fx 'cistern_reserved_bytes{node="n2",pool="default"} 16777216' scraped
   expect grep -Fx 'cistern_used_bytes{node="n2",pool="default"} 1000' scraped

@@ -83,12 +83,15 @@ test_a_file_that_only_the_device_has_is_checked_and_takes_no_room_in_its_cache()
   release_buffer
 }
 
-test_without_bbd_a_job_with_directives_fails_and_others_run() {
+test_without_bbd_a_job_with_a_buffer_is_requeued_or_else_fails_and_others_run() {
   as_root_on n1 mv /run/cistern/bbd.sock /run/bbd.away
   submit --nodelist=n1 <<<'srun echo fine'
   eventually job_is_over
   local plain=$JOB
-  submit --nodelist=n1 <<<$'#BB buffer capacity=8MiB\ntouch ran'
+  submit --nodelist=n1 <<<$'#BB buffer capacity=8MiB\ntouch "$BB_JOB/file"'
+  eventually job_was_requeued
+  local requeued=$JOB
+  submit --nodelist=n1 --no-requeue <<<$'#BB buffer capacity=8MiB\ntouch ran'
   as_user srun --nodelist=n1 --bb="capacity=8MiB" touch ran 2>by-text &
   expect_exit 1 as_user srun --nodelist=n1 --bb-capacity=8MiB --export=NONE touch ran
   expect_not wait $!
@@ -99,6 +102,9 @@ test_without_bbd_a_job_with_directives_fails_and_others_run() {
   expect_text "$(job_output)" "cannot reach this node's bbd"
   expect_text "$(<by-text)" "cannot reach this node's bbd"
   expect_not test -e ran
+  JOB=$requeued
+  restart_soon
+  finish COMPLETED
 }
 
 test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
@@ -109,7 +115,7 @@ test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
   pid=$(worker_on n2)
   as_root_on n2 kill -STOP "$pid"
   as_user scancel "$earlier"
-  submit --nodelist=n1 <<<$'#BB buffer capacity=8MiB\n#BB stage_in source=data destination=$BB_JOB\ntouch ran'
+  submit --nodelist=n1 --no-requeue <<<$'#BB buffer capacity=8MiB\n#BB stage_in source=data destination=$BB_JOB\ntouch ran'
   eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
 
   signal_daemon STOP "bbd --coordinator"

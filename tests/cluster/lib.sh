@@ -104,6 +104,7 @@ job_start() { as_user env SLURM_TIME_FORMAT=%s squeue -h -t all -j "$JOB" -o %S;
 job_state() { as_user squeue -h -t all -j "$JOB" -o %T; }
 job_is_over() { [[ $(job_state) =~ ^(COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL)$ ]]; }
 job_is_pending() { [[ $(job_state) == PENDING ]]; }
+job_was_requeued() { as_user scontrol show job "$JOB" | grep -E "Restarts=[1-9]"; }
 job_is_older_than() { (($(date +%s) - $(job_start) > $1)); }
 
 # restart_soon: cuts short the two minutes that a requeued job waits. Within two seconds of any job's
@@ -156,6 +157,14 @@ restart_worker_on() {
 kill_daemon() { signal_daemon KILL "$@"; }
 # shellcheck disable=SC2016 # For the node.
 signal_daemon() { in_sandbox --root "${@:3}" -- bash -c 'kill "-$0" "$(pgrep --ns $$ --nslist pid -fx "$1")"' "$1" "$2"; }
+# keep_daemon_down COMMAND [--node NAME], and let_daemon_start [--node NAME].
+# shellcheck disable=SC2016 # For the node.
+keep_daemon_down() {
+  in_sandbox --root "${@:2}" -- bash -ec 'pid=$(pgrep --ns $$ --nslist pid -fx "$0")
+    ps -o ppid= "$pid" | xargs >/run/starter; kill -STOP "$(</run/starter)"; kill -KILL "$pid"' "$1"
+}
+# shellcheck disable=SC2016 # For the node.
+let_daemon_start() { in_sandbox --root "$@" -- bash -c 'kill -CONT "$(</run/starter)"'; }
 
 # Backfill's mark on a node that it has planned a job for outlasts that job, until its next pass.
 node_states() { as_user sinfo -h -N -o '%N %t' "$@" | uniq | sed 's/.* //; s/^plnd$/idle/' | xargs; }

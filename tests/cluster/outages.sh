@@ -51,6 +51,29 @@ test_data_whose_time_ran_out_in_an_outage_gets_more_and_its_expiry_is_told() {
 }
 is_past() { (($(date +%s) > $1)); }
 
+test_a_job_with_no_buffer_runs_whichever_daemon_is_down_or_stuck() {
+  new_site
+  local daemon
+  local -a where
+  for daemon in "bbd --coordinator" bbd; do
+    where=()
+    [[ $daemon != bbd ]] || where=(--node n1)
+    signal_daemon STOP "$daemon" "${where[@]}"
+    expect_plain_jobs_run
+    keep_daemon_down "$daemon" "${where[@]}"
+    expect_plain_jobs_run
+    let_daemon_start "${where[@]}"
+    eventually as_root_on n1 bbctl doctor
+  done
+}
+# Each wait of a job that has a buffer is 10 s or more.
+expect_plain_jobs_run() {
+  expect_equal "$(as_user timeout 9 srun --nodelist=n1 echo ran)" ran
+  submit --nodelist=n1 <<<'srun echo ran'
+  CISTERN_PATIENCE=14 finish COMPLETED
+  expect_equal "$(job_output) $(node_states -n n1)" "ran idle"
+}
+
 test_notices_are_written_with_the_rights_of_the_jobs_owner() {
   new_site --setup plugin
   touch roots

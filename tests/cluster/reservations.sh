@@ -5,7 +5,8 @@ source "$(dirname "$0")/lib.sh"
 
 readonly SMALL='sed -i "s/cistern:[0-9]*/cistern:100/" slurm.conf; sed -i "s/^capacity.*/capacity = \"100MiB\"/" bbd.toml'
 
-job_field() { as_user squeue -h -t all -j "$JOB" -O "$1:100" | xargs; }
+# From 23.11, Slurm writes "gres/" for "gres:".
+job_field() { as_user squeue -h -t all -j "$JOB" -O "$1:100" | xargs | sed 's|gres/|gres:|g'; }
 reason_is() { [[ $(job_field Reason) == "$1" ]]; }
 
 test_slurm_counts_the_room_and_the_count_cannot_be_lowered() {
@@ -35,7 +36,16 @@ srun --exact -n1 --gres=widget:1 sh -c '$meet' c d & srun --exact -n1 --gres=wid
 srun --exact -n1 sh -c 'scontrol show step \$SLURM_JOB_ID.\$SLURM_STEP_ID'
 END
   finish COMPLETED
-  expect_equal "$(grep -o 'TresPerNode=.*' "$JOB.out")" TresPerNode=gres:widget:2
+  expect_equal "$(grep -o 'TresPerNode=.*' "$JOB.out" | tr / :)" TresPerNode=gres:widget:2
+}
+
+test_steps_get_the_gpus_of_a_job_that_has_no_variable_for_them() {
+  new_site --edit "sed -i 's/^GresTypes=/&gpu,/; s/ Gres=/&gpu:1,/' slurm.conf; echo Name=gpu File=/dev/full Flags=nvidia_gpu_env >gres.conf"
+  # As from slurmrestd.
+  submit --gpus=1 --bb-capacity=8MiB <<<'env -u SLURM_GPUS srun printenv CUDA_VISIBLE_DEVICES'
+  finish COMPLETED
+  expect_equal "$(job_output)" 0
+  eventually queue_is_empty
 }
 
 test_a_job_waits_for_room_that_held_data_takes_until_that_expires() {

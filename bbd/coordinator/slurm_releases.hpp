@@ -1,0 +1,23 @@
+// All that differs in libslurm's public interface between the releases that Cistern builds on.
+#pragma once
+
+#include <slurm/slurm.h>
+
+namespace cistern::coordinator {
+
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+
+/// How libslurm's calls take a job.
+inline slurm_step_id_t slurm_name_of(uint32_t job) {
+  return {.job_id = job, .step_het_comp = NO_VAL, .step_id = NO_VAL};
+}
+inline uint32_t id_of(const job_info_t& job) { return job.step_id.job_id; }
+
+#else
+
+inline uint32_t slurm_name_of(uint32_t job) { return job; }
+inline uint32_t id_of(const job_info_t& job) { return job.job_id; }
+
+#endif
+
+}  // namespace cistern::coordinator

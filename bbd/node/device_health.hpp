@@ -1,0 +1,36 @@
+// Which of a node's pools have a device that has failed.
+//
+// A failure is remembered, across restarts too, until the doctor finds the device well. A device
+// that fails now and then would otherwise take one job after another down with it.
+#pragma once
+
+#include <map>
+
+#include "common/async/pool.hpp"
+#include "common/config.hpp"
+
+namespace cistern::node {
+
+class DeviceHealth {
+ public:
+  /// `threads` may be kept waiting by a device.
+  DeviceHealth(Pool& threads, const Config& config);
+
+  /// ENODEV if one of the pool's devices has failed.
+  [[nodiscard]] Status check(const std::string& pool) const;
+
+  /// Probes the devices of the pools that have not failed yet.
+  Task<> examine();
+  /// Probes those of the others, and takes each pool that passes back into use.
+  Task<> readmit();
+
+ private:
+  [[nodiscard]] std::string path_of(const std::string& pool) const;
+
+  Pool& threads_;
+  const Config& config_;
+  /// What went wrong, by pool.
+  std::map<std::string, std::string> failures_;
+};
+
+}  // namespace cistern::node

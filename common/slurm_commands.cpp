@@ -1,0 +1,43 @@
+#include "common/slurm_commands.hpp"
+
+#include <unistd.h>
+
+#include "common/process.hpp"
+#include "common/text.hpp"
+
+namespace cistern {
+
+Result<std::string> ask_slurm(std::vector<std::string> command) {
+  // Slurm's daemons have no PATH, and a service's may lack Slurm.
+  command.front() = join_path(CISTERN_SLURM_BINDIR, command.front());
+  std::vector<std::string> cleaned{"/usr/bin/env"};
+  for (const char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name = split(*entry, '=').front();
+    if (name.starts_with("SQUEUE_") || name.starts_with("SINFO_") || name.starts_with("SCONTROL_"))
+      cleaned.push_back(fmt::format("--unset={}", name));
+  }
+  cleaned.insert(cleaned.end(), command.begin(), command.end());
+  return output_of(cleaned);
+}
+
+Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std::string>& fields) {
+  TRY_LET(rows, ask_slurm({"squeue", "--noheader", "--states=all", fmt::format("--jobs={}", job),
+                           fmt::format("--Format=JobID:|,{}:", join(fields, ":|,"))}));
+  for (const std::string_view row : split(rows, '\n')) {
+    const std::vector<std::string_view> cells = split(row, '|');
+    if (cells.size() <= fields.size() || cells.front() != std::to_string(job)) continue;
+    std::vector<std::string> values;
+    for (const std::string_view cell : std::span(cells).subspan(1, fields.size()))
+      values.emplace_back(cell == "(null)" || cell == "N/A" ? "" : cell);
+    return values;
+  }
+  return fail(ESRCH, "Slurm knows no job {}", job);
+}
+
+Status requeue_job(uint32_t job) {
+  // One task has the id of its array, and by that id all the others would be requeued too.
+  TRY_LET(name, job_fields(job, {"JobArrayID"}));
+  return status_of(ask_slurm({"scontrol", "requeue", name.front()}));
+}
+
+}  // namespace cistern

@@ -1,0 +1,24 @@
+// Runs Slurm's own commands. Their options and output are the same from release to release, and
+// unlike libslurm they can be used in any process, the plugin's hooks among them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/result.hpp"
+
+namespace cistern {
+
+/// What a command such as {"scontrol", "requeue", "7"} prints, which is the error if it fails. The
+/// variables with which users set those commands' defaults have no effect on it.
+Result<std::string> ask_slurm(std::vector<std::string> command);
+
+/// squeue's --Format fields for exactly that job, and not for the rest of its array. Those that are
+/// not set are empty. One that can hold any text must come last, and is cut at its first line's
+/// end.
+Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std::string>& fields);
+
+/// Puts a batch job back in the queue. It fails for one that may not be requeued.
+Status requeue_job(uint32_t job);
+
+}  // namespace cistern
