@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25...3.31)
 project(Cistern VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A burst buffer and checkpoint service for Slurm")
 

@@ -107,14 +107,15 @@ class CommandLine {
   void add_file_commands() {
     CLI::App& listing =
         add("ls", "List files in a running or held job's buffer", list_files, files_);
-    listing.add_option("JOB[:PATH]", files_.source, "PATH is relative to $BB_JOB")->required();
+    listing.add_option("SOURCE", files_.source, "JOB, or JOB:PATH with a PATH relative to $BB_JOB")
+        ->required();
     listing.add_flag("-l,--long", files_.details, "Show permissions, sizes and times");
     listing.add_flag("--json", files_.json, "Print JSON");
     CLI::App& copying =
         add("cp", "Copy files out of a running or held job's buffer", copy_files, files_);
     copying
-        .add_option("JOB:PATH", files_.source,
-                    "A file, a directory or a pattern, relative to $BB_JOB")
+        .add_option("SOURCE", files_.source,
+                    "JOB:PATH, for a file, a directory or a pattern relative to $BB_JOB")
         ->required();
     copying.add_option("DEST", files_.destination, "Where it goes, as with cp -r")->required();
     for (CLI::App* command : {&listing, &copying})

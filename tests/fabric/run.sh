@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs the transport's tests: run.sh PROGRAM 1|2 PORT|rails
 #
-# Release 1 of libfabric is the system's, and 2 is conda-forge's.
+# Release 1 of libfabric is the system's, where it has that, and 2 is conda-forge's.
 set -euo pipefail
 
 if [[ $2 == 2 ]]; then

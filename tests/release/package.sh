@@ -44,7 +44,7 @@ expect_described() {
   while read -r name; do
     expect_text " $(completions "${@:2}" "") " " $name "
     expect_described "$@" "$name"
-  done < <(sed -n '/^Subcommands:/,/^$/p' <<<"$help" | grep -oP '^  \K[a-z-]+')
+  done < <(sed -n '/^Subcommands:/I,/^$/p' <<<"$help" | grep -oP '^  \K[a-z-]+')
 }
 
 test_the_quick_start_runs_from_it_as_root_and_as_a_user() {

@@ -8,7 +8,8 @@ namespace {
 
 /// A rank that a REQUIRE or an exception has taken out of a test would leave the others waiting.
 struct EndAllRanksOnFailure : Catch::TestEventListenerBase {
-  using TestEventListenerBase::TestEventListenerBase;
+  using Base = Catch::TestEventListenerBase;
+  using Base::Base;
 
   void testCaseEnded(const Catch::TestCaseStats& test) override {
     if (test.totals.assertions.allOk()) return;

@@ -6,6 +6,7 @@
 
 #include <ckpt.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
