@@ -59,7 +59,8 @@ Result<Stretch> ContentRequests::place(const Publish& request, const Attributes&
 }
 
 Async<Leased<Attributes>> ContentRequests::publish(const Publish& request) {
-  const auto inode = co_await admit(request.inode, Claim::Kind::kWrite, request.asker);
+  const auto inode =
+      co_await admit_extents(request.inode, Claim::Kind::kWrite, request.asker, request.extents);
   const Result<Stretch> range = inode ? place(request, (*inode)->attributes) : inode.error();
   if (!range) co_return co_await refuse(range.error(), request.extents);
   const Attributes& attributes = (*inode)->attributes;
@@ -139,15 +140,14 @@ Async<uint64_t> ContentRequests::seek(const Seek& request) {
 }
 
 Async<> ContentRequests::allocate(const Allocate& request) {
-  auto inode = co_await admit(request.inode, Claim::Kind::kChange, request.asker);
+  Garbage blanks;
+  for (const Mapping& blank : request.blanks) blanks.push_back(blank.extent);
+  auto inode = co_await admit_extents(request.inode, Claim::Kind::kChange, request.asker, blanks);
   if (inode && !request.blanks.empty()) {
     if (const Status room = shard_.check_room_for_extents(); !room) inode = room.error();
   }
+  if (!inode) co_return co_await refuse(inode.error(), blanks);
   Garbage unused;
-  if (!inode) {
-    for (const Mapping& blank : request.blanks) unused.push_back(blank.extent);
-    co_return co_await refuse(inode.error(), unused);
-  }
   const Attributes& before = (*inode)->attributes;
   Changes changes{PutInode{written(before, request.least_size, shard_.now_ns())},
                   EraseExtents{request.inode, request.hole_begin, request.hole_end}};
@@ -165,6 +165,11 @@ Async<> ContentRequests::allocate(const Allocate& request) {
 Result<Uses> ContentRequests::find_uses(const FindUses& request) {
   std::vector<Use> uses;
   Garbage retained;
+  const auto is_in_segment = [&](const store::Extent& one) {
+    return one.segment == request.segment;
+  };
+  for (const auto extents : arriving_)
+    std::ranges::copy_if(extents, std::back_inserter(retained), is_in_segment);
   for (const InodeId id : request.inodes) {
     const auto inode = shard_.state().inodes.find(id);
     if (inode == shard_.state().inodes.end()) continue;
@@ -175,7 +180,7 @@ Result<Uses> ContentRequests::find_uses(const FindUses& request) {
       return true;
     });
     std::ranges::copy_if(extents_of(shard_.state().undos_of(id)), std::back_inserter(retained),
-                         [&](const store::Extent& one) { return one.segment == request.segment; });
+                         is_in_segment);
   }
   return Uses{std::move(uses), std::move(retained)};
 }
@@ -208,6 +213,14 @@ Async<const Inode*> ContentRequests::admit(InodeId file, Claim::Kind kind, Asker
   CO_TRY(
       co_await shard_.admit_whole(file, kind, asker, kind == Claim::Kind::kRead ? 0 : UINT64_MAX));
   co_return shard_.state().find_file(file);
+}
+
+Async<const Inode*> ContentRequests::admit_extents(InodeId file, Claim::Kind kind, Asker asker,
+                                                   std::span<const store::Extent> extents) {
+  const auto noted = arriving_.insert(arriving_.end(), extents);
+  auto admitted = co_await admit(file, kind, asker);
+  arriving_.erase(noted);
+  co_return admitted;
 }
 
 Task<Error> ContentRequests::refuse(Error error, Garbage extents) {

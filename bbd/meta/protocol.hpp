@@ -366,7 +366,7 @@ inline constexpr size_t kMappingsPerReply = 8192;
 
 struct Uses {
   std::vector<Use> uses;
-  /// What the files could still be rolled back to. See UndoLog.
+  /// What the files could still be rolled back to (see UndoLog), and what waits to be written.
   std::vector<store::Extent> retained;
 };
 

@@ -1,6 +1,8 @@
 // Serves a shard to the buffer's workers: the requests of meta/protocol.hpp, by their subject.
 #pragma once
 
+#include <list>
+
 #include "bbd/meta/shard.hpp"
 #include "bbd/meta/writers.hpp"
 
@@ -62,6 +64,10 @@ class ContentRequests {
   Async<> relocate(const Relocate& request);
 
   Async<const Inode*> admit(InodeId file, Claim::Kind kind, Asker asker);
+  /// The same for a request that brings extents, which count as in use while it waits. Its caller
+  /// may give up meanwhile, and have the stores swept.
+  Async<const Inode*> admit_extents(InodeId file, Claim::Kind kind, Asker asker,
+                                    std::span<const store::Extent> extents);
   template <class Request>
   Async<const Inode*> admit_reading(const Request& request);
   Result<Stretch> place(const Publish& request, const Attributes& file);
@@ -69,6 +75,7 @@ class ContentRequests {
 
   Shard& shard_;
   NodeId self_;
+  std::list<std::span<const store::Extent>> arriving_;
 };
 
 }  // namespace cistern::meta

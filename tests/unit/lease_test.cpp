@@ -80,6 +80,23 @@ struct FakePages final : PageCache {
   bool is_stuck = false;
 };
 
+TEST_CASE_METHOD(LeaseFixture,
+                 "No sweep takes the bytes of a write that still waits at its shard") {
+  open(1);
+  REQUIRE(read(1).empty());
+  open(2);
+  cut_off(1);  // The write waits for its lease to run out.
+  detach(meta::unheeded([](LeaseFixture& self) -> Async<> {
+    co_return status_of(co_await self.node(2).contents().write(self.file, 0, bytes_of("late")));
+  }(*this)));
+  clock.pass(1s);
+  const meta::FindUses request{node(2).store().segments().begin()->first, {file}};
+  CHECK(must(run(node(3).rpc().call(NodeId{0}, request))).retained.size() == 1);
+  cut_off(9);
+  clock.pass(2min);
+  CHECK(read(3) == "late");
+}
+
 struct MappingFixture : LeaseFixture {
   static constexpr uint64_t kPage = FakePages::kPage;
 
