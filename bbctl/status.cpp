@@ -1,5 +1,6 @@
 // bbctl status: buffers as the coordinator last heard of them, at most a second or two ago.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "bbctl/commands.hpp"
 #include "bbctl/output/json.hpp"

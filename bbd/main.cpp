@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "bbd/daemon.hpp"
 #include "bbd/node/letters.hpp"
@@ -22,6 +23,7 @@ struct Options {
 
 Status run(const Options& options) {
   if (sodium_init() < 0) return fail(EIO, "libsodium cannot start");
+  std::signal(SIGCHLD, SIG_DFL);  // If our parent ignores it, no child could be waited for.
   raise_descriptor_limit();
   if (options.private_port != 0)
     return run_private_member(options.private_site, options.private_port);

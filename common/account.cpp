@@ -39,6 +39,13 @@ std::vector<gid_t> groups_of(const Account& account, gid_t primary) {
   return groups;
 }
 
+Result<std::vector<gid_t>> groups_or_own(const std::vector<gid_t>& known, uid_t uid,
+                                         gid_t primary) {
+  if (!known.empty()) return known;
+  TRY_LET(account, find_account(uid));
+  return groups_of(account, primary);
+}
+
 Status become_user(uid_t uid, gid_t gid, std::span<const gid_t> groups) {
   if (::geteuid() == 0 && (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(gid) != 0 ||
                            ::setuid(uid) != 0)) {

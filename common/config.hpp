@@ -29,6 +29,8 @@ struct S3Config {
   std::string metadata_endpoint = "http://169.254.169.254";
   /// The environment is the user's own, as it is only under `bbctl run`.
   bool uses_environment = false;
+  /// The user's, if the coordinator has given it.
+  std::string home{};
 };
 
 struct PoolConfig {

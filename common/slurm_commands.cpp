@@ -6,6 +6,16 @@
 #include "common/text.hpp"
 
 namespace cistern {
+namespace {
+
+Status act_on(uint32_t job, std::vector<std::string> command) {
+  // One task has the id of its array, which to Slurm's commands means all of them.
+  TRY_LET(name, job_fields(job, {"JobArrayID"}));
+  command.push_back(name.front());
+  return status_of(ask_slurm(std::move(command)));
+}
+
+}  // namespace
 
 Result<std::string> ask_slurm(std::vector<std::string> command) {
   // Slurm's daemons have no PATH, and a service's may lack Slurm.
@@ -34,10 +44,8 @@ Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std:
   return fail(ESRCH, "Slurm knows no job {}", job);
 }
 
-Status requeue_job(uint32_t job) {
-  // One task has the id of its array, and by that id all the others would be requeued too.
-  TRY_LET(name, job_fields(job, {"JobArrayID"}));
-  return status_of(ask_slurm({"scontrol", "requeue", name.front()}));
-}
+Status requeue_job(uint32_t job) { return act_on(job, {"scontrol", "requeue"}); }
+
+Status cancel_job(uint32_t job) { return act_on(job, {"scancel"}); }
 
 }  // namespace cistern

@@ -20,5 +20,6 @@ Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std:
 
 /// Puts a batch job back in the queue. It fails for one that may not be requeued.
 Status requeue_job(uint32_t job);
+Status cancel_job(uint32_t job);
 
 }  // namespace cistern

@@ -114,6 +114,7 @@ Status prolog(const Hook& hook) {
     return !request.options.empty() || record_asks_for_buffer(hook) ||
            stored_script_has_directives(hook);
   };
+  const pid_t slurmd = ::getppid();
   Status begun = ask_bbd(
       hook,
       [&](const Client& bbd, bool needs_bbd) {
@@ -122,6 +123,12 @@ Status prolog(const Hook& hook) {
       },
       // A job that it follows may still be draining.
       [&] { return !request.origin.dependency.empty() || has_buffer(); });
+  // From 23.11, a reconfiguration replaces slurmd. The new one never hears that this prolog has
+  // ended, and the job would wait for it until its time limit.
+  if (::getppid() != slurmd) {
+    if (!requeue_job(request.id.job)) TRY(cancel_job(request.id.job));
+    return fail(ECANCELED, "slurmd was replaced during the prolog of job {}", request.id.job);
+  }
   // One that may not be requeued goes on, and its tasks are told why they cannot run.
   if (!begun && has_buffer()) std::ignore = requeue_job(request.id.job);
   return begun;

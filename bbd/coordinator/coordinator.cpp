@@ -9,6 +9,7 @@
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/coordinator/predecessors.hpp"
 #include "bbd/runtime/log.hpp"
+#include "common/account.hpp"
 #include "common/control/client.hpp"
 #include "common/record_file.hpp"
 #include "common/text.hpp"
@@ -28,6 +29,14 @@ constexpr Duration kDownInterval = 3s;
 /// For the bbd of a node that Slurm shows down to prove that only slurmd is.
 constexpr Duration kRollCallPatience = 5s;
 constexpr Duration kHistory = 7 * 24h;
+
+/// It blocks.
+Status note_account(Record& record) {
+  TRY_LET(account, find_account(record.job.owner.uid));
+  record.groups = groups_of(account, record.job.owner.gid);
+  record.home = account.home;
+  return kDone;
+}
 
 }  // namespace
 
@@ -120,7 +129,9 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               record.summoned,
                               0,
                               config_.staging,
-                              config_.reports.collect && !record.persistence};
+                              config_.reports.collect && !record.persistence,
+                              record.groups,
+                              record.home};
   NodeReport arrived = buffer->inbox.latest(record, assignment.node);
   arrived.gone = false;
   buffer->last_heard[index] = clock_.now();
@@ -187,6 +198,8 @@ Async<Coordinator::BufferPtr> Coordinator::find_or_admit(const JoinBuffer& reque
   // Without job_submit.lua, only the prolog knows it.
   if (to_string(job->origin) == to_string(Origin{})) job->origin = request.origin;
   Record record = new_record(std::move(*job), {});
+  // The plan of a job whose user is unknown has failed already.
+  std::ignore = co_await pool_.run([&] { return note_account(record); });
   co_await check_predecessors(record);
   turns_.leave(id.job);
   if (const Status met = meet_wishes(record); !met) {
@@ -270,10 +283,12 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   return kDone;
 }
 
-/// Slurm runs none on a node that it shows down.
-bool Coordinator::awaits_no_epilog(const Record& record) const {
+/// Slurm runs none on a node that has been down.
+bool Coordinator::awaits_no_epilog(const Buffer& buffer) {
+  const Record& record = buffer.record;
   for (size_t node = 0; node < record.nodes.size(); ++node) {
-    if (!record.nodes[node].ended && !down_.contains(record.job.nodes[node].name)) return false;
+    if (!record.nodes[node].ended && !buffer.been_down.contains(record.job.nodes[node].name))
+      return false;
   }
   return true;
 }
@@ -306,7 +321,7 @@ Circumstances Coordinator::circumstances_of(const Buffer& buffer) const {
   circumstances.job_ended = buffer.ended_at.has_value();
   circumstances.epilogs_overdue =
       buffer.ended_at &&
-      (now - *buffer.ended_at >= config_.epilog_grace || awaits_no_epilog(buffer.record));
+      (now - *buffer.ended_at >= config_.epilog_grace || awaits_no_epilog(buffer));
   return circumstances;
 }
 
@@ -345,6 +360,10 @@ Task<> Coordinator::check_for_down_nodes() {
   down_ = down ? *down : std::set<std::string>();
   const auto is_down = [this](const NodeShare& node) { return down_.contains(node.name); };
   for (const auto& [id, buffer] : buffers_) {
+    for (const NodeShare& node : buffer->record.job.nodes) {
+      if (is_down(node) && buffer->record.orders.phase <= Phase::kRunning)
+        buffer->been_down.insert(node.name);
+    }
     if (!can_drop_nodes(buffer->record) || std::ranges::none_of(buffer->record.job.nodes, is_down))
       continue;
     ++buffer->roll_calls;
@@ -389,8 +408,8 @@ Task<> Coordinator::reconcile(BufferPtr buffer) {
     co_return;
   }
   const bool starting = record.orders.phase < Phase::kRunning;
-  const bool due =
-      starting || awaits_no_epilog(record) || clock_.now() - buffer->last_checked >= kCheckInterval;
+  const bool due = starting || awaits_no_epilog(*buffer) ||
+                   clock_.now() - buffer->last_checked >= kCheckInterval;
   if (due) co_await check_for_end(*buffer);
   if (const Status updated = update(*buffer, record); !updated) {
     log::warn("buffer {}: {}", to_string(id), updated.error().message);

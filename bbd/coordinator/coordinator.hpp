@@ -44,6 +44,9 @@ class Coordinator {
     uint64_t roll_calls = 0;
     /// For each node that owes an answer to one, since when.
     std::map<size_t, Instant> called{};
+    /// The nodes that Slurm has shown down. It has taken them out of the job, even if they are
+    /// back.
+    std::set<std::string> been_down{};
     /// Some node has had its epilog.
     bool end_seen = false;
     /// As the scheduler last said: its job is forgotten, or has been requeued, or is another job.
@@ -166,7 +169,7 @@ class Coordinator {
   Task<> check_for_end(Buffer& buffer);
   Task<> ask_scheduler(Buffer& buffer);
   Task<> check_for_down_nodes();
-  [[nodiscard]] bool awaits_no_epilog(const Record& record) const;
+  [[nodiscard]] static bool awaits_no_epilog(const Buffer& buffer);
   [[nodiscard]] Circumstances circumstances_of(const Buffer& buffer) const;
   Task<> reconcile();
   Task<> reconcile(BufferPtr buffer);

@@ -70,7 +70,8 @@ Async<> Coordinator::write_to_output(const Buffer& buffer, const std::string& te
   }
   nodes.insert(nodes.end(), others.begin(), others.end());
   if (nodes.empty()) co_return fail(ENOTCONN, "no node is up");
-  const Letter letter{.owner = record.job.owner, .path = record.job.output, .text = text};
+  const Letter letter{
+      .owner = record.job.owner, .path = record.job.output, .text = text, .groups = record.groups};
   auto delivery = roster_.deliver(nodes[attempt % nodes.size()], letter);
   co_return co_await delivery;
 }

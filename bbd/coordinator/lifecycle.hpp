@@ -53,11 +53,12 @@ struct Record {
   bool set_aside = false;
   /// All that its leader has reported.
   std::vector<Alias> aliases{};
-  /// All of its user's groups, if it attaches a persistent buffer.
+  /// All of its user's groups, unless it is a persistent buffer.
   std::vector<uint32_t> groups{};
   /// All that it was held for is files that no stage_out takes, and its job did not succeed. So it
   /// needs nobody's attention, and gives way to other jobs. See leftovers.hpp.
   bool evictable = false;
+  std::string home{};
 };
 
 /// What time and the scheduler add to the reports.

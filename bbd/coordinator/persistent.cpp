@@ -169,9 +169,6 @@ Status Coordinator::meet_wishes(Record& record) {
     const auto host = volume.is_persistent() ? find_host(uid, volume) : BufferId{};
     if (!host) return host.error().within(volume.place);
     record.orders.visits.push_back({*host});
-    if (!volume.is_persistent() || !record.groups.empty()) continue;
-    TRY_LET(account, find_account(uid));
-    record.groups = groups_of(account, record.job.owner.gid);
   }
   return kDone;
 }

@@ -49,7 +49,7 @@ class Scheduler {
   virtual Status end_stage_out(uint32_t job) = 0;
   /// Shows a text on the terminal of a job that has no output file, if it still runs.
   virtual void notify(uint32_t /*job*/, const std::string& /*text*/) {}
-  /// The nodes that it has given up on.
+  /// The nodes that it has given up on, or switched off.
   virtual Result<std::set<std::string>> down_nodes() = 0;
 
   /// Puts a job that has not begun back in the queue, never to get the node `avoided`, if one is

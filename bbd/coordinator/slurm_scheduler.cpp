@@ -208,7 +208,9 @@ class SlurmScheduler final : public Scheduler {
     TRY_LET(records, load_nodes());
     std::set<std::string> down;
     for (const node_info_t& node : std::span(records->node_array, records->record_count)) {
-      if ((node.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN)
+      // Slurm never finds a node down that it has switched off to save power.
+      if ((node.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN ||
+          (node.node_state & (NODE_STATE_POWERING_DOWN | NODE_STATE_POWERED_DOWN)) != 0)
         down.insert(text_or_empty(node.name));
     }
     return down;

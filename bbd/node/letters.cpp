@@ -47,8 +47,8 @@ Status append_letter() {
   TRY_LET(input, read_all(STDIN_FILENO, kGiB));
   TRY_LET(letter, wire::decode<Letter>(bytes_of(input)));
   const Owner owner = letter.owner;
-  TRY_LET(account, find_account(owner.uid));
-  TRY(become_user(owner.uid, owner.gid, groups_of(account, owner.gid)));
+  TRY_LET(groups, groups_or_own(letter.groups, owner.uid, owner.gid));
+  TRY(become_user(owner.uid, owner.gid, groups));
   TRY_LET(file, open_file(letter.path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY));
   const ssize_t written = ::write(file.get(), letter.text.data(), letter.text.size());
   // A network file system may report a full disk only at close.

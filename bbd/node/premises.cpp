@@ -106,18 +106,17 @@ Result<ProcessId> Premises::start_worker(const Assignment& assignment,
                                          bool has_served) const {
   if (directories_.empty()) return fail(EINVAL, "its bbd.toml no longer names the buffer's pool");
   const Owner owner = assignment.owner;
-  std::vector<gid_t> groups;
-  if (is_root()) {
-    TRY_LET(account, find_account(owner.uid));
-    groups = groups_of(account, owner.gid);
-  }
+  TRY_LET(groups, is_root() ? groups_or_own(assignment.groups, owner.uid, owner.gid)
+                            : std::vector<gid_t>());
+  S3Config s3 = config_.s3;
+  s3.home = assignment.home;
   TRY_LET(source, is_local_address(config_.coordinator)
                       ? Result(std::string("127.0.0.1"))
                       : source_address_towards(config_.coordinator));
-  TRY_LET(launch, write_launch({assignment, groups, root_,
-                                join_path(config_.run_directory, kNodeSocketName), config_.fabric,
-                                source, mount, static_cast<uint32_t>(directories_.size()),
-                                has_served, config_.s3}));
+  TRY_LET(launch,
+          write_launch({assignment, groups, root_,
+                        join_path(config_.run_directory, kNodeSocketName), config_.fabric, source,
+                        mount, static_cast<uint32_t>(directories_.size()), has_served, s3}));
   TRY_LET(nothing, open_file("/dev/null", O_RDONLY));
   std::vector<Fd> devices;
   for (const std::string& directory : directories_) {

@@ -87,6 +87,10 @@ struct Assignment {
   StagingLimits staging{};
   /// Its workers keep traces, for `bbctl report`.
   bool measured = false;
+  /// The owner's, as the coordinator knows them: with nss_slurm, a node knows users only inside a
+  /// step. Where they are empty, as for a persistent buffer, the node looks them up.
+  std::vector<uint32_t> groups{};
+  std::string home{};
 };
 
 struct Member {

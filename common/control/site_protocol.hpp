@@ -42,6 +42,8 @@ struct Letter {
   Owner owner{};
   std::string path;
   std::string text;
+  /// See Assignment.
+  std::vector<uint32_t> groups{};
 };
 
 struct Summons {

@@ -1,6 +1,7 @@
 #include "libckpt/format/regions.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -32,6 +32,7 @@ Result<Whereabouts> whereabouts(const Setup& setup) {
       if (name.starts_with("AWS_")) user.variables[name] = environment_variable(name.c_str());
     }
   }
+  if (user.home.empty()) user.home = setup.site.home;
   if (!user.home.empty()) return user;
   const auto account = find_account(::geteuid());
   if (!account) return Error{ENOKEY, account.error().message};

@@ -107,31 +107,47 @@ test_without_bbd_a_job_with_a_buffer_is_requeued_or_else_fails_and_others_run() 
   finish COMPLETED
 }
 
-test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
-  # The job is kept starting by an earlier one that cannot drain, as its worker is stopped.
+# start_slowly [sbatch's options]: $JOB is kept starting by $EARLIER, which cannot drain until
+# let_it_start, as its worker is stopped.
+start_slowly() {
   submit --nodelist=n2 <<<$'#BB buffer capacity=8MiB\n#BB stage_out source=$BB_JOB destination=data\nsleep 600'
   eventually buffer_shows '.state == "running"'
-  local earlier=$JOB pid
-  pid=$(worker_on n2)
-  as_root_on n2 kill -STOP "$pid"
-  as_user scancel "$earlier"
-  submit --nodelist=n1 --no-requeue <<<$'#BB buffer capacity=8MiB\n#BB stage_in source=data destination=$BB_JOB\ntouch ran'
+  EARLIER=$JOB STOPPED=$(worker_on n2)
+  as_root_on n2 kill -STOP "$STOPPED"
+  as_user scancel "$EARLIER"
+  submit --nodelist=n1 "$@" <<<$'#BB buffer capacity=8MiB\n#BB stage_in source=data destination=$BB_JOB\ntouch ran'
   eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
+}
+let_it_start() { as_root_on n2 kill -CONT "$STOPPED"; }
 
+test_a_job_does_not_wait_for_good_on_a_coordinator_that_has_stopped() {
+  start_slowly --no-requeue
   signal_daemon STOP "bbd --coordinator"
-  # Nodes register again, and Slurm must not take a slow start for a lost job.
-  eventually job_is_older_than 25
-  in_sandbox --root -- scontrol reconfigure
   eventually job_is_over
   signal_daemon CONT "bbd --coordinator"
   expect_equal "$(job_state)" FAILED
   expect_text "$(job_output)" "coordinator went away"
   expect_not test -e ran
-  as_root_on n2 kill -CONT "$pid"
+  let_it_start
   expect_exit 1 as_user bbctl wait "$JOB"
-  expect_exit 0 as_user bbctl wait "$earlier"
+  expect_exit 0 as_user bbctl wait "$EARLIER"
   eventually queue_is_empty
 }
+
+test_a_job_that_starts_slowly_outlasts_a_reconfiguration_of_slurm() {
+  start_slowly
+  # Nodes register again, and Slurm must not take a slow start for a lost job.
+  eventually job_is_older_than 25
+  in_sandbox --root -- scontrol reconfigure
+  eventually job_is_older_than 40
+  expect_not job_was_requeued
+  let_it_start
+  eventually has_run_or_is_pending
+  [[ -e ran ]] || restart_soon
+  finish COMPLETED
+  eventually queue_is_empty
+}
+has_run_or_is_pending() { [[ -e ran ]] || job_is_pending; }
 
 test_a_process_that_outlives_its_job_does_not_hold_the_node() {
   hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'

@@ -74,6 +74,42 @@ expect_plain_jobs_run() {
   expect_equal "$(job_output) $(node_states -n n1)" "ran idle"
 }
 
+test_a_node_that_is_switched_off_to_save_power_counts_as_lost() {
+  new_site --edit 'printf "%s\n" {Suspend,Resume}Program=/bin/true SuspendTime=3600 SuspendTimeout=1 >>slurm.conf
+    printf "[staging]\nmax_rate = \"10MB/s\"\n" >>bbd.toml'
+  head -c 60M /dev/urandom >original
+  submit --nodes=3 <<'END'
+#BB buffer capacity=512MiB protection=mirror
+#BB stage_out source=$BB_JOB/file destination=saved
+srun --nodes=1 --nodelist=n2 dd if=original of="$BB_JOB/file" bs=1M conv=fsync status=none
+END
+  eventually buffer_shows '.state == "draining"'
+  eventually is_idle n2
+  in_sandbox --root -- scontrol update nodename=n2 state=power_down
+  bb-sandbox kill-node "$SANDBOX" n2
+  eventually queue_is_empty
+  expect cmp original saved
+  expect_not grep DOWN+ <(as_user scontrol show node n2 | grep -o ' State=[A-Z]*+')
+  in_sandbox --root -- scontrol update nodename=n2 state=power_up
+  revive_node n2
+  eventually has_no_buffers
+}
+is_idle() { [[ $(node_states -n "$1") == idle ]]; }
+
+# As with nss_slurm.
+test_a_node_that_knows_no_users_takes_them_from_the_job() {
+  new_site --edit 'echo "project:x:42100:bbuser" >>group'
+  install -d -m 770 -g 42100 project
+  as_root_on n1 bash -ec 'for file in passwd group; do
+      grep -v bbuser "/etc/$file" >"/run/$file" && mount --bind "/run/$file" "/etc/$file"
+    done; ! id bbuser'
+  submit --nodelist=n1 --bb-capacity=8MiB --bb-stage-out=file,project/saved --bb-stage-out=absent,nowhere <<<'echo ran >"$BB_JOB/file"'
+  finish COMPLETED
+  eventually queue_is_empty
+  expect_equal "$(<project/saved)" ran
+  expect_text "$(job_output)" "absent' does not exist"
+}
+
 test_notices_are_written_with_the_rights_of_the_jobs_owner() {
   new_site --setup plugin
   touch roots

@@ -60,7 +60,7 @@ test_parallel_hdf5_and_mpi_io_write_what_they_write_on_a_disk() {
 #BB buffer capacity=128MiB
 set -e
 mkdir disk && srun ./parallel_io disk
-for io in ompio romio321; do
+for io in ompio ^ompio; do # ROMIO is the other, under a name that changes.
   mkdir "$BB_JOB/$io" && OMPI_MCA_io=$io srun ./parallel_io "$BB_JOB/$io"
   for file in disk/*.h5; do h5diff "$file" "$BB_JOB/$io/${file#*/}" && echo same; done
   for file in disk/*.raw; do cmp "$file" "$BB_JOB/$io/${file#*/}" && echo same; done
@@ -196,7 +196,7 @@ contained=(bwrap --unshare-user --ro-bind /usr /usr --ro-bind /etc /etc --symlin
 srun "${contained[@]}" --bind "$BB_ROOT" "$BB_ROOT" sh -c 'hostname >>"$BB_JOB/hosts"'
 sort "$BB_JOB/hosts"
 # At another path, and with no view of backing storage.
-alone=(env -i LD_LIBRARY_PATH="$LD_LIBRARY_PATH" PATH=/usr/bin OMPI_MCA_ess_singleton_isolated=1 BB_ROOT=/bb)
+alone=(env -i LD_LIBRARY_PATH="$LD_LIBRARY_PATH" PATH=/usr/bin HOME=/tmp OMPI_MCA_ess_singleton_isolated=1 BB_ROOT=/bb)
 "${alone[@]}" "${contained[@]}" --bind "$BB_ROOT" /bb /actor open restore save=1 close
 "${alone[@]}" "${contained[@]}" --bind "$BB_ROOT" /bb /actor open restore close
 END
@@ -208,7 +208,7 @@ END
 test_a_container_has_the_buffer_back_after_its_worker_is_killed() {
   submit_actor --nodelist=n1 <<'END'
 bwrap --unshare-user --ro-bind / / --dev /dev --bind "$PWD" "$PWD" \
-  --bind "$BB_ROOT" "$BB_ROOT" env -i PATH=/usr/bin TMPDIR=/dev/shm LD_LIBRARY_PATH="$LD_LIBRARY_PATH" BB_ROOT="$BB_ROOT" \
+  --bind "$BB_ROOT" "$BB_ROOT" env -i PATH=/usr/bin HOME="$PWD" TMPDIR=/dev/shm LD_LIBRARY_PATH="$LD_LIBRARY_PATH" BB_ROOT="$BB_ROOT" \
   OMPI_MCA_ess_singleton_isolated=1 bash -c '
     echo kept >"$BB_ROOT/job/file"
     exec 3>>"$BB_ROOT/job/file"

@@ -1,15 +1,17 @@
 #!/bin/bash
-# Runs the README's two commands in a minimal Debian 12, to find what the set-up takes for granted.
+# Runs the README's two commands in a minimal Debian, to find what the set-up takes for granted.
 # shellcheck source=tests/release/root.sh
 set -euo pipefail
 source "$(dirname "$0")/root.sh"
+# shellcheck source=tests/release/debian-suite.sh
+source "$(dirname "$0")/debian-suite.sh"
 CHECKOUT=$(realpath "$(dirname "$0")/../..")
 
 usage() {
   cat >&2 <<'END'
-usage: clean-debian.sh [--ccache] ROOT [COMMAND]
+usage: clean-debian.sh [--ccache] bookworm|trixie|sid ROOT [COMMAND]
 
-Bootstraps Debian 12 into ROOT from this machine's apt sources, unless an earlier run has, and clones
+Bootstraps that suite into ROOT from this machine's apt mirror, unless an earlier run has, and clones
 the last commit into it. COMMAND runs in that clone; the default is the README's two.
 --ccache lends it this machine's compiler cache.
 END
@@ -21,30 +23,21 @@ die() {
   exit 1
 }
 
-# Debian 12's own lines among this machine's sources, the release itself first.
-debian_sources() {
-  # shellcheck disable=SC2016 # For apt.
-  apt-get indextargets --format 'deb $(REPO_URI) $(CODENAME) main' 'Origin: Debian' 'Component: main' |
-    grep -E ' bookworm(-updates|-security)? ' | LC_ALL=C sort -u -k 3,3
-}
-
 bootstrap() {
-  local sources mirror proxy=''
+  local mirror proxy=''
   [[ ! -e $ROOT || -z $(ls -A "$ROOT") ]] || die "$ROOT is neither empty nor a root that this script has finished"
   "$CHECKOUT/conf/install-packages.sh" bootstrap
-  sources=$(debian_sources) || die "apt knows no source of Debian 12 here; add one, or run apt-get update"
-  read -r _ mirror _ <<<"$sources"
+  mirror=$(debian_mirror) || die "apt knows no source of Debian here; add one, or run apt-get update"
   eval "$(apt-config shell proxy Acquire::http::Proxy)"
-  http_proxy=${proxy:-${http_proxy:-}} debootstrap --variant=minbase bookworm "$ROOT" "$mirror"
-  echo "$sources" >"$ROOT/etc/apt/sources.list"
-  apt-config dump Acquire::http Acquire::https >"$ROOT/etc/apt/apt.conf.d/90machine"
+  http_proxy=${proxy:-${http_proxy:-}} debootstrap --variant=minbase "$SUITE" "$ROOT" "$mirror"
+  apt-config dump Acquire::http Acquire::https Acquire::Check-Valid-Until Acquire::Check-Date >"$ROOT/etc/apt/apt.conf.d/90machine"
   touch "$ROOT/$MARK"
 }
 
 # The tests' one need that Debian does not package, and what it takes to reach conda-forge from here.
 carry_in() {
   local micromamba
-  micromamba=$(command -v micromamba) || die "put micromamba on PATH; the tests need it, and Debian 12 has none"
+  micromamba=$(command -v micromamba) || die "put micromamba on PATH; the tests need it, and Debian has none"
   install "$micromamba" "$ROOT/usr/local/bin"
   cp /etc/hosts /etc/resolv.conf "$ROOT/etc"
   cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$ROOT/etc/machine-certificates.crt"
@@ -52,9 +45,9 @@ carry_in() {
 
 arguments=("$@") ccache=false
 if [[ ${1:-} == --ccache ]]; then ccache=true && shift; fi
-[[ $# == [12] && $1 != -* ]] || usage
-ROOT=$(realpath -m "$1") MARK=etc/cistern-clean-debian
-command=${2:-examples/quickstart.sh && tests/run.sh}
+[[ $# == [23] && $1 =~ ^(bookworm|trixie|sid)$ ]] || usage
+SUITE=$1 ROOT=$(realpath -m "$2") MARK=etc/cistern-clean-$1
+command=${3:-examples/quickstart.sh && tests/run.sh}
 ((EUID == 0)) || die "this needs root; use sudo"
 (($$ == 1)) || exec unshare --mount --pid --fork --mount-proc --kill-child "$0" "${arguments[@]}"
 
@@ -79,4 +72,4 @@ for name in $(compgen -e); do
 done
 # Not by exec: this process stays to reap orphans.
 env -i --chdir="$CHECKOUT" "${environment[@]}" bash -ec "$command"
-echo "It passed in a clean Debian 12: $command"
+echo "It passed in a clean Debian $SUITE: $command"

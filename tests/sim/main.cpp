@@ -1,5 +1,6 @@
 // The simulator's command line. Each run has a process of its own, which it never cleans up.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

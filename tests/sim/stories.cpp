@@ -298,7 +298,14 @@ void run_seed(uint32_t seed) {
   cluster.await("every call returns", [&] { return workload.is_idle(); });
   settle(cluster);
   cluster.clock.pass(5s);  // Until files are resolved.
-  if (cluster.has_rotted) collect_write_errors(cluster, workload.promises);
+  if (cluster.has_rotted) {
+    // A bit that flipped in bytes which have since died spoils the next append to their block. That
+    // writer gets an error, and the segment takes no more.
+    for (Process* process : cluster.survivors())
+      std::ignore = cluster.clock.finish(workload.write_file(*process));
+    settle(cluster);
+    collect_write_errors(cluster, workload.promises);
+  }
 
   for (Process* process : cluster.survivors())
     must(cluster.clock.finish(workload.write_file(*process)));

@@ -21,6 +21,8 @@ static int rank;
 static void check(int holds, const char* condition, int line) {
   if (holds) return;
   fprintf(stderr, "rank %d, line %d: not so: %s\n", rank, line, condition);
+  if (rank != 0)
+    sleep(1); /* Rank 0 says why a collective failed, unless this exit kills it first. */
   exit(1);
 }
 

@@ -4,6 +4,7 @@
 // under the working directory. CISTERN_SEED and CISTERN_STEPS choose another run, or a longer one.
 #include <dirent.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
 
