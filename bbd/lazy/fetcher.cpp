@@ -33,6 +33,7 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, meta::Shard& shard, Loader& loa
       evictor_(shard, rpc.service(), chunk_bytes_, capacity_bytes),
       loaded_(clock) {
   shard.on_unstaged(std::bind_front(&Fetcher::bring_in_whole, this));
+  shard.on_lost_load(std::bind_front(&Fetcher::reload, this));
   rpc.service().add(this, &Fetcher::fetch);
   rpc.service().add(this, &Fetcher::refetch);
   rpc.service().add(this, &Fetcher::detach_paths);
@@ -105,6 +106,18 @@ Task<> Fetcher::replace_stored(Want read, Bytes bytes) {
   ++replacing_;
   std::ignore = co_await loader_.keep(wants, packed);
   --replacing_;
+}
+
+/// For a file that has been changed since, and so no longer has that source.
+Async<> Fetcher::reload(InodeId inode, const meta::Source& source, const meta::Mapping& lost) {
+  for (uint64_t at = lost.offset; at < lost.end(); at += fabric::kMaxDataBytes) {
+    const std::vector<Want> wants{
+        {inode, source, clip(lost, at, std::min(at + fabric::kMaxDataBytes, lost.end()))}};
+    CO_TRY(co_await loader_.pay(wants.front().unstaged.extent.length, false));
+    CO_TRY_LET(bytes, co_await loader_.read_through(wants.front()));
+    CO_TRY(co_await loader_.keep(wants, bytes));
+  }
+  co_return kDone;
 }
 
 /// A write then brings those bytes in first, as it does any that are unstaged.

@@ -40,6 +40,7 @@ class Fetcher {
   Async<std::optional<Bytes>> serve(const Fetch& request);
   Async<> bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker);
   Async<meta::Shard::Pin> bring_in_whole(InodeId inode, uint64_t end);
+  Async<> reload(InodeId inode, const meta::Source& source, const meta::Mapping& lost);
   Task<> replace_stored(Want read, Bytes bytes);
   [[nodiscard]] bool lacks_bytes();
   Async<> detach_file(InodeId inode);

@@ -31,6 +31,18 @@ Rollback::Rollback(std::span<const Undo> undos) {
   }
 }
 
+std::vector<Mapping> Rollback::from_source(std::span<const Mapping> mappings) const {
+  std::vector<Mapping> parts;
+  const uint64_t end = source_ ? std::min(tail_, source_->size) : 0;
+  Garbage touched;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.offset >= end) continue;
+    const Mapping below = clip(mapping, mapping.offset, std::min(mapping.end(), end));
+    std::ranges::copy(old_.fit_into_holes(below, touched), std::back_inserter(parts));
+  }
+  return parts;
+}
+
 bool Rollback::needs_source() const {
   return std::ranges::any_of(within(old_, 0, UINT64_MAX),
                              [](const Mapping& one) { return is_unstaged(one); });

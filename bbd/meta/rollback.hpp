@@ -16,8 +16,10 @@ class Rollback {
   [[nodiscard]] const std::optional<Source>& source() const { return source_; }
   /// Whether some of the old bytes were never in the buffer.
   [[nodiscard]] bool needs_source() const;
+  /// The parts of these that no change has touched, and so are still as that source has them.
+  [[nodiscard]] std::vector<Mapping> from_source(std::span<const Mapping> mappings) const;
   /// The stored bytes that have taken the place of the old ones, or lie in the tail. With a source
-  /// it is all of them, since what was loaded from there has never been synced.
+  /// it is all of them, since what was staged in from there may never have been synced.
   [[nodiscard]] std::vector<Mapping> changed(const Inode& file) const;
 
   /// Gives the file its old tail and size.

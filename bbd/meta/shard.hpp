@@ -76,6 +76,7 @@ class Shard {
   using Pin = std::shared_ptr<void>;
   using BringIn = std::function<Async<Pin>(InodeId, uint64_t end)>;
   void on_unstaged(BringIn bring_in) { bring_in_ = std::move(bring_in); }
+  void on_lost_load(UndoLog::Reload reload) { undo_log_.on_lost_load(std::move(reload)); }
 
   /// ENOSPC at the limit, with a line in the log.
   Status check_room_for_inodes(size_t count);

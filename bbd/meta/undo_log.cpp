@@ -26,6 +26,20 @@ std::vector<Mapping> replaced_by(const Change& change, const Inode& file) {
   return file.extents.locate(range.begin, range.end, SIZE_MAX).mappings;
 }
 
+/// The holes inside the file that a change is about to fill, as unstaged extents.
+std::vector<Mapping> holes_filled_by(const Change& change, const Inode& file) {
+  std::vector<Mapping> holes;
+  const auto* put = std::get_if<PutExtent>(&change);
+  if (put == nullptr || put->mapping.offset >= file.attributes.size) return holes;
+  Garbage elsewhere;
+  for (const Mapping& part : file.extents.fit_into_holes(put->mapping, elsewhere)) {
+    if (part.offset < file.attributes.size)
+      holes.push_back(
+          unstaged(file.attributes, part.offset, std::min(part.end(), file.attributes.size)));
+  }
+  return holes;
+}
+
 bool changes_contents(const Changes& changes, const Inode& file) {
   return std::ranges::any_of(changes, [&](const Change& change) {
     const auto* put = std::get_if<PutInode>(&change);
@@ -68,6 +82,12 @@ bool has_gone_bad(const fabric::Rpc& rpc, std::span<const Mapping> lost) {
       lost, [&](const Mapping& one) { return store::predates_crash(rpc, one.extent.segment); });
 }
 
+uint64_t bytes_of_all(std::span<const Mapping> mappings) {
+  uint64_t bytes = 0;
+  for (const Mapping& mapping : mappings) bytes += mapping.extent.length;
+  return bytes;
+}
+
 bool reaches_tail(const Rollback& rollback, std::span<const Mapping> lost) {
   return std::ranges::any_of(lost, [&](const Mapping& one) { return one.end() > rollback.tail(); });
 }
@@ -102,8 +122,15 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
     return garbage;
   }
   const uint64_t old_size = inode.attributes.size;
+  const std::span<const Undo> earlier = state_.undos_of(file);
+  const bool has_had_source = undo.source || std::ranges::any_of(earlier, [](const Undo& one) {
+                                return one.source.has_value();
+                              });
   for (const Change& change : changes) {
     std::ranges::copy(replaced_by(change, inode), std::back_inserter(undo.replaced));
+    // Or else they would be taken for bytes of the source.
+    if (has_had_source)
+      std::ranges::copy(holes_filled_by(change, inode), std::back_inserter(undo.replaced));
     state_.apply({change}, garbage);
   }
   if (inode.attributes.size != old_size) {
@@ -278,12 +305,16 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   if (state_.sources.find(file) != nullptr) lost.clear();  // They can be fetched again.
   if (!std::ranges::all_of(lost, is_in_use)) co_return Verdict::kTryAgain;
   if (!lost.empty()) {
-    if (roll_back(**inode, lost) || roll_back_to_source(**inode, lost)) {
+    const Rollback rollback(state_.undos_of(file));
+    const std::vector<Mapping> loaded = rollback.from_source(lost);
+    const bool only_loaded = bytes_of_all(loaded) == bytes_of_all(lost);
+    if (!only_loaded && (roll_back(**inode, lost) || roll_back_to_source(**inode, lost))) {
       detach(shard_.page_caches().invalidate(file, std::nullopt, kWholeFile));
       co_return Verdict::kRolledBack;
     }
+    if (only_loaded && rollback.source())
+      co_return co_await reload(file, *rollback.source(), loaded);
     // It is tried again once the file has been closed.
-    const Rollback rollback(state_.undos_of(file));
     if (rollback.source() || reaches_tail(rollback, lost)) co_return Verdict::kLost;
   }
   if (count > 0) {
@@ -291,6 +322,15 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
     detach(unheeded(shard_.record({DropUndos{file, count}})));
   }
   co_return lost.empty() ? Verdict::kSafe : Verdict::kLost;
+}
+
+/// If it fails, the next review tries again.
+Async<UndoLog::Verdict> UndoLog::reload(InodeId file, Source source, std::vector<Mapping> lost) {
+  for (const Mapping& mapping : lost) {
+    const Status reloaded = co_await reload_(file, source, mapping);
+    if (!reloaded) co_return Verdict::kLost;
+  }
+  co_return Verdict::kTryAgain;
 }
 
 Async<std::vector<Mapping>> UndoLog::secure(const std::vector<Mapping>& mappings) {
@@ -331,8 +371,9 @@ bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
 bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lost) {
   const InodeId id = file.attributes.inode;
   const std::span<const Undo> undos = state_.undos_of(id);
-  const std::optional<Source> source = Rollback(undos).source();
-  if (!source || !may_roll_back_tail(file, 0)) return false;
+  const Rollback rollback(undos);
+  const std::optional<Source>& source = rollback.source();
+  if (!source || !rollback.needs_source() || !may_roll_back_tail(file, 0)) return false;
 
   Attributes attributes = note_rollback(file, lost, source->size);
   attributes.mtime_ns = source->mtime_ns;

@@ -5,8 +5,9 @@
 // next sync, the file is resolved: the stores secure the new bytes, and the old ones go. If a crash
 // has taken new bytes, the file is rolled back instead. Files that were never synced cost nothing.
 //
-// A file that has the contents of a source counts as synced, and is rolled back to that source if
-// the buffer lacks its old bytes.
+// A file that has the contents of a source counts as synced. What was loaded from there and has
+// been lost is loaded again, and the file is rolled back to that source if its old bytes never were
+// in the buffer.
 #pragma once
 
 #include <set>
@@ -29,6 +30,10 @@ class UndoLog {
   /// Applies changes to one file's contents, and adds to them what would undo them. Returns what
   /// can be released at once.
   Garbage apply(InodeId file, Changes& changes);
+
+  /// Puts a source's bytes in the place of stored ones.
+  using Reload = std::function<Async<>(InodeId, const Source&, const Mapping&)>;
+  void on_lost_load(Reload reload) { reload_ = std::move(reload); }
 
   void mark_all_synced();
   /// Returns the first error, after it has tried every file.
@@ -57,6 +62,7 @@ class UndoLog {
   Async<Verdict> try_resolving(InodeId file, Scope scope);
   /// Has the stores secure these, and returns the parts that they have lost.
   Async<std::vector<Mapping>> secure(const std::vector<Mapping>& mappings);
+  Async<Verdict> reload(InodeId file, Source source, std::vector<Mapping> lost);
   /// False if there is nothing to put in the place of `lost`, or that has to wait.
   bool roll_back(const Inode& file, std::span<const Mapping> lost);
   bool roll_back_to_source(const Inode& file, std::span<const Mapping> lost);
@@ -68,6 +74,7 @@ class UndoLog {
   fabric::Rpc& rpc_;
   Shard& shard_;
   State& state_;
+  Reload reload_;
   std::set<InodeId> resolving_;
   Signal resolved_;
   /// For the files that nobody waits for one by one.

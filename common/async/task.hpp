@@ -61,17 +61,23 @@ class [[nodiscard]] Task {
     if (handle_) handle_.destroy();
   }
 
-  [[nodiscard]] bool await_ready() const { return false; }
-  /// A task that never waits returns here, so a long loop of such tasks uses no stack.
-  bool await_suspend(std::coroutine_handle<> caller) {
-    handle_.resume();
-    handle_.promise().caller = caller;
-    return !handle_.done();
-  }
-  T await_resume() {
-    if (handle_.promise().exception) std::rethrow_exception(handle_.promise().exception);
-    return handle_.promise().take();
-  }
+  struct Awaiter {
+    Handle handle;
+
+    [[nodiscard]] bool await_ready() const { return false; }
+    /// A task that never waits returns here, so a long loop of such tasks uses no stack.
+    bool await_suspend(std::coroutine_handle<> caller) {
+      handle.resume();
+      handle.promise().caller = caller;
+      return !handle.done();
+    }
+    T await_resume() {
+      if (handle.promise().exception) std::rethrow_exception(handle.promise().exception);
+      return handle.promise().take();
+    }
+  };
+  /// The task is not its own awaiter, since GCC 11 cannot await one that has a name.
+  Awaiter operator co_await() const { return {handle_}; }
 
  private:
   explicit Task(Handle handle) : handle_(handle) {}
@@ -88,8 +94,9 @@ void detach(Task<> task);
 /// Runs a task whose every wait blocks the thread (see InlinePool and BlockingPoller).
 template <class T>
 T run_blocking(Task<T> task) {
-  invariant(!task.await_suspend(std::noop_coroutine()), "a blocking task must not suspend");
-  return task.await_resume();
+  auto awaiter = task.operator co_await();
+  invariant(!awaiter.await_suspend(std::noop_coroutine()), "a blocking task must not suspend");
+  return awaiter.await_resume();
 }
 
 }  // namespace cistern

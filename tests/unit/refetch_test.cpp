@@ -93,6 +93,20 @@ TEST_CASE("Input whose changes a crash has taken is fetched again") {
   CHECK((job.pfs.get("in/1/file") == job.input["1/file"]));
 }
 
+TEST_CASE("A change to input that an earlier crash has torn stays, and the rest is fetched again") {
+  LoadedJob job(GENERATE(kLazy, kCached));
+  const uint32_t holder = job.holder_of("1/file");
+  const meta::Sync journals;
+  must(job.run(job.node(0).rpc().call_all(journals)));
+  job.cut_power(holder);
+  job.start();
+  for (const auto& segment : job.disk(holder).named("segment-"))
+    std::ranges::fill(segment->now, std::byte{0});
+  must(job.write((holder + 1) % 3, "1/file", "new", 5));
+  job.input["1/file"].replace(5, 3, "new");
+  CHECK(job.reads_its_input());
+}
+
 TEST_CASE("A stage-out keeps what it replaces for a file that has lost its own copy") {
   LoadedJob job(GENERATE(kStaged, kLazy) +
                 std::string("\n#BB stage_out source=$BB_JOB destination=in"));
