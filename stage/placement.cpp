@@ -155,7 +155,8 @@ Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Term
   if (!there || !supersedes(*there, copy))
     placed = co_await take_name(tree, draft, copy.destination, terms.existing);
   const bool was_broken = co_await lock.release();
-  co_return was_broken&& placed.code() == ENOENT ? superseded(copy.destination) : placed;
+  if (was_broken && placed.code() == ENOENT) co_return superseded(copy.destination);
+  co_return placed;
 }
 
 }  // namespace cistern::stage

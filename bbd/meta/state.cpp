@@ -66,11 +66,16 @@ struct Applier {
       state.sources.former.erase(put.source.path);
     }
   }
-  void operator()(const PutUndo& put) const { state.undos[put.inode].push_back(put.undo); }
+  void operator()(const PutUndo& put) const {
+    state.undos[put.inode].push_back(put.undo);
+    if (put.undo.source) state.inodes.at(put.inode).sync.has_had_source = true;
+  }
   void operator()(const DropUndos& drop) const {
     std::vector<Undo>& undos = state.undos.at(drop.inode);
     undos.erase(undos.begin(), undos.begin() + static_cast<ptrdiff_t>(drop.count));
-    if (undos.empty()) state.undos.erase(drop.inode);
+    if (!undos.empty()) return;
+    state.undos.erase(drop.inode);
+    state.inodes.at(drop.inode).sync.has_had_source = false;
   }
 
   static void keep(std::map<TransactionId, Steps>& kept, TransactionId transaction,

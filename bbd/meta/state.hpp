@@ -28,6 +28,8 @@ struct SyncState {
   /// Writes to it have gone bad, and no sync has said so yet. Until one has, it cannot be read,
   /// since nothing else would show that it has its earlier bytes.
   bool owes_error = false;
+  /// One of its Undos has had a source, and it has not been without Undos since.
+  bool has_had_source = false;
 };
 
 class Inode {

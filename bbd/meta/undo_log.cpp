@@ -122,14 +122,10 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
     return garbage;
   }
   const uint64_t old_size = inode.attributes.size;
-  const std::span<const Undo> earlier = state_.undos_of(file);
-  const bool has_had_source = undo.source || std::ranges::any_of(earlier, [](const Undo& one) {
-                                return one.source.has_value();
-                              });
   for (const Change& change : changes) {
     std::ranges::copy(replaced_by(change, inode), std::back_inserter(undo.replaced));
     // Or else they would be taken for bytes of the source.
-    if (has_had_source)
+    if (undo.source || inode.sync.has_had_source)
       std::ranges::copy(holes_filled_by(change, inode), std::back_inserter(undo.replaced));
     state_.apply({change}, garbage);
   }

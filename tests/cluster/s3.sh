@@ -40,10 +40,10 @@ start_stand_in() {
 
 # s3 TARGET [curl's options]: a request by another client than ours.
 s3() {
-  local -a signing=()
+  local -a signing=(--path-as-is) # Which curl 8 does not take with a signature.
   [[ ! -e certs ]] || signing=(--cacert certs/public.crt --aws-sigv4 aws:amz:us-east-1:s3 --user "$KEY:$SECRET"
     -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD')
-  as_user curl -fsS --path-as-is "${signing[@]}" "${@:2}" "$ENDPOINT/$1"
+  as_user curl -fsS "${signing[@]}" "${@:2}" "$ENDPOINT/$1"
 }
 put() { s3 "$1" -X PUT --data-binary "$2"; }
 keys() { s3 "my.bucket?list-type=2&prefix=${1//\//%2F}" | { grep -oP "(?<=<Key>$1)[^<]*" || (($? == 1)); } | xargs; }
