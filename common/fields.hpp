@@ -5,6 +5,7 @@
 #include <boost/preprocessor/repetition/enum_params.hpp>
 #include <boost/preprocessor/repetition/repeat_from_to.hpp>
 #include <cstddef>
+#include <cstdlib>
 #include <type_traits>
 #include <utility>
 
@@ -17,7 +18,9 @@ namespace detail {
 template <size_t>
 struct AnyField {
   template <class T>
-  operator T() const&&;  // NOLINT(google-explicit-constructor)
+  operator T() const&& {  // NOLINT(google-explicit-constructor)
+    std::abort();
+  }
 };
 
 /// Downwards, since too few initialisers fail too if a field has no default.

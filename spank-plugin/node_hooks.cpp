@@ -123,7 +123,7 @@ Status prolog(const Hook& hook) {
       },
       // A job that it follows may still be draining.
       [&] { return !request.origin.dependency.empty() || has_buffer(); });
-  // From 23.11, a reconfiguration replaces slurmd. The new one never hears that this prolog has
+  // In 24.11, a reconfiguration replaces slurmd. The new one never hears that this prolog has
   // ended, and the job would wait for it until its time limit.
   if (::getppid() != slurmd) {
     if (!requeue_job(request.id.job)) TRY(cancel_job(request.id.job));

@@ -54,7 +54,7 @@ Result<Infos> find(const Port& port) {
   fi_info* found = nullptr;
   const int error = fi_getinfo(kApiVersion, bind_source ? source.c_str() : nullptr, nullptr,
                                bind_source ? FI_SOURCE : 0, hints.get(), &found);
-  Infos all(error == 0 ? found : nullptr, fi_freeinfo);
+  const Infos all(error == 0 ? found : nullptr, fi_freeinfo);
   Infos suitable(nullptr, fi_freeinfo);
   fi_info* last = nullptr;
   for (const fi_info* each = all.get(); each != nullptr; each = each->next) {

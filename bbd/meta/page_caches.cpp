@@ -91,7 +91,10 @@ PageCaches::Cache* PageCaches::find(InodeId file, Asker node) const {
 }
 
 void PageCaches::refresh_soon(const Key& key, const std::shared_ptr<Cache>& cache) {
-  if (!cache->refreshing && cache->rested_at <= clock_.now()) return detach(refresh(key, cache));
+  if (!cache->refreshing && cache->rested_at <= clock_.now()) {
+    detach(refresh(key, cache));
+    return;
+  }
   due_.insert(key);
   if (timer_ != TimerId{}) return;
   timer_ = clock_.after(kRefreshInterval, [this] {

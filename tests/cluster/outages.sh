@@ -84,7 +84,7 @@ test_a_node_that_is_switched_off_to_save_power_counts_as_lost() {
 srun --nodes=1 --nodelist=n2 dd if=original of="$BB_JOB/file" bs=1M conv=fsync status=none
 END
   eventually buffer_shows '.state == "draining"'
-  eventually is_idle n2
+  eventually prints_nothing as_user squeue -h -t running,completing
   in_sandbox --root -- scontrol update nodename=n2 state=power_down
   bb-sandbox kill-node "$SANDBOX" n2
   eventually queue_is_empty
@@ -94,7 +94,6 @@ END
   revive_node n2
   eventually has_no_buffers
 }
-is_idle() { [[ $(node_states -n "$1") == idle ]]; }
 
 # As with nss_slurm.
 test_a_node_that_knows_no_users_takes_them_from_the_job() {

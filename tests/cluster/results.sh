@@ -87,7 +87,7 @@ test_a_crashed_writer_never_replaces_a_good_file() {
   cat >pool.py <<'END'
 import multiprocessing
 with open("pooled", "w") as file:
-    with multiprocessing.Pool(2) as pool:
+    with multiprocessing.get_context("fork").Pool(2) as pool:
         print(*pool.map(abs, [-1, -2]), file=file, flush=True)
 END
   submit <<'END'
