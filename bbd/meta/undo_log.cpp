@@ -112,7 +112,7 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
   Garbage garbage;
   Undo undo;
   if (const Source* source = state_.sources.find(file);
-      source && changes_contents(changes, inode)) {
+      source != nullptr && changes_contents(changes, inode)) {
     undo.source = *source;
     inode.sync.was_synced = true;
   }
