@@ -6,7 +6,7 @@ add_library(cistern_engine STATIC
   access/authoriser.cpp access/extent_rights.cpp access/permissions.cpp
   checkpoint/archive.cpp checkpoint/committer.cpp checkpoint/intake.cpp checkpoint/series.cpp
   early/backlog.cpp early/drainer.cpp early/herald.cpp
-  fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
+  fabric/cipher.cpp fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
   fs/buffer_tree.cpp fs/cache.cpp fs/census.cpp fs/cleaner.cpp fs/client.cpp fs/contents.cpp
   fs/file_locks.cpp fs/names.cpp fs/open_files.cpp fs/planter.cpp fs/relay.cpp fs/remote_reads.cpp
   fs/stores.cpp fs/sweeper.cpp
@@ -17,8 +17,8 @@ add_library(cistern_engine STATIC
   meta/shard.cpp meta/snapshots.cpp meta/sources.cpp meta/state.cpp meta/step_plan.cpp meta/transaction_locks.cpp
   meta/transactions.cpp meta/types.cpp meta/undo_log.cpp meta/writers.cpp
   protect/erasure.cpp protect/keeper.cpp protect/log_shipper.cpp protect/mirror.cpp
-  protect/mirror_repairs.cpp protect/partners.cpp protect/stripe_units.cpp protect/striper.cpp
-  protect/stripes.cpp
+  protect/mirror_repairs.cpp protect/partners.cpp protect/scrubber.cpp protect/stripe_units.cpp
+  protect/striper.cpp protect/stripes.cpp
   report/meter.cpp
   sealed/blocks.cpp sealed/index.cpp sealed/origin.cpp sealed/pack_file.cpp sealed/scan.cpp
   sealed/volume.cpp
@@ -26,9 +26,9 @@ add_library(cistern_engine STATIC
   store/journal.cpp store/posix_disk.cpp store/rounds.cpp
   store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_losses.cpp
   store/store_pins.cpp store/store_reads.cpp store/store_requests.cpp
-  worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp
+  worker/allowance.cpp worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp
   worker/seat.cpp worker/seats.cpp worker/transfers.cpp)
-target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM PRIVATE PkgConfig::ISAL)
+target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM PRIVATE PkgConfig::CRYPTO PkgConfig::ISAL)
 
 add_library(cistern_fabric STATIC
   fabric/endpoint.cpp fabric/fabric_transport.cpp fabric/links.cpp fabric/rails.cpp fabric/routes.cpp)
@@ -47,14 +47,14 @@ add_library(cistern_control STATIC
   coordinator/failed_devices.cpp coordinator/leadership.cpp coordinator/leftovers.cpp coordinator/lifecycle.cpp coordinator/membership.cpp coordinator/notices.cpp
   coordinator/ordering.cpp coordinator/output_path.cpp coordinator/persistent.cpp coordinator/predecessors.cpp
   coordinator/reports.cpp coordinator/roster.cpp coordinator/slurm_hooks.cpp coordinator/slurm_lists.cpp
-  coordinator/traces.cpp coordinator/visits.cpp coordinator/withdrawals.cpp
+  coordinator/staging_turns.cpp coordinator/traces.cpp coordinator/visits.cpp coordinator/withdrawals.cpp
   node/cgroup.cpp node/cores.cpp node/device_health.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.
 add_executable(bbd
   coordinator/slurm_scheduler.cpp
-  node/letters.cpp node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp
+  node/letters.cpp node/mount.cpp node/node.cpp node/premises.cpp node/reservation.cpp node/scope.cpp
   daemon.cpp main.cpp private_daemon.cpp role.cpp)
 target_link_libraries(bbd PRIVATE cistern_control CLI11::CLI11 PkgConfig::ACL PkgConfig::FUSE Slurm::slurm)
 

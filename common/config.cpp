@@ -43,7 +43,8 @@ Setter seconds(Duration& target) {
   };
 }
 
-Setter count(std::optional<uint32_t>& target, int least = 0) {
+template <class Count>
+Setter count(Count& target, int least = 0) {
   return [&target, least](const toml::node& node) -> Status {
     const auto number = node.value_exact<int64_t>();
     if (!number || *number < 0 || *number > INT_MAX) return fail(EINVAL, "it needs a whole number");
@@ -53,7 +54,8 @@ Setter count(std::optional<uint32_t>& target, int least = 0) {
   };
 }
 
-Setter flag(bool& target) {
+template <class Flag>
+Setter flag(Flag& target) {
   return [&target](const toml::node& node) -> Status {
     const auto value = node.value_exact<bool>();
     if (!value) return fail(EINVAL, "it needs true or false, without quotes");
@@ -79,10 +81,16 @@ Result<uint64_t> capacity(const std::string& text) {
   return bytes;
 }
 
-/// Below the least, a worker's calls would wait for their turn until they were given up.
-Result<uint64_t> rate(const std::string& text) {
+Result<uint64_t> any_rate(const std::string& text) {
   if (!text.ends_with("/s")) return fail(EINVAL, "{} is not a rate, such as 2GB/s", quote(text));
   TRY_LET(bytes, parse_size(text.substr(0, text.size() - 2)));
+  if (bytes == 0) return fail(EINVAL, "{} would never get done; give a rate above 0", quote(text));
+  return bytes;
+}
+
+/// Below the least, a worker's calls would wait for their turn until they were given up.
+Result<uint64_t> rate(const std::string& text) {
+  TRY_LET(bytes, any_rate(text));
   if (bytes < 10'000'000) return fail(EINVAL, "{} is too slow; give 10MB/s or more", quote(text));
   return bytes;
 }
@@ -183,6 +191,10 @@ Setters setters_of(Config& config) {
       {"jobs.max_memory", parsed(jobs.max_memory_bytes, parse_size)},
       {"staging.max_rate", parsed(config.staging.bytes_per_second, rate)},
       {"staging.max_streams", count(config.staging.streams, 1)},
+      {"staging.site_max_rate", parsed(config.site_staging.bytes_per_second, rate)},
+      {"staging.site_max_streams", count(config.site_staging.streams, 1)},
+      {"scrub.rate", parsed(config.scrub.bytes_per_second, any_rate)},
+      {"scrub.interval_seconds", count(config.scrub.interval_seconds)},
       {"s3.instance_credentials", flag(config.s3.instance_credentials)},
       {"s3.metadata_endpoint", parsed(config.s3.metadata_endpoint, http_address)},
       {"datasets.device", parsed(config.datasets.device, absolute_path)},
@@ -301,6 +313,7 @@ Result<Config> parse_config(std::string_view text, const std::string& host_name)
   std::ranges::for_each(config.persistent.pool.devices, put_name_in);
   for (auto& pool : config.pools) std::ranges::for_each(pool.second.devices, put_name_in);
   if (config.cgroup_root == "none") config.cgroup_root.clear();
+  config.staging.is_shared = config.site_staging.bytes_per_second || config.site_staging.streams;
   TRY(check_whole(config));
   return config;
 }

@@ -14,6 +14,7 @@
 namespace cistern {
 
 inline constexpr std::string_view kAnyProvider = "auto";
+inline constexpr const char* kDefaultCgroupRoot = "/sys/fs/cgroup";
 
 struct FabricConfig {
   std::string provider{kAnyProvider};
@@ -21,6 +22,13 @@ struct FabricConfig {
   std::vector<std::string> interfaces;
   /// What each worker may send.
   std::optional<uint64_t> bytes_per_second;
+};
+
+struct ScrubConfig {
+  /// What each worker may have read for it, on all nodes together.
+  uint64_t bytes_per_second = 20'000'000;
+  /// From a worker's start, or the end of a pass, to the next. Zero is never.
+  uint32_t interval_seconds = 6 * 3600;
 };
 
 struct S3Config {
@@ -94,6 +102,9 @@ struct Config {
   Duration node_wait = 2min;
   JobRules jobs;
   StagingLimits staging;
+  /// For all jobs together.
+  StagingLimits site_staging;
+  ScrubConfig scrub;
   S3Config s3;
   DatasetConfig datasets;
   PersistentConfig persistent;
@@ -106,13 +117,14 @@ struct Config {
   std::map<std::string, PoolConfig> pools{{kDefaultPool, {}}};
   /// Other names of the default pool. These are DataWarp's.
   std::vector<std::string> pool_aliases{"wlm_pool", "sm_pool"};
-  /// Epilogs wait for the drain even where Slurm's burst buffer plugin does, and for how long.
-  bool hold_until_drained = false;
+  /// Epilogs wait for the drain even where Slurm's burst buffer plugin does, and for how long. By
+  /// default they do where Slurm switches idle nodes off.
+  std::optional<bool> hold_until_drained;
   Duration drain_wait = 1h;
   /// How long a job waits for room that ended jobs take.
   Duration room_wait = 6h;
   /// Where the cgroup file systems are mounted. Empty if workers get no groups.
-  std::string cgroup_root = "/sys/fs/cgroup";
+  std::string cgroup_root = kDefaultCgroupRoot;
 
   FabricConfig fabric;
 

@@ -1,6 +1,7 @@
 # Slurm supplies the spank_* functions when it loads the plugin.
 add_library(spank_bb MODULE
-  allocation.cpp command_line.cpp node_hooks.cpp origin.cpp plugin.cpp step_gres.cpp submission.cpp)
+  allocation.cpp command_line.cpp job_container.cpp node_hooks.cpp origin.cpp plugin.cpp
+  step_gres.cpp submission.cpp)
 set_target_properties(spank_bb PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET default)
 target_link_libraries(spank_bb PRIVATE Slurm::headers ${CMAKE_DL_LIBS} Threads::Threads)
 if(SANITIZED) # Slurm's programs cannot load a sanitizer, so the plugin gets a plain copy of common/.

@@ -64,9 +64,14 @@ void prepare_allocation(const Hook& hook, const std::string& options);
 Status withhold_gres(const Hook& hook);
 Status forget_withheld_gres(const Hook& hook);
 
+// In job_container.cpp, for slurmstepd: before it enters a container, and as root in each task.
+Status note_node_namespace(const Hook& hook);
+Status show_buffer_in_container(const Hook& hook);
+
 // In node_hooks.cpp.
 Status prolog(const Hook& hook);
 Status user_init(const Hook& hook);
+Status task_init_privileged(const Hook& hook);
 Status task_init(const Hook& hook);
 Status epilog(const Hook& hook);
 

@@ -150,6 +150,14 @@ Status user_init(const Hook& hook) {
   return kDone;
 }
 
+Status task_init_privileged(const Hook& hook) {
+  if (!step_buffer() || !*step_buffer()) return kDone;
+  // Before Linux 5.2, the job has the mounts that there were when its container was made.
+  if (const Status shown = show_buffer_in_container(hook); !shown && shown.code() != ENOSYS)
+    step_buffer() = shown.error();
+  return kDone;
+}
+
 Status task_init(const Hook& hook) {
   TRY_LET(attachment, step_buffer());
   if (mark_in_job(hook, kOwnBufferMark) == std::to_string(hook.item(S_JOB_ID)))

@@ -65,6 +65,7 @@ int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::register_options, spank, ac, argv);
   hooks::run(hooks::forget_inherited_origin, spank, ac, argv);
   hooks::run(hooks::withhold_gres, spank, ac, argv);
+  hooks::run(hooks::note_node_namespace, spank, ac, argv);
   return SLURM_SUCCESS;
 }
 
@@ -82,6 +83,11 @@ int slurm_spank_job_prolog(spank_t spank, int ac, char* argv[]) {
 
 int slurm_spank_user_init(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::user_init, spank, ac, argv);
+  return SLURM_SUCCESS;
+}
+
+int slurm_spank_task_init_privileged(spank_t spank, int ac, char* argv[]) {
+  hooks::run(hooks::task_init_privileged, spank, ac, argv);
   return SLURM_SUCCESS;
 }
 

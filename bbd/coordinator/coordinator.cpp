@@ -65,6 +65,7 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::join);
   service.add(this, &Coordinator::report);
   service.add(this, &Coordinator::await_orders);
+  service.add(this, &Coordinator::take_staging_turn);
   service.add(this, &Coordinator::list);
   service.add(this, &Coordinator::await_buffers);
   service.add(this, &Coordinator::find_undrained);
@@ -131,7 +132,8 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               config_.staging,
                               config_.reports.collect && !record.persistence,
                               record.groups,
-                              record.home};
+                              record.home,
+                              job.saves_power};
   NodeReport arrived = buffer->inbox.latest(record, assignment.node);
   arrived.gone = false;
   buffer->last_heard[index] = clock_.now();
@@ -165,6 +167,11 @@ Async<Orders> Coordinator::await_orders(const AwaitOrders& request, Caller& call
   Orders abridged = orders;
   orders.membership.members = std::move(members);
   co_return abridged;
+}
+
+Async<StagingTurn> Coordinator::take_staging_turn(const TakeStagingTurn& request, Caller& caller) {
+  CO_TRY(check_site(caller));
+  co_return co_await staging_turns_.take(request);
 }
 
 Async<> Coordinator::enter(Buffer& buffer, NodeId node, const NodeReport& report) {

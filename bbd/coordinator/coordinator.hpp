@@ -10,6 +10,7 @@
 #include "bbd/coordinator/lifecycle.hpp"
 #include "bbd/coordinator/roster.hpp"
 #include "bbd/coordinator/scheduler.hpp"
+#include "bbd/coordinator/staging_turns.hpp"
 #include "bbd/coordinator/traces.hpp"
 #include "bbd/coordinator/turns.hpp"
 #include "bbd/coordinator/withdrawals.hpp"
@@ -76,6 +77,7 @@ class Coordinator {
   Async<std::optional<Assignment>> join(const JoinBuffer& request, Caller& caller);
   Async<> report(const ReportNode& request, Caller& caller);
   Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
+  Async<StagingTurn> take_staging_turn(const TakeStagingTurn& request, Caller& caller);
 
   // In failed_devices.cpp.
   Async<> report_figures(const ReportFigures& request, Caller& caller);
@@ -197,6 +199,7 @@ class Coordinator {
   Withdrawals withdrawals_;
   log::Recurring withdrawal_failed_;
   Turns turns_{clock_};
+  StagingTurns staging_turns_{clock_, config_.site_staging};
   Semaphore admission_;
   Instant last_active_;
   Instant listening_since_;

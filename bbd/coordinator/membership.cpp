@@ -41,7 +41,7 @@ Candidates candidates_in(const Record& record) {
     if (const std::optional<NodeId> heir = member.heir) ++candidates.loads[raw(*heir)];
   }
   for (size_t node = 0; node < members.size(); ++node) {
-    if (members[node].heir) continue;
+    if (!members[node].keeps_copies()) continue;
     candidates.ranked.insert(candidates.loads[node]);
     candidates.domains.insert(domain_of(record, node));
   }
@@ -63,7 +63,7 @@ std::optional<NodeId> best_partner(const Record& record, size_t index,
   std::pair<bool, size_t> least;
   for (size_t step = 1; step < members.size() && !(best && least == ideal); ++step) {
     const NodeId node{static_cast<uint32_t>((host + step) % members.size())};
-    if (members[raw(node)].heir || has(members[index].partners, node)) continue;
+    if (!members[raw(node)].keeps_copies() || has(members[index].partners, node)) continue;
     const std::pair cost{domains.contains(domain_of(record, raw(node))),
                          candidates.loads[raw(node)]};
     if (!best || cost < least) std::tie(best, least) = std::pair(node, cost);
@@ -74,20 +74,25 @@ std::optional<NodeId> best_partner(const Record& record, size_t index,
 /// A partner stays one for as long as it can. True if any has changed.
 bool choose_partners(Record& record) {
   std::vector<Member>& members = record.orders.membership.members;
-  const size_t wanted = record.job.plan->partners(static_cast<uint32_t>(members.size()));
+  const size_t usual = record.job.plan->partners(static_cast<uint32_t>(members.size()));
+  // What lies on a failing device does not count as a copy.
+  const auto wanted = [&](size_t index) {
+    return usual + (members[host_of(record, index)].retired ? 1 : 0);
+  };
   bool changed = false;
   for (Member& member : members) {
     changed |= std::erase_if(member.partners, [&](NodeId node) {
-                 return members[raw(node)].heir || member.heir == node;
+                 return !members[raw(node)].keeps_copies() || member.heir == node;
                }) > 0;
   }
-  if (std::ranges::all_of(members,
-                          [&](const Member& one) { return one.partners.size() >= wanted; }))
-    return changed;
+  bool any_lacks = false;
+  for (size_t index = 0; index < members.size(); ++index)
+    any_lacks = any_lacks || members[index].partners.size() < wanted(index);
+  if (!any_lacks) return changed;
   Candidates candidates = candidates_in(record);
-  for (size_t round = 0; round < wanted; ++round) {
+  for (size_t round = 0; round <= usual; ++round) {
     for (size_t index = 0; index < members.size(); ++index) {
-      if (members[index].partners.size() > round) continue;
+      if (members[index].partners.size() > round || round >= wanted(index)) continue;
       const std::optional<NodeId> partner = best_partner(record, index, candidates);
       if (!partner) continue;
       members[index].partners.push_back(*partner);
@@ -96,6 +101,50 @@ bool choose_partners(Record& record) {
     }
   }
   return changed;
+}
+
+/// Only while the other nodes can keep all copies among themselves. True if any is retired now.
+bool retire_failing_nodes(Record& record) {
+  std::vector<Member>& members = record.orders.membership.members;
+  const uint32_t partners = record.job.plan->partners(static_cast<uint32_t>(members.size()));
+  bool any = false;
+  for (size_t node = 0; can_drop_nodes(record) && node < members.size(); ++node) {
+    if (!record.nodes[node].device_failing || !members[node].keeps_copies() ||
+        std::ranges::count_if(members, &Member::keeps_copies) <= partners + 1)
+      continue;
+    any = members[node].retired = true;
+    warn(record, fmt::format("the device of node {} is failing, so new data and the copies of "
+                             "protected data go to the other nodes",
+                             record.job.nodes[node].name));
+  }
+  return any;
+}
+
+/// A spent node still has its units of stripes, and may be read. So it goes only when no other
+/// member is missing, or has stripes that need those units.
+bool can_spare(const Record& record, const Circumstances& circumstances, size_t node) {
+  if (!worker_of(record, node).is_spent || !circumstances.unresponsive.empty()) return false;
+  const std::vector<Member>& members = record.orders.membership.members;
+  for (size_t index = 0; index < members.size(); ++index) {
+    const WorkerReport& other = worker_of(record, index);
+    if (index != node && (!other.serving || !other.failure.empty() ||
+                          (other.usage.striped_bytes > 0 && other.usage.exposed_bytes > 0)))
+      return false;
+  }
+  return true;
+}
+
+void warn_of_heir(Record& record, size_t node, size_t heir, bool is_spent) {
+  const std::string& name = record.job.nodes[node].name;
+  const std::string& heir_name = record.job.nodes[heir].name;
+  warn(record,
+       is_spent ? fmt::format("{} has taken over the data of node {}, whose device has failed; "
+                              "tasks on {} can no longer use the buffer",
+                              heir_name, name, name)
+                : fmt::format(
+                      "node {} was lost, and {} has taken over what was protected there; other "
+                      "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
+                      name, heir_name));
 }
 
 /// A guard stays one while it is a partner, though a worker that has restarted says nothing of it.
@@ -178,13 +227,15 @@ void choose_heirs(Record& record, const Circumstances& circumstances) {
   const bool may_drop_absent = !exceeds_parity(record, circumstances);
   std::set<size_t> troubled = circumstances.down;
   for (size_t index = 0; index < members.size(); ++index) {
-    if (worker_of(record, index).device_lost) troubled.insert(host_of(record, index));
+    const WorkerReport& worker = worker_of(record, index);
+    if (worker.device_lost || worker.is_spent) troubled.insert(host_of(record, index));
   }
   for (const size_t node : troubled) {
     if (members[node].heir) continue;
     const bool absent =
         circumstances.down.contains(node) && circumstances.unresponsive.contains(node);
-    const bool dropped = (absent && may_drop_absent) || worker_of(record, node).device_lost;
+    const bool dropped = (absent && may_drop_absent) || worker_of(record, node).device_lost ||
+                         can_spare(record, circumstances, node);
     std::map<size_t, std::optional<NodeId>> heirs;
     for (size_t index = 0; index < members.size(); ++index) {
       if (host_of(record, index) != node || !(dropped || worker_of(record, index).device_lost))
@@ -193,13 +244,10 @@ void choose_heirs(Record& record, const Circumstances& circumstances) {
     }
     if (!std::ranges::all_of(heirs, [](const auto& entry) { return entry.second.has_value(); }))
       continue;
+    const bool is_spent = worker_of(record, node).is_spent && !absent;
     for (const auto& [index, heir] : heirs) {
       members[index].heir = heir;
-      warn(
-          record,
-          fmt::format("node {} was lost, and {} has taken over what was protected there; other "
-                      "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
-                      record.job.nodes[node].name, record.job.nodes[host_of(record, index)].name));
+      warn_of_heir(record, node, host_of(record, index), is_spent);
     }
   }
 }
@@ -211,6 +259,7 @@ void update_membership(Record& record) {
   }
   const Epoch next{raw(membership.epoch) + 1};
   membership.members.resize(record.nodes.size());
+  if (retire_failing_nodes(record)) membership.epoch = next;
   if (choose_partners(record)) membership.epoch = next;
   for (size_t index = 0; index < record.nodes.size(); ++index) {
     Member& member = membership.members[index];

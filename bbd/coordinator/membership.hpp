@@ -16,11 +16,12 @@ bool has_lost_node(const Record& record);
 /// Why the job's nodes cannot give the protection that it demands; empty if they can.
 std::string protection_shortfall(const Record& record);
 
-/// Drops each node that is down and unresponsive, or whose device is lost, and gives its members to
-/// nodes that have their copies. A dropped node is erased, so one that may come back with data
-/// which the others lack is kept.
+/// Drops each node that is down and unresponsive, or whose device is lost or spent, and gives its
+/// members to nodes that have their copies. A dropped node is erased, so one that may come back
+/// with data which the others lack is kept.
 void choose_heirs(Record& record, const Circumstances& circumstances);
-/// A new epoch whenever a member has a new address or new partners, once every one has an address.
+/// A new epoch whenever a member has a new address or new partners or is retired, once every one
+/// has an address.
 void update_membership(Record& record);
 
 }  // namespace cistern::coordinator

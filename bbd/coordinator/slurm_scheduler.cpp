@@ -122,6 +122,15 @@ Result<NodeRecords> load_nodes() {
   return NodeRecords(reply, slurm_free_node_info_msg);
 }
 
+Result<bool> has_suspend_program() {
+  slurm_conf_t* reply = nullptr;
+  if (slurm_load_ctl_conf(0, &reply) != SLURM_SUCCESS)
+    return fail(ENOTCONN, "cannot ask Slurm about its settings: {}", slurm_strerror(errno));
+  const bool has_one = !text_or_empty(reply->suspend_program).empty();
+  slurm_free_ctl_conf(reply);
+  return has_one;
+}
+
 Result<JobFacts> facts_of(const job_info_t& job, BufferId id) {
   TRY_LET(account, find_account(job.user_id));
   return JobFacts{.directory = text_or_empty(job.work_dir),
@@ -255,7 +264,7 @@ class SlurmScheduler final : public Scheduler {
     if (job.nodes == nullptr || *job.nodes == '\0') {
       return fail(ESRCH, "job {} has no nodes any more", id.job);
     }
-    TRY(learn_processors());
+    TRY(learn_cluster());
     TRY_LET(cpus, load_cpus(job));
     std::vector<NodeShare> nodes;
     for (const std::string& name : expand_node_list(job.nodes)) {
@@ -273,23 +282,27 @@ class SlurmScheduler final : public Scheduler {
                              std::move(plan),
                              fmt::format("job {}", id.job),
                              origin_in(request),
-                             digest_of_script(request)});
+                             digest_of_script(request),
+                             saves_power_});
   }
 
   /// At most once a minute, since the answer describes every node of the cluster.
-  Status learn_processors() {
+  Status learn_cluster() {
     const Instant now = std::chrono::steady_clock::now();
     if (learnt_ && now - *learnt_ < 1min) return kDone;
     TRY_LET(records, load_nodes());
     for (const node_info_t& node : std::span(records->node_array, records->record_count))
       processors_[text_or_empty(node.name)] = {node.threads,
                                                numbers_in(text_or_empty(node.cpu_spec_list))};
+    TRY_LET(saves_power, has_suspend_program());
+    saves_power_ = saves_power;
     learnt_ = now;
     return kDone;
   }
 
   const Config& config_;
   std::map<std::string, Processors> processors_;
+  bool saves_power_ = false;
   std::optional<Instant> learnt_;
 };
 

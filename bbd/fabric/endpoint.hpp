@@ -44,6 +44,11 @@ struct Endpoint {
 
   [[nodiscard]] std::string provider() const { return info->fabric_attr->prov_name; }
   [[nodiscard]] uint64_t key() const { return fi_mr_key(registration.get()); }
+  /// A provider that picks keys itself picks short ones, often in order.
+  [[nodiscard]] bool has_secret_key() const {
+    return (info->domain_attr->mr_mode & FI_MR_PROV_KEY) == 0 &&
+           info->domain_attr->mr_key_size >= sizeof(uint64_t);
+  }
 
   /// How a peer names a place in `memory`.
   [[nodiscard]] uint64_t remote_address(const std::byte* place) const;

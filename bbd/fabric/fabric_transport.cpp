@@ -67,6 +67,7 @@ class FabricTransport final : public Transport {
   Status open(const FabricConfig& config, const std::string& source, FabricUse* used) {
     TRY_LET(rails, open_rails(config, source, memory_->bytes));
     rails_ = std::move(rails);
+    is_exposed_ = !std::ranges::all_of(rails_, &Endpoint::has_secret_key, &Rail::endpoint);
     ByteSpan rest = memory_->bytes;
     for (const PoolShape& pool : kPools) {
       for (size_t i = 0; i < pool.slots; ++i, rest = rest.subspan(pool.slot_bytes)) {
@@ -84,11 +85,13 @@ class FabricTransport final : public Transport {
 
   [[nodiscard]] Bytes address() const override { return address_of(rails_); }
   void set_receiver(Receiver receiver) override { receiver_ = std::move(receiver); }
+  [[nodiscard]] bool is_exposed() const override { return is_exposed_; }
 
   Status set_peer(NodeId peer, ByteView address) override {
     outbox_.forget(peer);
     auto routes = Routes::make(rails_, address);
     if (!routes) return routes.error().within(fmt::format("worker {}", raw(peer)));
+    is_exposed_ = is_exposed_ || routes->is_exposed();
     peers_[peer] = std::move(*routes);
     return kDone;
   }
@@ -271,6 +274,7 @@ class FabricTransport final : public Transport {
   std::map<uint64_t, Slot*> on_loan_;
   std::map<NodeId, Routes> peers_;
   Receiver receiver_;
+  bool is_exposed_ = false;
 };
 
 }  // namespace

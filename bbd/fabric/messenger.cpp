@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "bbd/fabric/cipher.hpp"
 #include "bbd/fabric/guest_key.hpp"
 #include "bbd/runtime/log.hpp"
 #include "common/checksum.hpp"
@@ -28,14 +29,41 @@ Mac mac_of(ByteView bytes, ByteView key) {
   return mac;
 }
 
+/// A frame's first fields, which are never encrypted.
+struct Heading {
+  uint16_t version = kProtocolVersion;
+  bool is_encrypted = false;
+  NodeId sender{};
+};
+
+/// Encrypts or decrypts a sealed frame.
+void apply_frame_cipher(ByteView key, const Heading& heading, ByteSpan sealed) {
+  const ByteSpan text =
+      sealed.first(sealed.size() - sizeof(Mac)).subspan(wire::encode(heading).size());
+  apply_cipher(derive_key(key, bytes_of("cistern: frames")), sealed.last(sizeof(Mac)), text, text);
+}
+
+/// The result keeps the place in which they arrived, so that it is as scarce.
+Fetched decrypted(ByteView key, Fetched arrived) {
+  struct Plain {
+    Fetched arrived;
+    Bytes bytes;
+    ByteView view;
+  };
+  const size_t length = arrived->size();
+  const auto plain = std::make_shared<Plain>(Plain{std::move(arrived), Bytes(length), {}});
+  apply_cipher(key, {}, *plain->arrived, plain->bytes);
+  plain->view = plain->bytes;
+  return {plain, &plain->view};
+}
+
 }  // namespace
 
 struct Messenger::Frame {
   enum class Kind : uint8_t { kMessage, kOffer, kFetched };
 
-  uint16_t version = kProtocolVersion;
+  Heading heading{};
   Kind kind = Kind::kMessage;
-  NodeId sender{};
   Epoch epoch{};
   Offer offer{};
   ByteView message{};
@@ -111,25 +139,28 @@ Duration Messenger::pace(size_t bytes) {
 
 Async<Offer> Messenger::lend(size_t length, const Filler& fill) {
   const Lendable lendable = co_await await_memory(length);
-  const auto checksum = co_await fill(lendable.memory);
-  if (checksum) co_return start_loan(lendable.region, *checksum);
+  Bytes apart(transport_.is_exposed() ? length : 0);
+  const ByteSpan bytes = apart.empty() ? lendable.memory : ByteSpan(apart);
+  const auto checksum = co_await fill(bytes);
+  if (checksum) co_return start_loan(lendable, bytes, *checksum);
   reclaim(lendable.region);
   co_return checksum.error();
 }
 
 void Messenger::transmit(NodeId peer, Frame frame) {
-  frame.sender = self_;
+  frame.heading = {kProtocolVersion, transport_.is_exposed(), self_};
   frame.epoch = membership_.epoch;
   Bytes sealed = wire::encode(frame);
-  for (const unsigned char byte : mac_of(sealed, key_for(peer))) sealed.push_back(std::byte{byte});
+  const Bytes key = key_for(peer);
+  for (const unsigned char byte : mac_of(sealed, key)) sealed.push_back(std::byte{byte});
+  if (frame.heading.is_encrypted) apply_frame_cipher(key, frame.heading, sealed);
   transport_.send(peer, std::move(sealed));
 }
 
 Task<> Messenger::send_on_loan(NodeId peer, Bytes message) {
   const Lendable lendable = co_await await_memory(message.size());
-  copy_bytes(message, lendable.memory);
   transmit(peer,
-           {.kind = Frame::Kind::kOffer, .offer = start_loan(lendable.region, crc32c(message))});
+           {.kind = Frame::Kind::kOffer, .offer = start_loan(lendable, message, crc32c(message))});
 }
 
 Task<Lendable> Messenger::await_memory(size_t length) {
@@ -143,10 +174,17 @@ Task<Lendable> Messenger::await_memory(size_t length) {
   }
 }
 
-Offer Messenger::start_loan(const Region& region, uint32_t checksum) {
+Offer Messenger::start_loan(const Lendable& lendable, ByteView bytes, uint32_t checksum) {
+  Bytes key(transport_.is_exposed() ? kCipherKeyBytes : 0);
+  if (!key.empty()) {
+    randombytes_buf(key.data(), key.size());
+    apply_cipher(key, {}, bytes, lendable.memory);
+  } else if (bytes.data() != lendable.memory.data()) {
+    copy_bytes(bytes, lendable.memory);
+  }
   const uint64_t loan = ++loans_made_;
-  loans_[loan] = {region, clock_.after(kLoanPatience, [this, loan] { end_loan(loan); })};
-  return {loan, region, checksum};
+  loans_[loan] = {lendable.region, clock_.after(kLoanPatience, [this, loan] { end_loan(loan); })};
+  return {loan, lendable.region, checksum, std::move(key)};
 }
 
 void Messenger::end_loan(uint64_t loan) {
@@ -161,13 +199,18 @@ void Messenger::reclaim(const Region& region) {
   reclaimed_.notify_one();
 }
 
-void Messenger::receive(ByteView sealed) {
-  if (sealed.size() < sizeof(Mac)) return;
+void Messenger::receive(ByteView arrived) {
+  static const size_t least_bytes = wire::encode(Heading{}).size() + sizeof(Mac);
+  if (arrived.size() < least_bytes) return;
+  const auto heading = wire::Reader(arrived).next<Heading>();
+  const auto [version, is_encrypted, sender] = heading;
+  Bytes plain;
+  if (is_encrypted) {
+    plain = copy_of(arrived);
+    apply_frame_cipher(key_for(sender), heading, plain);
+  }
+  const ByteView sealed = is_encrypted ? plain : arrived;
   const ByteView body = sealed.first(sealed.size() - sizeof(Mac));
-  wire::Reader start(body);
-  const auto version = start.next<uint16_t>();
-  start.next<Frame::Kind>();
-  const auto sender = start.next<NodeId>();
   if (sodium_memcmp(mac_of(body, key_for(sender)).data(), sealed.last(sizeof(Mac)).data(),
                     sizeof(Mac)) != 0) {
     return;
@@ -180,27 +223,28 @@ void Messenger::receive(ByteView sealed) {
   const auto frame = wire::decode<Frame>(body);
   if (!frame) return;
   if (frame->epoch > membership_.epoch || sender > newest_guest_) {
-    if (early_.size() < kMaxEarlyFrames) early_.push_back(copy_of(sealed));
+    if (early_.size() < kMaxEarlyFrames) early_.push_back(copy_of(arrived));
     return;
   }
   const bool is_member = raw(sender) < membership_.members.size() &&
                          frame->epoch >= membership_.members[raw(sender)].since;
   if (!is_member && !guests_.contains(sender)) return;
-  if (frame->kind == Frame::Kind::kMessage) receiver_(frame->sender, frame->message);
+  if (frame->kind == Frame::Kind::kMessage) receiver_(sender, frame->message);
   if (frame->kind == Frame::Kind::kOffer) {
-    fetch(frame->sender, frame->offer,
-          [this, from = frame->sender](const Fetched& message) { receiver_(from, *message); });
+    fetch(sender, frame->offer,
+          [this, from = heading.sender](const Fetched& message) { receiver_(from, *message); });
   }
   if (frame->kind == Frame::Kind::kFetched) end_loan(frame->offer.loan);
 }
 
 void Messenger::decline(NodeId lender, const Offer& offer) {
-  transmit(lender, {.kind = Frame::Kind::kFetched, .offer = offer});
+  transmit(lender, {.kind = Frame::Kind::kFetched, .offer = {offer.loan}});
 }
 
 void Messenger::fetch(NodeId lender, const Offer& offer, Transport::Taker take) {
   auto check = [this, lender, offer, take = std::move(take)](Fetched bytes) {
-    transmit(lender, {.kind = Frame::Kind::kFetched, .offer = offer});
+    transmit(lender, {.kind = Frame::Kind::kFetched, .offer = {offer.loan}});
+    if (offer.key.size() == kCipherKeyBytes) bytes = decrypted(offer.key, std::move(bytes));
     if (crc32c(*bytes) != offer.checksum) {  // Damaged, or read after the loan expired.
       log::warn("a message from worker {} failed its checksum", raw(lender));
       return;

@@ -3,6 +3,9 @@
 // Every frame carries a MAC under the buffer's key, and the epoch of its sender. A small message
 // travels in its frame. A large one is lent: the frame says where it is and gives its checksum, and
 // the receiver reads it by RMA and says when it has.
+//
+// Where strangers could read registered memory, nothing lies there in the clear. A frame is
+// encrypted with its MAC for a nonce, and a loan under a key of its own, which its offer carries.
 #pragma once
 
 #include <map>
@@ -18,6 +21,8 @@ struct Offer {
   uint64_t loan = 0;
   Region region;
   uint32_t checksum = 0;
+  /// Empty if the bytes are not encrypted.
+  Bytes key{};
 };
 
 class Messenger {
@@ -66,10 +71,11 @@ class Messenger {
   void transmit(NodeId peer, Frame frame);
   Task<> send_on_loan(NodeId peer, Bytes message);
   Task<Lendable> await_memory(size_t length);
-  Offer start_loan(const Region& region, uint32_t checksum);
+  /// `bytes` are in its memory already, or else are copied there.
+  Offer start_loan(const Lendable& lendable, ByteView bytes, uint32_t checksum);
   void reclaim(const Region& region);
   void end_loan(uint64_t loan);
-  void receive(ByteView sealed);
+  void receive(ByteView arrived);
 
   Clock& clock_;
   Transport& transport_;

@@ -15,6 +15,7 @@ struct Card {
   uint64_t key_difference = 0;
   bool is_home = false;
   bool is_fallback = false;
+  bool has_secret_key = false;
 };
 
 }  // namespace
@@ -24,7 +25,8 @@ Bytes address_of(std::span<const Rail> rails) {
   for (const auto& [endpoint, is_home, is_fallback] : rails) {
     cards.push_back({endpoint.provider(), endpoint.address,
                      endpoint.remote_address(endpoint.memory.data()),
-                     endpoint.key() ^ rails.front().endpoint.key(), is_home, is_fallback});
+                     endpoint.key() ^ rails.front().endpoint.key(), is_home, is_fallback,
+                     endpoint.has_secret_key()});
   }
   return wire::encode(cards);
 }
@@ -32,6 +34,7 @@ Bytes address_of(std::span<const Rail> rails) {
 Result<Routes> Routes::make(std::span<const Rail> rails, ByteView address) {
   TRY_LET(cards, wire::decode<std::vector<Card>>(address));
   Routes made;
+  made.is_exposed_ = !std::ranges::all_of(cards, &Card::has_secret_key);
   // A peer whose interfaces are named has no home rail, and is then paired in order alone.
   const bool by_home = rails.back().is_home && std::ranges::any_of(cards, &Card::is_home);
   for (size_t index = 0; index < rails.size(); ++index) {

@@ -38,8 +38,11 @@ class Routes {
   std::span<const RouteUse> in_order(Instant now);
   /// Not so for the route of a process that the peer has replaced.
   [[nodiscard]] bool can_replace(const RouteUse& failed, Instant now) const;
+  /// Some rail of the peer's, in use or not, opens its memory to a key that can be guessed.
+  [[nodiscard]] bool is_exposed() const { return is_exposed_; }
 
  private:
+  bool is_exposed_ = false;
   std::vector<RouteUse> routes_;
 };
 

@@ -49,6 +49,8 @@ class Transport {
   /// For one that will never be back.
   virtual void drop_peer(NodeId /*peer*/) {}
   virtual void set_receiver(Receiver receiver) = 0;
+  /// A stranger on the fabric could read its registered memory, or that of one of its peers.
+  [[nodiscard]] virtual bool is_exposed() const = 0;
 
   virtual void send(NodeId peer, Bytes frame) = 0;
 

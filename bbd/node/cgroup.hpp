@@ -1,4 +1,4 @@
-// A worker's control group, under cgroup v1 or v2.
+// A worker's control group, under cgroup v1 or v2, where systemd does not manage them.
 //
 // It lies at the top of the hierarchy, since a weight counts only among siblings, and the jobs to
 // which a worker gives way are in no subtree of bbd's.

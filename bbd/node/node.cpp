@@ -35,6 +35,7 @@ Status Node::start(Service& service) {
   service.add(this, &Node::end);
   service.add(this, &Node::report_worker);
   service.add(this, &Node::await_orders);
+  service.add(this, &Node::take_staging_turn);
   service.add(this, &Node::lend_shelf);
   service.add(this, &Node::examine);
   detach(answer_summons());
@@ -43,8 +44,17 @@ Status Node::start(Service& service) {
 
 Task<> Node::watch_devices() {
   for (;;) {
-    co_await health_.examine();
+    co_await examine_devices();
     co_await sleep_for(around_.clock, kProbeInterval);
+  }
+}
+
+Task<> Node::examine_devices() {
+  co_await health_.examine();
+  for (const auto& [id, reservation] : reservations_) {
+    if (reservation->reserved_bytes() > 0 &&
+        !health_.check(reservation->entry().assignment.plan.pool))
+      reservation->note_failing_device();
   }
 }
 
@@ -124,7 +134,9 @@ Async<bool> Node::end(const EndJob& request, Caller& caller) {
   std::erase_if(runs, [&](const auto& run) { return request.id < run->entry().assignment.id; });
   if (runs.empty()) co_return true;
   for (const ReservationPtr& run : runs) run->end();
-  if (runs.back()->entry().assignment.summoned && !around_.config.hold_until_drained)
+  // Slurm switches off no node that is still completing a job.
+  const Assignment& assignment = runs.back()->entry().assignment;
+  if (assignment.summoned && !around_.config.hold_until_drained.value_or(assignment.saves_power))
     co_return true;
   co_return co_await runs.back()->await_drain();
 }
@@ -142,6 +154,11 @@ Status Node::report_worker(const ReportWorker& request, Caller& caller) {
 Async<Orders> Node::await_orders(const AwaitOrders& request, Caller& caller) {
   CO_TRY_LET(reservation, reservation_of_worker(request.id, caller));
   co_return co_await reservation->await_orders(request);
+}
+
+Async<StagingTurn> Node::take_staging_turn(const TakeStagingTurn& request, Caller& caller) {
+  CO_TRY(reservation_of_worker(request.id, caller));
+  co_return co_await around_.coordinator.call(request);
 }
 
 Async<ShelfGrant> Node::lend_shelf(const BorrowShelf& request, Caller& caller) {
@@ -163,7 +180,7 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
       request.provider == fabric.provider && request.interfaces == fabric.interfaces;
   if (is_privileged(caller)) {
     co_await health_.readmit();
-    co_await health_.examine();
+    co_await examine_devices();
     fabric = {request.provider, request.interfaces};
   }
   const auto used =
@@ -269,7 +286,7 @@ Status Node::check_room(const Assignment& assignment) {
   const std::string& pool = assignment.plan.pool;
   const Result<PoolSpace> space = measure_pool(pool);
   if (!space) {
-    detach(health_.examine());
+    detach(examine_devices());
     return space.error();
   }
   std::vector<Tenant> tenants;

@@ -44,11 +44,13 @@ class Node {
   Status report_worker(const ReportWorker& request, Caller& caller);
   Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
 
+  Async<StagingTurn> take_staging_turn(const TakeStagingTurn& request, Caller& caller);
   Async<ShelfGrant> lend_shelf(const BorrowShelf& request, Caller& caller);
 
   Async<FabricUse> examine(const ExamineNode& request, Caller& caller);
 
   Task<> answer_summons();
+  Task<> examine_devices();
   Task<> send_figures();
   Task<> run_errand(Errand& errand);
   Task<> deliver(Letter letter);

@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "bbd/node/mount.hpp"
+#include "bbd/node/scope.hpp"
 #include "common/account.hpp"
 #include "common/affinity.hpp"
 #include "common/control/socket.hpp"
@@ -23,6 +24,11 @@ namespace cistern::node {
 namespace {
 
 bool is_root() { return ::geteuid() == 0; }
+
+/// As sd_booted(3) tells. Nobody else may then write to the top of its hierarchy.
+bool leaves_cgroups_to_systemd(const Config& config) {
+  return config.cgroup_root == kDefaultCgroupRoot && ::access("/run/systemd/system", F_OK) == 0;
+}
 
 Status make_private_directory(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) == 0 || errno == EEXIST) return kDone;
@@ -91,6 +97,7 @@ Result<FabricUse> probe_fabric(const FabricConfig& fabric, const std::string& co
 Premises::Premises(const Config& config, BufferId id, const Plan& plan,
                    std::function<bool()> root_is_taken)
     : config_(config),
+      id_(id),
       root_(job_root(config.run_directory, id.job)),
       root_is_taken_(std::move(root_is_taken)),
       mount_points_{mount_point(root_)},
@@ -113,10 +120,10 @@ Result<ProcessId> Premises::start_worker(const Assignment& assignment,
   TRY_LET(source, is_local_address(config_.coordinator)
                       ? Result(std::string("127.0.0.1"))
                       : source_address_towards(config_.coordinator));
-  TRY_LET(launch,
-          write_launch({assignment, groups, root_,
-                        join_path(config_.run_directory, kNodeSocketName), config_.fabric, source,
-                        mount, static_cast<uint32_t>(directories_.size()), has_served, s3}));
+  TRY_LET(launch, write_launch({assignment, groups, root_,
+                                join_path(config_.run_directory, kNodeSocketName), config_.fabric,
+                                source, mount, static_cast<uint32_t>(directories_.size()),
+                                has_served, s3, config_.scrub}));
   TRY_LET(nothing, open_file("/dev/null", O_RDONLY));
   std::vector<Fd> devices;
   for (const std::string& directory : directories_) {
@@ -153,6 +160,7 @@ Status Premises::confine(pid_t worker, std::optional<uint64_t> memory_bytes) con
     if (memory_bytes && ::statfs(directory.c_str(), &figures) == 0 && figures.f_type == TMPFS_MAGIC)
       *memory_bytes += figures.f_blocks * static_cast<uint64_t>(figures.f_bsize);
   }
+  if (leaves_cgroups_to_systemd(config_)) return Scope(id_, worker).confine(memory_bytes);
   return cgroup_.confine(worker, memory_bytes);
 }
 
@@ -170,7 +178,7 @@ Status Premises::give_way(pid_t worker, bool unpin) const {
     ::syscall(SYS_ioprio_set, kOneThread, thread, kLowestBestEffort);
     if (unpin) std::ignore = run_only_on(allowed_cpus(), thread);
   }
-  return cgroup_.give_way();
+  return leaves_cgroups_to_systemd(config_) ? Scope(id_, worker).give_way() : cgroup_.give_way();
 }
 
 Result<std::vector<Fd>> Premises::open_root(const Assignment& assignment) const {

@@ -51,6 +51,7 @@ class Premises {
   [[nodiscard]] Result<std::vector<Fd>> open_root(const Assignment& assignment) const;
 
   const Config& config_;
+  BufferId id_;
   std::string root_;
   std::function<bool()> root_is_taken_;
   std::vector<std::string> mount_points_;

@@ -117,6 +117,10 @@ void Reservation::give_way() {
   restrain_worker();
 }
 
+void Reservation::note_failing_device() {
+  if (!std::exchange(report_.device_failing, true)) note_change();
+}
+
 void Reservation::hear_from_worker(const ReportWorker& news) {
   report_.worker = news.report;
   report_.worker->fabric = {};  // It goes with the node's figures, and not into each record.

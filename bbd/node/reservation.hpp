@@ -64,6 +64,7 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   void end();
   /// Another job begins here. If this one is over, its drain takes what that leaves.
   void give_way();
+  void note_failing_device();
   void hear_from_worker(const ReportWorker& news);
   /// Stops the worker for good, and keeps the data.
   Task<> shelve();

@@ -12,6 +12,7 @@ Keeper::Keeper(const store::Device& device, fabric::Rpc& rpc, store::Store& stor
   service.add(this, &Keeper::write);
   service.add(this, &Keeper::sync);
   service.add(this, &Keeper::read);
+  service.add(this, &Keeper::sum);
   service.add(this, &Keeper::read_kept);
   service.add(this, &Keeper::free);
   service.add(this, &Keeper::write_log);
@@ -24,6 +25,19 @@ Task<> Keeper::close(NodeId owner) {
   ward.files.close_all();
   // The stand-in may have segments to rebuild, and knows nothing of the spares.
   std::ignore = co_await device_.pool.run([&] { return store_.spares().trim(0); });
+}
+
+Task<> Keeper::give_up_copies() {
+  is_retired_ = true;
+  for (uint32_t index = 0; !stands_in_ && index < rpc_.node_count(); ++index) {
+    const NodeId owner{index};
+    if (owner == rpc_.self() || rpc_.member(owner).heir == rpc_.self()) continue;
+    Ward& ward = ward_of(owner);
+    while (ward.busy > 0) co_await ward.idle.wait();
+    std::ignore = store_.set_aside(owner, 0);
+    // What a failing device keeps goes with the buffer.
+    std::ignore = co_await device_.pool.run([&] { return ward.files.remove_all_but({}); });
+  }
 }
 
 Async<Copies> Keeper::list(const ListCopies& request) {
@@ -44,6 +58,7 @@ Status Keeper::claim(const ClaimRoom& request) {
   uint64_t& last = ward_of(request.owner).last_claim;
   if (request.number < last) return fail(EIO, "a claim came out of turn");
   last = request.number;
+  if (is_retired_ && rpc_.member(request.owner).heir != rpc_.self()) return kDone;
   return store_.set_aside(request.owner, request.bytes);
 }
 
@@ -78,6 +93,17 @@ Async<Bytes> Keeper::read(const ReadCopy& request) {
   const std::function<Status()> call = [&] { return ward.files.get(request.extent, bytes); };
   CO_TRY(co_await work(ward, call));
   co_return bytes;
+}
+
+Async<std::vector<uint32_t>> Keeper::sum(const SumCopy& request) {
+  Ward& ward = ward_of(request.owner);
+  std::vector<uint32_t> checksums;
+  const std::function<Status()> call = [&]() -> Status {
+    checksums = ward.files.sum(request.extent);
+    return kDone;
+  };
+  CO_TRY(co_await work(ward, call));
+  co_return checksums;
 }
 
 Async<fabric::Parcel> Keeper::read_kept(const ReadKept& request) {
@@ -159,6 +185,7 @@ Keeper::Ward& Keeper::ward_of(NodeId owner) {
 Async<> Keeper::work(Ward& ward, const std::function<Status()>& call) {
   if (stands_in_) co_return fail(ENODEV, "its partner has been dropped from the buffer");
   if (ward.closed) co_return fail(ENODEV, "this node has been dropped from the buffer");
+  if (is_retired_) co_return fail(EIO, "its partner's device is failing");
   ++ward.busy;
   const Status done = co_await device_.pool.run([&] { return call(); });
   if (--ward.busy == 0) ward.idle.notify_all();

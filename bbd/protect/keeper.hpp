@@ -14,6 +14,8 @@ class Keeper {
 
   /// Takes no more from an owner, and returns when its files are free to be opened by a stand-in.
   Task<> close(NodeId owner);
+  /// For a retired member: deletes the copies, but for those from which it stands in.
+  Task<> give_up_copies();
   /// Answers as Store::read does, but ESTALE may also mean that the bytes have not been copied.
   Async<> read_checked(NodeId owner, std::span<const store::Wanted> wanted);
 
@@ -59,6 +61,7 @@ class Keeper {
   Async<> write(const WriteCopy& request);
   Async<> sync(const SyncCopies& request);
   Async<Bytes> read(const ReadCopy& request);
+  Async<std::vector<uint32_t>> sum(const SumCopy& request);
   Async<fabric::Parcel> read_kept(const ReadKept& request);
   Async<> free(const FreeCopies& request);
   Async<> write_log(const WriteLog& request);
@@ -73,6 +76,7 @@ class Keeper {
   fabric::Rpc& rpc_;
   store::Store& store_;
   bool stands_in_;
+  bool is_retired_ = false;
   std::map<NodeId, Ward> wards_;
 };
 

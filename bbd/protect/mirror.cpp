@@ -61,8 +61,20 @@ std::vector<NodeId> Mirror::guards() const {
 }
 
 uint64_t Mirror::exposed_bytes() const {
-  if (rpc_.epoch() == Epoch{}) return 0;
-  const std::vector<NodeId>& nodes = rpc_.member(rpc_.self()).partners;
+  return rpc_.epoch() == Epoch{} ? 0 : bytes_missing_on(rpc_.member(rpc_.self()).partners);
+}
+
+/// Its heir would be its first partner. It can fill no new one.
+bool Mirror::is_spent() const {
+  if (rpc_.epoch() == Epoch{}) return false;
+  const Member& self = rpc_.member(rpc_.self());
+  const auto is_broken = [](const auto& log) { return log.first->is_broken(); };
+  return self.retired && !self.partners.empty() && !store_.has_unprotected_data() &&
+         (store_.journal().is_broken() || std::ranges::any_of(names_, is_broken)) &&
+         bytes_missing_on(std::span(self.partners).first(1)) == 0;
+}
+
+uint64_t Mirror::bytes_missing_on(std::span<const NodeId> nodes) const {
   uint64_t total = 0;
   for (const Extent& extent : missing_) total += extent.length;
   for (const Extent& block : damaged()) total += block.length;
@@ -185,7 +197,8 @@ Async<> Mirror::update(NodeId node, const Inventory& inventory) {
     partner.claimed_bytes = claim.bytes;
   }
   const bool filled = std::exchange(partner.unsynced, true) ||
-                      partner.copied != inventory.lengths || !inventory.retries.empty();
+                      partner.copied != inventory.lengths || !inventory.retries.empty() ||
+                      !partner.spoilt.empty();
   CO_TRY(co_await fill(node, partner, inventory));
   const SyncCopies sync{rpc_.self()};
   if (filled) CO_TRY(co_await rpc_.call(node, sync));
@@ -243,7 +256,11 @@ Async<> Mirror::fill(NodeId node, Partner& partner, const Inventory& inventory) 
       }
     }
   }
-  for (const Extent& block : inventory.retries) {
+  std::vector<Extent> blocks = std::exchange(partner.spoilt, {});  // Or the next scrub finds them.
+  std::erase_if(blocks,
+                [&](const Extent& one) { return !inventory.lengths.contains(one.segment); });
+  blocks.insert(blocks.end(), inventory.retries.begin(), inventory.retries.end());
+  for (const Extent& block : blocks) {
     Semaphore::Permit permit = co_await room.acquire();
     if (outcome) copies.spawn(copy_beside(node, block, std::move(permit), outcome));
   }

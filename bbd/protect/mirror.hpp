@@ -42,6 +42,10 @@ class Mirror final : private store::Guardian {
   void note_stripes_changed() { data_rounds_.note_change(); }
   Async<> catch_up() override { return data_rounds_.catch_up(); }
   Async<> repair(const store::Extent& extent) override;
+  /// Mends up to a MiB of a segment, and has the next round replace any bad copy of it. Returns how
+  /// many bytes were read for that.
+  Async<uint64_t> scrub(const store::Extent& piece, ByteSpan room);
+  void note_repair(uint64_t bytes);
 
   /// Comes with each epoch.
   void join();
@@ -51,6 +55,8 @@ class Mirror final : private store::Guardian {
   [[nodiscard]] std::vector<NodeId> guards() const;
   /// See Usage.
   [[nodiscard]] uint64_t exposed_bytes() const;
+  /// See WorkerReport.
+  [[nodiscard]] bool is_spent() const;
   [[nodiscard]] uint64_t repaired_blocks() const { return repaired_blocks_; }
 
  private:
@@ -75,10 +81,15 @@ class Mirror final : private store::Guardian {
     bool unsynced = false;
     /// Still to be punched out there.
     std::vector<store::Extent> holes{};
+    /// Blocks that have gone bad there.
+    std::vector<store::Extent> spoilt{};
   };
 
   void note_change(std::span<const store::Extent> holes, bool large) override;
   [[nodiscard]] std::vector<store::Extent> damaged() const override;
+
+  /// What some of those partners lack.
+  [[nodiscard]] uint64_t bytes_missing_on(std::span<const NodeId> nodes) const;
 
   Async<> ship_names();
   Async<> ship_names_to(NodeId node);
@@ -100,7 +111,7 @@ class Mirror final : private store::Guardian {
   Async<> replace_missing();
   Async<> repair_in_turn(const store::Extent& piece);
   Async<> repair_piece(const store::Extent& piece);
-  void note_repair(uint64_t bytes);
+  [[nodiscard]] bool has_copied(NodeId node, const store::Extent& piece) const;
   Async<> repair_block(const store::Extent& block);
   Async<> restore_from(NodeId partner, const store::Extent& block);
 

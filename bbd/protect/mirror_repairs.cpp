@@ -1,4 +1,5 @@
-// How a block that fails its checksum is put right, from its stripe or from a copy.
+// How a block that fails its checksum is put right, from its stripe or from a copy; and how a copy
+// that has gone bad is found.
 #include "bbd/protect/mirror.hpp"
 
 namespace cistern::protect {
@@ -64,6 +65,45 @@ Async<> Mirror::repair_piece(const Extent& piece) {
   const std::vector<Extent> blocks = cut_up(piece.segment, range_of(piece), kBlockBytes);
   for (const Extent& block : blocks) CO_TRY(co_await repair_block(block));
   co_return kDone;
+}
+
+Async<uint64_t> Mirror::scrub(const Extent& piece, ByteSpan room) {
+  if (rpc_.epoch() == Epoch{}) co_return fail(ESTALE);
+  const store::Wanted wanted{piece, room};
+  Status read = co_await store_.read_stored(wanted);
+  if (!read && read.code() != ESTALE && is_protected(piece.segment)) {
+    CO_TRY(co_await repair(piece));
+    read = co_await store_.read_stored(wanted);
+  }
+  CO_TRY(read);
+  const std::vector<uint32_t> expected = store::checksum_blocks(piece.offset, room);
+  const SumCopy request{rpc_.self(), piece};
+  const std::vector<NodeId> nodes = rpc_.member(rpc_.self()).partners;
+  uint64_t read_bytes = piece.length;
+  for (const NodeId node : nodes) {
+    if (!has_copied(node, piece)) continue;
+    const auto found = co_await rpc_.call(node, request);
+    read_bytes += piece.length;
+    if (!found || !has_copied(node, piece)) continue;
+    for (const Extent& block : store::differing_blocks(piece, expected, *found)) {
+      // It may have been punched out meanwhile.
+      if (store_.segments().at(block.segment).stored_within(range_of(block)).empty()) continue;
+      partners_[node].spoilt.push_back(block);
+      note_repair(block.length);
+      data_rounds_.note_change();
+    }
+  }
+  co_return read_bytes;
+}
+
+/// And the copy is still wanted.
+bool Mirror::has_copied(NodeId node, const Extent& piece) const {
+  const auto partner = partners_.find(node);
+  if (partner == partners_.end() || !store_.segments().contains(piece.segment) ||
+      parity_->needs_no_copies(piece.segment))
+    return false;
+  const auto copied = partner->second.copied.find(piece.segment);
+  return copied != partner->second.copied.end() && copied->second >= range_of(piece).end;
 }
 
 void Mirror::note_repair(uint64_t bytes) {

@@ -59,6 +59,14 @@ struct ReadCopy {
   store::Extent extent;
 };
 
+/// Answers as SegmentFiles::sum does.
+struct SumCopy {
+  static constexpr std::string_view kName = "copy.sum";
+  using Reply = std::vector<uint32_t>;
+  NodeId owner{};
+  store::Extent extent;
+};
+
 /// From any worker that the owner has failed. It is checked against the copy of the owner's index.
 struct ReadKept {
   static constexpr std::string_view kName = "copy.read_kept";

@@ -1,4 +1,4 @@
-// The bytes of stripes: how units are read, encoded and rebuilt.
+// The bytes of stripes: how units are read, encoded, scrubbed and rebuilt.
 #include <numeric>
 
 #include "bbd/protect/stripes.hpp"
@@ -10,6 +10,12 @@ namespace {
 Task<> note_failure(Async<> reading, uint32_t unit, std::map<uint32_t, Error>& failures) {
   const Status read = co_await reading;
   if (!read) failures.emplace(unit, read.error());
+}
+
+std::vector<uint32_t> data_units_of(const Stripe& stripe) {
+  std::vector<uint32_t> units(stripe.data.size());
+  std::iota(units.begin(), units.end(), 0);
+  return units;
 }
 
 }  // namespace
@@ -64,8 +70,7 @@ Async<> Stripes::add_unit(NodeId holder, ReadUnit request, const Solver& solver,
 Async<> Stripes::encode(const EncodeStripe& request) {
   CO_TRY_LET(entry, find(request.stripe));
   const Part part = entry->part;
-  std::vector<uint32_t> sources(part.stripe.data.size());
-  std::iota(sources.begin(), sources.end(), 0);
+  const std::vector<uint32_t> sources = data_units_of(part.stripe);
   const uint64_t length = part.stripe.length(part.unit);
   const uint64_t spare_room = std::max(store_.room_for_spares(), length) - length;
   Status done = co_await device_.pool.run([&] { return store_.spares().trim(spare_room); });
@@ -77,12 +82,41 @@ Async<> Stripes::encode(const EncodeStripe& request) {
     const store::Extent place{part.stripe.id, at, parity.size()};
     if (done) done = co_await device_.pool.run([&] { return parity_.put(place, parity); });
   }
-  const std::set<SegmentId> file{part.stripe.id};
-  if (done) done = co_await device_.pool.run([&] { return parity_.sync(file); });
-  if (entries_.contains(part.stripe.id)) co_return done;
-  std::ignore =
-      co_await device_.pool.run([&] { return parity_.free(std::span(&part.stripe.id, 1)); });
+  co_return co_await settle_parity(part.stripe.id, done);
+}
+
+Async<> Stripes::settle_parity(SegmentId stripe, Status written) {
+  const std::set<SegmentId> file{stripe};
+  if (written) written = co_await device_.pool.run([&] { return parity_.sync(file); });
+  if (entries_.contains(stripe)) co_return written;
+  std::ignore = co_await device_.pool.run([&] { return parity_.free(std::span(&stripe, 1)); });
   co_return fail(ESTALE);
+}
+
+std::vector<store::Extent> Stripes::sealed_parity() const {
+  std::vector<store::Extent> units;
+  for (const auto& [id, entry] : entries_) {
+    const Part& part = entry->part;
+    if (part.sealed && !part.has_data()) units.push_back({id, 0, part.stripe.length(part.unit)});
+  }
+  return units;
+}
+
+Async<uint64_t> Stripes::scrub(const store::Extent& piece, ByteSpan room) {
+  CO_TRY_LET(entry, find(piece.segment));
+  const Part part = entry->part;
+  const std::vector<uint32_t> sources = data_units_of(part.stripe);
+  const Failures failures = co_await solve(part, sources, piece.offset, room);
+  if (!failures.empty()) co_return failures.begin()->second;
+  const std::vector<uint32_t> found = co_await device_.pool.run([&] { return parity_.sum(piece); });
+  const std::vector<store::Extent> spoilt =
+      store::differing_blocks(piece, store::checksum_blocks(piece.offset, room), found);
+  if (!spoilt.empty() && !entry->part.leaving) {
+    const Status written = co_await device_.pool.run([&] { return parity_.put(piece, room); });
+    CO_TRY(co_await settle_parity(piece.segment, written));
+    for (const store::Extent& block : spoilt) mirror_.note_repair(block.length);
+  }
+  co_return piece.length*(sources.size() + 1);
 }
 
 Async<> Stripes::rebuild(const store::Extent& blocks) {

@@ -38,7 +38,7 @@ std::vector<Stripe> plan_stripes(const std::vector<Member>& members,
     std::set<uint64_t> domains;
     for (auto next = order.begin(); next != order.end() && stripe.keepers.size() < losses; ++next) {
       const uint32_t node = std::get<2>(*next);
-      if (!members[node].heir && domains.insert(members[node].domain).second)
+      if (members[node].keeps_copies() && domains.insert(members[node].domain).second)
         stripe.keepers.push_back(NodeId{node});
     }
     const std::vector<uint32_t> givers = choose_givers(order, members, domains);

@@ -86,6 +86,7 @@ bool Stripes::is_loose(SegmentId id, const store::Segment& segment) const {
 
 Result<std::vector<store::Extent>> Stripes::list_loose(const ListLoose& /*request*/) {
   std::vector<store::Extent> loose;
+  if (const Member& self = rpc_.member(rpc_.self()); self.retired && !self.heir) return loose;
   for (const auto& [id, segment] : store_.segments()) {
     if (is_loose(id, segment) && loose.size() < kLoosePerReply)
       loose.push_back({id, 0, segment.length()});

@@ -20,6 +20,11 @@ class Stripes final : private Parity {
   /// Comes with each epoch.
   void join_epoch();
 
+  /// The parity that this worker keeps, each unit under its stripe's id.
+  [[nodiscard]] std::vector<store::Extent> sealed_parity() const;
+  /// Works up to a MiB of that out again, and mends it. Returns how many bytes were read for that.
+  Async<uint64_t> scrub(const store::Extent& piece, ByteSpan room);
+
  private:
   /// As its journal has it.
   struct Part {
@@ -75,6 +80,8 @@ class Stripes final : private Parity {
 
   // Its bytes, in stripe_units.cpp.
   Async<> encode(const EncodeStripe& request);
+  /// Syncs what has been written to a unit, or frees it if its stripe has gone meanwhile.
+  Async<> settle_parity(SegmentId stripe, Status written);
   Async<fabric::Parcel> read(const ReadUnit& request);
   Async<uint32_t> read_own(const Part& part, uint64_t offset, ByteSpan into);
   /// Works out a range of the part's own unit from those of `sources`, and says which it failed to

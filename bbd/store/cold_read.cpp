@@ -9,9 +9,6 @@
 namespace cistern::store {
 namespace {
 
-/// Enough for any device's sectors.
-constexpr uint64_t kAlignmentBytes = 4 * kKiB;
-
 bool is_cached(int fd, uint64_t offset) {
   const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
   void* view =

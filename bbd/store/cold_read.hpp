@@ -3,12 +3,22 @@
 // repeat the mount's.
 #pragma once
 
+#include <array>
+
 #include "common/bytes.hpp"
 #include "common/units.hpp"
 
 namespace cistern::store {
 
 inline constexpr uint64_t kLeastColdBytes = 128 * kKiB;
+
+/// Enough for any device's sectors.
+inline constexpr uint64_t kAlignmentBytes = 4 * kKiB;
+
+/// Memory that such a read can fill.
+struct alignas(kAlignmentBytes) ColdBuffer {
+  std::array<std::byte, kMiB> bytes;
+};
 
 /// Reads with O_DIRECT, and returns how much. That is nothing if the range is short or unaligned,
 /// if the cache has its start, or if the read fails: an ordinary one then tells why.

@@ -113,7 +113,9 @@ void Journal::append(ByteView record) {
 
 Async<> Journal::flush() {
   const Semaphore::Permit turn = co_await writer_.acquire();
-  co_return co_await write_queued();
+  const Status written = co_await write_queued();
+  broken_ = !written;
+  co_return written;
 }
 
 Async<> Journal::sync() {
@@ -138,6 +140,7 @@ Async<> Journal::sync_here() {
   unsynced_ = true;
   const Semaphore::Permit writing = co_await writer_.acquire();
   rewrite_at_ = 0;
+  broken_ = true;
   co_return synced;
 }
 

@@ -64,6 +64,9 @@ class Journal {
   /// All records so far will survive a loss of power.
   Async<> sync();
 
+  /// Its last flush or sync has failed.
+  [[nodiscard]] bool is_broken() const { return broken_; }
+
   [[nodiscard]] const Edition& edition() const { return edition_; }
   /// `shipping` is told of each write, and a sync waits for it.
   void ship_by(Rounds& shipping) { shipping_ = &shipping; }
@@ -87,6 +90,7 @@ class Journal {
   uint64_t rewrite_at_ = 0;
   /// Something has been appended since the last sync began, or that failed.
   bool unsynced_ = false;
+  bool broken_ = false;
 };
 
 }  // namespace cistern::store

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bbd/store/cold_read.hpp"
 #include "common/checksum.hpp"
 
 namespace cistern::store {
@@ -45,6 +46,17 @@ std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step) {
     pieces.push_back({segment, at, std::min(step - (at % step), range.end - at)});
   }
   return pieces;
+}
+
+std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint32_t> expected,
+                                     std::span<const uint32_t> found) {
+  std::vector<Extent> differing;
+  size_t index = 0;
+  for (const Extent& block : cut_up(extent.segment, range_of(extent), kBlockBytes)) {
+    if (index >= found.size() || found[index] != expected[index]) differing.push_back(block);
+    ++index;
+  }
+  return differing;
 }
 
 /// A verified block, of which a read wanted only a part.
@@ -128,6 +140,15 @@ Status SegmentFiles::get(const Extent& extent, ByteSpan into) {
   TRY_LET(length, file->read(extent.offset, into));
   if (length == into.size()) return kDone;
   return fail(EIO, "{} ends too soon", name_of(extent.segment));
+}
+
+std::vector<uint32_t> SegmentFiles::sum(const Extent& extent) {
+  const auto room = std::make_unique<ColdBuffer>();
+  const ByteSpan into = ByteSpan(room->bytes).first(std::min(extent.length, room->bytes.size()));
+  const auto file = open(extent.segment);
+  if (!file || ((*file)->read_cold(extent.offset, into) < into.size() && !get(extent, into)))
+    return {};
+  return checksum_blocks(extent.offset, into);
 }
 
 Result<std::vector<SegmentId>> SegmentFiles::list() {

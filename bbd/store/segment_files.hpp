@@ -20,6 +20,10 @@ inline Range range_of(const Extent& extent) {
 /// Cuts a range at each multiple of `step`.
 std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step);
 
+/// The blocks of `extent` for which `found`, as SegmentFiles::sum gives it, is not `expected`.
+std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint32_t> expected,
+                                     std::span<const uint32_t> found);
+
 /// Where an extent's bytes are wanted.
 struct Wanted {
   Extent extent;
@@ -46,6 +50,8 @@ class SegmentFiles {
   /// These two go past the checksums, for copies and repairs. A missing file is made.
   Status put(const Extent& extent, ByteView bytes);
   Status get(const Extent& extent, ByteSpan into);
+  /// The checksums that the blocks of up to a MiB have now. None if they cannot be read.
+  std::vector<uint32_t> sum(const Extent& extent);
   /// Whether its file is there, and so long at least.
   bool reaches(SegmentId segment, uint64_t length);
   Result<std::vector<SegmentId>> list();

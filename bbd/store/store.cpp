@@ -319,6 +319,7 @@ std::optional<Victim> Store::choose_victim(const std::set<SegmentId>& passed_ove
 }
 
 uint64_t Store::room(Protection protection) const {
+  if (retired_) return 0;
   const uint64_t free = capacity_bytes_ - std::min(capacity_bytes_, space().used_bytes);
   if (protection == Protection::kNone) return free;
   const uint64_t mirrored = protected_.live - std::min(protected_.live, striped_.data_bytes);

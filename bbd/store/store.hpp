@@ -63,6 +63,9 @@ class Store {
   /// Comes before any append.
   void begin_life(Epoch since) { next_serial_ = first_serial(since); }
 
+  /// It has no room from now on, so that new data goes to other nodes.
+  void retire() { retired_ = true; }
+
   Async<Extent> append(const Append& request);
   Async<Extent> reserve(const Reserve& request);
   /// Answers as Read does.
@@ -92,6 +95,7 @@ class Store {
 
   void set_guardian(Guardian& guardian) { guardian_ = &guardian; }
   Journal& journal() { return journal_; }
+  [[nodiscard]] bool has_unprotected_data() const { return plain_.live > 0; }
   /// Reads bytes whether they are live or not, and repairs nothing. ESTALE if some are punched out.
   Async<> read_stored(const Wanted& wanted);
   /// The part of a block that is synced, unless that is none or all. It has a checksum of its own,
@@ -177,6 +181,7 @@ class Store {
   uint64_t margin_bytes_;
   uint64_t packed_segment_bytes_;
   uint64_t protected_limit_bytes_;
+  bool retired_ = false;
   Striped striped_;
   std::map<SegmentId, std::vector<Extent>> pins_;
   Tally plain_;

@@ -12,11 +12,9 @@ constexpr size_t kConcurrentCopies = 4;
 }  // namespace
 
 Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment& assignment)
-    : clock_(clock),
-      rpc_(rpc),
+    : rpc_(rpc),
       trees_(trees),
-      limits_(assignment.staging),
-      streams_(clock, limits_.streams.value_or(UINT32_MAX)),
+      allowance_(clock, assignment.staging),
       complete_in_(assignment.plan.is_lazy() ? Epoch{} : Epoch{1}),
       is_cache_(assignment.plan.cache() != nullptr),
       copiers_(clock, kConcurrentCopies) {
@@ -26,7 +24,7 @@ Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment&
 }
 
 Async<Piece::Reply> Crew::assign(NodeId worker, const Piece& piece) {
-  if (!piece.is_for_files() || (!limits_.streams && !limits_.bytes_per_second))
+  if (!piece.is_for_files() || !allowance_.limits_anything())
     co_return co_await rpc_.call(worker, piece);
   const RelayPiece request{worker, piece};
   co_return co_await rpc_.call(kLeader, request);
@@ -43,25 +41,18 @@ Async<> Crew::before_replacing(std::vector<std::string> paths) {
 }
 
 Async<> Crew::pay(uint64_t bytes, bool ahead) {
-  if (!limits_.bytes_per_second) co_return kDone;
+  if (!allowance_.limits_bytes()) co_return kDone;
   const Pay request{bytes, ahead};
   co_return co_await rpc_.call(kLeader, request);
 }
 
 Async<> Crew::take_payment(const Pay& request) {
-  while (request.ahead && paid_until_ > clock_.now())
-    co_await sleep_for(clock_, paid_until_ - clock_.now());
-  const std::chrono::duration<double> cost(
-      static_cast<double>(request.bytes) /
-      static_cast<double>(limits_.bytes_per_second.value_or(UINT64_MAX)));
-  const Instant turn = std::max(paid_until_, clock_.now());
-  paid_until_ = turn + std::chrono::duration_cast<Duration>(cost);
-  co_await sleep_for(clock_, turn - clock_.now());
+  co_await allowance_.pay(request.bytes, request.ahead);
   co_return kDone;
 }
 
 Async<Piece::Reply> Crew::relay(const RelayPiece& request) {
-  const Semaphore::Permit stream = co_await streams_.acquire();
+  const Semaphore::Permit stream = co_await allowance_.take_stream();
   CO_TRY(co_await pay(request.piece.bytes(), false));
   co_return co_await rpc_.call(request.worker, request.piece);
 }

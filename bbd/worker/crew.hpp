@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bbd/fabric/rpc.hpp"
+#include "bbd/worker/allowance.hpp"
 #include "stage/piece.hpp"
 
 namespace cistern::worker {
@@ -38,6 +39,7 @@ class Crew final : public stage::Crew {
   Async<> before_replacing(std::vector<std::string> paths) override;
   Async<> pay(uint64_t bytes, bool ahead) override;
 
+  Allowance& allowance() { return allowance_; }
   [[nodiscard]] const Tally& tally() const { return tally_; }
 
  private:
@@ -45,13 +47,9 @@ class Crew final : public stage::Crew {
   Async<stage::Piece::Reply> relay(const RelayPiece& request);
   Async<stage::Piece::Reply> carry_out(const stage::Piece& piece);
 
-  Clock& clock_;
   fabric::Rpc& rpc_;
   stage::Trees trees_;
-  StagingLimits limits_;
-  Semaphore streams_;
-  /// At the site's rate, the turns given so far take until then.
-  Instant paid_until_{};
+  Allowance allowance_;
   /// An epoch in which no file has to be read from its source any more.
   Epoch complete_in_;
   bool is_cache_;

@@ -48,6 +48,7 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
       stripes_(device, rpc_, store_, mirror_,
                assignment_.plan.bytes_per_node(assignment_.node_count)),
       striper_(device.clock, rpc_, assignment_.plan.partners(assignment_.node_count)),
+      scrubber_(device.clock, store_, mirror_, stripes_),
       lock_requests_(device.clock, shard_, rpc_.service()),
       transactions_(device.clock, rpc_, shard_),
       mount_(device.clock, rpc_, stores_, assignment_.plan.protection,
@@ -84,6 +85,10 @@ Status Engine::join(const Membership& membership) {
   const bool first = shard_.epoch() == Epoch{};
   TRY(rpc_.join(membership));
   if (first) store_.begin_life(rpc_.member(rpc_.self()).since);
+  if (rpc_.member(rpc_.self()).retired) {
+    store_.retire();
+    detach(keeper_.give_up_copies());
+  }
   for (const NodeId replaced : shard_.join(membership)) {
     lock_requests_.forget(replaced);
     writers_.forget(replaced);

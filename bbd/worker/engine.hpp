@@ -15,6 +15,7 @@
 #include "bbd/meta/transactions.hpp"
 #include "bbd/meta/writers.hpp"
 #include "bbd/protect/keeper.hpp"
+#include "bbd/protect/scrubber.hpp"
 #include "bbd/protect/striper.hpp"
 #include "bbd/protect/stripes.hpp"
 #include "bbd/store/store_requests.hpp"
@@ -66,6 +67,8 @@ class Engine final {
   [[nodiscard]] const store::Store& store() const { return store_; }
   protect::Keeper& keeper() { return keeper_; }
   protect::Mirror& mirror() { return mirror_; }
+  protect::Scrubber& scrubber() { return scrubber_; }
+  Allowance& allowance() { return crew_.allowance(); }
   stage::Tree& buffer() { return *buffer_; }
 
  private:
@@ -89,6 +92,7 @@ class Engine final {
   protect::Mirror mirror_;
   protect::Stripes stripes_;
   protect::Striper striper_;
+  protect::Scrubber scrubber_;
   meta::Writers writers_{shard_, rpc_.service()};
   meta::NameRequests name_requests_{shard_, writers_, rpc_.service()};
   meta::InodeRequests inode_requests_{shard_, rpc_.service()};

@@ -32,6 +32,7 @@ struct Launch {
   /// An earlier process has been a member, so the devices must hold its journals.
   bool has_served = false;
   S3Config s3;
+  ScrubConfig scrub;
 };
 
 }  // namespace cistern::worker

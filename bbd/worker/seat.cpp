@@ -37,6 +37,7 @@ Status Seat::open() {
                                      setting_.assignment, setting_.mount_point, setting_.past,
                                      limits_for(setting_.assignment));
   if (setting_.bytes_per_second) engine_->rpc().limit_rate(*setting_.bytes_per_second);
+  engine_->allowance().ask_site_by(std::bind_front(&Host::take_staging_turn, &host_));
   engine_->rpc().on_call([this] { host_.note_progress(); });
   engine_->rpc().service().add(this, &Seat::report_now);
   engine_->mirror().on_round([this] {
@@ -47,6 +48,7 @@ Status Seat::open() {
   const Status recovered = engine_->recover();
   report_.device_lost = recovered.code() == ENODEV;
   TRY(recovered);
+  engine_->scrubber().start(setting_.scrub);
   report_.address = transport_->address();
   return kDone;
 }
@@ -84,7 +86,9 @@ Status Seat::join(const Membership& membership) {
 
 WorkerReport Seat::report() const {
   WorkerReport report = report_;
-  if (engine_) report.usage = engine_->usage();
+  if (!engine_) return report;
+  report.usage = engine_->usage();
+  report.is_spent = !stands_in() && engine_->mirror().is_spent();
   return report;
 }
 

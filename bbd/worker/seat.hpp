@@ -24,6 +24,8 @@ class Host {
   /// For the leader: what the job's datasets and persistent buffers need at its start and end.
   virtual Task<Outcome> stage_volumes_in() { co_return Outcome{}; }
   virtual Task<Outcome> stage_volumes_out(std::string /*redirect*/) { co_return Outcome{}; }
+  /// For the leader too. See TakeStagingTurn.
+  virtual Async<StagingTurn> take_staging_turn(bool /*wants_bytes*/) { co_return fail(ENOTCONN); }
 
   /// A milestone is reported at once, and progress at leisure.
   virtual void note_milestone() = 0;
@@ -41,6 +43,7 @@ struct Setting {
   /// Differs after a reboot.
   uint64_t boot = 0;
   std::optional<uint64_t> bytes_per_second{};
+  ScrubConfig scrub{.interval_seconds = 0};
 };
 
 class Seat {

@@ -47,7 +47,8 @@ Task<> Seats::stand_in_for(NodeId node, protect::Keeper& keeper) {
                                                  setting_.mount_point,
                                                  store::Past::kCopy,
                                                  setting_.boot,
-                                                 setting_.bytes_per_second});
+                                                 setting_.bytes_per_second,
+                                                 setting_.scrub});
   stand_in.seat->obey(orders_);
   setting_.host.note_milestone();
 }

@@ -65,7 +65,8 @@ Status Worker::open_seats() {
                                       mount_point(launch_.root),
                                       launch_.has_served ? store::Past::kOwn : store::Past::kNone,
                                       fingerprint(boot),
-                                      launch_.fabric.bytes_per_second});
+                                      launch_.fabric.bytes_per_second,
+                                      launch_.scrub});
   Engine* engine = seats_->own().engine();
   if (engine == nullptr) return kDone;
   volumes_ = std::make_unique<Volumes>(
@@ -103,6 +104,14 @@ Task<> Worker::close_to_job() {
 
 Task<Outcome> Worker::stage_volumes_out(std::string redirect) {
   co_return co_await volumes_->stage_out(redirect);
+}
+
+Async<StagingTurn> Worker::take_staging_turn(bool wants_bytes) {
+  const TakeStagingTurn request{launch_.assignment.id, wants_bytes};
+  for (;;) {
+    const auto turn = co_await bbd_.call(request);
+    if (turn.code() != EAGAIN) co_return turn;
+  }
 }
 
 Task<> Worker::listen() {

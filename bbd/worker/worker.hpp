@@ -28,6 +28,7 @@ class Worker final : private Host {
   Task<> tell_owner(const Outcome& news) override;
   Task<Outcome> stage_volumes_in() override { return volumes_->stage_in(); }
   Task<Outcome> stage_volumes_out(std::string redirect) override;
+  Async<StagingTurn> take_staging_turn(bool wants_bytes) override;
   void note_milestone() override;
   void note_progress() override;
   Async<> report_now() override { return send_report(true); }

@@ -48,10 +48,13 @@ class Semaphore {
 
   Semaphore(Clock& clock, size_t permits) : freed_(clock), permits_(permits) {}
   Task<Permit> acquire();
+  /// Those that are held stay so, even beyond the new number.
+  void resize(size_t permits);
 
  private:
   Signal freed_;
   size_t permits_;
+  size_t held_ = 0;
 };
 
 /// Runs tasks side by side and tells when all have ended. It must outlive them.

@@ -4,6 +4,7 @@
 // whole of what should be, so any message may be repeated, and any party restarted.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,6 +60,8 @@ struct Job {
   Origin origin{};
   /// The same for jobs that run the same batch script.
   uint64_t script_digest = 0;
+  /// The scheduler switches idle nodes off.
+  bool saves_power = false;
 };
 
 /// What all of one buffer's staging and draining together may ask of backing storage.
@@ -66,6 +69,19 @@ struct StagingLimits {
   std::optional<uint64_t> bytes_per_second{};
   /// Files, or parts of files, under way at once.
   std::optional<uint32_t> streams{};
+  /// The site has limits for all jobs together too. See TakeStagingTurn.
+  bool is_shared = false;
+};
+
+inline constexpr std::chrono::milliseconds kStagingTurnTime{50};
+
+/// A job's part of the site's limits.
+struct StagingTurn {
+  /// What the site's rate allows in kStagingTurnTime.
+  uint64_t bytes = 0;
+  uint32_t streams = 0;
+  /// How many jobs are taking turns.
+  uint32_t sharers = 0;
 };
 
 /// One node's part of a buffer.
@@ -91,6 +107,8 @@ struct Assignment {
   /// step. Where they are empty, as for a persistent buffer, the node looks them up.
   std::vector<uint32_t> groups{};
   std::string home{};
+  /// See Job.
+  bool saves_power = false;
 };
 
 struct Member {
@@ -106,6 +124,11 @@ struct Member {
   std::vector<NodeId> partners{};
   /// The same for members whose nodes may fail together.
   uint64_t domain = 0;
+  /// Its node's device has been found failing. It takes no new data and keeps no copies, and stays
+  /// so, since the copies that it has are then out of date.
+  bool retired = false;
+
+  [[nodiscard]] bool keeps_copies() const { return !heir && !retired; }
 };
 
 struct Membership {
@@ -287,6 +310,8 @@ struct WorkerReport {
   /// HOST:PORT, at which the buffer's owner can read its files. Empty until it serves.
   std::string files_address{};
   FabricUse fabric{};
+  /// It is retired and cannot write its journals, and an heir would have all that it has.
+  bool is_spent = false;
 };
 
 struct NodeReport {
@@ -307,6 +332,8 @@ struct NodeReport {
   std::string delay{};
   /// Its failure is its device's, so the job may do better on other nodes.
   bool device_failed = false;
+  /// bbd has found fault with the device since the buffer came.
+  bool device_failing = false;
 };
 
 /// An encoded report::Trace, which the daemons pass on unread. It travels beside a node's report
@@ -414,7 +441,7 @@ struct ReportWorker {
   std::optional<PackedTrace> trace{};
 };
 
-// To the coordinator. A worker sends AwaitOrders to its bbd.
+// To the coordinator. A worker sends AwaitOrders and TakeStagingTurn to its bbd.
 
 /// Answers as AttachJob does. For a job with no buffer, EAGAIN means that it depends on a job which
 /// is still draining: ask again.
@@ -445,6 +472,15 @@ struct AwaitOrders {
   NodeId node{};
   uint64_t seen_revision = 0;
   bool seen_job_over = false;
+};
+
+/// From a buffer's leader, while it moves data. One that wants no bytes only learns its share of
+/// the streams, at once. EAGAIN means: ask again.
+struct TakeStagingTurn {
+  static constexpr std::string_view kName = "buffer.staging_turn";
+  using Reply = StagingTurn;
+  BufferId id;
+  bool wants_bytes = false;
 };
 
 /// One job's buffers, oldest first, or else all unfinished ones that the caller may see.

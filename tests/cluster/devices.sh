@@ -1,5 +1,5 @@
 #!/bin/bash
-# Nodes whose device or RDMA has failed. Each test has a sandbox of its own.
+# Nodes whose device or RDMA has failed, or whose device spoils bytes. Each test has a sandbox of its own.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
@@ -45,6 +45,65 @@ test_without_the_gres_a_job_moves_away_from_a_failed_device() {
   new_site --setup plugin
   remount n1 ro
   run_a_job_that_first_gets_n1
+  eventually has_no_buffers
+}
+
+# Gives a node a device of its own kind, which can fail as a real one does.
+give_ext4_to() {
+  as_root_on "$1" bash -ec 'truncate -s 512M /var/tmp/disk && mkfs.ext4 -q /var/tmp/disk
+    mount -o loop,errors=remount-ro /var/tmp/disk "$0" && rmdir "$0/lost+found"' "$SANDBOX/devices/$1"
+}
+fail_ext4_of() {
+  as_root_on "$1" bash -ec 'echo test >"/sys/fs/ext4/$(basename "$(findmnt -nt ext4 -o SOURCE "$0" | tail -1)")/trigger_fs_error"' \
+    "$SANDBOX/devices/$1"
+  expect_exit 1 as_root_on "$1" bbctl doctor # Or else bbd finds it within a minute.
+}
+
+test_protected_data_moves_off_a_device_that_fails_under_a_job() {
+  new_site
+  give_ext4_to n2
+  head -c 8M /dev/urandom >original
+  SBATCH_FLAGS=--no-requeue hold_buffer "buffer capacity=512MiB protection=mirror" 'stage_out source=$BB_JOB destination=saved'
+  local node
+  for node in "${NODES[@]}"; do on "$node" "mkdir $node && dd if=$PWD/original of=$node/file conv=fsync status=none"; done
+  fail_ext4_of n2
+  eventually grep "the device of node n2 is failing" "$JOB.out"
+  expect has_no_room n2
+
+  # Its journals fail at the next change, and then another node stands in.
+  eventually on n1 'mkdir -p n2/later && sync n2'
+  eventually buffer_shows '.nodes[1].heir != null and .exposed_bytes == 0'
+  on n1 "dd if=$PWD/original of=n2/later/file conv=fsync status=none"
+  bb-sandbox kill-node "$SANDBOX" n3 --wipe
+  mark_down n3
+  eventually queue_is_empty
+  for node in "${NODES[@]}" n2/later; do expect cmp original "saved/$node/file"; done
+
+  revive_node n3
+  as_root_on n2 umount --lazy "$SANDBOX/devices/n2"
+  expect_exit 0 as_root_on n2 bbctl doctor
+  eventually is_cleaned n2
+  eventually has_no_buffers
+}
+
+test_an_idle_persistent_buffer_is_scrubbed() {
+  new_site --edit 'printf "[scrub]\nrate = \"100MB/s\"\ninterval_seconds = 1\n" >>bbd.toml'
+  head -c 4M /dev/urandom >original
+  as_user bbctl persistent create kept --capacity 64MiB --protection mirror
+  submit <<'END'
+#DW persistentdw name=kept
+dd if=original of="$DW_PERSISTENT_STRIPED_kept/file" bs=4M conv=fsync status=none
+END
+  finish COMPLETED
+  eventually queue_is_empty
+  local file
+  for file in segment copy; do
+    file=$(find "$SANDBOX"/state/n?/persistent -name "$file-*" -size +500k -print -quit)
+    cp "$file" sound
+    printf rot | dd of="$file" bs=1 seek=100000 conv=notrunc status=none
+    eventually cmp sound "$file"
+  done
+  as_user bbctl persistent destroy kept
   eventually has_no_buffers
 }
 

@@ -74,8 +74,26 @@ expect_plain_jobs_run() {
   expect_equal "$(job_output) $(node_states -n n1)" "ran idle"
 }
 
+test_power_saving_takes_no_node_that_is_draining() {
+  new_site --edit 'printf "%s\n" {Suspend,Resume}Program=/bin/true SuspendTime=3600 SuspendTimeout=1 >>slurm.conf
+    printf "[staging]\nmax_rate = \"10MB/s\"\n" >>bbd.toml'
+  submit --nodelist=n2 --bb-capacity=256MiB --bb-stage-out=file,saved <<<'head -c 100M /dev/urandom >"$BB_JOB/file"'
+  eventually buffer_shows '.state == "draining"'
+  in_sandbox --root -- scontrol update nodename=n2 state=power_down
+  eventually node_shows n2 'POWER(ING|ED)_DOWN'
+  expect_equal "$(stat -c %s saved)" $((100 << 20))
+  bb-sandbox kill-node "$SANDBOX" n2
+  eventually node_shows n2 POWERED_DOWN
+  in_sandbox --root -- scontrol update nodename=n2 state=power_up
+  revive_node n2
+  eventually queue_is_empty
+}
+
+node_shows() { as_user scontrol show node "$1" | grep -E "$2"; }
+
 test_a_node_that_is_switched_off_to_save_power_counts_as_lost() {
   new_site --edit 'printf "%s\n" {Suspend,Resume}Program=/bin/true SuspendTime=3600 SuspendTimeout=1 >>slurm.conf
+    sed -i "/^cgroup_root/a hold_until_drained = false" bbd.toml
     printf "[staging]\nmax_rate = \"10MB/s\"\n" >>bbd.toml'
   head -c 60M /dev/urandom >original
   submit --nodes=3 <<'END'

@@ -16,6 +16,11 @@ TEST_CASE("the libfabric that was asked for is the one that runs", "[port][rails
   CHECK(std::to_string(FI_MAJOR(fi_version())) == environment_variable("CISTERN_TEST_LIBFABRIC"));
 }
 
+TEST_CASE("memory is exposed where the provider picks its keys", "[port]") {
+  const Pair pair(port_under_test());
+  CHECK(pair.near->is_exposed() == (port_under_test().provider == "strict"));
+}
+
 TEST_CASE("more frames than there are slots all arrive whole", "[port]") {
   Pair(port_under_test()).check_frames(1000);
 }

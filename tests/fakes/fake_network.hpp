@@ -38,6 +38,7 @@ struct FakeNetwork {
   std::function<bool(uint32_t from)> refuses = [](uint32_t) { return false; };
   std::map<uint32_t, FakeTransport*> endpoints{};
   uint32_t addresses_issued = 0;
+  bool is_exposed = false;
 
   /// How long each copy of a frame, or a fetch, takes between two addresses. None is a loss.
   std::function<std::vector<Duration>(uint32_t from, uint32_t to)> delays =
@@ -64,6 +65,7 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] Bytes address() const override { return wire::encode(address_); }
   void set_receiver(Receiver receiver) override { receiver_ = std::move(receiver); }
+  [[nodiscard]] bool is_exposed() const override { return network_.is_exposed; }
 
   Status set_peer(NodeId peer, ByteView address) override {
     outbox_.forget(peer);
@@ -92,6 +94,7 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] uint32_t number() const { return address_; }
   [[nodiscard]] size_t loans() const { return loans_.size(); }
+  [[nodiscard]] const std::map<uint64_t, Bytes>& lent_memory() const { return loans_; }
 
   Traffic traffic;
 

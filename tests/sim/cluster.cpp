@@ -31,7 +31,9 @@ void Process::start() {
                       assignment,
                       "/mount",
                       has_served ? store::Past::kOwn : store::Past::kNone,
-                      cluster_.nodes[node].boot});
+                      cluster_.nodes[node].boot,
+                      std::nullopt,
+                      cluster_.scrub});
   note_milestone();
 }
 
@@ -175,6 +177,18 @@ void Cluster::rot(uint32_t node) {
   nodes[node].rots = true;
 }
 
+void Cluster::fail_device(uint32_t node, Duration spell) {
+  log::info("the device of n{} fails for {} s", node, spell / 1s);
+  nodes[node].failing = true;
+  nodes[node].disk.write_error = EIO;
+  clock.after(spell, [this, node] { nodes[node].disk.write_error = 0; });
+  for (Duration delay = 0s; delay <= spell + 1s; delay += 1s) {
+    clock.after(delay, [this] {
+      for (Process* process : survivors()) process->note_milestone();
+    });
+  }
+}
+
 void Cluster::retry() {
   coordinator::retry(record, "");
   decide();
@@ -185,9 +199,10 @@ void Cluster::end_job() {
   decide();
 }
 
-uint32_t Cluster::nodes_left() const {
+uint32_t Cluster::sound_nodes() const {
   uint32_t left = 0;
-  for (uint32_t node = 0; node < nodes.size(); ++node) left += is_gone(node) ? 0U : 1U;
+  for (uint32_t node = 0; node < nodes.size(); ++node)
+    left += is_gone(node) || nodes[node].failing ? 0U : 1U;
   return left;
 }
 
@@ -245,7 +260,9 @@ void Cluster::hear(Process& process, const ReportWorker& report) {
   if (nodes[process.node].lost) return;
   ++process.control_messages;
   const bool waits = inbox_.take(record, NodeId{process.node},
-                                 {.worker = report.report, .stand_ins = report.stand_ins});
+                                 {.worker = report.report,
+                                  .stand_ins = report.stand_ins,
+                                  .device_failing = nodes[process.node].failing});
   // One that could not start, on a full disk, is tried again.
   const auto failed = [](const WorkerReport& worker) {
     return !worker.failure.empty() && !worker.device_lost;
@@ -270,6 +287,13 @@ void Cluster::decide() {
   inbox_.empty_into(record);
   circumstances_.node_missing = !is_whole();
   advance(record, circumstances_);
+  for (uint32_t node = 0; node < nodes.size(); ++node) {
+    if (is_gone(node) || coordinator::host_of(record, node) == node) continue;
+    log::info("n{} is dropped for its failing device", node);
+    nodes[node].lost = true;
+    clock.after(1ms * below(2000), [this, node] { kill_worker(node); });
+    ++crashes;
+  }
   if (record.orders.revision != orders_->revision)
     orders_ = std::make_shared<Orders>(record.orders);
   for (Process* process : survivors()) process->send(orders_);

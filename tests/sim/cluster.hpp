@@ -35,6 +35,7 @@ class Process final : public worker::Host {
 
   void start();
   void kill();
+  void note_milestone() override;
   /// They reach it after a moment, unless it has had them.
   void send(const std::shared_ptr<const Orders>& orders);
   /// Summed over its seats.
@@ -47,7 +48,6 @@ class Process final : public worker::Host {
   Status open_to_job(worker::Engine& opened) override;
   Task<> close_to_job() override { co_return; }
   Task<> tell_owner(const Outcome& /*drain*/) override { co_return; }
-  void note_milestone() override;
   void note_progress() override {}
   Async<> report_now() override { co_return kDone; }
 
@@ -69,6 +69,8 @@ class Cluster {
     uint64_t boot = 0;
     /// It is down for good, or cut off from the coordinator.
     bool lost = false;
+    /// Its bbd has found fault with its device.
+    bool failing = false;
     /// See rot.
     bool rots = false;
     /// Until then, its provider answers EAGAIN; or nothing reaches it.
@@ -97,6 +99,8 @@ class Cluster {
   void isolate(uint32_t node);
   /// The next bytes that it appends to a protected segment reach its device with a bit flipped.
   void rot(uint32_t node);
+  /// Its device fails a probe and, for a spell, every write.
+  void fail_device(uint32_t node, Duration spell);
   void end_job();
   /// As `bbctl retry` does for a held buffer.
   void retry();
@@ -104,7 +108,8 @@ class Cluster {
   [[nodiscard]] bool is_gone(uint32_t node) const {
     return nodes[node].lost || wiped_.contains(node);
   }
-  [[nodiscard]] uint32_t nodes_left() const;
+  /// Those that are left, and whose device has not failed.
+  [[nodiscard]] uint32_t sound_nodes() const;
   /// Every member is served, and has all of its guards.
   [[nodiscard]] bool is_whole() const;
   /// And no protected byte waits to be copied or rebuilt.
@@ -121,6 +126,7 @@ class Cluster {
   fakes::Scratch& pfs = server.directory;
   fakes::FakeNetwork network{clock};
   Weather weather;
+  ScrubConfig scrub{.interval_seconds = 0};
   std::deque<Node> nodes;
   coordinator::Record record;
   /// How many faults so far may have cost bytes that were not synced.

@@ -1,6 +1,7 @@
 // The simulator's command line. Each run has a process of its own, which it never cleans up.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sodium.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -103,6 +104,7 @@ int main(int argc, char** argv) try {
   app.add_option("--scale", sizes, "Compares the cost of one job on each of these numbers of nodes")
       ->check(CLI::Range(4, 4096));
   CLI11_PARSE(app, argc, argv);
+  if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
   if (!sizes.empty()) return cistern::sim::compare(sizes);
   return sweep ? cistern::sim::sweep(step) : cistern::sim::run_seeds(seed, seeds, seconds);
 } catch (const std::exception& error) {

@@ -51,7 +51,7 @@ void drain(Cluster& cluster) {
 /// No more at once than the job has asked to survive.
 void lose_nodes(Cluster& cluster, uint32_t losses) {
   if (!cluster.is_protected()) return;
-  for (uint32_t count = 1 + cluster.below(losses); count > 0 && cluster.nodes_left() > losses + 1;
+  for (uint32_t count = 1 + cluster.below(losses); count > 0 && cluster.sound_nodes() > losses + 1;
        --count) {
     const std::vector<Process*> survivors = cluster.survivors();
     constexpr std::array kWays{&Cluster::lose, &Cluster::wipe, &Cluster::isolate};
@@ -103,7 +103,7 @@ void strike(Cluster& cluster, uint32_t losses) {
   const uint32_t victim = survivors[cluster.below(survivors.size())]->node;
   Cluster::Node& node = cluster.nodes[victim];
   const Duration spell = 1s * cluster.below(70);
-  switch (cluster.below(11)) {
+  switch (cluster.below(12)) {
     case 0:
       cluster.kill_worker(victim);
       break;
@@ -135,6 +135,10 @@ void strike(Cluster& cluster, uint32_t losses) {
       break;
     case 8:
       cluster.rot(victim);
+      break;
+    case 9:
+      if (cluster.is_protected() && cluster.sound_nodes() > losses + 1)
+        cluster.fail_device(victim, spell);
       break;
     default:
       if (cluster.record.job.plan->protection != Protection::kNone) lose_nodes(cluster, losses);
@@ -281,6 +285,8 @@ void run_seed(uint32_t seed) {
   site.server.cache_timeout = 1s * (site.random() % 120);
   Cluster& cluster =
       *new Cluster(site, losses + 2 + (seed % 2), directives(protection, losses, flow));
+  cluster.network.is_exposed = seed % 11 == 0;
+  if (seed % 4 == 1) cluster.scrub = {.bytes_per_second = kMiB, .interval_seconds = 90};
   Workload& workload = *new Workload(cluster);
   if (flow != Flow::kStageOut) workload.provide_input(flow == Flow::kCache ? "out" : "in", 16);
   start(cluster);

@@ -97,6 +97,59 @@ TEST_CASE("A node is not dropped while it may come back with data that the other
   }
 }
 
+TEST_CASE("Copies leave a failing device, and its node goes once nothing lies only there") {
+  Job job;
+  for (int node = 0; node < 3; ++node) job.nodes.push_back({std::to_string(node), {}});
+  coordinator::Record record = coordinator::new_record(job, {});
+  record.orders.phase = Phase::kRunning;
+  for (uint8_t node = 0; node < 3; ++node) {
+    record.nodes[node].worker = {
+        .address = {std::byte{node}}, .serving = true, .guards = {NodeId{(node + 1U) % 3}}};
+  }
+  const std::vector<Member>& members = record.orders.membership.members;
+  const auto step = [&](const std::set<size_t>& unresponsive = {}) {
+    coordinator::choose_heirs(record, {.unresponsive = unresponsive});
+    coordinator::update_membership(record);
+  };
+  step();
+  record.nodes[1].device_failing = true;
+  step();
+  CHECK(members[1].retired);
+  CHECK(members[0].partners == std::vector{NodeId{2}});
+  CHECK(members[1].partners == std::vector{NodeId{2}, NodeId{0}});
+  CHECK_FALSE(members[1].heir.has_value());
+
+  record.nodes[2].device_failing = true;
+  step();
+  CHECK_FALSE(members[2].retired);  // Its copies would have nowhere to go.
+
+  record.nodes[1].worker->is_spent = true;
+  step({0});
+  CHECK_FALSE(members[1].heir.has_value());
+  step();
+  CHECK(members[1].heir == NodeId{2});
+}
+
+TEST_CASE("Scrubbing mends data and copies that nobody reads, at its rate") {
+  fakes::FakeBuffer job(2, "#BB buffer capacity_per_node=64MiB protection=mirror");
+  job.put(0, "$BB_JOB/file", pattern(4 * kMiB, 1));
+  job.clock.pass(10s);
+  Bytes& original = job.disk(0).segments().at(0)->now;
+  Bytes& copy = job.disk(1).named("copy-0-segment-").at(0)->now;
+  const Bytes sound = original;
+  original.at(70'000) ^= std::byte{1};
+  copy.back() ^= std::byte{1};
+  job.node(0).scrubber().start({.bytes_per_second = kMiB, .interval_seconds = 3600});
+  job.clock.pass(1h + 1s);
+  CHECK((original == sound));
+  CHECK((copy != sound));
+  job.clock.pass(10s);
+  CHECK((copy == sound));
+  CHECK(job.node(0).usage().repaired_blocks == 2);
+  job.clock.pass(1h + 1min);
+  CHECK(job.node(0).usage().repaired_blocks == 2);
+}
+
 struct ParityFixture : fakes::FakeBuffer {
   ParityFixture() : FakeBuffer(4, "#BB buffer capacity_per_node=64MiB protection=parity") {
     for (uint32_t index = 0; index < 3; ++index) put(index, path(index), pattern(kMiB, index));
@@ -110,6 +163,15 @@ TEST_CASE_METHOD(ParityFixture, "Parity takes the place of copies, and repairs a
   disk(1).segments().at(0)->now.at(70'000) ^= std::byte{1};
   CHECK((must(get(0, path(1))) == pattern(kMiB, 1)));
   CHECK(node(1).usage().repaired_blocks == 1);
+}
+
+TEST_CASE_METHOD(ParityFixture, "Scrubbing mends parity, which then repairs a block") {
+  disk(3).named("copy-3-segment-").at(0)->now.at(70'000) ^= std::byte{1};
+  node(3).scrubber().start({.interval_seconds = 3600});
+  clock.pass(1h + 1min);
+  CHECK(node(3).usage().repaired_blocks == 1);
+  disk(1).segments().at(0)->now.at(70'000) ^= std::byte{2};
+  CHECK((must(get(0, path(1))) == pattern(kMiB, 1)));
 }
 
 TEST_CASE_METHOD(ParityFixture,

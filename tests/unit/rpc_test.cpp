@@ -1,6 +1,7 @@
 // Calls between workers, over the fake network.
 #include <sodium.h>
 
+#include "common/checksum.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -82,6 +83,38 @@ TEST_CASE_METHOD(RpcFixture,
   CHECK(callee.rpc.fetched_bytes() > 10 * kMiB);
   CHECK(caller.transport.loans() + callee.transport.loans() == 0);
   CHECK(call(caller, {std::string(2 * kMiB, 'x')}).code() == EMSGSIZE);
+}
+
+TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has nothing in the clear") {
+  network.is_exposed = GENERATE(false, true);
+  join();
+  const std::string secret = "the patient's name";
+  std::string text(GENERATE(1000UL, 100'000UL), ' ');
+  text.replace(500, secret.size(), secret);
+  size_t sightings = 0;
+  const auto look_at = [&](ByteView memory) {
+    if (!std::ranges::search(memory, bytes_of(secret)).empty()) ++sightings;
+  };
+  network.loses = [&](NodeId, ByteView frame) {
+    look_at(frame);
+    for (const Peer* peer : {&caller, &callee}) {
+      for (const auto& loan : peer->transport.lent_memory()) look_at(loan.second);
+    }
+    return false;
+  };
+  CHECK((must(call(caller, {text})) == text));
+  CHECK((std::exchange(sightings, 0) == 0) == network.is_exposed);
+
+  callee.fill = [&](ByteSpan into) -> Async<uint32_t> {
+    copy_bytes(bytes_of(secret), into);
+    for (const auto& loan : callee.transport.lent_memory()) look_at(loan.second);
+    co_return crc32c(into);
+  };
+  const Borrow borrow;
+  const Parcel parcel = must(clock.finish(caller.rpc.call(NodeId{1}, borrow)));
+  const Fetched fetched = must(clock.finish(caller.rpc.unpack(NodeId{1}, parcel)));
+  CHECK(std::ranges::equal(fetched->first(secret.size()), bytes_of(secret)));
+  CHECK((sightings == 0) == network.is_exposed);
 }
 
 TEST_CASE_METHOD(RpcFixture, "A worker sends no faster than its limit, and no slower") {

@@ -1,0 +1,46 @@
+#include "bbd/node/scope.hpp"
+
+#include "common/posix.hpp"
+#include "common/process.hpp"
+#include "common/units.hpp"
+
+namespace cistern::node {
+namespace {
+
+/// A method of org.freedesktop.systemd1(5), with its signature and arguments as busctl takes them.
+Status call_systemd(const std::vector<std::string>& call) {
+  std::vector<std::string> command{"busctl",
+                                   "--timeout=5",
+                                   "call",
+                                   "org.freedesktop.systemd1",
+                                   "/org/freedesktop/systemd1",
+                                   "org.freedesktop.systemd1.Manager"};
+  command.insert(command.end(), call.begin(), call.end());
+  const auto said = output_of(command);
+  return said ? Status(kDone) : said.error().within("systemd gives its worker no scope");
+}
+
+}  // namespace
+
+/// That of a worker which has died may linger, so each process has a name of its own.
+Scope::Scope(BufferId id, pid_t process)
+    : unit_(fmt::format("cistern-{}-{}.scope", to_string(id), process)), process_(process) {}
+
+Status Scope::confine(std::optional<uint64_t> memory_bytes) const {
+  const uint64_t limit = memory_bytes.value_or(UINT64_MAX);
+  TRY_LET(groups, read_file(fmt::format("/proc/{}/cgroup", process_), kMiB));
+  if (groups.find(unit_) != std::string::npos) return set("MemoryMax", limit);
+  return call_systemd({"StartTransientUnit", "ssa(sv)a(sa(sv))", unit_, "fail", "3",  //
+                       "PIDs", "au", "1", std::to_string(process_),                   //
+                       "MemoryMax", "t", std::to_string(limit),                       //
+                       "CollectMode", "s", "inactive-or-failed", "0"});
+}
+
+Status Scope::give_way() const { return set("CPUWeight", 10); }
+
+Status Scope::set(const std::string& property, uint64_t value) const {
+  return call_systemd(
+      {"SetUnitProperties", "sba(sv)", unit_, "true", "1", property, "t", std::to_string(value)});
+}
+
+}  // namespace cistern::node

@@ -1,0 +1,58 @@
+#include "bbd/worker/allowance.hpp"
+
+namespace cistern::worker {
+namespace {
+
+constexpr Duration kRenewInterval = 1s;
+constexpr Duration kAloneTerm = 5s;
+/// For a job that has never had one: 10 MB/s, which is the least that a site can set.
+constexpr StagingTurn kTurnOfStranger{500'000, 1, 1};
+
+}  // namespace
+
+Allowance::Allowance(Clock& clock, StagingLimits limits)
+    : clock_(clock),
+      limits_(limits),
+      streams_(clock, limits.is_shared ? 1 : limits.streams.value_or(UINT32_MAX)),
+      payer_(clock, 1),
+      paid_(clock) {}
+
+Task<> Allowance::pay(uint64_t bytes, bool ahead) {
+  while (ahead && paid_until_ > clock_.now())
+    co_await sleep_for(clock_, paid_until_ - clock_.now());
+  const std::chrono::duration<double> cost(
+      static_cast<double>(bytes) /
+      static_cast<double>(limits_.bytes_per_second.value_or(UINT64_MAX)));
+  const Instant turn = std::max(paid_until_, clock_.now());
+  paid_until_ = turn + std::chrono::duration_cast<Duration>(cost);
+  co_await sleep_for(clock_, turn - clock_.now());
+  if (limits_.is_shared) co_await pay_site(bytes, ahead);
+}
+
+Task<> Allowance::pay_site(uint64_t bytes, bool ahead) {
+  while (ahead && urgent_payments_ > 0) co_await paid_.wait();
+  if (!ahead) ++urgent_payments_;
+  const Semaphore::Permit turn = co_await payer_.acquire();
+  while (credit_bytes_ < bytes || clock_.now() >= renew_at_)
+    co_await take_turn(credit_bytes_ < bytes);
+  credit_bytes_ -= bytes;
+  if (!ahead && --urgent_payments_ == 0) paid_.notify_all();
+}
+
+/// Staging goes on while the coordinator is away, at the share that it last had.
+Task<> Allowance::take_turn(bool wants_bytes) {
+  Result<StagingTurn> turn = fail(ENOTCONN);
+  if (const Instant asked = clock_.now(); asked >= alone_until_) {
+    turn = co_await ask_site_(wants_bytes);
+    // One that hangs costs a tenth of the time.
+    if (!turn) alone_until_ = clock_.now() + std::max(kAloneTerm, 10 * (clock_.now() - asked));
+  }
+  if (turn) last_turn_ = *turn;
+  const StagingTurn granted = last_turn_.value_or(kTurnOfStranger);
+  if (!turn && wants_bytes) co_await sleep_for(clock_, kStagingTurnTime * granted.sharers);
+  if (wants_bytes) credit_bytes_ += granted.bytes;
+  streams_.resize(std::min(granted.streams, limits_.streams.value_or(UINT32_MAX)));
+  renew_at_ = clock_.now() + kRenewInterval;
+}
+
+}  // namespace cistern::worker

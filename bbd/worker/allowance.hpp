@@ -1,0 +1,49 @@
+// What a buffer may ask of backing storage: within the limits for one job, and within its turns at
+// those of the whole site. The leader keeps it for all members.
+#pragma once
+
+#include "common/async/sync.hpp"
+#include "common/control/buffer_protocol.hpp"
+
+namespace cistern::worker {
+
+class Allowance {
+ public:
+  /// See TakeStagingTurn.
+  using AskSite = std::function<Async<StagingTurn>(bool wants_bytes)>;
+
+  Allowance(Clock& clock, StagingLimits limits);
+
+  /// Comes before any payment, if the limits are shared.
+  void ask_site_by(AskSite ask) { ask_site_ = std::move(ask); }
+
+  [[nodiscard]] bool limits_bytes() const { return limits_.bytes_per_second || limits_.is_shared; }
+  [[nodiscard]] bool limits_anything() const { return limits_bytes() || limits_.streams; }
+
+  Task<Semaphore::Permit> take_stream() { return streams_.acquire(); }
+  /// Returns when the bytes may move. Those that are read `ahead` wait for all others.
+  Task<> pay(uint64_t bytes, bool ahead);
+
+ private:
+  Task<> pay_site(uint64_t bytes, bool ahead);
+  Task<> take_turn(bool wants_bytes);
+
+  Clock& clock_;
+  StagingLimits limits_;
+  AskSite ask_site_;
+  Semaphore streams_;
+  /// At the job's rate, the turns given so far take until then.
+  Instant paid_until_{};
+
+  /// One payment at a time goes to the site, so that each job has one place in its queue.
+  Semaphore payer_;
+  uint32_t urgent_payments_ = 0;
+  Signal paid_;
+  uint64_t credit_bytes_ = 0;
+  std::optional<StagingTurn> last_turn_;
+  Instant renew_at_{};
+  /// The site is not asked again until then, since it did not answer.
+  Instant alone_until_{};
+};
+
+}  // namespace cistern::worker
