@@ -24,7 +24,7 @@ if ((EUID != 0)); then
 fi
 
 new_services=()
-for service in munge prometheus slurmctld slurmd; do
+for service in mariadb munge prometheus slurmctld slurmd slurmdbd; do
   [[ -e /lib/systemd/system/$service.service ]] || new_services+=("$service")
 done
 

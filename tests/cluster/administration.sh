@@ -78,6 +78,48 @@ test_cistern_is_upgraded_under_a_running_job_as_the_manual_says() {
   expect_equal "$(xargs <results/file)" "before after"
 }
 
+start_accounting() {
+  (umask 077 && printf '%s\n' DbdHost=localhost SlurmUser=bbslurm StorageType=accounting_storage/mysql StorageHost=127.0.0.1 \
+    PidFile=/run/slurmdbd.pid "LogFile=$SANDBOX/log/slurmdbd.log" >"$SANDBOX/etc/slurmdbd.conf")
+  printf '%s\n' AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=ctl \
+    AccountingStorageEnforce=limits,qos >>"$SANDBOX/etc/slurm.conf"
+  expect in_sandbox --root -- bash -ec 'chown bbslurm "$0"
+    mariadb-install-db --no-defaults --user=root --datadir=/run/database --innodb-log-file-size=16M >/dev/null
+    setsid -f mariadbd --no-defaults --user=root --datadir=/run/database --socket=/run/database.sock \
+      --skip-grant-tables --innodb-log-file-size=16M </dev/null &>/run/database.log' "$SANDBOX/etc/slurmdbd.conf"
+  eventually in_sandbox --root -- mariadb-admin --no-defaults --socket=/run/database.sock ping
+  expect in_sandbox --root -- slurmdbd
+  eventually in_sandbox --root -- sacctmgr --immediate add cluster sandbox
+  expect in_sandbox --root -- sacctmgr --immediate add account physics
+  expect in_sandbox --root -- sacctmgr --immediate add user bbuser,bbother account=physics
+}
+
+# waits_for JOB REASON
+waits_for() { [[ $(as_user squeue -h -j "$1" -o %r) == "$2" ]]; }
+has_charged() { follow_procedure "Limiting and accounting" 3 | grep -E "^$1 .* physics .*gres/cistern=$2,"; }
+
+test_room_is_limited_and_accounted_for_as_the_manual_says() {
+  new_site
+  start_accounting
+  follow_procedure "Limiting and accounting" 1
+  eventually in_sandbox --root -- sh -c 'sacctmgr --noheader show tres | grep cistern'
+  follow_procedure "Limiting and accounting" 2
+  local first second others
+  submit --nodes=2 --bb-capacity=800MiB <<<'touch began; until [[ -e release ]]; do sleep 0.1; done'
+  first=$JOB
+  eventually test -e began
+  submit --bb-capacity=400MiB <<<true
+  second=$JOB
+  eventually waits_for "$second" QOSMaxGRESPerUser
+  others=$(in_sandbox --user bbother -- sbatch --parsable --output=/dev/null --bb-capacity=800MiB --wrap=true)
+  eventually waits_for "$others" AssocGrpGRES
+  expect_equal "$(as_user srun echo plain)" plain
+  touch release
+  eventually queue_is_empty
+  for JOB in "$first" "$second" "$others"; do finish COMPLETED; done
+  eventually has_charged "$first" 800
+}
+
 test_the_doctor_names_what_is_wrong_and_a_job_is_told_of_a_node_without_a_device() {
   new_site --edit 'sed -i "s/,DeferBatch//; s/^BatchStartTimeout.*/BatchStartTimeout=10\nPrologEpilogTimeout=60\nKillWait=200/" slurm.conf
     sed -i "s/^Directive.*/Directive=CISTERN/; /Timeout/d" burst_buffer.conf
