@@ -1,4 +1,5 @@
-# UNTESTED: this has never been built or installed.
+# It has been built and installed only with Debian's rpm, so its dependencies and Fedora's macros
+# are untested.
 #
 #   git archive --prefix=cistern-0.1.0/ -o ~/rpmbuild/SOURCES/cistern-0.1.0.tar.gz HEAD
 #   rpmbuild -bb packaging/rpm/cistern.spec
@@ -12,12 +13,12 @@ Summary:        Burst buffer and checkpoint service for Slurm
 License:        NOASSERTION
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  cmake >= 3.25 gcc-c++ gcc-gfortran systemd-rpm-macros
+BuildRequires:  cmake >= 3.25 gcc-c++ gcc-gfortran ninja-build systemd-rpm-macros
 BuildRequires:  boost-devel cli11-devel fmt-devel fuse3-devel hdf5-devel hwloc-devel
 BuildRequires:  isa-l-devel json-devel libacl-devel libcurl-devel libfabric-devel libsodium-devel
 BuildRequires:  munge-devel openmpi-devel openssl-devel protozero-devel pugixml-devel slurm-devel
 BuildRequires:  spdlog-devel tomlplusplus-devel
-Requires:       fuse3
+Requires:       fuse3 slurm
 Recommends:     munge
 
 # Those for SCR's and VELOC's programs must not stand in for the originals.
@@ -32,25 +33,26 @@ drains everything to backing storage.
 %autosetup
 
 %build
-%{_openmpi_load}
-%cmake -DBUILD_TESTING=OFF -DCMAKE_INSTALL_LIBDIR=%{_lib}
-%cmake_build
-%{_openmpi_unload}
-cp %{__cmake_builddir}/packaging/preinst .
+%{?_openmpi_load}
+%{set_build_flags}
+cmake -B build/release -G Ninja -DBUILD_TESTING=OFF \
+  -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib}
+cmake --build build/release %{?_smp_mflags}
+%{?_openmpi_unload}
 
 %install
-%cmake_install
+DESTDIR=%{buildroot} cmake --install build/release
 
-%pre -f preinst
+%pre -f build/release/packaging/preinst
 
 %preun
 if [ "$1" -eq 0 ]; then
   %{_prefix}/lib/cistern/package-guard remove || exit 1
 fi
-%systemd_preun cistern-metrics.timer bbd-coordinator.service bbd.service
+%{?systemd_preun:%systemd_preun cistern-metrics.timer bbd-coordinator.service bbd.service}
 
 %postun
-%systemd_postun_with_restart bbd-coordinator.service bbd.service
+%{?systemd_postun_with_restart:%systemd_postun_with_restart bbd-coordinator.service bbd.service}
 
 %files
 %{_bindir}/bb*

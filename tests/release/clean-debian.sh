@@ -24,13 +24,9 @@ die() {
 }
 
 bootstrap() {
-  local mirror proxy=''
   [[ ! -e $ROOT || -z $(ls -A "$ROOT") ]] || die "$ROOT is neither empty nor a root that this script has finished"
   "$CHECKOUT/conf/install-packages.sh" bootstrap
-  mirror=$(debian_mirror) || die "apt knows no source of Debian here; add one, or run apt-get update"
-  eval "$(apt-config shell proxy Acquire::http::Proxy)"
-  http_proxy=${proxy:-${http_proxy:-}} debootstrap --variant=minbase "$SUITE" "$ROOT" "$mirror"
-  apt-config dump Acquire::http Acquire::https Acquire::Check-Valid-Until Acquire::Check-Date >"$ROOT/etc/apt/apt.conf.d/90machine"
+  bootstrap_suite "$SUITE" "$ROOT"
   touch "$ROOT/$MARK"
 }
 

@@ -7,6 +7,15 @@ debian_mirror() {
     awk '$2 !~ /-/ && !found++ {print $1} END {exit !found}'
 }
 
+# bootstrap_suite SUITE ROOT: a minimal system, whose apt reaches that mirror as this machine's does.
+bootstrap_suite() {
+  local mirror proxy=''
+  mirror=$(debian_mirror) || { echo "apt knows no source of Debian here; add one, or run apt-get update" >&2 && return 1; }
+  eval "$(apt-config shell proxy Acquire::http::Proxy)"
+  http_proxy=${proxy:-${http_proxy:-}} unshare --mount debootstrap --variant=minbase "$1" "$2" "$mirror"
+  apt-config dump Acquire::http Acquire::https Acquire::Check-Valid-Until Acquire::Check-Date >"$2/etc/apt/apt.conf.d/90machine"
+}
+
 # download_from_suite SUITE DIRECTORY PACKAGE...: leaves their files there, beside lists of its own.
 download_from_suite() {
   local mirror
