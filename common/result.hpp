@@ -1,7 +1,7 @@
 // The one way that failure travels: an errno for programs and a sentence for people.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <string>

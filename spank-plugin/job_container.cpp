@@ -22,6 +22,7 @@ namespace cistern::spank {
 namespace {
 
 constexpr const char* kOwnNamespace = "/proc/self/ns/mnt";
+constexpr int kRecursive = 0x8000;  // AT_RECURSIVE, which older releases of glibc lack.
 
 /// slurmstepd begins in it, and each task inherits this.
 Fd& node_namespace() {
@@ -48,7 +49,7 @@ Result<Fd> clone_from_node(const std::string& path, const Fd& job_namespace) {
   if (::setns(node_namespace().get(), CLONE_NEWNS) != 0)
     return fail_errno("cannot enter the node's mount namespace");
   Fd tree(static_cast<int>(::syscall(SYS_open_tree, AT_FDCWD, path.c_str(),
-                                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
+                                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | kRecursive)));
   const Error failure = fail_errno("cannot bind {}", quote(path));
   // The task must not run outside its container.
   if (::setns(job_namespace.get(), CLONE_NEWNS) != 0 || ::fchdir(directory.get()) != 0) ::_exit(1);

@@ -1,7 +1,7 @@
 // The daemons' log: one line for each event, on standard error.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

@@ -185,7 +185,7 @@ class Call {
   void readdir(fuse_ino_t /*inode*/, size_t size, off_t offset, fuse_file_info* directory) {
     std::vector<char> listed(size);
     ::lseek(fd_of(directory), offset, SEEK_SET);
-    const ssize_t length = ::getdents64(fd_of(directory), listed.data(), size);
+    const ssize_t length = ::syscall(SYS_getdents64, fd_of(directory), listed.data(), size);
     if (length < 0) return reply(-1);
     std::vector<char> page(size);
     size_t used = 0;

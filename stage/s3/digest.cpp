@@ -1,6 +1,6 @@
 #include "stage/s3/digest.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 

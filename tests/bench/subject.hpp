@@ -1,7 +1,7 @@
 // A checkpoint library, as far as the benchmark compares them.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mpi.h>
 
 #include <memory>

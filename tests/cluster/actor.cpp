@@ -1,7 +1,7 @@
 // An MPI program that uses libckpt as its arguments say, one step after another.
 //
 // Its state is one array, divided evenly, whose elements follow from their place and the version.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ckpt.hpp>

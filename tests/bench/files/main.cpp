@@ -1,7 +1,7 @@
 // Times one use of a directory by all ranks, and prints the seconds. run.sh beside it takes the
 // ratios.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mpi.h>
 #include <sys/stat.h>
 #include <unistd.h>
