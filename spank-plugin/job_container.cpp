@@ -57,6 +57,15 @@ Result<Fd> clone_from_node(const std::string& path, const Fd& job_namespace) {
   return tree;
 }
 
+Status bind_from_node(const std::string& path, const Fd& job_namespace) {
+  TRY_LET(tree, clone_from_node(path, job_namespace));
+  if (::syscall(SYS_move_mount, tree.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH) !=
+          0 ||
+      ::syscall(SYS_mount, nullptr, path.c_str(), nullptr, MS_SLAVE | MS_REC, nullptr) != 0)
+    return fail_errno("cannot bind {} into the job's container", quote(path));
+  return kDone;
+}
+
 }  // namespace
 
 Status note_node_namespace(const Hook& hook) {
@@ -72,13 +81,11 @@ Status show_buffer_in_container(const Hook& hook) {
   ::flock(job_namespace.get(), LOCK_EX);  // Against the job's other tasks.
   const std::string root = job_root(run_directory(hook), hook.item(S_JOB_ID));
   TRY_LET(is_bound, is_mount_point(root));
-  if (is_bound) return kDone;
-  TRY_LET(tree, clone_from_node(root, job_namespace));
-  if (::syscall(SYS_move_mount, tree.get(), "", AT_FDCWD, root.c_str(), MOVE_MOUNT_F_EMPTY_PATH) !=
-          0 ||
-      ::syscall(SYS_mount, nullptr, root.c_str(), nullptr, MS_SLAVE | MS_REC, nullptr) != 0)
-    return fail_errno("cannot bind {} into the job's container", quote(root));
-  return kDone;
+  const Status bound = is_bound ? kDone : bind_from_node(root, job_namespace);
+  if (bound) return kDone;
+  // Before Linux 5.2, or in a user namespace, the job makes do with the container's own copy.
+  TRY_LET(has_copy, is_mount_point(mount_point(root)));
+  return has_copy ? kDone : bound;
 }
 
 }  // namespace cistern::spank

@@ -152,9 +152,7 @@ Status user_init(const Hook& hook) {
 
 Status task_init_privileged(const Hook& hook) {
   if (!step_buffer() || !*step_buffer()) return kDone;
-  // Before Linux 5.2, the job has the mounts that there were when its container was made.
-  if (const Status shown = show_buffer_in_container(hook); !shown && shown.code() != ENOSYS)
-    step_buffer() = shown.error();
+  if (const Status shown = show_buffer_in_container(hook); !shown) step_buffer() = shown.error();
   return kDone;
 }
 
