@@ -35,6 +35,8 @@ constexpr std::array<PoolShape, 4> kPools{
 
 constexpr Duration kShortestPoll = 50us;
 constexpr Duration kLongestPoll = 10ms;
+/// For a provider that cannot wake us, such as efa before libfabric 2.5.
+constexpr Duration kLongestBlindPoll = 500us;
 /// Less than an operation may wait in the outbox, in case the other routes never connect.
 constexpr Duration kShunTime = 10s;
 
@@ -159,7 +161,7 @@ class FabricTransport final : public Transport {
   Task<> rest(const Endpoint& rail, Duration pause, bool retry) {
     fid* queue = &rail.completions->fid;
     if (rail.wait_fd < 0) {
-      co_await poll_now_.wait_until(loop_.now() + pause);
+      co_await poll_now_.wait_until(loop_.now() + std::min(pause, kLongestBlindPoll));
     } else if (fi_trywait(rail.fabric.get(), &queue, 1) != FI_SUCCESS) {
       co_await yield(loop_);
     } else {
