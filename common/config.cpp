@@ -57,9 +57,8 @@ Setter count(Count& target, int least = 0) {
 template <class Flag>
 Setter flag(Flag& target) {
   return [&target](const toml::node& node) -> Status {
-    const auto value = node.value_exact<bool>();
-    if (!value) return fail(EINVAL, "it needs true or false, without quotes");
-    target = *value;
+    if (!node.is_boolean()) return fail(EINVAL, "it needs true or false, without quotes");
+    target = node.value_or(false);
     return kDone;
   };
 }

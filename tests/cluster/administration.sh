@@ -2,38 +2,8 @@
 # What an administrator does. Each test has a sandbox of its own.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
-DOCS=$(realpath "$(dirname "$0")/../../docs")
-
-# Stand-ins for what the sandbox lacks: systemd, and a controller's and a node's own /etc.
-readonly SYSTEMD='systemctl() {
-  local unit=${*: -1}
-  case $* in
-    daemon-reload) ;;
-    "enable --now "*) setsid -f $(sed -n "s/^ExecStart=//p" "$UNITS/$unit.service") </dev/null &>>"$ETC/../log/$HOSTNAME.$unit" ;;
-    "restart bbd") kill "$(pgrep --ns $$ --nslist pid -fx bbd)" ;;
-    "restart bbd-coordinator") kill "$(pgrep --ns $$ --nslist pid -fx "bbd --coordinator")" ;;
-    "restart "*)
-      kill "$(<"/run/$unit.pid")"
-      while [[ -n $(pgrep --ns $$ --nslist pid -x "$unit") ]]; do sleep 0.1; done
-      "$unit" ;;
-    *) return 1 ;;
-  esac
-}'
-
-# follow NUMBER [bb-sandbox exec's options]: runs the installation page's commands of that step.
-follow() { run_commands installation.md "## $1." . "${@:2}"; }
-# follow_procedure HEADING BLOCK [bb-sandbox exec's options]: the same for one of its blocks.
-follow_procedure() { run_commands administrators.md "### $1" "$2" --root "${@:3}"; }
-
-run_commands() {
-  local commands
-  commands=$(awk -v heading="$2" -v block="$3" '/^###? / {wanted = index($0, heading) == 1; count = 0}
-    /^```/ {count += inside = $0 == "```bash"; next} wanted && inside && count ~ block' "$DOCS/$1" |
-    sed -E "s#/usr/local#$CISTERN_PREFIX#g; s#/etc/(slurm|cistern)#$SANDBOX/etc#g" |
-    sed "s#/mnt/nvme/cistern#$SANDBOX/devices/%h/cistern#; /^install/s#%h#\$HOSTNAME#; s/=slurmctl\b/=ctl/; s/=1430511/=1000/")
-  expect test -n "$commands"
-  expect in_sandbox "${@:4}" -- env ETC="$SANDBOX/etc" UNITS="$CISTERN_PREFIX/lib/systemd/system" bash -ec "$SYSTEMD"$'\n'"$commands"
-}
+# shellcheck source=tests/cluster/manual.sh
+source "$(dirname "$0")/manual.sh"
 
 test_the_installation_page_gives_a_working_site() {
   new_site --setup none

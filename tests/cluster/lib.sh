@@ -6,7 +6,7 @@ export PATH=$CISTERN_PREFIX/bin:$PATH
 readonly SANDBOX=$CISTERN_SANDBOX
 declare -rx EXAMPLES=$CISTERN_PREFIX/share/cistern/examples
 readonly NODES=(n1 n2 n3 n4)
-FIXTURE=$(realpath "$(dirname "$0")/sandbox.sh")
+FIXTURE=$(realpath "$(dirname "${BASH_SOURCE[0]}")/sandbox.sh")
 
 fail() {
   echo "FAILED: $*" >&2

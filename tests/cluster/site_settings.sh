@@ -1,6 +1,6 @@
 #!/bin/bash
 # What sites set for all jobs: containers, and shared limits. Each test has a sandbox of its own.
-# shellcheck source=tests/cluster/lib.sh disable=SC2016
+# shellcheck source=tests/cluster/lib.sh disable=SC2016,SC2119
 source "$(dirname "$0")/lib.sh"
 
 # site_with_containers --setup KIND. The container's /tmp would hide a sandbox that lies there.

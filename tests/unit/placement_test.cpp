@@ -1,4 +1,6 @@
 // A worse or older file never replaces a better or newer one, and what no directive takes is kept.
+#include <sys/stat.h>
+
 #include <filesystem>
 
 #include "stage/placement.hpp"

@@ -123,7 +123,8 @@ TEST_CASE("Copies leave a failing device, and its node goes once nothing lies on
   step();
   CHECK_FALSE(members[2].retired);  // Its copies would have nowhere to go.
 
-  record.nodes[1].worker->is_spent = true;
+  record.nodes[1].worker = {
+      .address = {std::byte{1}}, .serving = true, .guards = {NodeId{2}}, .is_spent = true};
   step({0});
   CHECK_FALSE(members[1].heir.has_value());
   step();
