@@ -67,8 +67,8 @@ add_lane(full SETUP full TOPICS
 add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection order requeue results)
 add_lane(caching SETUP plugin OPTIONS --cache 10 TOPICS backing staging checkpoints checkpoint_faults)
 add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
-add_lane(own TOPICS reservations administration network outages python released s3 tier)
-add_lane(site TOPICS devices standby site_settings)
+add_lane(own TOPICS reservations administration network outages s3 tier)
+add_lane(site TOPICS devices standby site_settings python released)
 
 add_test(NAME "soak: a minute of mixed jobs" COMMAND ${PROJECT_SOURCE_DIR}/tests/soak.sh 50 1)
 set_tests_properties("soak: a minute of mixed jobs" PROPERTIES FIXTURES_REQUIRED prefix LABELS cluster TIMEOUT 900

@@ -83,13 +83,16 @@ test_power_saving_takes_no_node_that_is_draining() {
   eventually node_shows n2 'POWER(ING|ED)_DOWN'
   expect_equal "$(stat -c %s saved)" $((100 << 20))
   bb-sandbox kill-node "$SANDBOX" n2
-  eventually node_shows n2 POWERED_DOWN
-  in_sandbox --root -- scontrol update nodename=n2 state=power_up
-  revive_node n2
+  switch_on n2
   eventually queue_is_empty
 }
 
 node_shows() { as_user scontrol show node "$1" | grep -E "$2"; }
+# By hand: after power_up, Slurm waits for a new boot time, and the sandbox's nodes have the machine's.
+switch_on() {
+  eventually node_shows "$1" POWERED_DOWN
+  revive_node "$1"
+}
 
 test_a_node_that_is_switched_off_to_save_power_counts_as_lost() {
   new_site --edit 'printf "%s\n" {Suspend,Resume}Program=/bin/true SuspendTime=3600 SuspendTimeout=1 >>slurm.conf
@@ -108,8 +111,7 @@ END
   eventually queue_is_empty
   expect cmp original saved
   expect_not grep DOWN+ <(as_user scontrol show node n2 | grep -o ' State=[A-Z]*+')
-  in_sandbox --root -- scontrol update nodename=n2 state=power_up
-  revive_node n2
+  switch_on n2
   eventually has_no_buffers
 }
 

@@ -3,6 +3,7 @@
 
 #include "bbctl/report/forms.hpp"
 #include "bbctl/report/verdict.hpp"
+#include "common/async/clock.hpp"
 #include "common/wire.hpp"
 #include "tests/catch.hpp"
 

@@ -1,6 +1,8 @@
 // Calls between workers, over the fake network.
 #include <sodium.h>
 
+#include <functional>
+
 #include "common/checksum.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
@@ -37,9 +39,15 @@ struct Peer {
     co_return request.text;
   }
 
-  Async<Parcel> lend(const Borrow& /*request*/) { return rpc.pack(kMiB, fill); }
+  Async<Parcel> lend(const Borrow& /*request*/) { return rpc.pack(kMiB, filler); }
 
-  Messenger::Filler fill = [](ByteSpan) -> Async<uint32_t> { co_return 0; };
+  Async<uint32_t> fill(ByteSpan into) const {
+    write(into);
+    co_return crc32c(into);
+  }
+
+  std::function<void(ByteSpan)> write = [](ByteSpan) {};
+  Messenger::Filler filler = std::bind_front(&Peer::fill, this);
   Clock& clock;
   fakes::FakeTransport transport;
   Rpc rpc;
@@ -105,10 +113,9 @@ TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has noth
   CHECK((must(call(caller, {text})) == text));
   CHECK((std::exchange(sightings, 0) == 0) == network.is_exposed);
 
-  callee.fill = [&](ByteSpan into) -> Async<uint32_t> {
+  callee.write = [&](ByteSpan into) {
     copy_bytes(bytes_of(secret), into);
     for (const auto& loan : callee.transport.lent_memory()) look_at(loan.second);
-    co_return crc32c(into);
   };
   const Borrow borrow;
   const Parcel parcel = must(clock.finish(caller.rpc.call(NodeId{1}, borrow)));
