@@ -57,7 +57,7 @@ start_accounting() {
     mariadb-install-db --no-defaults --user=root --datadir=/run/database --innodb-log-file-size=16M >/dev/null
     setsid -f mariadbd --no-defaults --user=root --datadir=/run/database --socket=/run/database.sock \
       --skip-grant-tables --innodb-log-file-size=16M </dev/null &>/run/database.log' "$SANDBOX/etc/slurmdbd.conf"
-  eventually in_sandbox --root -- mariadb-admin --no-defaults --socket=/run/database.sock ping
+  eventually in_sandbox --root -- mariadb-admin --no-defaults --socket=/run/database.sock create slurm_acct_db
   expect in_sandbox --root -- slurmdbd
   eventually in_sandbox --root -- sacctmgr --immediate add cluster sandbox
   expect in_sandbox --root -- sacctmgr --immediate add account physics
