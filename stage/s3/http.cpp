@@ -42,10 +42,12 @@ class CurlConnection final : public Connection {
   ~CurlConnection() override { drop(); }
 
   Status begin(const Message& message) override {
-    if (!multi_ || !easy_) return fail(ENOMEM, "libcurl cannot start");
     drop();
+    // Not curl_easy_reset: in libcurl 8.14, a handle that has failed to rewind a body fails for
+    // good. The open connection is the multi handle's, and stays.
+    easy_.reset(curl_easy_init());
+    if (!multi_ || !easy_) return fail(ENOMEM, "libcurl cannot start");
     now_ = {.patience = message.patience, .unsent = message.body_bytes};
-    curl_easy_reset(easy_.get());
     describe(message);
     set(CURLOPT_READFUNCTION, &give_body);
     set(CURLOPT_WRITEFUNCTION, &take_body);
@@ -222,7 +224,7 @@ class CurlConnection final : public Connection {
 
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
-  std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
+  std::unique_ptr<CURL, void (*)(CURL*)> easy_{nullptr, curl_easy_cleanup};
   Exchange now_;
   bool running_ = false;
 };
