@@ -59,7 +59,9 @@ start_accounting() {
       --skip-grant-tables --innodb-log-file-size=16M </dev/null &>/run/database.log' "$SANDBOX/etc/slurmdbd.conf"
   eventually in_sandbox --root -- mariadb-admin --no-defaults --socket=/run/database.sock create slurm_acct_db
   expect in_sandbox --root -- slurmdbd
-  eventually in_sandbox --root -- sacctmgr --immediate add cluster sandbox
+  eventually in_sandbox --root -- sacctmgr show cluster
+  restart_unit slurmctld
+  eventually in_sandbox --root -- sh -c 'sacctmgr --noheader show cluster | grep sandbox'
   expect in_sandbox --root -- sacctmgr --immediate add account physics
   expect in_sandbox --root -- sacctmgr --immediate add user bbuser,bbother account=physics
 }

@@ -18,6 +18,9 @@ readonly SYSTEMD='systemctl() {
   esac
 }'
 
+# restart_unit UNIT [--node NAME]
+restart_unit() { expect in_sandbox --root "${@:2}" -- bash -ec "$SYSTEMD"$'\n''systemctl restart "$0"' "$1"; }
+
 # follow NUMBER [bb-sandbox exec's options]: runs the installation page's commands of that step.
 follow() { run_commands installation.md "## $1." . "${@:2}"; }
 # follow_procedure HEADING BLOCK [bb-sandbox exec's options]: the same for one of its blocks.

@@ -23,14 +23,15 @@ install_cistern() (
 )
 
 upgrade_debian() {
+  local libslurm
+  libslurm=$(dpkg-query --showformat '${Package}\n' --show 'libslurm[0-9]*' | tail -n 1)
   printf '#!/bin/sh\nexit 101\n' | install /dev/stdin /usr/sbin/policy-rc.d
   mv /etc/cistern-clean-{trixie,sid}
   sed -i 's/\btrixie\b/sid/' /etc/apt/sources.list
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get full-upgrade -qq --yes --auto-remove --no-install-recommends >/dev/null
+  DEBIAN_FRONTEND=noninteractive apt-get full-upgrade -qq --yes --no-install-recommends >/dev/null
+  apt-get purge -qq --yes "$libslurm" >/dev/null
 }
-
-restart() { expect in_sandbox --root "${@:2}" -- bash -ec "$SYSTEMD"$'\n''systemctl restart "$0"' "$1"; }
 
 test_slurm_is_upgraded_under_a_running_job() {
   install_cistern
@@ -41,10 +42,10 @@ test_slurm_is_upgraded_under_a_running_job() {
   before=$(as_user sinfo --version)
 
   upgrade_debian
-  restart slurmctld
-  for node in "${NODES[@]}"; do restart slurmd --node "$node"; done
-  restart bbd-coordinator
-  restart bbd --node n4
+  restart_unit slurmctld
+  for node in "${NODES[@]}"; do restart_unit slurmd --node "$node"; done
+  restart_unit bbd-coordinator
+  restart_unit bbd --node n4
   expect test "$(as_user sinfo --version)" != "$before"
   on n3 'echo between >>file'
   touch release
