@@ -59,9 +59,8 @@ start_accounting() {
       --skip-grant-tables --innodb-log-file-size=16M </dev/null &>/run/database.log' "$SANDBOX/etc/slurmdbd.conf"
   eventually in_sandbox --root -- mariadb-admin --no-defaults --socket=/run/database.sock create slurm_acct_db
   expect in_sandbox --root -- slurmdbd
-  eventually in_sandbox --root -- sacctmgr show cluster
-  restart_unit slurmctld
-  eventually in_sandbox --root -- sh -c 'sacctmgr --noheader show cluster | grep sandbox'
+  eventually in_sandbox --root -- sacctmgr --immediate add cluster sandbox
+  rm "$SANDBOX/state/slurmctld/clustername" # From Slurm 24.11 it has an id, and the database picks another.
   expect in_sandbox --root -- sacctmgr --immediate add account physics
   expect in_sandbox --root -- sacctmgr --immediate add user bbuser,bbother account=physics
 }

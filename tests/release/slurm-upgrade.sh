@@ -24,7 +24,7 @@ install_cistern() (
 
 upgrade_debian() {
   local libslurm
-  libslurm=$(dpkg-query --showformat '${Package}\n' --show 'libslurm[0-9]*' | tail -n 1)
+  libslurm=$(dpkg-query --search '*/libslurm.so.*' | awk -F : 'END {print $1}')
   printf '#!/bin/sh\nexit 101\n' | install /dev/stdin /usr/sbin/policy-rc.d
   mv /etc/cistern-clean-{trixie,sid}
   sed -i 's/\btrixie\b/sid/' /etc/apt/sources.list
