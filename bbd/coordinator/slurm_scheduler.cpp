@@ -127,7 +127,7 @@ Result<bool> has_suspend_program() {
   if (slurm_load_ctl_conf(0, &reply) != SLURM_SUCCESS)
     return fail(ENOTCONN, "cannot ask Slurm about its settings: {}", slurm_strerror(errno));
   const bool has_one = !text_or_empty(reply->suspend_program).empty();
-  slurm_free_ctl_conf(reply);
+  free_settings(reply);
   return has_one;
 }
 
