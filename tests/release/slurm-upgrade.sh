@@ -35,7 +35,7 @@ upgrade_debian() {
 
 test_slurm_is_upgraded_under_a_running_job() {
   install_cistern
-  new_site --setup full
+  new_site --edit 'sed -i "/^MpiDefault/d" slurm.conf' # sid's Slurm has no PMIx.
   hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
   on n2 'echo before >file'
   local running=$JOB before node
