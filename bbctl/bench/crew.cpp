@@ -13,8 +13,8 @@ namespace cistern::bbctl::bench {
 
 Crew::~Crew() {
   if (pid_ == 0) return;
-  ::shutdown(line_.get(), SHUT_WR);
-  std::ignore = read_all(line_.get(), kGiB);
+  orders_.close();
+  std::ignore = read_all(answers_.get(), kGiB);
   wait_for_exit(pid_);
 }
 
@@ -32,25 +32,28 @@ std::vector<std::string> Crew::command(const std::vector<std::string>& devices) 
 }
 
 Status Crew::start(const std::vector<std::string>& devices) {
-  TRY_LET(ends, make_socket_pair());
+  TRY_LET(orders, make_socket_pair());
+  TRY_LET(answers, make_socket_pair());
   // In a session of its own, since srun would answer Ctrl-C with a question, or with SIGKILL.
+  // It answers SIGPIPE with SIGKILL too, so it holds the far end of its output, in case we die.
   TRY_LET(pid, start_process(command(devices), [&]() -> Status {
             for (const char* name : {"SLURM_LABELIO", "SLURM_UNBUFFEREDIO"}) ::unsetenv(name);
-            if (::setsid() < 0 || ::dup2(ends.second.get(), STDIN_FILENO) < 0 ||
-                ::dup2(ends.second.get(), STDOUT_FILENO) < 0) {
+            if (::setsid() < 0 || ::dup2(orders.second.get(), STDIN_FILENO) < 0 ||
+                ::dup2(answers.second.get(), STDOUT_FILENO) < 0 || ::dup(answers.first.get()) < 0) {
               return fail_errno("cannot detach the probes");
             }
             return kDone;
           }));
   pid_ = pid;
-  line_ = std::move(ends.first);
+  orders_ = std::move(orders.first);
+  answers_ = std::move(answers.first);
   return kDone;
 }
 
 /// Other lines are those of a site's task prolog.
 Result<Answer> Crew::next_answer() {
   std::string line;
-  for (char next = 0; ::read(line_.get(), &next, 1) == 1;) {
+  for (char next = 0; ::read(answers_.get(), &next, 1) == 1;) {
     line += next;
     if (next != '\n') continue;
     const auto said = nlohmann::json::parse(std::exchange(line, ""), nullptr, false);
@@ -61,7 +64,7 @@ Result<Answer> Crew::next_answer() {
 
 Result<std::vector<double>> Crew::take(const Order& order) {
   const std::string line = line_of(order);
-  ::send(line_.get(), line.data(), line.size(), MSG_NOSIGNAL);  // If none hears, none answers.
+  ::send(orders_.get(), line.data(), line.size(), MSG_NOSIGNAL);  // If none hears, none answers.
   std::vector<double> figures(nodes_.size());
   for (size_t heard = 0; heard < nodes_.size(); ++heard) {
     TRY_LET(answer, next_answer());

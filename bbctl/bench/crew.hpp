@@ -29,7 +29,8 @@ class Crew {
 
   std::vector<std::string> nodes_;
   pid_t pid_ = 0;
-  Fd line_;
+  Fd orders_;
+  Fd answers_;
 };
 
 }  // namespace cistern::bbctl::bench
