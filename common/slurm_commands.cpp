@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "common/process.hpp"
 #include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace cistern {
 namespace {
@@ -26,6 +29,7 @@ Result<std::string> ask_slurm(std::vector<std::string> command) {
     if (name.starts_with("SQUEUE_") || name.starts_with("SINFO_") || name.starts_with("SCONTROL_"))
       cleaned.push_back(fmt::format("--unset={}", name));
   }
+  cleaned.emplace_back("SLURM_TIME_FORMAT=%s");
   cleaned.insert(cleaned.end(), command.begin(), command.end());
   return output_of(cleaned);
 }
@@ -46,6 +50,17 @@ Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std:
 
 Status requeue_job(uint32_t job) { return act_on(job, {"scontrol", "requeue"}); }
 
-Status cancel_job(uint32_t job) { return act_on(job, {"scancel"}); }
+Status cancel_running_job(uint32_t job) { return act_on(job, {"scancel", "--state=RUNNING"}); }
+
+bool has_controller_started_since(std::time_t moment) {
+  const auto settings = ask_slurm({"scontrol", "show", "config"});
+  if (!settings) return false;
+  for (const std::string_view line : split(*settings, '\n')) {
+    if (!line.starts_with("BOOT_TIME")) continue;
+    const auto started = parse_count(trim(split(line, '=').back()));
+    return started && std::cmp_greater(*started, moment);
+  }
+  return false;
+}
 
 }  // namespace cistern

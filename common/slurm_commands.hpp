@@ -2,6 +2,7 @@
 // unlike libslurm they can be used in any process, the plugin's hooks among them.
 #pragma once
 
+#include <ctime>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std:
 
 /// Puts a batch job back in the queue. It fails for one that may not be requeued.
 Status requeue_job(uint32_t job);
-Status cancel_job(uint32_t job);
+/// Spares one that is back in the queue.
+Status cancel_running_job(uint32_t job);
+
+/// Whether slurmctld says so. From Slurm 23.11, a reconfiguration starts it anew too.
+bool has_controller_started_since(std::time_t moment);
 
 }  // namespace cistern

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <ctime>
 #include <thread>
 
 #include "common/affinity.hpp"
@@ -17,6 +18,8 @@ namespace cistern::spank {
 namespace {
 
 constexpr Duration kRestartPatience = 10s;
+/// A shorter one asks slurmctld nothing more.
+constexpr std::time_t kLongPrologSeconds = 5;
 
 /// Calls `ask` with bbd, and with whether the job is known to need it. Such a job waits for bbd to
 /// restart. Any other must not even notice that bbd or the coordinator is down or stuck.
@@ -105,6 +108,17 @@ void print_opening(const Hook& hook, const Attachment& attachment) {
                         attachment.opening.data(), attachment.opening.size());
 }
 
+/// Whether Slurm has forgotten that the job waits for this prolog, and would leave it for hours.
+bool is_forgotten(uint32_t job, pid_t slurmd, std::time_t began) {
+  // In 24.11, a reconfiguration replaces slurmd, and the new one never hears of the prolog's end.
+  if (::getppid() != slurmd) return true;
+  // slurmctld keeps the deferred launch of a batch script in its memory alone.
+  if (std::time(nullptr) - began < kLongPrologSeconds || !has_controller_started_since(began))
+    return false;
+  const auto flag = job_fields(job, {"BatchFlag"});
+  return flag && flag->front() != "0";
+}
+
 }  // namespace
 
 Status prolog(const Hook& hook) {
@@ -115,6 +129,7 @@ Status prolog(const Hook& hook) {
            stored_script_has_directives(hook);
   };
   const pid_t slurmd = ::getppid();
+  const std::time_t began = std::time(nullptr);
   Status begun = ask_bbd(
       hook,
       [&](const Client& bbd, bool needs_bbd) {
@@ -123,11 +138,9 @@ Status prolog(const Hook& hook) {
       },
       // A job that it follows may still be draining.
       [&] { return !request.origin.dependency.empty() || has_buffer(); });
-  // In 24.11, a reconfiguration replaces slurmd. The new one never hears that this prolog has
-  // ended, and the job would wait for it until its time limit.
-  if (::getppid() != slurmd) {
-    if (!requeue_job(request.id.job)) TRY(cancel_job(request.id.job));
-    return fail(ECANCELED, "slurmd was replaced during the prolog of job {}", request.id.job);
+  if (is_forgotten(request.id.job, slurmd, began)) {
+    if (!requeue_job(request.id.job)) TRY(cancel_running_job(request.id.job));
+    return fail(ECANCELED, "Slurm was restarted during the prolog of job {}", request.id.job);
   }
   // One that may not be requeued goes on, and its tasks are told why they cannot run.
   if (!begun && has_buffer()) std::ignore = requeue_job(request.id.job);

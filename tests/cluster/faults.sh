@@ -2,6 +2,8 @@
 # Cistern's own processes die, and data does not.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/cluster/manual.sh
+source "$(dirname "$0")/manual.sh"
 
 test_a_killed_worker_comes_back_with_its_files() {
   head -c 40M /dev/urandom >original
@@ -148,6 +150,18 @@ test_a_job_that_starts_slowly_outlasts_a_reconfiguration_of_slurm() {
   eventually queue_is_empty
 }
 has_run_or_is_pending() { [[ -e ran ]] || job_is_pending; }
+
+test_a_job_that_starts_slowly_outlasts_a_restart_of_slurmctld() {
+  start_slowly
+  eventually job_is_older_than 5
+  restart_unit slurmctld
+  eventually as_user scontrol ping
+  let_it_start
+  restart_soon
+  finish COMPLETED
+  expect test -e ran
+  eventually queue_is_empty
+}
 
 test_a_process_that_outlives_its_job_does_not_hold_the_node() {
   hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
