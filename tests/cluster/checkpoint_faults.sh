@@ -80,7 +80,7 @@ test_preemptions_never_mark_a_version() {
   done
   as_user sh -c 'mpirun -n 2 --oversubscribe ./actor "$0" restore pause=running & echo $! >pid; wait' "$open" &>run.out &
   eventually rm running.reached
-  as_user kill -TERM "$(<pid)"
+  as_user pkill -TERM --parent "$(<pid)" # The ranks, since the mpirun of Open MPI 6 does not pass it on.
   wait $!
   expect_exit 0 mpi_actor 2 "$open" restore close
   expect_equal "$SAID" "restored 3"

@@ -56,18 +56,19 @@ END
 
 test_parallel_hdf5_and_mpi_io_write_what_they_write_on_a_disk() {
   cp "$CISTERN_PROGRAMS/parallel_io" .
+  ompi_info --parsable | awk -F : '$2 == "io" && !seen[$3]++ {print $3}' >ios # OMPIO, and ROMIO until Open MPI 6.
   submit --nodes=4 <<'END'
 #BB buffer capacity=128MiB
 set -e
 mkdir disk && srun ./parallel_io disk
-for io in ompio ^ompio; do # ROMIO is the other, under a name that changes.
+for io in $(<ios); do
   mkdir "$BB_JOB/$io" && OMPI_MCA_io=$io srun ./parallel_io "$BB_JOB/$io"
   for file in disk/*.h5; do h5diff "$file" "$BB_JOB/$io/${file#*/}" && echo same; done
   for file in disk/*.raw; do cmp "$file" "$BB_JOB/$io/${file#*/}" && echo same; done
 done
 END
   finish COMPLETED
-  expect_equal "$(job_output | uniq -c | xargs)" "12 same"
+  expect_equal "$(job_output | uniq -c | xargs)" "$((6 * $(wc -l <ios))) same"
 }
 
 test_h5py_refuses_a_second_writer_on_another_node_until_the_first_is_killed() {
@@ -166,7 +167,8 @@ test_git_tar_and_rsync_carry_a_tree_from_node_to_node() {
   on n3 'tar -df tree.tar && rsync -aHXS tree/ copy'
   expect_equal "$(on n4 "rsync -aHXcni --delete $PWD/tree/ copy; du -k copy/sparse | awk '\$1 > 100'")" ""
 
-  local -r git='git -c user.name=test -c user.email=test@localhost'
+  # Newer gits repack in the background after a commit, and a clone meanwhile fails on any file system.
+  local -r git='git -c user.name=test -c user.email=test@localhost -c maintenance.auto=false'
   on n1 "cd copy && rm sparse fifo && git init -q && git add . && $git commit -qm first"
   on n2 "git clone -q copy clone && cd clone && git mv netfilter moved && $git commit -qm second && git gc -q"
   on n3 'cd copy && git pull -q ../clone && git fsck --strict'
