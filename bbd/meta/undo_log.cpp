@@ -359,7 +359,7 @@ bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
   changes.emplace_back(PutInode{note_rollback(file, lost, size)});
   changes.emplace_back(DropUndos{id, state_.undos_of(id).size()});
   changes.emplace_back(PutUndo{id, rollback.rest()});
-  detach(unheeded(shard_.record(changes, rollback.superseded())));
+  detach(unheeded(shard_.record_durably(changes, rollback.superseded())));
   return true;
 }
 
@@ -376,7 +376,7 @@ bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lo
   Changes changes{PutInode{attributes}, EraseExtents{id, 0, UINT64_MAX}, PutSource{id, source},
                   DropUndos{id, undos.size()}};
   if (source->size > 0) changes.emplace_back(PutExtent{id, unstaged(attributes, 0, source->size)});
-  detach(unheeded(shard_.record(changes, extents_of(undos))));
+  detach(unheeded(shard_.record_durably(changes, extents_of(undos))));
   return true;
 }
 

@@ -119,7 +119,9 @@ class Store {
   /// For one that is whole. Releases from it wait until it is unpinned.
   void pin(SegmentId id) { pins_[id]; }
   Async<> unpin(SegmentId id);
-  [[nodiscard]] bool has_waiting_releases(SegmentId id) const { return !pins_.at(id).empty(); }
+  [[nodiscard]] bool has_waiting_releases(SegmentId id) const {
+    return pins_.contains(id) && !pins_.at(id).empty();
+  }
   /// Those will leave nothing of it.
   [[nodiscard]] bool is_unwanted(SegmentId id) const;
   /// Over half of what it could take with parity is still free.
@@ -164,6 +166,8 @@ class Store {
 
   // In store_losses.cpp.
   [[nodiscard]] std::vector<Extent> live_parts(const Extent& extent) const;
+  /// A pinned segment as it will be after the releases that wait.
+  [[nodiscard]] Segment once_unpinned(SegmentId id) const;
   Task<std::vector<Extent>> readable_parts(const Extent& extent);
 
   Tally& tally_of(SegmentId id) { return is_protected(id) ? protected_ : plain_; }

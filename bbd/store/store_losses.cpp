@@ -55,8 +55,10 @@ std::vector<Extent> Store::live_parts(const Extent& extent) const {
   std::vector<Extent> parts;
   const auto found = segments_.find(extent.segment);
   if (found == segments_.end()) return parts;
-  for (const Range range : found->second.live_within(range_of(extent)))
-    parts.push_back({extent.segment, range.begin, range.size()});
+  const std::vector<Range> live = has_waiting_releases(extent.segment)
+                                      ? once_unpinned(extent.segment).live_within(range_of(extent))
+                                      : found->second.live_within(range_of(extent));
+  for (const Range range : live) parts.push_back({extent.segment, range.begin, range.size()});
   return parts;
 }
 

@@ -15,12 +15,13 @@ Async<> Store::unpin(SegmentId id) {
 }
 
 bool Store::is_unwanted(SegmentId id) const {
-  const auto found = segments_.find(id);
-  if (found == segments_.end()) return true;
-  if (!has_waiting_releases(id)) return false;
-  Segment left = found->second;
+  return !segments_.contains(id) || (has_waiting_releases(id) && once_unpinned(id).is_dead());
+}
+
+Segment Store::once_unpinned(SegmentId id) const {
+  Segment left = segments_.at(id);
   for (const Extent& extent : pins_.at(id)) left.release(range_of(extent));
-  return left.is_dead();
+  return left;
 }
 
 }  // namespace cistern::store

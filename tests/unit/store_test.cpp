@@ -48,6 +48,18 @@ TEST_CASE_METHOD(StoreFixture, "A torn append does not take the synced bytes in 
   }
 }
 
+TEST_CASE_METHOD(StoreFixture, "Bytes whose release waits for a stripe are never called safe") {
+  const std::vector extents{must(append("kept")), must(append("released"))};
+  store->pin(extents[0].segment);
+  release(extents[1]);
+  const std::function<bool(SegmentId)> may_be_torn = [](SegmentId) { return false; };
+  const std::vector<Loss> losses = must(clock.finish(store->secure(extents, may_be_torn)));
+  REQUIRE(losses.size() == 1);
+  const auto& [index, part] = losses.front();
+  CHECK(index == 1);
+  CHECK(part == extents[1]);
+}
+
 TEST_CASE_METHOD(StoreFixture, "Appends of any size are packed together and read back") {
   std::vector<Extent> extents;
   for (const size_t length : {1UL, 4097UL, kBlockBytes - 4098, kBlockBytes, 100'000UL}) {
