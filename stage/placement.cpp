@@ -68,6 +68,20 @@ Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
   co_return true;
 }
 
+/// Whether another attempt at this very copy has arrived first, as one can that was given up on.
+/// It stays, since a cache may have taken it for the file's source.
+Task<bool> is_twin(Tree& tree, const std::string& draft, const Copy& copy, const Info& there) {
+  if (there.kind != Kind::kFile || there.size != copy.info.size ||
+      there.ctime_ns <= copy.info.ctime_ns) {
+    co_return false;
+  }
+  const auto ours = co_await tree.stat(draft, Links::kKeep);
+  if (!ours || ours->mtime_ns != there.mtime_ns || ours->permissions != there.permissions)
+    co_return false;
+  const auto same = co_await start_alike(tree, draft, tree, copy.destination, there.size);
+  co_return same && *same;
+}
+
 }  // namespace
 
 Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
@@ -152,8 +166,13 @@ Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Term
   co_await lock.acquire();
   const auto there = co_await tree.stat(copy.destination, Links::kKeep);
   Status placed = superseded(copy.destination);
-  if (!there || !supersedes(*there, copy))
-    placed = co_await take_name(tree, draft, copy.destination, terms.existing);
+  if (!there || !supersedes(*there, copy)) {
+    bool has_arrived = false;
+    if (there) has_arrived = co_await is_twin(tree, draft, copy, *there);
+    auto placing =
+        has_arrived ? tree.remove(draft) : take_name(tree, draft, copy.destination, terms.existing);
+    placed = co_await placing;
+  }
   const bool was_broken = co_await lock.release();
   if (was_broken && placed.code() == ENOENT) co_return superseded(copy.destination);
   co_return placed;

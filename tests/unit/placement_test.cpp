@@ -125,6 +125,26 @@ TEST_CASE("Of two drains that reach one name at once, the newer file stands") {
   CHECK_THAT(pfs.list(""), !Contains("lock"));
 }
 
+TEST_CASE("A copy that arrives twice leaves the first in place, unless its bytes differ") {
+  const std::string again = GENERATE("bytes", "other");
+  fakes::FakeClock clock;
+  const fakes::Scratch pfs;
+  const auto tree = make_posix_tree(clock);
+  const Info info{
+      .kind = Kind::kFile, .permissions = 0644, .size = 5, .mtime_ns = 1'000, .ctime_ns = 1'000};
+  const auto arrive = [&](const std::string& contents) {
+    pfs.put("draft", contents);
+    must(clock.finish(tree->stamp(pfs / "draft", info)));
+    must(clock.finish(
+        place(*tree, pfs / "draft", {"", pfs / "result", info}, {.keeps_newer = true})));
+    return must(clock.finish(tree->stat(pfs / "result", Links::kKeep))).inode;
+  };
+  const uint64_t first = arrive("bytes");
+  CHECK((arrive(again) == first) == (again == "bytes"));
+  CHECK(pfs.get("result") == again);
+  CHECK_FALSE(files::exists(pfs / "draft"));
+}
+
 TEST_CASE("A late drain leaves a newer file in place, and goes beside it") {
   Job job(kOut + std::string(GENERATE("", "existing=backup", "when=closed")));
   const std::string older = fakes::pattern(GENERATE(10U, 2 * kMiB, 33 * kMiB), 1);
