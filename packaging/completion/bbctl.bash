@@ -4,7 +4,8 @@
 # _cistern_listed HEADING <HELP: the names under that heading.
 _cistern_listed() {
   awk -v heading="$1:" '/^[^ ]/ { inside = tolower($0) == heading; next }
-    inside && /^  [^ ]/ { gsub(/,/, "\n", $1); print $1 }'
+    inside && /^(  [^ ]| {3,12}--)/ { # From CLI11 2.5, long options have a column of their own.
+      name = $1 ~ /,$/ ? $1 $2 : $1; gsub(/,/, "\n", name); print name }'
 }
 
 _cistern_complete() {
