@@ -14,7 +14,7 @@ source "$(dirname "$0")/lib.sh"
 # Debian's rpm knows of none of the machine's packages. The flags are those for which ccache has hits.
 install_an_rpm() {
   expect env --chdir="$CHECKOUT" nice rpmbuild -bb --build-in-place --nodeps packaging/rpm/cistern.spec \
-    --define '_rpmdir /tmp' --define '_lib lib' --define 'optflags -O2 -g1'
+    --define '_rpmdir /tmp' --define '_lib lib' --define '_libdir /usr/lib' --define 'optflags -O2 -g1'
   expect rpm --install --nodeps /tmp/*/cistern-*.rpm
   ldconfig
 }

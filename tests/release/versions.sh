@@ -21,6 +21,7 @@ esac
 
 conf/install-packages.sh build run sandbox
 tests/conda-forge.sh "$tools" "${packages[@]}"
+rm -rf "$work/tree" # Packaged headers keep their dates.
 # Unoptimised, since that takes half the time. Debian's Fortran would bring its own runtime.
 cmake -B "$work/tree" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_Fortran_COMPILER=NOTFOUND \
   -DCMAKE_PREFIX_PATH="$tools" -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON
