@@ -53,7 +53,8 @@ Status requeue_job(uint32_t job) { return act_on(job, {"scontrol", "requeue"}); 
 Status cancel_running_job(uint32_t job) { return act_on(job, {"scancel", "--state=RUNNING"}); }
 
 bool has_controller_started_since(std::time_t moment) {
-  const auto settings = ask_slurm({"scontrol", "show", "config"});
+  static const std::vector<std::string> kCommand{"scontrol", "show", "config"};
+  const auto settings = ask_slurm(kCommand);
   if (!settings) return false;
   for (const std::string_view line : split(*settings, '\n')) {
     if (!line.starts_with("BOOT_TIME")) continue;
