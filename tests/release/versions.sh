@@ -15,7 +15,10 @@ case $* in
     export CFLAGS="-idirafter /usr/include" CXXFLAGS="-idirafter /usr/include"
     export LDFLAGS="-Wl,--allow-shlib-undefined -L$tools/x86_64-conda-linux-gnu/sysroot/usr/lib -L/usr/lib/x86_64-linux-gnu"
     ;;
-  newest) packages=(libboost-headers fmt=12 'spdlog>=1.16') ;;
+  newest)
+    packages=(libboost-headers fmt=12 'spdlog>=1.16')
+    export LDFLAGS=-Wl,--allow-shlib-undefined,-rpath,$tools/lib # They run with conda-forge's libstdc++.
+    ;;
   *) echo "usage: versions.sh oldest|newest" >&2 && exit 2 ;;
 esac
 
