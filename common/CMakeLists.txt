@@ -2,7 +2,7 @@ add_library(cistern_common STATIC
   account.cpp affinity.cpp checksum.cpp directory.cpp job_environment.cpp manifest.cpp posix.cpp process.cpp
   result.cpp shared_memory.cpp text.cpp trace.cpp unforked.cpp units.cpp wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
-  control/buffer_protocol.cpp control/client.cpp control/origin.cpp control/service.cpp
+  control/buffer_state.cpp control/client.cpp control/origin.cpp control/service.cpp
   control/site_protocol.cpp control/socket.cpp
   plan/checkpoint_keys.cpp plan/directive.cpp plan/list_file.cpp plan/object_path.cpp
   plan/options.cpp plan/parser.cpp plan/paths.cpp plan/patterns.cpp plan/places.cpp

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "common/result.hpp"
 
 namespace cistern {

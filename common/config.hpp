@@ -8,7 +8,7 @@
 #include <string>
 
 #include "common/async/clock.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "common/result.hpp"
 
 namespace cistern {

@@ -1,7 +1,7 @@
 // What has gone wrong in one transfer, within a bound however much that is.
 #pragma once
 
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "common/text.hpp"
 
 namespace cistern::stage {

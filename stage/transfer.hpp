@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/async/clock.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "stage/piece.hpp"
 
 namespace cistern::stage {

@@ -12,7 +12,7 @@
 
 #include "bbd/fabric/transport.hpp"
 #include "common/async/sync.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 
 namespace cistern::fabric {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/async/clock.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "common/trace.hpp"
 
 namespace cistern::report {

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 #include "common/text.hpp"
 
 namespace cistern::report {

@@ -4,6 +4,7 @@
 
 #include "bbd/report/meter.hpp"
 #include "bbd/runtime/loop.hpp"
+#include "common/control/buffer_protocol.hpp"
 #include "common/control/service.hpp"
 #include "common/control/stall_protocol.hpp"
 

@@ -3,7 +3,7 @@
 // A worker does this because only it has the user's rights: root may be squashed.
 #pragma once
 
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 
 namespace cistern::worker {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/config.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 
 namespace cistern::worker {
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bbd/worker/seat.hpp"
+#include "common/control/buffer_protocol.hpp"
 
 namespace cistern::worker {
 

@@ -1,4 +1,4 @@
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
 
 #include <fmt/chrono.h>
 
