@@ -10,14 +10,6 @@ Error Error::within(std::string_view context) const {
   return {code, fmt::format("{}: {}", context, message)};
 }
 
-Error vfail(int code, fmt::string_view format, fmt::format_args args) {
-  return {code, fmt::vformat(format, args)};
-}
-
-Error vfail_errno(int code, fmt::string_view format, fmt::format_args args) {
-  return fail(code).within(fmt::vformat(format, args));
-}
-
 Error fail(int code) { return {code, std::generic_category().message(code)}; }
 
 void invariant(bool holds, const char* rule) {

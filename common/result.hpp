@@ -19,22 +19,20 @@ struct Error {
   [[nodiscard]] Error within(std::string_view context) const;
 };
 
-Error vfail(int code, fmt::string_view format, fmt::format_args args);
-Error vfail_errno(int code, fmt::string_view format, fmt::format_args args);
+/// An error that its errno describes in full.
+Error fail(int code);
 
 template <class... Args>
 Error fail(int code, fmt::format_string<const Args&...> format, const Args&... args) {
-  return vfail(code, format, fmt::make_format_args(args...));
+  return {code, fmt::format(format, args...)};
 }
 
 /// An error from `errno`, whose text follows the message.
 template <class... Args>
 Error fail_errno(fmt::format_string<const Args&...> format, const Args&... args) {
-  return vfail_errno(errno, format, fmt::make_format_args(args...));
+  const Error cause = fail(errno);
+  return cause.within(fmt::format(format, args...));
 }
-
-/// An error that its errno describes in full.
-Error fail(int code);
 
 /// The value of an operation that yields none.
 struct Done {};

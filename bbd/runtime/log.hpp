@@ -18,12 +18,12 @@ void write(Level level, const std::string& message);
 
 template <class... Args>
 void info(fmt::format_string<const Args&...> format, const Args&... args) {
-  write(Level::kInfo, fmt::vformat(format, fmt::make_format_args(args...)));
+  write(Level::kInfo, fmt::format(format, args...));
 }
 
 template <class... Args>
 void warn(fmt::format_string<const Args&...> format, const Args&... args) {
-  write(Level::kWarning, fmt::vformat(format, fmt::make_format_args(args...)));
+  write(Level::kWarning, fmt::format(format, args...));
 }
 
 /// For what a program can cause in a tight loop: says so the 1st, 10th, 100th... time.
