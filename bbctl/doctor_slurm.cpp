@@ -1,11 +1,10 @@
 // The doctor's look at Slurm, through scontrol.
-#include <map>
-
 #include "bbctl/doctor.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
 #include "common/posix.hpp"
 #include "common/process.hpp"
+#include "common/slurm_commands.hpp"
 #include "common/text.hpp"
 
 namespace cistern::bbctl {
@@ -13,33 +12,6 @@ namespace {
 
 /// What a stage-in of ordinary size may take.
 constexpr Duration kStageIn = 1h;
-
-/// Settings as scontrol prints them. Of two with one name, the first counts.
-class Printout {
- public:
-  Printout(std::string text, bool several_on_a_line) {
-    if (several_on_a_line) std::ranges::replace(text, ' ', '\n');
-    for (const std::string_view line : split(text, '\n')) {
-      const size_t equals = line.find('=');
-      if (equals != std::string_view::npos)
-        values_.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
-    }
-  }
-
-  [[nodiscard]] std::string text(const std::string& key) const {
-    return values_.contains(key) ? values_.at(key) : "";
-  }
-  [[nodiscard]] bool lists(const std::string& key, std::string_view item) const {
-    return std::ranges::count(split(lowercase(text(key)), ','), lowercase(item)) > 0;
-  }
-  [[nodiscard]] Duration seconds(const std::string& key) const {
-    const auto count = parse_count(split(text(key), ' ').front());
-    return std::chrono::seconds(count ? *count : 0);
-  }
-
- private:
-  std::map<std::string, std::string> values_;
-};
 
 void require_time(const Printout& settings, const std::string& key, Duration least,
                   std::string_view otherwise, Findings& findings) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "common/process.hpp"
@@ -34,6 +35,28 @@ Result<std::string> ask_slurm(std::vector<std::string> command) {
   return output_of(cleaned);
 }
 
+Printout::Printout(std::string text, bool several_on_a_line) {
+  if (several_on_a_line) std::ranges::replace(text, ' ', '\n');
+  for (const std::string_view line : split(text, '\n')) {
+    const size_t equals = line.find('=');
+    if (equals != std::string_view::npos)
+      values_.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
+  }
+}
+
+std::string Printout::text(const std::string& key) const {
+  return values_.contains(key) ? values_.at(key) : "";
+}
+
+bool Printout::lists(const std::string& key, std::string_view item) const {
+  return std::ranges::count(split(lowercase(text(key)), ','), lowercase(item)) > 0;
+}
+
+std::chrono::seconds Printout::seconds(const std::string& key) const {
+  const auto count = parse_count(split(text(key), ' ').front());
+  return std::chrono::seconds(count ? *count : 0);
+}
+
 Result<std::vector<std::string>> job_fields(uint32_t job, const std::vector<std::string>& fields) {
   TRY_LET(rows, ask_slurm({"squeue", "--noheader", "--states=all", fmt::format("--jobs={}", job),
                            fmt::format("--Format=JobID:|,{}:", join(fields, ":|,"))}));
@@ -55,13 +78,7 @@ Status cancel_running_job(uint32_t job) { return act_on(job, {"scancel", "--stat
 bool has_controller_started_since(std::time_t moment) {
   static const std::vector<std::string> kCommand{"scontrol", "show", "config"};
   const auto settings = ask_slurm(kCommand);
-  if (!settings) return false;
-  for (const std::string_view line : split(*settings, '\n')) {
-    if (!line.starts_with("BOOT_TIME")) continue;
-    const auto started = parse_count(trim(split(line, '=').back()));
-    return started && std::cmp_greater(*started, moment);
-  }
-  return false;
+  return settings && Printout(*settings, false).seconds("BOOT_TIME").count() > moment;
 }
 
 }  // namespace cistern

@@ -2,7 +2,9 @@
 // unlike libslurm they can be used in any process, the plugin's hooks among them.
 #pragma once
 
+#include <chrono>
 #include <ctime>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,20 @@ namespace cistern {
 /// What a command such as {"scontrol", "requeue", "7"} prints, which is the error if it fails. The
 /// variables with which users set those commands' defaults have no effect on it.
 Result<std::string> ask_slurm(std::vector<std::string> command);
+
+/// Settings as scontrol prints them. Of two with one name, the first counts.
+class Printout {
+ public:
+  Printout(std::string text, bool several_on_a_line);
+
+  [[nodiscard]] std::string text(const std::string& key) const;
+  [[nodiscard]] bool lists(const std::string& key, std::string_view item) const;
+  /// Zero if it does not begin with a number.
+  [[nodiscard]] std::chrono::seconds seconds(const std::string& key) const;
+
+ private:
+  std::map<std::string, std::string> values_;
+};
 
 /// squeue's --Format fields for exactly that job, and not for the rest of its array. Those that are
 /// not set are empty. One that can hold any text must come last, and is cut at its first line's
