@@ -9,11 +9,12 @@ CHECKOUT=$(realpath "$(dirname "$0")/../..")
 
 usage() {
   cat >&2 <<'END'
-usage: clean-debian.sh [--ccache] bookworm|trixie|sid ROOT [COMMAND]
+usage: clean-debian.sh [--ccache] [--pmix DIRECTORY] bookworm|trixie|sid ROOT [COMMAND]
 
 Bootstraps that suite into ROOT from this machine's apt mirror, unless an earlier run has, and clones
 the last commit into it. COMMAND runs in that clone; the default is the README's two.
 --ccache lends it this machine's compiler cache.
+--pmix copies DIRECTORY over the root. sid's Slurm has no PMIx plugin, and gets one that way: see CONTRIBUTING.md.
 END
   exit 2
 }
@@ -39,17 +40,22 @@ carry_in() {
   cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$ROOT/etc/machine-certificates.crt"
 }
 
-arguments=("$@") ccache=false
+arguments=("$@") ccache=false pmix=''
 if [[ ${1:-} == --ccache ]]; then ccache=true && shift; fi
+if [[ ${1:-} == --pmix && $# -gt 1 ]]; then pmix=$2 && shift 2; fi
 [[ $# == [23] && $1 =~ ^(bookworm|trixie|sid)$ ]] || usage
 SUITE=$1 ROOT=$(realpath -m "$2") MARK=etc/cistern-clean-$1
 command=${3:-examples/quickstart.sh && tests/run.sh}
+[[ $SUITE != sid || $# == 3 || $pmix ]] || die "the tests' MPI programs need a PMIx plugin, which sid's Slurm lacks; give --pmix"
+[[ ! $pmix ]] || compgen -G "$pmix/usr/lib/*/slurm-wlm/mpi_pmix.so" >/dev/null ||
+  die "'$pmix' has no usr/lib/*/slurm-wlm/mpi_pmix.so"
 ((EUID == 0)) || die "this needs root; use sudo"
 (($$ == 1)) || exec unshare --mount --pid --fork --mount-proc --kill-child "$0" "${arguments[@]}"
 
 umask 022
 [[ -e $ROOT/$MARK ]] || bootstrap
 carry_in
+[[ ! $pmix ]] || cp -a "$pmix/." "$ROOT"
 rm -rf "${ROOT:?}$CHECKOUT"
 git clone --quiet --config advice.detachedHead=false "file://$CHECKOUT" "$ROOT$CHECKOUT"
 
