@@ -374,12 +374,13 @@ class PosixTree final : public Tree {
   }
 
   Async<> link(const std::string& existing, const std::string& path) override {
-    return pool_.run([&]() -> Status {
-      revalidate_name(existing);
-      revalidate_name(path);
-      if (::link(existing.c_str(), path.c_str()) == 0) return kDone;
-      return cannot(errno == EPERM || errno == ENOSYS ? ENOTSUP : errno, "make", path);
-    });
+    return change(
+        [&]() -> Status {
+          revalidate_name(existing);  // The call itself looks `path` up again.
+          if (::link(existing.c_str(), path.c_str()) == 0) return kDone;
+          return cannot(errno == EPERM || errno == ENOSYS ? ENOTSUP : errno, "make", path);
+        },
+        path);
   }
 
   Async<> stamp(const std::string& path, const Info& info) override {
