@@ -27,6 +27,7 @@ add_library(cistern_engine STATIC
   store/segment.cpp store/segment_files.cpp store/spares.cpp store/store.cpp store/store_losses.cpp
   store/store_pins.cpp store/store_reads.cpp store/store_requests.cpp
   worker/allowance.cpp worker/crew.cpp worker/engine.cpp worker/guest.cpp worker/guest_crew.cpp
+  worker/streams.cpp
   worker/seat.cpp worker/seats.cpp worker/transfers.cpp)
 target_link_libraries(cistern_engine PUBLIC cistern_runtime cistern_stage PkgConfig::SODIUM PRIVATE PkgConfig::CRYPTO PkgConfig::ISAL)
 

@@ -52,6 +52,15 @@ Async<> complete(const Trees& trees, const Copy& copy, const Draft& draft, const
 uint64_t arrival_mark(const std::string& destination);
 
 /// The workers over which a transfer is spread.
+/// Why a stream to backing storage is wanted. A transfer may have to wait for a fetch.
+enum class Purpose : uint8_t {
+  kTransfer,  // A piece of a stage-in or a drain.
+  kFetch,     // A read for lazy input, a cache or a dataset.
+};
+
+/// Counts toward the limits on streams for as long as it lives.
+using Stream = std::shared_ptr<void>;
+
 class Crew {
  public:
   virtual ~Crew() = default;
@@ -65,6 +74,8 @@ class Crew {
   /// For bytes that move outside any piece: waits until the site's rate has room for them. Those
   /// that are read `ahead`, with nobody waiting, give way to all others.
   virtual Async<> pay(uint64_t /*bytes*/, bool /*ahead*/) { co_return kDone; }
+  /// For the same bytes: waits until the limits on streams have room for one more.
+  virtual Task<Stream> take_stream(Purpose /*purpose*/) { co_return nullptr; }
 };
 
 }  // namespace cistern::stage

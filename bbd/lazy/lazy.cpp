@@ -11,7 +11,7 @@ Lazy::Lazy(const stage::Context& staging, fabric::Rpc& rpc, meta::Shard& shard, 
     : rpc_(rpc),
       stores_(stores),
       plan_(assignment.plan),
-      loader_(staging, rpc, stores, assignment.staging),
+      loader_(staging, rpc, stores),
       fetcher_(staging.clock, rpc, shard, loader_, plan_.bytes_per_node(assignment.node_count)),
       bindings_(shard, rpc.service(), fetcher_.evictor()),
       prefetcher_(staging.clock, rpc, shard, fetcher_, loader_) {

@@ -29,32 +29,18 @@ Status explained(const Want& want, const Status& read) {
 
 }  // namespace
 
-Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, fs::Stores& stores,
-               StagingLimits limits)
+Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, fs::Stores& stores)
     : rpc_(rpc),
       stores_(stores),
       backing_(staging.trees.backing),
       crew_(staging.crew),
-      limits_(limits),
-      streams_(staging.clock, limits.streams.value_or(UINT32_MAX)),
       turns_(staging.clock, kConcurrentLoads) {
-  rpc.service().add(this, &Loader::relay);
   rpc.service().add(this, &Loader::load);
-}
-
-Async<Load::Reply> Loader::assign(NodeId worker, const Load& load) {
-  if (!limits_.streams) co_return co_await rpc_.call(worker, load);
-  const RelayLoad request{worker, load};
-  co_return co_await rpc_.call(kLeader, request);
-}
-
-Async<Load::Reply> Loader::relay(const RelayLoad& request) {
-  const Semaphore::Permit stream = co_await streams_.acquire();
-  co_return co_await rpc_.call(request.worker, request.load);
 }
 
 Async<Bytes> Loader::read_through(const Want& want) {
   const Semaphore::Permit turn = co_await turns_.acquire();
+  const stage::Stream stream = co_await crew_.take_stream(stage::Purpose::kFetch);
   Bytes bytes(want.unstaged.extent.length);
   CO_TRY(explained(want, co_await read(want, bytes)));
   bytes_read_ += bytes.size();
@@ -76,6 +62,7 @@ Async<Load::Reply> Loader::load(const Load& request) {
 
 /// Small files that follow each other are read in one go.
 Task<Load::Reply> Loader::read_all(std::span<const Want> wants, Bytes& into) {
+  const stage::Stream stream = co_await crew_.take_stream(stage::Purpose::kFetch);
   Load::Reply outcomes;
   while (!wants.empty()) {
     stage::Tree& tree = backing_.of(wants.front().source.path);

@@ -9,11 +9,11 @@ namespace cistern::lazy {
 
 class Loader {
  public:
-  Loader(const stage::Context& staging, fabric::Rpc& rpc, fs::Stores& stores, StagingLimits limits);
+  Loader(const stage::Context& staging, fabric::Rpc& rpc, fs::Stores& stores);
 
   /// Comes before each of the other two.
   Async<> pay(uint64_t bytes, bool ahead) { return crew_.pay(bytes, ahead); }
-  Async<Load::Reply> assign(NodeId worker, const Load& load);
+  Async<Load::Reply> assign(NodeId worker, const Load& load) { return rpc_.call(worker, load); }
   Async<Bytes> read_through(const Want& want);
 
   /// Stores bytes, which are those of the wants in turn, and points the files at them.
@@ -23,7 +23,6 @@ class Loader {
   [[nodiscard]] uint64_t bytes_read() const { return bytes_read_; }
 
  private:
-  Async<Load::Reply> relay(const RelayLoad& request);
   Async<Load::Reply> load(const Load& request);
 
   Task<Load::Reply> read_all(std::span<const Want> wants, Bytes& into);
@@ -33,9 +32,6 @@ class Loader {
   fs::Stores& stores_;
   stage::Backing backing_;
   stage::Crew& crew_;
-  StagingLimits limits_;
-  /// Not the crew's, whose pieces may be waiting for a load.
-  Semaphore streams_;
   /// Bounds the memory of loads.
   Semaphore turns_;
   uint64_t bytes_read_ = 0;

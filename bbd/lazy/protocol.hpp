@@ -99,14 +99,6 @@ struct Load {
 
 // To the leader.
 
-/// Within the site's number of streams.
-struct RelayLoad {
-  static constexpr std::string_view kName = "lazy.relay";
-  using Reply = Load::Reply;
-  NodeId worker{};
-  Load load;
-};
-
 /// From a node that finds a cache full. True if more is on backing storage than before.
 struct WriteBackNow {
   static constexpr std::string_view kName = "lazy.write_back";

@@ -5,6 +5,7 @@
 namespace cistern::sealed {
 namespace {
 
+constexpr size_t kSourceLanes = 4;
 constexpr size_t kPeerLanes = 8;
 constexpr Duration kLockPoll = 10ms;
 /// For another job that is loading the same block, and may have been stopped.
@@ -27,7 +28,7 @@ Blocks::Blocks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t r
       room_bytes_(room_bytes),
       whole_(whole),
       arrived_(setup_.staging.clock),
-      source_lanes_(setup_.staging.clock, setup_.lanes),
+      source_lanes_(setup_.staging.clock, kSourceLanes),
       peer_lanes_(setup_.staging.clock, kPeerLanes) {}
 
 bool Blocks::place(std::vector<Holder> holders) {
@@ -89,6 +90,11 @@ Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
     if (read) co_return kDone;
   }
   report::reach(source, report::Source::kBacking);
+  co_return co_await read_source(offset, into);
+}
+
+Async<> Blocks::read_source(uint64_t offset, ByteSpan into) const {
+  const stage::Stream stream = co_await setup_.staging.crew.take_stream(stage::Purpose::kFetch);
   CO_TRY(co_await setup_.staging.crew.pay(into.size(), false));
   co_return co_await setup_.origin(offset, into);
 }
@@ -111,7 +117,7 @@ Async<> Blocks::copy_all() {
   Status outcome = kDone;
   uint64_t next = 0;
   Gate lanes(setup_.staging.clock);
-  for (uint32_t lane = 0; lane < setup_.lanes; ++lane) lanes.spawn(copy_in_turn(next, outcome));
+  for (size_t lane = 0; lane < kSourceLanes; ++lane) lanes.spawn(copy_in_turn(next, outcome));
   co_await lanes.join();
   co_return outcome;
 }
@@ -157,9 +163,8 @@ Async<> Blocks::load_from_source(uint64_t block) {
   const bool there = co_await setup_.pool.run([&] { return pack_.has(block); });
   if (!there) {
     const Semaphore::Permit lane = co_await source_lanes_.acquire();
-    loaded = co_await setup_.staging.crew.pay(length_of(block), false);
     Bytes bytes(length_of(block));
-    if (loaded) loaded = co_await setup_.origin(block * kBlockBytes, bytes);
+    loaded = co_await read_source(block * kBlockBytes, bytes);
     if (loaded) loaded = co_await keep(block, bytes);
   }
   pack_.unlock(block);

@@ -27,8 +27,6 @@ class Blocks {
     uint32_t volume = 0;
     const Index& index;
     Origin origin;
-    /// How many blocks it loads at once.
-    uint32_t lanes = 1;
   };
 
   /// It may add `room_bytes` to the blocks that are `present`. If `whole`, that is enough for all.
@@ -54,6 +52,7 @@ class Blocks {
   Task<> copy_in_turn(uint64_t& next, Status& outcome);
   Async<> obtain(uint64_t block, bool for_peer);
   Async<> load_from_source(uint64_t block);
+  Async<> read_source(uint64_t offset, ByteSpan into) const;
   Async<> keep(uint64_t block, ByteView bytes);
 
   Setup setup_;

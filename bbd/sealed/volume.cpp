@@ -11,7 +11,6 @@ namespace {
 
 constexpr size_t kItemsPerPage = 8192;
 constexpr size_t kTextPerPage = 256 * kKiB;
-constexpr uint32_t kMaxLanes = 4;
 
 template <class Sequence>
 Sequence page_of(const Sequence& whole, uint64_t page, size_t length) {
@@ -141,12 +140,10 @@ Async<> Volume::open_shelf() {
   uint64_t room = grant.bytes;
   if (grant.alone && !whole)
     room -= std::min(room, static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes);
-  const uint32_t lanes = std::clamp(
-      assignment.staging.streams.value_or(UINT32_MAX) / assignment.node_count, 1U, kMaxLanes);
-  blocks_ = std::make_unique<Blocks>(
-      Blocks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume, index_,
-                    std::bind_front(&Volume::read_source, this), lanes},
-      std::move(pack), std::move(present), room, whole);
+  blocks_ =
+      std::make_unique<Blocks>(Blocks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume,
+                                             index_, std::bind_front(&Volume::read_source, this)},
+                               std::move(pack), std::move(present), room, whole);
   co_return kDone;
 }
 

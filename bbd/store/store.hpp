@@ -166,9 +166,11 @@ class Store {
 
   // In store_losses.cpp.
   [[nodiscard]] std::vector<Extent> live_parts(const Extent& extent) const;
+  Task<std::vector<Extent>> readable_parts(const Extent& extent);
+
+  // In store_pins.cpp.
   /// A pinned segment as it will be after the releases that wait.
   [[nodiscard]] Segment once_unpinned(SegmentId id) const;
-  Task<std::vector<Extent>> readable_parts(const Extent& extent);
 
   Tally& tally_of(SegmentId id) { return is_protected(id) ? protected_ : plain_; }
 

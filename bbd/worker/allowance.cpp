@@ -13,9 +13,28 @@ constexpr StagingTurn kTurnOfStranger{500'000, 1, 1};
 Allowance::Allowance(Clock& clock, StagingLimits limits)
     : clock_(clock),
       limits_(limits),
-      streams_(clock, limits.is_shared ? 1 : limits.streams.value_or(UINT32_MAX)),
+      transfers_{Signal(clock)},
+      fetches_{Signal(clock)},
+      site_streams_(limits.is_shared ? 1 : UINT32_MAX),
       payer_(clock, 1),
       paid_(clock) {}
+
+Task<stage::Stream> Allowance::take_stream(stage::Purpose purpose) {
+  Lane& lane = purpose == stage::Purpose::kTransfer ? transfers_ : fetches_;
+  while (!has_room(lane)) co_await lane.freed.wait();
+  ++lane.taken;
+  co_return stage::Stream(&lane, [this](Lane* given_back) {
+    --given_back->taken;
+    // Fetches come first, since a program waits for them.
+    if (has_room(fetches_)) fetches_.freed.notify_one();
+    if (has_room(transfers_)) transfers_.freed.notify_one();
+  });
+}
+
+bool Allowance::has_room(const Lane& lane) const {
+  return lane.taken == 0 || (lane.taken < limits_.streams.value_or(UINT32_MAX) &&
+                             transfers_.taken + fetches_.taken < site_streams_);
+}
 
 Task<> Allowance::pay(uint64_t bytes, bool ahead) {
   while (ahead && paid_until_ > clock_.now())
@@ -51,7 +70,10 @@ Task<> Allowance::take_turn(bool wants_bytes) {
   const StagingTurn granted = last_turn_.value_or(kTurnOfStranger);
   if (!turn && wants_bytes) co_await sleep_for(clock_, kStagingTurnTime * granted.sharers);
   if (wants_bytes) credit_bytes_ += granted.bytes;
-  streams_.resize(std::min(granted.streams, limits_.streams.value_or(UINT32_MAX)));
+  if (std::exchange(site_streams_, granted.streams) < granted.streams) {
+    fetches_.freed.notify_all();
+    transfers_.freed.notify_all();
+  }
   renew_at_ = clock_.now() + kRenewInterval;
 }
 

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "common/async/sync.hpp"
-#include "common/control/buffer_protocol.hpp"
+#include "common/control/buffer_state.hpp"
+#include "stage/piece.hpp"
 
 namespace cistern::worker {
 
@@ -18,20 +19,31 @@ class Allowance {
   void ask_site_by(AskSite ask) { ask_site_ = std::move(ask); }
 
   [[nodiscard]] bool limits_bytes() const { return limits_.bytes_per_second || limits_.is_shared; }
-  [[nodiscard]] bool limits_anything() const { return limits_bytes() || limits_.streams; }
+  [[nodiscard]] bool limits_streams() const { return limits_.streams || limits_.is_shared; }
 
-  Task<Semaphore::Permit> take_stream() { return streams_.acquire(); }
+  /// The job's limit holds for each purpose, and its share of the site's for both together. Each
+  /// can always have one stream, since all of the other's may be waiting for it.
+  Task<stage::Stream> take_stream(stage::Purpose purpose);
   /// Returns when the bytes may move. Those that are read `ahead` wait for all others.
   Task<> pay(uint64_t bytes, bool ahead);
 
  private:
+  /// The streams of one purpose.
+  struct Lane {
+    Signal freed;
+    uint32_t taken = 0;
+  };
+
+  [[nodiscard]] bool has_room(const Lane& lane) const;
   Task<> pay_site(uint64_t bytes, bool ahead);
   Task<> take_turn(bool wants_bytes);
 
   Clock& clock_;
   StagingLimits limits_;
   AskSite ask_site_;
-  Semaphore streams_;
+  Lane transfers_;
+  Lane fetches_;
+  uint32_t site_streams_;
   /// At the job's rate, the turns given so far take until then.
   Instant paid_until_{};
 

@@ -15,19 +15,19 @@ Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment&
     : rpc_(rpc),
       trees_(trees),
       allowance_(clock, assignment.staging),
+      streams_(clock, rpc, allowance_),
       complete_in_(assignment.plan.is_lazy() ? Epoch{} : Epoch{1}),
       is_cache_(assignment.plan.cache() != nullptr),
       copiers_(clock, kConcurrentCopies) {
   rpc_.service().add(this, &Crew::take_payment);
-  rpc_.service().add(this, &Crew::relay);
   rpc_.service().add(this, &Crew::carry_out);
 }
 
 Async<Piece::Reply> Crew::assign(NodeId worker, const Piece& piece) {
-  if (!piece.is_for_files() || !allowance_.limits_anything())
-    co_return co_await rpc_.call(worker, piece);
-  const RelayPiece request{worker, piece};
-  co_return co_await rpc_.call(kLeader, request);
+  if (!piece.is_for_files()) co_return co_await rpc_.call(worker, piece);
+  const stage::Stream stream = co_await take_stream(stage::Purpose::kTransfer);
+  CO_TRY(co_await pay(piece.bytes(), false));
+  co_return co_await rpc_.call(worker, piece);
 }
 
 Async<> Crew::before_replacing(std::vector<std::string> paths) {
@@ -49,12 +49,6 @@ Async<> Crew::pay(uint64_t bytes, bool ahead) {
 Async<> Crew::take_payment(const Pay& request) {
   co_await allowance_.pay(request.bytes, request.ahead);
   co_return kDone;
-}
-
-Async<Piece::Reply> Crew::relay(const RelayPiece& request) {
-  const Semaphore::Permit stream = co_await allowance_.take_stream();
-  CO_TRY(co_await pay(request.piece.bytes(), false));
-  co_return co_await rpc_.call(request.worker, request.piece);
 }
 
 Async<Piece::Reply> Crew::carry_out(const Piece& piece) {

@@ -12,7 +12,8 @@ class GuestCrews::Crew final : public stage::Crew {
   [[nodiscard]] uint32_t size() const override { return owner_.rpc_.node_count(); }
 
   Async<stage::Piece::Reply> assign(NodeId /*worker*/, const stage::Piece& piece) override {
-    const Semaphore::Permit stream = co_await owner_.streams_.acquire();
+    const stage::Stream stream =
+        co_await owner_.staging_.crew.take_stream(stage::Purpose::kTransfer);
     CO_TRY(co_await owner_.staging_.crew.pay(piece.bytes(), false));
     const NodeId next{turn_++ % size()};
     const GuestPiece request{volume_, piece};
@@ -29,12 +30,8 @@ class GuestCrews::Crew final : public stage::Crew {
   uint32_t turn_ = 0;
 };
 
-GuestCrews::GuestCrews(const stage::Context& staging, fabric::Rpc& rpc, StagingLimits limits,
-                       FindGuest find)
-    : staging_(staging),
-      rpc_(rpc),
-      find_(std::move(find)),
-      streams_(staging.clock, limits.streams.value_or(UINT32_MAX)) {
+GuestCrews::GuestCrews(const stage::Context& staging, fabric::Rpc& rpc, FindGuest find)
+    : staging_(staging), rpc_(rpc), find_(std::move(find)) {
   rpc.service().add(this, &GuestCrews::carry_out);
 }
 

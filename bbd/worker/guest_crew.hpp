@@ -20,7 +20,7 @@ class GuestCrews {
   using FindGuest = std::function<Async<Guest*>(uint32_t)>;
 
   /// `staging` and `rpc` are those of the job's own buffer.
-  GuestCrews(const stage::Context& staging, fabric::Rpc& rpc, StagingLimits limits, FindGuest find);
+  GuestCrews(const stage::Context& staging, fabric::Rpc& rpc, FindGuest find);
 
   /// One worker directs all of them.
   Task<Outcome> run(uint32_t volume, const Staging& directive, const JobFacts& job,
@@ -36,7 +36,6 @@ class GuestCrews {
   const stage::Context& staging_;
   fabric::Rpc& rpc_;
   FindGuest find_;
-  Semaphore streams_;
   Tally tally_;
 };
 

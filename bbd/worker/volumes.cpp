@@ -23,7 +23,7 @@ Volumes::Volumes(const Setup& setup)
     : setup_(setup),
       assignment_(setup.launch.assignment),
       library_(setup.engine.rpc().service()),
-      crews_(setup.engine.staging(), setup.engine.rpc(), assignment_.staging,
+      crews_(setup.engine.staging(), setup.engine.rpc(),
              std::bind_front(&Volumes::await_guest, this)),
       admitted_(setup.loop) {}
 

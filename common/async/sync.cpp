@@ -58,17 +58,14 @@ Task<> sleep_for(Clock& clock, Duration delay) {
 Task<> yield(Clock& clock) { co_await Reschedule{{}, clock}; }
 
 void Semaphore::Release::operator()(Semaphore* semaphore) const {
-  if (--semaphore->held_ < semaphore->permits_) semaphore->freed_.notify_one();
+  --semaphore->held_;
+  semaphore->freed_.notify_one();
 }
 
 Task<Semaphore::Permit> Semaphore::acquire() {
   while (held_ >= permits_) co_await freed_.wait();
   ++held_;
   co_return Permit(this);
-}
-
-void Semaphore::resize(size_t permits) {
-  if (std::exchange(permits_, permits) < permits) freed_.notify_all();
 }
 
 void Gate::spawn(Task<> task) { detach(track(std::move(task))); }

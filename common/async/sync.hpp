@@ -48,8 +48,6 @@ class Semaphore {
 
   Semaphore(Clock& clock, size_t permits) : freed_(clock), permits_(permits) {}
   Task<Permit> acquire();
-  /// Those that are held stay so, even beyond the new number.
-  void resize(size_t permits);
 
  private:
   Signal freed_;

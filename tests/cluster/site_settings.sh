@@ -62,6 +62,23 @@ END
   eventually queue_is_empty
 }
 
+test_lazy_input_a_dataset_and_a_drain_all_get_by_on_one_stream() {
+  new_site --edit 'printf "[staging]\nsite_max_streams = 1\n" >>bbd.toml'
+  mkdir in data
+  head -c 48M /dev/urandom | split -b 6M - in/
+  head -c 32M /dev/urandom | split -b 1M - data/
+  submit --nodes=4 <<'END'
+#BB buffer capacity=256MiB
+#BB stage_in source=in destination=$BB_JOB/in mode=lazy
+#BB dataset name=d source=data mode=lazy
+#BB stage_out source=$BB_JOB/in destination=out
+srun diff -r data "$BB_DATASET_d"
+srun cmp in/ah "$BB_JOB/in/ah"
+END
+  finish COMPLETED
+  expect diff -r in out
+}
+
 has_all_files() { [[ $(cat "$1"/* | wc -c) == 100000000 ]]; }
 
 run_test "$1"

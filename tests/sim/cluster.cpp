@@ -22,7 +22,8 @@ void Process::start() {
                               .plan = *record.job.plan,
                               .node = NodeId{node},
                               .node_count = static_cast<uint32_t>(record.nodes.size()),
-                              .key = record.key};
+                              .key = record.key,
+                              .staging = cluster_.limits};
   const bool has_served = !record.orders.membership.members.empty();
   seats_ = std::make_unique<worker::Seats>(
       worker::Setting{*this,
@@ -90,6 +91,7 @@ Cluster::Cluster(Site& site, uint32_t node_count, const std::string& directives)
     : random(site.random),
       clock(site.clock),
       server(site.server),
+      limits(site.limits),
       nodes(node_count),
       recorder_(clock, node_count, [this] { return empty_inbox(); }) {
   Job job{

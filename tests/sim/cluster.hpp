@@ -12,9 +12,12 @@ class Cluster;
 
 /// What the jobs of one run share.
 struct Site {
-  explicit Site(uint32_t seed) : random(seed) {}
+  explicit Site(uint32_t seed) : random(seed) {
+    if (seed % 5 == 0) limits.streams = 2;
+  }
 
   std::mt19937 random;
+  StagingLimits limits;
   fakes::FakeClock clock;
   Server server;
   uint32_t jobs_submitted = 0;
@@ -123,6 +126,7 @@ class Cluster {
   std::mt19937& random;
   fakes::FakeClock& clock;
   Server& server;
+  StagingLimits limits;
   fakes::Scratch& pfs = server.directory;
   fakes::FakeNetwork network{clock};
   Weather weather;

@@ -23,7 +23,7 @@ struct SharedSite {
     Mover& mover = movers.emplace_back(Mover{Allowance(clock, {.is_shared = true})});
     mover.allowance.ask_site_by(std::bind_front(&SharedSite::ask, this, id));
     for (int stream = 0; stream < streams; ++stream)
-      running.spawn(move(mover, piece_bytes, piece_time));
+      running.spawn(move(mover, stage::Purpose::kTransfer, piece_bytes, piece_time));
     return mover;
   }
 
@@ -33,9 +33,9 @@ struct SharedSite {
     co_return co_await turns.take(request);
   }
 
-  Task<> move(Mover& mover, uint64_t piece_bytes, Duration piece_time) {
+  Task<> move(Mover& mover, stage::Purpose purpose, uint64_t piece_bytes, Duration piece_time) {
     while (!is_over) {
-      const Semaphore::Permit stream = co_await mover.allowance.take_stream();
+      const stage::Stream stream = co_await mover.allowance.take_stream(purpose);
       ++mover.streams;
       co_await mover.allowance.pay(piece_bytes, false);
       mover.moved_bytes += piece_bytes;
@@ -97,6 +97,19 @@ TEST_CASE_METHOD(SharedSite, "Jobs divide the site's streams") {
   clock.pass(5s);
   CHECK(first.streams == 6);
   CHECK(second.streams == 6);
+  finish();
+}
+
+TEST_CASE_METHOD(SharedSite, "A job's fetches and transfers have one share of the site's streams") {
+  Mover& job = add(kKiB, 64, 1h);
+  clock.pass(5s);
+  REQUIRE(job.streams == 12);
+  for (int stream = 0; stream < 64; ++stream)
+    running.spawn(move(job, stage::Purpose::kFetch, kKiB, 1min));
+  clock.pass(5s);
+  CHECK(job.streams == 13);  // The transfers may all be waiting for that one.
+  clock.pass(90min);
+  CHECK(job.streams == 12);
   finish();
 }
 

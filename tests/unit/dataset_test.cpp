@@ -55,8 +55,10 @@ struct Site {
 
 class DatasetJob : public fakes::FakeBuffer {
  public:
-  explicit DatasetJob(const Site& site)
+  explicit DatasetJob(const Site& site, StagingLimits limits = {})
       : FakeBuffer(kNodes, "#BB dataset name=d source=" + site.disk / "data"), site_(site) {
+    staging_limits = limits;
+    if (limits.streams) make_backing_mortal();
     for (uint32_t index = 0; index < kNodes; ++index) open(index);
     outcome = run(volumes[0]->attach());
   }
@@ -126,6 +128,23 @@ TEST_CASE("A dataset leaves its source once, copied or spread, and the next job 
     CHECK(job.read(1, "0/absent").code() == ENOENT);
     CHECK((job.node(1).usage().fetched_bytes > kMiB) == (!fits || expected > 0));
   }
+}
+
+TEST_CASE("A dataset's reads of its source wait for the job's streams") {
+  Site site;
+  site.capacity_bytes = kBlockBytes;
+  DatasetJob job(site, {.streams = 1});
+  job.clock.pass(10s);
+  stage::Stream only = job.run(job.node(1).staging().crew.take_stream(stage::Purpose::kFetch));
+  const Instant asked = job.clock.now();
+  SECTION("until one is given back") {
+    job.clock.after(5s, [&] { only.reset(); });
+  }
+  SECTION("or its holder falls silent") {
+    job.clock.after(5s, [&] { job.transport(1).close(); });
+  }
+  CHECK((must(job.read(2, "large")) == site.contents.at("large")));
+  CHECK(job.clock.now() - asked >= 5s);
 }
 
 TEST_CASE("A node that is new to a dataset gets it from one that has it") {

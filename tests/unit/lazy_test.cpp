@@ -74,6 +74,29 @@ TEST_CASE("A read goes ahead of the rest, at the site's rate") {
   CHECK(job.bytes_staged_in() <= 4 * kMiB);
 }
 
+TEST_CASE("Lazy reads on all nodes keep to the limits on streams") {
+  LazyJob job(lazily());
+  job.staging_limits = GENERATE(StagingLimits{.streams = 2}, StagingLimits{.is_shared = true});
+  fakes::DyingTree& storage = job.make_backing_mortal();
+  job.node(0).allowance().ask_site_by(
+      [](bool) -> Async<StagingTurn> { co_return StagingTurn{kGiB, 2, 1}; });
+  const std::string bytes = pattern(3 * kMiB, 2);
+  std::vector texts(9, std::string(bytes.size(), '\0'));
+  for (size_t index = 0; index < texts.size(); ++index)
+    job.pfs.put(fmt::format("in/{}", index), bytes);
+  REQUIRE(job.stage_in().empty());
+  Signal stall(job.clock);
+  storage.stall = &stall;
+  Gate readers(job.clock);
+  for (uint32_t index = 0; index < texts.size(); ++index)
+    readers.spawn(read_into(job, index % 3, job.inode_of(std::to_string(index)), texts[index]));
+  job.clock.pass(1min);
+  CHECK(storage.stalled == 2);
+  std::exchange(storage.stall, nullptr)->notify_all();
+  job.run(readers.join());
+  for (const std::string& text : texts) CHECK((text == bytes));
+}
+
 TEST_CASE("A source that has changed gives an error, never other bytes, and the job is told") {
   LazyJob job(lazily());
   const std::string old = pattern(3 * kMiB, 3);
