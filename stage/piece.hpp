@@ -10,6 +10,14 @@ inline constexpr uint64_t kSmallFileBytes = kMiB;
 
 inline bool is_small(const Info& info) { return info.size <= kSmallFileBytes && !info.sparse; }
 
+/// Why a stream to backing storage is wanted. Each may have to wait for the next: a stage-in for a
+/// full cache to be written back, and that for bytes which the cache has yet to fetch.
+enum class Purpose : uint8_t {
+  kStageIn,
+  kDrain,
+  kFetch,  // A read for lazy input, a cache or a dataset.
+};
+
 struct Piece {
   static constexpr std::string_view kName = "stage.piece";
 
@@ -38,6 +46,10 @@ struct Piece {
   [[nodiscard]] bool is_for_files() const {
     return work != Work::kDirectory && work != Work::kLook;
   }
+  [[nodiscard]] Purpose purpose() const {
+    const bool drains = !copies.empty() && Trees::in_buffer(copies.front().source);
+    return drains ? Purpose::kDrain : Purpose::kStageIn;
+  }
   /// How much it moves, at most.
   [[nodiscard]] uint64_t bytes() const;
 };
@@ -51,16 +63,10 @@ Async<> complete(const Trees& trees, const Copy& copy, const Draft& draft, const
 /// for which it has made that.
 uint64_t arrival_mark(const std::string& destination);
 
-/// The workers over which a transfer is spread.
-/// Why a stream to backing storage is wanted. A transfer may have to wait for a fetch.
-enum class Purpose : uint8_t {
-  kTransfer,  // A piece of a stage-in or a drain.
-  kFetch,     // A read for lazy input, a cache or a dataset.
-};
-
 /// Counts toward the limits on streams for as long as it lives.
 using Stream = std::shared_ptr<void>;
 
+/// The workers over which a transfer is spread.
 class Crew {
  public:
   virtual ~Crew() = default;

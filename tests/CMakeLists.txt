@@ -20,6 +20,7 @@ target_compile_options(catch_main PRIVATE -O0)
 add_executable(unit_tests
   unit/allowance_test.cpp unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/crash_test.cpp
   unit/dataset_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp unit/lazy_test.cpp
+  unit/streams_test.cpp
   unit/leadership_test.cpp unit/lease_test.cpp unit/slurm_text_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp
   unit/patterns_test.cpp unit/placement_test.cpp unit/plan_test.cpp unit/protection_test.cpp
   unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp unit/request_test.cpp unit/rpc_test.cpp

@@ -1,5 +1,7 @@
 #include "bbd/worker/allowance.hpp"
 
+#include <algorithm>
+
 namespace cistern::worker {
 namespace {
 
@@ -13,27 +15,35 @@ constexpr StagingTurn kTurnOfStranger{500'000, 1, 1};
 Allowance::Allowance(Clock& clock, StagingLimits limits)
     : clock_(clock),
       limits_(limits),
-      transfers_{Signal(clock)},
-      fetches_{Signal(clock)},
+      lanes_{{{Signal(clock)}, {Signal(clock)}, {Signal(clock)}}},
       site_streams_(limits.is_shared ? 1 : UINT32_MAX),
       payer_(clock, 1),
       paid_(clock) {}
 
 Task<stage::Stream> Allowance::take_stream(stage::Purpose purpose) {
-  Lane& lane = purpose == stage::Purpose::kTransfer ? transfers_ : fetches_;
+  Lane& lane = lanes_.at(raw(purpose));
   while (!has_room(lane)) co_await lane.freed.wait();
   ++lane.taken;
-  co_return stage::Stream(&lane, [this](Lane* given_back) {
-    --given_back->taken;
-    // Fetches come first, since a program waits for them.
-    if (has_room(fetches_)) fetches_.freed.notify_one();
-    if (has_room(transfers_)) transfers_.freed.notify_one();
-  });
+  co_return stage::Stream(&lane, [this](Lane* held) { give_back(*held); });
 }
 
 bool Allowance::has_room(const Lane& lane) const {
-  return lane.taken == 0 || (lane.taken < limits_.streams.value_or(UINT32_MAX) &&
-                             transfers_.taken + fetches_.taken < site_streams_);
+  const auto& [stage_ins, drains, fetches] = lanes_;
+  const uint32_t transfers = stage_ins.taken + drains.taken;
+  return lane.taken == 0 ||
+         ((&lane == &fetches ? fetches.taken : transfers) < limits_.streams.value_or(UINT32_MAX) &&
+          transfers + fetches.taken < site_streams_);
+}
+
+/// The purpose with the fewest streams is woken first, so that busy ones get equal numbers.
+void Allowance::give_back(Lane& lane) {
+  --lane.taken;
+  auto& [stage_ins, drains, fetches] = lanes_;
+  std::array in_turn{&fetches, &drains, &stage_ins};
+  std::ranges::stable_sort(in_turn, {}, &Lane::taken);
+  for (Lane* next : in_turn) {
+    if (has_room(*next)) next->freed.notify_one();
+  }
 }
 
 Task<> Allowance::pay(uint64_t bytes, bool ahead) {
@@ -71,8 +81,7 @@ Task<> Allowance::take_turn(bool wants_bytes) {
   if (!turn && wants_bytes) co_await sleep_for(clock_, kStagingTurnTime * granted.sharers);
   if (wants_bytes) credit_bytes_ += granted.bytes;
   if (std::exchange(site_streams_, granted.streams) < granted.streams) {
-    fetches_.freed.notify_all();
-    transfers_.freed.notify_all();
+    for (Lane& lane : lanes_) lane.freed.notify_all();
   }
   renew_at_ = clock_.now() + kRenewInterval;
 }

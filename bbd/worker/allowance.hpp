@@ -2,6 +2,8 @@
 // those of the whole site. The leader keeps it for all members.
 #pragma once
 
+#include <array>
+
 #include "common/async/sync.hpp"
 #include "common/control/buffer_state.hpp"
 #include "stage/piece.hpp"
@@ -21,8 +23,9 @@ class Allowance {
   [[nodiscard]] bool limits_bytes() const { return limits_.bytes_per_second || limits_.is_shared; }
   [[nodiscard]] bool limits_streams() const { return limits_.streams || limits_.is_shared; }
 
-  /// The job's limit holds for each purpose, and its share of the site's for both together. Each
-  /// can always have one stream, since all of the other's may be waiting for it.
+  /// The job's limit holds for its stage-ins and drains together, and again for its fetches. Its
+  /// share of the site's holds for all three. But each purpose can always have one stream, since
+  /// all of the others may be waiting for it.
   Task<stage::Stream> take_stream(stage::Purpose purpose);
   /// Returns when the bytes may move. Those that are read `ahead` wait for all others.
   Task<> pay(uint64_t bytes, bool ahead);
@@ -35,14 +38,15 @@ class Allowance {
   };
 
   [[nodiscard]] bool has_room(const Lane& lane) const;
+  void give_back(Lane& lane);
   Task<> pay_site(uint64_t bytes, bool ahead);
   Task<> take_turn(bool wants_bytes);
 
   Clock& clock_;
   StagingLimits limits_;
   AskSite ask_site_;
-  Lane transfers_;
-  Lane fetches_;
+  /// By purpose.
+  std::array<Lane, 3> lanes_;
   uint32_t site_streams_;
   /// At the job's rate, the turns given so far take until then.
   Instant paid_until_{};

@@ -25,7 +25,7 @@ Crew::Crew(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment&
 
 Async<Piece::Reply> Crew::assign(NodeId worker, const Piece& piece) {
   if (!piece.is_for_files()) co_return co_await rpc_.call(worker, piece);
-  const stage::Stream stream = co_await take_stream(stage::Purpose::kTransfer);
+  const stage::Stream stream = co_await take_stream(piece.purpose());
   CO_TRY(co_await pay(piece.bytes(), false));
   co_return co_await rpc_.call(worker, piece);
 }

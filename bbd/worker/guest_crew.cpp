@@ -12,8 +12,7 @@ class GuestCrews::Crew final : public stage::Crew {
   [[nodiscard]] uint32_t size() const override { return owner_.rpc_.node_count(); }
 
   Async<stage::Piece::Reply> assign(NodeId /*worker*/, const stage::Piece& piece) override {
-    const stage::Stream stream =
-        co_await owner_.staging_.crew.take_stream(stage::Purpose::kTransfer);
+    const stage::Stream stream = co_await owner_.staging_.crew.take_stream(piece.purpose());
     CO_TRY(co_await owner_.staging_.crew.pay(piece.bytes(), false));
     const NodeId next{turn_++ % size()};
     const GuestPiece request{volume_, piece};

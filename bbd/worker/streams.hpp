@@ -51,7 +51,12 @@ class Streams {
   Allowance& allowance_;
   /// For the streams that this worker holds or waits for.
   std::map<uint64_t, std::shared_ptr<Ticket>> tickets_;
-  uint64_t last_ticket_ = 0;
+  /// It starts from the time, since the leader may still call for an earlier process's tickets.
+  uint64_t last_ticket_;
+  /// Nobody here waits for the leader until it has been heard from again.
+  bool leader_is_silent_ = false;
+  /// At the leader: how often each worker has not answered. That voids what it was waiting for.
+  std::map<NodeId, uint32_t> silences_;
 };
 
 }  // namespace cistern::worker

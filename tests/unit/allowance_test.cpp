@@ -1,6 +1,8 @@
 // How jobs share the site's limits on backing storage.
 #include "bbd/worker/allowance.hpp"
 
+#include <deque>
+
 #include "bbd/coordinator/staging_turns.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_clock.hpp"
@@ -23,7 +25,7 @@ struct SharedSite {
     Mover& mover = movers.emplace_back(Mover{Allowance(clock, {.is_shared = true})});
     mover.allowance.ask_site_by(std::bind_front(&SharedSite::ask, this, id));
     for (int stream = 0; stream < streams; ++stream)
-      running.spawn(move(mover, stage::Purpose::kTransfer, piece_bytes, piece_time));
+      running.spawn(move(mover, stage::Purpose::kDrain, piece_bytes, piece_time));
     return mover;
   }
 
@@ -110,6 +112,30 @@ TEST_CASE_METHOD(SharedSite, "A job's fetches and transfers have one share of th
   CHECK(job.streams == 13);  // The transfers may all be waiting for that one.
   clock.pass(90min);
   CHECK(job.streams == 12);
+  finish();
+}
+
+TEST_CASE_METHOD(SharedSite, "A job's fetches leave half of its streams to its drain") {
+  Mover& job = add(kKiB, 0);
+  const auto take = [&](stage::Purpose purpose, std::deque<stage::Stream>& held) -> Task<> {
+    stage::Stream stream = co_await job.allowance.take_stream(purpose);
+    if (!is_over) held.push_back(std::move(stream));
+  };
+  clock.finish(job.allowance.pay(kKiB, false));
+  std::deque<stage::Stream> fetches;
+  std::deque<stage::Stream> drains;
+  for (int wish = 0; wish < 64; ++wish) running.spawn(take(stage::Purpose::kFetch, fetches));
+  for (int wish = 0; wish < 64; ++wish) running.spawn(take(stage::Purpose::kDrain, drains));
+  for (int round = 0; round < 20; ++round) {
+    clock.pass(1ms);
+    fetches.pop_front();
+  }
+  clock.pass(1ms);
+  CHECK(fetches.size() == 6);
+  CHECK(drains.size() == 6);
+  is_over = true;
+  fetches.clear();
+  drains.clear();
   finish();
 }
 
