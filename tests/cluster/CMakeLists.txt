@@ -66,7 +66,7 @@ add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl shapes life_cycle security order requeue)
 add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection order requeue results)
 add_lane(caching SETUP plugin OPTIONS --cache 10 TOPICS backing staging checkpoints checkpoint_faults)
-add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc)
+add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc user_pages)
 add_lane(own TOPICS reservations administration network outages s3 tier)
 add_lane(site TOPICS devices standby site_settings python released)
 

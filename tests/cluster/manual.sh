@@ -26,6 +26,16 @@ follow() { run_commands installation.md "## $1." . "${@:2}"; }
 # follow_procedure HEADING BLOCK [bb-sandbox exec's options]: the same for one of its blocks.
 follow_procedure() { run_commands administrators.md "### $1" "$2" --root "${@:3}"; }
 
+# follow_opening PAGE [VARIABLE=VALUE...]: runs its first script as a user. Leaves the output in $SAID.
+follow_opening() {
+  local script
+  script=$(awk '/^```/ {if (inside) exit; inside = $0 == "```bash"; next} inside' "$DOCS/$1")
+  expect test -n "$script"
+  hand_over
+  expect_exit 0 as_user env "${@:2}" bash -ec "$script"
+  eventually queue_is_empty
+}
+
 run_commands() {
   local commands
   commands=$(awk -v heading="$2" -v block="$3" '/^###? / {wanted = index($0, heading) == 1; count = 0}

@@ -3,6 +3,8 @@
 # shellcheck disable=SC2016 # Some commands are for the job.
 # shellcheck source=tests/cluster/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/cluster/manual.sh
+source "$(dirname "$0")/manual.sh"
 
 CHECKOUT=$(realpath "$(dirname "$0")/../..")
 readonly PYTHON_BIN=$CISTERN_PREFIX/python/bin
@@ -122,6 +124,12 @@ test_training_that_is_preempted_three_times_ends_with_the_weights_of_one_that_is
   expect grep -qE "^saved step $((step + 100)), loss 0\.[0-7]" "$JOB.out" # Chance would give 2.3.
   as_user bbctl wait "$JOB"
   as_user bbctl dataset evict fashion
+}
+
+test_the_script_that_opens_the_manuals_page_works() {
+  python_site
+  follow_opening python.md PATH="$PYTHON_BIN:$PATH"
+  expect_equal "$(<heat.out)" 200.0
 }
 
 run_test "$1"

@@ -3,6 +3,8 @@
 # which has no way out, and the server runs on its controller.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/cluster/manual.sh
+source "$(dirname "$0")/manual.sh"
 HERE=$(realpath "$(dirname "$0")")
 readonly KEY=AKIACISTERNTEST SECRET='very/secret+key'
 
@@ -298,6 +300,15 @@ test_any_key_is_staged_with_the_credentials_of_its_owner_alone() {
   finish COMPLETED
   expect_equal "$(job_output)" both
   expect_equal "$(grep -v /latest/ requests | cut -d ' ' -f 3 | sort -u)" INSTANCEKEY
+}
+
+test_the_script_that_opens_the_manuals_page_works() {
+  start_minio
+  s3 lab -X PUT
+  put lab/inputs/one first
+  put lab/inputs/two second
+  follow_opening s3.md
+  expect_equal "$(s3 lab/results/size)" 11
 }
 
 run_test "$1"
