@@ -10,6 +10,7 @@
 #include "bbd/runtime/log.hpp"
 #include "bbd/store/index.hpp"
 #include "common/checksum.hpp"
+#include "common/control/buffer_protocol.hpp"
 #include "common/manifest.hpp"
 #include "common/plan/list_file.hpp"
 #include "common/plan/options.hpp"

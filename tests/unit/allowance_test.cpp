@@ -46,6 +46,11 @@ struct SharedSite {
     }
   }
 
+  Task<> take(Mover& mover, stage::Purpose purpose, std::deque<stage::Stream>& held) const {
+    stage::Stream stream = co_await mover.allowance.take_stream(purpose);
+    if (!is_over) held.push_back(std::move(stream));
+  }
+
   /// Each job's part of the site's rate over a minute, in percent.
   std::vector<uint64_t> shares() {
     for (Mover& mover : movers) mover.moved_bytes = 0;
@@ -117,15 +122,11 @@ TEST_CASE_METHOD(SharedSite, "A job's fetches and transfers have one share of th
 
 TEST_CASE_METHOD(SharedSite, "A job's fetches leave half of its streams to its drain") {
   Mover& job = add(kKiB, 0);
-  const auto take = [&](stage::Purpose purpose, std::deque<stage::Stream>& held) -> Task<> {
-    stage::Stream stream = co_await job.allowance.take_stream(purpose);
-    if (!is_over) held.push_back(std::move(stream));
-  };
   clock.finish(job.allowance.pay(kKiB, false));
   std::deque<stage::Stream> fetches;
   std::deque<stage::Stream> drains;
-  for (int wish = 0; wish < 64; ++wish) running.spawn(take(stage::Purpose::kFetch, fetches));
-  for (int wish = 0; wish < 64; ++wish) running.spawn(take(stage::Purpose::kDrain, drains));
+  for (int wish = 0; wish < 64; ++wish) running.spawn(take(job, stage::Purpose::kFetch, fetches));
+  for (int wish = 0; wish < 64; ++wish) running.spawn(take(job, stage::Purpose::kDrain, drains));
   for (int round = 0; round < 20; ++round) {
     clock.pass(1ms);
     fetches.pop_front();
