@@ -11,8 +11,9 @@ readonly SYSTEMD='systemctl() {
     "restart bbd") kill "$(pgrep --ns $$ --nslist pid -fx bbd)" ;;
     "restart bbd-coordinator") kill "$(pgrep --ns $$ --nslist pid -fx "bbd --coordinator")" ;;
     "restart "*)
-      kill "$(<"/run/$unit.pid")"
-      while [[ -n $(pgrep --ns $$ --nslist pid -x "$unit") ]]; do sleep 0.1; done
+      local pid=$(<"/run/$unit.pid")
+      kill "$pid"
+      while kill -0 "$pid" 2>/dev/null; do sleep 0.1; done
       "$unit" ;;
     *) return 1 ;;
   esac
