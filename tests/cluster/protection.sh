@@ -146,8 +146,11 @@ test_unprotected_data_of_a_lost_node_reads_as_an_error_and_the_rest_is_saved() {
 test_a_node_that_only_slurm_has_lost_is_kept() {
   SBATCH_FLAGS=--no-kill hold_buffer "buffer capacity=64MiB" 'stage_out source=$BB_JOB destination=results'
   write_on_each_node
-  in_sandbox --root -- scontrol update nodename=n2 state=down reason=slurmd
-  sleep 14 # Longer than a lost node takes to be dropped.
+  # For longer than a lost node takes to be dropped. Slurm takes a node back whenever it answers a ping.
+  for _ in {1..14}; do
+    in_sandbox --root -- scontrol update nodename=n2 state=down reason=slurmd
+    sleep 1
+  done
   expect_not has_heir n2
   release_buffer
   expect_all_results
