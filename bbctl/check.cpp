@@ -5,12 +5,12 @@
 #include "bbctl/output/json.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/submission.hpp"
-#include "common/ids.hpp"
+#include "common/base/ids.hpp"
+#include "common/base/text.hpp"
 #include "common/plan/directive.hpp"
 #include "common/plan/site_rules.hpp"
 #include "common/plan/volumes.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -54,13 +54,13 @@ void add_volumes(const Plan& plan, Json& whole) {
                                       : Json{{"source", volume.source}});
     whole[volume.is_persistent() ? "persistentdw" : "dataset"].push_back(one);
   }
-  for (const PersistentWish& wish : plan.creations) {
-    whole["create_persistent"].push_back({{"name", wish.name},
-                                          {"capacity_bytes", wish.capacity_bytes},
-                                          {"protection", to_string(wish.protection)}});
+  for (const PersistentSpec& spec : plan.creations) {
+    whole["create_persistent"].push_back({{"name", spec.name},
+                                          {"capacity_bytes", spec.capacity_bytes},
+                                          {"protection", to_string(spec.protection)}});
   }
-  for (const PersistentWish& wish : plan.destructions)
-    whole["destroy_persistent"].push_back(Json::object({{"name", wish.name}}));
+  for (const PersistentSpec& spec : plan.destructions)
+    whole["destroy_persistent"].push_back(Json::object({{"name", spec.name}}));
 }
 
 Json to_json(const ParsedScript& parsed, uint32_t nodes) {
@@ -119,12 +119,12 @@ void print_checkpoint(const CheckpointPolicy& policy, Protection protection) {
 }
 
 void print_volumes(const Plan& plan) {
-  for (const PersistentWish& wish : plan.destructions) fmt::print("destroy     {}\n", wish.name);
-  for (const PersistentWish& wish : plan.creations) {
-    fmt::print("create      {}: {} protection={} losses={}{}\n", wish.name,
-               format_size(wish.capacity_bytes), to_string(wish.protection),
-               wish.losses.value_or(1),
-               wish.group.empty() ? "" : " group=" + printable(wish.group));
+  for (const PersistentSpec& spec : plan.destructions) fmt::print("destroy     {}\n", spec.name);
+  for (const PersistentSpec& spec : plan.creations) {
+    fmt::print("create      {}: {} protection={} losses={}{}\n", spec.name,
+               format_size(spec.capacity_bytes), to_string(spec.protection),
+               spec.losses.value_or(1),
+               spec.group.empty() ? "" : " group=" + printable(spec.group));
   }
   for (const Volume& volume : plan.volumes) {
     const std::string variable = "$" + variable_of(volume);

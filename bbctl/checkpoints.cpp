@@ -5,7 +5,7 @@
 #include "bbctl/commands.hpp"
 #include "bbctl/output/json.hpp"
 #include "bbctl/stored.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::bbctl {
 
@@ -111,7 +111,7 @@ struct SlurmOptions {
   uint32_t nodes = 1;
   bool array = false;
   bool heterogeneous = false;
-  /// See Origin.
+  /// See SubmissionInfo.
   uint64_t submission = 0;
 };
 Result<int> slurm(const SlurmOptions& options);

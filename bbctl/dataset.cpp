@@ -3,10 +3,10 @@
 #include "bbctl/output/json.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
+#include "common/base/text.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/volumes.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -26,9 +26,10 @@ Result<DatasetSurvey> survey_datasets(const std::string& device, const std::stri
       print_warning("no answer from " + join(survey.silent_nodes, ","));
     return survey;
   }
-  TRY_LET(shelves, Shelves({.device = device}).survey({.evict = evict}));
+  TRY_LET(dataset_cache, DatasetCache({.device = device}).survey({.evict = evict}));
   DatasetSurvey survey;
-  for (const ShelfStatus& shelf : shelves) survey.datasets.push_back({shelf, {short_host_name()}});
+  for (const CachedDataset& cache_directory : dataset_cache)
+    survey.datasets.push_back({cache_directory, {short_host_name()}});
   return survey;
 }
 
@@ -74,7 +75,7 @@ Result<int> list_datasets(const DatasetOptions& options) {
   constexpr const char* kRow = "{:<16} {:<10} {:>5} {:>10} {:<16} {}\n";
   std::string table = fmt::format(kRow, "NAME", "USER", "NODES", "STORED", "LAST USED", "SOURCE");
   for (const DatasetStatus& dataset : survey.datasets) {
-    const ShelfStatus& total = dataset.total;
+    const CachedDataset& total = dataset.total;
     list.push_back({{"name", total.name},
                     {"user", user_of(total.uid)},
                     {"source", total.source},

@@ -4,7 +4,7 @@
 #include "bbctl/commands.hpp"
 #include "bbctl/output/json.hpp"
 #include "bbctl/site.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/config.hpp"
 #include "common/control/site_protocol.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::bbctl {
 

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "bbctl/doctor.hpp"
+#include "common/base/text.hpp"
 #include "common/control/client.hpp"
-#include "common/device_probe.hpp"
-#include "common/text.hpp"
+#include "common/system/device_probe.hpp"
 
 namespace cistern::bbctl {
 namespace {

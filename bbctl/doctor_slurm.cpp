@@ -1,11 +1,11 @@
 // The doctor's look at Slurm, through scontrol.
 #include "bbctl/doctor.hpp"
+#include "common/base/text.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
-#include "common/posix.hpp"
-#include "common/process.hpp"
-#include "common/slurm_commands.hpp"
-#include "common/text.hpp"
+#include "common/slurm/commands.hpp"
+#include "common/system/posix.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -46,7 +46,7 @@ void examine_adapters(const Config& config, const Printout& slurm, Findings& fin
       "stage-in counts against time limits, and nodes wait for drains; set it to burst_buffer/lua");
   if (!stages) return;
   examine_file(slurm, "burst_buffer.lua", "cistern/staging.lua", findings);
-  examine_file(slurm, "burst_buffer.conf", fmt::format("Directive={}", kSlurmMark.substr(1)),
+  examine_file(slurm, "burst_buffer.conf", fmt::format("Directive={}", kSlurmDirective.substr(1)),
                findings);
   const auto shown = output_of({"scontrol", "show", "burst"});
   const Printout plugin(shown ? *shown : "", true);

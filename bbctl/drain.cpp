@@ -4,9 +4,9 @@
 
 #include "bbctl/commands.hpp"
 #include "bbctl/site.hpp"
+#include "common/base/text.hpp"
 #include "common/plan/object_path.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 

@@ -11,7 +11,7 @@
 #include "bbctl/meter.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/stored.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -38,16 +38,17 @@ Status check_target(const std::string& file) {
   return kDone;
 }
 
-Status write_flat(const StoredVersion& stored, const std::string& draft, const std::string& file) {
-  TRY_LET(fd, open_file(draft, O_WRONLY | O_CREAT | O_EXCL, 0666));
+Status write_flat(const StoredVersion& stored, const std::string& temp_file,
+                  const std::string& file) {
+  TRY_LET(fd, open_file(temp_file, O_WRONLY | O_CREAT | O_EXCL, 0666));
   const auto warnings = [&] {
     Meter meter("exporting", stored.bytes());
-    return ckpt::export_version(stored.found.directory, *stored.found.manifest, draft,
+    return ckpt::export_version(stored.found.directory, *stored.found.manifest, temp_file,
                                 [&](uint64_t bytes) { meter.advance(bytes); });
   }();
   TRY(warnings);
   for (const std::string& warning : *warnings) print_warning(warning);
-  if (::fsync(fd.get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
+  if (::fsync(fd.get()) != 0 || ::rename(temp_file.c_str(), file.c_str()) != 0) {
     return fail(errno).within("cannot write " + quote(file));
   }
   return kDone;
@@ -59,9 +60,9 @@ Result<int> export_flat(const StoredOptions& options) {
   TRY_LET(stored, choose_version(options.directory));
   TRY(stored.found.manifest);
   TRY(check_target(options.file));
-  const std::string draft = fmt::format("{}.{}.part", options.file, ::getpid());
-  if (const Status written = write_flat(stored, draft, options.file); !written) {
-    ::unlink(draft.c_str());
+  const std::string temp_file = fmt::format("{}.{}.part", options.file, ::getpid());
+  if (const Status written = write_flat(stored, temp_file, options.file); !written) {
+    ::unlink(temp_file.c_str());
     return written.error();
   }
   fmt::print("{} {}: written to {}\n", printable(stored.name), stored.number,

@@ -8,17 +8,17 @@
 #include "bbctl/site.hpp"
 #include "common/async/blocking_clock.hpp"
 #include "common/plan/patterns.hpp"
-#include "stage/directives.hpp"
-#include "stage/posix_tree.hpp"
-#include "stage/remote/key_notary.hpp"
+#include "stage/copy/directives.hpp"
+#include "stage/copy/wildcards.hpp"
+#include "stage/posix/posix_tree.hpp"
+#include "stage/remote/key_authenticator.hpp"
 #include "stage/remote/remote_tree.hpp"
-#include "stage/wildcards.hpp"
 
 namespace cistern::bbctl {
 namespace {
 
 /// For a worker that is being started again.
-constexpr Duration kWorkerPatience = 20s;
+constexpr Duration kWorkerTimeout = 20s;
 
 struct JobPath {
   std::string job;
@@ -42,9 +42,9 @@ Result<JobPath> read_job_path(const std::string& written) {
 /// A connection to one of a job's workers.
 struct RemoteBuffer {
   explicit RemoteBuffer(const FileAccess& access)
-      : notary(access.key), worker("the job's worker", access.address, &notary) {}
+      : authenticator(access.key), worker("the job's worker", access.address, &authenticator) {}
 
-  KeyNotary notary;
+  KeyAuthenticator authenticator;
   Client worker;
   std::unique_ptr<stage::Tree> tree = stage::remote::make_tree(worker);
 };
@@ -52,7 +52,7 @@ struct RemoteBuffer {
 Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job,
                                               std::optional<uint32_t> restart) {
   const std::string top(kBufferRoot);
-  for (const Instant deadline = deadline_in(kWorkerPatience);; std::this_thread::sleep_for(100ms)) {
+  for (const Instant deadline = deadline_in(kWorkerTimeout);; std::this_thread::sleep_for(100ms)) {
     const auto access = job.site.coordinator().ask(ReachFiles{job.id, restart});
     if (!access && access.code() != EAGAIN) return access.error();
     auto buffer = access ? std::make_unique<RemoteBuffer>(*access) : nullptr;
@@ -102,12 +102,13 @@ Json json_of(const std::string& name, const stage::Info& info) {
 }
 
 /// This process copies every piece itself.
-struct LoneCrew final : stage::Crew {
-  explicit LoneCrew(stage::Trees both) : trees(both) {}
+struct LocalCopyPool final : stage::CopyPool {
+  explicit LocalCopyPool(stage::Trees both) : trees(both) {}
 
   [[nodiscard]] uint32_t size() const override { return 1; }
-  Async<stage::Piece::Reply> assign(NodeId /*worker*/, const stage::Piece& piece) override {
-    co_return co_await carry_out(trees, piece);
+  Async<stage::WorkItem::Reply> assign(NodeId /*worker*/,
+                                       const stage::WorkItem& work_item) override {
+    co_return co_await carry_out(trees, work_item);
   }
 
   stage::Trees trees;
@@ -168,8 +169,8 @@ Result<int> copy_files(const FilesOptions& options) {
   BlockingClock clock;
   InlinePool here;
   const auto files = stage::make_posix_tree(here, print_warning);
-  LoneCrew crew({*buffer->tree, {*files}});
-  const stage::Context context{clock, crew.trees, crew, {.tag = "cp"}};
+  LocalCopyPool copy_pool({*buffer->tree, {*files}});
+  const stage::Context context{clock, copy_pool.trees, copy_pool, {.tag = "cp"}};
   TRY_LET(warnings, run_blocking(stage::run_request(context, staging)));
   std::ranges::for_each(warnings, print_warning);
   return 0;

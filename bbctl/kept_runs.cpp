@@ -6,15 +6,15 @@
 #include <filesystem>
 #include <map>
 
-#include "common/directory.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/system/directory.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::bbctl {
 namespace {
 
 constexpr size_t kMaxKeptRuns = 4;
-constexpr const char* kKeptMark = "kept";
+constexpr const char* kKeptMarker = "kept";
 
 /// Oldest first.
 std::vector<std::string> find_kept_runs(const std::string& device) {
@@ -26,7 +26,7 @@ std::vector<std::string> find_kept_runs(const std::string& device) {
     struct stat mark{};
     if (name.starts_with("cistern-") && ::lstat(site.c_str(), &directory) == 0 &&
         S_ISDIR(directory.st_mode) && directory.st_uid == ::getuid() &&
-        ::stat(join_path(site, kKeptMark).c_str(), &mark) == 0)
+        ::stat(join_path(site, kKeptMarker).c_str(), &mark) == 0)
       by_age.emplace(std::pair(mark.st_mtim.tv_sec, mark.st_mtim.tv_nsec), site);
   }
   std::vector<std::string> sites;
@@ -38,7 +38,7 @@ std::vector<std::string> find_kept_runs(const std::string& device) {
 
 void note_kept_run(const std::string& site) {
   std::ignore =
-      replace_file(join_path(site, kKeptMark), {});  // Or else it stays, as held data does.
+      replace_file(join_path(site, kKeptMarker), {});  // Or else it stays, as held data does.
   const std::vector<std::string> sites = find_kept_runs(parent_of(site));
   for (size_t index = 0; index + kMaxKeptRuns < sites.size(); ++index)
     std::ignore = remove_all(sites[index]);

@@ -2,7 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "bbctl/commands.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -5,10 +5,10 @@
 #include "bbctl/output/json.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "common/account.hpp"
+#include "common/base/text.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/volumes.hpp"
-#include "common/text.hpp"
+#include "common/system/account.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 std::vector<std::string> troubles_of(const BufferStatus& buffer) {
   std::vector<std::string> troubles = buffer.warnings;
   for (const NodeStatus& node : buffer.nodes) {
-    if (node.heir.empty() && !node.report.failure.empty())
+    if (node.failover_target.empty() && !node.report.failure.empty())
       troubles.push_back(fmt::format("node {}: {}", node.name, node.report.failure));
   }
   return troubles;
@@ -26,7 +26,7 @@ std::vector<std::string> troubles_of(const BufferStatus& buffer) {
 Json to_json(const PersistentStatus& status) {
   std::vector<std::string> nodes;
   for (const NodeStatus& node : status.buffer.nodes) {
-    if (node.heir.empty()) nodes.push_back(node.name);
+    if (node.failover_target.empty()) nodes.push_back(node.name);
   }
   const Usage usage = status.buffer.total_usage();
   return {{"name", status.name},
@@ -65,9 +65,9 @@ Result<int> create_persistent(const PersistentOptions& options) {
       {"protection", options.protection}, {"losses", options.losses}, {"group", options.group}};
   std::erase_if(settings, [](const Setting& setting) { return setting.value.empty(); });
   settings.insert(settings.end(), {{"name", options.name}, {"capacity", options.capacity}});
-  TRY_LET(wish, read_creation(settings));
+  TRY_LET(spec, read_creation(settings));
   TRY_LET(site, Site::find());
-  TRY_LET(id, site.coordinator().ask(CreatePersistent{wish}));
+  TRY_LET(id, site.coordinator().ask(CreatePersistent{spec}));
   TRY(site.coordinator().ask_until_true(AwaitPersistent{id}));
   return 0;
 }

@@ -6,8 +6,8 @@
 
 #include "bbctl/commands.hpp"
 #include "bbctl/report/forms.hpp"
-#include "common/private_site.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/site/private_site.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -15,13 +15,13 @@
 #include "bbctl/signal_relay.hpp"
 #include "bbctl/site.hpp"
 #include "bbctl/submission.hpp"
-#include "common/affinity.hpp"
-#include "common/job_environment.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/parser.hpp"
-#include "common/private_site.hpp"
-#include "common/process.hpp"
-#include "common/record_file.hpp"
-#include "common/text.hpp"
+#include "common/site/private_site.hpp"
+#include "common/system/affinity.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -103,15 +103,15 @@ Result<std::string> make_site(const std::string& device, const Plan& plan) {
 }
 
 int run_command(const std::vector<std::string>& command, const std::string& site,
-                const Attachment& attachment) {
+                const TaskSetup& task_setup) {
   const SignalRelay relay;
   const auto child = start_process(command, [&] {
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // Its buffer closes when we are gone.
     for (const std::string& name : buffer_variables_in(environ)) ::unsetenv(name.c_str());
-    for (const auto& [name, value] : attachment.variables) ::setenv(name.c_str(), value.c_str(), 1);
+    for (const auto& [name, value] : task_setup.variables) ::setenv(name.c_str(), value.c_str(), 1);
     ::setenv(kPrivateSiteVariable, site.c_str(), 1);
-    ::setenv(kOwnBufferMark, environment_variable("SLURM_JOB_ID").c_str(), 1);
-    return keep_off_worker_cpus(attachment);
+    ::setenv(kPrivateSiteJobVariable, environment_variable("SLURM_JOB_ID").c_str(), 1);
+    return keep_off_worker_cpus(task_setup);
   });
   if (!child) {
     fmt::print(stderr, "{}", prefixed("cistern: ", child.error().message));
@@ -120,18 +120,18 @@ int run_command(const std::vector<std::string>& command, const std::string& site
   return relay.until_exit_of(*child);
 }
 
-Result<Attachment> start_job(const Site& site, const std::string& directory, const Plan& plan) {
+Result<TaskSetup> start_job(const Site& site, const std::string& directory, const Plan& plan) {
   const Progress progress(site.coordinator(), kPrivateJob.job);
   if (allocated_nodes().empty()) {
     const Client node("bbd", join_path(directory, kNodeSocketName));
     TRY(node.ask_until_true(BeginJob{kPrivateJob, ::getuid()}));
-    TRY_LET(attachment, node.ask(AttachJob{kPrivateJob.job}));
-    return attachment ? Result(*attachment) : fail(EIO, "bbd started no buffer");
+    TRY_LET(task_setup, node.ask(GetTaskSetup{kPrivateJob.job}));
+    return task_setup ? Result(*task_setup) : fail(EIO, "bbd started no buffer");
   }
   TRY(site.coordinator().ask_until_true(StartBuffer{kPrivateJob.job}));
   TRY_LET(buffers, site.coordinator().ask(ListBuffers{kPrivateJob.job}));
   if (!buffers.back().failure.empty()) return Error{ECANCELED, buffers.back().failure};
-  return Attachment{
+  return TaskSetup{
       job_environment(job_root(member_run_directory(directory), kPrivateJob.job), plan)};
 }
 
@@ -159,12 +159,12 @@ Result<int> run(const RunOptions& options) {
     std::ignore = remove_all(directory);
     return site.error();
   }
-  const auto attachment = start_job(*site, directory, plan);
-  if (!attachment) {
+  const auto task_setup = start_job(*site, directory, plan);
+  if (!task_setup) {
     std::ignore = write_reports(*site, plan, options.reports);
-    return attachment.error();
+    return task_setup.error();
   }
-  const int status = run_command(options.command, directory, *attachment);
+  const int status = run_command(options.command, directory, *task_setup);
   const Status ended = end_private_job(*site, directory, is_local && status != 0);
   const auto drained = ended ? await_success(*site, kPrivateJob.job, directory) : ended.error();
   if (drained.code() == ENOTCONN) {

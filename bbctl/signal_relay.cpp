@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "common/process.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -8,15 +8,16 @@
 
 #include "bbctl/output/words.hpp"
 #include "bbctl/progress.hpp"
-#include "common/control/munge_notary.hpp"
-#include "common/private_site.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/control/munge_authenticator.hpp"
+#include "common/site/private_site.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 
-Site::Site(const std::string& address, std::unique_ptr<Notary> notary)
-    : notary_(std::move(notary)), coordinator_("the coordinator", address, notary_.get()) {}
+Site::Site(const std::string& address, std::unique_ptr<Authenticator> authenticator)
+    : authenticator_(std::move(authenticator)),
+      coordinator_("the coordinator", address, authenticator_.get()) {}
 
 Result<Site> Site::find() {
   if (const std::string site = environment_variable(kPrivateSiteVariable); site.starts_with('/')) {
@@ -29,7 +30,7 @@ Result<Site> Site::find() {
   }
   if (!config) return config.error();
   Site site(config->coordinator,
-            std::make_unique<MungeNotary>(config->munge_socket, config->slurm_user));
+            std::make_unique<MungeAuthenticator>(config->munge_socket, config->slurm_user));
   site.coordinator_.add_standby(config->standby_coordinator);
   return site;
 }

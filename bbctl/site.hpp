@@ -32,9 +32,9 @@ class Site {
     void operator()(Daemon* daemon) const;
   };
 
-  Site(const std::string& address, std::unique_ptr<Notary> notary);
+  Site(const std::string& address, std::unique_ptr<Authenticator> authenticator);
 
-  std::unique_ptr<Notary> notary_;
+  std::unique_ptr<Authenticator> authenticator_;
   Client coordinator_;
   std::unique_ptr<Daemon, StopDaemon> daemon_;
 };

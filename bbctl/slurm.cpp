@@ -9,10 +9,10 @@
 #include "bbctl/output/tables.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
+#include "common/base/text.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
-#include "common/text.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -20,11 +20,11 @@ namespace {
 constexpr int kSiteFault = 3;
 constexpr int kRunIsOver = 4;
 /// Longer than pre-run can take to give up, so that a teardown always ends after it.
-constexpr Duration kTeardownPatience = 3 * kCallPatience;
+constexpr Duration kTeardownTimeout = 3 * kCallTimeout;
 /// Long enough for a coordinator to restart. Every sbatch --wait may wait so long, buffer or not.
-constexpr Duration kSubmissionPatience = 3s;
+constexpr Duration kSubmissionTimeout = 3s;
 /// slurmctld may be holding its locks.
-constexpr Duration kPoolsPatience = 2s;
+constexpr Duration kPoolsTimeout = 2s;
 
 /// Standard input has the job's options, its --bb text and its script, with a NUL after the first
 /// two. Each line of the answer is "note TEXT", "gres NAME:COUNT" or "carry LINE".
@@ -48,10 +48,10 @@ Result<int> submit(const SlurmOptions& options) {
   for (const std::string& note : parsed.notes) fmt::print("note {}\n", printable(note));
   const uint64_t bytes = parsed.plan->bytes_per_node(options.nodes);
   if (config->gres) fmt::print("gres {}:{}\n", gres_of(parsed.plan->pool), divide_up(bytes, kMiB));
-  fmt::print("carry {} {} on each node\n", kSlurmMark, format_size(bytes));
+  fmt::print("carry {} {} on each node\n", kSlurmDirective, format_size(bytes));
   for (const std::string_view line : split(carried, '\n')) {
     // The options come from the user's environment, and their lines go into the script.
-    if (line.starts_with(kCarriedPrefix) && !line.starts_with(kSlurmMark))
+    if (line.starts_with(kCarriedPrefix) && !line.starts_with(kSlurmDirective))
       fmt::print("carry {}\n", line);
   }
   return 0;
@@ -59,13 +59,13 @@ Result<int> submit(const SlurmOptions& options) {
 
 /// Repeats a long poll until it is true, or the coordinator has been away for so long.
 template <class Request>
-Result<int> persist(const Site& site, const Request& request, Duration patience) {
+Result<int> persist(const Site& site, const Request& request, Duration timeout) {
   for (Instant heard = std::chrono::steady_clock::now();;) {
     const auto done = site.coordinator().ask(request);
     if (done && *done) return 0;
     if (done) {
       heard = std::chrono::steady_clock::now();
-    } else if (done.code() != ENOTCONN || std::chrono::steady_clock::now() - heard > patience) {
+    } else if (done.code() != ENOTCONN || std::chrono::steady_clock::now() - heard > timeout) {
       return done.error();
     } else {
       std::this_thread::sleep_for(500ms);
@@ -74,14 +74,14 @@ Result<int> persist(const Site& site, const Request& request, Duration patience)
 }
 
 Result<int> pre_run(const Site& site, uint32_t job) {
-  auto started = persist(site, StartBuffer{job}, kCallPatience);
+  auto started = persist(site, StartBuffer{job}, kCallTimeout);
   if (started.code() != ECANCELED) return started;
   fmt::print("{}", started.error().message);
   return kRunIsOver;
 }
 
 Result<std::vector<uint32_t>> find_undrained(const Site& site, uint64_t submission) {
-  for (const Instant deadline = deadline_in(kSubmissionPatience);;
+  for (const Instant deadline = deadline_in(kSubmissionTimeout);;
        std::this_thread::sleep_for(200ms)) {
     auto jobs = site.coordinator().ask(FindUndrained{submission}, kLongPoll);
     if (jobs.code() != ENOTCONN || std::chrono::steady_clock::now() >= deadline) return jobs;
@@ -117,7 +117,7 @@ Result<int> await_submission(uint64_t submission) {
 }
 
 Result<int> print_pools(const Site& site) {
-  TRY_LET(summary, site.coordinator().ask(GetSummary{}, kPoolsPatience));
+  TRY_LET(summary, site.coordinator().ask(GetSummary{}, kPoolsTimeout));
   Json pools = Json::array();
   for (const PoolFigures& pool : summary.pools()) {
     pools.push_back({{"id", pool.name},
@@ -150,12 +150,12 @@ Result<int> slurm(const SlurmOptions& options) {
   if (options.hook == "wait") return await_submission(options.submission);
   TRY_LET(site, Site::find());
   const uint32_t job = options.number.value_or(0);
-  if (options.hook == "data-in") return persist(site, AwaitTurn{job}, Duration::max());
+  if (options.hook == "data-in") return persist(site, AwaitAttachSlot{job}, Duration::max());
   if (options.hook == "pre-run") return pre_run(site, job);
   if (options.hook == "data-out") return persist(site, AwaitStageOut{job}, Duration::max());
   if (options.hook == "pools") return print_pools(site);
   if (options.hook == "status") return print_status(site, options.number);
-  return persist(site, ReviewJob{job}, kTeardownPatience);
+  return persist(site, ReviewJob{job}, kTeardownTimeout);
 }
 
 }  // namespace cistern::bbctl

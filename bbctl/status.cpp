@@ -7,7 +7,7 @@
 #include "bbctl/output/tables.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::bbctl {
 namespace {
@@ -25,7 +25,7 @@ Json with_usage(Json object, const Usage& usage) {
                      {"rma_bytes", usage.fetched_bytes},
                      {"remote_requests", usage.remote_requests},
                      {"metadata_requests", usage.metadata_requests},
-                     {"sealed_requests", usage.sealed_requests},
+                     {"sealed_requests", usage.dataset_requests},
                      {"repaired_blocks", usage.repaired_blocks},
                      {"exposed_bytes", usage.exposed_bytes},
                      {"striped_bytes", usage.striped_bytes}});
@@ -39,8 +39,9 @@ Json to_json(const BufferStatus& buffer) {
     nodes.push_back(with_usage(
         {{"name", node.name},
          {"reserved_bytes", reserved_on(node, buffer)},
-         {"heir", node.heir.empty() ? Json() : Json(node.heir)},
-         {"worker_pid", report.gone || !node.heir.empty() ? Json() : Json(report.worker_pid)},
+         {"heir", node.failover_target.empty() ? Json() : Json(node.failover_target)},
+         {"worker_pid",
+          report.gone || !node.failover_target.empty() ? Json() : Json(report.worker_pid)},
          {"waits_for", report.delay.empty() ? Json() : Json(report.delay)},
          {"worker_cpus", report.worker_cpus}},
         node.usage()));

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/base/text.hpp"
 #include "common/plan/object_path.hpp"
-#include "common/text.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::bbctl {
 namespace {

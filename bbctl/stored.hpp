@@ -1,7 +1,7 @@
 // Finds the checkpoint versions that a directory on the command line stands for.
 #pragma once
 
-#include "stage/versions.hpp"
+#include "stage/checkpoint/versions.hpp"
 
 namespace cistern::bbctl {
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/account.hpp"
+#include "common/base/text.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/system/account.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::bbctl {
 namespace {

@@ -3,7 +3,7 @@
 #include "bbctl/meter.hpp"
 #include "bbctl/output/json.hpp"
 #include "bbctl/stored.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/restore/part_reader.hpp"
 
 namespace cistern::bbctl {

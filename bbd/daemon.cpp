@@ -9,17 +9,17 @@
 #include "bbd/coordinator/leadership.hpp"
 #include "bbd/node/node.hpp"
 #include "bbd/role.hpp"
-#include "common/control/munge_notary.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/control/munge_authenticator.hpp"
 
 namespace cistern {
 namespace {
 
 using coordinator::Leadership;
 
-Status await_leadership(Leadership& leadership, Duration patience) {
+Status await_leadership(Leadership& leadership, Duration timeout) {
   for (bool first = true;; first = false) {
-    TRY_LET(leads, leadership.try_to_lead(std::chrono::steady_clock::now(), patience));
+    TRY_LET(leads, leadership.try_to_lead(std::chrono::steady_clock::now(), timeout));
     if (leads) return kDone;
     if (first) log::info("standing by");
     std::this_thread::sleep_for(Leadership::kHeartbeat / 2);
@@ -49,12 +49,12 @@ Status run_node(const Config& config) {
     return fail(EINVAL, "no device is named; add device = \"DIR\" under [node] in bbd.toml");
   }
   const auto loop = Loop::create();
-  const MungeNotary notary(config.munge_socket, config.slurm_user);
-  Client coordinator(*loop, "the coordinator", config.coordinator, &notary);
+  const MungeAuthenticator authenticator(config.munge_socket, config.slurm_user);
+  Client coordinator(*loop, "the coordinator", config.coordinator, &authenticator);
   coordinator.add_standby(config.standby_coordinator);
   node::Node node({*loop, loop->add_pool(4), coordinator, config});
   Role role;
-  TRY(role.claim(config, "node"));
+  TRY(role.lock(config, "node"));
   TRY(make_directories(config.run_directory));
   TRY(role.serve(*loop, node, node_socket(config), nullptr));
   detach(node.watch_devices());
@@ -65,13 +65,13 @@ Status run_node(const Config& config) {
 Status run_coordinator(const Config& config) {
   const bool is_alone = config.standby_coordinator.empty();
   Role role;
-  TRY(role.claim(config, "coordinator"));
+  TRY(role.lock(config, "coordinator"));
   const auto slurm = coordinator::make_slurm_scheduler(config);
   Leadership leadership(config.records_directory(), short_host_name());
   TRY(await_leadership(leadership, is_alone ? Duration::zero() : Leadership::kTakeover));
 
   const auto loop = Loop::create();
-  const MungeNotary notary(config.munge_socket, config.slurm_user);
+  const MungeAuthenticator authenticator(config.munge_socket, config.slurm_user);
   coordinator::Coordinator coordinator(*loop, loop->add_pool(1), *slurm, config,
                                        leadership.scratch());
   std::atomic<Instant> renewed{};
@@ -80,7 +80,7 @@ Status run_coordinator(const Config& config) {
     role.answer_only_if([&] { return loop->now() < renewed.load() + Leadership::kLease; });
   const std::string address =
       is_alone ? config.coordinator : fmt::format("*:{}", split(config.coordinator, ':').back());
-  TRY(role.serve(*loop, coordinator, address, &notary));
+  TRY(role.serve(*loop, coordinator, address, &authenticator));
   loop->run();
   return kDone;
 }

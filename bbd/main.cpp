@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "bbd/daemon.hpp"
-#include "bbd/node/letters.hpp"
-#include "bbd/runtime/log.hpp"
-#include "bbd/runtime/server.hpp"
+#include "bbd/node/output_appender.hpp"
+#include "common/runtime/log.hpp"
+#include "common/runtime/server.hpp"
 
 namespace cistern {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 struct Options {
   std::string config_path = default_config_path();
   bool coordinator = false;
-  bool appends_letter = false;
+  bool appends_output = false;
   std::string private_site;
   uint16_t private_port = 0;
 };
@@ -41,13 +41,13 @@ int main(int argc, char** argv) {
   app.add_flag("--coordinator", options.coordinator, "Be the coordinator, beside slurmctld");
   app.add_option("--private", options.private_site)->group("");
   app.add_option("--member-of", options.private_port)->group("");
-  app.add_flag(node::kAppendOption, options.appends_letter)->group("");
+  app.add_flag(node::kAppendOption, options.appends_output)->group("");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (options.appends_letter) return node::append_letter().code();
+  if (options.appends_output) return node::append_output().code();
   log::start(options.coordinator ? "coordinator" : "bbd");
   const Status ran = run(options);
   if (!ran) log::warn("{}", ran.error().message);

@@ -10,12 +10,12 @@
 #include "bbd/daemon.hpp"
 #include "bbd/node/node.hpp"
 #include "bbd/role.hpp"
-#include "common/affinity.hpp"
-#include "common/control/munge_notary.hpp"
-#include "common/job_step.hpp"
-#include "common/private_site.hpp"
-#include "common/record_file.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/control/munge_authenticator.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/site/private_site.hpp"
+#include "common/slurm/job_step.hpp"
+#include "common/system/affinity.hpp"
 
 namespace cistern {
 namespace {
@@ -29,8 +29,8 @@ class PrivateScheduler final : public coordinator::Scheduler {
   Result<std::optional<Job>> describe(BufferId /*id*/, const std::string& /*options*/) override {
     return std::optional(job_);
   }
-  Result<coordinator::Standing> standing(uint32_t /*job*/) override {
-    return coordinator::Standing{
+  Result<coordinator::JobState> job_state(uint32_t /*job*/) override {
+    return coordinator::JobState{
         .running = !has_ended(site_), .uid = job_.owner.uid, .failed = has_failed(site_)};
   }
   Status end_stage_out(uint32_t /*job*/) override { return kDone; }
@@ -77,7 +77,7 @@ Result<Step> start_members(const std::string& site, const PrivateJob& wanted, ui
 Task<> stop_when_abandoned(Loop& loop, node::Node& node, bool drain) {
   co_await loop.wait(STDIN_FILENO, Ready::kToRead, Instant::max());
   if (drain) co_await node.drain();
-  co_await node.shelve();
+  co_await node.suspend();
   loop.stop();
 }
 
@@ -126,7 +126,7 @@ Status run_alone(const std::string& site, Job job) {
 
   Role coordinator_role;
   Role node_role;
-  TRY(coordinator_role.claim(config, "private"));
+  TRY(coordinator_role.lock(config, "private"));
   TRY(make_directories(config.pool(kDefaultPool).devices.front()));
   TRY(coordinator_role.serve(*loop, coordinator, config.coordinator, nullptr));
   TRY(node_role.serve(*loop, node, node_socket(config), nullptr));
@@ -144,17 +144,17 @@ Status run_over_allocation(const std::string& site, PrivateJob wanted) {
     wanted.job.nodes.push_back({name, {}});
   PrivateScheduler scheduler(site, wanted.job, std::move(slurm));
   coordinator::Coordinator coordinator(*loop, loop->add_pool(1), scheduler, config);
-  const MungeNotary notary("", ::geteuid());
+  const MungeAuthenticator authenticator("", ::geteuid());
 
   Role role;
-  TRY(role.claim(config, "private"));
+  TRY(role.lock(config, "private"));
   // Only the first daemon has a command, and later ones come for its data.
   if (::access(config.coordinator.c_str(), F_OK) == 0) TRY(mark_ended(site));
   TRY_LET(listener, listen_on("*:0"));
   TRY_LET(port, port_of(listener.get()));
   TRY_LET(step, start_members(site, wanted, port));
   TRY(role.serve(*loop, coordinator, config.coordinator, nullptr));
-  role.serve_on(*loop, std::move(listener), &notary);
+  role.serve_on(*loop, std::move(listener), &authenticator);
   ::send(STDIN_FILENO, "\n", 1, MSG_NOSIGNAL);
   bool drained = false;
   detach(stop_when_settled(*loop, site, step, drained));
@@ -188,11 +188,11 @@ Status run_private_member(const std::string& site, uint16_t port) {
   TRY(make_directories(config.pool(kDefaultPool).devices.front()));
 
   const auto loop = Loop::create();
-  const MungeNotary notary("", ::geteuid());
-  const Client coordinator(*loop, "the coordinator", config.coordinator, &notary);
+  const MungeAuthenticator authenticator("", ::geteuid());
+  const Client coordinator(*loop, "the coordinator", config.coordinator, &authenticator);
   node::Node node({*loop, loop->add_pool(1), coordinator, config});
   Role role;
-  TRY(role.claim(config, "node"));
+  TRY(role.lock(config, "node"));
   TRY(role.serve(*loop, node, node_socket(config), nullptr));
   if (::write(STDOUT_FILENO, "\n", 1) < 0) return fail_errno("cannot answer bbctl run");
   detach(stop_when_abandoned(*loop, node, false));

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern {
 
-Status Role::claim(const Config& config, std::string_view name) {
+Status Role::lock(const Config& config, std::string_view name) {
   TRY(make_directories(config.state_directory));
   const std::string path = join_path(config.state_directory, fmt::format("{}.lock", name));
   TRY_LET(lock, open_file(path, O_RDWR | O_CREAT, 0600));

@@ -3,10 +3,10 @@
 
 #include <list>
 
-#include "bbd/runtime/loop.hpp"
-#include "bbd/runtime/server.hpp"
-#include "common/config.hpp"
 #include "common/control/client.hpp"
+#include "common/runtime/loop.hpp"
+#include "common/runtime/server.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern {
 
@@ -17,19 +17,20 @@ class Role {
   Role& operator=(const Role&) = delete;
   ~Role() = default;
 
-  Status claim(const Config& config, std::string_view name);
+  Status lock(const Config& config, std::string_view name);
 
   template <class Player>
-  Status serve(Loop& loop, Player& player, const std::string& address, const Notary* notary) {
+  Status serve(Loop& loop, Player& player, const std::string& address,
+               const Authenticator* authenticator) {
     TRY_LET(listener, listen_on(address));
     TRY(player.start(service_));
-    serve_on(loop, std::move(listener), notary);
+    serve_on(loop, std::move(listener), authenticator);
     log::info("version {}, listening on {}", CISTERN_VERSION, address);
     return kDone;
   }
 
-  void serve_on(Loop& loop, Fd listener, const Notary* notary) {
-    servers_.emplace_back(loop, loop, std::move(listener), service_, notary, may_answer_);
+  void serve_on(Loop& loop, Fd listener, const Authenticator* authenticator) {
+    servers_.emplace_back(loop, loop, std::move(listener), service_, authenticator, may_answer_);
   }
   /// Comes before it serves. No reply leaves while that is false.
   void answer_only_if(std::function<bool()> condition) { may_answer_ = std::move(condition); }

@@ -3,7 +3,7 @@ add_library(cistern_ckpt_core STATIC
   checkpoint.cpp
   advice/adviser.cpp advice/pacer.cpp advice/time_limit.cpp
   base/background.cpp base/group.cpp base/options.cpp base/paths.cpp base/signals.cpp
-  depot/direct_depot.cpp depot/worker_depot.cpp
+  backend/direct_backend.cpp backend/worker_backend.cpp
   format/box.cpp format/hdf5_files.cpp format/regions.cpp
   restore/export.cpp restore/part_reader.cpp restore/restarts.cpp restore/restore_plan.cpp
   restore/restorer.cpp

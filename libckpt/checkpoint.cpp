@@ -8,13 +8,13 @@
 #include <filesystem>
 #include <thread>
 
-#include "common/checksum.hpp"
-#include "common/job_environment.hpp"
+#include "common/base/checksum.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
-#include "stage/client_cache.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/client_cache.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -22,22 +22,22 @@ namespace {
 using std::chrono::steady_clock;
 
 /// A job that has just ended takes a moment to say so.
-constexpr Duration kRivalPatience = 5s;
-constexpr Duration kQuietPatience = 10s;
+constexpr Duration kRivalTimeout = 5s;
+constexpr Duration kQuietTimeout = 10s;
 constexpr Duration kOpenInterval = 200ms;
-constexpr Duration kCommitPatience = 1min;
+constexpr Duration kCommitTimeout = 1min;
 /// For the other ranks' parts, which never come together if the leader is replaced between two.
-constexpr Duration kPartsPatience = 10min;
+constexpr Duration kPartsTimeout = 10min;
 constexpr Duration kCommitInterval = 5ms;
 
-Result<OpenedStream> open_when_free(Depot& depot, const Stream& stream) {
+Result<OpenedSet> open_when_free(Backend& backend, const CheckpointSet& checkpoint_set) {
   const Instant begun = steady_clock::now();
   for (bool told = false;; std::this_thread::sleep_for(kOpenInterval)) {
-    Result<OpenedStream> opened = depot.open(stream);
+    Result<OpenedSet> opened = backend.open(checkpoint_set);
     const Duration waited = steady_clock::now() - begun;
-    if (opened.code() != EAGAIN && (opened.code() != EBUSY || waited > kRivalPatience))
+    if (opened.code() != EAGAIN && (opened.code() != EBUSY || waited > kRivalTimeout))
       return opened;
-    if (waited > kQuietPatience && !std::exchange(told, true))
+    if (waited > kQuietTimeout && !std::exchange(told, true))
       warn("waiting: " + opened.error().message);
   }
 }
@@ -72,47 +72,49 @@ Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> grou
 Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> group,
                                                      const OptionsReader& reader) {
   const std::string root = is_bare_job() ? "" : environment_variable("BB_ROOT");
-  std::unique_ptr<Depot> depot = root.empty() ? make_direct_depot() : make_worker_depot(root);
-  const Result<BufferFacts> facts = depot->describe();
+  std::unique_ptr<Backend> backend =
+      root.empty() ? make_direct_backend() : make_worker_backend(root);
+  const Result<BufferFacts> facts = backend->describe();
   const Result<Options> options = facts ? reader(facts->directive) : facts.error();
   const std::string identity =
-      options ? (root.empty() ? "" : "+") + options->stream.directory() : "";
+      options ? (root.empty() ? "" : "+") + options->checkpoint_set.directory() : "";
   TRY(group->begin(Call::kOpen,
                    {status_of(options), static_cast<int64_t>(fingerprint(identity)),
                     "the checkpoint's name, its destination, or whether there is a buffer"}));
-  TRY_LET(opening, group->from_first([&] { return open_stream(*depot, *options); }));
+  TRY_LET(opening, group->from_first([&] { return open_set(*backend, *options); }));
   return std::unique_ptr<Checkpoint>(
-      new Checkpoint(std::move(group), std::move(depot), opening, *options, *facts));
+      new Checkpoint(std::move(group), std::move(backend), opening, *options, *facts));
 }
 
-Checkpoint::Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Depot> depot,
+Checkpoint::Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend,
                        const Opening& opening, const Options& options, const BufferFacts& facts)
     : group_(std::move(group)),
-      depot_(std::move(depot)),
-      stream_(opening.stream),
+      backend_(std::move(backend)),
+      checkpoint_set_(opening.checkpoint_set),
       opened_(opening.opened),
       must_exceed_(opening.highest_version),
-      adviser_(*group_, stream_.policy, options.stop),
-      restorer_(*group_, *depot_, stream_, opened_),
-      saver_(*group_, *depot_, stream_, opening.sequence,
+      adviser_(*group_, checkpoint_set_.policy, options.stop),
+      restorer_(*group_, *backend_, checkpoint_set_, opened_),
+      saver_(*group_, *backend_, checkpoint_set_, opening.sequence,
              {options.arena_bytes.value_or(default_arena_limit(group_->neighbours())),
               facts.capacity_bytes ? std::optional(*facts.capacity_bytes / (1 + opened_.copies))
                                    : std::nullopt}) {}
 
-Result<Checkpoint::Opening> Checkpoint::open_stream(Depot& depot, const Options& options) {
-  Opening opening{.stream = options.stream};
+Result<Checkpoint::Opening> Checkpoint::open_set(Backend& backend, const Options& options) {
+  Opening opening{.checkpoint_set = options.checkpoint_set};
   std::error_code error;  // Two spellings of one place must be one stream.
-  const auto real = std::filesystem::weakly_canonical(opening.stream.policy.destination, error);
-  if (!error && !is_object_path(opening.stream.policy.destination))
-    opening.stream.policy.destination = absolute_path(real);
-  TRY_LET(opened, open_when_free(depot, opening.stream));
+  const auto real =
+      std::filesystem::weakly_canonical(opening.checkpoint_set.policy.destination, error);
+  if (!error && !is_object_path(opening.checkpoint_set.policy.destination))
+    opening.checkpoint_set.policy.destination = absolute_path(real);
+  TRY_LET(opened, open_when_free(backend, opening.checkpoint_set));
   if (!opened.warning.empty()) warn(opened.warning);
   opening.opened = opened;
 
   // An earlier job may hold saves that it could not drain yet, and ours must count as newer.
   opening.sequence =
       static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch() / 1us);
-  TRY_LET(versions, find_versions(depot, opening.stream, opened));
+  TRY_LET(versions, find_versions(backend, opening.checkpoint_set, opened));
   for (const stage::Version& version : versions) {
     if (version.manifest) opening.sequence = std::max(opening.sequence, version.manifest->sequence);
     if (!options.fresh)
@@ -130,7 +132,7 @@ Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> versio
   TRY(group_->begin(Call::kRestore, {ready, version.value_or(-1), "the version"}));
   TRY(group_->begin(Call::kRestore,
                     {kDone, fingerprint_of(*regions), "the regions' names, types or shapes"}));
-  const Stalled stalled = depot_->stall(true);
+  const Stalled stalled = backend_->stall(true);
   TRY_LET(restored, restorer_.restore(*regions, version));
   saver_.warm_up(regions_.bytes());
   return note_restore(restored);
@@ -144,7 +146,7 @@ Result<std::optional<Description>> Checkpoint::query(std::optional<int64_t> vers
   const auto saved = std::ranges::lower_bound(manifest.regions, name, {}, &SavedRegion::name);
   if (saved == manifest.regions.end() || saved->name != name) {
     return fail(ENOENT, "version {} of {} holds no region {}", manifest.version,
-                quote(stream_.name), quote(name));
+                quote(checkpoint_set_.name), quote(name));
   }
   TRY_LET(layout, layout_of(*saved, group_->rank()));
   return std::optional(Description{manifest.version, manifest.ranks, std::move(layout)});
@@ -193,7 +195,7 @@ Result<bool> Checkpoint::has_reached(Level level, bool wait) {
   if (!is_buffered()) return true;
   TRY_LET(committed, is_committed(wait));
   if (!committed || level != Level::kDrained) return committed;
-  TRY_LET(news, depot_->await_drain(stream_, wait));
+  TRY_LET(news, backend_->await_drain(checkpoint_set_, wait));
   if (!news.drained) TRY(news.last);
   return news.drained;
 }
@@ -231,8 +233,8 @@ Result<std::string> Checkpoint::path(const std::string& file) const {
   const Manifest& manifest = files_->restoring->manifest;
   const auto next = std::ranges::lower_bound(manifest.files, name, {}, &ManifestFile::name);
   if (next == manifest.files.end() || !next->name.starts_with(name)) {
-    return fail(ENOENT, "version {} of {} holds no file {}", manifest.version, quote(stream_.name),
-                quote(name));
+    return fail(ENOENT, "version {} of {} holds no file {}", manifest.version,
+                quote(checkpoint_set_.name), quote(name));
   }
   // Another rank may have checked it, while this node remembers it half written.
   if (!restorer_.is_in_buffer(*files_->restoring)) std::ignore = stage::stat_afresh(path);
@@ -246,12 +248,12 @@ Status Checkpoint::link(const std::vector<ManifestLink>& links) {
       if (!is_utf8(each.path)) return fail(EINVAL, "{} is not UTF-8", quote(each.path));
     }
     // It is not made anew, since a draft that has gone means that the files have too.
-    const std::string path = join_path(files_->directory, kDraftName);
-    TRY_LET(draft, open_file(path, O_RDWR));
-    TRY_LET(bytes, read_all(draft.get(), kGiB));
+    const std::string path = join_path(files_->directory, kPendingManifestName);
+    TRY_LET(temp_file, open_file(path, O_RDWR));
+    TRY_LET(bytes, read_all(temp_file.get(), kGiB));
     TRY_LET(manifest, wire::decode<Manifest>(bytes_of(bytes)));
     std::ranges::copy(links, std::back_inserter(manifest.links));
-    return stage::write_and_close(std::move(draft), wire::encode(manifest), path);
+    return stage::write_and_close(std::move(temp_file), wire::encode(manifest), path);
   });
 }
 
@@ -277,7 +279,7 @@ Status Checkpoint::end(bool valid) {
               group_->size() - objector, files.restoring ? "passed over" : "thrown away");
 }
 
-Status Checkpoint::save_tensors(const Result<Part>& part, int64_t version) {
+Status Checkpoint::save_tensors(const Result<PartFile>& part, int64_t version) {
   const Instant begun = steady_clock::now();
   const Status allowed = check_may_save(version);
   return note_save(begun, saver_.save_tensors(allowed ? part : allowed.error(), version));
@@ -315,7 +317,7 @@ Status Checkpoint::check_may_save(int64_t version) const {
   return fail(EEXIST,
               "{} has a version {} already, and this program has restored none; call "
               "ckpt_restore first, or open with fresh=yes to start over",
-              quote(stream_.name), *must_exceed_);
+              quote(checkpoint_set_.name), *must_exceed_);
 }
 
 Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
@@ -326,8 +328,8 @@ Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
 Status Checkpoint::await_commit() {
   saver_.settle();
   if (!unconfirmed_) return kDone;
-  const std::string gathering = depot_->arrival_directory(opened_, saver_.last_save());
-  const Instant deadline = steady_clock::now() + kCommitPatience;
+  const std::string gathering = backend_->pending_directory(opened_, saver_.last_save());
+  const Instant deadline = steady_clock::now() + kCommitTimeout;
   while (stage::stat_afresh(gathering)) {
     if (steady_clock::now() > deadline)
       return fail(EAGAIN, "the last save is not committed yet; call ckpt_wait first");
@@ -338,17 +340,18 @@ Status Checkpoint::await_commit() {
 
 Result<bool> Checkpoint::is_committed(bool wait) {
   const PartId& save = saver_.last_save();
-  const Instant deadline = steady_clock::now() + kPartsPatience;
+  const Instant deadline = steady_clock::now() + kPartsTimeout;
   for (std::error_code unknown; unconfirmed_; std::this_thread::sleep_for(kCommitInterval)) {
-    TRY_LET(news, depot_->await_drain(stream_, false));
+    TRY_LET(news, backend_->await_drain(checkpoint_set_, false));
     if (news.committed_sequence >= save.sequence) break;
     // In this order, since a commit renames the first to the second.
     const bool under_way =
-        std::filesystem::exists(depot_->arrival_directory(opened_, save), unknown) ||
+        std::filesystem::exists(backend_->pending_directory(opened_, save), unknown) ||
         std::filesystem::exists(fmt::format("{}/{}", opened_.buffer_directory, save.sequence),
                                 unknown);
     if (!under_way || steady_clock::now() > deadline)
-      return fail(EIO, "version {} of {} was never committed", save.version, quote(stream_.name));
+      return fail(EIO, "version {} of {} was never committed", save.version,
+                  quote(checkpoint_set_.name));
     if (!wait) return false;
   }
   return true;
@@ -360,7 +363,7 @@ Result<std::optional<Candidate>> Checkpoint::find_intact(std::string_view kind,
   const Status stored = saver_.await_stored();
   TRY(group_->begin(Call::kBeginRestore, {stored ? check_no_open_files() : stored,
                                           version.value_or(-1), "the version"}));
-  const Stalled stalled = depot_->stall(true);
+  const Stalled stalled = backend_->stall(true);
   return restorer_.find_intact_files(kind, version);
 }
 
@@ -385,12 +388,13 @@ std::optional<int64_t> Checkpoint::note_restore(const std::optional<Candidate>& 
 Status Checkpoint::follow_up(Level level, bool only_new) {
   const bool wait =
       opened_.buffer_directory.empty() ? level != Level::kCaptured : level == Level::kDrained;
-  TRY_LET(news, group_->from_first([&] { return depot_->await_drain(stream_, wait); }));
+  TRY_LET(news, group_->from_first([&] { return backend_->await_drain(checkpoint_set_, wait); }));
   // Each part was stored, but a leader that restarts between two of them commits neither.
   const PartId& save = saver_.last_save();
   if (level != Level::kCaptured && std::exchange(unconfirmed_, false) &&
       news.committed_sequence < save.sequence) {
-    return fail(EIO, "version {} of {} was never committed; {}", save.version, quote(stream_.name),
+    return fail(EIO, "version {} of {} was never committed; {}", save.version,
+                quote(checkpoint_set_.name),
                 opened_.buffer_directory.empty() ? "do all ranks share the destination?"
                                                  : "a worker was restarted, so save again");
   }

@@ -32,8 +32,8 @@ class Checkpoint {
                                                   const OptionsReader& reader);
 
   Regions& regions() { return regions_; }
-  [[nodiscard]] const Depot& depot() const { return *depot_; }
-  [[nodiscard]] const Stream& stream() const { return stream_; }
+  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] const CheckpointSet& checkpoint_set() const { return checkpoint_set_; }
   [[nodiscard]] bool is_buffered() const { return !opened_.buffer_directory.empty(); }
 
   /// See Restorer for the two kinds of missing version.
@@ -43,7 +43,7 @@ class Checkpoint {
   Result<const Candidate*> peek(std::optional<int64_t> version);
   /// Local. See find_versions.
   [[nodiscard]] Result<std::vector<stage::Version>> versions() const {
-    return find_versions(*depot_, stream_, opened_);
+    return find_versions(*backend_, checkpoint_set_, opened_);
   }
   /// A version that has passed its checksums. The ranks may read it until the next save.
   Result<std::optional<Candidate>> find_intact(std::string_view kind,
@@ -73,7 +73,7 @@ class Checkpoint {
   Status end(bool valid);
 
   /// These two are Saver's.
-  Status save_tensors(const Result<Part>& part, int64_t version);
+  Status save_tensors(const Result<PartFile>& part, int64_t version);
   Status add_index(const std::string& name, Result<std::string> contents) {
     return saver_.add_index(name, std::move(contents));
   }
@@ -93,8 +93,8 @@ class Checkpoint {
  private:
   /// What rank 0 finds at the open.
   struct Opening {
-    Stream stream;
-    OpenedStream opened;
+    CheckpointSet checkpoint_set;
+    OpenedSet opened;
     uint64_t sequence = 0;
     std::optional<int64_t> highest_version;
   };
@@ -107,9 +107,9 @@ class Checkpoint {
     std::optional<Candidate> restoring{};
   };
 
-  Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Depot> depot, const Opening& opening,
+  Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend, const Opening& opening,
              const Options& options, const BufferFacts& facts);
-  static Result<Opening> open_stream(Depot& depot, const Options& options);
+  static Result<Opening> open_set(Backend& backend, const Options& options);
 
   [[nodiscard]] Status check_no_open_files() const;
   [[nodiscard]] Status check_may_save(int64_t version) const;
@@ -124,9 +124,9 @@ class Checkpoint {
   Status follow_up(Level level, bool only_new);
 
   std::unique_ptr<Group> group_;
-  std::unique_ptr<Depot> depot_;
-  Stream stream_;
-  OpenedStream opened_;
+  std::unique_ptr<Backend> backend_;
+  CheckpointSet checkpoint_set_;
+  OpenedSet opened_;
   /// A program that has restored nothing must save above this, or it would bury a run unawares.
   std::optional<int64_t> must_exceed_;
   Regions regions_;

@@ -11,7 +11,7 @@ install(DIRECTORY ../docs DESTINATION share/doc/cistern)
 
 # The numbers that two releases must share if one is to take over the other's running buffers.
 set(formats)
-foreach(source common/control/socket.hpp common/record_file.cpp bbd/store/journal.cpp)
+foreach(source common/control/socket.hpp common/encoding/record_file.cpp bbd/worker/store/journal.cpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${source})
   file(READ ${PROJECT_SOURCE_DIR}/${source} text)
   if(NOT text MATCHES "k(ProtocolVersion|RecordFormat|JournalFormat) = ([0-9]+);")

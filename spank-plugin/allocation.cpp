@@ -7,10 +7,10 @@
 
 #include <cstdlib>
 
-#include "common/job_environment.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/parser.hpp"
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {
@@ -45,7 +45,7 @@ void set_variables() noexcept try {
   for (const auto& [name, value] :
        job_environment(job_root(request->run_directory, *job), request->plan))
     ::setenv(name.c_str(), value.c_str(), 1);
-  ::setenv(kJobMark, id.c_str(), 1);
+  ::setenv(kJobIdVariable, id.c_str(), 1);
 } catch (const std::exception& error) {
   slurm_error("cistern: %s", error.what());
 }

@@ -1,9 +1,9 @@
 // Reads Slurm's own options from the command line, since SPANK shows a plugin only the plugin's.
 //
 // A word of the user's program may be taken for one, so each use must be harmless when it is wrong.
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {

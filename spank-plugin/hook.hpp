@@ -14,17 +14,17 @@ extern "C" {  // It declares the hooks outside its own such block.
 #include <span>
 #include <vector>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::spank {
 
 /// Set for a job's tasks, and so inherited by its later steps.
-inline constexpr const char* kJobMark = "CISTERN_JOB_ID";
+inline constexpr const char* kJobIdVariable = "CISTERN_JOB_ID";
 /// Set where a job is submitted with options. Slurm exports it even under --export=NONE.
-inline constexpr const char* kOptionsMark = "SLURM_CISTERN_OPTIONS";
+inline constexpr const char* kHasOptionsVariable = "SLURM_CISTERN_OPTIONS";
 /// In the job's control environment. The prolog sees it with "SPANK_" before it.
 inline constexpr const char* kOptionsVariable = "CISTERN_OPTIONS";
-/// Likewise, for the job's Origin.
+/// Likewise, for the job's SubmissionInfo.
 inline constexpr const char* kOriginVariable = "CISTERN_ORIGIN";
 
 struct Hook {

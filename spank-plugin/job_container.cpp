@@ -13,9 +13,9 @@
 
 #include <filesystem>
 
-#include "common/job_environment.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/plan/job_environment.hpp"
+#include "common/system/posix.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {

@@ -5,19 +5,19 @@
 #include <ctime>
 #include <thread>
 
-#include "common/affinity.hpp"
+#include "common/base/text.hpp"
 #include "common/control/buffer_protocol.hpp"
 #include "common/control/client.hpp"
-#include "common/job_environment.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/options.hpp"
-#include "common/slurm_commands.hpp"
-#include "common/text.hpp"
+#include "common/slurm/commands.hpp"
+#include "common/system/affinity.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {
 namespace {
 
-constexpr Duration kRestartPatience = 10s;
+constexpr Duration kRestartTimeout = 10s;
 /// A shorter one asks slurmctld nothing more.
 constexpr std::time_t kLongPrologSeconds = 5;
 
@@ -26,12 +26,11 @@ constexpr std::time_t kLongPrologSeconds = 5;
 template <class Ask, class NeedsBbd>
 auto ask_bbd(const Hook& hook, Ask ask, NeedsBbd needs_bbd) {
   const Client bbd("this node's bbd", join_path(run_directory(hook), kNodeSocketName));
-  const Status alive = bbd.ask(Ping{}, kPromptPatience);
+  const Status alive = bbd.ask(Ping{}, kPromptTimeout);
   auto answer = alive ? ask(bbd, false) : alive.error();
   if (answer.code() != ENOTCONN) return answer;
   if (!needs_bbd()) return decltype(answer){};
-  for (const Instant deadline = deadline_in(kRestartPatience);;
-       std::this_thread::sleep_for(200ms)) {
+  for (const Instant deadline = deadline_in(kRestartTimeout);; std::this_thread::sleep_for(200ms)) {
     answer = ask(bbd, true);
     if (answer.code() != ENOTCONN || std::chrono::steady_clock::now() >= deadline) return answer;
   }
@@ -44,8 +43,8 @@ BufferId run_of(const Hook& hook, uint32_t if_unknown) {
 }
 
 /// Found once for a step, in slurmstepd, and inherited by each task.
-Result<std::optional<Attachment>>& step_buffer() {
-  static Result<std::optional<Attachment>> buffer;
+Result<std::optional<TaskSetup>>& step_buffer() {
+  static Result<std::optional<TaskSetup>> buffer;
   return buffer;
 }
 
@@ -88,8 +87,8 @@ bool stored_script_has_directives(const Hook& hook) {
 }
 
 bool step_expects_buffer(const Hook& hook) {
-  return mark_in_job(hook, kJobMark) == std::to_string(hook.item(S_JOB_ID)) ||
-         !mark_in_job(hook, kOptionsMark).empty() || script_has_directives(hook) ||
+  return mark_in_job(hook, kJobIdVariable) == std::to_string(hook.item(S_JOB_ID)) ||
+         !mark_in_job(hook, kHasOptionsVariable).empty() || script_has_directives(hook) ||
          record_asks_for_buffer(hook);
 }
 
@@ -99,13 +98,13 @@ std::string control_variable(const char* name) {
 }
 
 /// By now Slurm has opened the job's output, and has emptied it if it is going to.
-void print_opening(const Hook& hook, const Attachment& attachment) {
-  const bool is_first = attachment.has_script
+void print_opening(const Hook& hook, const TaskSetup& task_setup) {
+  const bool is_first = task_setup.has_script
                             ? hook.item(S_JOB_STEPID) == SLURM_BATCH_SCRIPT
                             : hook.item(S_JOB_STEPID) == 0 && hook.item(S_TASK_GLOBAL_ID) == 0;
-  if (!is_first || attachment.opening.empty()) return;
-  std::ignore = ::write(attachment.has_script ? STDOUT_FILENO : STDERR_FILENO,
-                        attachment.opening.data(), attachment.opening.size());
+  if (!is_first || task_setup.opening.empty()) return;
+  std::ignore = ::write(task_setup.has_script ? STDOUT_FILENO : STDERR_FILENO,
+                        task_setup.opening.data(), task_setup.opening.size());
 }
 
 /// Whether Slurm has forgotten that the job waits for this prolog, and would leave it for hours.
@@ -123,7 +122,7 @@ bool is_forgotten(uint32_t job, pid_t slurmd, std::time_t began) {
 
 Status prolog(const Hook& hook) {
   BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID), control_variable(kOptionsVariable),
-                   parse_origin(control_variable(kOriginVariable))};
+                   parse_submission_info(control_variable(kOriginVariable))};
   const auto has_buffer = [&] {
     return !request.options.empty() || record_asks_for_buffer(hook) ||
            stored_script_has_directives(hook);
@@ -137,7 +136,7 @@ Status prolog(const Hook& hook) {
         return bbd.ask_until_true(request);
       },
       // A job that it follows may still be draining.
-      [&] { return !request.origin.dependency.empty() || has_buffer(); });
+      [&] { return !request.submission_info.dependency.empty() || has_buffer(); });
   if (is_forgotten(request.id.job, slurmd, began)) {
     if (!requeue_job(request.id.job)) TRY(cancel_running_job(request.id.job));
     return fail(ECANCELED, "Slurm was restarted during the prolog of job {}", request.id.job);
@@ -158,7 +157,7 @@ Status epilog(const Hook& hook) {
 Status user_init(const Hook& hook) {
   if (hook.item(S_JOB_STEPID) == SLURM_EXTERN_CONT) return kDone;
   step_buffer() = ask_bbd(
-      hook, [&](const Client& bbd, bool) { return bbd.ask(AttachJob{hook.item(S_JOB_ID)}); },
+      hook, [&](const Client& bbd, bool) { return bbd.ask(GetTaskSetup{hook.item(S_JOB_ID)}); },
       [&] { return step_expects_buffer(hook); });
   return kDone;
 }
@@ -170,26 +169,26 @@ Status task_init_privileged(const Hook& hook) {
 }
 
 Status task_init(const Hook& hook) {
-  TRY_LET(attachment, step_buffer());
-  if (mark_in_job(hook, kOwnBufferMark) == std::to_string(hook.item(S_JOB_ID)))
-    return attachment ? keep_off_worker_cpus(*attachment) : kDone;
-  if (!attachment) {
+  TRY_LET(task_setup, step_buffer());
+  if (mark_in_job(hook, kPrivateSiteJobVariable) == std::to_string(hook.item(S_JOB_ID)))
+    return task_setup ? keep_off_worker_cpus(*task_setup) : kDone;
+  if (!task_setup) {
     // A job submitted from inside another inherits the variables of that one's buffer.
-    if (mark_in_job(hook, kJobMark).empty()) return kDone;
+    if (mark_in_job(hook, kJobIdVariable).empty()) return kDone;
     forget_inherited_buffer(hook);
-    spank_unsetenv(hook.spank, kJobMark);
+    spank_unsetenv(hook.spank, kJobIdVariable);
     return kDone;
   }
-  print_opening(hook, *attachment);
+  print_opening(hook, *task_setup);
   forget_inherited_buffer(hook);
-  std::vector<Variable> variables = attachment->variables;
-  variables.push_back({kJobMark, std::to_string(hook.item(S_JOB_ID))});
+  std::vector<Variable> variables = task_setup->variables;
+  variables.push_back({kJobIdVariable, std::to_string(hook.item(S_JOB_ID))});
   for (const auto& [name, value] : variables) {
     if (spank_setenv(hook.spank, name.c_str(), value.c_str(), 1) != ESPANK_SUCCESS) {
       return fail(EIO, "cannot set {}", name);
     }
   }
-  return keep_off_worker_cpus(*attachment);
+  return keep_off_worker_cpus(*task_setup);
 }
 
 }  // namespace cistern::spank

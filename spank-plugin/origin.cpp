@@ -1,5 +1,6 @@
-// Sends a job's Origin along with it, and makes `sbatch --wait` wait for the job's stage-out.
-#include "common/control/origin.hpp"
+// Sends a job's SubmissionInfo along with it, and makes `sbatch --wait` wait for the job's
+// stage-out.
+#include "common/control/submission_info.hpp"
 
 #include <dlfcn.h>
 #include <sys/random.h>
@@ -10,10 +11,10 @@
 #include <cstdlib>
 
 #include "common/async/clock.hpp"
-#include "common/posix.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
+#include "common/system/process.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {
@@ -81,9 +82,9 @@ Status submit_origin(const Hook& hook) {
     ::on_exit(await_stage_out, nullptr);
   }
   const auto submitter = parse_count(environment_variable("SLURM_JOB_ID"));
-  const Origin origin{submission.number, submitter && !waits_for_job() ? *submitter : 0,
-                      dependency_given()};
-  spank_job_control_setenv(hook.spank, kOriginVariable, to_string(origin).c_str(), 1);
+  const SubmissionInfo submission_info{
+      submission.number, submitter && !waits_for_job() ? *submitter : 0, dependency_given()};
+  spank_job_control_setenv(hook.spank, kOriginVariable, to_string(submission_info).c_str(), 1);
   return kDone;
 }
 

@@ -5,8 +5,8 @@
 // happens, and leaves what went wrong for task_init to tell.
 #include <exception>
 
+#include "common/base/text.hpp"
 #include "common/control/buffer_protocol.hpp"
-#include "common/text.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {

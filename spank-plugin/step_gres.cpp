@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/posix.hpp"
-#include "common/slurm_commands.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/slurm/commands.hpp"
+#include "common/system/posix.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {
@@ -54,8 +54,8 @@ Status withhold_gres(const Hook& /*hook*/) {
   const std::string id = environment_variable("SLURM_JOB_ID");
   const auto number = parse_count(id);
   // Under salloc, only slurmctld knows whether there is a buffer.
-  const bool in_plain_job =
-      !environment_variable("SLURMD_NODENAME").empty() && environment_variable(kJobMark) != id;
+  const bool in_plain_job = !environment_variable("SLURMD_NODENAME").empty() &&
+                            environment_variable(kJobIdVariable) != id;
   if (spank_context() != S_CTX_LOCAL || !number || in_plain_job || names_gres()) return kDone;
   const auto requests =
       job_fields(*number, {"tres-per-node", "tres-per-job", "tres-per-socket", "tres-per-task"});

@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
+#include "common/base/text.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/parser.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/system/posix.hpp"
 #include "spank-plugin/hook.hpp"
 
 namespace cistern::spank {
@@ -77,7 +77,7 @@ Status submit_options(const Hook& hook) {
   if (spank_remote(hook.spank) != 0) return kDone;
   if (given_options().empty()) {
     spank_job_control_unsetenv(hook.spank, kOptionsVariable);
-    if (starts_a_job()) ::unsetenv(kOptionsMark);
+    if (starts_a_job()) ::unsetenv(kHasOptionsVariable);
     prepare_allocation(hook, "");
     return kDone;
   }
@@ -96,7 +96,7 @@ Status submit_options(const Hook& hook) {
   TRY(check_alone(lines));
   if (spank_job_control_setenv(hook.spank, kOptionsVariable, lines.c_str(), 1) != ESPANK_SUCCESS)
     return fail(EIO, "Slurm does not take the --bb options");
-  ::setenv(kOptionsMark, "1", 1);
+  ::setenv(kHasOptionsVariable, "1", 1);
   prepare_allocation(hook, lines);
   return kDone;
 }

@@ -1,8 +1,11 @@
 add_library(cistern_stage STATIC
-  arrival.cpp change.cpp checkpoint_drain.cpp claim.cpp client_cache.cpp directives.cpp directories.cpp drafts.cpp
-  leftovers.cpp link_targets.cpp links.cpp object_versions.cpp piece.cpp name_lock.cpp placement.cpp posix_lock.cpp
-  posix_modes.cpp posix_tree.cpp publication.cpp replay.cpp retention.cpp shipper.cpp transfer.cpp tree.cpp
-  versions.cpp wildcards.cpp)
+  name_lock.cpp placement.cpp temp_file_receiver.cpp tree.cpp
+  copy/directives.cpp copy/directories.cpp copy/dispatcher.cpp copy/leftovers.cpp copy/link_targets.cpp
+  copy/links.cpp copy/transfer.cpp copy/wildcards.cpp copy/work_item.cpp
+  reconcile/change.cpp reconcile/replay.cpp
+  checkpoint/destination_lock.cpp checkpoint/drain.cpp checkpoint/object_versions.cpp
+  checkpoint/pending_version.cpp checkpoint/publication.cpp checkpoint/retention.cpp checkpoint/versions.cpp
+  posix/client_cache.cpp posix/lock.cpp posix/modes.cpp posix/posix_tree.cpp)
 target_link_libraries(cistern_stage PUBLIC cistern_common PRIVATE Threads::Threads)
 compile_by_directory(cistern_stage)
 

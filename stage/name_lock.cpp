@@ -1,7 +1,7 @@
 #include "stage/name_lock.hpp"
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -11,22 +11,22 @@ constexpr std::string_view kLockPrefix = ".cistern-lock.";
 constexpr int kLooksAtOneHolder = 1000;
 
 /// Anyone who may write in the directory can make a link, so its text is not trusted.
-bool is_draft_name(const std::string& name) {
+bool is_temp_file_name(const std::string& name) {
   return name.starts_with(kTemporaryPrefix) && name.find('/') == std::string::npos;
 }
 
 }  // namespace
 
-NameLock::NameLock(Tree& tree, const std::string& destination, std::string draft_name)
+NameLock::NameLock(Tree& tree, const std::string& destination, std::string temp_file_name)
     : tree_(tree),
       path_(join_path(parent_of(destination),
                       fmt::format("{}{:016x}", kLockPrefix, fingerprint(name_of(destination))))),
-      draft_name_(std::move(draft_name)) {}
+      temp_file_name_(std::move(temp_file_name)) {}
 
 Task<> NameLock::acquire() {
   std::string last_holder;
   for (int looks = 0;;) {
-    const Status made = co_await tree_.make_symlink(draft_name_, path_);
+    const Status made = co_await tree_.make_symlink(temp_file_name_, path_);
     held_ = static_cast<bool>(made);
     if (made.code() != EEXIST) co_return;
     const auto holder = co_await tree_.read_symlink(path_);
@@ -34,9 +34,9 @@ Task<> NameLock::acquire() {
     if (!holder) co_return;
     if (std::exchange(last_holder, *holder) != *holder) looks = 0;
     if (++looks < kLooksAtOneHolder) continue;
-    const std::string draft = join_path(parent_of(path_), *holder);
-    if (is_draft_name(*holder) && *holder != draft_name_)
-      std::ignore = co_await tree_.remove(draft);
+    const std::string temp_file = join_path(parent_of(path_), *holder);
+    if (is_temp_file_name(*holder) && *holder != temp_file_name_)
+      std::ignore = co_await tree_.remove(temp_file);
     const Status broken = co_await tree_.remove(path_);
     if (!broken && broken.code() != ENOENT) co_return;
   }
@@ -45,7 +45,7 @@ Task<> NameLock::acquire() {
 Task<bool> NameLock::release() {
   if (!held_) co_return false;
   const auto holder = co_await tree_.read_symlink(path_);
-  if (holder.code() == ENOENT || (holder && *holder != draft_name_)) co_return true;
+  if (holder.code() == ENOENT || (holder && *holder != temp_file_name_)) co_return true;
   std::ignore = co_await tree_.remove(path_);  // Or else the next to want it does.
   co_return false;
 }

@@ -11,7 +11,7 @@ namespace cistern::stage {
 
 class NameLock {
  public:
-  NameLock(Tree& tree, const std::string& destination, std::string draft_name);
+  NameLock(Tree& tree, const std::string& destination, std::string temp_file_name);
 
   /// It goes on without the lock where none can be made, as on storage with no symbolic links.
   Task<> acquire();
@@ -24,7 +24,7 @@ class NameLock {
  private:
   Tree& tree_;
   std::string path_;
-  std::string draft_name_;
+  std::string temp_file_name_;
   bool held_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "stage/placement.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "stage/name_lock.hpp"
 
 namespace cistern::stage {
@@ -29,33 +29,34 @@ Async<std::string> put_aside(Tree& tree, const std::string& file, const std::str
   }
 }
 
-Async<> back_up_and_place(Tree& tree, const std::string& draft, const std::string& destination) {
+Async<> back_up_and_place(Tree& tree, const std::string& temp_file,
+                          const std::string& destination) {
   CO_TRY_LET(there, co_await tree.stat(destination, Links::kKeep));
   if (there.kind == Kind::kDirectory) co_return fail(EISDIR).within(quote(destination));
-  CO_TRY_LET(aside, co_await put_aside(tree, draft, destination));
+  CO_TRY_LET(aside, co_await put_aside(tree, temp_file, destination));
   const Status swapped = co_await tree.exchange(aside, destination);
   if (swapped) co_return kDone;
   // For a moment there is then no such file.
-  CO_TRY(co_await tree.rename(aside, draft));
+  CO_TRY(co_await tree.rename(aside, temp_file));
   CO_TRY(co_await put_aside(tree, destination, destination));
-  co_return co_await rename_to_free(tree, draft, destination);
+  co_return co_await rename_to_free(tree, temp_file, destination);
 }
 
-Async<> take_name(Tree& tree, const std::string& draft, const std::string& destination,
+Async<> take_name(Tree& tree, const std::string& temp_file, const std::string& destination,
                   IfExisting existing) {
-  if (existing == IfExisting::kReplace) co_return co_await tree.rename(draft, destination);
-  const Status placed = co_await rename_to_free(tree, draft, destination);
+  if (existing == IfExisting::kReplace) co_return co_await tree.rename(temp_file, destination);
+  const Status placed = co_await rename_to_free(tree, temp_file, destination);
   if (placed.code() != EEXIST) co_return placed;
-  const auto same = co_await have_same_contents(tree, draft, tree, destination);
-  if (same && *same) co_return co_await tree.remove(draft);
+  const auto same = co_await have_same_contents(tree, temp_file, tree, destination);
+  if (same && *same) co_return co_await tree.remove(temp_file);
   if (existing == IfExisting::kFail) co_return in_the_way(destination);
-  co_return co_await back_up_and_place(tree, draft, destination);
+  co_return co_await back_up_and_place(tree, temp_file, destination);
 }
 
 Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
                         const std::string& other, uint64_t length) {
-  CO_TRY_LET(our_file, co_await tree.open(one, Access::kRead));
-  CO_TRY_LET(their_file, co_await other_tree.open(other, Access::kRead));
+  CO_TRY_LET(our_file, co_await tree.open(one, OpenMode::kRead));
+  CO_TRY_LET(their_file, co_await other_tree.open(other, OpenMode::kRead));
   Bytes our_bytes;
   Bytes their_bytes;
   for (uint64_t at = 0; at < length; at += kMiB) {
@@ -70,15 +71,15 @@ Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
 
 /// Whether another attempt at this very copy has arrived first, as one can that was given up on.
 /// It stays, since a cache may have taken it for the file's source.
-Task<bool> is_twin(Tree& tree, const std::string& draft, const Copy& copy, const Info& there) {
+Task<bool> is_twin(Tree& tree, const std::string& temp_file, const Copy& copy, const Info& there) {
   if (there.kind != Kind::kFile || there.size != copy.info.size ||
       there.ctime_ns <= copy.info.ctime_ns) {
     co_return false;
   }
-  const auto ours = co_await tree.stat(draft, Links::kKeep);
+  const auto ours = co_await tree.stat(temp_file, Links::kKeep);
   if (!ours || ours->mtime_ns != there.mtime_ns || ours->permissions != there.permissions)
     co_return false;
-  const auto same = co_await start_alike(tree, draft, tree, copy.destination, there.size);
+  const auto same = co_await start_alike(tree, temp_file, tree, copy.destination, there.size);
   co_return same && *same;
 }
 
@@ -153,24 +154,25 @@ Async<std::string> back_up(Tree& tree, const std::string& path) {
   return put_aside(tree, path, path);
 }
 
-Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms) {
-  if (!terms.keeps_newer)
-    co_return co_await take_name(tree, draft, copy.destination, terms.existing);
-  const Status linked = co_await tree.link(draft, copy.destination);
-  if (linked) co_return co_await tree.remove(draft);
+Async<> place(Tree& tree, const std::string& temp_file, const Copy& copy,
+              const CopyOptions& options) {
+  if (!options.keeps_newer)
+    co_return co_await take_name(tree, temp_file, copy.destination, options.existing);
+  const Status linked = co_await tree.link(temp_file, copy.destination);
+  if (linked) co_return co_await tree.remove(temp_file);
 
   // A draft that has no temporary name beside its destination cannot be removed by another job.
-  const bool is_temporary = name_of(draft).starts_with(temporary_prefix(terms));
+  const bool is_temporary = name_of(temp_file).starts_with(temporary_prefix(options));
   NameLock lock(tree, copy.destination,
-                is_temporary ? name_of(draft) : temporary_prefix(terms) + unique_suffix());
+                is_temporary ? name_of(temp_file) : temporary_prefix(options) + unique_suffix());
   co_await lock.acquire();
   const auto there = co_await tree.stat(copy.destination, Links::kKeep);
   Status placed = superseded(copy.destination);
   if (!there || !supersedes(*there, copy)) {
     bool has_arrived = false;
-    if (there) has_arrived = co_await is_twin(tree, draft, copy, *there);
-    auto placing =
-        has_arrived ? tree.remove(draft) : take_name(tree, draft, copy.destination, terms.existing);
+    if (there) has_arrived = co_await is_twin(tree, temp_file, copy, *there);
+    auto placing = has_arrived ? tree.remove(temp_file)
+                               : take_name(tree, temp_file, copy.destination, options.existing);
     placed = co_await placing;
   }
   const bool was_broken = co_await lock.release();

@@ -22,9 +22,10 @@ int64_t last_written_ns(const Info& info);
 bool is_newer(const Info& there, const Info& ours);
 /// The same, unless `there` is dated in the future. Such a date says nothing of a file's age.
 bool is_newer(const Info& there, const Info& ours, int64_t now_ns);
-/// True if `there` must stay under Terms::keeps_newer.
+/// True if `there` must stay under CopyOptions::keeps_newer.
 bool supersedes(const Info& there, const Copy& copy);
-/// EALREADY: what a receiver answers instead of replacing a newer file. See Terms::keeps_newer.
+/// EALREADY: what a receiver answers instead of replacing a newer file. See
+/// CopyOptions::keeps_newer.
 Error superseded(const std::string& path);
 
 struct Beside {
@@ -45,6 +46,7 @@ Async<std::string> back_up(Tree& tree, const std::string& path);
 /// another job puts there at the same moment, and if it keeps newer files it loses none of those. A
 /// file with the draft's own contents is never in the way, and is left as it is. The draft is gone
 /// after a success.
-Async<> place(Tree& tree, const std::string& draft, const Copy& copy, const Terms& terms);
+Async<> place(Tree& tree, const std::string& temp_file, const Copy& copy,
+              const CopyOptions& options);
 
 }  // namespace cistern::stage

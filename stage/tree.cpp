@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <random>
 
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::stage {
 
@@ -18,12 +18,12 @@ Kind kind_of(uint32_t mode) {
 
 namespace {
 
-Async<> load_one(Tree& tree, Cargo& cargo) {
-  CO_TRY_LET(file, co_await tree.open(cargo.copy.source, Access::kRead));
-  cargo.contents.resize(cargo.copy.info.size);
-  CO_TRY_LET(length, co_await file->read(0, cargo.contents));
-  if (length != cargo.contents.size()) co_return changed(cargo.copy.source);
-  co_return co_await check_unchanged(tree, cargo.copy);
+Async<> load_one(Tree& tree, Payload& payload) {
+  CO_TRY_LET(file, co_await tree.open(payload.copy.source, OpenMode::kRead));
+  payload.contents.resize(payload.copy.info.size);
+  CO_TRY_LET(length, co_await file->read(0, payload.contents));
+  if (length != payload.contents.size()) co_return changed(payload.copy.source);
+  co_return co_await check_unchanged(tree, payload.copy);
 }
 
 Async<> make_one_directory(Tree& tree, const std::string& path, const Info& like) {
@@ -36,9 +36,9 @@ Async<> make_one_directory(Tree& tree, const std::string& path, const Info& like
 
 }  // namespace
 
-Task<> Tree::load(std::span<Cargo> cargoes) {
-  for (Cargo& cargo : cargoes) {
-    if (cargo.outcome) cargo.outcome = co_await load_one(*this, cargo);
+Task<> Tree::load(std::span<Payload> payloads) {
+  for (Payload& payload : payloads) {
+    if (payload.outcome) payload.outcome = co_await load_one(*this, payload);
   }
 }
 
@@ -53,8 +53,8 @@ Async<> check_unchanged(Tree& tree, const Copy& copy) {
 }
 
 Async<> read_unchanged(Tree& tree, const Copy& copy, uint64_t offset, ByteSpan into) {
-  const Stretch stretch{offset, offset + into.size()};
-  CO_TRY_LET(file, co_await tree.open_part(copy, stretch));
+  const Range range{offset, offset + into.size()};
+  CO_TRY_LET(file, co_await tree.open_part(copy, range));
   CO_TRY_LET(length, co_await file->read(offset, into));
   if (length != into.size()) co_return changed(copy.source);
   // An object's version comes with its bytes.
@@ -127,7 +127,7 @@ Async<std::string> read_text(Tree& tree, const std::string& path) {
   if (info.kind != Kind::kFile || info.size > kGiB) {
     co_return fail(EIO, "{} is not a file of a plausible size", quote(path));
   }
-  CO_TRY_LET(file, co_await tree.open(path, Access::kRead));
+  CO_TRY_LET(file, co_await tree.open(path, OpenMode::kRead));
   std::string text(info.size, '\0');
   CO_TRY_LET(length, co_await file->read(0, std::as_writable_bytes(std::span(text))));
   text.resize(length);
@@ -148,7 +148,7 @@ Async<> write_like(Tree& tree, const std::string& path, ByteView contents, const
 }
 
 Async<> write_new(Tree& tree, const std::string& path, ByteView contents) {
-  CO_TRY_LET(file, co_await tree.open(path, Access::kCreate));
+  CO_TRY_LET(file, co_await tree.open(path, OpenMode::kCreate));
   CO_TRY(co_await file->write(0, contents));
   co_return co_await sync_and_close(*file);
 }

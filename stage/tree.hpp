@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "common/async/task.hpp"
-#include "common/bytes.hpp"
-#include "common/creation_mode.hpp"
-#include "common/ids.hpp"
+#include "common/base/bytes.hpp"
+#include "common/base/ids.hpp"
+#include "common/base/range.hpp"
 #include "common/plan/object_path.hpp"
 #include "common/plan/plan.hpp"
-#include "common/posix.hpp"
+#include "common/system/creation_mode.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::stage {
 
@@ -23,7 +24,7 @@ enum class Links : uint8_t { kFollow, kKeep };
 /// From the mode of stat(2).
 Kind kind_of(uint32_t mode);
 
-enum class Access : uint8_t {
+enum class OpenMode : uint8_t {
   kRead,
   kUpdate,  // Writes into a file that exists.
   kCreate,  // Makes a file that must not exist, open to its owner alone.
@@ -36,8 +37,8 @@ struct Info {
   int64_t mtime_ns = 0;
   /// In the buffer, the fingerprint of the path that a file came from, until it is changed.
   uint64_t origin = 0;
-  /// In the buffer, what `Tree::mark` has left on it.
-  uint64_t mark = 0;
+  /// In the buffer, what `Tree::drain_tag` has left on it.
+  uint64_t drain_tag = 0;
   /// Differs after a change that leaves the size and time alone. A file system has none, so a copy
   /// that is made at once does not fail over a chmod. See exact_version.
   uint64_t version = 0;
@@ -88,11 +89,6 @@ class Listing {
   virtual Async<std::vector<Entry>> next() = 0;
 };
 
-struct Stretch {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-};
-
 /// Its destructor never blocks, and reports nothing. Whoever has written must call close().
 class File {
  public:
@@ -107,7 +103,7 @@ class File {
   virtual Async<> close() { co_return kDone; }
 
   /// The first stretch of `within` that is no hole. Empty, and at its end, if there is none.
-  virtual Async<Stretch> find_data(Stretch within) { co_return within; }
+  virtual Async<Range> find_data(Range within) { co_return within; }
 };
 
 /// A file on its way from one tree to another.
@@ -121,7 +117,7 @@ struct Copy {
 };
 
 /// A file that is small enough to be moved whole, together with others.
-struct Cargo {
+struct Payload {
   Copy copy;
   Bytes contents{};
   /// Nothing more is done for one that has failed.
@@ -129,16 +125,16 @@ struct Cargo {
 };
 
 /// A file whose name goes ahead of its bytes.
-struct Promise {
+struct Stub {
   Copy copy;
   /// What is no hole.
-  std::vector<Stretch> data{};
+  std::vector<Range> data{};
 };
 
 class Receiver;
 
 /// A run of a file's bytes, and a descriptor through which they can be read, if there is one.
-struct Loan {
+struct SegmentHandle {
   uint64_t length = 0;
   Fd file{};
   uint64_t offset = 0;
@@ -159,25 +155,25 @@ class Tree {
   virtual Async<std::vector<std::string>> list(const std::string& directory) = 0;
   virtual Async<std::unique_ptr<Listing>> scan(const std::string& directory) = 0;
   virtual Async<std::string> read_symlink(const std::string& path) = 0;
-  virtual Async<std::unique_ptr<File>> open(const std::string& path, Access access) = 0;
+  virtual Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) = 0;
 
   /// Forgets what this node has cached about each name in `path`.
   virtual Task<> revalidate(const std::string& /*path*/) { co_return; }
 
   /// Opens a copy's source to read one stretch of it, from start to end.
-  virtual Async<std::unique_ptr<File>> open_part(const Copy& copy, Stretch /*stretch*/) {
-    return open(copy.source, Access::kRead);
+  virtual Async<std::unique_ptr<File>> open_part(const Copy& copy, Range /*range*/) {
+    return open(copy.source, OpenMode::kRead);
   }
 
   /// Reads the contents of each, whose source must still be as its info says.
-  virtual Task<> load(std::span<Cargo> cargoes);
+  virtual Task<> load(std::span<Payload> payloads);
   /// How files come to be here.
   virtual Receiver& receiver() = 0;
 
   /// These two make something that `stamp` will finish as a copy of `like`. Meanwhile it is no more
   /// open than it will be, but to its owner.
   virtual Async<std::unique_ptr<File>> create_like(const std::string& path, const Info& /*like*/) {
-    return open(path, Access::kCreate);
+    return open(path, OpenMode::kCreate);
   }
   virtual Async<> make_directory_like(const std::string& path, const Info& /*like*/) {
     return make_directory(path);
@@ -196,7 +192,7 @@ class Tree {
   virtual Async<> sync_directory(const std::string& path) = 0;
 
   /// Makes files in one directory, all or none, whose bytes are read from their sources later.
-  virtual Async<> promise(std::span<const Promise> /*promises*/, bool /*cached*/) {
+  virtual Async<> create_stubs(std::span<const Stub> /*stubs*/, bool /*cached*/) {
     co_return fail(ENOTSUP);
   }
   /// Tells a cache what a directory or link in it stands for.
@@ -214,13 +210,13 @@ class Tree {
   }
 
   /// The bytes of a file from `offset`, for as far as they lie together.
-  virtual Async<Loan> lend(const std::string& /*path*/, uint64_t /*offset*/) {
+  virtual Async<SegmentHandle> open_segment(const std::string& /*path*/, uint64_t /*offset*/) {
     co_return fail(ENOTSUP);
   }
 
   /// Leaves a number with a file, until it next changes. It does nothing if the file is no longer
   /// as `info` says, or the tree has nowhere to keep one.
-  virtual Task<> mark(const Info& /*info*/, uint64_t /*mark*/) { co_return; }
+  virtual Task<> drain_tag(const Info& /*info*/, uint64_t /*drain_tag*/) { co_return; }
 
   /// The path without links, as far as it exists.
   virtual Task<std::string> real_path(const std::string& path) { co_return path; }

@@ -18,13 +18,13 @@ target_include_directories(catch_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(catch_main PRIVATE -O0)
 
 add_executable(unit_tests
-  unit/allowance_test.cpp unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/crash_test.cpp
-  unit/dataset_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/guest_test.cpp unit/lazy_test.cpp
-  unit/streams_test.cpp
+  unit/limiter_test.cpp unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/crash_test.cpp
+  unit/dataset_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/external_client_test.cpp unit/lazy_test.cpp
+  unit/stream_slots_test.cpp
   unit/leadership_test.cpp unit/lease_test.cpp unit/slurm_text_test.cpp unit/lifecycle_test.cpp unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp
   unit/patterns_test.cpp unit/placement_test.cpp unit/plan_test.cpp unit/protection_test.cpp
   unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp unit/request_test.cpp unit/rpc_test.cpp
-  unit/s3_test.cpp unit/saving_test.cpp unit/shelves_test.cpp unit/space_test.cpp unit/staging_test.cpp
+  unit/s3_test.cpp unit/saving_test.cpp unit/dataset_cache_test.cpp unit/space_test.cpp unit/staging_test.cpp
   unit/store_test.cpp unit/transfer_test.cpp)
 target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes catch_main)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -43,7 +43,7 @@ add_test(NAME "sim: 1,024 nodes" COMMAND simulate --scale 4 64 1024)
 set_tests_properties("sim: a minute of seeds" "sim: a crash at every step" "sim: 1,024 nodes"
   PROPERTIES LABELS sim)
 
-add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../bbd/store/journal.cpp ../bbd/store/rounds.cpp)
+add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../bbd/worker/store/journal.cpp ../bbd/worker/store/rounds.cpp)
 target_link_libraries(fuzz_parsers PRIVATE cistern_runtime nlohmann_json::nlohmann_json)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <map>
 
-#include "bbctl/bench/crew.hpp"
+#include "bbctl/bench/probes.hpp"
 #include "bbctl/commands.hpp"
 #include "bbctl/meter.hpp"
 #include "bbctl/output/json.hpp"
 #include "bbctl/output/words.hpp"
 #include "bbctl/site.hpp"
-#include "common/private_site.hpp"
+#include "common/site/private_site.hpp"
 
 namespace cistern::bbctl {
 namespace bench {
@@ -99,13 +99,13 @@ Result<std::vector<std::string>> nodes_of_own_buffer() {
   if (buffers->empty() || buffers->back().phase != Phase::kRunning) return none;
   std::vector<std::string> nodes;
   for (const NodeStatus& node : buffers->back().nodes) {
-    if (node.heir.empty()) nodes.push_back(node.name);
+    if (node.failover_target.empty()) nodes.push_back(node.name);
   }
   return nodes;
 }
 
-Result<uint64_t> choose_bytes(Crew& crew, uint64_t wanted) {
-  TRY_LET(free_bytes, crew.take({Step::kFreeBytes}));
+Result<uint64_t> choose_bytes(Probes& probes, uint64_t wanted) {
+  TRY_LET(free_bytes, probes.take({Step::kFreeBytes}));
   const uint64_t share = static_cast<uint64_t>(std::ranges::min(free_bytes)) / free_bytes.size();
   const uint64_t bytes = wanted != 0 ? wanted
                                      : std::clamp(share / kDefaultShares / kTransferBytes,
@@ -119,16 +119,16 @@ Result<uint64_t> choose_bytes(Crew& crew, uint64_t wanted) {
 
 Result<Measurement> measure(const std::vector<std::string>& nodes, uint64_t wanted,
                             const std::vector<std::string>& devices) {
-  Crew crew(nodes);
-  TRY(crew.start(devices));
-  TRY_LET(bytes, choose_bytes(crew, wanted));
-  TRY_LET(reach, crew.take({Step::kReach}));
+  Probes probes(nodes);
+  TRY(probes.start(devices));
+  TRY_LET(bytes, choose_bytes(probes, wanted));
+  TRY_LET(reach, probes.take({Step::kReach}));
   Measurement measurement{nodes, bytes, std::ranges::min(reach) > 0};
   const std::vector<Column> columns =
       in_turn(measurement.cold || !devices.empty(), nodes.size() > 1);
   Meter meter("measuring", bytes * (columns.size() - (nodes.size() > 1 ? 1 : 0)));
   for (const Column& column : columns) {
-    auto seconds = crew.take({column.step, bytes});
+    auto seconds = probes.take({column.step, bytes});
     if (!seconds) return seconds.error().within(fmt::format("cannot {}", column.doing));
     measurement.seconds[column.step] = std::move(*seconds);
     if (column.step != Step::kRemoteLatency) meter.advance(bytes);

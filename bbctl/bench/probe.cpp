@@ -13,10 +13,10 @@
 #include "bbctl/bench/streams.hpp"
 #include "bbctl/commands.hpp"
 #include "bbctl/site.hpp"
-#include "common/checksum.hpp"
-#include "common/directory.hpp"
-#include "common/private_site.hpp"
-#include "common/process.hpp"
+#include "common/base/checksum.hpp"
+#include "common/site/private_site.hpp"
+#include "common/system/directory.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::bbctl {
 namespace bench {
@@ -94,7 +94,7 @@ class Probe {
   }
 
  private:
-  using Load = Result<double> (*)(const Stream&);
+  using Load = Result<double> (*)(const TestFile&);
 
   /// In a directory that the node makes itself, and so serves.
   [[nodiscard]] std::string file_of(size_t node) const {
@@ -122,7 +122,7 @@ class Probe {
     for (const Fd& file : device_files_) {
       const uint64_t share = (transfers + loads.size()) / device_files_.size() * kTransferBytes;
       loads.push_back(
-          std::async(std::launch::async, load, Stream{file.get(), share, seed_of(node_)}));
+          std::async(std::launch::async, load, TestFile{file.get(), share, seed_of(node_)}));
     }
     double slowest = 0;
     for (auto& one : loads) {

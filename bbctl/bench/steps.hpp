@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "common/units.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::bbctl::bench {
 

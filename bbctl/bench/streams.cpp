@@ -65,36 +65,36 @@ Status check_still_wanted() {
 
 }  // namespace
 
-Result<double> time_write(const Stream& stream) {
-  Transfer transfer(stream.seed, kTransferBytes);
+Result<double> time_write(const TestFile& test_file) {
+  Transfer transfer(test_file.seed, kTransferBytes);
   const Stopwatch watch;
-  for (uint64_t offset = 0; offset < stream.bytes; offset += kTransferBytes) {
+  for (uint64_t offset = 0; offset < test_file.bytes; offset += kTransferBytes) {
     TRY(check_still_wanted());
-    TRY(transfer.write(stream.file, offset));
+    TRY(transfer.write(test_file.file, offset));
   }
-  if (::fsync(stream.file) != 0) return fail_errno("cannot sync");
+  if (::fsync(test_file.file) != 0) return fail_errno("cannot sync");
   return watch.seconds();
 }
 
-Result<double> time_read(const Stream& stream) {
-  Transfer transfer(stream.seed, kTransferBytes);
+Result<double> time_read(const TestFile& test_file) {
+  Transfer transfer(test_file.seed, kTransferBytes);
   const Stopwatch watch;
-  for (uint64_t offset = 0; offset < stream.bytes; offset += kTransferBytes) {
+  for (uint64_t offset = 0; offset < test_file.bytes; offset += kTransferBytes) {
     TRY(check_still_wanted());
-    TRY(transfer.read(stream.file, offset));
+    TRY(transfer.read(test_file.file, offset));
   }
   return watch.seconds();
 }
 
-Result<double> time_page_reads(const Stream& stream) {
-  Transfer transfer(stream.seed, kPageBytes);
-  std::mt19937_64 dice(stream.seed);
+Result<double> time_page_reads(const TestFile& test_file) {
+  Transfer transfer(test_file.seed, kPageBytes);
+  std::mt19937_64 dice(test_file.seed);
   std::vector<double> times(kPageReads);
   for (double& time : times) {
     TRY(check_still_wanted());
-    const uint64_t offset = dice() % (stream.bytes / kPageBytes) * kPageBytes;
+    const uint64_t offset = dice() % (test_file.bytes / kPageBytes) * kPageBytes;
     const Stopwatch watch;
-    TRY(transfer.read(stream.file, offset));
+    TRY(transfer.read(test_file.file, offset));
     time = watch.seconds();
   }
   std::ranges::sort(times);

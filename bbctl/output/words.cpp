@@ -2,8 +2,8 @@
 
 #include <fmt/chrono.h>
 
-#include "common/account.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/system/account.hpp"
 
 namespace cistern::bbctl {
 

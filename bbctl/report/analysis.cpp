@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "common/wire.hpp"
+#include "common/encoding/wire.hpp"
 
 namespace cistern::report {
 namespace {
 
-bool is_sensible(const Series& series) {
+bool is_sensible(const TimeSeries& series) {
   constexpr int64_t kLastSecond = INT64_MAX / kSecondNs;
   return series.first_second >= 0 && series.first_second < kLastSecond && series.slot_seconds > 0 &&
-         series.slot_seconds < INT32_MAX && series.slots.size() <= Series::kMaxSlots;
+         series.slot_seconds < INT32_MAX && series.slots.size() <= TimeSeries::kMaxSlots;
 }
 
 int64_t time_between(int64_t from_ns, int64_t to_ns, int64_t now_ns) {
@@ -20,50 +20,53 @@ int64_t time_between(int64_t from_ns, int64_t to_ns, int64_t now_ns) {
 /// A coordinator that was away hears of the end late, and the workers do not.
 void correct_end(Moments& moments, std::span<const std::vector<Trace>> traces) {
   int64_t ended_ns = 0;
-  for (const std::vector<Trace>& lives : traces) {
-    if (!lives.empty()) ended_ns = std::max(ended_ns, lives.back().job_ended_ns);
+  for (const std::vector<Trace>& incarnations : traces) {
+    if (!incarnations.empty()) ended_ns = std::max(ended_ns, incarnations.back().job_ended_ns);
   }
   if (ended_ns > std::max(moments.running_ns, moments.admitted_ns))
     moments.ended_ns = std::min(moments.ended_ns, ended_ns);
 }
 
-Series blank_series(const Analysis& analysis, std::span<const std::vector<Trace>> traces) {
+TimeSeries zeroed_series(const Analysis& analysis, std::span<const std::vector<Trace>> traces) {
   int64_t slot_seconds = 1;
-  for (const std::vector<Trace>& lives : traces) {
-    for (const Trace& life : lives) slot_seconds = std::max(slot_seconds, life.series.slot_seconds);
+  for (const std::vector<Trace>& incarnations : traces) {
+    for (const Trace& incarnation : incarnations)
+      slot_seconds = std::max(slot_seconds, incarnation.series.slot_seconds);
   }
-  return Series::spanning(analysis.run.moments.admitted_ns / kSecondNs,
-                          analysis.last_ns() / kSecondNs, slot_seconds);
+  return TimeSeries::spanning(analysis.run.moments.admitted_ns / kSecondNs,
+                              analysis.last_ns() / kSecondNs, slot_seconds);
 }
 
-Account account_of(const RunNode& node, const Series& blank, std::span<const Trace> lives) {
-  Account account{node.name, blank};
-  for (const Trace& life : lives) {
-    account.series.add(life.series);
-    account.tally.add(life.tally);
-    account.peak_bytes = std::max(account.peak_bytes, life.peak_bytes);
-    account.gpus = std::max(account.gpus, life.gpus);
+Account account_of(const RunNode& node, const TimeSeries& zeroed,
+                   std::span<const Trace> incarnations) {
+  Account account{node.name, zeroed};
+  for (const Trace& incarnation : incarnations) {
+    account.series.add(incarnation.series);
+    account.tally.add(incarnation.tally);
+    account.peak_bytes = std::max(account.peak_bytes, incarnation.peak_bytes);
+    account.gpus = std::max(account.gpus, incarnation.gpus);
     // A machine that has no NVML is no trouble to a job that was given no GPU.
-    if (node.gpus > 0 && !life.gpu_trouble.empty()) account.gpu_trouble = life.gpu_trouble;
+    if (node.gpus > 0 && !incarnation.gpu_trouble.empty())
+      account.gpu_trouble = incarnation.gpu_trouble;
   }
   return account;
 }
 
-void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> lives) {
+void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> incarnations) {
   const Run& run = analysis.run;
   const auto note = [&](Gap::Why why, int64_t from_ns, int64_t to_ns) {
     if (run.moments.staging_ns != 0 && to_ns > run.moments.staging_ns)
       analysis.gaps.push_back({node.name, why, std::min(from_ns, to_ns), to_ns});
   };
   int64_t known_ns = run.moments.admitted_ns;
-  for (const Trace& life : lives) {
-    if (life.restarted) note(Gap::Why::kRestarted, known_ns, life.began_ns);
-    known_ns = life.until_ns;
+  for (const Trace& incarnation : incarnations) {
+    if (incarnation.restarted) note(Gap::Why::kRestarted, known_ns, incarnation.began_ns);
+    known_ns = incarnation.until_ns;
   }
   const bool owes_last_word = run.phase > Phase::kRunning && run.moments.running_ns != 0;
   if (node.lost) {
     note(Gap::Why::kLost, known_ns, analysis.last_ns());
-  } else if (lives.empty() || (owes_last_word && lives.back().job_ended_ns == 0)) {
+  } else if (incarnations.empty() || (owes_last_word && incarnations.back().job_ended_ns == 0)) {
     note(Gap::Why::kSilent, known_ns, analysis.last_ns());
   }
 }
@@ -103,11 +106,11 @@ std::vector<Trace> unpack(std::span<const PackedTrace> packed) {
 Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
   correct_end(run.moments, traces);
   Analysis analysis{std::move(run)};
-  const Series blank = blank_series(analysis, traces);
-  Account& whole = analysis.whole = {"all", blank};
+  const TimeSeries zeroed = zeroed_series(analysis, traces);
+  Account& whole = analysis.whole = {"all", zeroed};
   for (size_t index = 0; index < traces.size(); ++index) {
     const RunNode& node = analysis.run.nodes.at(index);
-    const Account& account = analysis.nodes.emplace_back(account_of(node, blank, traces[index]));
+    const Account& account = analysis.nodes.emplace_back(account_of(node, zeroed, traces[index]));
     whole.series.add(account.series);
     whole.tally.add(account.tally);
     whole.peak_bytes += account.peak_bytes;
@@ -117,9 +120,9 @@ Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
 
   // Several processes may have been the leader, one after another.
   std::vector<const Trace*> leaders;
-  for (const std::vector<Trace>& lives : traces) {
-    for (const Trace& life : lives) {
-      if (!life.checkpoints.saves.empty()) leaders.push_back(&life);
+  for (const std::vector<Trace>& incarnations : traces) {
+    for (const Trace& incarnation : incarnations) {
+      if (!incarnation.checkpoints.saves.empty()) leaders.push_back(&incarnation);
     }
   }
   std::ranges::sort(leaders, {}, &Trace::until_ns);

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "common/control/report_protocol.hpp"
-#include "common/trace.hpp"
+#include "common/report/trace.hpp"
 
 namespace cistern::report {
 
@@ -12,8 +12,8 @@ namespace cistern::report {
 struct Account {
   std::string name;
   /// The series of one run all have the same slots.
-  Series series;
-  Tally tally = Tally::blank();
+  TimeSeries series;
+  Tally tally = Tally::zeroed();
   uint64_t peak_bytes = 0;
   uint32_t gpus = 0;
   std::string gpu_trouble{};

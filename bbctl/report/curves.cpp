@@ -5,13 +5,13 @@
 
 #include "bbctl/report/analysis.hpp"
 #include "bbctl/report/words.hpp"
-#include "common/units.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::report {
 
 double Curve::peak() const { return values.empty() ? 0 : std::ranges::max(values); }
 
-std::vector<Curve> curves_of(const Series& series, size_t nodes) {
+std::vector<Curve> curves_of(const TimeSeries& series, size_t nodes) {
   using enum Curve::Unit;
   std::vector<Curve> curves;
   const auto add = [&](const char* name, Curve::Unit unit, double divisor, auto figure) {

@@ -1,7 +1,7 @@
 // What the text and the page both draw: a series' figures as rates and shares.
 #pragma once
 
-#include "common/trace.hpp"
+#include "common/report/trace.hpp"
 
 namespace cistern::report {
 
@@ -18,7 +18,7 @@ struct Curve {
 };
 /// Always the same ones, in the same order. If the series adds up several `nodes`, its waiting is
 /// their mean.
-std::vector<Curve> curves_of(const Series& series, size_t nodes = 1);
+std::vector<Curve> curves_of(const TimeSeries& series, size_t nodes = 1);
 std::string format_value(Curve::Unit unit, double value);
 
 }  // namespace cistern::report

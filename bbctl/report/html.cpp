@@ -8,7 +8,7 @@
 #include "bbctl/report/style.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "bbctl/report/words.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::report {
 namespace {
@@ -95,7 +95,7 @@ class Painter {
     constexpr std::array<size_t, 4> kColours{5, 3, 0, 4};
     std::string html;
     size_t index = 0;
-    for (const Stretch& phase : phases_of(analysis_))
+    for (const PhaseSpan& phase : phases_of(analysis_))
       html += lane(phase.name, bar(kColours.at(index++), phase.from_ns, phase.to_ns));
     return lanes(html);
   }
@@ -142,7 +142,7 @@ class Painter {
   }
 
   [[nodiscard]] std::string steps(const Curve& curve, double top, size_t colour) const {
-    const Series& series = analysis_.whole.series;
+    const TimeSeries& series = analysis_.whole.series;
     std::string path = "M0 100";
     int64_t second = series.first_second;
     for (const double value : curve.values) {

@@ -30,7 +30,7 @@ Json figures_of(const Slot& slot) {
 }
 
 /// An array for each figure.
-Json columns_of(const Series& series) {
+Json columns_of(const TimeSeries& series) {
   Json columns;
   for (const Slot& slot : series.slots) {
     const Json figures = figures_of(slot);

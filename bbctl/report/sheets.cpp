@@ -5,7 +5,7 @@
 #include "bbctl/output/words.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "bbctl/report/words.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::report {
 namespace {
@@ -120,10 +120,10 @@ Sheet wait_sheet(const Analysis& analysis) {
   return sheet;
 }
 
-std::vector<Stretch> phases_of(const Analysis& analysis) {
+std::vector<PhaseSpan> phases_of(const Analysis& analysis) {
   const Moments& moments = analysis.run.moments;
   const int64_t drain_ns = moments.running_ns != 0 ? moments.ended_ns : 0;
-  std::vector<Stretch> phases;
+  std::vector<PhaseSpan> phases;
   for (const auto& [name, from_ns] :
        {std::pair("start", moments.admitted_ns), std::pair("stage-in", moments.staging_ns),
         std::pair("run", moments.running_ns), std::pair("drain", drain_ns)}) {
@@ -136,7 +136,7 @@ std::vector<Stretch> phases_of(const Analysis& analysis) {
 
 Sheet phase_sheet(const Analysis& analysis) {
   Sheet sheet{"Timeline", {"Phase", "From", "To", "Took"}};
-  for (const Stretch& phase : phases_of(analysis)) {
+  for (const PhaseSpan& phase : phases_of(analysis)) {
     sheet.rows.push_back({phase.name, format_moment(analysis, phase.from_ns),
                           format_moment(analysis, phase.to_ns),
                           format_duration(phase.to_ns - phase.from_ns)});

@@ -24,11 +24,11 @@ Sheet phase_sheet(const Analysis& analysis);
 Sheet checkpoint_sheet(const Analysis& analysis);
 
 /// A part of a buffer's life that it has begun.
-struct Stretch {
+struct PhaseSpan {
   const char* name;
   int64_t from_ns;
   int64_t to_ns;
 };
-std::vector<Stretch> phases_of(const Analysis& analysis);
+std::vector<PhaseSpan> phases_of(const Analysis& analysis);
 
 }  // namespace cistern::report

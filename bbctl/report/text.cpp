@@ -7,7 +7,7 @@
 #include "bbctl/report/sheets.hpp"
 #include "bbctl/report/verdict.hpp"
 #include "bbctl/report/words.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::report {
 namespace {
@@ -44,10 +44,10 @@ std::string sparkline(const Curve& curve) {
   return line;
 }
 
-Series narrowed(const Series& series) {
+TimeSeries narrowed(const TimeSeries& series) {
   if (series.slots.size() <= kMaxBars) return series;
-  Series coarser =
-      Series::spanning(series.first_second, series.end_second() - 1, 2 * series.slot_seconds);
+  TimeSeries coarser =
+      TimeSeries::spanning(series.first_second, series.end_second() - 1, 2 * series.slot_seconds);
   coarser.add(series);
   return coarser;
 }

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "bbctl/report/words.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::report {
 namespace {
 
 /// A job is held back by this share of its time, if that is also long enough to matter.
 constexpr double kHeavyShare = 0.10;
-constexpr int64_t kLeastWaitNs = kSecondNs;
-constexpr int64_t kLeastStagingNs = 10 * kSecondNs;
+constexpr int64_t kMinWaitNs = kSecondNs;
+constexpr int64_t kMinStagingNs = 10 * kSecondNs;
 /// A second cause gets advice from here on.
 constexpr double kNotableShare = 0.05;
 constexpr double kBusyGpuPercent = 90;
@@ -20,7 +20,7 @@ constexpr double kIdleGpuPercent = 50;
 uint64_t waited_ns(const Account& node) { return node.series.total().waited_ns; }
 
 bool waits_heavily(const Analysis& analysis, const Account& node) {
-  return waited_ns(node) >= kLeastWaitNs && analysis.share(waited_ns(node)) >= kHeavyShare;
+  return waited_ns(node) >= kMinWaitNs && analysis.share(waited_ns(node)) >= kHeavyShare;
 }
 
 /// Its loaders read while its GPUs compute. Other nodes' GPUs say nothing, since they also count as
@@ -31,7 +31,7 @@ bool hides_its_waits(const Account& node) {
 
 /// Of the staging's time and the job's together. 0 if it does not matter.
 double heavy_share_of(const Analysis& analysis, int64_t staging_ns) {
-  if (staging_ns < kLeastStagingNs) return 0;
+  if (staging_ns < kMinStagingNs) return 0;
   const double share = seconds_of(staging_ns) / seconds_of(staging_ns + analysis.run_ns());
   return share >= kHeavyShare ? share : 0;
 }

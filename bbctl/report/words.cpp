@@ -1,6 +1,6 @@
 #include "bbctl/report/words.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::report {
 namespace {

@@ -8,26 +8,26 @@
 #include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/coordinator/predecessors.hpp"
-#include "bbd/runtime/log.hpp"
-#include "common/account.hpp"
+#include "common/base/text.hpp"
 #include "common/control/client.hpp"
-#include "common/record_file.hpp"
-#include "common/text.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/runtime/log.hpp"
+#include "common/system/account.hpp"
 
 namespace cistern::coordinator {
 namespace {
 
 constexpr size_t kKeyBytes = 32;
 /// A healthy node is heard from at every long poll.
-constexpr Duration kSilencePatience = 3 * kLongPoll;
+constexpr Duration kSilenceTimeout = 3 * kLongPoll;
 /// For the other nodes, once the first is back from an outage.
-constexpr Duration kRecoveryPatience = 10min;
+constexpr Duration kRecoveryTimeout = 10min;
 constexpr Duration kTick = 2s;
 /// How often Slurm is asked whether a running job still runs, in case no epilog says that it ended.
 constexpr Duration kCheckInterval = 30s;
 constexpr Duration kDownInterval = 3s;
 /// For the bbd of a node that Slurm shows down to prove that only slurmd is.
-constexpr Duration kRollCallPatience = 5s;
+constexpr Duration kProbeTimeout = 5s;
 constexpr Duration kHistory = 7 * 24h;
 
 /// It blocks.
@@ -49,7 +49,7 @@ Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const C
       directory_(join_path(config.records_directory(), "buffers")),
       scratch_(std::move(scratch)),
       traces_(join_path(config.records_directory(), "reports")),
-      roster_(clock),
+      node_registry_(clock),
       withdrawals_(scheduler, join_path(config.records_directory(), "withdrawn"), scratch_),
       admission_(clock, 1) {}
 
@@ -57,15 +57,15 @@ Status Coordinator::start(Service& service) {
   TRY_LET(paths, list_records(directory_));
   for (const std::string& path : paths) {
     TRY_LET(record, load_record<Record>(path, released::buffer_record));
-    traces_.recall(record.job.id);
+    traces_.load(record.job.id);
     adopt(std::move(record));
   }
   TRY(withdrawals_.load());
   service.add(this, &Coordinator::report_figures);
   service.add(this, &Coordinator::join);
   service.add(this, &Coordinator::report);
-  service.add(this, &Coordinator::await_orders);
-  service.add(this, &Coordinator::take_staging_turn);
+  service.add(this, &Coordinator::await_desired_state);
+  service.add(this, &Coordinator::request_staging_grant);
   service.add(this, &Coordinator::list);
   service.add(this, &Coordinator::await_buffers);
   service.add(this, &Coordinator::find_undrained);
@@ -76,12 +76,12 @@ Status Coordinator::start(Service& service) {
   service.add(this, &Coordinator::summarise);
   service.add(this, &Coordinator::describe_run);
   service.add(this, &Coordinator::get_traces);
-  service.add(this, &Coordinator::await_summons);
-  service.add(this, &Coordinator::report_letter);
+  service.add(this, &Coordinator::await_commands);
+  service.add(this, &Coordinator::report_append);
   service.add(this, &Coordinator::start_buffer);
   service.add(this, &Coordinator::await_stage_out);
   service.add(this, &Coordinator::review_job);
-  service.add(this, &Coordinator::await_turn);
+  service.add(this, &Coordinator::await_attach_slot);
   service.add(this, &Coordinator::create_persistent);
   service.add(this, &Coordinator::destroy_persistent);
   service.add(this, &Coordinator::await_persistent);
@@ -91,9 +91,9 @@ Status Coordinator::start(Service& service) {
   return kDone;
 }
 
-Async<Summons> Coordinator::await_summons(const AwaitSummons& request, Caller& caller) {
+Async<NodeCommands> Coordinator::await_commands(const AwaitCommands& request, Caller& caller) {
   CO_TRY(check_site(caller));
-  co_return co_await roster_.await(request);
+  co_return co_await node_registry_.await(request);
 }
 
 Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Caller& caller) {
@@ -106,9 +106,9 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
 
   const Record& record = buffer->record;
   const Job& job = record.job;
-  if (record.orders.phase > Phase::kRunning) {
+  if (record.desired.phase > Phase::kRunning) {
     co_return Error{ECANCELED,
-                    record.orders.failure.empty() ? "the job has ended" : record.orders.failure};
+                    record.desired.failure.empty() ? "the job has ended" : record.desired.failure};
   }
   const auto share = std::ranges::find(job.nodes, request.node, &NodeShare::name);
   if (share == job.nodes.end()) {
@@ -127,7 +127,7 @@ Async<std::optional<Assignment>> Coordinator::join(const JoinBuffer& request, Ca
                               job.output,
                               record.key,
                               job.title,
-                              record.summoned,
+                              record.started_by_hook,
                               0,
                               config_.staging,
                               config_.reports.collect && !record.persistence,
@@ -155,28 +155,30 @@ Async<> Coordinator::report(const ReportNode& request, Caller& caller) {
   co_return kDone;
 }
 
-Async<Orders> Coordinator::await_orders(const AwaitOrders& request, Caller& caller) {
+Async<DesiredState> Coordinator::await_desired_state(const AwaitDesiredState& request,
+                                                     Caller& caller) {
   CO_TRY_LET(buffer, hear_from(request.id, request.node, caller));
-  Orders& orders = buffer->record.orders;
-  const uint64_t roll_calls = buffer->roll_calls;
+  DesiredState& desired = buffer->record.desired;
+  const uint64_t probes = buffer->probes;
   co_await buffer->changed.wait_for(kLongPoll, [&] {
-    return orders.revision != request.seen_revision || buffer->roll_calls != roll_calls;
+    return desired.revision != request.seen_revision || buffer->probes != probes;
   });
-  if (request.seen_revision < buffer->members_revision) co_return orders;
-  std::vector<Member> members = std::exchange(orders.membership.members, {});
-  Orders abridged = orders;
-  orders.membership.members = std::move(members);
+  if (request.seen_revision < buffer->members_revision) co_return desired;
+  std::vector<MemberInfo> members = std::exchange(desired.membership.members, {});
+  DesiredState abridged = desired;
+  desired.membership.members = std::move(members);
   co_return abridged;
 }
 
-Async<StagingTurn> Coordinator::take_staging_turn(const TakeStagingTurn& request, Caller& caller) {
+Async<StagingGrant> Coordinator::request_staging_grant(const RequestStagingGrant& request,
+                                                       Caller& caller) {
   CO_TRY(check_site(caller));
-  co_return co_await staging_turns_.take(request);
+  co_return co_await staging_grants_.take(request);
 }
 
 Async<> Coordinator::enter(Buffer& buffer, NodeId node, const NodeReport& report) {
   if (!buffer.inbox.take(buffer.record, node, report)) co_return kDone;
-  co_return co_await buffer.recorder->take();
+  co_return co_await buffer.recorder->run();
 }
 
 Async<> Coordinator::empty_inbox(Buffer& buffer) {
@@ -189,7 +191,7 @@ Async<Coordinator::BufferPtr> Coordinator::find_or_admit(const JoinBuffer& reque
   const BufferId id = request.id;
   const Semaphore::Permit turn = co_await admission_.acquire();
   const BufferPtr known = buffers_.contains(id) ? buffers_[id] : nullptr;
-  if (known && (known->record.orders.phase <= Phase::kRunning || known->record.persistence))
+  if (known && (known->record.desired.phase <= Phase::kRunning || known->record.persistence))
     co_return known;
   if (without_buffer_.contains(id)) co_return BufferPtr();
 
@@ -203,13 +205,14 @@ Async<Coordinator::BufferPtr> Coordinator::find_or_admit(const JoinBuffer& reque
     co_return fail(EBUSY, "an earlier job {} still has a buffer; submit again", id.job);
   }
   // Without job_submit.lua, only the prolog knows it.
-  if (to_string(job->origin) == to_string(Origin{})) job->origin = request.origin;
+  if (to_string(job->submission_info) == to_string(SubmissionInfo{}))
+    job->submission_info = request.submission_info;
   Record record = new_record(std::move(*job), {});
   // The plan of a job whose user is unknown has failed already.
   std::ignore = co_await pool_.run([&] { return note_account(record); });
   co_await check_predecessors(record);
-  turns_.leave(id.job);
-  if (const Status met = meet_wishes(record); !met) {
+  attach_queue_.leave(id.job);
+  if (const Status met = apply_persistent_directives(record); !met) {
     record.job.plan = met.error();
     record = new_record(std::move(record.job), {});
   }
@@ -231,12 +234,13 @@ Coordinator::BufferPtr Coordinator::adopt(Record record) {
   const BufferId id = record.job.id;
   // A slurmd that went down under a job's earlier run remembers that, and runs no prolog again.
   const bool lacks_prologs = record.persistence || id.restart > 0;
-  if (lacks_prologs && record.orders.phase == Phase::kForming) roster_.summon(record.job);
+  if (lacks_prologs && record.desired.phase == Phase::kForming)
+    node_registry_.request_start(record.job);
   std::vector<Instant> last_heard(record.nodes.size(), clock_.now());
   const auto buffer = std::make_shared<Buffer>(
       Buffer{std::move(record), std::move(last_heard), clock_.now(), {}, Signal(clock_)});
-  buffer->members_revision = buffer->record.orders.revision;
-  buffer->recorder = std::make_unique<Ferry<>>(
+  buffer->members_revision = buffer->record.desired.revision;
+  buffer->recorder = std::make_unique<Coalescer<>>(
       clock_, buffer->record.nodes.size(),
       std::bind_front(&Coordinator::empty_inbox, this, std::ref(*buffer)));
   return buffers_[id] = buffer;
@@ -250,8 +254,8 @@ Result<Coordinator::BufferPtr> Coordinator::hear_from(BufferId id, NodeId node,
     return fail(ENOENT, "the coordinator has no record of buffer {}", to_string(id));
   }
   if (clock_.now() - std::exchange(found->second->last_heard[raw(node)], clock_.now()) >
-      kSilencePatience)
-    found->second->recovering_until = clock_.now() + kRecoveryPatience;
+      kSilenceTimeout)
+    found->second->recovering_until = clock_.now() + kRecoveryTimeout;
   found->second->called.erase(raw(node));
   return found->second;
 }
@@ -260,12 +264,12 @@ Status Coordinator::update(Buffer& buffer, Record next) {
   const Instant now = clock_.now();
   // After a time in which this process was stopped, the silence was not the nodes' doing.
   if (now - std::exchange(last_active_, now) > kLongPoll) listening_since_ = now;
-  Circumstances circumstances = circumstances_of(buffer);
+  Observations observed = observe(buffer);
   note_aliases(next, worker_of(next, 0));
-  if (next.orders.phase < Phase::kRunning) add_predecessors(next, circumstances);
-  add_relations(next, circumstances);
-  advance(next, circumstances);
-  note_moments(next, circumstances.job_ended, clock_.wall_ns());
+  if (next.desired.phase < Phase::kRunning) add_predecessors(next, observed);
+  add_relations(next, observed);
+  advance(next, observed);
+  note_moments(next, observed.job_ended, clock_.wall_ns());
   const bool changed = milestones_of(next) != milestones_of(buffer.record);
   if (changed) {
     next.changed_ns = clock_.wall_ns();
@@ -277,13 +281,13 @@ Status Coordinator::update(Buffer& buffer, Record next) {
     log::warn("buffer {}: {} stands in for {}", to_string(next.job.id),
               next.job.nodes[host_of(next, node)].name, next.job.nodes[node].name);
   }
-  if (next.orders.phase != buffer.record.orders.phase) {
-    roster_.dismiss(next.job);
-    log::info("buffer {}: {}{}{}", to_string(next.job.id), to_string(next.orders.phase),
-              next.orders.failure.empty() ? "" : ": ", next.orders.failure);
+  if (next.desired.phase != buffer.record.desired.phase) {
+    node_registry_.cancel_start(next.job);
+    log::info("buffer {}: {}{}{}", to_string(next.job.id), to_string(next.desired.phase),
+              next.desired.failure.empty() ? "" : ": ", next.desired.failure);
   }
-  if (wire::encode(next.orders.membership) != wire::encode(buffer.record.orders.membership))
-    buffer.members_revision = next.orders.revision;
+  if (wire::encode(next.desired.membership) != wire::encode(buffer.record.desired.membership))
+    buffer.members_revision = next.desired.revision;
   buffer.record = std::move(next);
   post_notices(buffer);
   if (changed) tell_relations(buffer.record);
@@ -300,36 +304,35 @@ bool Coordinator::awaits_no_epilog(const Buffer& buffer) {
   return true;
 }
 
-Circumstances Coordinator::circumstances_of(const Buffer& buffer) const {
+Observations Coordinator::observe(const Buffer& buffer) const {
   const Instant now = clock_.now();
-  Circumstances circumstances;
+  Observations observed;
   for (size_t node = 0; node < buffer.last_heard.size(); ++node) {
     const Instant heard = std::max(buffer.last_heard[node], listening_since_);
-    circumstances.silent.push_back(now - heard > kSilencePatience);
-    if (down_.contains(buffer.record.job.nodes[node].name)) circumstances.down.insert(node);
+    observed.silent.push_back(now - heard > kSilenceTimeout);
+    if (down_.contains(buffer.record.job.nodes[node].name)) observed.down.insert(node);
     const auto called = buffer.called.find(node);
     if (called != buffer.called.end() &&
-        now - std::max(called->second, listening_since_) > kRollCallPatience) {
-      circumstances.unresponsive.insert(node);
+        now - std::max(called->second, listening_since_) > kProbeTimeout) {
+      observed.unresponsive.insert(node);
     }
     if (host_of(buffer.record, node) == node && now - heard > kLongPoll + kTick)
-      circumstances.node_missing = true;
+      observed.node_missing = true;
   }
-  circumstances.now = clock_.wall_ns() / 1'000'000'000;
-  circumstances.keep_held = config_.keep_held / 1s;
-  circumstances.expiry = config_.persistent.expiry / 1s;
-  circumstances.node_wait = config_.node_wait / 1s;
-  circumstances.listened = (now - listening_since_) / 1s;
-  circumstances.recovering = now < buffer.recovering_until;
-  circumstances.hurried = buffer.hurried;
-  circumstances.requeued = buffer.requeued;
-  circumstances.job_failed = buffer.failed || buffer.requeued;
-  circumstances.output_unreachable = buffer.output_unreachable;
-  circumstances.job_ended = buffer.ended_at.has_value();
-  circumstances.epilogs_overdue =
-      buffer.ended_at &&
-      (now - *buffer.ended_at >= config_.epilog_grace || awaits_no_epilog(buffer));
-  return circumstances;
+  observed.now = clock_.wall_ns() / 1'000'000'000;
+  observed.keep_held = config_.keep_held / 1s;
+  observed.expiry = config_.persistent.expiry / 1s;
+  observed.node_wait = config_.node_wait / 1s;
+  observed.listened = (now - listening_since_) / 1s;
+  observed.recovering = now < buffer.recovering_until;
+  observed.hurried = buffer.hurried;
+  observed.requeued = buffer.requeued;
+  observed.job_failed = buffer.failed || buffer.requeued;
+  observed.output_unreachable = buffer.output_unreachable;
+  observed.job_ended = buffer.ended_at.has_value();
+  observed.epilogs_overdue = buffer.ended_at && (now - *buffer.ended_at >= config_.epilog_grace ||
+                                                 awaits_no_epilog(buffer));
+  return observed;
 }
 
 void Coordinator::evict_leftovers() {
@@ -351,14 +354,14 @@ Task<> Coordinator::check_for_end(Buffer& buffer) {
 Task<> Coordinator::ask_scheduler(Buffer& buffer) {
   buffer.last_checked = clock_.now();
   const uint32_t job = buffer.record.job.id.job;
-  const auto standing = co_await pool_.run([&] { return scheduler_.standing(job); });
-  if (!standing) co_return;
-  buffer.superseded = !standing->is_of(buffer.record.job);
-  buffer.requeued = buffer.requeued || standing->has_requeued(buffer.record.job);
-  if (standing->running && !buffer.superseded) co_return;
+  const auto job_state = co_await pool_.run([&] { return scheduler_.job_state(job); });
+  if (!job_state) co_return;
+  buffer.superseded = !job_state->is_of(buffer.record.job);
+  buffer.requeued = buffer.requeued || job_state->has_requeued(buffer.record.job);
+  if (job_state->running && !buffer.superseded) co_return;
   if (!buffer.ended_at) buffer.ended_at = clock_.now();
-  buffer.failed = buffer.failed || (standing->failed && !buffer.superseded);
-  buffer.hurried = standing->hurried && !buffer.superseded;
+  buffer.failed = buffer.failed || (job_state->failed && !buffer.superseded);
+  buffer.hurried = job_state->hurried && !buffer.superseded;
 }
 
 Task<> Coordinator::check_for_down_nodes() {
@@ -368,12 +371,12 @@ Task<> Coordinator::check_for_down_nodes() {
   const auto is_down = [this](const NodeShare& node) { return down_.contains(node.name); };
   for (const auto& [id, buffer] : buffers_) {
     for (const NodeShare& node : buffer->record.job.nodes) {
-      if (is_down(node) && buffer->record.orders.phase <= Phase::kRunning)
+      if (is_down(node) && buffer->record.desired.phase <= Phase::kRunning)
         buffer->been_down.insert(node.name);
     }
     if (!can_drop_nodes(buffer->record) || std::ranges::none_of(buffer->record.job.nodes, is_down))
       continue;
-    ++buffer->roll_calls;
+    ++buffer->probes;
     for (size_t node = 0; node < buffer->last_heard.size(); ++node)
       buffer->called.try_emplace(node, clock_.now());
     buffer->changed.notify_all();
@@ -404,7 +407,7 @@ Task<> Coordinator::reconcile() {
 Task<> Coordinator::reconcile(BufferPtr buffer) {
   const Record& record = buffer->record;
   const BufferId id = record.job.id;
-  if (record.hook_failed && record.orders.phase == Phase::kReleased)
+  if (record.hook_failed && record.desired.phase == Phase::kReleased)
     co_await end_stage_out(*buffer);
   expire_report(record);
   post_notices(*buffer);
@@ -414,7 +417,7 @@ Task<> Coordinator::reconcile(BufferPtr buffer) {
     if (expired && buffers_[id] == buffer && remove_all(path_of(id))) buffers_.erase(id);
     co_return;
   }
-  const bool starting = record.orders.phase < Phase::kRunning;
+  const bool starting = record.desired.phase < Phase::kRunning;
   const bool due = starting || awaits_no_epilog(*buffer) ||
                    clock_.now() - buffer->last_checked >= kCheckInterval;
   if (due) co_await check_for_end(*buffer);

@@ -6,21 +6,21 @@
 #include <map>
 #include <set>
 
+#include "bbd/coordinator/attach_queue.hpp"
 #include "bbd/coordinator/inbox.hpp"
 #include "bbd/coordinator/lifecycle.hpp"
-#include "bbd/coordinator/roster.hpp"
+#include "bbd/coordinator/node_registry.hpp"
 #include "bbd/coordinator/scheduler.hpp"
-#include "bbd/coordinator/staging_turns.hpp"
+#include "bbd/coordinator/staging_grants.hpp"
 #include "bbd/coordinator/traces.hpp"
-#include "bbd/coordinator/turns.hpp"
 #include "bbd/coordinator/withdrawals.hpp"
-#include "bbd/runtime/ferry.hpp"
-#include "bbd/runtime/log.hpp"
 #include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
-#include "common/config.hpp"
 #include "common/control/service.hpp"
 #include "common/control/volume_protocol.hpp"
+#include "common/runtime/coalescer.hpp"
+#include "common/runtime/log.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::coordinator {
 
@@ -42,7 +42,7 @@ class Coordinator {
     std::optional<Instant> ended_at;
     Signal changed;
     /// Raised to end the nodes' long polls, so that those which are there ask again at once.
-    uint64_t roll_calls = 0;
+    uint64_t probes = 0;
     /// For each node that owes an answer to one, since when.
     std::map<size_t, Instant> called{};
     /// The nodes that Slurm has shown down. It has taken them out of the job, even if they are
@@ -67,17 +67,17 @@ class Coordinator {
     Instant recovering_until{};
     Inbox inbox{};
     /// Empties that into the record.
-    std::unique_ptr<Ferry<>> recorder{};
+    std::unique_ptr<Coalescer<>> recorder{};
     /// The orders have had the same members since this revision.
     uint64_t members_revision = 0;
   };
   using BufferPtr = std::shared_ptr<Buffer>;
 
-  Async<Summons> await_summons(const AwaitSummons& request, Caller& caller);
+  Async<NodeCommands> await_commands(const AwaitCommands& request, Caller& caller);
   Async<std::optional<Assignment>> join(const JoinBuffer& request, Caller& caller);
   Async<> report(const ReportNode& request, Caller& caller);
-  Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
-  Async<StagingTurn> take_staging_turn(const TakeStagingTurn& request, Caller& caller);
+  Async<DesiredState> await_desired_state(const AwaitDesiredState& request, Caller& caller);
+  Async<StagingGrant> request_staging_grant(const RequestStagingGrant& request, Caller& caller);
 
   // In failed_devices.cpp.
   Async<> report_figures(const ReportFigures& request, Caller& caller);
@@ -107,7 +107,7 @@ class Coordinator {
   void post_notices(Buffer& buffer);
   Task<> deliver_notices(BufferPtr buffer);
   Async<> write_to_output(const Buffer& buffer, const std::string& text, size_t attempt);
-  Status report_letter(const ReportLetter& request, Caller& caller);
+  Status report_append(const ReportAppend& request, Caller& caller);
 
   // In ordering.cpp.
   /// Asks the scheduler about the jobs that this one may follow, since one may have ended so lately
@@ -115,7 +115,7 @@ class Coordinator {
   Task<> check_predecessors(const Record& record);
   /// Does so again if the report has paths that the record lacks.
   Task<> check_aliases(const Buffer& buffer, const NodeReport& report);
-  void add_predecessors(const Record& record, Circumstances& circumstances) const;
+  void add_predecessors(const Record& record, Observations& observed) const;
   /// For a job with no buffer. See JoinBuffer.
   Async<> await_dependencies(const JoinBuffer& request);
 
@@ -132,7 +132,7 @@ class Coordinator {
   Async<bool> start_buffer(const StartBuffer& request, Caller& caller);
   Async<bool> await_stage_out(const AwaitStageOut& request, Caller& caller);
   Async<bool> review_job(const ReviewJob& request, Caller& caller);
-  Async<bool> await_turn(const AwaitTurn& request, Caller& caller);
+  Async<bool> await_attach_slot(const AwaitAttachSlot& request, Caller& caller);
   [[nodiscard]] bool can_keep_hook(const Buffer& buffer) const;
   Task<> end_stage_out(Buffer& buffer);
 
@@ -142,16 +142,16 @@ class Coordinator {
   Async<bool> await_persistent(const AwaitPersistent& request, Caller& caller);
   Result<std::vector<PersistentStatus>> list_persistent(const ListPersistent& request,
                                                         Caller& caller);
-  Result<BufferId> create(uint32_t uid, const PersistentWish& wish, uint32_t maker = 0);
+  Result<BufferId> create(uint32_t uid, const PersistentSpec& spec, uint32_t maker = 0);
   Result<BufferPtr> destroy(uint32_t uid, const std::string& name);
   /// Carries out a new job's directives for persistent buffers, and finds those that it attaches.
-  Status meet_wishes(Record& record);
-  [[nodiscard]] std::vector<BufferPtr> standing() const;
+  Status apply_persistent_directives(Record& record);
+  [[nodiscard]] std::vector<BufferPtr> job_state() const;
   /// Null if the user has none of that name.
   [[nodiscard]] BufferPtr find_own(uint32_t uid, const std::string& name) const;
   [[nodiscard]] Result<BufferId> find_host(uint32_t uid, const Volume& volume) const;
-  [[nodiscard]] std::vector<const Record*> visitors_of(BufferId host) const;
-  void add_relations(const Record& record, Circumstances& circumstances) const;
+  [[nodiscard]] std::vector<const Record*> jobs_attached_to(BufferId host) const;
+  void add_relations(const Record& record, Observations& observed) const;
   /// After a change to a record: updates those that it visits, or that visit it.
   void tell_relations(const Record& record);
 
@@ -172,7 +172,7 @@ class Coordinator {
   Task<> ask_scheduler(Buffer& buffer);
   Task<> check_for_down_nodes();
   [[nodiscard]] static bool awaits_no_epilog(const Buffer& buffer);
-  [[nodiscard]] Circumstances circumstances_of(const Buffer& buffer) const;
+  [[nodiscard]] Observations observe(const Buffer& buffer) const;
   Task<> reconcile();
   Task<> reconcile(BufferPtr buffer);
 
@@ -195,11 +195,11 @@ class Coordinator {
   /// The nodes that Slurm shows down, and when it was last asked.
   std::set<std::string> down_;
   Instant down_checked_;
-  Roster roster_;
+  NodeRegistry node_registry_;
   Withdrawals withdrawals_;
   log::Recurring withdrawal_failed_;
-  Turns turns_{clock_};
-  StagingTurns staging_turns_{clock_, config_.site_staging};
+  AttachQueue attach_queue_{clock_};
+  StagingGrants staging_grants_{clock_, config_.site_staging};
   Semaphore admission_;
   Instant last_active_;
   Instant listening_since_;

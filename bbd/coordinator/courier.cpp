@@ -58,9 +58,9 @@ Async<> Coordinator::write_to_output(const Buffer& buffer, const std::string& te
       return kDone;
     });
   }
-  std::set<std::string> others = co_await roster_.nodes_up();
+  std::set<std::string> others = co_await node_registry_.nodes_up();
   for (const std::string& name : down_) others.erase(name);
-  const std::vector<bool> silent = circumstances_of(buffer).silent;
+  const std::vector<bool> silent = observe(buffer).silent;
   std::vector<std::string> nodes;
   for (size_t node = 0; node < silent.size(); ++node) {
     const std::string& name = record.job.nodes[node].name;
@@ -70,15 +70,15 @@ Async<> Coordinator::write_to_output(const Buffer& buffer, const std::string& te
   }
   nodes.insert(nodes.end(), others.begin(), others.end());
   if (nodes.empty()) co_return fail(ENOTCONN, "no node is up");
-  const Letter letter{
+  const AppendCommand append{
       .owner = record.job.owner, .path = record.job.output, .text = text, .groups = record.groups};
-  auto delivery = roster_.deliver(nodes[attempt % nodes.size()], letter);
+  auto delivery = node_registry_.deliver(nodes[attempt % nodes.size()], append);
   co_return co_await delivery;
 }
 
-Status Coordinator::report_letter(const ReportLetter& request, Caller& caller) {
+Status Coordinator::report_append(const ReportAppend& request, Caller& caller) {
   TRY(check_site(caller));
-  roster_.acknowledge(request);
+  node_registry_.acknowledge(request);
   return kDone;
 }
 

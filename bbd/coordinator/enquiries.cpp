@@ -1,7 +1,7 @@
 // The coordinator's answers to users and administrators.
 #include "bbd/coordinator/coordinator.hpp"
 #include "bbd/coordinator/leftovers.hpp"
-#include "bbd/fabric/guest_key.hpp"
+#include "bbd/worker/fabric/derived_keys.hpp"
 #include "common/control/client.hpp"
 #include "common/plan/object_path.hpp"
 #include "common/plan/volumes.hpp"
@@ -23,16 +23,16 @@ void count_in(std::vector<NodeFigures>& nodes, const std::string& pool,
 }
 
 void count_failures(const Record& record, Summary::Failures& failures) {
-  const Orders& orders = record.orders;
-  const auto is_lost = [](const Member& member) { return member.heir.has_value(); };
+  const DesiredState& desired = record.desired;
+  const auto is_lost = [](const MemberInfo& member) { return member.failover_target.has_value(); };
   if (std::ranges::any_of(record.nodes, &NodeReport::device_failed)) {
     ++failures.device;
-  } else if (orders.phase == Phase::kReleased && record.moments.running_ns == 0 &&
-             !orders.job_over) {
+  } else if (desired.phase == Phase::kReleased && record.moments.running_ns == 0 &&
+             !desired.job_over) {
     ++failures.start;
   }
-  if (std::ranges::any_of(orders.membership.members, is_lost)) ++failures.node;
-  if (orders.drain_attempt > 1 || (orders.drain_attempt == 1 && !orders.failure.empty()))
+  if (std::ranges::any_of(desired.membership.members, is_lost)) ++failures.node;
+  if (desired.drain_attempt > 1 || (desired.drain_attempt == 1 && !desired.failure.empty()))
     ++failures.drain;
   if (record.expired) ++failures.expiry;
 }
@@ -71,7 +71,7 @@ Async<std::vector<BufferStatus>> Coordinator::await_buffers(const AwaitBuffers& 
 
 BufferStatus Coordinator::present_status(const Buffer& buffer) const {
   BufferStatus status = status_of(buffer.record);
-  const std::vector<bool> silent = circumstances_of(buffer).silent;
+  const std::vector<bool> silent = observe(buffer).silent;
   for (size_t node = 0; node < silent.size(); ++node) status.nodes[node].silent = silent[node];
   return status;
 }
@@ -81,14 +81,14 @@ Async<std::vector<uint32_t>> Coordinator::find_undrained(const FindUndrained& re
   std::vector<BufferPtr> submitted;
   for (const auto& [id, buffer] : buffers_) {
     const Job& job = buffer->record.job;
-    if (job.origin.submission == request.submission && id.job != 0 &&
+    if (job.submission_info.submission == request.submission && id.job != 0 &&
         (is_site(caller) || caller.uid == job.owner.uid))
       submitted.push_back(buffer);
   }
   std::vector<uint32_t> jobs;
   for (const BufferPtr& buffer : submitted) {
     const Record& record = buffer->record;
-    if (record.orders.phase == Phase::kReleased) continue;
+    if (record.desired.phase == Phase::kReleased) continue;
     co_await check_for_end(*buffer);
     if (buffer->ended_at && !buffer->requeued) jobs.push_back(record.job.id.job);
   }
@@ -99,7 +99,7 @@ Result<FileAccess> Coordinator::reach_files(const ReachFiles& request, Caller& c
   TRY_LET(runs, buffers_of(request.job, caller));
   std::erase_if(runs, [&](const BufferPtr& run) {
     const uint32_t restart = run->record.job.id.restart;
-    return run->record.orders.phase == Phase::kReleased ||
+    return run->record.desired.phase == Phase::kReleased ||
            request.restart.value_or(restart) != restart;
   });
   if (runs.empty())
@@ -147,8 +147,9 @@ Result<std::vector<Coordinator::BufferPtr>> Coordinator::buffers_of(uint32_t job
 Status Coordinator::change_held(uint32_t job, const Caller& caller,
                                 const std::function<void(Record&)>& change) {
   TRY_LET(buffers, buffers_of(job, caller));
-  std::erase_if(
-      buffers, [](const BufferPtr& buffer) { return buffer->record.orders.phase != Phase::kHeld; });
+  std::erase_if(buffers, [](const BufferPtr& buffer) {
+    return buffer->record.desired.phase != Phase::kHeld;
+  });
   if (buffers.empty())
     return fail(EINVAL, "job {0} has no failed drain; see 'bbctl status {0}'", job);
   for (const BufferPtr& buffer : buffers) {
@@ -165,9 +166,9 @@ Result<std::vector<BufferId>> Coordinator::find_tenants(const FindTenants& reque
   const std::set<std::string> wanted(request.nodes.begin(), request.nodes.end());
   std::vector<BufferId> tenants;
   for (const auto& [id, buffer] : buffers_) {
-    if (buffer->record.orders.phase == Phase::kReleased || is_kept(buffer->record)) continue;
+    if (buffer->record.desired.phase == Phase::kReleased || is_kept(buffer->record)) continue;
     const auto is_needed = [&](const NodeStatus& node) {
-      return node.heir.empty() && wanted.contains(node.name);
+      return node.failover_target.empty() && wanted.contains(node.name);
     };
     if (std::ranges::any_of(status_of(buffer->record).nodes, is_needed)) tenants.push_back(id);
   }
@@ -175,18 +176,18 @@ Result<std::vector<BufferId>> Coordinator::find_tenants(const FindTenants& reque
 }
 
 Async<DatasetSurvey> Coordinator::survey_datasets(const SurveyDatasets& request, Caller& caller) {
-  ShelfFilter filter{.evict = request.evict};
+  DatasetFilter filter{.evict = request.evict};
   if (!is_site(caller)) filter.uid = caller.uid;
   if (!filter.evict.empty()) CO_TRY(check_volume_name(filter.evict));
-  co_return co_await roster_.survey(filter);
+  co_return co_await node_registry_.survey(filter);
 }
 
 Result<Summary> Coordinator::summarise(const GetSummary& /*request*/) {
-  Summary summary{roster_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
+  Summary summary{node_registry_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
   for (const auto& [id, buffer] : buffers_) {
     const Record& record = buffer->record;
     count_failures(record, summary.failures);
-    if (record.orders.phase == Phase::kReleased || is_kept(record)) continue;
+    if (record.desired.phase == Phase::kReleased || is_kept(record)) continue;
     const BufferStatus status = status_of(record);
     if (!record.persistence) ++summary.buffers.at(raw(status.phase));
     const Usage usage = status.total_usage();

@@ -1,13 +1,13 @@
 #include "bbd/coordinator/inbox.hpp"
 
-#include "common/wire.hpp"
+#include "common/encoding/wire.hpp"
 
 namespace cistern::coordinator {
 namespace {
 
 NodeReport without_progress(NodeReport node) {
   if (node.worker) node.worker->usage = {};
-  for (WorkerReport& stand_in : node.stand_ins) stand_in.usage = {};
+  for (WorkerReport& promoted : node.promoted_replicas) promoted.usage = {};
   return node;
 }
 
@@ -27,7 +27,8 @@ bool Inbox::take(Record& record, NodeId node, NodeReport report) {
   const NodeReport& before = latest(record, node);
   // A bbd that has just restarted has not heard from its worker yet.
   if (!report.worker)
-    std::tie(report.worker, report.stand_ins) = std::tie(before.worker, before.stand_ins);
+    std::tie(report.worker, report.promoted_replicas) =
+        std::tie(before.worker, before.promoted_replicas);
   const bool waits = waiting_.contains(node) || wire::encode(without_progress(report)) !=
                                                     wire::encode(without_progress(before));
   (waits ? waiting_[node] : record.nodes[raw(node)]) = std::move(report);

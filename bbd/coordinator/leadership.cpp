@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "common/directory.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/directory.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -34,7 +34,7 @@ Status remove_term(const std::string& path) {
 
 }  // namespace
 
-Result<bool> Leadership::try_to_lead(Instant now, Duration patience) {
+Result<bool> Leadership::try_to_lead(Instant now, Duration timeout) {
   TRY(make_directories(directory_));
   TRY_LET(terms, list_terms());
   if (terms.empty()) return begin_term(1);
@@ -44,7 +44,7 @@ Result<bool> Leadership::try_to_lead(Instant now, Duration patience) {
   TRY(changed);
   if (const std::pair seen(last, *changed); std::exchange(seen_, seen) != seen) seen_since_ = now;
   const auto owner = read_file(join_path(path_of(last), "host"), kKiB);
-  if (now - seen_since_ < patience && !(owner && *owner == host_)) return false;
+  if (now - seen_since_ < timeout && !(owner && *owner == host_)) return false;
   return begin_term(last + 1);
 }
 

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "common/async/clock.hpp"
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::coordinator {
 
@@ -26,8 +26,8 @@ class Leadership {
       : directory_(std::move(directory)), host_(std::move(host)) {}
 
   /// One look at the other coordinator. True if this one is now active, which it becomes once the
-  /// other has shown no life for `patience`.
-  Result<bool> try_to_lead(Instant now, Duration patience);
+  /// other has shown no life for `timeout`.
+  Result<bool> try_to_lead(Instant now, Duration timeout);
   /// ESTALE once another has taken over.
   [[nodiscard]] Status renew() const;
 

@@ -20,7 +20,7 @@ std::set<Place> crowded_places(std::span<const Record* const> records) {
     for (size_t node = 0; node < record->nodes.size(); ++node) {
       const NodeReport& report = record->nodes[node];
       const Place place{record->job.nodes[node].name, record->job.plan->pool};
-      if (record->orders.phase == Phase::kForming && !report.delay.empty()) waiting.insert(place);
+      if (record->desired.phase == Phase::kForming && !report.delay.empty()) waiting.insert(place);
       if (record->evictable && !is_kept(*record) && !report.gone) clearing.insert(place);
     }
   }
@@ -30,15 +30,15 @@ std::set<Place> crowded_places(std::span<const Record* const> records) {
 
 bool has_been_redone(const Record& kept, std::span<const Record* const> records) {
   return std::ranges::any_of(records, [&](const Record* later) {
-    return is_earlier_run(kept, *later) && later->orders.phase == Phase::kReleased &&
-           later->orders.failure.empty() && !later->evictable;
+    return is_earlier_run(kept, *later) && later->desired.phase == Phase::kReleased &&
+           later->desired.failure.empty() && !later->evictable;
   });
 }
 
 }  // namespace
 
 bool is_kept(const Record& record) {
-  return record.evictable && record.orders.phase == Phase::kHeld;
+  return record.evictable && record.desired.phase == Phase::kHeld;
 }
 
 std::set<BufferId> choose_evictions(std::span<const Record* const> records) {
@@ -72,8 +72,8 @@ std::set<BufferId> choose_evictions(std::span<const Record* const> records) {
 
 void evict(Record& record) {
   tell(record, "note", "the files that no stage_out took are no longer kept");
-  record.orders.phase = Phase::kReleased;
-  ++record.orders.revision;
+  record.desired.phase = Phase::kReleased;
+  ++record.desired.revision;
 }
 
 }  // namespace cistern::coordinator

@@ -2,31 +2,31 @@
 
 #include <algorithm>
 
+#include "bbd/coordinator/attachments.hpp"
 #include "bbd/coordinator/leftovers.hpp"
 #include "bbd/coordinator/membership.hpp"
 #include "bbd/coordinator/notices.hpp"
 #include "bbd/coordinator/predecessors.hpp"
-#include "bbd/coordinator/visits.hpp"
-#include "common/text.hpp"
-#include "common/wire.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/wire.hpp"
 
 namespace cistern::coordinator {
 namespace {
 
 /// Why a node cannot play its part; empty if it can.
-std::string trouble_at(const Record& record, const Circumstances& circumstances, size_t member) {
+std::string trouble_at(const Record& record, const Observations& observed, size_t member) {
   const size_t node = host_of(record, member);
   const std::string& failure = record.nodes[node].failure.empty() && node != member
                                    ? worker_of(record, member).failure
                                    : record.nodes[node].failure;
-  if (failure.empty() && !circumstances.silent[node]) return {};
+  if (failure.empty() && !observed.silent[node]) return {};
   return fmt::format("node {}: {}", record.job.nodes[node].name,
                      failure.empty() ? "its bbd does not answer; tell an administrator" : failure);
 }
 
 void enter(Record& record, Phase phase, std::string failure = {}) {
-  record.orders.phase = phase;
-  record.orders.failure = std::move(failure);
+  record.desired.phase = phase;
+  record.desired.failure = std::move(failure);
 }
 
 void note_warnings(Record& record) {
@@ -36,23 +36,23 @@ void note_warnings(Record& record) {
 }
 
 /// No task has run yet, so there is nothing to save and any failure releases the buffer.
-void advance_start(Record& record, const Circumstances& circumstances) {
+void advance_start(Record& record, const Observations& observed) {
   std::string failure;
   for (size_t node = 0; failure.empty() && node < record.nodes.size(); ++node) {
-    failure = trouble_at(record, circumstances, node);
+    failure = trouble_at(record, observed, node);
   }
-  if (failure.empty() && record.orders.membership.epoch != Epoch{})
+  if (failure.empty() && record.desired.membership.epoch != Epoch{})
     failure = protection_shortfall(record);
-  const Result<bool> hosted = are_hosts_ready(record, circumstances);
+  const Result<bool> hosted = are_hosts_ready(record, observed);
   if (failure.empty() && !hosted) failure = hosted.error().message;
-  const bool forming = record.orders.phase == Phase::kForming;
-  for (const Record* earlier : circumstances.predecessors) {
+  const bool forming = record.desired.phase == Phase::kForming;
+  for (const Record* earlier : observed.predecessors) {
     const Status usable = check_predecessor(*earlier, record.job.id.job, feeds(*earlier, record));
     if (forming && !usable) failure = usable.error().message;
   }
-  if (circumstances.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
+  if (observed.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
     failure = "the job ended before its buffer was ready";
-    record.orders.job_over = true;
+    record.desired.job_over = true;
   }
   const std::optional<Outcome>& staged = worker_of(record, 0).stage_in;
   const auto serving = [](const NodeReport& node) { return node.worker && node.worker->serving; };
@@ -60,127 +60,126 @@ void advance_start(Record& record, const Circumstances& circumstances) {
     enter(record, Phase::kReleased, failure);
   } else if (staged) {
     for (const std::string& warning : staged->warnings) warn(record, warning);
-    record.orders.opening = opening_of(record, circumstances.earlier_runs);
+    record.desired.opening = opening_of(record, observed.earlier_runs);
     enter(record, staged->failure.empty() ? Phase::kRunning : Phase::kReleased, staged->failure);
-  } else if (std::ranges::all_of(record.nodes, serving) && circumstances.predecessors.empty() &&
-             *hosted && !awaits_submitter(record, circumstances)) {
-    if (circumstances.submitter != nullptr) warn_of_submitter(record);
+  } else if (std::ranges::all_of(record.nodes, serving) && observed.predecessors.empty() &&
+             *hosted && !awaits_submitter(record, observed)) {
+    if (observed.submitter != nullptr) warn_of_submitter(record);
     enter(record, Phase::kStagingIn);
   }
 }
 
 /// Each node stops at its own epilog, since tasks elsewhere may still be writing their last words.
-void advance_run(Record& record, const Circumstances& circumstances) {
-  if (circumstances.epilogs_overdue) record.orders.job_over = true;
+void advance_run(Record& record, const Observations& observed) {
+  if (observed.epilogs_overdue) record.desired.job_over = true;
   warn_of_failed_nodes(record);
   for (size_t member = 0; member < record.nodes.size(); ++member) {
     const size_t node = host_of(record, member);
     const bool failed =
         !record.nodes[node].failure.empty() || !worker_of(record, member).failure.empty();
     const bool stopped = worker_of(record, member).quiet || (record.nodes[node].ended && failed) ||
-                         (circumstances.silent[node] && circumstances.job_ended);
+                         (observed.silent[node] && observed.job_ended);
     if (!stopped) return;
   }
-  record.orders.job_over = true;
-  record.orders.drain_attempt = 1;
+  record.desired.job_over = true;
+  record.desired.drain_attempt = 1;
   enter(record, Phase::kDraining);
 }
 
 /// A retry buys no time. But no time runs while a node is away, since nobody can drain then.
-void set_expiry(Record& record, const Circumstances& circumstances, bool awaits_node) {
-  if (circumstances.keep_held == 0 || awaits_node) {
-    record.orders.kept_until = 0;
-  } else if (record.orders.kept_until == 0) {
-    record.orders.kept_until = circumstances.now + circumstances.keep_held;
+void set_expiry(Record& record, const Observations& observed, bool awaits_node) {
+  if (observed.keep_held == 0 || awaits_node) {
+    record.desired.kept_until = 0;
+  } else if (record.desired.kept_until == 0) {
+    record.desired.kept_until = observed.now + observed.keep_held;
   }
 }
 
-void keep_leftovers(Record& record, const Circumstances& circumstances,
-                    const std::string& untaken) {
+void keep_leftovers(Record& record, const Observations& observed, const std::string& untaken) {
   warn(record, untaken);
   announce_leftovers(record);
-  if (is_telling(record, circumstances)) return;
+  if (is_telling(record, observed)) return;
   enter(record, Phase::kHeld);
   record.evictable = true;
 }
 
 /// The drain ends only once the job's output says how, so whoever has waited for it can read that.
-void advance_drain(Record& record, const Circumstances& circumstances) {
+void advance_drain(Record& record, const Observations& observed) {
   const WorkerReport& leader = worker_of(record, 0);
-  const bool done = leader.drained_attempt == record.orders.drain_attempt;
-  Outcome drain = done ? leader.drain : Outcome{trouble_at(record, circumstances, 0), {}};
+  const bool done = leader.drained_attempt == record.desired.drain_attempt;
+  Outcome drain = done ? leader.drain : Outcome{trouble_at(record, observed, 0), {}};
   if (!done && drain.failure.empty()) return;
   for (const std::string& warning : drain.warnings) warn(record, warning);
   if (!drain.leftovers.empty()) {
-    if (!circumstances.job_ended) return;  // Only the scheduler knows how it ended.
+    if (!observed.job_ended) return;  // Only the scheduler knows how it ended.
     const std::string untaken = "no stage_out takes " + drain.leftovers;
-    if (drain.failure.empty() && circumstances.job_failed) {
-      keep_leftovers(record, circumstances, untaken);
+    if (drain.failure.empty() && observed.job_failed) {
+      keep_leftovers(record, observed, untaken);
       return;
     }
     drain.add({.failure = untaken});
   }
   const bool failed = !drain.failure.empty();
-  const bool awaits_node = failed && circumstances.node_missing;
-  if (failed) set_expiry(record, circumstances, awaits_node);
+  const bool awaits_node = failed && observed.node_missing;
+  if (failed) set_expiry(record, observed, awaits_node);
   announce_drain(record, drain.failure, awaits_node);
-  if (is_telling(record, circumstances)) return;
+  if (is_telling(record, observed)) return;
   enter(record, failed ? Phase::kHeld : Phase::kReleased, drain.failure);
   record.awaits_node = awaits_node;
 }
 
-void advance_hold(Record& record, const Circumstances& circumstances) {
-  record.set_aside = record.set_aside || may_set_aside(record, circumstances);
-  set_expiry(record, circumstances, record.awaits_node);
-  if (record.orders.kept_until == 0 || circumstances.now <= record.orders.kept_until) return;
+void advance_hold(Record& record, const Observations& observed) {
+  record.set_aside = record.set_aside || may_set_aside(record, observed);
+  set_expiry(record, observed, record.awaits_node);
+  if (record.desired.kept_until == 0 || observed.now <= record.desired.kept_until) return;
   if (record.evictable) {
     evict(record);
-  } else if (const int64_t grace = circumstances.grace_left(circumstances.keep_held); grace > 0) {
-    record.orders.kept_until = circumstances.now + grace;
+  } else if (const int64_t grace = observed.grace_left(observed.keep_held); grace > 0) {
+    record.desired.kept_until = observed.now + grace;
     announce_reprieve(record);
   } else {
     record.expired = true;
     announce_expiry(record);
-    enter(record, Phase::kReleased, record.orders.failure + "\nits data has expired, and is gone");
+    enter(record, Phase::kReleased, record.desired.failure + "\nits data has expired, and is gone");
   }
 }
 
 }  // namespace
 
 Record new_record(Job job, Bytes key) {
-  Record record{.job = std::move(job), .key = std::move(key), .orders = {.revision = 1}};
+  Record record{.job = std::move(job), .key = std::move(key), .desired = {.revision = 1}};
   record.nodes.resize(record.job.nodes.size(), {.gone = true});
   if (!record.job.plan) enter(record, Phase::kReleased, record.job.plan.error().message);
   return record;
 }
 
-void advance(Record& record, const Circumstances& circumstances) {
-  Orders& orders = record.orders;
-  if (orders.phase == Phase::kReleased) return;
-  const Bytes before = wire::encode(orders);
-  const Epoch epoch = orders.membership.epoch;
-  if (can_drop_nodes(record) && circumstances.may_drop_nodes) choose_heirs(record, circumstances);
-  warn_of_restarts(record, circumstances);
+void advance(Record& record, const Observations& observed) {
+  DesiredState& desired = record.desired;
+  if (desired.phase == Phase::kReleased) return;
+  const Bytes before = wire::encode(desired);
+  const Epoch epoch = desired.membership.epoch;
+  if (can_drop_nodes(record) && observed.may_drop_nodes) choose_failover_targets(record, observed);
+  warn_of_restarts(record, observed);
   update_membership(record);
   note_warnings(record);
-  if (record.awaits_node && orders.membership.epoch != epoch) retry(record, orders.redirect);
-  if (circumstances.hurried && orders.phase >= Phase::kRunning) {
-    orders.job_over = true;
+  if (record.awaits_node && desired.membership.epoch != epoch) retry(record, desired.redirect);
+  if (observed.hurried && desired.phase >= Phase::kRunning) {
+    desired.job_over = true;
     enter(record, Phase::kReleased, "its data was discarded by scancel --hurry");
   }
-  advance_visits(record, circumstances);
-  if (orders.phase < Phase::kRunning) advance_start(record, circumstances);
-  if (orders.phase == Phase::kRunning) advance_run(record, circumstances);
-  if (orders.phase == Phase::kDraining) advance_drain(record, circumstances);
-  if (orders.phase == Phase::kHeld) advance_hold(record, circumstances);
-  if (wire::encode(orders) != before) ++orders.revision;
+  advance_attachments(record, observed);
+  if (desired.phase < Phase::kRunning) advance_start(record, observed);
+  if (desired.phase == Phase::kRunning) advance_run(record, observed);
+  if (desired.phase == Phase::kDraining) advance_drain(record, observed);
+  if (desired.phase == Phase::kHeld) advance_hold(record, observed);
+  if (wire::encode(desired) != before) ++desired.revision;
 }
 
 void note_moments(Record& record, bool job_ended, int64_t now_ns) {
   const auto note = [now_ns](int64_t& moment_ns, bool reached) {
     if (reached && moment_ns == 0) moment_ns = now_ns;
   };
-  const Phase phase = record.orders.phase;
+  const Phase phase = record.desired.phase;
   Moments& moments = record.moments;
   note(moments.admitted_ns, true);
   note(moments.staging_ns, phase == Phase::kStagingIn || phase == Phase::kRunning);
@@ -196,34 +195,34 @@ void retry(Record& record, const std::string& redirect) {
   enter(record, Phase::kDraining);
   record.awaits_node = record.evictable = false;
   record.announced.clear();
-  record.orders.redirect = redirect;
-  ++record.orders.drain_attempt;
-  ++record.orders.revision;
+  record.desired.redirect = redirect;
+  ++record.desired.drain_attempt;
+  ++record.desired.revision;
 }
 
 void discard(Record& record) {
   tell(record, "note", "the data that was kept has been given up with 'bbctl discard'");
   enter(record, Phase::kReleased,
         record.evictable ? "" : "its data was discarded after a failed drain");
-  ++record.orders.revision;
+  ++record.desired.revision;
 }
 
 bool can_drop_nodes(const Record& record) {
-  const Phase phase = record.orders.phase;
+  const Phase phase = record.desired.phase;
   return record.nodes.size() > 1 && (phase == Phase::kRunning || phase == Phase::kDraining ||
                                      (phase == Phase::kHeld && record.awaits_node));
 }
 
 bool is_finished(const Record& record) {
-  return record.orders.phase == Phase::kReleased &&
+  return record.desired.phase == Phase::kReleased &&
          std::ranges::all_of(record.nodes, &NodeReport::gone);
 }
 
 BufferStatus status_of(const Record& record) {
   const Job& job = record.job;
-  BufferStatus status{job.id, job.owner.uid,         record.orders.phase,
-                      0,      record.orders.failure, record.warnings};
-  if (status.phase == Phase::kHeld) status.kept_until = record.orders.kept_until;
+  BufferStatus status{job.id, job.owner.uid,          record.desired.phase,
+                      0,      record.desired.failure, record.warnings};
+  if (status.phase == Phase::kHeld) status.kept_until = record.desired.kept_until;
   status.kept = is_kept(record);
   status.written_off = is_set_aside(record) && has_lost_node(record) && !status.kept;
   if (job.plan)

@@ -12,7 +12,7 @@ namespace cistern::coordinator {
 
 /// What a persistent buffer has beside a job's. Its job's number is 0.
 struct Persistence {
-  PersistentWish wish;
+  PersistentSpec spec;
   /// In seconds since 1970, and 0 while a job has it.
   int64_t idle_since = 0;
   /// The job that made it, if one did.
@@ -23,18 +23,18 @@ struct Persistence {
 struct Record {
   Job job;
   Bytes key;
-  Orders orders;
+  DesiredState desired;
   /// A node counts as gone until it joins.
   std::vector<NodeReport> nodes;
   std::vector<std::string> warnings;
   /// When it was last written.
   int64_t changed_ns = 0;
   /// For each member, the partners that could stand in for it.
-  std::vector<std::vector<NodeId>> guards{};
+  std::vector<std::vector<NodeId>> failover_candidates{};
   /// It is held since a node went missing, and the drain is tried again with the next epoch.
   bool awaits_node = false;
   /// See Assignment.
-  bool summoned = false;
+  bool started_by_hook = false;
   bool expired = false;
   /// Slurm's stage-out hook was told not to wait for it.
   bool hook_failed = false;
@@ -62,7 +62,7 @@ struct Record {
 };
 
 /// What time and the scheduler add to the reports.
-struct Circumstances {
+struct Observations {
   /// For each node, whether it has not been heard from for too long.
   std::vector<bool> silent;
   /// The scheduler says that this run of the job is over.
@@ -104,7 +104,7 @@ struct Circumstances {
   /// The persistent buffers that a job's has to do with.
   std::map<BufferId, const Record*> hosts{};
   /// The jobs' buffers that visit those or, for a persistent one, itself.
-  std::vector<const Record*> visitors{};
+  std::vector<const Record*> attached_jobs{};
 
   /// After an outage, owners get a day to act on what would have expired, or else one more `term`.
   /// Returns the seconds that are left of that.
@@ -118,7 +118,7 @@ struct Circumstances {
 Record new_record(Job job, Bytes key);
 
 /// Takes every step that is now due, and raises the revision if the orders changed.
-void advance(Record& record, const Circumstances& circumstances);
+void advance(Record& record, const Observations& observed);
 
 /// Dates the points in its life that it has newly reached.
 void note_moments(Record& record, bool job_ended, int64_t now_ns);

@@ -19,7 +19,7 @@ std::string protection_shortfall(const Record& record);
 /// Drops each node that is down and unresponsive, or whose device is lost or spent, and gives its
 /// members to nodes that have their copies. A dropped node is erased, so one that may come back
 /// with data which the others lack is kept.
-void choose_heirs(Record& record, const Circumstances& circumstances);
+void choose_failover_targets(Record& record, const Observations& observed);
 /// A new epoch whenever a member has a new address or new partners or is retired, once every one
 /// has an address.
 void update_membership(Record& record);

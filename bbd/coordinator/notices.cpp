@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "bbd/coordinator/membership.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -17,7 +17,7 @@ constexpr size_t kMaxOpeningBytes = 16 * kKiB;
 
 std::string advice_for(const Record& record, bool awaits_node) {
   const std::string job = std::to_string(record.job.id.job);
-  if (!awaits_node) return advice_on_held_data(job, record.orders.kept_until);
+  if (!awaits_node) return advice_on_held_data(job, record.desired.kept_until);
   return fmt::format(
       "a node is away; the data is kept, and drains when that node is back; if it will not be, "
       "give the data up with 'bbctl discard {}'",
@@ -30,16 +30,16 @@ std::string losses_of(const Record& run) {
       fmt::format("cistern: warning: earlier run (restart {}): ", run.job.id.restart);
   std::string lines;
   for (const std::string& warning : run.warnings) lines += prefixed(about, warning);
-  if (run.evictable && run.orders.phase == Phase::kHeld) {
+  if (run.evictable && run.desired.phase == Phase::kHeld) {
     lines += prefixed(about, fmt::format("'bbctl ls {} --restart {}' lists those files, for now",
                                          run.job.id.job, run.job.id.restart));
   }
-  if (run.orders.failure.empty()) return lines;
-  lines += prefixed(about, run.orders.failure);
+  if (run.desired.failure.empty()) return lines;
+  lines += prefixed(about, run.desired.failure);
   lines += prefixed(about,
                     "what it had not drained is lost to this run, which goes on from what is on "
                     "backing storage");
-  if (run.orders.phase == Phase::kHeld) lines += prefixed(about, advice_for(run, run.awaits_node));
+  if (run.desired.phase == Phase::kHeld) lines += prefixed(about, advice_for(run, run.awaits_node));
   return lines;
 }
 
@@ -56,7 +56,7 @@ std::string abridged(const std::string& lines, size_t limit, uint32_t job) {
 void tell(Record& record, std::string_view kind, std::string_view text) {
   std::string prefix = fmt::format("cistern: {}: ", kind);
   if (record.persistence) {
-    prefix += fmt::format("the persistent buffer {}: ", quote(record.persistence->wish.name));
+    prefix += fmt::format("the persistent buffer {}: ", quote(record.persistence->spec.name));
   } else if (record.set_aside) {  // The output may be a later run's by now.
     prefix += fmt::format("restart {}: ", record.job.id.restart);
   }
@@ -68,11 +68,11 @@ void warn(Record& record, const std::string& warning) {
   if (record.warnings.size() >= kMaxWarnings || std::ranges::count(record.warnings, warning) > 0)
     return;
   record.warnings.push_back(warning);
-  if (record.orders.phase >= Phase::kRunning) tell(record, "warning", warning);
+  if (record.desired.phase >= Phase::kRunning) tell(record, "warning", warning);
 }
 
-bool is_telling(const Record& record, const Circumstances& circumstances) {
-  return !record.untold.empty() && !record.job.output.empty() && !circumstances.output_unreachable;
+bool is_telling(const Record& record, const Observations& observed) {
+  return !record.untold.empty() && !record.job.output.empty() && !observed.output_unreachable;
 }
 
 std::string opening_of(const Record& record, std::span<const Record* const> earlier_runs) {
@@ -80,7 +80,7 @@ std::string opening_of(const Record& record, std::span<const Record* const> earl
   bool is_last = true;
   for (const Record* run : earlier_runs | std::views::reverse) {
     if (run->moments.running_ns == 0) continue;  // It had nothing to lose.
-    if (std::exchange(is_last, false) || run->orders.phase == Phase::kHeld)
+    if (std::exchange(is_last, false) || run->desired.phase == Phase::kHeld)
       lines.insert(0, losses_of(*run));
   }
   for (const std::string& warning : record.warnings)
@@ -88,12 +88,13 @@ std::string opening_of(const Record& record, std::span<const Record* const> earl
   return abridged(lines, kMaxOpeningBytes, record.job.id.job);
 }
 
-void warn_of_restarts(Record& record, const Circumstances& circumstances) {
-  if (record.orders.phase != Phase::kRunning || record.persistence) return;
-  const std::vector<Member>& members = record.orders.membership.members;
+void warn_of_restarts(Record& record, const Observations& observed) {
+  if (record.desired.phase != Phase::kRunning || record.persistence) return;
+  const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (size_t node = 0; node < members.size(); ++node) {
     const WorkerReport& worker = worker_of(record, node);
-    if (members[node].heir || worker.address.empty() || worker.address == members[node].address)
+    if (members[node].failover_target || worker.address.empty() ||
+        worker.address == members[node].address)
       continue;
     const bool rebooted = members[node].boot != worker.boot + node;
     warn(record,
@@ -101,7 +102,7 @@ void warn_of_restarts(Record& record, const Circumstances& circumstances) {
                      "and working directories that were open there stopped working, and {} may be "
                      "lost; check the job's results, or run it again",
                      record.job.nodes[node].name, rebooted ? "went down with the node" : "died",
-                     local_time(circumstances.now),
+                     local_time(observed.now),
                      rebooted ? "what was not synced" : "the last second's writes"));
   }
 }
@@ -119,12 +120,12 @@ void warn_of_submitter(Record& record) {
   warn(record,
        fmt::format("job {0} submitted this one and still runs, so what it has yet to drain is not "
                    "staged in; to wait for all of it, submit with --dependency=afterany:{0}",
-                   record.job.origin.submitter));
+                   record.job.submission_info.submitter));
 }
 
 void announce_drain(Record& record, const std::string& failure, bool awaits_node) {
   const std::string news = failure.empty() ? "the data that was kept has now drained" : failure;
-  if ((failure.empty() && record.orders.drain_attempt == 1) ||
+  if ((failure.empty() && record.desired.drain_attempt == 1) ||
       std::exchange(record.announced, news) == news)
     return;
   tell(record, failure.empty() ? "note" : "error", news);

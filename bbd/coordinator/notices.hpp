@@ -17,13 +17,13 @@ void tell(Record& record, std::string_view kind, std::string_view text);
 /// Adds a warning to the buffer's status and to the job's output, unless they have it already.
 void warn(Record& record, const std::string& warning);
 /// Whether notices are on their way, and worth waiting for.
-bool is_telling(const Record& record, const Circumstances& circumstances);
+bool is_telling(const Record& record, const Observations& observed);
 
 /// `earlier_runs` are the job's, oldest first.
 std::string opening_of(const Record& record, std::span<const Record* const> earlier_runs);
 
 /// Must come before the membership takes up the workers' new addresses.
-void warn_of_restarts(Record& record, const Circumstances& circumstances);
+void warn_of_restarts(Record& record, const Observations& observed);
 void warn_of_failed_nodes(Record& record);
 /// The job starts although the one that submitted it still runs.
 void warn_of_submitter(Record& record);

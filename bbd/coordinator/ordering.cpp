@@ -22,46 +22,46 @@ Task<> Coordinator::check_predecessors(const Record& record) {
 }
 
 Task<> Coordinator::check_aliases(const Buffer& buffer, const NodeReport& report) {
-  if (buffer.record.orders.phase != Phase::kForming || !report.worker ||
+  if (buffer.record.desired.phase != Phase::kForming || !report.worker ||
       report.worker->aliases.empty())
     co_return;
   Record next = buffer.record;
   if (note_aliases(next, *report.worker)) co_await check_predecessors(next);
 }
 
-void Coordinator::add_predecessors(const Record& record, Circumstances& circumstances) const {
+void Coordinator::add_predecessors(const Record& record, Observations& observed) const {
   const BufferId own = record.job.id;
   for (auto run = buffers_.lower_bound({own.job, 0}); run != buffers_.lower_bound(own); ++run) {
     if (is_earlier_run(run->second->record, record))
-      circumstances.earlier_runs.push_back(&run->second->record);
+      observed.earlier_runs.push_back(&run->second->record);
   }
-  if (record.orders.phase != Phase::kForming) return;
+  if (record.desired.phase != Phase::kForming) return;
   const Dependencies dependencies(record.job);
   for (const auto& [id, buffer] : buffers_) {
     const Record& other = buffer->record;
     if (!is_undrained(other)) continue;
-    if (!buffer->ended_at && other.orders.phase == Phase::kRunning) {
-      if (id.job == record.job.origin.submitter &&
+    if (!buffer->ended_at && other.desired.phase == Phase::kRunning) {
+      if (id.job == record.job.submission_info.submitter &&
           (feeds(other, record) || precedes(other, record)))
-        circumstances.submitter = &other;
+        observed.submitter = &other;
       continue;
     }
     // The leader's lock on the checkpoints keeps others waiting, but is gone with a lost leader.
     const bool unlocked = host_of(other, 0) != 0 || down_.contains(other.job.nodes.front().name);
     if (is_earlier_run(other, record) || feeds(other, record) || dependencies.include(other) ||
         (unlocked && precedes(other, record)))
-      circumstances.predecessors.push_back(&other);
+      observed.predecessors.push_back(&other);
   }
 }
 
 Async<> Coordinator::await_dependencies(const JoinBuffer& request) {
   const auto may_matter = [](const auto& entry) { return is_undrained(entry.second->record); };
-  if (request.origin.dependency.empty() || std::ranges::none_of(buffers_, may_matter))
+  if (request.submission_info.dependency.empty() || std::ranges::none_of(buffers_, may_matter))
     co_return kDone;
-  CO_TRY_LET(standing, co_await pool_.run([&] { return scheduler_.standing(request.id.job); }));
-  if (!standing.running) co_return kDone;
-  const Dependencies dependencies(request.origin.dependency, standing.uid, standing.name,
-                                  standing.array_task);
+  CO_TRY_LET(job_state, co_await pool_.run([&] { return scheduler_.job_state(request.id.job); }));
+  if (!job_state.running) co_return kDone;
+  const Dependencies dependencies(request.submission_info.dependency, job_state.uid, job_state.name,
+                                  job_state.array_task);
   std::vector<BufferPtr> named;
   for (const auto& [id, buffer] : buffers_) {
     if (dependencies.include(buffer->record)) named.push_back(buffer);
@@ -70,9 +70,9 @@ Async<> Coordinator::await_dependencies(const JoinBuffer& request) {
   for (const BufferPtr& buffer : named) {
     const Record& record = buffer->record;
     co_await check_for_end(*buffer);
-    if (!buffer->ended_at && record.orders.phase == Phase::kRunning) continue;
+    if (!buffer->ended_at && record.desired.phase == Phase::kRunning) continue;
     const bool settled = co_await buffer->changed.wait_for(
-        deadline - clock_.now(), [&] { return record.orders.phase > Phase::kDraining; });
+        deadline - clock_.now(), [&] { return record.desired.phase > Phase::kDraining; });
     if (!settled) co_return fail(EAGAIN, "job {} is still draining", record.job.id.job);
     if (is_undrained(record)) CO_TRY(check_predecessor(record, request.id.job, false));
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::coordinator {
 namespace {

@@ -1,7 +1,7 @@
 #include "bbd/coordinator/predecessors.hpp"
 
+#include "common/base/text.hpp"
 #include "common/plan/places.hpp"
-#include "common/text.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -11,8 +11,8 @@ constexpr int64_t kOwnScriptWaitSeconds = 15 * 60L;
 constexpr int64_t kOtherScriptWaitSeconds = 60;
 constexpr size_t kMaxAliases = 4096;
 
-int64_t seconds_since(int64_t moment_ns, const Circumstances& circumstances) {
-  return circumstances.now - (moment_ns / 1'000'000'000);
+int64_t seconds_since(int64_t moment_ns, const Observations& observed) {
+  return observed.now - (moment_ns / 1'000'000'000);
 }
 
 /// Each place under its own name and its real ones.
@@ -48,7 +48,8 @@ Dependencies::Dependencies(std::string_view text, uint32_t uid, std::string name
 }
 
 Dependencies::Dependencies(const Job& job)
-    : Dependencies(job.origin.dependency, job.owner.uid, job.plan ? job.plan->facts.name : "",
+    : Dependencies(job.submission_info.dependency, job.owner.uid,
+                   job.plan ? job.plan->facts.name : "",
                    job.plan && job.plan->facts.is_array ? job.plan->facts.array_task_id : "") {}
 
 void Dependencies::add(std::string_view type, std::string_view job) {
@@ -75,7 +76,7 @@ bool feeds(const Record& writer, const Record& reader) {
 }
 
 bool precedes(const Record& writer, const Record& reader) {
-  const Phase phase = writer.orders.phase;
+  const Phase phase = writer.desired.phase;
   if ((phase != Phase::kRunning && phase != Phase::kDraining) || !have_one_owner(writer, reader))
     return false;
   const std::optional<CheckpointPolicy>& ours = reader.job.plan->checkpoint;
@@ -92,37 +93,37 @@ bool is_earlier_run(const Record& earlier, const Record& record) {
 }
 
 bool is_undrained(const Record& record) {
-  const Phase phase = record.orders.phase;
+  const Phase phase = record.desired.phase;
   return phase >= Phase::kRunning && phase != Phase::kReleased && !record.persistence &&
          !is_set_aside(record);
 }
 
 bool is_set_aside(const Record& record) {
-  return record.orders.phase == Phase::kHeld && (record.set_aside || record.evictable);
+  return record.desired.phase == Phase::kHeld && (record.set_aside || record.evictable);
 }
 
-bool may_set_aside(const Record& record, const Circumstances& circumstances) {
-  if (!record.awaits_node) return circumstances.requeued;
-  return (circumstances.requeued || places_written(*record.job.plan).empty()) &&
-         seconds_since(record.moments.ended_ns, circumstances) >= circumstances.node_wait;
+bool may_set_aside(const Record& record, const Observations& observed) {
+  if (!record.awaits_node) return observed.requeued;
+  return (observed.requeued || places_written(*record.job.plan).empty()) &&
+         seconds_since(record.moments.ended_ns, observed) >= observed.node_wait;
 }
 
 Status check_predecessor(const Record& earlier, uint32_t follower, bool stages_in) {
   // A job's own earlier run is set aside in time.
-  if (earlier.orders.phase != Phase::kHeld || earlier.job.id.job == follower) return kDone;
+  if (earlier.desired.phase != Phase::kHeld || earlier.job.id.job == follower) return kDone;
   const std::string job = std::to_string(earlier.job.id.job);
   return fail(ESTALE,
               "{} would read stale data, since the drain of job {}{} failed; {}; then submit this "
               "job again",
               stages_in ? "stage_in" : "this job", job,
               stages_in ? " to the same place" : ", which it depends on,",
-              advice_on_held_data(job, earlier.orders.kept_until));
+              advice_on_held_data(job, earlier.desired.kept_until));
 }
 
-bool awaits_submitter(const Record& record, const Circumstances& circumstances) {
-  if (circumstances.submitter == nullptr) return false;
-  const bool own = circumstances.submitter->job.script_digest == record.job.script_digest;
-  return seconds_since(record.moments.admitted_ns, circumstances) <
+bool awaits_submitter(const Record& record, const Observations& observed) {
+  if (observed.submitter == nullptr) return false;
+  const bool own = observed.submitter->job.script_digest == record.job.script_digest;
+  return seconds_since(record.moments.admitted_ns, observed) <
          (own ? kOwnScriptWaitSeconds : kOtherScriptWaitSeconds);
 }
 

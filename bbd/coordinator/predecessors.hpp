@@ -42,13 +42,13 @@ bool is_earlier_run(const Record& earlier, const Record& record);
 bool is_undrained(const Record& record);
 bool is_set_aside(const Record& record);
 /// For a held buffer. See Record::set_aside.
-bool may_set_aside(const Record& record, const Circumstances& circumstances);
+bool may_set_aside(const Record& record, const Observations& observed);
 
 /// An error if the job `follower` must fail, since waiting will not bring it the output of
 /// `earlier`. `stages_in` says that it reads where that one writes.
 Status check_predecessor(const Record& earlier, uint32_t follower, bool stages_in);
 /// The wait is bounded, since the submitter may in turn be waiting for this job.
-bool awaits_submitter(const Record& record, const Circumstances& circumstances);
+bool awaits_submitter(const Record& record, const Observations& observed);
 
 /// Adds those of a leader's aliases that the record lacks. True if there were any.
 bool note_aliases(Record& record, const WorkerReport& leader);

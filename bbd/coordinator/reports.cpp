@@ -16,8 +16,8 @@ Run run_of(const Record& record) {
   Run run{.id = job.id,
           .uid = job.owner.uid,
           .array_task = array_task_of(job),
-          .phase = record.orders.phase,
-          .failure = record.orders.failure,
+          .phase = record.desired.phase,
+          .failure = record.desired.failure,
           .moments = record.moments};
   for (const NodeShare& share : job.nodes) {
     const size_t node = run.nodes.size();
@@ -83,7 +83,7 @@ void Coordinator::keep_trace(const ReportNode& request) {
 /// Buffers come here in the order of their ids, so the oldest make room first.
 void Coordinator::expire_report(const Record& record) {
   const BufferId id = record.job.id;
-  if (record.orders.phase != Phase::kReleased || !traces_.has(id)) return;
+  if (record.desired.phase != Phase::kReleased || !traces_.has(id)) return;
   const Duration age(clock_.wall_ns() - record.changed_ns);
   if (age <= config_.reports.keep && traces_.bytes() <= config_.reports.capacity_bytes) return;
   if (const Status forgotten = traces_.forget(id); !forgotten)

@@ -5,12 +5,12 @@
 #include <optional>
 #include <set>
 
-#include "common/config.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::coordinator {
 
 /// How a job stands now. One that the scheduler has forgotten has the defaults.
-struct Standing {
+struct JobState {
   uint32_t restart = 0;
   /// That run may still have tasks.
   bool running = false;
@@ -44,7 +44,7 @@ class Scheduler {
   virtual Result<std::optional<Job>> describe(BufferId id, const std::string& options) = 0;
   /// The same without its nodes, and empty unless it is pending.
   virtual Result<std::optional<Job>> preview(uint32_t /*job*/) { return std::optional<Job>(); }
-  virtual Result<Standing> standing(uint32_t job) = 0;
+  virtual Result<JobState> job_state(uint32_t job) = 0;
   /// Lets a job that has ended leave its stage-out, whose hook has failed.
   virtual Status end_stage_out(uint32_t job) = 0;
   /// Shows a text on the terminal of a job that has no output file, if it still runs.

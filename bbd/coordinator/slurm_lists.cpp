@@ -1,7 +1,7 @@
 #include "bbd/coordinator/slurm_lists.hpp"
 
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::coordinator {
 namespace {

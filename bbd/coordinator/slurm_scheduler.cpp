@@ -9,12 +9,12 @@
 #include "bbd/coordinator/scheduler.hpp"
 #include "bbd/coordinator/slurm_lists.hpp"
 #include "bbd/coordinator/slurm_releases.hpp"
-#include "common/account.hpp"
-#include "common/checksum.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
-#include "common/slurm_commands.hpp"
-#include "common/text.hpp"
+#include "common/slurm/commands.hpp"
+#include "common/system/account.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -179,15 +179,15 @@ class SlurmScheduler final : public Scheduler {
         .plan = plan_of(job, facts_of(job, run), request, std::max(job.num_nodes, 1U), config_)});
   }
 
-  Result<Standing> standing(uint32_t id) override {
+  Result<JobState> job_state(uint32_t id) override {
     const auto record = load_job(id);
-    if (record.code() == ESRCH) return Standing{};
+    if (record.code() == ESRCH) return JobState{};
     if (!record) return record.error();
     const job_info_t& job = *record->job;
     const uint32_t state = job.job_state & JOB_STATE_BASE;
     // Cancelling a job of scrontab's sets nearly every flag.
     const bool hurried = (job.bitflags & (JOB_KILL_HURRY | CRON_JOB)) == JOB_KILL_HURRY;
-    return Standing{job.restart_cnt,
+    return JobState{job.restart_cnt,
                     state == JOB_RUNNING || state == JOB_SUSPENDED,
                     state == JOB_PENDING,
                     hurried,
@@ -281,7 +281,7 @@ class SlurmScheduler final : public Scheduler {
                              job.batch_flag != 0 ? output_file_of(job, facts) : "",
                              std::move(plan),
                              fmt::format("job {}", id.job),
-                             origin_in(request),
+                             submission_info_in(request),
                              digest_of_script(request),
                              saves_power_});
   }

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "common/record_file.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/record_file.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -17,7 +17,7 @@ uint64_t room_taken_by(const std::filesystem::path& file) {
 
 }  // namespace
 
-void Traces::recall(BufferId id) {
+void Traces::load(BufferId id) {
   std::error_code missing;
   for (std::filesystem::directory_iterator file(directory_of(id), missing); file != end(file);
        file.increment(missing)) {
@@ -29,15 +29,16 @@ void Traces::recall(BufferId id) {
 
 Status Traces::keep(BufferId id, NodeId node, const PackedTrace& trace) {
   if (!has(id)) TRY(make_directories(directory_of(id)));
-  std::vector<PackedTrace> lives = of(id, node);
-  if (!lives.empty() && lives.back().began_ns == trace.began_ns) lives.pop_back();
-  if (lives.size() == kMaxLives) lives.erase(lives.begin());
-  lives.push_back(trace);
+  std::vector<PackedTrace> incarnations = of(id, node);
+  if (!incarnations.empty() && incarnations.back().began_ns == trace.began_ns)
+    incarnations.pop_back();
+  if (incarnations.size() == kMaxIncarnations) incarnations.erase(incarnations.begin());
+  incarnations.push_back(trace);
 
   const std::string path = path_of(id, node);
   uint64_t& size = sizes_[id];
   const uint64_t before = std::min(room_taken_by(path), size);
-  TRY(save_record(path, lives, Durability::kUnsynced));
+  TRY(save_record(path, incarnations, Durability::kUnsynced));
   const uint64_t after = room_taken_by(path);
   size = size - before + after;
   bytes_ = bytes_ - before + after;
@@ -45,8 +46,8 @@ Status Traces::keep(BufferId id, NodeId node, const PackedTrace& trace) {
 }
 
 std::vector<PackedTrace> Traces::of(BufferId id, NodeId node) const {
-  auto lives = load_record<std::vector<PackedTrace>>(path_of(id, node), released::traces);
-  return lives ? std::move(*lives) : std::vector<PackedTrace>();
+  auto incarnations = load_record<std::vector<PackedTrace>>(path_of(id, node), released::traces);
+  return incarnations ? std::move(*incarnations) : std::vector<PackedTrace>();
 }
 
 Status Traces::forget(BufferId id) {

@@ -13,12 +13,12 @@ namespace cistern::coordinator {
 class Traces {
  public:
   /// Of the processes that have been a node's worker, the latest so many are kept.
-  static constexpr size_t kMaxLives = 8;
+  static constexpr size_t kMaxIncarnations = 8;
 
   explicit Traces(std::string directory) : directory_(std::move(directory)) {}
 
   /// Counts what an earlier process has left of a buffer. Comes before anything else about that.
-  void recall(BufferId id);
+  void load(BufferId id);
   Status keep(BufferId id, NodeId node, const PackedTrace& trace);
   /// Oldest first. Empty if there are none, or they are damaged.
   [[nodiscard]] std::vector<PackedTrace> of(BufferId id, NodeId node) const;

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "bbd/coordinator/slurm_lists.hpp"
-#include "bbd/runtime/log.hpp"
+#include "common/encoding/record_file.hpp"
 #include "common/plan/site_rules.hpp"
-#include "common/record_file.hpp"
+#include "common/runtime/log.hpp"
 
 namespace cistern::coordinator {
 namespace {

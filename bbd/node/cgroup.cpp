@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::node {
 namespace {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <string>
 
-#include "common/ids.hpp"
-#include "common/result.hpp"
+#include "common/base/ids.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::node {
 

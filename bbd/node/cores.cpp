@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <memory>
 
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::node {
 namespace {

@@ -1,9 +1,9 @@
 #include "bbd/node/device_health.hpp"
 
-#include "bbd/runtime/log.hpp"
-#include "common/device_probe.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/runtime/log.hpp"
+#include "common/system/device_probe.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::node {
 namespace {

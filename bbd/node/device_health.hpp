@@ -7,7 +7,7 @@
 #include <map>
 
 #include "common/async/pool.hpp"
-#include "common/config.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::node {
 

@@ -9,8 +9,8 @@
 #include <array>
 #include <memory>
 
-#include "common/process.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::node {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::node {
 

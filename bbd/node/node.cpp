@@ -2,18 +2,18 @@
 
 #include <unistd.h>
 
-#include "bbd/node/letters.hpp"
+#include "bbd/node/output_appender.hpp"
 #include "bbd/node/room.hpp"
-#include "bbd/runtime/log.hpp"
-#include "common/record_file.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/runtime/log.hpp"
 
 namespace cistern::node {
 namespace {
 
 /// Long enough for a standby to take over.
-constexpr Duration kJoinPatience = 15s;
+constexpr Duration kJoinTimeout = 15s;
 constexpr Duration kJoinInterval = 200ms;
-constexpr Duration kSummonsRetry = 1s;
+constexpr Duration kCommandsRetry = 1s;
 constexpr Duration kProbeInterval = 1min;
 
 bool is_privileged(const Caller& caller) { return caller.uid == 0 || caller.uid == ::geteuid(); }
@@ -25,7 +25,7 @@ Error not_privileged() { return fail(EACCES, "only root may start or end a job's
 Status Node::start(Service& service) {
   TRY_LET(topology, read_topology());
   topology_ = std::move(topology);
-  TRY_LET(paths, list_records(ledger_directory(around_.config)));
+  TRY_LET(paths, list_records(ledger_directory(context_.config)));
   for (const std::string& path : paths) {
     TRY_LET(entry, load_record<LedgerEntry>(path, released::ledger_entry));
     take_up(std::move(entry));
@@ -34,18 +34,18 @@ Status Node::start(Service& service) {
   service.add(this, &Node::attach);
   service.add(this, &Node::end);
   service.add(this, &Node::report_worker);
-  service.add(this, &Node::await_orders);
-  service.add(this, &Node::take_staging_turn);
-  service.add(this, &Node::lend_shelf);
+  service.add(this, &Node::await_desired_state);
+  service.add(this, &Node::request_staging_grant);
+  service.add(this, &Node::open_cache_directory);
   service.add(this, &Node::examine);
-  detach(answer_summons());
+  detach(run_commands());
   return kDone;
 }
 
 Task<> Node::watch_devices() {
   for (;;) {
     co_await examine_devices();
-    co_await sleep_for(around_.clock, kProbeInterval);
+    co_await sleep_for(context_.clock, kProbeInterval);
   }
 }
 
@@ -66,9 +66,9 @@ Task<> Node::drain() {
   }
 }
 
-Task<> Node::shelve() {
+Task<> Node::suspend() {
   const std::map<BufferId, ReservationPtr> reservations = reservations_;
-  for (const auto& entry : reservations) co_await entry.second->shelve();
+  for (const auto& entry : reservations) co_await entry.second->suspend();
 }
 
 bool Node::holds_data() const {
@@ -81,7 +81,8 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   for (const auto& entry : reservations_) entry.second->give_way();
   verdicts_.erase(request.id.job);
   if (!reservations_.contains(request.id)) {
-    const JoinBuffer wanted{request.id, around_.config.node_name, request.options, request.origin};
+    const JoinBuffer wanted{request.id, context_.config.node_name, request.options,
+                            request.submission_info};
     const Status joined = co_await join(wanted, request.patient);
     if (!reservations_.contains(request.id)) {
       const Result<bool> follows = follows_on(request.id.job, joined);
@@ -97,25 +98,25 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
 }
 
 Result<bool> Node::follows_on(uint32_t job, const Status& joined) {
-  const Instant now = around_.clock.now();
+  const Instant now = context_.clock.now();
   if (joined) return false;
   if (joined.code() == EAGAIN) {
     followers_[job] = now;
     return true;
   }
   if (joined.code() != ENOTCONN || !followers_.contains(job)) return joined.error();
-  if (now - followers_[job] < kCallPatience) return true;
+  if (now - followers_[job] < kCallTimeout) return true;
   return fail(EIO,
               "Cistern's coordinator went away while this job waited for the stage-out of one that "
               "it depends on; tell an administrator, and submit it again");
 }
 
-Result<std::optional<Attachment>> Node::attach(const AttachJob& request, Caller& caller) {
+Result<std::optional<TaskSetup>> Node::attach(const GetTaskSetup& request, Caller& caller) {
   const auto may_see = [&](uid_t owner) { return is_privileged(caller) || caller.uid == owner; };
   const auto verdict = verdicts_.find(request.job);
   if (verdict != verdicts_.end() && may_see(verdict->second.uid)) {
     TRY(verdict->second.status);
-    return std::optional<Attachment>();
+    return std::optional<TaskSetup>();
   }
   const std::vector<ReservationPtr> runs = reservations_of(request.job);
   if (runs.empty() || !may_see(runs.back()->entry().assignment.owner.uid)) {
@@ -123,8 +124,8 @@ Result<std::optional<Attachment>> Node::attach(const AttachJob& request, Caller&
                 "the job asks for a buffer, but none was started on this node; its bbd was down, "
                 "or slurm.conf lacks PrologFlags=Alloc,DeferBatch");
   }
-  TRY_LET(attachment, runs.back()->attach());
-  return std::optional(std::move(attachment));
+  TRY_LET(task_setup, runs.back()->attach());
+  return std::optional(std::move(task_setup));
 }
 
 Async<bool> Node::end(const EndJob& request, Caller& caller) {
@@ -136,7 +137,8 @@ Async<bool> Node::end(const EndJob& request, Caller& caller) {
   for (const ReservationPtr& run : runs) run->end();
   // Slurm switches off no node that is still completing a job.
   const Assignment& assignment = runs.back()->entry().assignment;
-  if (assignment.summoned && !around_.config.hold_until_drained.value_or(assignment.saves_power))
+  if (assignment.started_by_hook &&
+      !context_.config.hold_until_drained.value_or(assignment.saves_power))
     co_return true;
   co_return co_await runs.back()->await_drain();
 }
@@ -151,31 +153,33 @@ Status Node::report_worker(const ReportWorker& request, Caller& caller) {
   return kDone;
 }
 
-Async<Orders> Node::await_orders(const AwaitOrders& request, Caller& caller) {
+Async<DesiredState> Node::await_desired_state(const AwaitDesiredState& request, Caller& caller) {
   CO_TRY_LET(reservation, reservation_of_worker(request.id, caller));
-  co_return co_await reservation->await_orders(request);
+  co_return co_await reservation->await_desired_state(request);
 }
 
-Async<StagingTurn> Node::take_staging_turn(const TakeStagingTurn& request, Caller& caller) {
+Async<StagingGrant> Node::request_staging_grant(const RequestStagingGrant& request,
+                                                Caller& caller) {
   CO_TRY(reservation_of_worker(request.id, caller));
-  co_return co_await around_.coordinator.call(request);
+  co_return co_await context_.coordinator.call(request);
 }
 
-Async<ShelfGrant> Node::lend_shelf(const BorrowShelf& request, Caller& caller) {
+Async<CacheDirectoryGrant> Node::open_cache_directory(const OpenCacheDirectory& request,
+                                                      Caller& caller) {
   CO_TRY_LET(reservation, reservation_of_worker(request.id, caller));
   const Assignment& assignment = reservation->entry().assignment;
   const std::vector<Volume>& volumes = assignment.plan.volumes;
   if (request.volume >= volumes.size()) co_return fail(EINVAL);
-  CO_TRY_LET(lent, co_await around_.pool.run([&] {
-    return shelves_.lend(assignment.owner, volumes[request.volume], request.wish);
+  CO_TRY_LET(lent, co_await context_.pool.run([&] {
+    return dataset_cache_.open_directory(assignment.owner, volumes[request.volume], request.spec);
   }));
-  caller.reply_attachment = std::move(lent.second);
+  caller.reply_fd = std::move(lent.second);
   co_return lent.first;
 }
 
 Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
   const Semaphore::Permit turn = co_await examiners_.acquire();
-  FabricConfig fabric = around_.config.fabric;
+  FabricConfig fabric = context_.config.fabric;
   const bool is_own =
       request.provider == fabric.provider && request.interfaces == fabric.interfaces;
   if (is_privileged(caller)) {
@@ -184,7 +188,7 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
     fabric = {request.provider, request.interfaces};
   }
   const auto used =
-      co_await around_.pool.run([&] { return probe_fabric(fabric, around_.config.coordinator); });
+      co_await context_.pool.run([&] { return probe_fabric(fabric, context_.config.coordinator); });
   if (used && is_own) fabric_ = *used;
   co_await send_figures();
   co_return used;
@@ -193,59 +197,61 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
 /// Ahead of the next long poll, which also has them.
 Task<> Node::send_figures() {
   const ReportFigures report{figures()};
-  std::ignore = co_await around_.coordinator.call(report, kPromptPatience * 10);
+  std::ignore = co_await context_.coordinator.call(report, kPromptTimeout * 10);
 }
 
-Task<> Node::run_errand(Errand& errand) {
-  const auto found = co_await around_.pool.run([&] { return shelves_.survey(errand.filter); });
+Task<> Node::run_survey(SurveyCommand& errand) {
+  const auto found =
+      co_await context_.pool.run([&] { return dataset_cache_.survey(errand.filter); });
   if (found) errand.found = *found;
   if (!found) log::warn("{}", found.error().message);
 }
 
-Task<> Node::deliver(Letter letter) {
-  ReportLetter report{letter.number, kDone};
-  report.appended = co_await append_as_owner(around_.clock, letter);
-  std::ignore = co_await around_.coordinator.call(report);  // It is sent again otherwise.
+Task<> Node::deliver(AppendCommand append) {
+  ReportAppend report{append.number, kDone};
+  report.appended = co_await append_as_owner(context_.clock, append);
+  std::ignore = co_await context_.coordinator.call(report);  // It is sent again otherwise.
 }
 
-Task<> Node::answer_summons() {
-  uint64_t last_letter = 0;
-  for (std::vector<Errand> done;;) {
+Task<> Node::run_commands() {
+  uint64_t last_append = 0;
+  for (std::vector<SurveyCommand> done;;) {
     std::erase_if(reservations_,
                   [](const auto& entry) { return entry.second->can_be_forgotten(); });
-    AwaitSummons request{figures(), {}, std::exchange(done, {}), last_letter};
+    AwaitCommands request{figures(), {}, std::exchange(done, {}), last_append};
     for (const auto& entry : reservations_) request.known.push_back(entry.first);
-    const auto summons = co_await around_.coordinator.call(request);
-    Status answered = status_of(summons);
-    for (size_t next = 0; answered && next < summons->buffers.size(); ++next) {
-      const JoinBuffer wanted{summons->buffers[next], around_.config.node_name};
+    const auto commands = co_await context_.coordinator.call(request);
+    Status answered = status_of(commands);
+    for (size_t next = 0; answered && next < commands->buffers.size(); ++next) {
+      const JoinBuffer wanted{commands->buffers[next], context_.config.node_name};
       answered = co_await join(wanted, true);
     }
-    for (const Letter& letter : summons ? summons->letters : std::vector<Letter>()) {
-      last_letter = letter.number;
-      detach(deliver(letter));
+    for (const AppendCommand& append :
+         commands ? commands->appends : std::vector<AppendCommand>()) {
+      last_append = append.number;
+      detach(deliver(append));
     }
-    if (summons) done = summons->errands;
-    for (Errand& errand : done) co_await run_errand(errand);
-    if (!answered) co_await sleep_for(around_.clock, kSummonsRetry);
+    if (commands) done = commands->surveys;
+    for (SurveyCommand& errand : done) co_await run_survey(errand);
+    if (!answered) co_await sleep_for(context_.clock, kCommandsRetry);
   }
 }
 
 Async<> Node::join(const JoinBuffer& request, bool patient) {
   const BufferId id = request.id;
   const Ping ping;
-  if (!patient) CO_TRY(co_await around_.coordinator.call(ping, kPromptPatience));
-  const Instant deadline = around_.clock.now() + kJoinPatience;
+  if (!patient) CO_TRY(co_await context_.coordinator.call(ping, kPromptTimeout));
+  const Instant deadline = context_.clock.now() + kJoinTimeout;
   for (;;) {
-    const auto assignment = co_await around_.coordinator.call(request, kLongPoll);
+    const auto assignment = co_await context_.coordinator.call(request, kLongPoll);
     const std::optional<Assignment> share = assignment ? *assignment : std::nullopt;
     if (share && !reservations_.contains(id)) reserve(*share);
     if (assignment.code() != ENOTCONN) co_return status_of(assignment);
-    if (!patient || around_.clock.now() >= deadline) {
+    if (!patient || context_.clock.now() >= deadline) {
       log::warn("job {}: {}", id.job, assignment.error().message);
       co_return assignment.error();
     }
-    co_await sleep_for(around_.clock, kJoinInterval);
+    co_await sleep_for(context_.clock, kJoinInterval);
   }
 }
 
@@ -254,7 +260,7 @@ void Node::reserve(const Assignment& assignment) {
   for (const ReservationPtr& run : reservations_of(assignment.id.job)) {
     if (assignment.id.job != 0 && run->entry().assignment.id < assignment.id) run->end();
   }
-  const std::vector<std::string> devices = around_.config.pool(assignment.plan.pool).devices;
+  const std::vector<std::string> devices = context_.config.pool(assignment.plan.pool).devices;
   const auto cores = split_cores(
       topology_, {assignment.share.cores, assignment.plan.cores, assignment.share.specialised_cores,
                   devices.empty() ? std::nullopt : numa_node_of(devices.front())});
@@ -270,14 +276,14 @@ void Node::reserve(const Assignment& assignment) {
 void Node::take_up(LedgerEntry entry) {
   const BufferId id = entry.assignment.id;
   reservations_[id] = std::make_shared<Reservation>(
-      around_, std::move(entry), std::bind_front(&Node::check_room, this),
+      context_, std::move(entry), std::bind_front(&Node::check_room, this),
       std::bind_front(&Node::has_other_open_run, this, id));
   reservations_[id]->start();
 }
 
 Result<PoolSpace> Node::measure_pool(const std::string& name) const {
   TRY(health_.check(name));
-  auto space = measure(around_.config.pool(name));
+  auto space = measure(context_.config.pool(name));
   if (!space) return Error{ENODEV, space.error().message};
   return space;
 }
@@ -296,7 +302,7 @@ Status Node::check_room(const Assignment& assignment) {
     const bool is_own = id.job == assignment.id.job && other->entry().ended;
     // Where Slurm counts the room, it has given this job that of a job which is over.
     tenants.push_back({id.job, is_own ? 0 : other->reserved_bytes(), other->used_bytes(),
-                       other->entry().ended || (around_.config.gres && pool != kPersistentPool)});
+                       other->entry().ended || (context_.config.gres && pool != kPersistentPool)});
   }
   return node::check_room(assignment.plan.bytes_per_node(assignment.node_count), *space, tenants);
 }
@@ -308,8 +314,8 @@ bool Node::has_other_open_run(BufferId id) const {
 }
 
 NodeFigures Node::figures() const {
-  NodeFigures figures{.name = around_.config.node_name, .fabric = fabric_};
-  for (const auto& [name, pool] : around_.config.own_pools()) {
+  NodeFigures figures{.name = context_.config.node_name, .fabric = fabric_};
+  for (const auto& [name, pool] : context_.config.own_pools()) {
     const Result<PoolSpace> space = measure_pool(name);
     figures.pools.push_back(
         {name, space ? space->capacity_bytes : 0, space ? "" : space.error().message});

@@ -14,7 +14,7 @@ namespace cistern::node {
 /// Lives as long as its loop runs.
 class Node {
  public:
-  explicit Node(const Surroundings& surroundings) : around_(surroundings) {}
+  explicit Node(const NodeContext& context) : context_(context) {}
 
   /// Takes up the reservations in the ledger, and serves.
   Status start(Service& service);
@@ -25,7 +25,7 @@ class Node {
   /// Ends every job, and waits for its drain.
   Task<> drain();
   /// Stops the workers that are left, and keeps their data.
-  Task<> shelve();
+  Task<> suspend();
   /// Whether any data is on the devices.
   [[nodiscard]] bool holds_data() const;
 
@@ -39,21 +39,22 @@ class Node {
   };
 
   Async<bool> begin(const BeginJob& request, Caller& caller);
-  Result<std::optional<Attachment>> attach(const AttachJob& request, Caller& caller);
+  Result<std::optional<TaskSetup>> attach(const GetTaskSetup& request, Caller& caller);
   Async<bool> end(const EndJob& request, Caller& caller);
   Status report_worker(const ReportWorker& request, Caller& caller);
-  Async<Orders> await_orders(const AwaitOrders& request, Caller& caller);
+  Async<DesiredState> await_desired_state(const AwaitDesiredState& request, Caller& caller);
 
-  Async<StagingTurn> take_staging_turn(const TakeStagingTurn& request, Caller& caller);
-  Async<ShelfGrant> lend_shelf(const BorrowShelf& request, Caller& caller);
+  Async<StagingGrant> request_staging_grant(const RequestStagingGrant& request, Caller& caller);
+  Async<CacheDirectoryGrant> open_cache_directory(const OpenCacheDirectory& request,
+                                                  Caller& caller);
 
   Async<FabricUse> examine(const ExamineNode& request, Caller& caller);
 
-  Task<> answer_summons();
+  Task<> run_commands();
   Task<> examine_devices();
   Task<> send_figures();
-  Task<> run_errand(Errand& errand);
-  Task<> deliver(Letter letter);
+  Task<> run_survey(SurveyCommand& errand);
+  Task<> deliver(AppendCommand append);
   /// Reserves the job's share, if it has a buffer.
   Async<> join(const JoinBuffer& request, bool patient);
   /// For a job with no buffer, whose last join gave `joined`: whether it must go on waiting for the
@@ -71,13 +72,13 @@ class Node {
   [[nodiscard]] Result<ReservationPtr> reservation_of_worker(BufferId id,
                                                              const Caller& caller) const;
 
-  Surroundings around_;
+  NodeContext context_;
   Topology topology_;
-  Shelves shelves_{around_.config.datasets};
-  DeviceHealth health_{around_.pool, around_.config};
+  DatasetCache dataset_cache_{context_.config.datasets};
+  DeviceHealth health_{context_.pool, context_.config};
   FabricUse fabric_;
   /// Anybody may run the doctor, and each probe starts a process.
-  Semaphore examiners_{around_.clock, 1};
+  Semaphore examiners_{context_.clock, 1};
   std::map<BufferId, ReservationPtr> reservations_;
   std::map<uint32_t, Verdict> verdicts_;
   /// Jobs with no buffer that wait for another's drain, and when the coordinator last said so.

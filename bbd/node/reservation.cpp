@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "bbd/runtime/log.hpp"
-#include "common/record_file.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/runtime/log.hpp"
 
 namespace cistern::node {
 namespace {
@@ -12,9 +12,9 @@ namespace {
 constexpr Duration kRetryInterval = 500ms;
 constexpr Duration kWatchInterval = 500ms;
 constexpr Duration kExitPoll = 2ms;
-constexpr Duration kExitPatience = 30s;
+constexpr Duration kExitTimeout = 30s;
 /// How long a job that is starting waits for a coordinator that has gone.
-constexpr Duration kStartPatience = 3 * kLongPoll;
+constexpr Duration kStartTimeout = 3 * kLongPoll;
 constexpr size_t kMaxStartsPerMinute = 4;
 
 }  // namespace
@@ -23,22 +23,22 @@ std::string ledger_directory(const Config& config) {
   return join_path(config.state_directory, "ledger");
 }
 
-Reservation::Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman,
-                         std::function<bool()> root_is_taken)
-    : around_(surroundings),
+Reservation::Reservation(const NodeContext& context, LedgerEntry entry,
+                         AdmissionCheck check_admission, std::function<bool()> root_is_taken)
+    : context_(context),
       entry_(std::move(entry)),
-      doorman_(std::move(doorman)),
-      premises_(around_.config, entry_.assignment.id, entry_.assignment.plan,
-                std::move(root_is_taken)),
-      report_{.failure = entry_.refusal, .failure_domain = around_.config.failure_domain},
-      taken_up_(around_.clock.now()),
-      last_heard_(around_.clock.now()),
-      ended_at_(around_.clock.now()),
-      changed_(around_.clock) {}
+      check_admission_(std::move(check_admission)),
+      directories_(context_.config, entry_.assignment.id, entry_.assignment.plan,
+                   std::move(root_is_taken)),
+      report_{.failure = entry_.refusal, .failure_domain = context_.config.failure_domain},
+      taken_up_(context_.clock.now()),
+      last_heard_(context_.clock.now()),
+      ended_at_(context_.clock.now()),
+      changed_(context_.clock) {}
 
 void Reservation::start() {
   if (const Status written = write_ledger(); !written) report_.failure = written.error().message;
-  detach(follow_orders(shared_from_this()));
+  detach(follow_desired_state(shared_from_this()));
   detach(send_reports(shared_from_this()));
   detach(supervise(shared_from_this()));
 }
@@ -54,12 +54,12 @@ uint64_t Reservation::used_bytes() const {
 
 /// A job that is cancelled before its prolog has no epilog either.
 bool Reservation::can_be_forgotten() const {
-  return signed_off_ && (entry_.ended || around_.clock.now() - last_heard_ > 24h);
+  return signed_off_ && (entry_.ended || context_.clock.now() - last_heard_ > 24h);
 }
 
 Async<bool> Reservation::await_start() {
-  const auto decided = [this] { return orders_.phase >= Phase::kRunning; };
-  const auto left = [this] { return last_heard_ + kStartPatience - around_.clock.now(); };
+  const auto decided = [this] { return desired_.phase >= Phase::kRunning; };
+  const auto left = [this] { return last_heard_ + kStartTimeout - context_.clock.now(); };
   co_await changed_.wait_for(std::min(left(), kLongPoll), decided);
   if (!decided() && left() <= 0s) {
     abandoned_ = true;
@@ -71,43 +71,43 @@ Async<bool> Reservation::await_start() {
 }
 
 Task<bool> Reservation::await_drain() {
-  const Duration left = ended_at_ + around_.config.drain_wait - around_.clock.now();
+  const Duration left = ended_at_ + context_.config.drain_wait - context_.clock.now();
   const bool settled = co_await changed_.wait_for(std::min(left, kLongPoll), [this] {
-    return signed_off_ || abandoned_ || orders_.phase == Phase::kHeld;
+    return signed_off_ || abandoned_ || desired_.phase == Phase::kHeld;
   });
   co_return settled || left <= kLongPoll;
 }
 
-Task<Orders> Reservation::await_orders(const AwaitOrders& seen) {
+Task<DesiredState> Reservation::await_desired_state(const AwaitDesiredState& seen) {
   co_await changed_.wait_for(kLongPoll, [&] {
-    return orders_.revision != 0 &&
-           (orders_.revision != seen.seen_revision || entry_.ended != seen.seen_job_over);
+    return desired_.revision != 0 &&
+           (desired_.revision != seen.seen_revision || entry_.ended != seen.seen_job_over);
   });
-  Orders orders = orders_;
-  orders.job_over = entry_.ended;
-  co_return orders;
+  DesiredState desired = desired_;
+  desired.job_over = entry_.ended;
+  co_return desired;
 }
 
-Result<Attachment> Reservation::attach() const {
-  if (!orders_.failure.empty()) return Error{ECANCELED, orders_.failure};
+Result<TaskSetup> Reservation::attach() const {
+  if (!desired_.failure.empty()) return Error{ECANCELED, desired_.failure};
   if (is_dropped())
     return fail(EIO, "this node was lost to the job's buffer, which goes on without it");
   if (!report_.failure.empty()) return Error{EIO, report_.failure};
   if (entry_.ended) return fail(ECANCELED, "the job has ended, and its buffer is closed");
   // Without orders, this bbd has restarted under a buffer and cannot reach the coordinator yet.
-  if (orders_.revision != 0 && orders_.phase != Phase::kRunning) {
+  if (desired_.revision != 0 && desired_.phase != Phase::kRunning) {
     return fail(EAGAIN, "the buffer is not ready; slurm.conf needs PrologFlags=Alloc,DeferBatch");
   }
-  return Attachment{job_environment(premises_.root(), entry_.assignment.plan),
-                    entry_.cores.worker_cpus, entry_.cores.task_cpus, orders_.opening,
-                    !entry_.assignment.output.empty()};
+  return TaskSetup{job_environment(directories_.root(), entry_.assignment.plan),
+                   entry_.cores.worker_cpus, entry_.cores.task_cpus, desired_.opening,
+                   !entry_.assignment.output.empty()};
 }
 
 void Reservation::end() {
   if (std::exchange(entry_.ended, true) || report_.gone) return;
-  ended_at_ = around_.clock.now();
+  ended_at_ = context_.clock.now();
   if (const Status written = write_ledger(); !written) complain(written.error());
-  if (const Status closed = premises_.close(); !closed) complain(closed.error());
+  if (const Status closed = directories_.close(); !closed) complain(closed.error());
   note_change();
 }
 
@@ -124,37 +124,38 @@ void Reservation::note_failing_device() {
 void Reservation::hear_from_worker(const ReportWorker& news) {
   report_.worker = news.report;
   report_.worker->fabric = {};  // It goes with the node's figures, and not into each record.
-  report_.stand_ins = news.stand_ins;
+  report_.promoted_replicas = news.promoted_replicas;
   if (news.trace && news.trace->body.size() <= PackedTrace::kMaxBytes) trace_ = news.trace;
   if (!news.report.failure.empty()) report_.failure = news.report.failure;
   note_change();
 }
 
-Task<> Reservation::shelve() {
-  shelved_ = true;
+Task<> Reservation::suspend() {
+  suspended_ = true;
   co_await stop_worker();
-  if (const Status closed = premises_.close(); !closed) complain(closed.error());
+  if (const Status closed = directories_.close(); !closed) complain(closed.error());
 }
 
-Task<> Reservation::follow_orders([[maybe_unused]] std::shared_ptr<Reservation> self) {
-  for (bool in_touch = true; orders_.phase != Phase::kReleased && !is_dropped();) {
-    const AwaitOrders request{entry_.assignment.id, entry_.assignment.node, orders_.revision};
-    auto orders = co_await around_.coordinator.call(request);
+Task<> Reservation::follow_desired_state([[maybe_unused]] std::shared_ptr<Reservation> self) {
+  for (bool in_touch = true; desired_.phase != Phase::kReleased && !is_dropped();) {
+    const AwaitDesiredState request{entry_.assignment.id, entry_.assignment.node,
+                                    desired_.revision};
+    auto desired = co_await context_.coordinator.call(request);
     // Even a coordinator that has no record of the buffer is waited for: only an order deletes
     // data.
-    if (std::exchange(in_touch, static_cast<bool>(orders)) && !orders) complain(orders.error());
-    if (!orders) {
-      co_await sleep_for(around_.clock, kRetryInterval);
+    if (std::exchange(in_touch, static_cast<bool>(desired)) && !desired) complain(desired.error());
+    if (!desired) {
+      co_await sleep_for(context_.clock, kRetryInterval);
       continue;
     }
-    if (orders->drain_attempt > orders_.drain_attempt && orders->drain_attempt > 1) {
+    if (desired->drain_attempt > desired_.drain_attempt && desired->drain_attempt > 1) {
       report_.failure.clear();
       recent_starts_.clear();
     }
-    if (orders->membership.members.empty()) orders->membership = std::move(orders_.membership);
-    orders_ = std::move(*orders);
-    last_heard_ = around_.clock.now();
-    if (orders_.job_over) end();
+    if (desired->membership.members.empty()) desired->membership = std::move(desired_.membership);
+    desired_ = std::move(*desired);
+    last_heard_ = context_.clock.now();
+    if (desired_.job_over) end();
     changed_.notify_all();
   }
 }
@@ -168,27 +169,27 @@ Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> s
     report_.worker_cpus = entry_.cores.worker_cpus;
     const ReportNode request{entry_.assignment.id, entry_.assignment.node, report_,
                              std::exchange(trace_, std::nullopt)};
-    const Status sent = co_await around_.coordinator.call(request);
+    const Status sent = co_await context_.coordinator.call(request);
     if (sent) {
       signed_off_ = request.report.gone;
     } else {
       if (!trace_) trace_ = request.trace;
       report_due_ = true;
-      co_await sleep_for(around_.clock, kRetryInterval);
+      co_await sleep_for(context_.clock, kRetryInterval);
     }
   }
   changed_.notify_all();
 }
 
 Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self) {
-  const auto is_wanted = [this] { return orders_.phase != Phase::kReleased && !is_dropped(); };
+  const auto is_wanted = [this] { return desired_.phase != Phase::kReleased && !is_dropped(); };
   while (is_wanted()) {
     // Not before the first orders, by when a bbd that restarts has read all of its ledger.
-    if (orders_.revision != 0 && !entry_.admitted && report_.failure.empty()) seek_admission();
+    if (desired_.revision != 0 && !entry_.admitted && report_.failure.empty()) seek_admission();
     if (!report_.failure.empty()) {
       co_await stop_worker();
       forgive_in_time();
-    } else if (orders_.revision != 0 && entry_.admitted && !shelved_ &&
+    } else if (desired_.revision != 0 && entry_.admitted && !suspended_ &&
                !is_running(entry_.worker)) {
       if (const Status started = start_worker(); !started) {
         complain(started.error());
@@ -199,37 +200,37 @@ Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self
       note_change();
     } else if (is_dying(entry_.worker)) {
       // One of its threads may wait for a process that in turn waits for the worker.
-      if (const Status unmounted = premises_.unmount(); !unmounted) complain(unmounted.error());
+      if (const Status unmounted = directories_.unmount(); !unmounted) complain(unmounted.error());
     }
     if (is_wanted()) {
-      co_await changed_.wait_until(around_.clock.now() + kWatchInterval);
+      co_await changed_.wait_until(context_.clock.now() + kWatchInterval);
     }
   }
   for (;;) {
     const Status removed = co_await remove();
     if (removed) break;
     complain(removed.error());
-    co_await sleep_for(around_.clock, kLongPoll);
+    co_await sleep_for(context_.clock, kLongPoll);
   }
   note_change();
 }
 
 /// A persistent buffer has no drain to retry, and its device or its owner's account may come late.
 void Reservation::forgive_in_time() {
-  if (!entry_.assignment.plan.is_persistent() || orders_.phase != Phase::kRunning) return;
-  const Instant now = around_.clock.now();
+  if (!entry_.assignment.plan.is_persistent() || desired_.phase != Phase::kRunning) return;
+  const Instant now = context_.clock.now();
   if (!recent_starts_.empty() && now - recent_starts_.back() < kLongPoll) return;
   report_.failure.clear();
 }
 
 bool Reservation::is_dropped() const {
-  return orders_.membership.heir_of(entry_.assignment.node).has_value();
+  return desired_.membership.failover_target_of(entry_.assignment.node).has_value();
 }
 
 void Reservation::seek_admission() {
   const Assignment& assignment = entry_.assignment;
-  Status room = doorman_(assignment);
-  if (room.code() == EAGAIN && around_.clock.now() - taken_up_ >= around_.config.room_wait)
+  Status room = check_admission_(assignment);
+  if (room.code() == EAGAIN && context_.clock.now() - taken_up_ >= context_.config.room_wait)
     room = fail(ENOSPC, "{}, and has not left it in time; submit again", room.error().message);
   const std::string delay = room.code() == EAGAIN ? room.error().message : "";
   if (std::exchange(report_.delay, delay) != delay) note_change();
@@ -249,16 +250,16 @@ void Reservation::seek_admission() {
 /// A retry may be the last chance for data that its worker had too little memory to drain.
 void Reservation::restrain_worker() const {
   const auto memory =
-      orders_.drain_attempt > 1 ? std::nullopt : entry_.assignment.plan.memory_bytes;
-  Status restrained = premises_.confine(entry_.worker.pid, memory);
+      desired_.drain_attempt > 1 ? std::nullopt : entry_.assignment.plan.memory_bytes;
+  Status restrained = directories_.confine(entry_.worker.pid, memory);
   if (!restrained) complain(restrained.error());
   if (!entry_.giving_way) return;
-  restrained = premises_.give_way(entry_.worker.pid, entry_.cores.carved);
+  restrained = directories_.give_way(entry_.worker.pid, entry_.cores.carved);
   if (!restrained) complain(restrained.error());
 }
 
 Status Reservation::start_worker() {
-  const Instant now = around_.clock.now();
+  const Instant now = context_.clock.now();
   std::erase_if(recent_starts_, [&](Instant start) { return now - start > 1min; });
   if (recent_starts_.size() == kMaxStartsPerMinute) {
     return fail(EIO, "the buffer's worker keeps dying; bbd's log may say why");
@@ -266,9 +267,10 @@ Status Reservation::start_worker() {
   recent_starts_.push_back(now);
   if (entry_.worker.pid != 0) complain(fail(ESRCH, "its worker is gone, and is started again"));
 
-  TRY_LET(worker, premises_.start_worker(entry_.assignment, entry_.cores.worker_cpus,
-                                         !entry_.ended && !entry_.assignment.plan.is_persistent(),
-                                         !orders_.membership.members.empty()));
+  TRY_LET(worker,
+          directories_.start_worker(entry_.assignment, entry_.cores.worker_cpus,
+                                    !entry_.ended && !entry_.assignment.plan.is_persistent(),
+                                    !desired_.membership.members.empty()));
   entry_.worker = worker;
   report_.worker.reset();
   restrain_worker();
@@ -279,24 +281,24 @@ Status Reservation::start_worker() {
 Task<> Reservation::stop_worker() {
   if (!is_running(entry_.worker)) co_return;
   ::kill(entry_.worker.pid, SIGKILL);
-  const Instant deadline = around_.clock.now() + kExitPatience;
-  while (is_running(entry_.worker) && around_.clock.now() < deadline) {
-    co_await sleep_for(around_.clock, kExitPoll);
+  const Instant deadline = context_.clock.now() + kExitTimeout;
+  while (is_running(entry_.worker) && context_.clock.now() < deadline) {
+    co_await sleep_for(context_.clock, kExitPoll);
   }
 }
 
 Async<> Reservation::remove() {
   co_await stop_worker();
-  CO_TRY(premises_.close());
-  CO_TRY(co_await around_.pool.run([this] { return premises_.erase(); }));
-  CO_TRY(remove_all(join_path(ledger_directory(around_.config), to_string(entry_.assignment.id))));
+  CO_TRY(directories_.close());
+  CO_TRY(co_await context_.pool.run([this] { return directories_.erase(); }));
+  CO_TRY(remove_all(join_path(ledger_directory(context_.config), to_string(entry_.assignment.id))));
   report_.gone = true;
   if (report_.worker) report_.worker->usage.used_bytes = 0;
   co_return kDone;
 }
 
 Status Reservation::write_ledger() const {
-  return save_record(join_path(ledger_directory(around_.config), to_string(entry_.assignment.id)),
+  return save_record(join_path(ledger_directory(context_.config), to_string(entry_.assignment.id)),
                      entry_);
 }
 

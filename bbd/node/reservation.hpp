@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "bbd/node/cores.hpp"
-#include "bbd/node/premises.hpp"
+#include "bbd/node/job_directories.hpp"
 #include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
 #include "common/control/client.hpp"
@@ -26,7 +26,7 @@ struct LedgerEntry {
   bool giving_way = false;
 };
 
-struct Surroundings {
+struct NodeContext {
   Clock& clock;
   Pool& pool;
   const Client& coordinator;
@@ -38,10 +38,10 @@ std::string ledger_directory(const Config& config);
 class Reservation : public std::enable_shared_from_this<Reservation> {
  public:
   /// Answers as check_room does.
-  using Doorman = std::function<Status(const Assignment&)>;
+  using AdmissionCheck = std::function<Status(const Assignment&)>;
 
-  /// See Premises for `root_is_taken`.
-  Reservation(const Surroundings& surroundings, LedgerEntry entry, Doorman doorman,
+  /// See JobDirectories for `root_is_taken`.
+  Reservation(const NodeContext& context, LedgerEntry entry, AdmissionCheck check_admission,
               std::function<bool()> root_is_taken);
   /// From here on its own tasks keep it alive, until nothing of the buffer is left.
   void start();
@@ -57,9 +57,9 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   /// Each of these three is one long poll. The first fails if the coordinator stays away.
   Async<bool> await_start();
   Task<bool> await_drain();
-  Task<Orders> await_orders(const AwaitOrders& seen);
+  Task<DesiredState> await_desired_state(const AwaitDesiredState& seen);
 
-  [[nodiscard]] Result<Attachment> attach() const;
+  [[nodiscard]] Result<TaskSetup> attach() const;
   /// The job is over on this node.
   void end();
   /// Another job begins here. If this one is over, its drain takes what that leaves.
@@ -67,10 +67,10 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   void note_failing_device();
   void hear_from_worker(const ReportWorker& news);
   /// Stops the worker for good, and keeps the data.
-  Task<> shelve();
+  Task<> suspend();
 
  private:
-  Task<> follow_orders(std::shared_ptr<Reservation> self);
+  Task<> follow_desired_state(std::shared_ptr<Reservation> self);
   Task<> send_reports(std::shared_ptr<Reservation> self);
   Task<> supervise(std::shared_ptr<Reservation> self);
 
@@ -86,19 +86,19 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   void note_change();
   void complain(const Error& error) const;
 
-  Surroundings around_;
+  NodeContext context_;
   LedgerEntry entry_;
-  Doorman doorman_;
-  Premises premises_;
+  AdmissionCheck check_admission_;
+  JobDirectories directories_;
   /// Revision 0 until the coordinator has been heard.
-  Orders orders_;
+  DesiredState desired_;
   NodeReport report_;
   /// The worker's latest, until the coordinator has it.
   std::optional<PackedTrace> trace_;
   bool report_due_ = true;
   /// The coordinator knows that the buffer is gone from here.
   bool signed_off_ = false;
-  bool shelved_ = false;
+  bool suspended_ = false;
   /// The job was failed at its start for want of a coordinator, and has nothing to drain.
   bool abandoned_ = false;
   std::vector<Instant> recent_starts_;

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "common/config.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::node {
 

@@ -1,8 +1,8 @@
 #include "bbd/node/scope.hpp"
 
-#include "common/posix.hpp"
-#include "common/process.hpp"
-#include "common/units.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::node {
 namespace {

@@ -1,10 +1,10 @@
 #include "bbd/worker/engine.hpp"
 
-#include "bbd/fs/marks.hpp"
-#include "common/text.hpp"
-#include "stage/directives.hpp"
-#include "stage/leftovers.hpp"
-#include "stage/wildcards.hpp"
+#include "bbd/worker/client/markers.hpp"
+#include "common/base/text.hpp"
+#include "stage/copy/directives.hpp"
+#include "stage/copy/leftovers.hpp"
+#include "stage/copy/wildcards.hpp"
 
 namespace cistern::worker {
 namespace {
@@ -15,10 +15,10 @@ std::string tag_of(const Assignment& assignment) {
 }
 
 /// One that stands in for a lost node takes no new data.
-store::Quota quota_of(const Assignment& assignment, store::Past past) {
-  if (past == store::Past::kCopy) return {};
+store::Quota quota_of(const Assignment& assignment, store::RecoveryMode recovery_mode) {
+  if (recovery_mode == store::RecoveryMode::kFailover) return {};
   const Plan& plan = assignment.plan;
-  return {plan.bytes_per_node(assignment.node_count), plan.partners(assignment.node_count)};
+  return {plan.bytes_per_node(assignment.node_count), plan.replica_count(assignment.node_count)};
 }
 
 std::vector<Staging> expanded_directives(const Plan& plan) {
@@ -30,24 +30,24 @@ std::vector<Staging> expanded_directives(const Plan& plan) {
 }  // namespace
 
 Engine::Engine(const store::Device& device, fabric::Transport& transport, stage::Backing backing,
-               Assignment assignment, const std::string& mount_point, store::Past past,
-               meta::Limits limits)
+               Assignment assignment, const std::string& mount_point,
+               store::RecoveryMode recovery_mode, metadata::Limits limits)
     : assignment_(std::move(assignment)),
       directives_(expanded_directives(assignment_.plan)),
-      past_(past),
+      recovery_mode_(recovery_mode),
       rpc_(device.clock, transport, assignment_.node, assignment_.node_count, assignment_.key),
-      store_(device, assignment_.node, quota_of(assignment_, past)),
+      store_(device, assignment_.node, quota_of(assignment_, recovery_mode)),
       store_requests_(device.clock, store_, rpc_),
-      keeper_(device, rpc_, store_, past),
+      replica_store_(device, rpc_, store_, recovery_mode),
       cleaner_(device.clock, rpc_, store_),
-      stores_(device.clock, rpc_, store_, keeper_),
-      census_(device.clock, rpc_, stores_),
+      stores_(device.clock, rpc_, store_, replica_store_),
+      usage_totals_(device.clock, rpc_, stores_),
       sweeper_(device.clock, rpc_, stores_, cleaner_),
       shard_(device, rpc_, assignment_.owner, assignment_.plan, limits),
       mirror_(device, rpc_, store_),
       stripes_(device, rpc_, store_, mirror_,
                assignment_.plan.bytes_per_node(assignment_.node_count)),
-      striper_(device.clock, rpc_, assignment_.plan.partners(assignment_.node_count)),
+      stripe_planner_(device.clock, rpc_, assignment_.plan.replica_count(assignment_.node_count)),
       scrubber_(device.clock, store_, mirror_, stripes_),
       lock_requests_(device.clock, shard_, rpc_.service()),
       transactions_(device.clock, rpc_, shard_),
@@ -55,27 +55,28 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
              store_.space().capacity_bytes),
       unleased_(device.clock, rpc_, stores_, assignment_.plan.protection,
                 store_.space().capacity_bytes),
-      planter_(rpc_, stores_, assignment_.owner),
-      buffer_(fs::make_buffer_tree(unleased_.names, unleased_.contents, planter_, mount_point,
-                                   assignment_.owner)),
-      crew_(device.clock, rpc_, {*buffer_, backing}, assignment_),
-      staging_{device.clock, {*buffer_, backing}, crew_, {tag_of(assignment_)}},
-      intake_(device.clock, device.pool, rpc_, *buffer_, assignment_),
+      batch_creator_(rpc_, stores_, assignment_.owner),
+      buffer_(client::make_buffer_tree(unleased_.names, unleased_.contents, batch_creator_,
+                                       mount_point, assignment_.owner)),
+      copy_pool_(device.clock, rpc_, {*buffer_, backing}, assignment_),
+      staging_{device.clock, {*buffer_, backing}, copy_pool_, {tag_of(assignment_)}},
+      ingest_(device.clock, device.pool, rpc_, *buffer_, assignment_),
       committer_(staging_, rpc_, unleased_.names, assignment_),
       transfers_(staging_, assignment_.node) {
   mirror_.ship(shard_.journal());
   mount_.client.take_leases();
   staging_.directives = directives_;
   if (assignment_.plan.stage_out.empty() && assignment_.plan.cache() == nullptr) return;
-  herald_ = std::make_unique<early::Herald>(device.clock, mount_.client, mount_.names, directives_);
+  change_notifier_ = std::make_unique<writeback::ChangeNotifier>(device.clock, mount_.client,
+                                                                 mount_.names, directives_);
   if (std::ranges::any_of(directives_, &Staging::when_closed))
-    drainer_ = std::make_unique<early::Drainer>(staging_, rpc_, directives_);
+    drainer_ = std::make_unique<writeback::CloseDrainer>(staging_, rpc_, directives_);
 }
 
 Status Engine::recover() {
-  TRY(store_.recover(past_));
-  TRY(stripes_.recover(past_));
-  TRY(shard_.recover(past_));
+  TRY(store_.recover(recovery_mode_));
+  TRY(stripes_.recover(recovery_mode_));
+  TRY(shard_.recover(recovery_mode_));
   lazy_.recover();
   return kDone;
 }
@@ -84,10 +85,10 @@ Status Engine::join(const Membership& membership) {
   if (membership.epoch > kLastEpoch) return fail(EOVERFLOW, "its workers were restarted too often");
   const bool first = shard_.epoch() == Epoch{};
   TRY(rpc_.join(membership));
-  if (first) store_.begin_life(rpc_.member(rpc_.self()).since);
+  if (first) store_.begin_incarnation(rpc_.member(rpc_.self()).since);
   if (rpc_.member(rpc_.self()).retired) {
     store_.retire();
-    detach(keeper_.give_up_copies());
+    detach(replica_store_.delete_replicas());
   }
   for (const NodeId replaced : shard_.join(membership)) {
     lock_requests_.forget(replaced);
@@ -98,15 +99,15 @@ Status Engine::join(const Membership& membership) {
   stripes_.join_epoch();
   if (membership.epoch != Epoch{1}) {
     sweeper_.sweep_soon();
-    staging_.terms.is_retry = true;
+    staging_.options.is_retry = true;
   }
   transactions_.review_soon();
   return kDone;
 }
 
-void Engine::admit(const GuestList& guests) {
-  authoriser_.admit(guests);
-  for (const GuestEntry& gone : rpc_.admit(guests)) {
+void Engine::admit(const ExternalClientList& external_clients) {
+  authoriser_.admit(external_clients);
+  for (const ExternalClient& gone : rpc_.admit(external_clients)) {
     shard_.forget(gone.node);
     lock_requests_.forget(gone.node);
     writers_.forget(gone.node);
@@ -115,17 +116,17 @@ void Engine::admit(const GuestList& guests) {
 }
 
 void Engine::serve(Service& applications, report::Meter* meter) {
-  intake_.serve(applications, meter);
+  ingest_.serve(applications, meter);
   transfers_.serve(applications, meter);
 }
 
 Async<> Engine::quiesce() {
   committer_.note_job_end();
   lazy_.note_job_end();
-  co_await intake_.close();
+  co_await ingest_.close();
   co_await transfers_.close();
   const store::Sync data;
-  const meta::SyncAllFiles metadata;
+  const metadata::SyncAllFiles metadata;
   const Status settled = co_await mount_.client.files.settle_all();
   CO_TRY(co_await store_.sync(data));
   CO_TRY(co_await rpc_.call(rpc_.self(), metadata));
@@ -135,9 +136,9 @@ Async<> Engine::quiesce() {
 Task<Outcome> Engine::stage_in() {
   // What an earlier attempt staged in was not synced, so it counts only if no node has rebooted.
   stage::Context context = staging_;
-  context.terms.resumable = rpc_.epoch() != Epoch{1};
+  context.options.resumable = rpc_.epoch() != Epoch{1};
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
-    if (!rpc_.check_intact(NodeId{node}, Epoch{1})) context.terms.resumable = false;
+    if (!rpc_.check_intact(NodeId{node}, Epoch{1})) context.options.resumable = false;
   }
   const std::string nowhere;
   Outcome outcome = co_await stage::run_directives(context, assignment_.plan.stage_in,
@@ -168,7 +169,7 @@ Task<Outcome> Engine::drain(const std::string& redirect) {
   }
   if (outcome.found_nothing) outcome.add(co_await see_to_leftovers(redirect));
   outcome.add(co_await lazy_.finish(redirect));
-  if (!outcome.failure.empty()) staging_.terms.is_retry = true;
+  if (!outcome.failure.empty()) staging_.options.is_retry = true;
   co_return outcome;
 }
 
@@ -182,16 +183,16 @@ Async<> Engine::drain_closed(const std::string& redirect) {
 
 /// A retry may come days later, and must not undo what has been done at a destination since.
 Task<Outcome> Engine::stage_out_once(size_t index, const std::string& redirect) {
-  const std::string mark = fmt::format("staged-out-{}", index);
-  const Status done = co_await fs::find_mark(*buffer_, mark);
+  const std::string marker = fmt::format("staged-out-{}", index);
+  const Status done = co_await client::find_marker(*buffer_, marker);
   if (done) co_return Outcome{};
   const std::span one(&assignment_.plan.stage_out.at(index), 1);
   stage::Context context = staging_;
-  context.terms.resumable = true;
+  context.options.resumable = true;
   Outcome outcome = co_await stage::run_directives(context, one, assignment_.plan.facts, redirect);
   // Without the mark, it is only done again.
   if (outcome.failure.empty() && !outcome.found_nothing)
-    std::ignore = co_await fs::leave_mark(*buffer_, mark);
+    std::ignore = co_await client::create_marker(*buffer_, marker);
   co_return outcome;
 }
 
@@ -207,11 +208,11 @@ Task<Outcome> Engine::see_to_leftovers(const std::string& redirect) {
 }
 
 Usage Engine::usage() const {
-  Moved staged_in = crew_.tally().staged_in;
+  Moved staged_in = copy_pool_.tally().staged_in;
   staged_in.bytes += lazy_.bytes_read();
   return {.used_bytes = store_.space().used_bytes,
           .staged_in = staged_in,
-          .drained = crew_.tally().drained,
+          .drained = copy_pool_.tally().drained,
           .fetched_bytes = rpc_.fetched_bytes(),
           .remote_requests = rpc_.remote_calls(),
           .metadata_requests = rpc_.service().handled("meta."),
@@ -219,7 +220,7 @@ Usage Engine::usage() const {
           .repaired_blocks = mirror_.repaired_blocks(),
           .exposed_bytes = mirror_.exposed_bytes(),
           .striped_bytes = store_.striped().data_bytes,
-          .saved_bytes = intake_.saved_bytes(),
+          .saved_bytes = ingest_.saved_bytes(),
           .peak_bytes = store_.peak_bytes()};
 }
 

@@ -1,10 +1,10 @@
 // Lets a buffer's owner read its files from another machine, for `bbctl ls` and `bbctl cp`.
 #pragma once
 
-#include "bbd/fabric/guest_key.hpp"
-#include "bbd/runtime/loop.hpp"
-#include "bbd/runtime/server.hpp"
-#include "stage/remote/key_notary.hpp"
+#include "bbd/worker/fabric/derived_keys.hpp"
+#include "common/runtime/loop.hpp"
+#include "common/runtime/server.hpp"
+#include "stage/remote/key_authenticator.hpp"
 #include "stage/remote/tree_server.hpp"
 
 namespace cistern::worker {
@@ -26,12 +26,12 @@ class FileServer {
  private:
   FileServer(Loop& loop, stage::Tree& buffer, Fd listener, std::string address, ByteView buffer_key)
       : address_(std::move(address)),
-        notary_(fabric::reading_key(buffer_key)),
+        authenticator_(fabric::reading_key(buffer_key)),
         tree_(buffer, service_),
-        server_(loop, loop, std::move(listener), service_, &notary_) {}
+        server_(loop, loop, std::move(listener), service_, &authenticator_) {}
 
   std::string address_;
-  KeyNotary notary_;
+  KeyAuthenticator authenticator_;
   Service service_;
   stage::remote::TreeServer tree_;
   Server server_;

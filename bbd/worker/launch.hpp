@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "common/config.hpp"
 #include "common/control/buffer_state.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern::worker {
 

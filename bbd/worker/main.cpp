@@ -4,10 +4,10 @@
 #include <csignal>
 #include <cstdio>
 
-#include "bbd/fabric/fabric_transport.hpp"
-#include "bbd/runtime/log.hpp"
+#include "bbd/worker/fabric/fabric_transport.hpp"
 #include "bbd/worker/worker.hpp"
-#include "common/account.hpp"
+#include "common/runtime/log.hpp"
+#include "common/system/account.hpp"
 
 namespace cistern::worker {
 namespace {

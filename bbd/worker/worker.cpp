@@ -1,11 +1,11 @@
 #include "bbd/worker/worker.hpp"
 
-#include "bbd/fabric/fabric_transport.hpp"
-#include "bbd/runtime/log.hpp"
-#include "bbd/worker/aliases.hpp"
-#include "common/checksum.hpp"
-#include "common/job_environment.hpp"
-#include "stage/posix_tree.hpp"
+#include "bbd/worker/fabric/fabric_transport.hpp"
+#include "bbd/worker/staging/aliases.hpp"
+#include "common/base/checksum.hpp"
+#include "common/plan/job_environment.hpp"
+#include "common/runtime/log.hpp"
+#include "stage/posix/posix_tree.hpp"
 #include "stage/s3/s3_tree.hpp"
 
 namespace cistern::worker {
@@ -35,12 +35,12 @@ Worker::Worker(Loop& loop, Launch launch)
       backing_pool_(loop.add_remote_pool(kBackingThreads)),
       backing_(stage::make_posix_tree(backing_pool_, std::bind_front(&Worker::warn_later, this))),
       objects_(make_object_tree(loop, launch_)),
-      archive_({*backing_, objects_.get()}),
+      object_store_proxy_({*backing_, objects_.get()}),
       changed_(loop),
       reporter_(loop, 1) {}
 
 void Worker::start() {
-  if (const Status opened = open_seats(); opened) {
+  if (const Status opened = start_members(); opened) {
     detach(listen());
   } else {
     failure_ = opened.error().message;
@@ -49,7 +49,7 @@ void Worker::start() {
   detach(report());
 }
 
-Status Worker::open_seats() {
+Status Worker::start_members() {
   std::vector<std::unique_ptr<store::Disk>> disks;
   disks.reserve(launch_.device_count);
   for (int index = 0; std::cmp_less(index, launch_.device_count); ++index)
@@ -57,17 +57,17 @@ Status Worker::open_seats() {
   TRY_LET(disk, store::join_disks(std::move(disks)));
   disk_ = std::move(disk);
   TRY_LET(boot, read_file("/proc/sys/kernel/random/boot_id", kKiB));
-  seats_ =
-      std::make_unique<Seats>(Setting{*this,
-                                      {loop_, device_pool_, *disk_},
-                                      {*backing_, objects_.get()},
-                                      launch_.assignment,
-                                      mount_point(launch_.root),
-                                      launch_.has_served ? store::Past::kOwn : store::Past::kNone,
-                                      fingerprint(boot),
-                                      launch_.fabric.bytes_per_second,
-                                      launch_.scrub});
-  Engine* engine = seats_->own().engine();
+  members_ = std::make_unique<HostedMembers>(
+      MemberSetup{*this,
+                  {loop_, device_pool_, *disk_},
+                  {*backing_, objects_.get()},
+                  launch_.assignment,
+                  mount_point(launch_.root),
+                  launch_.has_served ? store::RecoveryMode::kRestart : store::RecoveryMode::kFresh,
+                  fingerprint(boot),
+                  launch_.fabric.bytes_per_second,
+                  launch_.scrub});
+  Engine* engine = members_->own().engine();
   if (engine == nullptr) return kDone;
   volumes_ = std::make_unique<Volumes>(
       Volumes::Setup{loop_, device_pool_, *this, launch_, bbd_, *engine, recorder_.meter()});
@@ -85,12 +85,12 @@ Status Worker::open_to_job(Engine& engine) {
     file_server_ = std::move(server);
   }
   if (!launch_.mounted) return kDone;
-  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.herald(),
+  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.change_notifier(),
                                    recorder_.meter()));
   mount_ = std::move(mount);
   engine.serve(applications_, recorder_.meter());
   recorder_.serve(applications_);
-  archive_.serve(applications_);
+  object_store_proxy_.serve(applications_);
   server_ = std::make_unique<Server>(loop_, loop_, Fd(kSocketFd), applications_);
   return kDone;
 }
@@ -106,8 +106,8 @@ Task<Outcome> Worker::stage_volumes_out(std::string redirect) {
   co_return co_await volumes_->stage_out(redirect);
 }
 
-Async<StagingTurn> Worker::take_staging_turn(bool wants_bytes) {
-  const TakeStagingTurn request{launch_.assignment.id, wants_bytes};
+Async<StagingGrant> Worker::request_staging_grant(bool wants_bytes) {
+  const RequestStagingGrant request{launch_.assignment.id, wants_bytes};
   for (;;) {
     const auto turn = co_await bbd_.call(request);
     if (turn.code() != EAGAIN) co_return turn;
@@ -115,19 +115,19 @@ Async<StagingTurn> Worker::take_staging_turn(bool wants_bytes) {
 }
 
 Task<> Worker::listen() {
-  AwaitOrders request{launch_.assignment.id, launch_.assignment.node};
+  AwaitDesiredState request{launch_.assignment.id, launch_.assignment.node};
   // Before it serves, so that the job is not let in ahead of a drain to the same place.
   if (!launch_.has_served) co_await learn_aliases();
   for (;;) {
-    const auto orders = co_await bbd_.call(request);
-    if (orders) {
-      request.seen_revision = orders->revision;
+    const auto desired = co_await bbd_.call(request);
+    if (desired) {
+      request.seen_revision = desired->revision;
       // The job may have made links of its own.
-      if (!std::exchange(request.seen_job_over, orders->job_over) && orders->job_over)
+      if (!std::exchange(request.seen_job_over, desired->job_over) && desired->job_over)
         detach(learn_aliases());
-      recorder_.obey(*orders);
-      seats_->obey(*orders);
-      if (volumes_) volumes_->obey(*orders);
+      recorder_.converge_to(*desired);
+      members_->converge_to(*desired);
+      if (volumes_) volumes_->converge_to(*desired);
     } else {
       co_await sleep_for(loop_, kRetryInterval);
       note_milestone();  // A bbd that restarts knows nothing of us.
@@ -156,14 +156,14 @@ Task<> Worker::report() {
 Async<> Worker::send_report(bool urgent) {
   const Semaphore::Permit turn = co_await reporter_.acquire();
   ReportWorker request = failure_.empty()
-                             ? seats_->report()
+                             ? members_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
   request.report.aliases = aliases_;
   request.report.fabric = fabric_;
   request.report.warnings = news_.warnings;
   if (file_server_) request.report.files_address = file_server_->address();
-  const Engine* leader = seats_ ? seats_->leader() : nullptr;
+  const Engine* leader = members_ ? members_->leader() : nullptr;
   const report::SaveLog none;
   request.trace = recorder_.pack(request, leader != nullptr ? leader->saves() : none, urgent);
   co_return co_await bbd_.call(request);

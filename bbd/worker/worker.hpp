@@ -1,20 +1,20 @@
 // A worker's process: gives its seats the real devices, fabric and mount, and talks to its bbd.
 #pragma once
 
-#include "bbd/checkpoint/archive.hpp"
-#include "bbd/fuse/session.hpp"
-#include "bbd/report/recorder.hpp"
-#include "bbd/runtime/server.hpp"
+#include "bbd/worker/checkpoint/object_store_proxy.hpp"
+#include "bbd/worker/failover.hpp"
 #include "bbd/worker/file_server.hpp"
+#include "bbd/worker/fuse/session.hpp"
 #include "bbd/worker/launch.hpp"
-#include "bbd/worker/seats.hpp"
-#include "bbd/worker/volumes.hpp"
+#include "bbd/worker/report/recorder.hpp"
+#include "bbd/worker/volumes/volumes.hpp"
 #include "common/control/client.hpp"
+#include "common/runtime/server.hpp"
 
 namespace cistern::worker {
 
 /// Lives until bbd ends the process.
-class Worker final : private Host {
+class Worker final : private MemberHost {
  public:
   Worker(Loop& loop, Launch launch);
 
@@ -28,12 +28,12 @@ class Worker final : private Host {
   Task<> tell_owner(const Outcome& news) override;
   Task<Outcome> stage_volumes_in() override { return volumes_->stage_in(); }
   Task<Outcome> stage_volumes_out(std::string redirect) override;
-  Async<StagingTurn> take_staging_turn(bool wants_bytes) override;
+  Async<StagingGrant> request_staging_grant(bool wants_bytes) override;
   void note_milestone() override;
   void note_progress() override;
   Async<> report_now() override { return send_report(true); }
 
-  Status open_seats();
+  Status start_members();
   /// From any thread.
   void warn_later(const std::string& warning);
   Task<> listen();
@@ -51,8 +51,8 @@ class Worker final : private Host {
   std::unique_ptr<store::Disk> disk_;
   std::unique_ptr<stage::Tree> backing_;
   std::unique_ptr<stage::Tree> objects_;
-  checkpoint::Archive archive_;
-  std::unique_ptr<Seats> seats_;
+  checkpoint::ObjectStoreProxy object_store_proxy_;
+  std::unique_ptr<HostedMembers> members_;
   std::unique_ptr<Volumes> volumes_;
   /// Why there are none.
   std::string failure_;

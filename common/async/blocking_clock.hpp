@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/async/clock.hpp"
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern {
 

@@ -22,8 +22,6 @@ class BlockingPoller final : public Poller {
   Task<bool> wait(int fd, Ready what, Instant deadline) override;
 };
 
-inline Instant deadline_in(Duration patience) {
-  return std::chrono::steady_clock::now() + patience;
-}
+inline Instant deadline_in(Duration timeout) { return std::chrono::steady_clock::now() + timeout; }
 
 }  // namespace cistern

@@ -17,10 +17,10 @@ class Signal {
   Task<> wait();
   /// False if the deadline came first.
   Task<bool> wait_until(Instant deadline);
-  /// Waits until `condition` holds; false if `patience` ran out first.
+  /// Waits until `condition` holds; false if `timeout` ran out first.
   template <class Condition>
-  Task<bool> wait_for(Duration patience, Condition condition) {
-    const Instant deadline = clock_.now() + patience;
+  Task<bool> wait_for(Duration timeout, Condition condition) {
+    const Instant deadline = clock_.now() + timeout;
     while (!condition() && clock_.now() < deadline) co_await wait_until(deadline);
     co_return condition();
   }

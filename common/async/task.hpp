@@ -14,7 +14,7 @@
 #include <optional>
 #include <utility>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern {
 namespace detail {

@@ -18,16 +18,16 @@ struct BeginJob {
   uint32_t uid = 0;
   /// Its --bb-* options, carried as lines. They are the user's word, like its script.
   std::string options{};
-  Origin origin{};
+  SubmissionInfo submission_info{};
   /// The job is known to need the coordinator, which is then given time to restart.
   bool patient = true;
 };
 
 /// Empty if the job has no buffer. An error is the reason to fail its tasks, but for ENOTCONN,
 /// which means that nobody could find out whether it wants one.
-struct AttachJob {
+struct GetTaskSetup {
   static constexpr std::string_view kName = "node.attach";
-  using Reply = std::optional<Attachment>;
+  using Reply = std::optional<TaskSetup>;
   uint32_t job = 0;
 };
 
@@ -53,21 +53,21 @@ struct ReportWorker {
   using Reply = Done;
   BufferId id;
   WorkerReport report;
-  std::vector<WorkerReport> stand_ins{};
+  std::vector<WorkerReport> promoted_replicas{};
   std::optional<PackedTrace> trace{};
 };
 
-// To the coordinator. A worker sends AwaitOrders and TakeStagingTurn to its bbd.
+// To the coordinator. A worker sends AwaitDesiredState and RequestStagingGrant to its bbd.
 
-/// Answers as AttachJob does. For a job with no buffer, EAGAIN means that it depends on a job which
-/// is still draining: ask again.
+/// Answers as GetTaskSetup does. For a job with no buffer, EAGAIN means that it depends on a job
+/// which is still draining: ask again.
 struct JoinBuffer {
   static constexpr std::string_view kName = "buffer.join";
   using Reply = std::optional<Assignment>;
   BufferId id;
   std::string node{};
   std::string options{};
-  Origin origin{};
+  SubmissionInfo submission_info{};
 };
 
 struct ReportNode {
@@ -81,9 +81,9 @@ struct ReportNode {
 
 /// Answers when the orders differ from those seen, or after a long poll. The coordinator leaves the
 /// members out if they have not changed.
-struct AwaitOrders {
+struct AwaitDesiredState {
   static constexpr std::string_view kName = "buffer.orders";
-  using Reply = Orders;
+  using Reply = DesiredState;
   BufferId id;
   NodeId node{};
   uint64_t seen_revision = 0;
@@ -92,9 +92,9 @@ struct AwaitOrders {
 
 /// From a buffer's leader, while it moves data. One that wants no bytes only learns its share of
 /// the streams, at once. EAGAIN means: ask again.
-struct TakeStagingTurn {
+struct RequestStagingGrant {
   static constexpr std::string_view kName = "buffer.staging_turn";
-  using Reply = StagingTurn;
+  using Reply = StagingGrant;
   BufferId id;
   bool wants_bytes = false;
 };

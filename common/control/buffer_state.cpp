@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern {
 namespace {
@@ -57,16 +57,16 @@ void Usage::add(const Usage& other) {
   repaired_blocks += other.repaired_blocks;
   exposed_bytes += other.exposed_bytes;
   striped_bytes += other.striped_bytes;
-  sealed_requests += other.sealed_requests;
+  dataset_requests += other.dataset_requests;
   saved_bytes += other.saved_bytes;
   peak_bytes += other.peak_bytes;
 }
 
 Usage NodeStatus::usage() const {
   Usage total;
-  if (!heir.empty()) return total;
+  if (!failover_target.empty()) return total;
   if (report.worker) total = report.worker->usage;
-  for (const WorkerReport& stand_in : report.stand_ins) total.add(stand_in.usage);
+  for (const WorkerReport& promoted : report.promoted_replicas) total.add(promoted.usage);
   return total;
 }
 
@@ -78,7 +78,7 @@ Usage BufferStatus::total_usage() const {
 
 bool BufferStatus::is_settled() const {
   const auto gone = [](const NodeStatus& node) {
-    return node.report.gone || !node.heir.empty() || node.silent;
+    return node.report.gone || !node.failover_target.empty() || node.silent;
   };
   return phase == Phase::kHeld || (phase == Phase::kReleased && std::ranges::all_of(nodes, gone));
 }

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "common/bytes.hpp"
+#include "common/base/bytes.hpp"
+#include "common/base/ids.hpp"
 #include "common/control/credentials.hpp"
-#include "common/control/origin.hpp"
-#include "common/ids.hpp"
-#include "common/job_environment.hpp"
+#include "common/control/submission_info.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/plan.hpp"
 
 namespace cistern {
@@ -55,7 +55,7 @@ struct Job {
   Result<Plan> plan;
   /// What it is called in messages to other jobs: "job 42".
   std::string title{};
-  Origin origin{};
+  SubmissionInfo submission_info{};
   /// The same for jobs that run the same batch script.
   uint64_t script_digest = 0;
   /// The scheduler switches idle nodes off.
@@ -67,15 +67,15 @@ struct StagingLimits {
   std::optional<uint64_t> bytes_per_second{};
   /// Files, or parts of files, under way at once.
   std::optional<uint32_t> streams{};
-  /// The site has limits for all jobs together too. See TakeStagingTurn.
+  /// The site has limits for all jobs together too. See RequestStagingGrant.
   bool is_shared = false;
 };
 
-inline constexpr std::chrono::milliseconds kStagingTurnTime{50};
+inline constexpr std::chrono::milliseconds kStagingGrantTime{50};
 
 /// A job's part of the site's limits.
-struct StagingTurn {
-  /// What the site's rate allows in kStagingTurnTime.
+struct StagingGrant {
+  /// What the site's rate allows in kStagingGrantTime.
   uint64_t bytes = 0;
   uint32_t streams = 0;
   /// How many jobs are taking turns.
@@ -95,7 +95,7 @@ struct Assignment {
   Bytes key;
   std::string title{};
   /// Slurm's burst buffer plugin has started it and will wait for its drain, so no epilog need.
-  bool summoned = false;
+  bool started_by_hook = false;
   /// Unused, but stored fields keep their places.
   uint64_t keep_held_seconds = 0;
   StagingLimits staging{};
@@ -109,7 +109,7 @@ struct Assignment {
   bool saves_power = false;
 };
 
-struct Member {
+struct MemberInfo {
   Bytes address;
   /// The epoch in which this worker process joined. What it sent before is a dead process's.
   Epoch since{};
@@ -117,30 +117,30 @@ struct Member {
   Epoch intact_since{};
   uint64_t boot = 0;
   /// Its node has been dropped, and this one's worker stands in for it, from the copies there.
-  std::optional<NodeId> heir{};
+  std::optional<NodeId> failover_target{};
   /// The nodes that keep its copies.
-  std::vector<NodeId> partners{};
+  std::vector<NodeId> replica_set{};
   /// The same for members whose nodes may fail together.
   uint64_t domain = 0;
   /// Its node's device has been found failing. It takes no new data and keeps no copies, and stays
   /// so, since the copies that it has are then out of date.
   bool retired = false;
 
-  [[nodiscard]] bool keeps_copies() const { return !heir && !retired; }
+  [[nodiscard]] bool holds_replicas() const { return !failover_target && !retired; }
 };
 
 struct Membership {
   Epoch epoch{};
-  std::vector<Member> members;
+  std::vector<MemberInfo> members;
 
-  [[nodiscard]] std::optional<NodeId> heir_of(NodeId node) const {
-    return raw(node) < members.size() ? members[raw(node)].heir : std::nullopt;
+  [[nodiscard]] std::optional<NodeId> failover_target_of(NodeId node) const {
+    return raw(node) < members.size() ? members[raw(node)].failover_target : std::nullopt;
   }
 };
 
 /// A job's worker, as a client of a persistent buffer. Each process has a number of its own, above
 /// those of the members and of all earlier guests.
-struct GuestEntry {
+struct ExternalClient {
   NodeId node{};
   Bytes address;
   BufferId job{};
@@ -149,34 +149,34 @@ struct GuestEntry {
   std::optional<Credentials> user{};
 };
 
-inline constexpr NodeId kNoGuest{1U << 20};
-constexpr bool is_guest(NodeId node) { return node > kNoGuest; }
+inline constexpr NodeId kExternalIdBase{1U << 20};
+constexpr bool is_external(NodeId node) { return node > kExternalIdBase; }
 
-struct GuestList {
-  NodeId newest = kNoGuest;
-  std::vector<GuestEntry> guests{};
+struct ExternalClientList {
+  NodeId newest = kExternalIdBase;
+  std::vector<ExternalClient> external_clients{};
 };
 
 /// What the worker at an address needs to be a guest.
-struct Pass {
+struct ClientCredential {
   NodeId node{};
   Bytes address;
   Bytes key;
-  /// See GuestEntry.
+  /// See ExternalClient.
   std::optional<Credentials> user{};
 };
 
 /// A job's attachment to a persistent buffer.
-struct Visit {
+struct Attachment {
   BufferId buffer{};
   uint64_t bytes_per_node = 0;
   Protection protection = Protection::kNone;
   Membership membership{};
-  std::vector<Pass> passes{};
+  std::vector<ClientCredential> credentials{};
 };
 
 /// What should be true of a buffer.
-struct Orders {
+struct DesiredState {
   uint64_t revision = 0;
   Phase phase = Phase::kForming;
   Membership membership;
@@ -191,9 +191,9 @@ struct Orders {
   /// When the data of a failed drain expires, in seconds since 1970, or 0 if that is not settled.
   int64_t kept_until = 0;
   /// Of a persistent buffer.
-  GuestList guests{};
+  ExternalClientList external_clients{};
   /// One for each of the plan's volumes.
-  std::vector<Visit> visits{};
+  std::vector<Attachment> attachments{};
   /// The notices with which the job's output begins.
   std::string opening{};
 };
@@ -251,7 +251,7 @@ struct Usage {
   /// And those that parity protects in place of copies.
   uint64_t striped_bytes = 0;
   /// From the kernel, for datasets and other sealed mounts.
-  uint64_t sealed_requests = 0;
+  uint64_t dataset_requests = 0;
   /// Handed over by ranks on this node.
   uint64_t saved_bytes = 0;
   /// The most that has been used since the worker started.
@@ -298,9 +298,9 @@ struct WorkerReport {
   /// Its failure is that its journals are gone or damaged.
   bool device_lost = false;
   /// The partners that have enough of it to stand in.
-  std::vector<NodeId> guards{};
+  std::vector<NodeId> failover_candidates{};
   /// For each of the plan's volumes, its address as a guest of that.
-  std::vector<Bytes> guest_addresses{};
+  std::vector<Bytes> external_client_addresses{};
   /// From the leader only, which can resolve paths with the user's rights.
   std::vector<Alias> aliases{};
   /// For the job's output, beside those of the stage-in and the drain.
@@ -325,7 +325,7 @@ struct NodeReport {
   bool gone = false;
   std::string failure_domain{};
   /// Of the lost members whose heir it is.
-  std::vector<WorkerReport> stand_ins{};
+  std::vector<WorkerReport> promoted_replicas{};
   /// Why it has no room yet.
   std::string delay{};
   /// Its failure is its device's, so the job may do better on other nodes.
@@ -348,14 +348,14 @@ struct NodeStatus {
   std::string name;
   NodeReport report;
   /// The node that stands in for it, if it has been dropped.
-  std::string heir{};
+  std::string failover_target{};
   /// Its bbd has not been heard from for a minute.
   bool silent = false;
 
   /// With that of the members for which it stands in.
   [[nodiscard]] Usage usage() const;
   [[nodiscard]] bool holds_data() const {
-    return !report.gone && heir.empty() && report.delay.empty();
+    return !report.gone && failover_target.empty() && report.delay.empty();
   }
 };
 
@@ -381,11 +381,11 @@ struct BufferStatus {
 };
 
 /// What a job's tasks need from the node that they run on.
-struct Attachment {
+struct TaskSetup {
   std::vector<Variable> variables;
   std::vector<uint32_t> worker_cpus{};
   std::vector<uint32_t> task_cpus{};
-  /// See Orders. The job's first task prints it: the batch script, if `has_script`.
+  /// See DesiredState. The job's first task prints it: the batch script, if `has_script`.
   std::string opening{};
   bool has_script = false;
 };

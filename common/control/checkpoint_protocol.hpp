@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 
 /// All the versions saved under one name to one destination.
-struct Stream {
+struct CheckpointSet {
   std::string name;
   CheckpointPolicy policy;
   /// The application's, which the files' modes follow.
@@ -39,7 +39,7 @@ struct CheckForOutage {
   int64_t since_ns = 0;
 };
 
-struct OpenedStream {
+struct OpenedSet {
   /// Where the versions that the buffer holds lie, under $BB_JOB; empty without a buffer.
   std::string buffer_directory;
   std::string warning;
@@ -48,22 +48,23 @@ struct OpenedStream {
 };
 
 /// Asked by one rank. Every save captured before it has been committed or dropped when it returns.
-/// It fails as stage::Claim::take does, and with EAGAIN if such saves are still being stored.
-struct OpenStream {
+/// It fails as stage::DestinationLock::take does, and with EAGAIN if such saves are still being
+/// stored.
+struct OpenSet {
   static constexpr std::string_view kName = "ckpt.open";
-  using Reply = OpenedStream;
-  Stream stream;
+  using Reply = OpenedSet;
+  CheckpointSet checkpoint_set;
 };
 
 /// What staging calls the directory that holds every stream's in the buffer.
 inline constexpr std::string_view kCheckpointsPath = "$CHECKPOINTS";
 
 /// In a stream's directory in the buffer, a save's files gather under this and its sequence.
-inline constexpr std::string_view kArrivingPrefix = "arriving-";
+inline constexpr std::string_view kPendingPrefix = "arriving-";
 
 /// One rank's share of one save.
 struct PartId {
-  Stream stream;
+  CheckpointSet checkpoint_set;
   /// Orders a stream's saves, whatever their versions.
   uint64_t sequence = 0;
   int64_t version = 0;
@@ -118,12 +119,12 @@ struct DrainNews {
 struct AwaitDrain {
   static constexpr std::string_view kName = "ckpt.await_drain";
   using Reply = DrainNews;
-  Stream stream;
+  CheckpointSet checkpoint_set;
   /// Whether to have the newest save drained, and wait a long poll for that.
   bool wait = false;
 };
 
-struct SegmentLoan {
+struct SegmentLocation {
   /// For how many bytes the answer holds.
   uint64_t length = 0;
   /// Where they start in the descriptor that comes with the reply. If none comes, they are on
@@ -132,9 +133,9 @@ struct SegmentLoan {
 };
 
 /// Lets a restore read a checkpoint's bytes straight from the device, unchecked.
-struct BorrowSegment {
+struct OpenSegment {
   static constexpr std::string_view kName = "ckpt.borrow";
-  using Reply = SegmentLoan;
+  using Reply = SegmentLocation;
   /// Under $BB_JOB.
   std::string path;
   uint64_t offset = 0;

@@ -1,13 +1,13 @@
 #include "common/control/client.hpp"
 
-#include "common/checksum.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 #include "common/control/socket.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {
 
-constexpr Duration kPingPatience = 2s;
+constexpr Duration kPingTimeout = 2s;
 
 Poller& blocking_poller() {
   static BlockingPoller poller;
@@ -16,26 +16,27 @@ Poller& blocking_poller() {
 
 }  // namespace
 
-Client::Client(Poller& poller, std::string server, std::string address, const Notary* notary)
+Client::Client(Poller& poller, std::string server, std::string address,
+               const Authenticator* authenticator)
     : poller_(&poller),
       server_(std::move(server)),
       addresses_{std::move(address)},
-      notary_(notary) {
-  invariant(is_local_address(addresses_.front()) || notary_ != nullptr,
+      authenticator_(authenticator) {
+  invariant(is_local_address(addresses_.front()) || authenticator_ != nullptr,
             "a TCP client has a notary");
 }
 
-Client::Client(std::string server, std::string address, const Notary* notary)
-    : Client(blocking_poller(), std::move(server), std::move(address), notary) {}
+Client::Client(std::string server, std::string address, const Authenticator* authenticator)
+    : Client(blocking_poller(), std::move(server), std::move(address), authenticator) {}
 
-Async<Bytes> Client::exchange(Bytes request, Duration patience, Attachments attachments) const {
-  const Result<size_t> active = co_await find_active(patience);
+Async<Bytes> Client::exchange(Bytes request, Duration timeout, PassedFds passed_fds) const {
+  const Result<size_t> active = co_await find_active(timeout);
   Result<Bytes> reply = active ? Result(Bytes()) : active.error();
   if (active) {
     const std::string& address = addresses_.at(*active);
-    const Instant deadline = deadline_in(patience);
-    auto trip = is_local_address(address) ? round_trip(address, request, deadline, attachments)
-                                          : exchange_sealed(address, request, deadline);
+    const Instant deadline = deadline_in(timeout);
+    auto trip = is_local_address(address) ? round_trip(address, request, deadline, passed_fds)
+                                          : exchange_authenticated(address, request, deadline);
     reply = co_await trip;
     if (reply) co_return reply;
     size_t failed = *active;
@@ -46,27 +47,27 @@ Async<Bytes> Client::exchange(Bytes request, Duration patience, Attachments atta
 }
 
 /// A standby does not listen. But the other may hang, or its machine be off, so each is pinged.
-Async<size_t> Client::find_active(Duration patience) const {
+Async<size_t> Client::find_active(Duration timeout) const {
   if (addresses_.size() == 1) co_return size_t{0};
   if (const size_t known = *active_; known != kUnknown) co_return known;
   const Bytes ping = encode_request(Ping{});
   for (size_t index = 0;; ++index) {
-    const Instant deadline = deadline_in(std::min(patience / 2, kPingPatience));
-    const auto answer = co_await exchange_sealed(addresses_[index], ping, deadline);
+    const Instant deadline = deadline_in(std::min(timeout / 2, kPingTimeout));
+    const auto answer = co_await exchange_authenticated(addresses_[index], ping, deadline);
     if (answer) co_return * active_ = index;
     if (index + 1 == addresses_.size()) co_return answer.error();
   }
 }
 
-Async<Bytes> Client::exchange_sealed(const std::string& address, ByteView request,
-                                     Instant deadline) const {
-  const Attachments none;
-  CO_TRY_LET(sealed, notary_->seal(request, std::nullopt));
-  CO_TRY_LET(answer, co_await round_trip(address, sealed, deadline, none));
-  CO_TRY_LET(opened, notary_->open(answer));
-  CO_TRY_LET(reply, wire::decode<SealedReply>(opened.contents));
-  if (!notary_->is_site(opened.sender) ||
-      reply.request_fingerprint != fingerprint(text_of(sealed))) {
+Async<Bytes> Client::exchange_authenticated(const std::string& address, ByteView request,
+                                            Instant deadline) const {
+  const PassedFds none;
+  CO_TRY_LET(wrapped, authenticator_->wrap(request, std::nullopt));
+  CO_TRY_LET(answer, co_await round_trip(address, wrapped, deadline, none));
+  CO_TRY_LET(opened, authenticator_->open(answer));
+  CO_TRY_LET(reply, wire::decode<AuthenticatedReply>(opened.contents));
+  if (!authenticator_->is_site(opened.sender) ||
+      reply.request_fingerprint != fingerprint(text_of(wrapped))) {
     co_return fail(EACCES,
                    "the answer came from uid {}, which is not root or slurm_user, or was "
                    "meant for another request",
@@ -76,11 +77,11 @@ Async<Bytes> Client::exchange_sealed(const std::string& address, ByteView reques
 }
 
 Async<Bytes> Client::round_trip(const std::string& address, ByteView request, Instant deadline,
-                                Attachments attachments) const {
+                                PassedFds passed_fds) const {
   CO_TRY_LET(socket, co_await connect_to(*poller_, address, deadline));
-  CO_TRY(co_await send_frame(*poller_, socket.get(), request, attachments.sent, deadline));
+  CO_TRY(co_await send_frame(*poller_, socket.get(), request, passed_fds.sent, deadline));
   CO_TRY_LET(frame, co_await receive_frame(*poller_, socket.get(), deadline));
-  if (attachments.received != nullptr) *attachments.received = std::move(frame.attachment);
+  if (passed_fds.received != nullptr) *passed_fds.received = std::move(frame.passed_fd);
   co_return std::move(frame.payload);
 }
 

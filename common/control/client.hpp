@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/async/poller.hpp"
-#include "common/control/notary.hpp"
+#include "common/control/authenticator.hpp"
 #include "common/control/service.hpp"
 
 namespace cistern {
@@ -14,10 +14,10 @@ namespace cistern {
 /// A server holds a request that waits for news this long at most, then answers "not yet".
 inline constexpr Duration kLongPoll = 20s;
 /// So a server that says nothing for this long is stuck.
-inline constexpr Duration kCallPatience = 60s;
+inline constexpr Duration kCallTimeout = 60s;
 
 /// How long a server that is down or stuck may hold up somebody who can do without it.
-inline constexpr Duration kPromptPatience = 500ms;
+inline constexpr Duration kPromptTimeout = 500ms;
 
 /// Every daemon answers it at once.
 struct Ping {
@@ -26,7 +26,7 @@ struct Ping {
 };
 
 /// The descriptors that go with a call over a Unix socket.
-struct Attachments {
+struct PassedFds {
   int sent = -1;
   Fd* received = nullptr;
 };
@@ -35,9 +35,10 @@ struct Attachments {
 class Client {
  public:
   /// `server` names it in errors. A TCP address needs a notary, which must outlive the client.
-  Client(Poller& poller, std::string server, std::string address, const Notary* notary = nullptr);
+  Client(Poller& poller, std::string server, std::string address,
+         const Authenticator* authenticator = nullptr);
   /// A client for a program with no loop: use ask().
-  Client(std::string server, std::string address, const Notary* notary = nullptr);
+  Client(std::string server, std::string address, const Authenticator* authenticator = nullptr);
 
   /// Gives it a second address. Calls then go to whichever of the two answers.
   void add_standby(std::string address) {
@@ -45,16 +46,16 @@ class Client {
   }
 
   template <class Request>
-  [[nodiscard]] auto call(const Request& request, Duration patience = kCallPatience,
-                          Attachments attachments = {}) const {
-    return decode_reply<Request>(exchange(encode_request(request), patience, attachments));
+  [[nodiscard]] auto call(const Request& request, Duration timeout = kCallTimeout,
+                          PassedFds passed_fds = {}) const {
+    return decode_reply<Request>(exchange(encode_request(request), timeout, passed_fds));
   }
 
   /// Calls, and blocks for the reply.
   template <class Request>
-  [[nodiscard]] auto ask(const Request& request, Duration patience = kCallPatience,
-                         Attachments attachments = {}) const {
-    return run_blocking(call(request, patience, attachments));
+  [[nodiscard]] auto ask(const Request& request, Duration timeout = kCallTimeout,
+                         PassedFds passed_fds = {}) const {
+    return run_blocking(call(request, timeout, passed_fds));
   }
 
   /// Repeats a long poll until its answer is true.
@@ -67,25 +68,25 @@ class Client {
   }
 
  private:
-  Async<Bytes> exchange(Bytes request, Duration patience, Attachments attachments) const;
+  Async<Bytes> exchange(Bytes request, Duration timeout, PassedFds passed_fds) const;
   static constexpr size_t kUnknown = SIZE_MAX;
 
-  Async<size_t> find_active(Duration patience) const;
-  Async<Bytes> exchange_sealed(const std::string& address, ByteView request,
-                               Instant deadline) const;
+  Async<size_t> find_active(Duration timeout) const;
+  Async<Bytes> exchange_authenticated(const std::string& address, ByteView request,
+                                      Instant deadline) const;
   Async<Bytes> round_trip(const std::string& address, ByteView request, Instant deadline,
-                          Attachments attachments) const;
+                          PassedFds passed_fds) const;
 
   Poller* poller_;
   std::string server_;
   std::vector<std::string> addresses_;
   /// Which of them has answered, until a call to it fails.
   std::shared_ptr<std::atomic<size_t>> active_ = std::make_shared<std::atomic<size_t>>(kUnknown);
-  const Notary* notary_;
+  const Authenticator* authenticator_;
 };
 
 /// What a sealed reply holds. It names its request, so that no other reply can stand in for it.
-struct SealedReply {
+struct AuthenticatedReply {
   uint64_t request_fingerprint = 0;
   ByteView reply;
 };

@@ -1,6 +1,6 @@
 #include "common/control/service.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern {
 

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "common/async/task.hpp"
-#include "common/posix.hpp"
-#include "common/wire.hpp"
+#include "common/encoding/wire.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern {
 
@@ -21,9 +21,9 @@ struct Caller {
   uid_t uid = static_cast<uid_t>(-1);
   pid_t pid = 0;
   /// A descriptor that came with the request.
-  Fd attachment{};
+  Fd passed_fd{};
   /// One that the handler sends back, over a Unix socket.
-  Fd reply_attachment{};
+  Fd reply_fd{};
 };
 
 template <class Request>

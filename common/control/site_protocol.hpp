@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/control/buffer_protocol.hpp"
-#include "common/shelves.hpp"
+#include "common/site/dataset_cache.hpp"
 
 namespace cistern {
 
@@ -28,15 +28,15 @@ struct NodeFigures {
 };
 
 /// A node's part of a SurveyDatasets.
-struct Errand {
+struct SurveyCommand {
   uint64_t number = 0;
-  ShelfFilter filter{};
+  DatasetFilter filter{};
   /// The node fills this in.
-  std::vector<ShelfStatus> found{};
+  std::vector<CachedDataset> found{};
 };
 
 /// Text for a node to append to a job's output, with the rights of the job's owner.
-struct Letter {
+struct AppendCommand {
   /// Each has a higher one than the last.
   uint64_t number = 0;
   Owner owner{};
@@ -46,22 +46,22 @@ struct Letter {
   std::vector<uint32_t> groups{};
 };
 
-struct Summons {
+struct NodeCommands {
   /// Those that the node should join ahead of their prologs, and does not know yet.
   std::vector<BufferId> buffers{};
-  std::vector<Errand> errands{};
-  std::vector<Letter> letters{};
+  std::vector<SurveyCommand> surveys{};
+  std::vector<AppendCommand> appends{};
 };
 
 /// The long poll that every bbd keeps open, so that none needs a port.
-struct AwaitSummons {
+struct AwaitCommands {
   static constexpr std::string_view kName = "site.summons";
-  using Reply = Summons;
+  using Reply = NodeCommands;
   NodeFigures node;
   std::vector<BufferId> known;
-  std::vector<Errand> done{};
+  std::vector<SurveyCommand> done{};
   /// The number of the last letter that the node has taken.
-  uint64_t last_letter = 0;
+  uint64_t last_append = 0;
 };
 
 struct ReportFigures {
@@ -70,7 +70,7 @@ struct ReportFigures {
   NodeFigures node;
 };
 
-struct ReportLetter {
+struct ReportAppend {
   static constexpr std::string_view kName = "site.letter";
   using Reply = Done;
   uint64_t number = 0;

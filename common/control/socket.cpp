@@ -11,8 +11,8 @@
 #include <array>
 #include <memory>
 
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern {
 namespace {
@@ -90,25 +90,25 @@ struct Message {
   }
 };
 
-ssize_t send_some(int socket, ByteSpan bytes, int attachment) {
-  if (attachment < 0) return ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+ssize_t send_some(int socket, ByteSpan bytes, int passed_fd) {
+  if (passed_fd < 0) return ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   Message message(bytes);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), &attachment, sizeof attachment);
+  std::memcpy(CMSG_DATA(rights), &passed_fd, sizeof passed_fd);
   return ::sendmsg(socket, &message.header, MSG_NOSIGNAL);
 }
 
-ssize_t receive_some(int socket, ByteSpan into, Fd& attachment) {
+ssize_t receive_some(int socket, ByteSpan into, Fd& passed_fd) {
   Message message(into);
   const ssize_t count = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
   const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-    attachment = Fd(fd);
+    passed_fd = Fd(fd);
   }
   return count;
 }
@@ -121,9 +121,9 @@ Async<> wait_to_retry(Poller& poller, int socket, int error, Ready what, Instant
   co_return kDone;
 }
 
-Async<> receive_all(Poller& poller, int socket, ByteSpan into, Fd& attachment, Instant deadline) {
+Async<> receive_all(Poller& poller, int socket, ByteSpan into, Fd& passed_fd, Instant deadline) {
   while (!into.empty()) {
-    const ssize_t count = receive_some(socket, into, attachment);
+    const ssize_t count = receive_some(socket, into, passed_fd);
     if (count == 0) co_return fail(ECONNRESET);
     if (count > 0) {
       into = into.subspan(static_cast<size_t>(count));
@@ -191,15 +191,15 @@ Result<Caller> peer_of(int socket) {
   return Caller{.uid = credentials.uid, .pid = credentials.pid};
 }
 
-Async<> send_frame(Poller& poller, int socket, ByteView payload, int attachment, Instant deadline) {
+Async<> send_frame(Poller& poller, int socket, ByteView payload, int passed_fd, Instant deadline) {
   if (payload.size() > kMaxFrameBytes) co_return fail(EMSGSIZE);
   Bytes frame = wire::encode(FrameHeader{.length = static_cast<uint32_t>(payload.size())});
   frame.insert(frame.end(), payload.begin(), payload.end());
   for (ByteSpan rest = frame; !rest.empty();) {
-    const ssize_t count = send_some(socket, rest, attachment);
+    const ssize_t count = send_some(socket, rest, passed_fd);
     if (count >= 0) {
       rest = rest.subspan(static_cast<size_t>(count));
-      attachment = -1;
+      passed_fd = -1;
     } else {
       CO_TRY(co_await wait_to_retry(poller, socket, errno, Ready::kToWrite, deadline));
     }
@@ -210,7 +210,7 @@ Async<> send_frame(Poller& poller, int socket, ByteView payload, int attachment,
 Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline) {
   Frame frame;
   std::array<std::byte, sizeof(FrameHeader)> start{};
-  CO_TRY(co_await receive_all(poller, socket, start, frame.attachment, deadline));
+  CO_TRY(co_await receive_all(poller, socket, start, frame.passed_fd, deadline));
   CO_TRY_LET(header, wire::decode<FrameHeader>(start));
   if (header.magic != kMagic || header.length > kMaxFrameBytes) co_return fail(EBADMSG);
   if (header.version != kProtocolVersion) {
@@ -223,7 +223,7 @@ Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline) {
   for (size_t have = 0; have < header.length; have = frame.payload.size()) {
     frame.payload.resize(std::min<size_t>(header.length, std::max(2 * have, 4 * kKiB)));
     const ByteSpan rest = ByteSpan(frame.payload).subspan(have);
-    CO_TRY(co_await receive_all(poller, socket, rest, frame.attachment, deadline));
+    CO_TRY(co_await receive_all(poller, socket, rest, frame.passed_fd, deadline));
   }
   co_return frame;
 }

@@ -7,7 +7,7 @@
 
 #include "common/async/poller.hpp"
 #include "common/control/service.hpp"
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern {
 
@@ -32,11 +32,11 @@ Result<Caller> peer_of(int socket);
 
 struct Frame {
   Bytes payload;
-  Fd attachment;
+  Fd passed_fd;
 };
 
-/// `attachment` is a descriptor to pass along over a Unix socket, or -1.
-Async<> send_frame(Poller& poller, int socket, ByteView payload, int attachment, Instant deadline);
+/// `passed_fd` is a descriptor to pass along over a Unix socket, or -1.
+Async<> send_frame(Poller& poller, int socket, ByteView payload, int passed_fd, Instant deadline);
 /// ECONNRESET if the other end has gone.
 Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline);
 

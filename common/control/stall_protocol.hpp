@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern {
 

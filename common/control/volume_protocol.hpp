@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/control/buffer_protocol.hpp"
-#include "common/shelves.hpp"
+#include "common/site/dataset_cache.hpp"
 
 namespace cistern {
 
@@ -12,7 +12,7 @@ namespace cistern {
 struct CreatePersistent {
   static constexpr std::string_view kName = "persistent.create";
   using Reply = BufferId;
-  PersistentWish wish;
+  PersistentSpec spec;
 };
 
 struct DestroyPersistent {
@@ -49,7 +49,7 @@ struct ListPersistent {
 
 /// From Slurm's burst buffer plugin. A long poll, true once no other job is in the way of a pending
 /// one.
-struct AwaitTurn {
+struct AwaitAttachSlot {
   static constexpr std::string_view kName = "persistent.await_turn";
   using Reply = bool;
   uint32_t job = 0;
@@ -57,7 +57,7 @@ struct AwaitTurn {
 
 /// A dataset, summed over the nodes that have some of it.
 struct DatasetStatus {
-  ShelfStatus total;
+  CachedDataset total;
   std::vector<std::string> nodes{};
 };
 
@@ -75,12 +75,12 @@ struct SurveyDatasets {
 };
 
 /// From a worker to its bbd. The reply comes with the shelf's directory.
-struct BorrowShelf {
+struct OpenCacheDirectory {
   static constexpr std::string_view kName = "node.borrow_shelf";
-  using Reply = ShelfGrant;
+  using Reply = CacheDirectoryGrant;
   BufferId id;
   uint32_t volume = 0;
-  ShelfWish wish;
+  CacheDirectoryRequest spec;
 };
 
 }  // namespace cistern

@@ -1,8 +1,8 @@
 #include "common/plan/checkpoint_keys.hpp"
 
+#include "common/base/text.hpp"
 #include "common/plan/object_path.hpp"
 #include "common/plan/paths.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "common/base/text.hpp"
 #include "common/plan/options.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {
@@ -14,7 +14,7 @@ constexpr size_t kMaxDirectives = 10'000;
 constexpr size_t kMaxLineBytes = 16 * kKiB;
 constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
+bool is_unwritten(char c) { return c == ' ' || c == '\t'; }
 
 std::vector<std::string_view> lines_of(std::string_view script) {
   std::vector<std::string_view> lines = split(script, '\n');
@@ -29,7 +29,7 @@ std::vector<std::string_view> lines_of(std::string_view script) {
 std::optional<std::string_view> body_of(std::string_view line) {
   if (!line.starts_with("#BB") && !line.starts_with("#DW")) return {};
   line.remove_prefix(3);
-  if (!line.empty() && !is_blank(line.front()) && !line.starts_with(kNoBreakSpace)) return {};
+  if (!line.empty() && !is_unwritten(line.front()) && !line.starts_with(kNoBreakSpace)) return {};
   return trim(line);
 }
 
@@ -140,7 +140,7 @@ Status check_typography(std::string_view word, std::string_view rest) {
 
 bool mentions_directives(std::string_view script) {
   const auto is_option = [](auto line) {
-    return is_carried(line) && !line.starts_with(kSlurmMark);
+    return is_carried(line) && !line.starts_with(kSlurmDirective);
   };
   return std::ranges::any_of(
              lines_of(script),
@@ -175,7 +175,7 @@ Result<std::vector<std::string>> read_words(std::string_view text) {
   std::vector<std::string> words;
   for (text = trim(text); !text.empty() && text.front() != '#'; text = trim(text)) {
     std::string& word = words.emplace_back();
-    while (!text.empty() && !is_blank(text.front())) {
+    while (!text.empty() && !is_unwritten(text.front())) {
       TRY(check_typography(word, text));
       const char c = text.front();
       text.remove_prefix(1);

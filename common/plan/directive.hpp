@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/result.hpp"
-#include "common/units.hpp"
+#include "common/base/result.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern {
 

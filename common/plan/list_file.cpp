@@ -1,8 +1,8 @@
 #include "common/plan/list_file.hpp"
 
+#include "common/base/text.hpp"
 #include "common/plan/directive.hpp"
 #include "common/plan/paths.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {

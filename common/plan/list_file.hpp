@@ -1,8 +1,8 @@
 // Reads the file of a type=list directive: a source and a destination on each line.
 #pragma once
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 

@@ -6,8 +6,8 @@
 // path can be joined to any other without leading out of it.
 #pragma once
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 

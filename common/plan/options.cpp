@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "common/base/text.hpp"
 #include "common/plan/plan.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern {
 namespace {
@@ -100,7 +100,7 @@ Status add_options(std::span<const std::string_view> lines, std::vector<Directiv
   std::map<std::string_view, std::string> texts;
   std::vector<std::pair<std::string_view, std::string>> others;
   for (std::string_view line : lines) {
-    if (line.starts_with(kSlurmMark)) continue;
+    if (line.starts_with(kSlurmDirective)) continue;
     line = trim(line.substr(kCarriedPrefix.size()));
     const size_t equals = line.find('=');
     if (!line.starts_with("--") || equals == std::string_view::npos) {

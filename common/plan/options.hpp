@@ -13,7 +13,7 @@ namespace cistern {
 
 inline constexpr std::string_view kCarriedPrefix = "#CISTERN";
 /// The Directive= of burst_buffer.conf. It is not BB, since Slurm misreads sizes and paths.
-inline constexpr std::string_view kSlurmMark = "#CISTERN_JOB";
+inline constexpr std::string_view kSlurmDirective = "#CISTERN_JOB";
 /// Slurm passes options around in the environment.
 inline constexpr size_t kMaxOptionBytes = 64 * kKiB;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/text.hpp"
 #include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/directive.hpp"
 #include "common/plan/object_path.hpp"
@@ -10,7 +11,6 @@
 #include "common/plan/patterns.hpp"
 #include "common/plan/settings.hpp"
 #include "common/plan/volumes.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {

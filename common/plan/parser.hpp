@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 

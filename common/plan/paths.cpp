@@ -4,8 +4,8 @@
 #include <array>
 #include <cctype>
 
+#include "common/base/text.hpp"
 #include "common/plan/object_path.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "common/base/text.hpp"
 #include "common/plan/paths.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {

@@ -6,8 +6,8 @@
 // it, and exclusion wins.
 #pragma once
 
+#include "common/base/result.hpp"
 #include "common/plan/plan.hpp"
-#include "common/result.hpp"
 
 namespace cistern {
 

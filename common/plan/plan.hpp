@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "common/ids.hpp"
-#include "common/units.hpp"
+#include "common/base/ids.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern {
 
@@ -38,7 +38,7 @@ enum class Mode : uint8_t {
 struct Patterns {
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
-  /// One for each level below the source. See stage/wildcards.hpp.
+  /// One for each level below the source. See stage/copy/wildcards.hpp.
   std::vector<std::string> wildcards{};
 };
 
@@ -99,7 +99,7 @@ struct Volume {
 };
 
 /// A persistent buffer to be made or, with a name alone, destroyed.
-struct PersistentWish {
+struct PersistentSpec {
   std::string place{};
   std::string name;
   uint64_t capacity_bytes = 0;
@@ -144,8 +144,8 @@ struct Plan {
   /// The job asked for no buffer of its own, and has a small one only for the sake of its workers.
   bool is_bare = false;
   std::vector<Volume> volumes{};
-  std::vector<PersistentWish> destructions{};
-  std::vector<PersistentWish> creations{};
+  std::vector<PersistentSpec> destructions{};
+  std::vector<PersistentSpec> creations{};
   /// Its top is open to its owner's group.
   bool is_shared = false;
 
@@ -167,11 +167,11 @@ struct Plan {
                                 : capacity_bytes;
   }
   /// What a worker needs for its transfers and its checksums, with a little for names.
-  [[nodiscard]] uint64_t least_memory_bytes(uint32_t nodes) const {
+  [[nodiscard]] uint64_t min_memory_bytes(uint32_t nodes) const {
     return ((384 + (128 * volumes.size())) * kMiB) + (bytes_per_node(nodes) / 4096);
   }
   /// How many other nodes keep what one has to protect.
-  [[nodiscard]] uint32_t partners(uint32_t nodes) const {
+  [[nodiscard]] uint32_t replica_count(uint32_t nodes) const {
     return std::min(losses.value_or(1), nodes - 1);
   }
   /// The job has asked for it, and is refused if it cannot be had.

@@ -1,6 +1,6 @@
 #include "common/plan/site_rules.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern {
 namespace {
@@ -50,9 +50,9 @@ Status check_volumes(const Plan& plan, const Config& config) {
                   volume.place);
     }
   }
-  for (const PersistentWish& wish : plan.creations) {
-    const Status allowed = check_quota(wish.capacity_bytes, 0, config);
-    if (!allowed) return allowed.error().within(wish.place);
+  for (const PersistentSpec& spec : plan.creations) {
+    const Status allowed = check_quota(spec.capacity_bytes, 0, config);
+    if (!allowed) return allowed.error().within(spec.place);
   }
   return kDone;
 }
@@ -63,7 +63,7 @@ Status check_worker(Plan& plan, uint32_t nodes, const JobRules& rules) {
   }
   if (!plan.cores) plan.cores = rules.default_cores;
 
-  const uint64_t least = plan.least_memory_bytes(nodes);
+  const uint64_t least = plan.min_memory_bytes(nodes);
   const uint64_t most = rules.max_memory_bytes.value_or(UINT64_MAX);
   if (least > most) {
     return fail(EINVAL, "its workers need {} of memory, and can have {} here; lower the capacity",

@@ -1,8 +1,8 @@
 // Holds a plan to what the site offers: its pools, defaults and limits.
 #pragma once
 
-#include "common/config.hpp"
 #include "common/plan/parser.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern {
 

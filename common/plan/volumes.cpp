@@ -1,8 +1,8 @@
 #include "common/plan/volumes.hpp"
 
+#include "common/base/text.hpp"
 #include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/paths.hpp"
-#include "common/text.hpp"
 
 namespace cistern {
 namespace {
@@ -69,20 +69,20 @@ Status add_volume(const Directive& directive, Plan& plan) {
   return kDone;
 }
 
-Result<PersistentWish> read_destruction(std::span<const Setting> written) {
+Result<PersistentSpec> read_destruction(std::span<const Setting> written) {
   TRY_LET(settings, Settings::check(written, kDestructionKeys));
   TRY_LET(name, read_name(settings));
-  return PersistentWish{.name = name};
+  return PersistentSpec{.name = name};
 }
 
-Status add_wish(const Directive& directive, Plan& plan) {
+Status add_spec(const Directive& directive, Plan& plan) {
   const bool creates = directive.verb == "create_persistent";
-  TRY_LET(wish, (creates ? read_creation : read_destruction)(directive.settings));
-  std::vector<PersistentWish>& wishes = creates ? plan.creations : plan.destructions;
-  if (wishes.size() == kMaxVolumes)
+  TRY_LET(spec, (creates ? read_creation : read_destruction)(directive.settings));
+  std::vector<PersistentSpec>& specs = creates ? plan.creations : plan.destructions;
+  if (specs.size() == kMaxVolumes)
     return fail(EINVAL, "a job can have {} such lines; use bbctl persistent", kMaxVolumes);
-  wish.place = directive.place;
-  wishes.push_back(std::move(wish));
+  spec.place = directive.place;
+  specs.push_back(std::move(spec));
   return kDone;
 }
 
@@ -103,18 +103,18 @@ bool is_volume_verb(std::string_view verb) {
 }
 
 Status add_volume_directive(const Directive& directive, Plan& plan) {
-  return directive.verb.ends_with("_persistent") ? add_wish(directive, plan)
+  return directive.verb.ends_with("_persistent") ? add_spec(directive, plan)
                                                  : add_volume(directive, plan);
 }
 
-Result<PersistentWish> read_creation(std::span<const Setting> written) {
+Result<PersistentSpec> read_creation(std::span<const Setting> written) {
   TRY_LET(settings, Settings::check(written, kCreationKeys));
   TRY_LET(name, read_name(settings));
   TRY_LET(size, settings.require("capacity"));
   TRY_LET(bytes, parse_size(size));
   if (bytes < kMiB) return fail(EINVAL, "the capacity is too small; ask for 1MiB or more");
   TRY_LET(losses, read_losses(settings));
-  return PersistentWish{.name = name,
+  return PersistentSpec{.name = name,
                         .capacity_bytes = bytes,
                         .protection = read_protection(settings).value_or(Protection::kNone),
                         .losses = losses,

@@ -12,7 +12,7 @@ bool is_volume_verb(std::string_view verb);
 Status add_volume_directive(const Directive& directive, Plan& plan);
 
 /// The settings of create_persistent, which `bbctl persistent create` has too.
-Result<PersistentWish> read_creation(std::span<const Setting> written);
+Result<PersistentSpec> read_creation(std::span<const Setting> written);
 Result<std::optional<uint32_t>> read_losses(const Settings& settings);
 Status check_volume_name(std::string_view name);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/units.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::ckpt {
 namespace {

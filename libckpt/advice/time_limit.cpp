@@ -9,15 +9,15 @@
 #include <cstdlib>
 
 #include "common/async/poller.hpp"
-#include "common/posix.hpp"
-#include "common/process.hpp"
+#include "common/system/posix.hpp"
+#include "common/system/process.hpp"
 #include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt {
 namespace {
 
 constexpr Duration kRefreshInterval = 1min;
-constexpr Duration kSqueuePatience = 10s;
+constexpr Duration kSqueueTimeout = 10s;
 
 /// Without the user's own settings for squeue, which could hide the job.
 std::vector<std::string> squeue_environment() {
@@ -57,7 +57,7 @@ Result<std::string> output_of(std::vector<std::string> command,
   writing.close();
 
   BlockingPoller poller;
-  if (!run_blocking(poller.wait(reading.get(), Ready::kToRead, deadline_in(kSqueuePatience)))) {
+  if (!run_blocking(poller.wait(reading.get(), Ready::kToRead, deadline_in(kSqueueTimeout)))) {
     ::kill(child, SIGKILL);
   }
   Result<std::string> output = read_all(reading.get(), SIZE_MAX);
@@ -78,9 +78,9 @@ std::optional<Seconds> TimeLimit::time_left() {
       warn(fmt::format("the job's time limit is unknown ({}); give it with time_limit=",
                        asked.error().message));
     }
-  } else if (now - *asked_at_ >= kRefreshInterval && !asker_.is_busy()) {
+  } else if (now - *asked_at_ >= kRefreshInterval && !requester_.is_busy()) {
     asked_at_ = now;
-    asker_.start([this, job] { return refresh(job); });
+    requester_.start([this, job] { return refresh(job); });
   }
   if (end_ == 0) return std::nullopt;
   return std::chrono::seconds(end_) - std::chrono::system_clock::now().time_since_epoch();

@@ -21,7 +21,7 @@ class TimeLimit {
   /// In seconds since 1970; 0 for none.
   std::atomic<int64_t> end_ = 0;
   std::optional<Instant> asked_at_;
-  Background asker_;
+  Background requester_;
 };
 
 }  // namespace cistern::ckpt

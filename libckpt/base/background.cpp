@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "common/process.hpp"
+#include "common/system/process.hpp"
 
 namespace cistern::ckpt {
 namespace {

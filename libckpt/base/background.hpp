@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::ckpt {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/ids.hpp"
+#include "common/base/ids.hpp"
 
 namespace cistern::ckpt {
 

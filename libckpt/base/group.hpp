@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "common/wire.hpp"
+#include "common/encoding/wire.hpp"
 
 namespace cistern::ckpt {
 

@@ -4,11 +4,11 @@
 #include <array>
 #include <filesystem>
 
-#include "common/manifest.hpp"
+#include "common/base/text.hpp"
+#include "common/checkpoint/manifest.hpp"
 #include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/object_path.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -15,7 +15,7 @@ struct StopOptions {
 };
 
 struct Options {
-  Stream stream;
+  CheckpointSet checkpoint_set;
   bool fresh = false;
   std::optional<uint64_t> arena_bytes{};
   StopOptions stop{};

@@ -27,7 +27,7 @@ struct Hooked {
 struct Table {
   std::mutex mutex;
   std::array<Hooked, NSIG> signals{};
-  std::array<std::atomic<const Farewell*>, 64> farewells{};
+  std::array<std::atomic<const SigtermMarker*>, 64> farewells{};
   std::atomic<int> handlers_running = 0;
   /// A forked child has the handler, but is no rank.
   std::atomic<pid_t> process = 0;
@@ -40,10 +40,10 @@ Hooked& hooked(int signal) { return table.signals[static_cast<size_t>(signal)]; 
 bool say_farewells() {
   bool any = false;
   ++table.handlers_running;
-  for (const std::atomic<const Farewell*>& slot : table.farewells) {
-    const Farewell* farewell = slot;
-    if (farewell != nullptr) farewell->say();
-    any = any || farewell != nullptr;
+  for (const std::atomic<const SigtermMarker*>& slot : table.farewells) {
+    const SigtermMarker* sigterm_marker = slot;
+    if (sigterm_marker != nullptr) sigterm_marker->say();
+    any = any || sigterm_marker != nullptr;
   }
   --table.handlers_running;
   return any;
@@ -90,9 +90,9 @@ void unhook(int signal) {
     ::sigaction(signal, &hooked(signal).before, nullptr);
 }
 
-void swap_farewell(const Farewell* old, const Farewell* fresh) {
-  for (std::atomic<const Farewell*>& slot : table.farewells) {
-    if (const Farewell* expected = old; slot.compare_exchange_strong(expected, fresh)) return;
+void swap_farewell(const SigtermMarker* old, const SigtermMarker* fresh) {
+  for (std::atomic<const SigtermMarker*>& slot : table.farewells) {
+    if (const SigtermMarker* expected = old; slot.compare_exchange_strong(expected, fresh)) return;
   }
 }
 
@@ -110,17 +110,17 @@ SignalWatch::~SignalWatch() {
 
 bool SignalWatch::has_fired() const { return hooked(signal_).count != count_before_; }
 
-Farewell::Farewell(std::string path) : path_(std::move(path)) {
+SigtermMarker::SigtermMarker(std::string path) : path_(std::move(path)) {
   swap_farewell(nullptr, this);
   hook(SIGTERM);
 }
 
-Farewell::~Farewell() {
+SigtermMarker::~SigtermMarker() {
   unhook(SIGTERM);
   swap_farewell(this, nullptr);
   while (table.handlers_running > 0) std::this_thread::yield();
 }
 
-void Farewell::say() const { ::mkdir(path_.c_str(), 0777); }
+void SigtermMarker::say() const { ::mkdir(path_.c_str(), 0777); }
 
 }  // namespace cistern::ckpt

@@ -23,12 +23,12 @@ class SignalWatch {
 };
 
 /// While it lives, SIGTERM makes a directory before it has its usual effect.
-class Farewell {
+class SigtermMarker {
  public:
-  explicit Farewell(std::string path);
-  Farewell(const Farewell&) = delete;
-  Farewell& operator=(const Farewell&) = delete;
-  ~Farewell();
+  explicit SigtermMarker(std::string path);
+  SigtermMarker(const SigtermMarker&) = delete;
+  SigtermMarker& operator=(const SigtermMarker&) = delete;
+  ~SigtermMarker();
 
   /// It is safe in a signal handler.
   void say() const;

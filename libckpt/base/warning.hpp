@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::ckpt {
 

@@ -27,6 +27,6 @@ endfunction()
 add_layer(scr scr scr::scr
   scr/api.cpp scr/catalog.cpp scr/config.cpp scr/native_index.cpp scr/schedule.cpp scr/session.cpp)
 add_layer(veloc veloc-client veloc::client
-  veloc/api.cpp veloc/config.cpp veloc/memory.cpp veloc/native_files.cpp veloc/series.cpp veloc/session.cpp)
+  veloc/api.cpp veloc/config.cpp veloc/memory.cpp veloc/native_files.cpp veloc/version_set.cpp veloc/session.cpp)
 
 install(DIRECTORY include DESTINATION ${compat_root})

@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "libckpt/base/warning.hpp"
-#include "stage/posix_tree.hpp"
-#include "stage/publication.hpp"
-#include "stage/retention.hpp"
+#include "stage/checkpoint/publication.hpp"
+#include "stage/checkpoint/retention.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::ckpt::compat {
 namespace {
@@ -28,17 +28,18 @@ class BorrowedGroup final : public Group {
   Group& group_;
 };
 
-Result<Options> options_for(const std::string& name, const Terms& terms,
+Result<Options> options_for(const std::string& name, const ChannelOptions& channel_options,
                             const std::optional<CheckpointPolicy>& directive) {
-  CheckpointPolicy policy{terms.destination, terms.keep, terms.drain_every};
-  policy.protection = terms.protection;
+  CheckpointPolicy policy{channel_options.destination, channel_options.keep,
+                          channel_options.drain_every};
+  policy.protection = channel_options.protection;
   if (directive && policy.destination.empty()) policy.destination = directive->destination;
   if (directive && !policy.protection) policy.protection = directive->protection;
   return read_options(name, "fresh=yes", policy);
 }
 
 bool is_in_buffer(const Checkpoint& checkpoint, const stage::Version& version) {
-  return parent_of(version.directory) != checkpoint.stream().directory();
+  return parent_of(version.directory) != checkpoint.checkpoint_set().directory();
 }
 
 Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
@@ -65,7 +66,7 @@ Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
 /// It is renamed first, to a name that the next open clears away.
 Status remove_from_buffer(const std::string& directory) {
   const std::string doomed =
-      fmt::format("{}/{}{}", parent_of(directory), kArrivingPrefix, name_of(directory));
+      fmt::format("{}/{}{}", parent_of(directory), kPendingPrefix, name_of(directory));
   if (std::rename(directory.c_str(), doomed.c_str()) != 0)
     return fail_errno("cannot remove {}", quote(directory));
   return remove_all(doomed);
@@ -73,17 +74,19 @@ Status remove_from_buffer(const std::string& directory) {
 
 }  // namespace
 
-Result<Channel> Channel::open(Group& group, const std::string& name, const Terms& terms) {
-  const auto open_on = [&](const Terms& offered) {
+Result<Channel> Channel::open(Group& group, const std::string& name,
+                              const ChannelOptions& channel_options) {
+  const auto open_on = [&](const ChannelOptions& offered) {
     return Checkpoint::open(std::make_unique<BorrowedGroup>(group), [&](const auto& directive) {
       return options_for(name, offered, directive);
     });
   };
-  auto opened = open_on(terms);
+  auto opened = open_on(channel_options);
   // Settings are shared by jobs of all sizes, and the libraries that they are for run on one node.
-  if (opened.code() == EINVAL && terms.protection) {
+  if (opened.code() == EINVAL && channel_options.protection) {
     const std::string refusal = opened.error().message;
-    opened = open_on({terms.destination, terms.keep, terms.drain_every});
+    opened =
+        open_on({channel_options.destination, channel_options.keep, channel_options.drain_every});
     if (opened && group.rank() == 0)
       warn(fmt::format("{} cannot have the redundancy that is set ({})", quote(name), refusal));
   }
@@ -118,7 +121,7 @@ Status Channel::flush() {
   return group_->from_first([&] {
     InlinePool pool;
     const auto tree = stage::make_posix_tree(pool);
-    return run_blocking(stage::publish_names(*tree, checkpoint_->stream().directory()));
+    return run_blocking(stage::publish_names(*tree, checkpoint_->checkpoint_set().directory()));
   });
 }
 
@@ -150,11 +153,12 @@ void Channel::await(Level level) {
 }
 
 Level Channel::due_level() const {
-  return checkpoint_->stream().policy.drain_every == 1 ? Level::kDrained : Level::kProtected;
+  return checkpoint_->checkpoint_set().policy.drain_every == 1 ? Level::kDrained
+                                                               : Level::kProtected;
 }
 
-std::string link_path(const Stream& stream, const std::string& path) {
-  return std::filesystem::path(path).lexically_relative(stream.directory());
+std::string link_path(const CheckpointSet& checkpoint_set, const std::string& path) {
+  return std::filesystem::path(path).lexically_relative(checkpoint_set.directory());
 }
 
 }  // namespace cistern::ckpt::compat

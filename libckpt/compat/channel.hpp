@@ -9,7 +9,7 @@ namespace cistern::ckpt::compat {
 inline constexpr uint32_t kNeverDue = UINT32_MAX;
 
 /// What the layer's own settings ask for. They take the place of the job's directive.
-struct Terms {
+struct ChannelOptions {
   /// If empty, the directive's or $CISTERN_CKPT_DIR.
   std::string destination;
   uint32_t keep = kKeepAll;
@@ -32,7 +32,8 @@ struct Saved {
 class Channel {
  public:
   /// `group` must outlive it.
-  static Result<Channel> open(Group& group, const std::string& name, const Terms& terms);
+  static Result<Channel> open(Group& group, const std::string& name,
+                              const ChannelOptions& channel_options);
 
   Checkpoint* operator->() { return checkpoint_.get(); }
   Checkpoint& operator*() { return *checkpoint_; }
@@ -68,6 +69,6 @@ class Channel {
 };
 
 /// The relative path by which a manifest's link names `path`.
-std::string link_path(const Stream& stream, const std::string& path);
+std::string link_path(const CheckpointSet& checkpoint_set, const std::string& path);
 
 }  // namespace cistern::ckpt::compat

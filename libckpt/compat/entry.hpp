@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::ckpt::compat {
 

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <filesystem>
 
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 #include "common/plan/object_path.hpp"
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/system/posix.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
 

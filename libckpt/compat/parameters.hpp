@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::ckpt::compat {
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/format/hdf5_support.hpp"
 
 namespace cistern::ckpt {

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "common/manifest.hpp"
-#include "common/posix.hpp"
+#include "common/checkpoint/manifest.hpp"
+#include "common/system/posix.hpp"
 #include "libckpt/format/regions.hpp"
 
 namespace cistern::ckpt {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::ckpt {
 namespace {

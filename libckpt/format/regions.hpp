@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "common/bytes.hpp"
-#include "common/manifest.hpp"
+#include "common/base/bytes.hpp"
+#include "common/checkpoint/manifest.hpp"
 #include "libckpt/format/box.hpp"
 
 namespace cistern::ckpt {

@@ -130,7 +130,7 @@ int start_transfer(ckpt_t* ckpt, Direction direction, const char* source, const 
     if (transfer == nullptr) return fail(EINVAL, "the place for the transfer is NULL");
     TRY_LET(from, text(source, "the source"));
     TRY_LET(to, text(destination, "the destination"));
-    TRY_LET(started, checkpoint.depot().start_transfer(direction, from, to));
+    TRY_LET(started, checkpoint.backend().start_transfer(direction, from, to));
     *transfer = reinterpret_cast<ckpt_transfer_t*>(started.release());
     return kDone;
   });

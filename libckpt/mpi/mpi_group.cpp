@@ -9,7 +9,7 @@
 namespace cistern::ckpt {
 namespace {
 
-constexpr Duration kSpinPatience = 200us;
+constexpr Duration kSpinTimeout = 200us;
 constexpr Duration kLongestNap = 1ms;
 
 /// MPI's own waits spin, which would take the CPU from the worker or thread that is waited for.
@@ -22,7 +22,7 @@ void await(MPI_Request request) {
       MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     if (done != 0) return;
     const Duration waited = std::chrono::steady_clock::now() - begun;
-    if (waited > kSpinPatience) std::this_thread::sleep_for(std::min(waited / 64, kLongestNap));
+    if (waited > kSpinTimeout) std::this_thread::sleep_for(std::min(waited / 64, kLongestNap));
   }
 }
 

@@ -46,7 +46,7 @@ Regions regions_of(const Arrays& arrays) {
   return regions;
 }
 
-Result<Part> part_of(const OrReason<PartSource>& source) {
+Result<PartFile> part_of(const OrReason<PartSource>& source) {
   if (const auto* reason = std::get_if<0>(&source)) return Error{EINVAL, *reason};
   const PartSource& given = std::get<1>(source);
   const auto copy = [&fill = std::get<2>(given)](uint64_t offset, ByteSpan into) -> Status {
@@ -58,7 +58,7 @@ Result<Part> part_of(const OrReason<PartSource>& source) {
       return fail(EIO, "the tensors could not be copied: {}", raised.what());
     }
   };
-  return Part{std::get<0>(given), std::get<1>(given), copy};
+  return PartFile{std::get<0>(given), std::get<1>(given), copy};
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ auto Handle::call(Body body) {
                        "ask should_stop() between steps instead"));
   }
   const py::gil_scoped_release others_run;
-  const std::scoped_lock lock(turn_);
+  const std::scoped_lock lock(lock_);
   caller_ = std::this_thread::get_id();
   const std::shared_ptr<void> leave(nullptr,
                                     [this](void* /*nothing*/) { caller_ = std::thread::id(); });
@@ -105,7 +105,8 @@ Handle::~Handle() {
 }
 
 std::string Handle::directory() {
-  return call([](Checkpoint& checkpoint) { return Result(checkpoint.stream().directory()); });
+  return call(
+      [](Checkpoint& checkpoint) { return Result(checkpoint.checkpoint_set().directory()); });
 }
 
 void Handle::save(int64_t version, Arrays arrays, bool deferred) {

@@ -78,7 +78,7 @@ class Handle {
 
   pid_t process_ = ::getpid();
   uint32_t rank_ = 0;
-  std::mutex turn_;
+  std::mutex lock_;
   /// The thread that has the turn.
   std::atomic<std::thread::id> caller_;
   /// What a deferred save may still be copying.

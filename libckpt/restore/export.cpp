@@ -1,6 +1,6 @@
 #include "libckpt/restore/export.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/format/hdf5_files.hpp"
 #include "libckpt/format/hdf5_support.hpp"
 #include "libckpt/restore/part_reader.hpp"

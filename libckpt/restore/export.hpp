@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "common/manifest.hpp"
+#include "common/checkpoint/manifest.hpp"
 
 namespace cistern::ckpt {
 

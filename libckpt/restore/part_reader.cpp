@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
-#include "stage/client_cache.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
+#include "stage/posix/client_cache.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -20,7 +20,7 @@ constexpr uint64_t kChunksPerRead = 4;
 }  // namespace
 
 Result<PartReader> PartReader::open(const std::string& directory, const ManifestFile& file,
-                                    Lender lender) {
+                                    SegmentOpener open_segment) {
   std::string path = join_path(directory, file.name);
   // This node's client may remember the file as it was while other nodes were still writing it.
   TRY_LET(fd, stage::past_cache([&] { return open_file(path, O_RDONLY | O_NONBLOCK); }, path));
@@ -33,7 +33,7 @@ Result<PartReader> PartReader::open(const std::string& directory, const Manifest
   if (file.checksums.size() != divide_up(file.size, kChunkBytes)) {
     return fail(EIO, "the manifest misdescribes {}", quote(path));
   }
-  return PartReader(std::move(fd), std::move(path), file, std::move(lender));
+  return PartReader(std::move(fd), std::move(path), file, std::move(open_segment));
 }
 
 Status PartReader::read(uint64_t offset, ByteSpan into) {
@@ -82,7 +82,7 @@ Status PartReader::cache_chunk(uint64_t chunk) {
 Status PartReader::read_chunks(uint64_t first, ByteSpan into) {
   Status read = try_chunks(first, into);
   // The buffer may have moved the bytes out of a segment that it lent. The mount always finds them.
-  if (!read && std::exchange(lender_, nullptr)) read = try_chunks(first, into);
+  if (!read && std::exchange(open_segment_, nullptr)) read = try_chunks(first, into);
   return read;
 }
 
@@ -114,16 +114,16 @@ Status PartReader::try_chunks(uint64_t first, ByteSpan into) {
 
 Result<size_t> PartReader::read_some(uint64_t offset, ByteSpan into) {
   const ByteSpan step = into.first(std::min(into.size(), kStepBytes));
-  if (!lender_) return read_at(fd_.get(), offset, step);
-  if (offset < loan_start_ || offset - loan_start_ >= loan_.length) {
-    loan_ = lender_(path_, offset);
-    loan_start_ = offset;
+  if (!open_segment_) return read_at(fd_.get(), offset, step);
+  if (offset < segment_start_ || offset - segment_start_ >= segment_.length) {
+    segment_ = open_segment_(path_, offset);
+    segment_start_ = offset;
   }
-  const uint64_t skip = offset - loan_start_;
-  if (!loan_.is_remote) into = step;
-  into = into.first(std::min<uint64_t>(into.size(), loan_.length - skip));
-  return loan_.file ? read_at(loan_.file.get(), loan_.offset + skip, into)
-                    : read_at(fd_.get(), offset, into);
+  const uint64_t skip = offset - segment_start_;
+  if (!segment_.is_remote) into = step;
+  into = into.first(std::min<uint64_t>(into.size(), segment_.length - skip));
+  return segment_.file ? read_at(segment_.file.get(), segment_.offset + skip, into)
+                       : read_at(fd_.get(), offset, into);
 }
 
 Result<const ManifestFile*> find_file(const Manifest& manifest, const std::string& name) {

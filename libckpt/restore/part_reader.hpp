@@ -4,19 +4,19 @@
 #include <functional>
 #include <optional>
 
-#include "common/manifest.hpp"
+#include "common/checkpoint/manifest.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::ckpt {
 
-/// See Depot::borrow. An empty one lends nothing.
-using Lender = std::function<stage::Loan(const std::string& path, uint64_t offset)>;
+/// See Backend::open_segment. An empty one lends nothing.
+using SegmentOpener = std::function<stage::SegmentHandle(const std::string& path, uint64_t offset)>;
 
 class PartReader {
  public:
   /// `file` must outlive the reader. EIO or ENOENT if the file is not there at its size.
   static Result<PartReader> open(const std::string& directory, const ManifestFile& file,
-                                 Lender lender = {});
+                                 SegmentOpener open_segment = {});
 
   /// EIO if the file is damaged, in which case `into` holds nothing useful.
   Status read(uint64_t offset, ByteSpan into);
@@ -24,8 +24,11 @@ class PartReader {
   Status verify(uint64_t offset, uint64_t length);
 
  private:
-  PartReader(Fd fd, std::string path, const ManifestFile& file, Lender lender)
-      : fd_(std::move(fd)), path_(std::move(path)), file_(&file), lender_(std::move(lender)) {}
+  PartReader(Fd fd, std::string path, const ManifestFile& file, SegmentOpener open_segment)
+      : fd_(std::move(fd)),
+        path_(std::move(path)),
+        file_(&file),
+        open_segment_(std::move(open_segment)) {}
 
   [[nodiscard]] uint64_t size_of(uint64_t chunk) const;
   Status cache_chunk(uint64_t chunk);
@@ -37,10 +40,10 @@ class PartReader {
   Fd fd_;
   std::string path_;
   const ManifestFile* file_;
-  Lender lender_;
-  stage::Loan loan_;
+  SegmentOpener open_segment_;
+  stage::SegmentHandle segment_;
   /// Where the loan starts in the file.
-  uint64_t loan_start_ = 0;
+  uint64_t segment_start_ = 0;
   /// The last chunk that was wanted only in part.
   std::optional<uint64_t> cached_chunk_;
   Bytes cache_;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
-#include "common/directory.hpp"
-#include "common/posix.hpp"
-#include "common/units.hpp"
+#include "common/base/units.hpp"
+#include "common/system/directory.hpp"
+#include "common/system/posix.hpp"
 #include "libckpt/base/warning.hpp"
-#include "stage/client_cache.hpp"
+#include "stage/posix/client_cache.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -21,13 +21,13 @@ bool crashed(const std::string& path) {
 }  // namespace
 
 bool Restarts::is_spent(uint64_t sequence) const {
-  if (stream_.policy.max_restarts == 0) return false;
+  if (checkpoint_set_.policy.max_restarts == 0) return false;
   const std::string tries = join_path(directory(), std::to_string(sequence));
   stage::revalidate_path(tries);
   return std::ranges::count_if(names_in(tries), [&](const std::string& name) {
            const std::string path = join_path(tries, name);
            return path != try_ && crashed(path);
-         }) >= stream_.policy.max_restarts;
+         }) >= checkpoint_set_.policy.max_restarts;
 }
 
 void Restarts::forget(uint64_t sequence) const {
@@ -35,7 +35,7 @@ void Restarts::forget(uint64_t sequence) const {
 }
 
 void Restarts::begin_try(uint64_t sequence) {
-  if (stream_.policy.max_restarts == 0) return;
+  if (checkpoint_set_.policy.max_restarts == 0) return;
   const auto made = group_.from_first([&]() -> Result<std::string> {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     std::string path = fmt::format("{}/{}/{}-{}", directory(), sequence, now, group_.size());
@@ -48,14 +48,16 @@ void Restarts::begin_try(uint64_t sequence) {
   }
   try_ = *made;
   stage::revalidate_path(try_);
-  farewell_ = std::make_unique<Farewell>(join_path(try_, std::to_string(group_.rank())));
+  sigterm_marker_ = std::make_unique<SigtermMarker>(join_path(try_, std::to_string(group_.rank())));
 }
 
 void Restarts::end_try() {
-  farewell_.reset();
+  sigterm_marker_.reset();
   if (!std::exchange(try_, "").empty() && group_.rank() == 0) std::ignore = remove_all(directory());
 }
 
-std::string Restarts::directory() const { return join_path(stream_.directory(), ".restarts"); }
+std::string Restarts::directory() const {
+  return join_path(checkpoint_set_.directory(), ".restarts");
+}
 
 }  // namespace cistern::ckpt

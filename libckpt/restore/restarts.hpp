@@ -17,7 +17,8 @@ namespace cistern::ckpt {
 /// It does nothing unless the stream has max_restarts=.
 class Restarts {
  public:
-  Restarts(Group& group, const Stream& stream) : group_(group), stream_(stream) {}
+  Restarts(Group& group, const CheckpointSet& checkpoint_set)
+      : group_(group), checkpoint_set_(checkpoint_set) {}
 
   /// Local. Whether as many runs as are allowed have crashed on the save with this sequence.
   [[nodiscard]] bool is_spent(uint64_t sequence) const;
@@ -33,8 +34,8 @@ class Restarts {
   [[nodiscard]] std::string directory() const;
 
   Group& group_;
-  const Stream& stream_;
-  std::unique_ptr<Farewell> farewell_;
+  const CheckpointSet& checkpoint_set_;
+  std::unique_ptr<SigtermMarker> sigterm_marker_;
   /// The directory of this run's try.
   std::string try_;
 };

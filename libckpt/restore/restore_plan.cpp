@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/format/hdf5_files.hpp"
 
 namespace cistern::ckpt {
@@ -68,10 +68,11 @@ Status RestorePlan::add_array(const SavedRegion& saved, const Region& region) {
   return fail(EINVAL, "no rank saved {}", describe(quote(saved.name), missing.front().offset));
 }
 
-Status RestorePlan::carry_out(const std::string& directory, const Lender& lender) const {
+Status RestorePlan::carry_out(const std::string& directory,
+                              const SegmentOpener& open_segment) const {
   for (const auto& [rank, copies] : copies_) {
     TRY_LET(file, find_file(*manifest_, part_name(rank)));
-    TRY_LET(reader, PartReader::open(directory, *file, lender));
+    TRY_LET(reader, PartReader::open(directory, *file, open_segment));
     for (const Copy& copy : copies) {
       const Region& region = *copy.to;
       const size_t width = region.layout.element().bytes;

@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "common/manifest.hpp"
+#include "common/checkpoint/manifest.hpp"
 #include "libckpt/format/regions.hpp"
 #include "libckpt/restore/part_reader.hpp"
 
@@ -18,7 +18,8 @@ class RestorePlan {
                                   uint32_t rank, uint32_t rank_count);
 
   /// Reads the version in `directory` into the regions.
-  [[nodiscard]] Status carry_out(const std::string& directory, const Lender& lender = {}) const;
+  [[nodiscard]] Status carry_out(const std::string& directory,
+                                 const SegmentOpener& open_segment = {}) const;
 
  private:
   struct Copy {

@@ -10,8 +10,8 @@
 #include "common/plan/object_path.hpp"
 #include "libckpt/base/warning.hpp"
 #include "libckpt/restore/restore_plan.hpp"
-#include "stage/client_cache.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/client_cache.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -50,20 +50,21 @@ void strike_out(std::span<stage::Version> versions, const std::string& unreached
 
 }  // namespace
 
-Result<std::vector<stage::Version>> find_versions(Depot& depot, const Stream& stream,
-                                                  const OpenedStream& opened) {
+Result<std::vector<stage::Version>> find_versions(Backend& backend,
+                                                  const CheckpointSet& checkpoint_set,
+                                                  const OpenedSet& opened) {
   InlinePool pool;
   const auto tree = stage::make_posix_tree(pool);
   const int64_t began_ns = BlockingClock().wall_ns();
   std::vector<stage::Version> versions;
-  for (const std::string& directory : {opened.buffer_directory, stream.directory()}) {
+  for (const std::string& directory : {opened.buffer_directory, checkpoint_set.directory()}) {
     if (directory.empty()) continue;
     TRY_LET(found, is_object_path(directory)
-                       ? depot.archive()->list(directory)
+                       ? backend.object_store()->list(directory)
                        : run_blocking(stage::list_versions(*tree, directory)));
     const auto is_unreadable = [](const stage::Version& version) { return !version.manifest; };
     if (directory == opened.buffer_directory && std::ranges::any_of(found, is_unreadable))
-      TRY(depot.check_for_outage(began_ns));
+      TRY(backend.check_for_outage(began_ns));
     std::ranges::move(found, std::back_inserter(versions));
   }
   stage::sort_newest_first(versions);
@@ -77,13 +78,14 @@ Result<std::vector<stage::Version>> find_versions(Depot& depot, const Stream& st
   return versions;
 }
 
-Restorer::Restorer(Group& group, Depot& depot, const Stream& stream, const OpenedStream& opened)
+Restorer::Restorer(Group& group, Backend& backend, const CheckpointSet& checkpoint_set,
+                   const OpenedSet& opened)
     : group_(group),
-      depot_(depot),
-      stream_(stream),
+      backend_(backend),
+      checkpoint_set_(checkpoint_set),
       opened_(opened),
-      lender_(std::bind_front(&Depot::borrow, &depot)),
-      restarts_(group, stream) {}
+      open_segment_(std::bind_front(&Backend::open_segment, &backend)),
+      restarts_(group, checkpoint_set) {}
 
 Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regions,
                                                    std::optional<int64_t> version) {
@@ -97,7 +99,7 @@ Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regio
     }
     TRY(planned);
     TRY(fetch(candidate));
-    Status read = group_.agree(plan->carry_out(candidate.directory, lender_));
+    Status read = group_.agree(plan->carry_out(candidate.directory, open_segment_));
     drop_fetched();
     return read;
   });
@@ -114,7 +116,7 @@ Result<std::optional<Candidate>> Restorer::find_intact_files(std::string_view ki
 
 Result<PartReader> Restorer::reader_of(const Candidate& candidate, const std::string& name) const {
   TRY_LET(file, find_file(candidate.manifest, name));
-  return PartReader::open(candidate.directory, *file, lender_);
+  return PartReader::open(candidate.directory, *file, open_segment_);
 }
 
 void Restorer::pass_over(const Candidate& refused) {
@@ -132,9 +134,9 @@ Status Restorer::fetch(Candidate& candidate) {
   drop_fetched();
   // The name is one that the next open clears away, and that no other handle has.
   TRY_LET(copy, group_.from_first([&]() -> Result<std::string> {
-    std::string path = fmt::format("{}/{}fetched-{}", opened_.buffer_directory, kArrivingPrefix,
+    std::string path = fmt::format("{}/{}fetched-{}", opened_.buffer_directory, kPendingPrefix,
                                    std::chrono::system_clock::now().time_since_epoch().count());
-    const Status fetched = depot_.archive()->fetch(candidate.home, path);
+    const Status fetched = backend_.object_store()->fetch(candidate.home, path);
     if (fetched) return path;
     std::ignore = remove_all(path);
     return fetched.error();
@@ -150,7 +152,7 @@ void Restorer::drop_fetched() {
 
 Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   if (peeked_ && peeked_->first == version) return &peeked_->second;
-  TRY_LET(versions, find_versions(depot_, stream_, opened_));
+  TRY_LET(versions, find_versions(backend_, checkpoint_set_, opened_));
   for (stage::Version& found : versions) {
     if (found.manifest && restarts_.is_spent(found.manifest->sequence)) found.rejected = true;
   }
@@ -190,7 +192,8 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
     last = try_one(*candidate, attempt);
     if (!last && !is_damage(last.error())) {
       return last.error().within(fmt::format(
-          "cannot restore version {} of {}{}", candidate->manifest.version, quote(stream_.name),
+          "cannot restore version {} of {}{}", candidate->manifest.version,
+          quote(checkpoint_set_.name),
           fallen_back ? " in place of a damaged one (ckpt_query now describes it)" : ""));
     }
     if (const Status reached = check_reach(*candidate, last, began_ns); !reached) {
@@ -217,13 +220,13 @@ Status Restorer::try_one(Candidate& candidate, const Attempt& attempt) {
 
 Status Restorer::check_reach(const Candidate& tried, const Status& outcome, int64_t began_ns) {
   if (outcome || !is_in_buffer(tried)) return kDone;
-  return group_.agree(depot_.check_for_outage(began_ns));
+  return group_.agree(backend_.check_for_outage(began_ns));
 }
 
 Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& versions,
                                                  std::optional<int64_t> version) {
   if (versions.empty()) {
-    TRY_LET(found, find_versions(depot_, stream_, opened_));
+    TRY_LET(found, find_versions(backend_, checkpoint_set_, opened_));
     versions = std::move(found);
     for (const stage::Version& each : versions) {
       if (each.manifest || version || !is_damage(each.manifest.error())) continue;
@@ -245,14 +248,14 @@ Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& ve
 }
 
 Status Restorer::reject(const stage::Version& version) {
-  TRY_LET(news,
-          depot_.await_drain(stream_, true));  // It is to be kept, and marked where it is kept.
+  TRY_LET(news, backend_.await_drain(checkpoint_set_,
+                                     true));  // It is to be kept, and marked where it is kept.
   TRY(news.last);
   const std::string directory =
-      join_path(stream_.directory(), std::to_string(version.manifest->version));
-  const std::string why =
-      fmt::format("{} runs have crashed after restoring version {} of {}",
-                  stream_.policy.max_restarts, version.manifest->version, quote(stream_.name));
+      join_path(checkpoint_set_.directory(), std::to_string(version.manifest->version));
+  const std::string why = fmt::format("{} runs have crashed after restoring version {} of {}",
+                                      checkpoint_set_.policy.max_restarts,
+                                      version.manifest->version, quote(checkpoint_set_.name));
   TRY(leave_note(directory, kRejectedName, why + ". Delete this file to have it offered again."));
   restarts_.forget(version.manifest->sequence);
   warn(fmt::format("{}, so it is passed over; to undo that, delete {}", why,
@@ -280,7 +283,7 @@ Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Vers
     }
   }
   if (usable != nullptr || (!exists && !version)) return usable;
-  const std::string directory = quote(stream_.directory());
+  const std::string directory = quote(checkpoint_set_.directory());
   if (!exists) return fail(ENOENT, "{} has no version {}", directory, *version);
   if (version) return fail(EIO, "version {} in {} is damaged", *version, directory);
   return fail(EIO, "no version in {} is intact and usable", directory);
@@ -294,11 +297,12 @@ void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {
   if (!outcome) damaged_.emplace(tried.manifest.sequence, tried.home);
   if (group_.rank() != 0) return;
   if (!outcome) warn("passing over a damaged version: " + outcome.error().message);
-  if (parent_of(tried.home) != stream_.directory()) return;
+  if (parent_of(tried.home) != checkpoint_set_.directory()) return;
   // For retention, which then keeps an intact version more. The place may be read-only.
   if (is_object_path(tried.home)) {
     if (!outcome || tried.suspect)
-      depot_.archive()->note_damage(tried.home, outcome ? "" : outcome.error().message + "\n");
+      backend_.object_store()->note_damage(tried.home,
+                                           outcome ? "" : outcome.error().message + "\n");
   } else if (outcome) {
     ::unlink(join_path(tried.directory, kDamagedName).c_str());
   } else {
@@ -311,7 +315,7 @@ Status Restorer::verify_share(const Candidate& candidate) const {
   for (const ManifestFile& file : candidate.manifest.files) {
     for (uint64_t at = 0; at == 0 || at < file.size; at += kShareBytes) {
       if (turn++ % group_.size() != group_.rank()) continue;
-      TRY_LET(reader, PartReader::open(candidate.directory, file, lender_));
+      TRY_LET(reader, PartReader::open(candidate.directory, file, open_segment_));
       TRY(reader.verify(at, std::min(file.size - at, kShareBytes)));
     }
   }

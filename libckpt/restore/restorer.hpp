@@ -3,18 +3,19 @@
 
 #include <set>
 
+#include "libckpt/backend/backend.hpp"
 #include "libckpt/base/group.hpp"
-#include "libckpt/depot/depot.hpp"
 #include "libckpt/format/regions.hpp"
 #include "libckpt/restore/part_reader.hpp"
 #include "libckpt/restore/restarts.hpp"
-#include "stage/versions.hpp"
+#include "stage/checkpoint/versions.hpp"
 
 namespace cistern::ckpt {
 
 /// Newest first; of two copies of one save, the buffer's comes first.
-Result<std::vector<stage::Version>> find_versions(Depot& depot, const Stream& stream,
-                                                  const OpenedStream& opened);
+Result<std::vector<stage::Version>> find_versions(Backend& backend,
+                                                  const CheckpointSet& checkpoint_set,
+                                                  const OpenedSet& opened);
 
 /// A version whose manifest can be read.
 struct Candidate {
@@ -31,7 +32,8 @@ struct Candidate {
 /// there has never been any.
 class Restorer {
  public:
-  Restorer(Group& group, Depot& depot, const Stream& stream, const OpenedStream& opened);
+  Restorer(Group& group, Backend& backend, const CheckpointSet& checkpoint_set,
+           const OpenedSet& opened);
 
   /// Collective.
   Result<std::optional<Candidate>> restore(std::span<const Region> regions,
@@ -77,10 +79,10 @@ class Restorer {
   [[nodiscard]] Status verify_share(const Candidate& candidate) const;
 
   Group& group_;
-  Depot& depot_;
-  const Stream& stream_;
-  const OpenedStream& opened_;
-  Lender lender_;
+  Backend& backend_;
+  const CheckpointSet& checkpoint_set_;
+  const OpenedSet& opened_;
+  SegmentOpener open_segment_;
   Restarts restarts_;
   std::string fetched_;
   /// The copies that this handle found damaged, and the saves that its application refused.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/manifest.hpp"
+#include "common/checkpoint/manifest.hpp"
 
 namespace cistern::ckpt {
 namespace {

@@ -4,7 +4,7 @@
 // slower than the copy itself.
 #pragma once
 
-#include "common/shared_memory.hpp"
+#include "common/system/shared_memory.hpp"
 
 namespace cistern::ckpt {
 
@@ -23,7 +23,7 @@ class Arena {
  private:
   uint64_t limit_;
   Fd memory_;
-  Mapping mapping_;
+  MemoryMap mapping_;
 };
 
 /// A quarter of the memory that the job has on this node, shared among its ranks there.

@@ -41,7 +41,7 @@ Result<bool> PartImage::lay_out(std::span<const Region> regions) {
   for (const auto& [offset, index] : in_file_order) {
     TRY(add_frame(skeleton.file.get(), offset));
     size_ += layouts[index].bytes();
-    stretches_.push_back({size_, layouts[index].bytes(), index});
+    sections_.push_back({size_, layouts[index].bytes(), index});
   }
   TRY(add_frame(skeleton.file.get(), skeleton.size));
   offsets_ = std::move(skeleton.offsets);
@@ -55,21 +55,21 @@ Status PartImage::add_frame(int skeleton, uint64_t end) {
   const size_t at = frame_.size();
   frame_.resize(at + (end - size_));
   TRY(read_at(skeleton, size_, ByteSpan(frame_).subspan(at)));
-  stretches_.push_back({end, end - size_, std::nullopt, at});
+  sections_.push_back({end, end - size_, std::nullopt, at});
   size_ = end;
   return kDone;
 }
 
 void PartImage::copy(std::span<const Region> regions, uint64_t offset, ByteSpan into) const {
-  for (auto next = std::ranges::upper_bound(stretches_, offset, {}, &Stretch::end); !into.empty();
+  for (auto next = std::ranges::upper_bound(sections_, offset, {}, &Section::end); !into.empty();
        ++next) {
-    const Stretch& stretch = *next;
-    const uint64_t skip = offset - (stretch.end - stretch.length);
-    const ByteSpan target = into.first(std::min(into.size(), stretch.length - skip));
-    if (stretch.region) {
-      pack(regions[*stretch.region], skip, target);
+    const Section& section = *next;
+    const uint64_t skip = offset - (section.end - section.length);
+    const ByteSpan target = into.first(std::min(into.size(), section.length - skip));
+    if (section.region) {
+      pack(regions[*section.region], skip, target);
     } else {
-      std::memcpy(target.data(), &frame_[stretch.frame_offset + skip], target.size());
+      std::memcpy(target.data(), &frame_[section.frame_offset + skip], target.size());
     }
     offset += target.size();
     into = into.subspan(target.size());

@@ -22,7 +22,7 @@ class PartImage {
 
  private:
   /// The file is made of these, in order.
-  struct Stretch {
+  struct Section {
     uint64_t end = 0;
     uint64_t length = 0;
     /// An index into the regions; without one, the bytes are in the frame.
@@ -35,7 +35,7 @@ class PartImage {
   uint64_t size_ = 0;
   std::vector<Layout> layouts_;
   std::vector<uint64_t> offsets_;
-  std::vector<Stretch> stretches_;
+  std::vector<Section> sections_;
   /// HDF5's own bytes: whatever lies between the regions.
   Bytes frame_;
 };

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/format/hdf5_files.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::ckpt {
 namespace {
@@ -60,11 +60,12 @@ Result<uint64_t> combine(const std::vector<Bytes>& ranks, std::vector<SavedRegio
 
 }  // namespace
 
-Saver::Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveLimits limits)
+Saver::Saver(Group& group, Backend& backend, CheckpointSet checkpoint_set, uint64_t sequence,
+             SaveLimits limits)
     : group_(group),
-      depot_(depot),
+      backend_(backend),
       limits_(limits),
-      part_{std::move(stream), sequence, 0, group.rank()},
+      part_{std::move(checkpoint_set), sequence, 0, group.rank()},
       arena_(limits.arena_bytes) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): Result::code reads only an error that is there.
@@ -114,7 +115,7 @@ Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) 
 
 Status Saver::hold(const Result<std::vector<Region>>& regions, int64_t version) {
   TRY(begin(Call::kSave, regions, version));
-  const Stalled stalled = depot_.stall(false);
+  const Stalled stalled = backend_.stall(false);
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
   const Status captured = group_.agree(capture(image_of(*regions)));
@@ -134,7 +135,7 @@ Status Saver::save_deferred(Result<std::vector<Region>> regions, int64_t version
   return kDone;
 }
 
-Status Saver::save_tensors(const Result<Part>& part, int64_t version) {
+Status Saver::save_tensors(const Result<PartFile>& part, int64_t version) {
   stop_warming();
   const Status stored = await_stored();
   TRY(group_.begin(Call::kSaveTensors,
@@ -146,7 +147,7 @@ Status Saver::save_tensors(const Result<Part>& part, int64_t version) {
   ++part_.sequence;
   part_.version = version;
 
-  const Stalled stalled = depot_.stall(false);
+  const Stalled stalled = backend_.stall(false);
   const Status captured = group_.agree(capture(*part));
   unindexed_ = captured && group_.rank() == 0;
   const Status handed = group_.agree(unindexed_ ? kDone : finish_capture(captured));
@@ -188,13 +189,13 @@ Status Saver::begin(Call call, const Result<std::vector<Region>>& regions, int64
 }
 
 Result<uint64_t> Saver::describe_layout(const std::vector<Bytes>& ranks) {
-  Manifest manifest{.name = part_.stream.name, .ranks = group_.size()};
+  Manifest manifest{.name = part_.checkpoint_set.name, .ranks = group_.size()};
   TRY_LET(bytes, combine(ranks, manifest.regions));
   TRY(check_fits(bytes));
   TRY_LET(index, make_index(manifest.regions));
   index_name_ = kIndexName;
   index_ = std::move(index);
-  draft_ = wire::encode(manifest);
+  pending_manifest_ = wire::encode(manifest);
   return bytes;
 }
 
@@ -205,21 +206,21 @@ Result<uint64_t> Saver::describe_tensors(const std::vector<Bytes>& sizes) {
     bytes += size;
   }
   TRY(check_fits(bytes));
-  draft_ = wire::encode(
-      Manifest{.kind = kTensorsKind, .name = part_.stream.name, .ranks = group_.size()});
+  pending_manifest_ = wire::encode(
+      Manifest{.kind = kTensorsKind, .name = part_.checkpoint_set.name, .ranks = group_.size()});
   return bytes;
 }
 
 Status Saver::check_fits(uint64_t bytes) const {
   if (!limits_.capacity_bytes || bytes <= *limits_.capacity_bytes) return kDone;
-  depot_.note_oversize();
+  backend_.note_oversize();
   return fail(
       ENOSPC,
       "a save of {} needs {}, and the buffer holds {} of saves; raise capacity= to hold three",
-      quote(part_.stream.name), format_size(bytes), format_size(*limits_.capacity_bytes));
+      quote(part_.checkpoint_set.name), format_size(bytes), format_size(*limits_.capacity_bytes));
 }
 
-Part Saver::image_of(std::span<const Region> regions) const {
+PartFile Saver::image_of(std::span<const Region> regions) const {
   return {part_name(part_.rank), image_.size(),
           [this, regions](uint64_t offset, ByteSpan into) -> Status {
             image_.copy(regions, offset, into);
@@ -227,14 +228,14 @@ Part Saver::image_of(std::span<const Region> regions) const {
           }};
 }
 
-Status Saver::capture(const Part& part) {
+Status Saver::capture(const PartFile& part) {
   TRY(stream_head(part));
   TRY_LET(window, arena_.reserve(tail_.size));
   return part.copy(tail_.file_offset, window);
 }
 
 /// What the arena cannot hold goes through it first, while the caller waits.
-Status Saver::stream_head(const Part& part) {
+Status Saver::stream_head(const PartFile& part) {
   for (tail_ = {part.name, 0, 0, part.size}; tail_.size > arena_.limit();) {
     const uint64_t excess = tail_.size - arena_.limit();
     TRY_LET(window, arena_.reserve(std::min({divide_up(excess, kChunkBytes) * kChunkBytes,
@@ -246,7 +247,7 @@ Status Saver::stream_head(const Part& part) {
                    .last = false}));
     if (const Status stored = await_part(); !stored) {
       return stored.error().within(fmt::format("version {} of {}, which needs {}, was not stored",
-                                               part_.version, quote(part_.stream.name),
+                                               part_.version, quote(part_.checkpoint_set.name),
                                                format_size(save_bytes_)));
     }
     tail_.file_offset += window.size();
@@ -262,7 +263,7 @@ Status Saver::finish_capture(const Status& captured) {
     request.ranges.push_back(tail_);
     if (group_.rank() == 0) request.captured = attach(request, index_name_, bytes_of(index_));
     if (group_.rank() == 0 && request.captured)
-      request.captured = attach(request, kDraftName, draft_);
+      request.captured = attach(request, kPendingManifestName, pending_manifest_);
   }
   if (request.captured) return hand_over(request);
   request.ranges.clear();
@@ -271,20 +272,21 @@ Status Saver::finish_capture(const Status& captured) {
 }
 
 Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
-                                       const OpenedStream& opened) {
+                                       const OpenedSet& opened) {
   stop_warming();
   const Status stored = await_stored();
   TRY(group_.begin(Call::kBeginSave, {stored ? ready : stored, version, "the version"}));
   ++part_.sequence;
   part_.version = version;
-  std::string directory = depot_.arrival_directory(opened, part_);
+  std::string directory = backend_.pending_directory(opened, part_);
   // The draft comes first, so that the save fails if anything clears the directory before its end.
   const Status made = group_.from_first([&]() -> Status {
     TRY(make_directories(directory));
-    const std::string path = join_path(directory, kDraftName);
-    const Manifest manifest{.kind = kFilesKind, .name = part_.stream.name, .ranks = group_.size()};
-    TRY_LET(draft, open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
-    return stage::write_and_close(std::move(draft), wire::encode(manifest), path);
+    const std::string path = join_path(directory, kPendingManifestName);
+    const Manifest manifest{
+        .kind = kFilesKind, .name = part_.checkpoint_set.name, .ranks = group_.size()};
+    TRY_LET(pending_manifest, open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
+    return stage::write_and_close(std::move(pending_manifest), wire::encode(manifest), path);
   });
   TRY(made);
   return directory;
@@ -297,8 +299,8 @@ Status Saver::commit_files() {
   });
 }
 
-void Saver::discard_files(const OpenedStream& opened) {
-  if (group_.rank() == 0) depot_.discard(opened, part_);
+void Saver::discard_files(const OpenedSet& opened) {
+  if (group_.rank() == 0) backend_.discard(opened, part_);
 }
 
 /// Puts a small file into the arena, after the request's other ranges.
@@ -310,14 +312,14 @@ Status Saver::attach(CapturePart& request, const std::string& name, ByteView con
 }
 
 Status Saver::hand_over(const CapturePart& request) {
-  Status taken = depot_.hand_over(request, arena_.fd());
+  Status taken = backend_.hand_over(request, arena_.fd());
   pending_ = taken || taken.code() == ENOTCONN;
   return taken;
 }
 
 Status Saver::await_part() {
   if (!pending_) return kDone;
-  Status stored = depot_.await_part(part_);
+  Status stored = backend_.await_part(part_);
   // A worker that does not answer may yet read the arena, which must stay as it is until it does.
   pending_ = stored.code() == ENOTCONN;
   return stored;

@@ -3,10 +3,10 @@
 
 #include <atomic>
 
-#include "common/manifest.hpp"
+#include "common/checkpoint/manifest.hpp"
+#include "libckpt/backend/backend.hpp"
 #include "libckpt/base/background.hpp"
 #include "libckpt/base/group.hpp"
-#include "libckpt/depot/depot.hpp"
 #include "libckpt/save/arena.hpp"
 #include "libckpt/save/part_image.hpp"
 
@@ -19,7 +19,7 @@ struct SaveLimits {
 };
 
 /// A rank's file in a save. It need not exist anywhere before it is copied.
-struct Part {
+struct PartFile {
   std::string name;
   uint64_t size = 0;
   /// Ranges are asked for in order, and always into the start of the arena.
@@ -29,7 +29,8 @@ struct Part {
 class Saver {
  public:
   /// Its saves come after `sequence`.
-  Saver(Group& group, Depot& depot, Stream stream, uint64_t sequence, SaveLimits limits);
+  Saver(Group& group, Backend& backend, CheckpointSet checkpoint_set, uint64_t sequence,
+        SaveLimits limits);
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
   /// Waits until nothing reads the arena or the application's memory.
@@ -60,12 +61,12 @@ class Saver {
   Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
   /// Captures every rank's part, and hands over all but rank 0's. That waits for add_index(), and
   /// any other call gives the save up.
-  Status save_tensors(const Result<Part>& part, int64_t version);
+  Status save_tensors(const Result<PartFile>& part, int64_t version);
   /// Returns the directory for the application's files.
-  Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedStream& opened);
+  Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedSet& opened);
   /// Comes after the ranks have agreed that those are complete.
   Status commit_files();
-  void discard_files(const OpenedStream& opened);
+  void discard_files(const OpenedSet& opened);
 
   [[nodiscard]] const PartId& last_save() const { return part_; }
 
@@ -75,9 +76,9 @@ class Saver {
   Result<uint64_t> describe_layout(const std::vector<Bytes>& ranks);
   Result<uint64_t> describe_tensors(const std::vector<Bytes>& sizes);
   [[nodiscard]] Status check_fits(uint64_t bytes) const;
-  [[nodiscard]] Part image_of(std::span<const Region> regions) const;
-  Status capture(const Part& part);
-  Status stream_head(const Part& part);
+  [[nodiscard]] PartFile image_of(std::span<const Region> regions) const;
+  Status capture(const PartFile& part);
+  Status stream_head(const PartFile& part);
   void give_up_if_unindexed();
   Status finish_capture(const Status& captured);
   Status attach(CapturePart& request, const std::string& name, ByteView contents);
@@ -85,7 +86,7 @@ class Saver {
   Status await_part();
 
   Group& group_;
-  Depot& depot_;
+  Backend& backend_;
   SaveLimits limits_;
   /// The last part begun.
   PartId part_;
@@ -101,7 +102,7 @@ class Saver {
   /// Rank 0 knows this rank's layouts.
   bool described_ = false;
   // On rank 0 only.
-  Bytes draft_;
+  Bytes pending_manifest_;
   std::string index_name_;
   std::string index_;
   bool unindexed_ = false;

@@ -51,9 +51,9 @@ struct Read {
 
 struct FindData {
   static constexpr std::string_view kName = "tree.find_data";
-  using Reply = Stretch;
+  using Reply = Range;
   std::string path;
-  Stretch within;
+  Range within;
 };
 
 }  // namespace cistern::stage::remote

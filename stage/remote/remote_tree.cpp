@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "stage/drafts.hpp"
 #include "stage/remote/protocol.hpp"
+#include "stage/temp_file_receiver.hpp"
 
 namespace cistern::stage::remote {
 namespace {
@@ -23,7 +23,7 @@ class RemoteFile final : public File {
     }
   }
 
-  Async<Stretch> find_data(Stretch within) override {
+  Async<Range> find_data(Range within) override {
     const FindData request{path_, within};
     co_return co_await server_.call(request);
   }
@@ -110,12 +110,12 @@ class RemoteTree final : public Tree {
     co_return real ? *real : path;
   }
 
-  Async<std::unique_ptr<File>> open(const std::string& path, Access access) override {
-    if (access != Access::kRead) co_return fail(EROFS);
+  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
+    if (access != OpenMode::kRead) co_return fail(EROFS);
     co_return std::unique_ptr<File>(std::make_unique<RemoteFile>(server_, path));
   }
 
-  Receiver& receiver() override { return drafts_; }
+  Receiver& receiver() override { return receiver_; }
   Async<> make_directory(const std::string& /*path*/) override { return refuse(); }
   Async<> make_symlink(const std::string& /*target*/, const std::string& /*path*/) override {
     return refuse();
@@ -135,7 +135,7 @@ class RemoteTree final : public Tree {
 
   const Client& server_;
   Growing growing_;
-  Drafts drafts_{*this};
+  TempFileReceiver receiver_{*this};
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "stage/remote/tree_server.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::stage::remote {
 namespace {
@@ -44,15 +44,15 @@ Async<std::string> TreeServer::real_path(const RealPath& request) {
 }
 
 Async<Bytes> TreeServer::read(const Read& request) {
-  CO_TRY_LET(file, co_await tree_.open(request.path, Access::kRead));
+  CO_TRY_LET(file, co_await tree_.open(request.path, OpenMode::kRead));
   Bytes bytes(std::min(request.length, kMaxReadBytes));
   CO_TRY_LET(length, co_await file->read(request.offset, bytes));
   bytes.resize(length);
   co_return std::move(bytes);
 }
 
-Async<Stretch> TreeServer::find_data(const FindData& request) {
-  CO_TRY_LET(file, co_await tree_.open(request.path, Access::kRead));
+Async<Range> TreeServer::find_data(const FindData& request) {
+  CO_TRY_LET(file, co_await tree_.open(request.path, OpenMode::kRead));
   co_return co_await file->find_data(request.within);
 }
 

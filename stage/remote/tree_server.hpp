@@ -19,7 +19,7 @@ class TreeServer {
   Async<std::string> read_link(const ReadLink& request);
   Async<std::string> real_path(const RealPath& request);
   Async<Bytes> read(const Read& request);
-  Async<Stretch> find_data(const FindData& request);
+  Async<Range> find_data(const FindData& request);
 
   Tree& tree_;
   /// By cursor, and so the oldest first.

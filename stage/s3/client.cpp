@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "common/account.hpp"
-#include "common/text.hpp"
+#include "common/base/text.hpp"
+#include "common/system/account.hpp"
 #include "stage/s3/digest.hpp"
 #include "stage/s3/instance.hpp"
 
@@ -90,7 +90,7 @@ Result<Response> start_download(Connection& connection, const Message& message) 
 }
 
 Async<> read_step(const Request& request, uint64_t at, Bytes& bytes) {
-  bytes.resize(std::min(request.stretch.end - at, kSendBytes));
+  bytes.resize(std::min(request.range.end - at, kSendBytes));
   CO_TRY_LET(length, co_await request.file->read(at, bytes));
   if (length != bytes.size()) co_return fail(EIO, "its source changed while it was read");
   co_return kDone;
@@ -108,7 +108,7 @@ Client::Client(Setup setup)
     : setup_(std::move(setup)),
       small_requests_(setup_.clock, kSmallRequests),
       jitter_(static_cast<uint64_t>(setup_.clock.wall_ns())),
-      profile_turn_(setup_.clock, 1) {}
+      profile_lock_(setup_.clock, 1) {}
 
 Pool& Client::pool() {
   if (pool_ == nullptr) pool_ = &setup_.make_pool(kThreads);
@@ -166,8 +166,8 @@ Async<Reply> Client::persist(const Request& request, bool streams) {
     profile_until_ = instance_until_ = {};
     if (answers_ == answers_before) {
       outage_ = again.error();
-      if (outage_.code == ETIMEDOUT) silent_until_ = clock.now() + profile_.patience;
-      down_until_ = std::max(silent_until_, clock.now()) + profile_.patience;
+      if (outage_.code == ETIMEDOUT) silent_until_ = clock.now() + profile_.timeout;
+      down_until_ = std::max(silent_until_, clock.now()) + profile_.timeout;
     }
     co_return cannot(request, again.error());
   }
@@ -191,7 +191,7 @@ Async<Reply> Client::attempt(const Request& request, Unsigned& plain, bool strea
     if (!connection) connection = Connection::create();
     if (plain.body_sha256.empty()) plain.body_sha256 = hash_of(Hash::kSha256, request.body);
     message = sign(plain, profile, std::time(nullptr));
-    message.body_bytes = request.body.size() + request.stretch.end - request.stretch.begin;
+    message.body_bytes = request.body.size() + request.range.end - request.range.begin;
     message.uses_proxy = setup_.site.uses_environment;
     if (request.file != nullptr) return Response{};
     return streams ? start_download(*connection, message)
@@ -208,7 +208,7 @@ Async<Reply> Client::attempt(const Request& request, Unsigned& plain, bool strea
 Async<std::string> Client::hash_file(const Request& request) {
   Hasher hasher(Hash::kSha256);
   Bytes bytes;
-  for (uint64_t at = request.stretch.begin; at < request.stretch.end; at += bytes.size()) {
+  for (uint64_t at = request.range.begin; at < request.range.end; at += bytes.size()) {
     CO_TRY(co_await read_step(request, at, bytes));
     co_await pool().run([&] {
       hasher.add(bytes);
@@ -222,7 +222,7 @@ Async<Response> Client::upload(const Request& request, const Message& message,
                                Connection& connection) {
   CO_TRY(connection.begin(message));
   Bytes bytes;
-  for (uint64_t at = request.stretch.begin; at < request.stretch.end; at += bytes.size()) {
+  for (uint64_t at = request.range.begin; at < request.range.end; at += bytes.size()) {
     CO_TRY(co_await read_step(request, at, bytes));
     const Result<bool> wanted = co_await pool().run([&] { return connection.send(bytes); });
     if (!wanted || !*wanted) break;
@@ -249,7 +249,7 @@ Result<Reply> Client::interpret(const Request& request, const Profile& profile, 
 }
 
 Async<> Client::refresh_profile() {
-  const Semaphore::Permit turn = co_await profile_turn_.acquire();
+  const Semaphore::Permit turn = co_await profile_lock_.acquire();
   if (setup_.clock.now() < profile_until_) co_return kDone;
   CO_TRY_LET(profile, co_await pool().run([&]() -> Result<Profile> {
     TRY_LET(user, whereabouts(setup_));

@@ -29,7 +29,7 @@ struct Request {
   /// Or else the body is this stretch of a file, which is read once to hash it and again to send
   /// it.
   File* file = nullptr;
-  Stretch stretch{};
+  Range range{};
 };
 
 struct Reply {
@@ -59,7 +59,7 @@ class Client {
 
   [[nodiscard]] const Setup& setup() const { return setup_; }
   /// As of the last request.
-  [[nodiscard]] Duration patience() const { return profile_.patience; }
+  [[nodiscard]] Duration timeout() const { return profile_.timeout; }
   Pool& pool();
 
  private:
@@ -76,7 +76,7 @@ class Client {
   Semaphore small_requests_;
   std::minstd_rand jitter_;
 
-  Semaphore profile_turn_;
+  Semaphore profile_lock_;
   Profile profile_;
   Instant profile_until_{};
   Credentials instance_;

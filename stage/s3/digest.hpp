@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "common/bytes.hpp"
+#include "common/base/bytes.hpp"
 
 struct evp_md_ctx_st;
 

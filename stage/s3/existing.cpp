@@ -33,18 +33,18 @@ Async<bool> has_same_contents(Client& client, const Newcomer& newcomer, const In
 }
 
 Async<> back_up(Client& client, const std::string& path, const Fields& headers,
-                const Terms& terms) {
+                const CopyOptions& options) {
   for (uint32_t number = 1;; ++number) {
     const std::string aside = backup_name(path, number);
     const auto taken = co_await find_object(client, aside);
     if (taken.code() == ENOENT)
-      co_return co_await copy_object(client, path, headers, aside, terms.part_bytes);
+      co_return co_await copy_object(client, path, headers, aside, options.part_bytes);
     CO_TRY(taken);
   }
 }
 
 /// ESTALE if somebody else has come between.
-Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& terms) {
+Async<> try_to_place(Client& client, const Newcomer& newcomer, const CopyOptions& options) {
   const std::string& path = newcomer.copy.destination;
   const auto there = co_await find_object(client, path);
   Fields conditions;
@@ -53,11 +53,11 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const Terms& term
   } else {
     CO_TRY(there);
     const Info info = info_of(*there);
-    if (terms.keeps_newer && supersedes(info, newcomer.copy)) co_return superseded(path);
+    if (options.keeps_newer && supersedes(info, newcomer.copy)) co_return superseded(path);
     CO_TRY_LET(same, co_await has_same_contents(client, newcomer, info));
     if (same) co_return kDone;
-    if (terms.existing == IfExisting::kFail) co_return in_the_way(path);
-    CO_TRY(co_await back_up(client, path, *there, terms));
+    if (options.existing == IfExisting::kFail) co_return in_the_way(path);
+    CO_TRY(co_await back_up(client, path, *there, options));
     conditions["if-match"] = value_of(*there, "etag");
   }
   co_return co_await newcomer.commit(conditions);
@@ -86,9 +86,9 @@ Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commi
   co_return co_await commit(unconditional);
 }
 
-Async<> place_with_care(Client& client, const Newcomer& newcomer, const Terms& terms) {
+Async<> place_with_care(Client& client, const Newcomer& newcomer, const CopyOptions& options) {
   for (int rivals = 0;; ++rivals) {
-    const Status placed = co_await try_to_place(client, newcomer, terms);
+    const Status placed = co_await try_to_place(client, newcomer, options);
     if (placed.code() != ESTALE || rivals == kMaxRivals) co_return placed;
   }
 }

@@ -18,12 +18,12 @@ struct Newcomer {
   Commit commit;
 };
 
-/// Fails as Terms::keeps_newer says, or returns the conditions under which that still holds.
+/// Fails as CopyOptions::keeps_newer says, or returns the conditions under which that still holds.
 Async<Fields> check_not_newer(Client& client, const Copy& copy);
 Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit);
 
 /// As stage::place does, for terms that do not replace. Only where the server honours conditional
 /// writes does it lose nothing that another job puts there at the same moment.
-Async<> place_with_care(Client& client, const Newcomer& newcomer, const Terms& terms);
+Async<> place_with_care(Client& client, const Newcomer& newcomer, const CopyOptions& options);
 
 }  // namespace cistern::stage::s3

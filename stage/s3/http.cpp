@@ -5,8 +5,8 @@
 #include <charconv>
 #include <mutex>
 
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
 
 namespace cistern::stage::s3 {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr long kSocketBytes = 256L * 1024;
 constexpr size_t kMaxBodyBytes = 16 * kMiB;
 constexpr int kPollMilliseconds = 250;
-constexpr int kPatiencesPerStep = 60;
+constexpr int kTimeoutsPerStep = 60;
 
 /// libcurl's longer account would give the endpoint away.
 Error error_of(CURLcode code) {
@@ -47,7 +47,7 @@ class CurlConnection final : public Connection {
     // good. The open connection is the multi handle's, and stays.
     easy_.reset(curl_easy_init());
     if (!multi_ || !easy_) return fail(ENOMEM, "libcurl cannot start");
-    now_ = {.patience = message.patience, .unsent = message.body_bytes};
+    now_ = {.timeout = message.timeout, .unsent = message.body_bytes};
     describe(message);
     set(CURLOPT_READFUNCTION, &give_body);
     set(CURLOPT_WRITEFUNCTION, &take_body);
@@ -97,7 +97,7 @@ class CurlConnection final : public Connection {
 
  private:
   struct Exchange {
-    Duration patience{};
+    Duration timeout{};
     uint64_t unsent = 0;
     ByteView source{};
     ByteSpan sink{};
@@ -143,7 +143,7 @@ class CurlConnection final : public Connection {
   /// Runs the transfer until it ends or `enough` holds.
   Status pump(const std::function<bool()>& enough) {
     using std::chrono::steady_clock;
-    const Instant deadline = steady_clock::now() + (kPatiencesPerStep * now_.patience);
+    const Instant deadline = steady_clock::now() + (kTimeoutsPerStep * now_.timeout);
     Instant heard = steady_clock::now();
     if (running_ && std::exchange(now_.paused, false)) {
       const CURLcode resumed = curl_easy_pause(easy_.get(), CURLPAUSE_CONT);
@@ -154,8 +154,8 @@ class CurlConnection final : public Connection {
       step();
       if (!running_ || enough()) break;
       if (now_.moved_bytes != before) heard = steady_clock::now();
-      if (steady_clock::now() > std::min(heard + now_.patience, deadline)) {
-        end(fail(ETIMEDOUT, "the server has stalled for {} s", now_.patience / 1s));
+      if (steady_clock::now() > std::min(heard + now_.timeout, deadline)) {
+        end(fail(ETIMEDOUT, "the server has stalled for {} s", now_.timeout / 1s));
       } else {
         curl_multi_poll(multi_.get(), nullptr, 0, kPollMilliseconds, nullptr);
       }

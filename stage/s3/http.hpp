@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "common/async/clock.hpp"
-#include "common/bytes.hpp"
-#include "common/result.hpp"
+#include "common/base/bytes.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::stage::s3 {
 
@@ -23,7 +23,7 @@ struct Message {
   Fields headers{};
   uint64_t body_bytes = 0;
   /// It fails if nothing moves for this long, or if a step takes sixty times that.
-  Duration patience = 30s;
+  Duration timeout = 30s;
   /// Empty for the system's.
   std::string ca_bundle{};
   /// Whether the environment may name a proxy.

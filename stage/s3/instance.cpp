@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::stage::s3 {
 namespace {
@@ -21,7 +21,7 @@ Result<Credentials> ask_for_role(const std::string& endpoint) {
   Message message{.method = "PUT",
                   .url = endpoint + "/latest/api/token",
                   .headers = {{"x-aws-ec2-metadata-token-ttl-seconds", "60"}},
-                  .patience = 2s};
+                  .timeout = 2s};
   TRY_LET(token, ask_service(*connection, message));
   message.method = "GET";
   message.url = endpoint + "/latest/meta-data/iam/security-credentials/";

@@ -1,6 +1,6 @@
 #include "stage/s3/lease.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "stage/s3/objects.hpp"
 
 namespace cistern::stage::s3 {
@@ -15,7 +15,7 @@ constexpr Duration kWatchInterval = 500ms;
 constexpr size_t kStampBytes = 20;
 
 /// It outlasts a renewal that stalls.
-Duration life_of_lease(const Client& client) { return 2 * client.patience(); }
+Duration life_of_lease(const Client& client) { return 2 * client.timeout(); }
 
 Duration life_left(const Fields& headers) {
   const auto life = static_cast<int64_t>(
@@ -55,7 +55,7 @@ class Lease::Handle final : public File {
 };
 
 Lease::Lease(Client& client, std::string path)
-    : client_(client), path_(std::move(path)), turn_(client.setup().clock, 1) {}
+    : client_(client), path_(std::move(path)), lock_(client.setup().clock, 1) {}
 
 Async<std::unique_ptr<File>> Lease::take() {
   const auto present = co_await await_vacancy();
@@ -99,7 +99,7 @@ Async<> Lease::write_over(const Result<Reply>& present) {
 }
 
 Async<> Lease::renew() {
-  const Semaphore::Permit turn = co_await turn_.acquire();
+  const Semaphore::Permit turn = co_await lock_.acquire();
   if (!held_) co_return kDone;
   const auto present = co_await get_object(client_, path_);
   if (!present && present.code() != ENOENT) co_return present.error();
@@ -117,7 +117,7 @@ Task<> Lease::keep(std::shared_ptr<Lease> lease) {
 
 Async<> Lease::release() {
   held_ = false;
-  const Semaphore::Permit turn = co_await turn_.acquire();
+  const Semaphore::Permit turn = co_await lock_.acquire();
   CO_TRY_LET(present, co_await get_object(client_, path_));
   if (!is_ours(present)) co_return kDone;
   co_return co_await remove_object(client_, path_);

@@ -32,7 +32,7 @@ class Lease : public std::enable_shared_from_this<Lease> {
   /// What the holder has written.
   std::string text_;
   bool held_ = false;
-  Semaphore turn_;
+  Semaphore lock_;
 };
 
 }  // namespace cistern::stage::s3

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "stage/piece.hpp"
+#include "stage/copy/work_item.hpp"
 #include "stage/s3/objects.hpp"
 
 namespace cistern::stage::s3 {

@@ -6,7 +6,7 @@ namespace cistern::stage::s3 {
 namespace {
 
 constexpr uint64_t kMaxParts = 10'000;
-constexpr uint64_t kLeastPartBytes = 5 * kMiB;
+constexpr uint64_t kMinPartBytes = 5 * kMiB;
 
 Async<> copy_parts(Client& client, const Upload& upload, const Fields& source, uint64_t size,
                    uint64_t part_bytes) {
@@ -27,7 +27,7 @@ Async<> copy_parts(Client& client, const Upload& upload, const Fields& source, u
 }  // namespace
 
 uint64_t part_bytes_for(uint64_t size, uint64_t wanted) {
-  return std::max({wanted, kLeastPartBytes, divide_up(divide_up(size, kMaxParts), kMiB) * kMiB});
+  return std::max({wanted, kMinPartBytes, divide_up(divide_up(size, kMaxParts), kMiB) * kMiB});
 }
 
 Async<Upload> Upload::begin(Client& client, const std::string& path, const Fields& metadata) {
@@ -43,8 +43,8 @@ Request Upload::request_for_part(uint32_t index) const {
   return {"PUT", "write", path, {{"partNumber", std::to_string(index + 1)}, {"uploadId", id}}};
 }
 
-Async<> Upload::recall(Client& client, uint64_t size, uint64_t part_bytes,
-                       std::span<std::string> etags) const {
+Async<> Upload::list_parts(Client& client, uint64_t size, uint64_t part_bytes,
+                           std::span<std::string> etags) const {
   Request request{"GET", "resume", path, {{"uploadId", id}}, {}, "ListPartsResult"};
   for (uint64_t last = 0;;) {
     CO_TRY_LET(reply, co_await client.call(request));

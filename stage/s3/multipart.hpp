@@ -17,8 +17,8 @@ struct Upload {
   /// It has yet to be given its bytes. Parts count from 0 here.
   [[nodiscard]] Request request_for_part(uint32_t index) const;
   /// Fills in the ETag of each part that the server has whole.
-  Async<> recall(Client& client, uint64_t size, uint64_t part_bytes,
-                 std::span<std::string> etags) const;
+  Async<> list_parts(Client& client, uint64_t size, uint64_t part_bytes,
+                     std::span<std::string> etags) const;
   Async<> complete(Client& client, std::span<const std::string> etags,
                    const Fields& conditions) const;
   /// One that has ended is already aborted.

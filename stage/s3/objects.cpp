@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 
 namespace cistern::stage::s3 {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::stage::s3 {
 namespace {
@@ -144,10 +144,10 @@ Result<std::string> endpoint_of(const Fields& variables, const Fields& keys) {
 }
 
 Result<uint32_t> positive(const char* key, const std::string& written, uint32_t otherwise) {
-  constexpr uint32_t kMost = 3600;
+  constexpr uint32_t kMax = 3600;
   const auto count = written.empty() ? otherwise : parse_count(written);
-  if (count && *count > 0 && *count <= kMost) return *count;
-  return fail(ENOKEY, "{} in the AWS profile must be a number from 1 to {}", key, kMost);
+  if (count && *count > 0 && *count <= kMax) return *count;
+  return fail(ENOKEY, "{} in the AWS profile must be a number from 1 to {}", key, kMax);
 }
 
 }  // namespace
@@ -180,8 +180,8 @@ Result<Profile> read_profile(const Whereabouts& user) {
           positive("max_attempts", setting("AWS_MAX_ATTEMPTS", "max_attempts"), profile.attempts));
   profile.attempts = attempts;
   TRY_LET(seconds, positive("cistern_stall_seconds", value_of(keys, "cistern_stall_seconds"),
-                            static_cast<uint32_t>(profile.patience / 1s)));
-  profile.patience = seconds * 1s;
+                            static_cast<uint32_t>(profile.timeout / 1s)));
+  profile.timeout = seconds * 1s;
   return profile;
 }
 

@@ -23,7 +23,7 @@ struct Profile {
   std::string ca_bundle{};
   Addressing addressing = Addressing::kAuto;
   uint32_t attempts = 10;
-  Duration patience = 30s;
+  Duration timeout = 30s;
 };
 
 struct Whereabouts {

@@ -65,15 +65,15 @@ class ObjectReader final : public File {
   uint64_t at_ = 0;
 };
 
-Async<> load_whole(Client& client, Cargo& cargo) {
-  Info& info = cargo.copy.info;
-  CO_TRY_LET(reply, co_await get_object(client, cargo.copy.source));
+Async<> load_whole(Client& client, Payload& payload) {
+  Info& info = payload.copy.info;
+  CO_TRY_LET(reply, co_await get_object(client, payload.copy.source));
   const Info found = info_of(reply.headers);
   if (found.version != info.version || reply.body.size() != info.size)
-    co_return changed(cargo.copy.source);
+    co_return changed(payload.copy.source);
   info.permissions = found.permissions;
   info.mtime_ns = found.mtime_ns;
-  cargo.contents = copy_of(bytes_of(reply.body));
+  payload.contents = copy_of(bytes_of(reply.body));
   co_return kDone;
 }
 
@@ -84,8 +84,8 @@ std::unique_ptr<File> open_object(Client& client, const std::string& path, const
   return std::make_unique<ObjectReader>(client, path, info, end);
 }
 
-Task<> load_object(Client& client, Cargo& cargo) {
-  if (cargo.outcome) cargo.outcome = co_await load_whole(client, cargo);
+Task<> load_object(Client& client, Payload& payload) {
+  if (payload.outcome) payload.outcome = co_await load_whole(client, payload);
 }
 
 }  // namespace cistern::stage::s3

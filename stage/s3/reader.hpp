@@ -10,6 +10,6 @@ std::unique_ptr<File> open_object(Client& client, const std::string& path, const
                                   uint64_t end);
 
 /// Also gives the cargo the time and mode that a listing does not tell.
-Task<> load_object(Client& client, Cargo& cargo);
+Task<> load_object(Client& client, Payload& payload);
 
 }  // namespace cistern::stage::s3

@@ -44,20 +44,20 @@ class S3Tree final : public Tree {
     co_return open_listing(client_, directory, Detail::kAttributes);
   }
 
-  Async<std::unique_ptr<File>> open(const std::string& path, Access access) override {
-    if (access != Access::kRead) co_return unsupported("writes in place", path);
+  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
+    if (access != OpenMode::kRead) co_return unsupported("writes in place", path);
     CO_TRY_LET(headers, co_await find_object(client_, path));
     const Info info = info_of(headers);
     co_return open_object(client_, path, info, info.size);
   }
 
-  Async<std::unique_ptr<File>> open_part(const Copy& copy, Stretch stretch) override {
-    co_return open_object(client_, copy.source, copy.info, stretch.end);
+  Async<std::unique_ptr<File>> open_part(const Copy& copy, Range range) override {
+    co_return open_object(client_, copy.source, copy.info, range.end);
   }
 
-  Task<> load(std::span<Cargo> cargoes) override {
+  Task<> load(std::span<Payload> payloads) override {
     std::vector<Task<>> tasks;
-    for (Cargo& cargo : cargoes) tasks.push_back(load_object(client_, cargo));
+    for (Payload& payload : payloads) tasks.push_back(load_object(client_, payload));
     co_await client_.side_by_side(std::move(tasks));
   }
 

@@ -7,7 +7,7 @@
 
 #include "common/async/clock.hpp"
 #include "common/async/pool.hpp"
-#include "common/config.hpp"
+#include "common/site/config.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::stage::s3 {

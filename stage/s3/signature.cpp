@@ -4,7 +4,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "stage/s3/digest.hpp"
 
 namespace cistern::stage::s3 {
@@ -67,11 +67,11 @@ std::string authorization(const std::string& target, const Fields& headers,
   const std::string scope = fmt::format("{}/{}/s3/aws4_request", time.substr(0, 8), profile.region);
   std::string key = "AWS4" + profile.credentials.secret;
   for (const std::string_view step : split(scope, '/')) key = hmac(key, step);
-  const std::string claim = fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope,
-                                        hash_of(Hash::kSha256, bytes_of(canonical)));
+  const std::string lock = fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope,
+                                       hash_of(Hash::kSha256, bytes_of(canonical)));
   return fmt::format("AWS4-HMAC-SHA256 Credential={}/{},SignedHeaders={},Signature={}",
                      profile.credentials.key_id, scope, join(names, ";"),
-                     hexadecimal(hmac(key, claim)));
+                     hexadecimal(hmac(key, lock)));
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ Message sign(const Unsigned& request, const Profile& profile, std::time_t now) {
                   .url = fmt::format("{}{}{}{}{}", address.scheme, address.host, address.path,
                                      query.empty() ? "" : "?", query),
                   .headers = request.headers,
-                  .patience = profile.patience,
+                  .timeout = profile.timeout,
                   .ca_bundle = profile.ca_bundle};
   Fields& headers = message.headers;
   headers["host"] = address.host;

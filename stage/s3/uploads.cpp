@@ -1,7 +1,7 @@
 #include "stage/s3/uploads.hpp"
 
-#include "common/checksum.hpp"
-#include "common/wire.hpp"
+#include "common/base/checksum.hpp"
+#include "common/encoding/wire.hpp"
 #include "stage/s3/digest.hpp"
 #include "stage/s3/existing.hpp"
 #include "stage/s3/objects.hpp"
@@ -15,7 +15,9 @@ constexpr const char* kIdentityHeader = "x-amz-meta-cistern-upload";
 constexpr std::string_view kWhole = "whole";
 constexpr std::string_view kWholeUnlessNewer = "whole-unless-newer";
 
-bool is_whole(const std::string& draft) { return draft == kWhole || draft == kWholeUnlessNewer; }
+bool is_whole(const std::string& temp_file) {
+  return temp_file == kWhole || temp_file == kWholeUnlessNewer;
+}
 
 Async<> put_file(Client& client, Request request, const Fields& conditions) {
   request.headers.insert(conditions.begin(), conditions.end());
@@ -29,15 +31,15 @@ struct Record {
 };
 
 /// It stands for this transfer's copy of this version of the source, and no other.
-std::string identity_of(const Copy& copy, const Terms& terms) {
+std::string identity_of(const Copy& copy, const CopyOptions& options) {
   const Info& info = copy.info;
   return hash_of(Hash::kSha256,
-                 wire::encode(terms.tag, terms.part_bytes, copy.source, info.identity, info.size,
-                              info.mtime_ns, info.version, info.permissions));
+                 wire::encode(options.tag, options.part_bytes, copy.source, info.identity,
+                              info.size, info.mtime_ns, info.version, info.permissions));
 }
 
-std::string record_name(const Copy& copy, const Terms& terms) {
-  return fmt::format("{}{}-{:016x}", kRecordPrefix, terms.tag, fingerprint(copy.destination));
+std::string record_name(const Copy& copy, const CopyOptions& options) {
+  return fmt::format("{}{}-{:016x}", kRecordPrefix, options.tag, fingerprint(copy.destination));
 }
 
 /// `name` may be a draft's.
@@ -45,8 +47,8 @@ std::string beside(const std::string& path, std::string_view name) {
   return join_path(parent_of(path), name.substr(0, name.find('/')));
 }
 
-Upload upload_of(const Copy& copy, const std::string& draft) {
-  return {copy.destination, draft.substr(draft.find('/') + 1)};
+Upload upload_of(const Copy& copy, const std::string& temp_file) {
+  return {copy.destination, temp_file.substr(temp_file.find('/') + 1)};
 }
 
 /// ENOENT if there is none.
@@ -59,110 +61,111 @@ Async<Record> read_record(Client& client, const std::string& path) {
 
 }  // namespace
 
-Task<> Uploads::store(std::span<Cargo> cargoes, const Terms& terms) {
+Task<> Uploads::store(std::span<Payload> payloads, const CopyOptions& options) {
   std::vector<Task<>> tasks;
-  for (Cargo& cargo : cargoes) {
-    if (cargo.outcome) tasks.push_back(store_one(cargo, terms));
+  for (Payload& payload : payloads) {
+    if (payload.outcome) tasks.push_back(store_one(payload, options));
   }
   co_await client_.side_by_side(std::move(tasks));
 }
 
-Task<> Uploads::store_one(Cargo& cargo, const Terms& terms) {
-  if (terms.existing == IfExisting::kReplace) {
-    cargo.outcome = co_await replace(cargo, terms);
+Task<> Uploads::store_one(Payload& payload, const CopyOptions& options) {
+  if (options.existing == IfExisting::kReplace) {
+    payload.outcome = co_await replace(payload, options);
     co_return;
   }
   const std::string etag =
-      co_await client_.pool().run([&] { return hash_of(Hash::kMd5, cargo.contents); });
+      co_await client_.pool().run([&] { return hash_of(Hash::kMd5, payload.contents); });
   const Newcomer newcomer{
-      cargo.copy, {&etag, 1}, cargo.contents.size(), [&](const Fields& conditions) {
-        return put(cargo, conditions);
+      payload.copy, {&etag, 1}, payload.contents.size(), [&](const Fields& conditions) {
+        return put(payload, conditions);
       }};
-  cargo.outcome = co_await place_with_care(client_, newcomer, terms);
+  payload.outcome = co_await place_with_care(client_, newcomer, options);
 }
 
 /// Most keys are free, and then one request does it. A server may also refuse the condition itself.
-Async<> Uploads::replace(const Cargo& cargo, const Terms& terms) {
-  if (terms.keeps_newer) {
+Async<> Uploads::replace(const Payload& payload, const CopyOptions& options) {
+  if (options.keeps_newer) {
     const Fields if_free{{"if-none-match", "*"}};
-    const Status added = co_await put(cargo, if_free);
+    const Status added = co_await put(payload, if_free);
     if (added.code() != ESTALE && added.code() != EREMOTEIO) co_return added;
   }
-  const Commit commit = [&](const Fields& conditions) { return put(cargo, conditions); };
-  co_return co_await replace_object(client_, cargo.copy, terms.keeps_newer, commit);
+  const Commit commit = [&](const Fields& conditions) { return put(payload, conditions); };
+  co_return co_await replace_object(client_, payload.copy, options.keeps_newer, commit);
 }
 
-Async<> Uploads::put(const Cargo& cargo, const Fields& conditions) {
-  Fields headers = metadata_for(cargo.copy.info);
+Async<> Uploads::put(const Payload& payload, const Fields& conditions) {
+  Fields headers = metadata_for(payload.copy.info);
   headers.insert(conditions.begin(), conditions.end());
-  co_return co_await put_object(client_, cargo.copy.destination, cargo.contents, headers);
+  co_return co_await put_object(client_, payload.copy.destination, payload.contents, headers);
 }
 
 Async<> Uploads::store_symlink(const Copy& /*copy*/, const std::string& /*target*/,
-                               const Terms& /*terms*/) {
+                               const CopyOptions& /*options*/) {
   co_return fail(ENOTSUP);
 }
 
 Async<> Uploads::store_link(const Copy& /*copy*/, const std::string& /*existing*/,
-                            const Terms& /*terms*/) {
+                            const CopyOptions& /*options*/) {
   co_return fail(ENOTSUP);
 }
 
-Async<Draft> Uploads::begin(const Copy& copy, const Terms& terms) {
-  if (terms.keeps_newer) CO_TRY(co_await check_not_newer(client_, copy));
-  Draft draft{std::string(terms.keeps_newer ? kWholeUnlessNewer : kWhole),
-              part_bytes_for(copy.info.size, terms.part_bytes)};
-  draft.receipts.resize(divide_up(copy.info.size, draft.part_bytes));
+Async<TempFile> Uploads::begin(const Copy& copy, const CopyOptions& options) {
+  if (options.keeps_newer) CO_TRY(co_await check_not_newer(client_, copy));
+  TempFile temp_file{std::string(options.keeps_newer ? kWholeUnlessNewer : kWhole),
+                     part_bytes_for(copy.info.size, options.part_bytes)};
+  temp_file.part_records.resize(divide_up(copy.info.size, temp_file.part_bytes));
   // A single request publishes before the source is checked again, so that must be at rest, as it
   // is in the drain at a job's end.
-  if (draft.receipts.size() == 1 && terms.resumable && terms.existing == IfExisting::kReplace)
-    co_return draft;
-  CO_TRY_LET(resumed, co_await take_up(copy, terms, draft));
-  if (resumed) co_return draft;
+  if (temp_file.part_records.size() == 1 && options.resumable &&
+      options.existing == IfExisting::kReplace)
+    co_return temp_file;
+  CO_TRY_LET(resumed, co_await take_up(copy, options, temp_file));
+  if (resumed) co_return temp_file;
 
   Fields metadata = metadata_for(copy.info);
-  metadata[kIdentityHeader] = identity_of(copy, terms);
+  metadata[kIdentityHeader] = identity_of(copy, options);
   CO_TRY_LET(upload, co_await Upload::begin(client_, copy.destination, metadata));
-  draft.name = fmt::format("{}/{}", record_name(copy, terms), upload.id);
+  temp_file.name = fmt::format("{}/{}", record_name(copy, options), upload.id);
   const Bytes record =
-      wire::encode(Record{identity_of(copy, terms), name_of(copy.destination), upload.id});
-  const std::string path = beside(copy.destination, draft.name);
+      wire::encode(Record{identity_of(copy, options), name_of(copy.destination), upload.id});
+  const std::string path = beside(copy.destination, temp_file.name);
   const Fields none;
   // Its key may be too long, or forbidden. The upload then only cannot be found again.
   std::ignore = co_await put_object(client_, path, record, none);
-  co_return draft;
+  co_return temp_file;
 }
 
 /// An earlier upload that it does not take up, it aborts.
-Async<bool> Uploads::take_up(const Copy& copy, const Terms& terms, Draft& draft) {
-  const std::string path = beside(copy.destination, record_name(copy, terms));
+Async<bool> Uploads::take_up(const Copy& copy, const CopyOptions& options, TempFile& temp_file) {
+  const std::string path = beside(copy.destination, record_name(copy, options));
   const auto record = co_await read_record(client_, path);
   if (record.code() == ECOMM || record.code() == ETIMEDOUT) co_return record.error();
   if (!record) co_return false;
   const Upload upload{copy.destination, record->id};
-  if (terms.resumable && record->identity == identity_of(copy, terms)) {
-    const Status recalled =
-        co_await upload.recall(client_, copy.info.size, draft.part_bytes, draft.receipts);
-    draft.name = fmt::format("{}/{}", name_of(path), upload.id);
-    if (recalled) co_return true;
-    std::ranges::fill(draft.receipts, "");
+  if (options.resumable && record->identity == identity_of(copy, options)) {
+    const Status listed = co_await upload.list_parts(client_, copy.info.size, temp_file.part_bytes,
+                                                     temp_file.part_records);
+    temp_file.name = fmt::format("{}/{}", name_of(path), upload.id);
+    if (listed) co_return true;
+    std::ranges::fill(temp_file.part_records, "");
   }
   CO_TRY(co_await upload.abort(client_));
   co_return false;
 }
 
-Async<std::string> Uploads::fill(const Copy& copy, const Part& part, File& source) {
-  Request request = upload_of(copy, part.draft).request_for_part(part.index);
-  if (is_whole(part.draft))
+Async<std::string> Uploads::fill(const Copy& copy, const FilePart& part, File& source) {
+  Request request = upload_of(copy, part.temp_file).request_for_part(part.index);
+  if (is_whole(part.temp_file))
     request = {"PUT", "write", copy.destination, {}, metadata_for(copy.info)};
   request.file = &source;
-  request.stretch = part.stretch;
-  if (is_whole(part.draft)) {
+  request.range = part.range;
+  if (is_whole(part.temp_file)) {
     const Commit commit = [&](const Fields& conditions) {
       return put_file(client_, request, conditions);
     };
-    CO_TRY(co_await replace_object(client_, copy, part.draft == kWholeUnlessNewer, commit));
-    co_return part.draft;
+    CO_TRY(co_await replace_object(client_, copy, part.temp_file == kWholeUnlessNewer, commit));
+    co_return part.temp_file;
   }
   CO_TRY_LET(reply, co_await client_.call(request));
   std::string etag = value_of(reply.headers, "etag");
@@ -171,44 +174,44 @@ Async<std::string> Uploads::fill(const Copy& copy, const Part& part, File& sourc
 }
 
 /// The server does.
-Task<> Uploads::remember(const Copy& /*copy*/, const Draft& /*draft*/, uint32_t /*index*/) {
+Task<> Uploads::remember(const Copy& /*copy*/, const TempFile& /*temp_file*/, uint32_t /*index*/) {
   co_return;
 }
 
-Async<> Uploads::publish(const Copy& copy, const Draft& draft, const Terms& terms) {
-  if (is_whole(draft.name)) co_return kDone;
+Async<> Uploads::publish(const Copy& copy, const TempFile& temp_file, const CopyOptions& options) {
+  if (is_whole(temp_file.name)) co_return kDone;
   const Commit commit = [&](const Fields& conditions) {
-    return complete(copy, draft, terms, conditions);
+    return complete(copy, temp_file, options, conditions);
   };
-  if (terms.existing == IfExisting::kReplace) {
-    CO_TRY(co_await replace_object(client_, copy, terms.keeps_newer, commit));
-    const std::string record = beside(copy.destination, draft.name);
+  if (options.existing == IfExisting::kReplace) {
+    CO_TRY(co_await replace_object(client_, copy, options.keeps_newer, commit));
+    const std::string record = beside(copy.destination, temp_file.name);
     std::ignore = co_await remove_object(client_, record);
     co_return kDone;
   }
-  const Newcomer newcomer{copy, draft.receipts, draft.part_bytes, commit};
-  CO_TRY(co_await place_with_care(client_, newcomer, terms));
-  co_await abandon(copy, draft);  // It is still open if the same bytes were there.
+  const Newcomer newcomer{copy, temp_file.part_records, temp_file.part_bytes, commit};
+  CO_TRY(co_await place_with_care(client_, newcomer, options));
+  co_await abandon(copy, temp_file);  // It is still open if the same bytes were there.
   co_return kDone;
 }
 
-Async<> Uploads::complete(const Copy& copy, const Draft& draft, const Terms& terms,
+Async<> Uploads::complete(const Copy& copy, const TempFile& temp_file, const CopyOptions& options,
                           const Fields& conditions) {
-  const Upload upload = upload_of(copy, draft.name);
-  const Status completed = co_await upload.complete(client_, draft.receipts, conditions);
+  const Upload upload = upload_of(copy, temp_file.name);
+  const Status completed = co_await upload.complete(client_, temp_file.part_records, conditions);
   if (completed.code() != ENOENT && completed.code() != ESTALE) co_return completed;
   // An attempt may have succeeded whose answer was lost.
   const auto there = co_await find_object(client_, copy.destination);
-  const bool ours = there && value_of(*there, kIdentityHeader) == identity_of(copy, terms);
+  const bool ours = there && value_of(*there, kIdentityHeader) == identity_of(copy, options);
   co_return ours ? kDone : completed;
 }
 
 /// If the abort fails the record stays, so that the next attempt finds the upload.
-Task<> Uploads::abandon(const Copy& copy, const Draft& draft) {
-  if (is_whole(draft.name)) co_return;
-  const Upload upload = upload_of(copy, draft.name);
+Task<> Uploads::abandon(const Copy& copy, const TempFile& temp_file) {
+  if (is_whole(temp_file.name)) co_return;
+  const Upload upload = upload_of(copy, temp_file.name);
   const Status aborted = co_await upload.abort(client_);
-  const std::string record = beside(copy.destination, draft.name);
+  const std::string record = beside(copy.destination, temp_file.name);
   if (aborted) std::ignore = co_await remove_object(client_, record);
 }
 

@@ -13,25 +13,27 @@ class Uploads final : public Receiver {
  public:
   explicit Uploads(Client& client) : client_(client) {}
 
-  Task<> store(std::span<Cargo> cargoes, const Terms& terms) override;
-  Async<> store_symlink(const Copy& copy, const std::string& target, const Terms& terms) override;
-  Async<> store_link(const Copy& copy, const std::string& existing, const Terms& terms) override;
+  Task<> store(std::span<Payload> payloads, const CopyOptions& options) override;
+  Async<> store_symlink(const Copy& copy, const std::string& target,
+                        const CopyOptions& options) override;
+  Async<> store_link(const Copy& copy, const std::string& existing,
+                     const CopyOptions& options) override;
 
-  Async<Draft> begin(const Copy& copy, const Terms& terms) override;
-  Async<std::string> fill(const Copy& copy, const Part& part, File& source) override;
-  Task<> remember(const Copy& copy, const Draft& draft, uint32_t index) override;
-  Async<> publish(const Copy& copy, const Draft& draft, const Terms& terms) override;
-  Task<> abandon(const Copy& copy, const Draft& draft) override;
+  Async<TempFile> begin(const Copy& copy, const CopyOptions& options) override;
+  Async<std::string> fill(const Copy& copy, const FilePart& part, File& source) override;
+  Task<> remember(const Copy& copy, const TempFile& temp_file, uint32_t index) override;
+  Async<> publish(const Copy& copy, const TempFile& temp_file, const CopyOptions& options) override;
+  Task<> abandon(const Copy& copy, const TempFile& temp_file) override;
 
   /// If `path` is a record, aborts the upload that it names.
   Async<> abort_recorded(const std::string& path);
 
  private:
-  Task<> store_one(Cargo& cargo, const Terms& terms);
-  Async<> replace(const Cargo& cargo, const Terms& terms);
-  Async<> put(const Cargo& cargo, const Fields& conditions);
-  Async<bool> take_up(const Copy& copy, const Terms& terms, Draft& draft);
-  Async<> complete(const Copy& copy, const Draft& draft, const Terms& terms,
+  Task<> store_one(Payload& payload, const CopyOptions& options);
+  Async<> replace(const Payload& payload, const CopyOptions& options);
+  Async<> put(const Payload& payload, const Fields& conditions);
+  Async<bool> take_up(const Copy& copy, const CopyOptions& options, TempFile& temp_file);
+  Async<> complete(const Copy& copy, const TempFile& temp_file, const CopyOptions& options,
                    const Fields& conditions);
 
   Client& client_;

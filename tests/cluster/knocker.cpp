@@ -6,14 +6,14 @@
 
 #include <map>
 
-#include "bbd/fabric/fabric_transport.hpp"
-#include "bbd/fabric/rpc.hpp"
-#include "bbd/meta/protocol.hpp"
-#include "bbd/runtime/server.hpp"
-#include "common/config.hpp"
+#include "bbd/worker/fabric/fabric_transport.hpp"
+#include "bbd/worker/fabric/rpc.hpp"
+#include "bbd/worker/metadata/protocol.hpp"
 #include "common/control/client.hpp"
-#include "common/control/munge_notary.hpp"
+#include "common/control/munge_authenticator.hpp"
 #include "common/control/site_protocol.hpp"
+#include "common/runtime/server.hpp"
+#include "common/site/config.hpp"
 
 namespace cistern {
 namespace {
@@ -38,18 +38,18 @@ class Knocker {
   void ask_too_much() {
     const BufferId id{job_, 0};
     if (is_local_address(address_)) {
-      tell(BeginJob{id}, EndJob{id}, ReportWorker{id}, AwaitOrders{id}, AttachJob{job_});
+      tell(BeginJob{id}, EndJob{id}, ReportWorker{id}, AwaitDesiredState{id}, GetTaskSetup{job_});
     } else {
-      tell(JoinBuffer{id, "n1"}, ReportNode{id}, AwaitOrders{id}, AwaitSummons{}, StartBuffer{job_},
-           AwaitStageOut{job_}, ReviewJob{job_}, FindTenants{}, ListBuffers{job_},
-           AwaitBuffers{job_}, RetryDrain{job_}, DiscardBuffer{job_});
+      tell(JoinBuffer{id, "n1"}, ReportNode{id}, AwaitDesiredState{id}, AwaitCommands{},
+           StartBuffer{job_}, AwaitStageOut{job_}, ReviewJob{job_}, FindTenants{},
+           ListBuffers{job_}, AwaitBuffers{job_}, RetryDrain{job_}, DiscardBuffer{job_});
     }
   }
 
   void replay() {
     const Bytes request = encode_request(GetSummary{});
-    const Bytes sealed = must(notary_.seal(request, std::nullopt));
-    for (const Bytes& frame : {request, sealed, sealed}) {
+    const Bytes wrapped = must(authenticator_.wrap(request, std::nullopt));
+    for (const Bytes& frame : {request, wrapped, wrapped}) {
       const Fd socket = connect();
       must(run_blocking(send_frame(poller_, socket.get(), frame, -1, deadline_in(10s))));
       const Frame reply =
@@ -110,7 +110,7 @@ class Knocker {
 
  private:
   static Task<> create(fabric::Rpc& rpc, std::string name) {
-    const meta::Create request{meta::kFilesRoot, std::move(name), S_IFREG | 0644};
+    const metadata::Create request{metadata::kFilesRoot, std::move(name), S_IFREG | 0644};
     std::ignore = co_await rpc.call(NodeId{0}, request);
   }
   static void send(const Fd& socket, ByteView bytes) {
@@ -122,8 +122,8 @@ class Knocker {
   std::string address_;
   uint32_t job_;
   BlockingPoller poller_;
-  MungeNotary notary_{"", 0};
-  Client client_{"the daemon", address_, &notary_};
+  MungeAuthenticator authenticator_{"", 0};
+  Client client_{"the daemon", address_, &authenticator_};
 };
 
 }  // namespace

@@ -34,8 +34,8 @@ start_minio() {
 # start_stand_in [bb-sandbox up's options]
 start_stand_in() {
   new_site --setup plugin "$@"
-  cp "$HERE/s3_stand_in.py" .
-  as_user setsid -f python3 s3_stand_in.py 9000 &>stand_in.out
+  cp "$HERE/s3_mock.py" .
+  as_user setsid -f python3 s3_mock.py 9000 &>stand_in.out
   configure http://ctl:9000 'max_attempts = 4'
   eventually test -d uploads
 }

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "bbd/fabric/fabric_transport.hpp"
+#include "bbd/worker/fabric/fabric_transport.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern::fabric {
@@ -66,24 +66,24 @@ struct Pair {
   }
 
   /// Far lends all that it can, and near reads it.
-  void check_loans() const {
-    std::vector<Region> loans;
+  void check_bulk() const {
+    std::vector<Region> open_bulks;
     size_t read = 0;
     size_t wrong = 0;
-    for (size_t length = kMaxLoanBytes; const auto loan = far->lend(length);
+    for (size_t length = kMaxBulkBytes; const auto bulk_id = far->allocate_bulk(length);
          length = (length * 2 / 3) + 1) {
       const Bytes bytes = random_bytes(length);
-      copy_bytes(bytes, loan->memory);
-      loans.push_back(loan->region);
-      near->fetch(kFar, loan->region, [&read, &wrong, bytes](const Fetched& fetched) {
+      copy_bytes(bytes, bulk_id->memory);
+      open_bulks.push_back(bulk_id->region);
+      near->fetch(kFar, bulk_id->region, [&read, &wrong, bytes](const Fetched& fetched) {
         ++read;
         if (text_of(*fetched) != text_of(bytes)) ++wrong;
       });
     }
-    REQUIRE(loans.size() > 16);
-    run_until([&] { return read == loans.size(); });
+    REQUIRE(open_bulks.size() > 16);
+    run_until([&] { return read == open_bulks.size(); });
     CHECK(wrong == 0);
-    for (const Region& region : loans) far->reclaim(region);
+    for (const Region& region : open_bulks) far->free_bulk(region);
   }
 
   std::unique_ptr<Loop> loop = Loop::create();

@@ -1,7 +1,7 @@
 // The choice of interfaces, and the use of several at once.
-#include "bbd/fabric/rails.hpp"
+#include "bbd/worker/fabric/rails.hpp"
 
-#include "bbd/fabric/links.hpp"
+#include "bbd/worker/fabric/links.hpp"
 #include "tests/fabric/pair.hpp"
 
 namespace cistern::fabric {
@@ -48,13 +48,13 @@ TEST_CASE("all the named interfaces that a node has are used, and no other", "[r
 TEST_CASE("rails that differ in their keys and addressing serve one pool", "[rails]") {
   Pair pair({"strict", {"verbs-like", "cxi-like", "efa-like"}});
   pair.check_frames(500);
-  pair.check_loans();
+  pair.check_bulk();
 }
 
 TEST_CASE("a rail that does not work is passed over, and nothing is lost", "[rails]") {
   Pair pair({"strict", {GENERATE("never-connects", "fails-all"), "cxi-like"}});
   SECTION("frames") { pair.check_frames(500); }
-  SECTION("loans") { pair.check_loans(); }
+  SECTION("loans") { pair.check_bulk(); }
 }
 
 TEST_CASE("nodes with unequal numbers of rails use those that both have", "[rails]") {
@@ -62,7 +62,7 @@ TEST_CASE("nodes with unequal numbers of rails use those that both have", "[rail
   const FabricConfig two{"strict", {"verbs-like", "cxi-like"}};
   Pair pair = GENERATE(true, false) ? Pair(one, two) : Pair(two, one);
   pair.check_frames(100);
-  pair.check_loans();
+  pair.check_bulk();
 }
 
 TEST_CASE("nodes that share no provider say so", "[rails]") {

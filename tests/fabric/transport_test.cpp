@@ -1,7 +1,7 @@
 // What the transport promises on any provider. run.sh names the one to use.
 #include <rdma/fabric.h>
 
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 #include "tests/fabric/pair.hpp"
 
 namespace cistern::fabric {
@@ -18,7 +18,7 @@ TEST_CASE("the libfabric that was asked for is the one that runs", "[port][rails
 
 TEST_CASE("memory is exposed where the provider picks its keys", "[port]") {
   const Pair pair(port_under_test());
-  CHECK(pair.near->is_exposed() == (port_under_test().provider == "strict"));
+  CHECK(pair.near->has_guessable_key() == (port_under_test().provider == "strict"));
 }
 
 TEST_CASE("more frames than there are slots all arrive whole", "[port]") {
@@ -27,7 +27,7 @@ TEST_CASE("more frames than there are slots all arrive whole", "[port]") {
 
 TEST_CASE("loans of every size are read whole, and their memory is lent again", "[port]") {
   const Pair pair(port_under_test());
-  for (int round = 0; round < 3; ++round) pair.check_loans();
+  for (int round = 0; round < 3; ++round) pair.check_bulk();
 }
 
 TEST_CASE("a peer's new process takes the place of its last", "[port]") {
@@ -37,7 +37,7 @@ TEST_CASE("a peer's new process takes the place of its last", "[port]") {
   replaced->set_receiver([](ByteView) { FAIL("the last process was sent a frame"); });
   pair.introduce();
   pair.check_frames(10);
-  pair.check_loans();
+  pair.check_bulk();
 }
 
 TEST_CASE("a peer that has left is sent nothing, and holds up no other", "[port]") {

@@ -30,12 +30,13 @@ class DyingTree final : public GuardedTree {
   /// Each file that has been made.
   std::vector<std::string> created;
 
-  Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override {
+  Async<std::unique_ptr<stage::File>> open(const std::string& path,
+                                           stage::OpenMode access) override {
     if (stall != nullptr) ++stalled;
     while (stall != nullptr) co_await stall->wait();
     CO_TRY_LET(file, co_await if_alive(real().open(path, access)));
-    if (access == stage::Access::kCreate) created.push_back(path);
-    if (access == stage::Access::kRead) co_return std::move(file);
+    if (access == stage::OpenMode::kCreate) created.push_back(path);
+    if (access == stage::OpenMode::kRead) co_return std::move(file);
     co_return std::unique_ptr<stage::File>(std::make_unique<Written>(*this, std::move(file)));
   }
   Async<> link(const std::string& existing, const std::string& path) override {

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "common/plan/parser.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::fakes {
 
@@ -61,19 +61,19 @@ std::string Scratch::list(std::string_view name) const {
   return join(must(run_blocking(stage::make_posix_tree(pool)->list(*this / name))), " ");
 }
 
-FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives, meta::Limits limits)
+FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives, metadata::Limits limits)
     : backing(stage::make_posix_tree(clock)),
       plan_(must(parse_script(directives, {.directory = pfs / ""})).plan.value_or(Plan{})),
       limits_(limits),
       nodes_(nodes) {
   membership_.members.resize(nodes);
-  for (uint32_t index = 0; index < nodes; ++index) boot(index, store::Past::kNone);
+  for (uint32_t index = 0; index < nodes; ++index) boot(index, store::RecoveryMode::kFresh);
   join_all();
 }
 
-void FakeBuffer::restart(uint32_t index, store::Past past) {
+void FakeBuffer::restart(uint32_t index, store::RecoveryMode recovery_mode) {
   clock.pass(1s);  // For frames that are still on their way.
-  boot(index, past);
+  boot(index, recovery_mode);
   join_all();
 }
 
@@ -81,42 +81,42 @@ void FakeBuffer::lose(uint32_t index) {
   clock.pass(1s);
   std::erase_if(disk(index).files,
                 [](const auto& file) { return file.first.starts_with("segment-"); });
-  boot(index, store::Past::kCopy);
+  boot(index, store::RecoveryMode::kFailover);
   const auto after = [&](size_t steps) {
     return NodeId{static_cast<uint32_t>((index + steps) % nodes_.size())};
   };
-  std::vector<Member>& members = membership_.members;
-  members[index].heir = after(1);
-  members[index].partners = {after(2)};
-  for (Member& member : members) std::ranges::replace(member.partners, after(0), after(1));
+  std::vector<MemberInfo>& members = membership_.members;
+  members[index].failover_target = after(1);
+  members[index].replica_set = {after(2)};
+  for (MemberInfo& member : members) std::ranges::replace(member.replica_set, after(0), after(1));
   join_all();
 }
 
 void FakeBuffer::cut_power(uint32_t index) {
   clock.pass(10ms);
   disk(index).lose_power();
-  boot(index, store::Past::kOwn);
+  boot(index, store::RecoveryMode::kRestart);
   membership_.members[index].intact_since = membership_.members[index].since;
   join_all();
 }
 
 void FakeBuffer::fail_over(uint32_t index) {
   clock.pass(10ms);
-  const NodeId heir = membership_.members[index].partners.at(0);
+  const NodeId failover_target = membership_.members[index].replica_set.at(0);
   const std::string prefix = fmt::format("copy-{}-", index);
   disk(index).files.clear();
-  for (const auto& [name, contents] : disk(raw(heir)).files) {
+  for (const auto& [name, contents] : disk(raw(failover_target)).files) {
     if (name.starts_with(prefix))
       disk(index).files[name.substr(prefix.size())] =
           std::make_shared<FakeDisk::Contents>(*contents);
   }
-  boot(index, store::Past::kCopy);
-  Member& lost = membership_.members[index];
+  boot(index, store::RecoveryMode::kFailover);
+  MemberInfo& lost = membership_.members[index];
   lost.intact_since = lost.since;
-  lost.heir = heir;
-  for (Member& member : membership_.members)
-    std::ranges::replace(member.partners, NodeId{index}, heir);
-  lost.partners = membership_.members[raw(heir)].partners;
+  lost.failover_target = failover_target;
+  for (MemberInfo& member : membership_.members)
+    std::ranges::replace(member.replica_set, NodeId{index}, failover_target);
+  lost.replica_set = membership_.members[raw(failover_target)].replica_set;
   join_all();
 }
 
@@ -129,13 +129,13 @@ DyingTree& FakeBuffer::make_backing_mortal() {
 }
 
 void FakeBuffer::put_in_one_domain() {
-  for (Member& member : membership_.members) member.domain = 0;
+  for (MemberInfo& member : membership_.members) member.domain = 0;
   join_all();
 }
 
-void FakeBuffer::admit(const GuestList& guests) {
-  guests_ = guests;
-  for (Node& member : nodes_) member.engine->admit(guests);
+void FakeBuffer::admit(const ExternalClientList& external_clients) {
+  external_clients_ = external_clients;
+  for (Node& member : nodes_) member.engine->admit(external_clients);
 }
 
 Assignment FakeBuffer::assignment(uint32_t index) const {
@@ -148,20 +148,21 @@ Assignment FakeBuffer::assignment(uint32_t index) const {
           .staging = staging_limits};
 }
 
-void FakeBuffer::boot(uint32_t index, store::Past past) {
+void FakeBuffer::boot(uint32_t index, store::RecoveryMode recovery_mode) {
   Node& booted = nodes_.at(index);
   booted.engine.reset();
   booted.transport = std::make_unique<FakeTransport>(network);
   const Assignment assignment = this->assignment(index);
   booted.engine = std::make_unique<worker::Engine>(store::Device{clock, clock, booted.disk},
                                                    *booted.transport, stage::Backing{*backing},
-                                                   assignment, "/mount", past, limits_);
+                                                   assignment, "/mount", recovery_mode, limits_);
   must(booted.engine->recover());
-  booted.engine->admit(guests_);
+  booted.engine->admit(external_clients_);
   membership_.members[index] = {booted.transport->address(), Epoch{raw(membership_.epoch) + 1}};
   membership_.members[index].domain = index;
-  for (uint32_t step = 1; step <= plan_.partners(assignment.node_count); ++step) {
-    membership_.members[index].partners.push_back(NodeId{(index + step) % assignment.node_count});
+  for (uint32_t step = 1; step <= plan_.replica_count(assignment.node_count); ++step) {
+    membership_.members[index].replica_set.push_back(
+        NodeId{(index + step) % assignment.node_count});
   }
 }
 

@@ -44,13 +44,13 @@ class Scratch {
 class FakeBuffer {
  public:
   /// `directives` are those of a job that runs in `pfs`.
-  FakeBuffer(uint32_t nodes, const std::string& directives, meta::Limits limits = {});
+  FakeBuffer(uint32_t nodes, const std::string& directives, metadata::Limits limits = {});
 
   worker::Engine& node(uint32_t index) { return *nodes_.at(index).engine; }
   FakeDisk& disk(uint32_t index) { return nodes_.at(index).disk; }
   FakeTransport& transport(uint32_t index) { return *nodes_.at(index).transport; }
   /// Replaces a worker that is idle by a new one, under a new epoch.
-  void restart(uint32_t index, store::Past past = store::Past::kOwn);
+  void restart(uint32_t index, store::RecoveryMode recovery_mode = store::RecoveryMode::kRestart);
   /// The same, but it has an heir, and none of its segments.
   void lose(uint32_t index);
   /// These two strike at once, before any copying or syncing that is only due. After the second,
@@ -61,7 +61,7 @@ class FakeBuffer {
   DyingTree& make_backing_mortal();
   void put_in_one_domain();
   /// As the coordinator does for a persistent buffer.
-  void admit(const GuestList& guests);
+  void admit(const ExternalClientList& external_clients);
 
   [[nodiscard]] const Membership& membership() const { return membership_; }
   [[nodiscard]] Assignment assignment(uint32_t index) const;
@@ -91,14 +91,14 @@ class FakeBuffer {
     std::unique_ptr<worker::Engine> engine;
   };
 
-  void boot(uint32_t index, store::Past past);
+  void boot(uint32_t index, store::RecoveryMode recovery_mode);
   void join_all();
 
   Plan plan_;
-  meta::Limits limits_;
+  metadata::Limits limits_;
   std::deque<Node> nodes_;
   Membership membership_;
-  GuestList guests_;
+  ExternalClientList external_clients_;
 };
 
 }  // namespace cistern::fakes

@@ -6,7 +6,7 @@
 #include <map>
 #include <random>
 
-#include "bbd/store/disk.hpp"
+#include "bbd/worker/store/disk.hpp"
 
 namespace cistern::fakes {
 
@@ -67,7 +67,7 @@ class FakeDisk final : public store::Disk {
     return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, name, files[name]));
   }
 
-  Result<Fd> lend(const std::string& name) override {
+  Result<Fd> open_descriptor(const std::string& name) override {
     TRY_LET(copy, open_memory("segment"));
     TRY(write_at(copy.get(), 0, files.at(name)->now));
     return std::move(copy);

@@ -8,9 +8,9 @@
 #include <random>
 #include <set>
 
-#include "bbd/fabric/outbox.hpp"
+#include "bbd/worker/fabric/outbox.hpp"
 #include "common/async/clock.hpp"
-#include "common/wire.hpp"
+#include "common/encoding/wire.hpp"
 
 namespace cistern::fakes {
 
@@ -38,7 +38,7 @@ struct FakeNetwork {
   std::function<bool(uint32_t from)> refuses = [](uint32_t) { return false; };
   std::map<uint32_t, FakeTransport*> endpoints{};
   uint32_t addresses_issued = 0;
-  bool is_exposed = false;
+  bool has_guessable_key = false;
 
   /// How long each copy of a frame, or a fetch, takes between two addresses. None is a loss.
   std::function<std::vector<Duration>(uint32_t from, uint32_t to)> delays =
@@ -65,7 +65,7 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] Bytes address() const override { return wire::encode(address_); }
   void set_receiver(Receiver receiver) override { receiver_ = std::move(receiver); }
-  [[nodiscard]] bool is_exposed() const override { return network_.is_exposed; }
+  [[nodiscard]] bool has_guessable_key() const override { return network_.has_guessable_key; }
 
   Status set_peer(NodeId peer, ByteView address) override {
     outbox_.forget(peer);
@@ -80,27 +80,27 @@ class FakeTransport final : public fabric::Transport {
     if (!network_.loses(peer, frame)) enqueue(peer, {.frame = std::move(frame)});
   }
 
-  void fetch(NodeId peer, const fabric::Region& region, Taker take) override {
+  void fetch(NodeId peer, const fabric::Region& region, FetchCallback take) override {
     enqueue(peer, {.region = region, .take = std::move(take)});
   }
 
-  std::optional<fabric::Lendable> lend(size_t length) override {
-    if (loans_.size() == kLoans) return {};
-    Bytes& memory = loans_[++loans_made_] = Bytes(length);
-    return fabric::Lendable{memory, {loans_made_, 0, length}};
+  std::optional<fabric::BulkBuffer> allocate_bulk(size_t length) override {
+    if (open_bulks_.size() == kBulkBuffers) return {};
+    Bytes& memory = open_bulks_[++bulks_made_] = Bytes(length);
+    return fabric::BulkBuffer{memory, {bulks_made_, 0, length}};
   }
 
-  void reclaim(const fabric::Region& region) override { loans_.erase(region.address); }
+  void free_bulk(const fabric::Region& region) override { open_bulks_.erase(region.address); }
 
   [[nodiscard]] uint32_t number() const { return address_; }
-  [[nodiscard]] size_t loans() const { return loans_.size(); }
-  [[nodiscard]] const std::map<uint64_t, Bytes>& lent_memory() const { return loans_; }
+  [[nodiscard]] size_t open_bulks() const { return open_bulks_.size(); }
+  [[nodiscard]] const std::map<uint64_t, Bytes>& bulk_memory() const { return open_bulks_; }
 
   Traffic traffic;
 
  private:
   /// Few, so that tests run out of them.
-  static constexpr size_t kLoans = 2;
+  static constexpr size_t kBulkBuffers = 2;
 
   struct Arrived {
     Bytes bytes;
@@ -149,9 +149,9 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] fabric::Fetched read(const fabric::Region& region,
                                      const fabric::Outbox::Share& share) const {
-    const auto loan = loans_.find(region.address);
+    const auto bulk_id = open_bulks_.find(region.address);
     const auto arrived = std::make_shared<Arrived>(
-        Arrived{loan == loans_.end() ? Bytes(region.length) : loan->second, {}, share});
+        Arrived{bulk_id == open_bulks_.end() ? Bytes(region.length) : bulk_id->second, {}, share});
     arrived->view = arrived->bytes;
     return {arrived, &arrived->view};
   }
@@ -163,8 +163,8 @@ class FakeTransport final : public fabric::Transport {
   std::vector<fabric::Outbox::Share> never_completed_;
   Receiver receiver_;
   std::map<NodeId, uint32_t> peers_;
-  std::map<uint64_t, Bytes> loans_;
-  uint64_t loans_made_ = 0;
+  std::map<uint64_t, Bytes> open_bulks_;
+  uint64_t bulks_made_ = 0;
 };
 
 }  // namespace cistern::fakes

@@ -1,7 +1,7 @@
 // Real backing storage, whose every change a test can count, refuse or interrupt.
 #pragma once
 
-#include "stage/drafts.hpp"
+#include "stage/temp_file_receiver.hpp"
 
 namespace cistern::fakes {
 
@@ -22,7 +22,7 @@ class GuardedTree : public stage::Tree {
     return real_->read_symlink(path);
   }
   /// Not the real tree's, whose changes would pass the guard by.
-  stage::Receiver& receiver() override { return drafts_; }
+  stage::Receiver& receiver() override { return receiver_; }
 
   Async<> make_directory(const std::string& path) override {
     return guard(real_->make_directory(path));
@@ -51,7 +51,7 @@ class GuardedTree : public stage::Tree {
 
  private:
   std::unique_ptr<Tree> real_;
-  stage::Drafts drafts_{*this};
+  stage::TempFileReceiver receiver_{*this};
 };
 
 }  // namespace cistern::fakes

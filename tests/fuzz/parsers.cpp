@@ -2,19 +2,19 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "bbd/checkpoint/protocol.hpp"
-#include "bbd/meta/protocol.hpp"
-#include "bbd/meta/state.hpp"
-#include "bbd/protect/protocol.hpp"
-#include "bbd/protect/stripe_protocol.hpp"
-#include "bbd/runtime/log.hpp"
-#include "bbd/store/index.hpp"
-#include "common/checksum.hpp"
+#include "bbd/worker/checkpoint/protocol.hpp"
+#include "bbd/worker/metadata/protocol.hpp"
+#include "bbd/worker/metadata/state.hpp"
+#include "bbd/worker/replication/protocol.hpp"
+#include "bbd/worker/replication/stripe_protocol.hpp"
+#include "bbd/worker/store/index.hpp"
+#include "common/base/checksum.hpp"
+#include "common/checkpoint/manifest.hpp"
 #include "common/control/buffer_protocol.hpp"
-#include "common/manifest.hpp"
 #include "common/plan/list_file.hpp"
 #include "common/plan/options.hpp"
 #include "common/plan/site_rules.hpp"
+#include "common/runtime/log.hpp"
 #include "tests/fakes/fake_clock.hpp"
 #include "tests/fakes/fake_disk.hpp"
 
@@ -32,23 +32,23 @@ void round_trip(ByteView bytes) {
 
 void fuzz_wire(ByteView bytes) {
   constexpr std::array kMessages{round_trip<Assignment>,
-                                 round_trip<Orders>,
+                                 round_trip<DesiredState>,
                                  round_trip<ReportNode>,
                                  round_trip<CapturePart>,
                                  round_trip<checkpoint::PartStored>,
-                                 round_trip<meta::Prepare>,
-                                 round_trip<meta::Publish>,
-                                 round_trip<meta::Changes>,
+                                 round_trip<metadata::Prepare>,
+                                 round_trip<metadata::Publish>,
+                                 round_trip<metadata::Changes>,
                                  round_trip<store::IndexChange>,
-                                 round_trip<protect::WriteCopy>,
-                                 round_trip<protect::JoinStripe>};
+                                 round_trip<replication::WriteReplica>,
+                                 round_trip<replication::JoinStripe>};
   if (!bytes.empty()) kMessages.at(raw(bytes.front()) % kMessages.size())(bytes.subspan(1));
 }
 
 Result<std::vector<Bytes>> replay(const store::Device& device) {
   std::vector<Bytes> records;
   const store::Journal journal(device, store::kShardLog, {});
-  TRY(journal.replay(store::Past::kOwn, [&](ByteView record) {
+  TRY(journal.replay(store::RecoveryMode::kRestart, [&](ByteView record) {
     records.push_back(copy_of(record));
     return kDone;
   }));

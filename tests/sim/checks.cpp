@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "bbd/fs/buffer_tree.hpp"
+#include "bbd/worker/client/buffer_tree.hpp"
 
 namespace cistern::sim {
 namespace {
@@ -20,12 +20,12 @@ void require(bool holds, const std::string& otherwise) {
 worker::Engine& any_engine(Cluster& cluster) { return *cluster.survivors().back()->engine; }
 
 /// The files under a root, by name, and how many inodes there are.
-struct Census {
+struct UsageTotals {
   Files files;
   std::map<std::string, std::string> paths;
   std::set<InodeId> inodes;
 
-  void visit(Cluster& cluster, InodeId directory, const std::string& path, bool unique_names) {
+  void attach(Cluster& cluster, InodeId directory, const std::string& path, bool unique_names) {
     worker::Engine& engine = any_engine(cluster);
     for (const auto& [name, entry] : must(cluster.clock.finish(engine.names().list(directory)))) {
       const std::string here = join_path(path, name);
@@ -34,7 +34,7 @@ struct Census {
       require(inodes.insert(entry.inode).second && found->links == 1, here + " has another name");
       if (S_ISDIR(found->mode)) {
         require(found->parent == directory, here + " has another parent");
-        visit(cluster, entry.inode, here, unique_names);
+        attach(cluster, entry.inode, here, unique_names);
       } else if (unique_names) {
         paths.emplace(name, here);
         files.emplace(name, cluster.clock.finish(stage::read_text(engine.buffer(), here)));
@@ -61,7 +61,7 @@ const std::string& readable(const Result<std::string>& contents) {
   return *contents;
 }
 
-void check_promised(const Files& files, const Promises& promises, uint64_t crashes) {
+void check_promised(const Files& files, const KernelCacheTimeouts& promises, uint64_t crashes) {
   for (const auto& [file, model] : promises.kept) {
     const std::string name = std::to_string(file);
     require(!model.is_certain(crashes) || files.contains(name), name + " is not under its name");
@@ -77,7 +77,7 @@ void check_promised(const Files& files, const Promises& promises, uint64_t crash
   }
 }
 
-void check_unpromised(const Files& files, const Promises& promises, uint64_t crashes) {
+void check_unpromised(const Files& files, const KernelCacheTimeouts& promises, uint64_t crashes) {
   for (const auto& [name, contents] : files) {
     if (std::isdigit(name.front()) == 0) continue;
     const auto file = static_cast<uint32_t>(std::stoul(name));
@@ -93,7 +93,7 @@ void check_unpromised(const Files& files, const Promises& promises, uint64_t cra
   }
 }
 
-void check_saves(Cluster& cluster, const Promises& promises) {
+void check_saves(Cluster& cluster, const KernelCacheTimeouts& promises) {
   uint64_t newest = 0;
   for (const auto& [sequence, count] : promises.part_counts) {
     const std::string version = fmt::format("saved/job/{}", sequence);
@@ -112,31 +112,32 @@ void check_saves(Cluster& cluster, const Promises& promises) {
 
 }  // namespace
 
-void collect_write_errors(Cluster& cluster, Promises& promises) {
-  Census census;
-  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
+void collect_write_errors(Cluster& cluster, KernelCacheTimeouts& promises) {
+  UsageTotals usage_totals;
+  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
   worker::Engine& engine = any_engine(cluster);
   for (auto& [file, model] : promises.kept) {
-    const auto found = census.files.find(std::to_string(file));
-    if (found == census.files.end() || found->second) continue;
-    const std::string& path = census.paths.at(found->first);
+    const auto found = usage_totals.files.find(std::to_string(file));
+    if (found == usage_totals.files.end() || found->second) continue;
+    const std::string& path = usage_totals.paths.at(found->first);
     const InodeId inode{must(cluster.clock.finish(engine.buffer().stat(path, {}))).identity};
     if (!cluster.clock.finish(engine.contents().sync(inode))) model.intact_at.reset();
   }
 }
 
-void check_files(Cluster& cluster, const Promises& promises) {
-  Census census;
-  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
-  census.visit(cluster, meta::kCheckpointsRoot, std::string(fs::kCheckpointsPath), false);
-  check_promised(census.files, promises, cluster.crashes);
-  check_unpromised(census.files, promises, cluster.crashes);
+void check_files(Cluster& cluster, const KernelCacheTimeouts& promises) {
+  UsageTotals usage_totals;
+  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
+  usage_totals.attach(cluster, metadata::kCheckpointsRoot, std::string(client::kCheckpointsPath),
+                      false);
+  check_promised(usage_totals.files, promises, cluster.crashes);
+  check_unpromised(usage_totals.files, promises, cluster.crashes);
   const uint64_t inodes = count_inodes(cluster);
-  require(inodes == census.inodes.size(),
-          fmt::format("{} inodes have a name, of {}", census.inodes.size(), inodes));
+  require(inodes == usage_totals.inodes.size(),
+          fmt::format("{} inodes have a name, of {}", usage_totals.inodes.size(), inodes));
 }
 
-void check_drain(Cluster& cluster, const Promises& promises) {
+void check_drain(Cluster& cluster, const KernelCacheTimeouts& promises) {
   check_saves(cluster, promises);
   // A cache that is held has not repeated all removals and renames.
   if (cluster.record.job.plan->cache() != nullptr) return;
@@ -150,12 +151,12 @@ void check_drain(Cluster& cluster, const Promises& promises) {
 }
 
 void check_write_back(Cluster& cluster) {
-  Census census;
-  census.visit(cluster, meta::kFilesRoot, std::string(kBufferRoot), true);
-  for (const auto& [name, contents] : census.files) {
+  UsageTotals usage_totals;
+  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
+  for (const auto& [name, contents] : usage_totals.files) {
     if (!contents) continue;
     const std::string path =
-        cluster.pfs / ("out" + census.paths.at(name).substr(kBufferRoot.size()));
+        cluster.pfs / ("out" + usage_totals.paths.at(name).substr(kBufferRoot.size()));
     const auto has_it = [&, &wanted = *contents](const std::string& place) {
       const auto there = read_file(place, 16 * kMiB);
       return there && *there == wanted;
@@ -178,7 +179,8 @@ void check_rivalry(const fakes::Scratch& storage,
 
 void check_for_leaks(Cluster& cluster) {
   stage::Tree& buffer = any_engine(cluster).buffer();
-  for (const std::string& root : {std::string(kBufferRoot), std::string(fs::kCheckpointsPath)}) {
+  for (const std::string& root :
+       {std::string(kBufferRoot), std::string(client::kCheckpointsPath)}) {
     for (const std::string& name : must(cluster.clock.finish(buffer.list(root)))) {
       must(cluster.clock.finish(stage::remove_all(buffer, join_path(root, name))));
     }

@@ -1,8 +1,8 @@
 #include "tests/sim/cluster.hpp"
 
 #include "bbd/coordinator/membership.hpp"
-#include "bbd/runtime/log.hpp"
 #include "common/plan/parser.hpp"
+#include "common/runtime/log.hpp"
 
 namespace cistern::sim {
 
@@ -24,17 +24,17 @@ void Process::start() {
                               .node_count = static_cast<uint32_t>(record.nodes.size()),
                               .key = record.key,
                               .staging = cluster_.limits};
-  const bool has_served = !record.orders.membership.members.empty();
-  seats_ = std::make_unique<worker::Seats>(
-      worker::Setting{*this,
-                      {life, life, *disk_},
-                      {backing_},
-                      assignment,
-                      "/mount",
-                      has_served ? store::Past::kOwn : store::Past::kNone,
-                      cluster_.nodes[node].boot,
-                      std::nullopt,
-                      cluster_.scrub});
+  const bool has_served = !record.desired.membership.members.empty();
+  members_ = std::make_unique<worker::HostedMembers>(
+      worker::MemberSetup{*this,
+                          {life, life, *disk_},
+                          {backing_},
+                          assignment,
+                          "/mount",
+                          has_served ? store::RecoveryMode::kRestart : store::RecoveryMode::kFresh,
+                          cluster_.nodes[node].boot,
+                          std::nullopt,
+                          cluster_.scrub});
   note_milestone();
 }
 
@@ -44,12 +44,12 @@ void Process::kill() {
   cluster_.clock.post([this] { backing_.drop_locks(); });  // One of its tasks may be running.
 }
 
-void Process::send(const std::shared_ptr<const Orders>& orders) {
-  if (std::exchange(revision_sent_, orders->revision) == orders->revision) return;
+void Process::send(const std::shared_ptr<const DesiredState>& desired) {
+  if (std::exchange(revision_sent_, desired->revision) == desired->revision) return;
   ++control_messages;
-  life.after(1ms * cluster_.below(100), [this, orders] {
-    if (std::exchange(revision_, std::max(revision_, orders->revision)) < orders->revision)
-      seats_->obey(*orders);
+  life.after(1ms * cluster_.below(100), [this, desired] {
+    if (std::exchange(revision_, std::max(revision_, desired->revision)) < desired->revision)
+      members_->converge_to(*desired);
   });
 }
 
@@ -64,8 +64,10 @@ fakes::Traffic Process::traffic() const {
 }
 
 Usage Process::usage() const {
-  const ReportWorker report = seats_->report();
-  return NodeStatus{.report = {.worker = report.report, .stand_ins = report.stand_ins}}.usage();
+  const ReportWorker report = members_->report();
+  return NodeStatus{
+      .report = {.worker = report.report, .promoted_replicas = report.promoted_replicas}}
+      .usage();
 }
 
 Result<std::unique_ptr<fabric::Transport>> Process::open_transport() {
@@ -84,7 +86,7 @@ Status Process::open_to_job(worker::Engine& opened) {
 }
 
 void Process::note_milestone() {
-  life.after(1ms * cluster_.below(20), [this] { cluster_.hear(*this, seats_->report()); });
+  life.after(1ms * cluster_.below(20), [this] { cluster_.hear(*this, members_->report()); });
 }
 
 Cluster::Cluster(Site& site, uint32_t node_count, const std::string& directives)
@@ -100,7 +102,7 @@ Cluster::Cluster(Site& site, uint32_t node_count, const std::string& directives)
   for (uint32_t node = 0; node < node_count; ++node)
     job.nodes.push_back({fmt::format("n{}", node), {}});
   record = coordinator::new_record(std::move(job), Bytes(32, std::byte{1}));
-  circumstances_.silent = std::vector<bool>(node_count);
+  observed_.silent = std::vector<bool>(node_count);
   network.delays = [this](uint32_t /*from*/, uint32_t to) { return delays(to); };
   network.refuses = [this](uint32_t from) {
     return nodes[node_of_address_[from]].mute_until > clock.now();
@@ -155,8 +157,8 @@ void Cluster::give_up_on(uint32_t node) {
   ++crashes;
   nodes[node].lost = true;
   clock.after(1s * below(45), [this, node] {
-    circumstances_.down.insert(node);
-    circumstances_.unresponsive.insert(node);
+    observed_.down.insert(node);
+    observed_.unresponsive.insert(node);
     decide();
   });
 }
@@ -197,7 +199,7 @@ void Cluster::retry() {
 }
 
 void Cluster::end_job() {
-  circumstances_.job_ended = circumstances_.epilogs_overdue = true;
+  observed_.job_ended = observed_.epilogs_overdue = true;
   decide();
 }
 
@@ -209,14 +211,14 @@ uint32_t Cluster::sound_nodes() const {
 }
 
 bool Cluster::is_whole() const {
-  const std::vector<Member>& members = record.orders.membership.members;
+  const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (uint32_t index = 0; index < members.size(); ++index) {
     const auto host = static_cast<uint32_t>(coordinator::host_of(record, index));
     const Process* process = nodes[host].process;
     const WorkerReport& worker = coordinator::worker_of(record, index);
     if (is_gone(host) || process == nullptr || process->engine == nullptr || !worker.serving ||
         worker.address != members[index].address ||
-        record.guards[index] != members[index].partners) {
+        record.failover_candidates[index] != members[index].replica_set) {
       return false;
     }
   }
@@ -225,7 +227,7 @@ bool Cluster::is_whole() const {
 
 bool Cluster::is_protected() const {
   return is_whole() && std::ranges::all_of(survivors(), [this](const Process* process) {
-           return process->engine->rpc().epoch() == record.orders.membership.epoch &&
+           return process->engine->rpc().epoch() == record.desired.membership.epoch &&
                   process->usage().exposed_bytes == 0;
          });
 }
@@ -263,21 +265,21 @@ void Cluster::hear(Process& process, const ReportWorker& report) {
   ++process.control_messages;
   const bool waits = inbox_.take(record, NodeId{process.node},
                                  {.worker = report.report,
-                                  .stand_ins = report.stand_ins,
+                                  .promoted_replicas = report.promoted_replicas,
                                   .device_failing = nodes[process.node].failing});
   // One that could not start, on a full disk, is tried again.
   const auto failed = [](const WorkerReport& worker) {
     return !worker.failure.empty() && !worker.device_lost;
   };
-  if (failed(report.report) || std::ranges::any_of(report.stand_ins, failed)) {
+  if (failed(report.report) || std::ranges::any_of(report.promoted_replicas, failed)) {
     kill_worker(process.node);
     return;
   }
-  if (!is_gone(process.node)) process.send(orders_);
+  if (!is_gone(process.node)) process.send(desired_);
   if (waits) detach(await_decision());
 }
 
-Task<> Cluster::await_decision() { std::ignore = co_await recorder_.take(); }
+Task<> Cluster::await_decision() { std::ignore = co_await recorder_.run(); }
 
 Async<> Cluster::empty_inbox() {
   decide();
@@ -287,8 +289,8 @@ Async<> Cluster::empty_inbox() {
 void Cluster::decide() {
   ++decisions;
   inbox_.empty_into(record);
-  circumstances_.node_missing = !is_whole();
-  advance(record, circumstances_);
+  observed_.node_missing = !is_whole();
+  advance(record, observed_);
   for (uint32_t node = 0; node < nodes.size(); ++node) {
     if (is_gone(node) || coordinator::host_of(record, node) == node) continue;
     log::info("n{} is dropped for its failing device", node);
@@ -296,9 +298,9 @@ void Cluster::decide() {
     clock.after(1ms * below(2000), [this, node] { kill_worker(node); });
     ++crashes;
   }
-  if (record.orders.revision != orders_->revision)
-    orders_ = std::make_shared<Orders>(record.orders);
-  for (Process* process : survivors()) process->send(orders_);
+  if (record.desired.revision != desired_->revision)
+    desired_ = std::make_shared<DesiredState>(record.desired);
+  for (Process* process : survivors()) process->send(desired_);
 }
 
 std::vector<Duration> Cluster::delays(uint32_t to) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bbd/coordinator/inbox.hpp"
-#include "bbd/runtime/ferry.hpp"
-#include "bbd/worker/seats.hpp"
+#include "bbd/worker/failover.hpp"
+#include "common/runtime/coalescer.hpp"
 #include "tests/sim/storage.hpp"
 
 namespace cistern::sim {
@@ -24,7 +24,7 @@ struct Site {
 };
 
 /// One worker process.
-class Process final : public worker::Host {
+class Process final : public worker::MemberHost {
  public:
   Process(Cluster& cluster, uint32_t index);
 
@@ -40,7 +40,7 @@ class Process final : public worker::Host {
   void kill();
   void note_milestone() override;
   /// They reach it after a moment, unless it has had them.
-  void send(const std::shared_ptr<const Orders>& orders);
+  void send(const std::shared_ptr<const DesiredState>& desired);
   /// Summed over its seats.
   [[nodiscard]] Usage usage() const;
   /// Sent and received.
@@ -58,7 +58,7 @@ class Process final : public worker::Host {
   std::unique_ptr<store::Disk> disk_;
   ClientTree backing_;
   std::vector<fakes::FakeTransport*> transports_;
-  std::unique_ptr<worker::Seats> seats_;
+  std::unique_ptr<worker::HostedMembers> members_;
   uint64_t revision_sent_ = 0;
   uint64_t revision_ = 0;
 };
@@ -157,10 +157,10 @@ class Cluster {
   std::deque<Process> processes_;
   std::map<uint32_t, uint32_t> node_of_address_;
   std::set<uint32_t> wiped_;
-  coordinator::Circumstances circumstances_;
+  coordinator::Observations observed_;
   coordinator::Inbox inbox_;
-  Ferry<> recorder_;
-  std::shared_ptr<const Orders> orders_ = std::make_shared<Orders>();
+  Coalescer<> recorder_;
+  std::shared_ptr<const DesiredState> desired_ = std::make_shared<DesiredState>();
 };
 
 }  // namespace cistern::sim

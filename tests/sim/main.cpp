@@ -8,9 +8,9 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 
-#include "bbd/runtime/log.hpp"
-#include "common/posix.hpp"
-#include "common/process.hpp"
+#include "common/runtime/log.hpp"
+#include "common/system/posix.hpp"
+#include "common/system/process.hpp"
 #include "tests/sim/scale.hpp"
 #include "tests/sim/stories.hpp"
 

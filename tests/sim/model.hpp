@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/result.hpp"
+#include "common/base/result.hpp"
 
 namespace cistern::sim {
 
@@ -42,7 +42,7 @@ struct NameModel {
   [[nodiscard]] std::string objection(std::string_view contents) const;
 };
 
-struct Promises {
+struct KernelCacheTimeouts {
   /// Files that nobody has tried to remove.
   std::map<uint32_t, FileModel> kept;
   /// Files that somebody has tried to remove, and those whose removal was synced.

@@ -41,7 +41,9 @@ class MortalDisk final : public store::Disk {
     TRY_LET(file, real_.open(name, absent));
     return std::unique_ptr<store::DiskFile>(std::make_unique<MortalFile>(life_, std::move(file)));
   }
-  Result<Fd> lend(const std::string& name) override { return real_.lend(name); }
+  Result<Fd> open_descriptor(const std::string& name) override {
+    return real_.open_descriptor(name);
+  }
   Result<std::vector<std::string>> list() override { return real_.list(); }
   Status rename(const std::string& from, const std::string& to) override {
     TRY(life_.step());

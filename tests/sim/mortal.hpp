@@ -3,7 +3,7 @@
 // Its tasks are not unwound, as those of a real process are not: they are just never resumed.
 #pragma once
 
-#include "bbd/store/disk.hpp"
+#include "bbd/worker/store/disk.hpp"
 #include "tests/fakes/fake_clock.hpp"
 
 namespace cistern::sim {

@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "bbd/runtime/server.hpp"
+#include "common/runtime/server.hpp"
 #include "tests/sim/checks.hpp"
 
 namespace cistern::sim {
@@ -74,7 +74,7 @@ std::vector<Cost> run_job(uint32_t nodes, Protection protection) {
   Workload& workload = *new Workload(cluster);
   Tally tally(cluster);
   cluster.await("the job starts", [&] {
-    return cluster.record.orders.phase == Phase::kRunning && cluster.is_protected();
+    return cluster.record.desired.phase == Phase::kRunning && cluster.is_protected();
   });
   tally.end_phase("start-up");
 
@@ -94,7 +94,7 @@ std::vector<Cost> run_job(uint32_t nodes, Protection protection) {
   tally.end_phase("a lost node");
 
   cluster.end_job();
-  cluster.await("the drain ends", [&] { return cluster.record.orders.phase >= Phase::kHeld; });
+  cluster.await("the drain ends", [&] { return cluster.record.desired.phase >= Phase::kHeld; });
   tally.end_phase("drain, teardown");
   check_drain(cluster, workload.promises);
   return tally.costs;

@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "common/text.hpp"
-#include "stage/posix_tree.hpp"
+#include "common/base/text.hpp"
+#include "stage/posix/posix_tree.hpp"
 
 namespace cistern::sim {
 namespace {
@@ -176,16 +176,16 @@ Async<std::string> ClientTree::read_symlink(const std::string& path) {
 }
 
 Async<std::unique_ptr<stage::File>> ClientTree::open(const std::string& path,
-                                                     stage::Access access) {
+                                                     stage::OpenMode access) {
   co_await travel();
-  const bool creates = access == stage::Access::kCreate;
+  const bool creates = access == stage::OpenMode::kCreate;
   if (creates) CO_TRY(life_.step());
   uint64_t size = UINT64_MAX;
   const auto open_there = [&](const std::string& place) {
     auto opened = run_blocking(real().open(place, access));
     const auto known = cache_.entries.find(path);
     const bool cached = known != cache_.entries.end() && known->second.until > life_.now();
-    if (opened && cached && access == stage::Access::kRead) {
+    if (opened && cached && access == stage::OpenMode::kRead) {
       size = known->second.size.value_or(UINT64_MAX);
     } else if (opened) {
       remember(path, place, {});
@@ -197,16 +197,15 @@ Async<std::unique_ptr<stage::File>> ClientTree::open(const std::string& path,
 }
 
 /// This and the next check what they have opened against the copy, and so are never misled.
-Async<std::unique_ptr<stage::File>> ClientTree::open_part(const stage::Copy& copy,
-                                                          stage::Stretch stretch) {
+Async<std::unique_ptr<stage::File>> ClientTree::open_part(const stage::Copy& copy, Range range) {
   co_await travel();
-  CO_TRY_LET(file, co_await real().open_part(copy, stretch));
+  CO_TRY_LET(file, co_await real().open_part(copy, range));
   co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file)));
 }
 
-Task<> ClientTree::load(std::span<stage::Cargo> cargoes) {
+Task<> ClientTree::load(std::span<stage::Payload> payloads) {
   co_await travel();
-  co_await real().load(cargoes);
+  co_await real().load(payloads);
 }
 
 Async<std::unique_ptr<stage::File>> ClientTree::lock(const std::string& path) {

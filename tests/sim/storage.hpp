@@ -52,10 +52,10 @@ class ClientTree final : public fakes::GuardedTree {
   Async<std::vector<std::string>> list(const std::string& path) override;
   Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override;
   Async<std::string> read_symlink(const std::string& path) override;
-  Async<std::unique_ptr<stage::File>> open(const std::string& path, stage::Access access) override;
-  Async<std::unique_ptr<stage::File>> open_part(const stage::Copy& copy,
-                                                stage::Stretch stretch) override;
-  Task<> load(std::span<stage::Cargo> cargoes) override;
+  Async<std::unique_ptr<stage::File>> open(const std::string& path,
+                                           stage::OpenMode access) override;
+  Async<std::unique_ptr<stage::File>> open_part(const stage::Copy& copy, Range range) override;
+  Task<> load(std::span<stage::Payload> payloads) override;
   Async<std::unique_ptr<stage::File>> lock(const std::string& path) override;
   Task<> revalidate(const std::string& path) override;
 

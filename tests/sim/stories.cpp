@@ -1,6 +1,6 @@
 #include "tests/sim/stories.hpp"
 
-#include "bbd/runtime/log.hpp"
+#include "common/runtime/log.hpp"
 #include "tests/sim/checks.hpp"
 
 namespace cistern::sim {
@@ -24,7 +24,7 @@ std::string directives(Protection protection, uint32_t losses, Flow flow = Flow:
 
 void start(Cluster& cluster) {
   cluster.await("the job starts", [&] {
-    return cluster.record.orders.phase == Phase::kRunning && cluster.is_whole();
+    return cluster.record.desired.phase == Phase::kRunning && cluster.is_whole();
   });
 }
 
@@ -38,9 +38,9 @@ void settle(Cluster& cluster) {
 /// A file that was never synced may be lost, and then the buffer is held.
 void await_drain(Cluster& cluster) {
   cluster.await("the drain ends", [&] {
-    return cluster.record.orders.phase >= Phase::kHeld && !cluster.record.awaits_node;
+    return cluster.record.desired.phase >= Phase::kHeld && !cluster.record.awaits_node;
   });
-  log::info("the drain has ended: {}", cluster.record.orders.failure);
+  log::info("the drain has ended: {}", cluster.record.desired.failure);
 }
 
 void drain(Cluster& cluster) {
@@ -78,7 +78,7 @@ void drain_through_trouble(Cluster& cluster) {
   drain(cluster);
   cluster.on_step = [](Process&) {};
   cluster.server.stalled_until = cluster.server.full_until = {};
-  if (!troubled || cluster.record.orders.phase != Phase::kHeld) return;
+  if (!troubled || cluster.record.desired.phase != Phase::kHeld) return;
   cluster.retry();
   await_drain(cluster);
 }
@@ -227,11 +227,11 @@ struct Rival {
       pending = false;
       cluster.kill_worker(process.node);
     };
-    cluster.record.orders.phase == Phase::kHeld ? cluster.retry() : cluster.end_job();
+    cluster.record.desired.phase == Phase::kHeld ? cluster.retry() : cluster.end_job();
     await_drain(cluster);
     cluster.on_step = [](Process&) {};
-    must(cluster.record.orders.failure.empty() ? Status(kDone)
-                                               : Error{EIO, cluster.record.orders.failure});
+    must(cluster.record.desired.failure.empty() ? Status(kDone)
+                                                : Error{EIO, cluster.record.desired.failure});
   }
 
   Cluster& cluster;
@@ -285,14 +285,14 @@ void run_seed(uint32_t seed) {
   site.server.cache_timeout = 1s * (site.random() % 120);
   Cluster& cluster =
       *new Cluster(site, losses + 2 + (seed % 2), directives(protection, losses, flow));
-  cluster.network.is_exposed = seed % 11 == 0;
+  cluster.network.has_guessable_key = seed % 11 == 0;
   if (seed % 4 == 1) cluster.scrub = {.bytes_per_second = kMiB, .interval_seconds = 90};
   Workload& workload = *new Workload(cluster);
   if (flow != Flow::kStageOut) workload.provide_input(flow == Flow::kCache ? "out" : "in", 16);
   start(cluster);
   // The input's names last, as any others do, once their directory is synced.
-  must(
-      cluster.clock.finish(cluster.survivors().front()->engine->contents().sync(meta::kFilesRoot)));
+  must(cluster.clock.finish(
+      cluster.survivors().front()->engine->contents().sync(metadata::kFilesRoot)));
   cluster.on_open = [&](Process& process) {
     detach(workload.use_files(process));
     detach(workload.save_checkpoints(process));
@@ -351,7 +351,7 @@ bool crash_at(uint32_t step, bool for_good) {
   cluster.on_step = [](Process&) {};
   check_drain(cluster, workload.promises);
   // A buffer that has been released gets no new members.
-  if (cluster.record.orders.phase == Phase::kHeld || cluster.is_whole()) {
+  if (cluster.record.desired.phase == Phase::kHeld || cluster.is_whole()) {
     settle(cluster);
     check_files(cluster, workload.promises);
     check_for_leaks(cluster);

@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
-#include "bbd/runtime/log.hpp"
-#include "common/manifest.hpp"
-#include "common/shared_memory.hpp"
+#include "common/checkpoint/manifest.hpp"
+#include "common/runtime/log.hpp"
+#include "common/system/shared_memory.hpp"
 
 namespace cistern::sim {
 namespace {
@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kMaxFiles = 40;
 
 template <class Request>
-Async<typename Request::Reply> ask(Process& process, Request request, Fd attachment = {}) {
-  Caller caller{.attachment = std::move(attachment)};
+Async<typename Request::Reply> ask(Process& process, Request request, Fd passed_fd = {}) {
+  Caller caller{.passed_fd = std::move(passed_fd)};
   const Bytes encoded = encode_request(request);
   const Bytes reply = co_await process.applications.handle(encoded, caller);
   co_return fakes::must(wire::decode<Result<typename Request::Reply>>(reply));
@@ -27,7 +27,7 @@ void Workload::provide_input(const std::string& directory, uint32_t count) {
     const std::string name = std::to_string(file);
     promises.kept[file] = {.versions = {contents_of(file)}};
     cluster_.pfs.put(join_path(directory, name), promises.kept[file].versions.front());
-    places_[file] = {meta::kFilesRoot, name};
+    places_[file] = {metadata::kFilesRoot, name};
   }
 }
 
@@ -63,7 +63,7 @@ bool Workload::is_idle() const {
 }
 
 Async<> Workload::make_directory(Process& process) {
-  const fs::Place place{any_directory(), fmt::format("d{}", ++numbers_issued_)};
+  const client::Dentry place{any_directory(), fmt::format("d{}", ++numbers_issued_)};
   const Epoch epoch = process.engine->rpc().epoch();
   CO_TRY_LET(made, co_await process.engine->names().make_directory(place, 0755));
   CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
@@ -74,10 +74,10 @@ Async<> Workload::make_directory(Process& process) {
 
 Async<> Workload::move_directory(Process& process) {
   const InodeId moved = any_directory();
-  if (moved == meta::kFilesRoot) co_return kDone;
-  const fs::Place from = directory_places_[moved];
-  const fs::Place to{any_directory(), from.name};
-  CO_TRY(co_await process.engine->names().rename(from, to, fs::IfTaken::kFail));
+  if (moved == metadata::kFilesRoot) co_return kDone;
+  const client::Dentry from = directory_places_[moved];
+  const client::Dentry to{any_directory(), from.name};
+  CO_TRY(co_await process.engine->names().rename(from, to, client::IfTaken::kFail));
   directory_places_[moved] = to;
   co_return kDone;
 }
@@ -93,9 +93,9 @@ Async<> Workload::write_in_pieces(Process& process, InodeId file, uint64_t offse
   co_return kDone;
 }
 
-Async<> Workload::write(Process& process, uint32_t file, const fs::Place& place, bool sync) {
+Async<> Workload::write(Process& process, uint32_t file, const client::Dentry& place, bool sync) {
   worker::Engine& engine = *process.engine;
-  const meta::Create request{
+  const metadata::Create request{
       .directory = place.directory, .name = place.name, .mode = S_IFREG | 0644, .open = true};
   CO_TRY_LET(made, co_await engine.names().create(request));
   const std::string contents = contents_of(file);
@@ -110,7 +110,7 @@ Async<> Workload::write(Process& process, uint32_t file, const fs::Place& place,
 
 Async<> Workload::write_file(Process& process) {
   const uint32_t file = ++numbers_issued_;
-  const fs::Place place{any_directory(), std::to_string(file)};
+  const client::Dentry place{any_directory(), std::to_string(file)};
   const bool sync = cluster_.below(4) != 0;
   CO_TRY(co_await write(process, file, place, sync));
   if (sync) promises.kept[file] = {.versions = {contents_of(file)}};
@@ -123,7 +123,7 @@ Async<> Workload::write_large_file(Process& process) {
   return write_file(process);
 }
 
-std::pair<uint32_t, fs::Place> Workload::take_file() {
+std::pair<uint32_t, client::Dentry> Workload::take_file() {
   if (places_.empty()) return {};
   const auto taken = places_.extract(std::next(places_.begin(), cluster_.below(places_.size())));
   return {taken.key(), taken.mapped()};
@@ -170,7 +170,7 @@ Workload::Change Workload::choose_change(size_t size) {
 
 Async<> Workload::apply(Process& process, InodeId file, const Change& change) {
   worker::Engine& engine = *process.engine;
-  const meta::SetAttributes cut{.inode = file, .size = change.cut_to};
+  const metadata::SetAttributes cut{.inode = file, .size = change.cut_to};
   if (change.cut_to) CO_TRY(co_await engine.names().set_attributes(cut));
   CO_TRY(co_await write_in_pieces(process, file, change.offset, change.bytes));
   // The window in which a crash matters is otherwise too short to be hit.
@@ -221,8 +221,8 @@ Async<> Workload::change_file(Process& process) {
 Async<> Workload::move_file(Process& process) {
   const auto [file, from] = take_file();
   if (file == 0) co_return kDone;
-  const fs::Place to{any_directory(), from.name};
-  CO_TRY(co_await process.engine->names().rename(from, to, fs::IfTaken::kReplace));
+  const client::Dentry to{any_directory(), from.name};
+  CO_TRY(co_await process.engine->names().rename(from, to, client::IfTaken::kReplace));
   places_[file] = to;
   co_return kDone;
 }
@@ -232,7 +232,7 @@ Async<> Workload::remove_file(Process& process) {
   if (file == 0) co_return kDone;
   promises.doomed.insert(promises.kept.extract(file));
   const Epoch epoch = process.engine->rpc().epoch();
-  CO_TRY(co_await process.engine->names().remove(place, fs::Removing::kFile));
+  CO_TRY(co_await process.engine->names().remove(place, client::Removing::kFile));
   CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
   promises.removed.insert(file);
   co_return kDone;
@@ -242,15 +242,15 @@ Async<> Workload::remove_file(Process& process) {
 /// has had a synced file, that holds even if the new one is not synced.
 Async<> Workload::replace_file(Process& process) {
   const uint32_t file = ++numbers_issued_;
-  const fs::Place draft{meta::kFilesRoot, std::to_string(file)};
-  const fs::Place place{meta::kFilesRoot, fmt::format("current-{}", process.node)};
+  const client::Dentry temp_file{metadata::kFilesRoot, std::to_string(file)};
+  const client::Dentry place{metadata::kFilesRoot, fmt::format("current-{}", process.node)};
   const auto model = promises.current.find(place.name);
   const bool sync =
       model == promises.current.end() || !model->second.stumps.empty() || cluster_.below(2) == 0;
   const fabric::Rpc& rpc = process.engine->rpc();
   const Epoch begun = rpc.epoch();
   const uint64_t crashes = cluster_.crashes;
-  CO_TRY(co_await write(process, file, draft, sync));
+  CO_TRY(co_await write(process, file, temp_file, sync));
   if (!sync && cluster_.crashes != crashes) co_return kDone;
   if (!sync) {
     model->second.stumps.insert(file);
@@ -258,7 +258,7 @@ Async<> Workload::replace_file(Process& process) {
   }
   const Epoch epoch = rpc.epoch();
   const Status renamed =
-      co_await process.engine->names().rename(draft, place, fs::IfTaken::kReplace);
+      co_await process.engine->names().rename(temp_file, place, client::IfTaken::kReplace);
   log::info("n{} renames {} to {}: {}", process.node, file, place.name,
             renamed ? "done" : renamed.error().message);
   if (!sync && rpc.check_intact(kLeader, begun)) model->second.stumps.erase(file);
@@ -269,7 +269,7 @@ Async<> Workload::replace_file(Process& process) {
 }
 
 Async<> Workload::save(Process& process) {
-  const OpenStream open{{"job", cluster_.record.job.plan->checkpoint.value_or(CheckpointPolicy{})}};
+  const OpenSet open{{"job", cluster_.record.job.plan->checkpoint.value_or(CheckpointPolicy{})}};
   CO_TRY(co_await ask(process, open));
   std::vector<Process*> ranks = cluster_.survivors();
   std::erase_if(ranks, [](const Process* rank) { return rank->engine == nullptr; });
@@ -280,7 +280,8 @@ Async<> Workload::save(Process& process) {
   const auto count = promises.part_counts[sequence] = static_cast<uint32_t>(ranks.size());
   const auto outcomes = std::make_shared<std::vector<Status>>();
   for (uint32_t rank = 0; rank < count; ++rank) {
-    const CapturePart request{{open.stream, sequence, static_cast<int64_t>(sequence), rank}, count};
+    const CapturePart request{{open.checkpoint_set, sequence, static_cast<int64_t>(sequence), rank},
+                              count};
     detach(save_part(*ranks[rank], request, outcomes));
   }
   const auto is_alive = [](const Process* rank) { return rank->life.alive; };
@@ -288,7 +289,7 @@ Async<> Workload::save(Process& process) {
     co_await sleep_for(process.life, 10ms);
   for (const Status& outcome : *outcomes) CO_TRY(outcome);
   if (outcomes->size() < count || count == 0) co_return fail(EIO, "a rank died");
-  const AwaitDrain question{open.stream};
+  const AwaitDrain question{open.checkpoint_set};
   CO_TRY_LET(news, co_await ask(process, question));
   if (news.committed_sequence < sequence) co_return fail(EIO, "the leader was replaced");
   log::info("save {} is committed", sequence);
@@ -299,11 +300,12 @@ Async<> Workload::save(Process& process) {
 Task<> Workload::save_part(Process& process, CapturePart request,
                            std::shared_ptr<std::vector<Status>> outcomes) {
   const std::string part = part_of(request.part.sequence, request.part.rank);
-  const std::string draft(text_of(wire::encode(Manifest{.name = "job"})));
+  const std::string temp_file(text_of(wire::encode(Manifest{.name = "job"})));
   Fd arena = fakes::must(open_shared_memory("arena"));
-  fakes::must(write_at(arena.get(), 0, bytes_of(part + draft)));
+  fakes::must(write_at(arena.get(), 0, bytes_of(part + temp_file)));
   request.ranges.push_back({fmt::format("data{}", request.part.rank), 0, 0, part.size()});
-  if (request.part.rank == 0) request.ranges.push_back({kDraftName, 0, part.size(), draft.size()});
+  if (request.part.rank == 0)
+    request.ranges.push_back({kPendingManifestName, 0, part.size(), temp_file.size()});
   auto capturing = ask(process, request, std::move(arena));
   Status saved = co_await capturing;
   const AwaitPart question{request.part};

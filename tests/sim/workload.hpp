@@ -33,7 +33,7 @@ class Workload {
   /// With a rank on each survivor.
   Async<> save(Process& process);
 
-  Promises promises;
+  KernelCacheTimeouts promises;
   /// Is shown each process that is about to replace synced bytes without a sync.
   std::function<void(Process&)> on_unsynced_change = [](Process&) {};
 
@@ -48,21 +48,21 @@ class Workload {
   Change choose_change(size_t size);
   Async<> apply(Process& process, InodeId file, const Change& change);
   Async<> write_in_pieces(Process& process, InodeId file, uint64_t offset, std::string_view bytes);
-  Async<> write(Process& process, uint32_t file, const fs::Place& place, bool sync);
+  Async<> write(Process& process, uint32_t file, const client::Dentry& place, bool sync);
   static Task<> save_part(Process& process, CapturePart request,
                           std::shared_ptr<std::vector<Status>> outcomes);
   InodeId any_directory() { return directories_[cluster_.below(directories_.size())]; }
   /// Takes one out of `places_`, so that nobody else uses it meanwhile. Zero if there is none.
-  std::pair<uint32_t, fs::Place> take_file();
+  std::pair<uint32_t, client::Dentry> take_file();
 
   Cluster& cluster_;
   bool stopped_ = false;
   std::multiset<const Process*> busy_;
   uint32_t numbers_issued_ = 0;
   uint64_t sequences_issued_ = 0;
-  std::vector<InodeId> directories_{meta::kFilesRoot};
-  std::map<InodeId, fs::Place> directory_places_;
-  std::map<uint32_t, fs::Place> places_;
+  std::vector<InodeId> directories_{metadata::kFilesRoot};
+  std::map<InodeId, client::Dentry> directory_places_;
+  std::map<uint32_t, client::Dentry> places_;
   std::map<uint32_t, uint64_t> changes_begun_;
 };
 

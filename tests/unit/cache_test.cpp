@@ -189,15 +189,16 @@ TEST_CASE("A cache never writes half a file over a good one") {
   CachedJob job;
   job.pfs.put("dir/restart", "a good state");
   job.begin();
-  early::Herald& herald = *job.node(1).herald();
-  must(job.run(herald.open(1, job.inode_of("restart"), false)));
+  writeback::ChangeNotifier& change_notifier = *job.node(1).change_notifier();
+  must(job.run(change_notifier.open(1, job.inode_of("restart"), false)));
   job.truncate("restart", 0);
   must(job.write(1, "restart", "half"));
   job.clock.pass(30s);
   CHECK(job.stored() == Files{{"restart", "a good state"}});
   const bool killed = GENERATE(true, false);
-  job.run(herald.flush(1, killed ? early::Closer::kKilled : early::Closer::kProgram));
-  job.run(herald.release(1));
+  job.run(
+      change_notifier.flush(1, killed ? writeback::Closer::kKilled : writeback::Closer::kProgram));
+  job.run(change_notifier.release(1));
   if (!killed) job.clock.pass(30s);
   if (!killed) CHECK(job.stored() == Files{{"restart", "half"}});
   const Outcome outcome = job.drain();

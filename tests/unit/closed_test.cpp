@@ -3,11 +3,11 @@
 
 #include <filesystem>
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::early {
+namespace cistern::writeback {
 namespace {
 
 using Catch::Contains;
@@ -31,43 +31,44 @@ struct ClosingJob : fakes::FakeBuffer {
     clock.pass(1s);
   }
 
-  fs::Place place(uint32_t on, const std::string& path) {
+  client::Dentry place(uint32_t on, const std::string& path) {
     const std::string parent = parent_of(path);
-    return {parent.empty() ? meta::kFilesRoot : find(on, parent), name_of(path)};
+    return {parent.empty() ? metadata::kFilesRoot : find(on, parent), name_of(path)};
   }
   InodeId find(uint32_t on, const std::string& path) {
-    const fs::Place at = place(on, path);
+    const client::Dentry at = place(on, path);
     const auto found = run(node(on).names().lookup(at));
-    if (found) node(on).herald()->note_lookup(at, found->inode);
-    return found ? found->inode : meta::kNoInode;
+    if (found) node(on).change_notifier()->note_lookup(at, found->inode);
+    return found ? found->inode : metadata::kNoInode;
   }
   void make_directory(uint32_t on, const std::string& path) {
     must(run(node(on).names().make_directory(place(on, path), 0750)));
   }
   Open open(uint32_t on, const std::string& path, bool truncate = true) {
     worker::Engine& engine = node(on);
-    const bool made = find(on, path) == meta::kNoInode;
-    const fs::Place at = place(on, path);
-    const meta::Create create{
+    const bool made = find(on, path) == metadata::kNoInode;
+    const client::Dentry at = place(on, path);
+    const metadata::Create create{
         .directory = at.directory, .name = at.name, .mode = S_IFREG | 0644, .unfinished = true};
     if (made) must(run(engine.names().create(create)));
     const Open file{on, ++handles, find(on, path)};
     must(run(engine.client().files.open(file.inode)));
-    must(run(engine.herald()->open(file.handle, file.inode, made)));
-    const meta::SetAttributes empty{.inode = file.inode, .size = 0};
+    must(run(engine.change_notifier()->open(file.handle, file.inode, made)));
+    const metadata::SetAttributes empty{.inode = file.inode, .size = 0};
     if (truncate) must(run(engine.names().set_attributes(empty)));
     return file;
   }
   void write(const Open& file, std::string_view text) {
     const auto written = run(node(file.node).contents().write(file.inode, {}, bytes_of(text)));
     REQUIRE(must(written) == text.size());
-    node(file.node).herald()->note_write(file.handle, written, text.size());
+    node(file.node).change_notifier()->note_write(file.handle, written, text.size());
   }
   void flush(const Open& file, bool killed = false) {
-    run(node(file.node).herald()->flush(file.handle, killed ? Closer::kKilled : Closer::kProgram));
+    run(node(file.node).change_notifier()->flush(file.handle,
+                                                 killed ? Closer::kKilled : Closer::kProgram));
   }
   void release(const Open& file) {
-    run(node(file.node).herald()->release(file.handle));
+    run(node(file.node).change_notifier()->release(file.handle));
     must(run(node(file.node).client().files.close(file.inode)));
   }
   void save(uint32_t on, const std::string& path, std::string_view text, bool killed = false) {
@@ -77,16 +78,16 @@ struct ClosingJob : fakes::FakeBuffer {
     release(file);
   }
   void rename(uint32_t on, const std::string& from, const std::string& to) {
-    const fs::Place old_place = place(on, from);
-    const fs::Place new_place = place(on, to);
-    run(node(on).herald()->before_rename(old_place));
-    must(run(node(on).names().rename(old_place, new_place, fs::IfTaken::kReplace)));
-    run(node(on).herald()->after_rename(old_place, new_place, fs::IfTaken::kReplace));
+    const client::Dentry old_place = place(on, from);
+    const client::Dentry new_place = place(on, to);
+    run(node(on).change_notifier()->before_rename(old_place));
+    must(run(node(on).names().rename(old_place, new_place, client::IfTaken::kReplace)));
+    run(node(on).change_notifier()->after_rename(old_place, new_place, client::IfTaken::kReplace));
   }
   void point(uint32_t on, const std::string& path, const std::string& target) {
-    const fs::Place at = place(on, path + ".new");
+    const client::Dentry at = place(on, path + ".new");
     must(run(node(on).names().create({at.directory, at.name, S_IFLNK | 0777, {}, target})));
-    run(node(on).herald()->note_change(find(on, path + ".new")));
+    run(node(on).change_notifier()->note_change(find(on, path + ".new")));
     rename(on, path + ".new", path);
   }
 
@@ -269,7 +270,7 @@ TEST_CASE("A write that failed is not made good by later ones") {
   ClosingJob job;
   job.save(0, "state", "good");
   const auto file = job.open(0, "state");
-  job.node(0).herald()->note_write(file.handle, fail(ENOSPC), 1);
+  job.node(0).change_notifier()->note_write(file.handle, fail(ENOSPC), 1);
   job.write(file, "rest");
   job.flush(file);
   job.release(file);
@@ -348,4 +349,4 @@ TEST_CASE("A file that cannot drain holds back its marker, but not a rescue") {
 }
 
 }  // namespace
-}  // namespace cistern::early
+}  // namespace cistern::writeback

@@ -1,10 +1,10 @@
 // Checkpoints from capture to backing storage, as the workers see them.
 #include <filesystem>
 
-#include "common/shared_memory.hpp"
-#include "stage/claim.hpp"
-#include "stage/posix_tree.hpp"
-#include "stage/versions.hpp"
+#include "common/system/shared_memory.hpp"
+#include "stage/checkpoint/destination_lock.hpp"
+#include "stage/checkpoint/versions.hpp"
+#include "stage/posix/posix_tree.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -23,33 +23,35 @@ struct JobFixture : fakes::FakeBuffer {
   }
 
   template <class Request>
-  auto ask(uint32_t rank, const Request& request, Fd attachment = {}) {
+  auto ask(uint32_t rank, const Request& request, Fd passed_fd = {}) {
     Service service;
     node(rank).serve(service);
-    Caller caller{.attachment = std::move(attachment)};
+    Caller caller{.passed_fd = std::move(passed_fd)};
     const Bytes reply = run(service.handle(encode_request(request), caller));
     return must(wire::decode<Result<typename Request::Reply>>(reply));
   }
 
-  void open() { must(ask(0, OpenStream{stream})); }
+  void open() { must(ask(0, OpenSet{checkpoint_set})); }
 
   /// The rank's part is its number and the sequence, which is also the version unless one is given.
   void capture(uint32_t rank, uint64_t sequence, std::optional<int64_t> version = {}) {
     const std::string part = fmt::format("{}:{}", rank, sequence) + std::string(padding, ' ');
-    const std::string draft(text_of(wire::encode(Manifest{.name = "job"})));
+    const std::string temp_file(text_of(wire::encode(Manifest{.name = "job"})));
     Fd arena = must(open_shared_memory("arena"));
-    must(write_at(arena.get(), 0, bytes_of(part + draft)));
-    CapturePart request{{stream, sequence, version.value_or(static_cast<int64_t>(sequence)), rank},
-                        2,
-                        {{fmt::format("part{}", rank), 0, 0, part.size()}}};
-    if (rank == 0) request.ranges.push_back({kDraftName, 0, part.size(), draft.size()});
+    must(write_at(arena.get(), 0, bytes_of(part + temp_file)));
+    CapturePart request{
+        {checkpoint_set, sequence, version.value_or(static_cast<int64_t>(sequence)), rank},
+        2,
+        {{fmt::format("part{}", rank), 0, 0, part.size()}}};
+    if (rank == 0)
+      request.ranges.push_back({kPendingManifestName, 0, part.size(), temp_file.size()});
     must(ask(rank, request, std::move(arena)));
   }
 
   void save(uint64_t sequence, std::optional<int64_t> version = {}) {
     for (const uint32_t rank : {0U, 1U}) capture(rank, sequence, version);
     for (const uint32_t rank : {0U, 1U})
-      REQUIRE(must(ask(rank, AwaitPart{{stream, sequence, 0, rank}})));
+      REQUIRE(must(ask(rank, AwaitPart{{checkpoint_set, sequence, 0, rank}})));
     clock.pass(1s);
   }
 
@@ -63,7 +65,7 @@ struct JobFixture : fakes::FakeBuffer {
   }
 
   DyingTree* storage;
-  Stream stream{"job", {.destination = pfs / "saved", .keep = 1}};
+  CheckpointSet checkpoint_set{"job", {.destination = pfs / "saved", .keep = 1}};
   size_t padding = 0;
 };
 
@@ -78,11 +80,12 @@ TEST_CASE_METHOD(JobFixture, "A save that all ranks captured is drained with no 
 
 TEST_CASE_METHOD(JobFixture,
                  "Within one failure domain protection is refused, and its default warns") {
-  CHECK(must(ask(0, OpenStream{stream})).warning.empty());
+  CHECK(must(ask(0, OpenSet{checkpoint_set})).warning.empty());
   put_in_one_domain();
-  CHECK_THAT(must(ask(0, OpenStream{stream})).warning, Catch::Contains("in one failure domain"));
-  OpenStream demanding{stream};
-  demanding.stream.policy.protection = Protection::kMirror;
+  CHECK_THAT(must(ask(0, OpenSet{checkpoint_set})).warning,
+             Catch::Contains("in one failure domain"));
+  OpenSet demanding{checkpoint_set};
+  demanding.checkpoint_set.policy.protection = Protection::kMirror;
   CHECK(ask(0, demanding).code() == EINVAL);
 }
 
@@ -93,7 +96,7 @@ TEST_CASE_METHOD(JobFixture, "A save that one rank never captured is absent, and
   SECTION("when the job ends") { CHECK(end_job().failure.empty()); }
   SECTION("when the next step opens the checkpoint") { open(); }
   CHECK(pfs.list("saved/job") == "1 latest");
-  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+  CHECK(must(run(node(0).buffer().list(directory_of(checkpoint_set)))) ==
         std::vector<std::string>{"1", "stream"});
   CHECK(used_bytes() < one_version + kKiB);
 }
@@ -110,7 +113,7 @@ TEST_CASE_METHOD(JobFixture, "A drain that dies at any step leaves a whole versi
     CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
 
     storage->changes_left = INT_MAX;
-    CHECK(must(ask(1, AwaitDrain{stream, true})).drained);
+    CHECK(must(ask(1, AwaitDrain{checkpoint_set, true})).drained);
     CHECK(latest() == fmt::format("0:{0} 1:{0}", sequence));
     save(sequence + 1);  // Retiring that was cut short is finished by the next drain.
     CHECK(pfs.list("saved/job") == fmt::format("{} latest", sequence + 1));
@@ -123,7 +126,7 @@ TEST_CASE_METHOD(
     "While drains fail the buffer keeps the newest version, and a new leader finds it") {
   storage->changes_left = 0;
   for (uint64_t sequence = 1; sequence <= 5; ++sequence) save(sequence);
-  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+  CHECK(must(run(node(0).buffer().list(directory_of(checkpoint_set)))) ==
         std::vector<std::string>{"5", "stream"});
   CHECK_THAT(end_job().failure, Catch::Contains("version 5 of checkpoint 'job' was not drained"));
   restart(0);
@@ -147,7 +150,7 @@ TEST_CASE_METHOD(JobFixture, "A save that finds the buffer full waits for a supe
   save(2);
   save(3);
   for (const uint32_t rank : {0U, 1U}) capture(rank, 4);
-  CHECK_FALSE(must(ask(1, AwaitPart{{stream, 4, 0, 1}})));
+  CHECK_FALSE(must(ask(1, AwaitPart{{checkpoint_set, 4, 0, 1}})));
   storage->stall = nullptr;
   resumed.notify_all();
   CHECK(end_job().failure.empty());
@@ -156,11 +159,11 @@ TEST_CASE_METHOD(JobFixture, "A save that finds the buffer full waits for a supe
 
 TEST_CASE_METHOD(JobFixture, "A version that was changed after its save retires no older one") {
   save(1);
-  stream.policy.drain_every = 9;
+  checkpoint_set.policy.drain_every = 9;
   open();
   save(2);
-  const auto file =
-      must(run(node(0).buffer().open(directory_of(stream) + "/2/part1", stage::Access::kUpdate)));
+  const auto file = must(run(
+      node(0).buffer().open(directory_of(checkpoint_set) + "/2/part1", stage::OpenMode::kUpdate)));
   must(run(file->write(0, bytes_of("x"))));
   CHECK_THAT(end_job().warnings.at(0),
              Catch::Contains("'part1' of") && Catch::Contains("was changed"));
@@ -171,8 +174,9 @@ TEST_CASE_METHOD(JobFixture,
                  "A save that one rank gave up is never committed, even for lack of room") {
   save(1);
   capture(0, 2);
-  must(ask(0, AwaitPart{{stream, 2, 2, 0}}));
-  const CapturePart given_up{.part = {stream, 2, 2, 1}, .part_count = 2, .captured = fail(ENOSPC)};
+  must(ask(0, AwaitPart{{checkpoint_set, 2, 2, 0}}));
+  const CapturePart given_up{
+      .part = {checkpoint_set, 2, 2, 1}, .part_count = 2, .captured = fail(ENOSPC)};
   must(ask(1, given_up, must(open_shared_memory("arena"))));
   CHECK(ask(1, AwaitPart{given_up.part}).code() == ENOSPC);
   end_job();
@@ -199,18 +203,18 @@ TEST_CASE_METHOD(JobFixture, "A leader that restarts between two parts does not 
   capture(0, 2);
   restart(0);
   capture(1, 2);
-  CHECK(must(ask(1, AwaitPart{{stream, 2, 0, 1}})));
-  CHECK(must(ask(1, AwaitDrain{stream})).committed_sequence == 1);
+  CHECK(must(ask(1, AwaitPart{{checkpoint_set, 2, 0, 1}})));
+  CHECK(must(ask(1, AwaitDrain{checkpoint_set})).committed_sequence == 1);
   save(3);
-  CHECK(must(run(node(0).buffer().list(directory_of(stream)))) ==
+  CHECK(must(run(node(0).buffer().list(directory_of(checkpoint_set)))) ==
         std::vector<std::string>{"3", "stream"});
 }
 
 TEST_CASE_METHOD(JobFixture, "A question that comes during the first commit does not undo that") {
   capture(0, 1);
-  REQUIRE(must(ask(0, AwaitPart{{stream, 1, 0, 0}})));
+  REQUIRE(must(ask(0, AwaitPart{{checkpoint_set, 1, 0, 0}})));
   capture(1, 1);
-  while (must(ask(0, AwaitDrain{stream})).committed_sequence == 0) clock.pass(10us);
+  while (must(ask(0, AwaitDrain{checkpoint_set})).committed_sequence == 0) clock.pass(10us);
   CHECK(end_job().failure.empty());
   CHECK(latest() == "0:1 1:1");
 }
@@ -218,10 +222,11 @@ TEST_CASE_METHOD(JobFixture, "A question that comes during the first commit does
 TEST_CASE_METHOD(JobFixture, "A save that has lost a stored part is not committed") {
   save(1);
   capture(1, 2);
-  REQUIRE(must(ask(1, AwaitPart{{stream, 2, 0, 1}})));
-  must(run(stage::remove_all(node(0).buffer(), arrival_directory(stream, 2))));
+  REQUIRE(must(ask(1, AwaitPart{{checkpoint_set, 2, 0, 1}})));
+  must(run(stage::remove_all(node(0).buffer(), pending_directory(checkpoint_set, 2))));
   capture(0, 2);
-  CHECK_THAT(ask(0, AwaitPart{{stream, 2, 0, 0}}).error().message, Catch::Contains("cleared away"));
+  CHECK_THAT(ask(0, AwaitPart{{checkpoint_set, 2, 0, 0}}).error().message,
+             Catch::Contains("cleared away"));
   end_job();
   CHECK(latest() == "0:1 1:1");
 }
@@ -230,13 +235,13 @@ TEST_CASE("A claim tells others how its job stands, and its successor clears up 
   const fakes::Scratch pfs;
   InlinePool pool;
   const auto tree = stage::make_posix_tree(pool);
-  auto first = std::make_unique<stage::Claim>(*tree, pfs / "job", "job 1");
-  stage::Claim second(*tree, pfs / "job", "job 2");
+  auto first = std::make_unique<stage::DestinationLock>(*tree, pfs / "job", "job 1");
+  stage::DestinationLock second(*tree, pfs / "job", "job 2");
   CHECK(must(run_blocking(first->take(022))).empty());
   CHECK(run_blocking(second.take(022)).code() == EBUSY);
-  run_blocking(first->announce(stage::Claim::State::kDraining));
+  run_blocking(first->announce(stage::DestinationLock::State::kDraining));
   CHECK(run_blocking(second.take(022)).code() == EAGAIN);
-  run_blocking(first->announce(stage::Claim::State::kHeld));
+  run_blocking(first->announce(stage::DestinationLock::State::kHeld));
   CHECK(run_blocking(second.take(022)).code() == ECANCELED);
 
   pfs.put("job/.cistern-1/half", "");

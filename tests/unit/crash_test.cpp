@@ -4,7 +4,7 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::meta::crashes {
+namespace cistern::metadata::crashes {
 namespace {
 
 using fakes::must;
@@ -30,7 +30,7 @@ struct SyncedFile : fakes::FakeBuffer {
   void close() { must(run(node(1).client().files.close(inode))); }
   /// A new file that is closed and not synced.
   void put_unsynced(const std::string& path, std::string_view bytes) {
-    const auto file = must(run(node(1).buffer().open(path, stage::Access::kCreate)));
+    const auto file = must(run(node(1).buffer().open(path, stage::OpenMode::kCreate)));
     must(run(file->write(0, bytes_of(bytes))));
   }
   /// The next bytes that node 1 stores reach its device damaged.
@@ -98,7 +98,7 @@ TEST_CASE("A file that is being rewritten keeps its old bytes for as long as it 
   SyncedFile buffer("capacity_per_node=16MiB");
   buffer.truncate();
   buffer.write(0, "the start");
-  const fs::SweepSoon sweep;
+  const client::SweepSoon sweep;
   must(buffer.run(buffer.node(1).rpc().call(NodeId{1}, sweep)));
   buffer.clock.pass(30s);
   buffer.cut_power(1);
@@ -134,7 +134,7 @@ TEST_CASE("Files that were never synced are overwritten, replaced and freed with
   stage::Tree& tree = buffer.node(1).buffer();
   buffer.put_unsynced("$BB_JOB/scratch", "1234");
   must(buffer.run(
-      must(buffer.run(tree.open("$BB_JOB/scratch", stage::Access::kUpdate)))->resize(2)));
+      must(buffer.run(tree.open("$BB_JOB/scratch", stage::OpenMode::kUpdate)))->resize(2)));
   CHECK(buffer.stored_bytes() == buffer.old.size() + 2);
   buffer.put_unsynced("$BB_JOB/draft", "123");
   must(buffer.run(tree.rename("$BB_JOB/draft", "$BB_JOB/scratch")));
@@ -147,7 +147,7 @@ TEST_CASE("A full buffer takes overwrites of a synced file, and a crash among th
   const std::string old = pattern(4 * kMiB, 1);
   const std::string fresh = pattern(4 * kMiB, 2);
   buffer.put(0, kPath, old);
-  const auto file = must(buffer.run(buffer.node(0).buffer().open(kPath, stage::Access::kUpdate)));
+  const auto file = must(buffer.run(buffer.node(0).buffer().open(kPath, stage::OpenMode::kUpdate)));
   constexpr size_t kPiece = 10'000;
   const size_t end = GENERATE(30U, 400U) * kPiece;
   for (size_t at = 0; at < end; at += kPiece)
@@ -206,7 +206,7 @@ TEST_CASE_METHOD(SyncedFile, "The synced start of a block whose end has gone bad
     CHECK((start == old));
   }
   SECTION("it is copied to a new partner") {
-    fail_over(raw(membership().members.at(1).partners.at(0)));
+    fail_over(raw(membership().members.at(1).replica_set.at(0)));
     clock.pass(5s);
     fail_over(1);
     CHECK((must(get(3, kPath)) == old));
@@ -227,4 +227,4 @@ TEST_CASE_METHOD(SyncedFile, "A block that could not be read for a while is copi
 }
 
 }  // namespace
-}  // namespace cistern::meta::crashes
+}  // namespace cistern::metadata::crashes

@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <fstream>
 
-#include "bbd/sealed/library.hpp"
+#include "bbd/worker/cache/dataset/volume_registry.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::sealed {
+namespace cistern::dataset {
 namespace {
 
 using Catch::Contains;
@@ -71,7 +71,7 @@ class DatasetJob : public fakes::FakeBuffer {
     volumes[index] = &libraries_.emplace_back(node(index).rpc().service())
                           .add({node(index).staging(), clock, node(index).rpc(),
                                 assignments_.emplace_back(assignment(index)), 0,
-                                std::bind_front(&DatasetJob::borrow, this, index)});
+                                std::bind_front(&DatasetJob::open_directory, this, index)});
     volumes[index]->set_source(*backing, site_.disk / "data");
   }
 
@@ -103,16 +103,17 @@ class DatasetJob : public fakes::FakeBuffer {
   Outcome outcome;
 
  private:
-  Async<std::pair<ShelfGrant, Fd>> borrow(uint32_t index, ShelfWish wish) {
+  Async<std::pair<CacheDirectoryGrant, Fd>> open_directory(uint32_t index,
+                                                           CacheDirectoryRequest spec) {
     const std::string device = site_.disk / fmt::format("n{}", index);
     must(make_directories(device));
-    co_return Shelves({device, site_.capacity_bytes})
-        .lend({::getuid(), ::getgid()}, assignment(index).plan.volumes.at(0), wish);
+    co_return DatasetCache({device, site_.capacity_bytes})
+        .open_directory({::getuid(), ::getgid()}, assignment(index).plan.volumes.at(0), spec);
   }
 
   const Site& site_;
   std::deque<Assignment> assignments_;
-  std::deque<Library> libraries_;
+  std::deque<VolumeRegistry> libraries_;
 };
 
 TEST_CASE("A dataset leaves its source once, copied or spread, and the next job finds it warm") {
@@ -135,7 +136,8 @@ TEST_CASE("A dataset's reads of its source wait for the job's streams") {
   site.capacity_bytes = kBlockBytes;
   DatasetJob job(site, {.streams = 1});
   job.clock.pass(10s);
-  stage::Stream only = job.run(job.node(1).staging().crew.take_stream(stage::Purpose::kFetch));
+  stage::StreamSlot only =
+      job.run(job.node(1).staging().copy_pool.take_stream(stage::Purpose::kFetch));
   const Instant asked = job.clock.now();
   SECTION("until one is given back") {
     job.clock.after(5s, [&] { only.reset(); });
@@ -245,4 +247,4 @@ TEST_CASE("A dataset whose source is no directory fails its job by name") {
 }
 
 }  // namespace
-}  // namespace cistern::sealed
+}  // namespace cistern::dataset

@@ -4,35 +4,35 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::fs {
+namespace cistern::client {
 namespace {
 
 using fakes::must;
 using fakes::pattern;
-using meta::kFilesRoot;
+using metadata::kFilesRoot;
 
 struct BufferFixture : fakes::FakeBuffer {
   BufferFixture() : FakeBuffer(4, "#BB buffer capacity=4MiB") {}
 
-  InodeId mkdir(uint32_t on, const Place& place) {
+  InodeId mkdir(uint32_t on, const Dentry& place) {
     return must(run(node(on).names().make_directory(place, 0755))).inode;
   }
-  InodeId create(const Place& place) {
+  InodeId create(const Dentry& place) {
     return must(run(node(0).names().create({place.directory, place.name, S_IFREG | 0644}))).inode;
   }
-  int rename(const Place& from, const Place& to) {
+  int rename(const Dentry& from, const Dentry& to) {
     return run(node(3).names().rename(from, to, IfTaken::kReplace)).code();
   }
-  int lookup(const Place& place) { return run(node(0).names().lookup(place)).code(); }
+  int lookup(const Dentry& place) { return run(node(0).names().lookup(place)).code(); }
 };
 
 TEST_CASE_METHOD(BufferFixture, "A rename whose commit misses one shard is finished later") {
-  const Place from{mkdir(1, {kFilesRoot, "from"}), "file"};
-  const Place to{mkdir(2, {kFilesRoot, "to"}), "file"};
+  const Dentry from{mkdir(1, {kFilesRoot, "from"}), "file"};
+  const Dentry to{mkdir(2, {kFilesRoot, "to"}), "file"};
   create(from);
   network.loses = [](NodeId node, ByteView frame) {
     return node == NodeId{2} &&
-           text_of(frame).find(meta::Conclude::kName) != std::string_view::npos;
+           text_of(frame).find(metadata::Conclude::kName) != std::string_view::npos;
   };
   CHECK(rename(from, to) == EIO);
   network.loses = [](NodeId, ByteView) { return false; };
@@ -41,12 +41,12 @@ TEST_CASE_METHOD(BufferFixture, "A rename whose commit misses one shard is finis
 }
 
 TEST_CASE_METHOD(BufferFixture, "A shard reports no commit that its restart would undo") {
-  const Place place{mkdir(2, {kFilesRoot, "d"}), "file"};
-  const meta::Steps removal{meta::SwapEntry{place.directory, place.name, create(place)}};
-  const auto transaction = issue_id<meta::TransactionId>(NodeId{3}, 1000);
+  const Dentry place{mkdir(2, {kFilesRoot, "d"}), "file"};
+  const metadata::Steps removal{metadata::SwapEntry{place.directory, place.name, create(place)}};
+  const auto transaction = issue_id<metadata::TransactionId>(NodeId{3}, 1000);
   const auto ask = [&](const auto& request) { return run(node(3).rpc().call(NodeId{2}, request)); };
-  const meta::Conclude commit{transaction, true};
-  must(ask(meta::Prepare{transaction, removal}));
+  const metadata::Conclude commit{transaction, true};
+  must(ask(metadata::Prepare{transaction, removal}));
   disk(2).write_error = ENOSPC;
   CHECK(ask(commit).code() == ENOSPC);
   CHECK(ask(commit).code() == ENOSPC);
@@ -99,8 +99,8 @@ TEST_CASE_METHOD(BufferFixture, "One writer can fill every node's share, and no 
 TEST_CASE_METHOD(BufferFixture,
                  "A directory is born on its creator's shard, and a file on its directory's") {
   const InodeId directory = mkdir(2, {kFilesRoot, "d"});
-  CHECK(meta::shard_of(directory) == NodeId{2});
-  CHECK(meta::shard_of(create({directory, "file"})) == NodeId{2});
+  CHECK(metadata::shard_of(directory) == NodeId{2});
+  CHECK(metadata::shard_of(create({directory, "file"})) == NodeId{2});
 }
 
 TEST_CASE_METHOD(BufferFixture,
@@ -124,10 +124,10 @@ TEST_CASE_METHOD(BufferFixture,
 
 TEST_CASE_METHOD(BufferFixture, "Two directories moved into each other at once make no cycle") {
   network.random.seed(GENERATE(range(0U, 20U)));
-  const Place a{kFilesRoot, "a"};
-  const Place b{kFilesRoot, "b"};
-  const Place into_a{mkdir(3, {mkdir(1, a), "deep"}), "b"};
-  const Place into_b{mkdir(0, {mkdir(2, b), "deep"}), "a"};
+  const Dentry a{kFilesRoot, "a"};
+  const Dentry b{kFilesRoot, "b"};
+  const Dentry into_a{mkdir(3, {mkdir(1, a), "deep"}), "b"};
+  const Dentry into_b{mkdir(0, {mkdir(2, b), "deep"}), "a"};
   int first = 0;
   int second = 0;
   Gate moves(clock);
@@ -141,11 +141,11 @@ TEST_CASE_METHOD(BufferFixture, "Two directories moved into each other at once m
 
 TEST_CASE_METHOD(BufferFixture,
                  "A rename whose driver lost touch after deciding is completed from its log") {
-  const Place from{mkdir(1, {kFilesRoot, "a"}), "file"};
-  const Place to{mkdir(2, {kFilesRoot, "b"}), "file"};
+  const Dentry from{mkdir(1, {kFilesRoot, "a"}), "file"};
+  const Dentry to{mkdir(2, {kFilesRoot, "b"}), "file"};
   put(1, "$BB_JOB/a/file", "contents");
   network.loses = [](NodeId peer, ByteView frame) {
-    return peer == NodeId{2} && text_of(frame).find(meta::Conclude::kName) != std::string::npos;
+    return peer == NodeId{2} && text_of(frame).find(metadata::Conclude::kName) != std::string::npos;
   };
   CHECK(rename(from, to) == EIO);
   network.loses = [](NodeId, ByteView) { return false; };
@@ -206,7 +206,7 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
   buffer.put(0, "$BB_JOB/new", pattern(size, 2));
   REQUIRE(buffer.disk(0).segments().size() == 1);
   CHECK(buffer.disk(0).segments().front()->now.size() == size);
-  CHECK(buffer.disk(0).named(store::kSparePrefix).empty());
+  CHECK(buffer.disk(0).named(store::kRecycledPrefix).empty());
   if (size == 5 * kMiB) CHECK(buffer.disk(0).segments() == files);
   buffer.disk(0).lose_power();
   buffer.restart(0);
@@ -216,21 +216,23 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
 TEST_CASE("A segment file that could not be written is not reused") {
   fakes::FakeBuffer buffer(1, "#BB buffer capacity=16MiB");
   const auto file =
-      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/new", stage::Access::kCreate)));
+      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/new", stage::OpenMode::kCreate)));
   buffer.disk(0).write_error = EIO;
   const std::string bytes = pattern(6 * kMiB, 1);
   CHECK(buffer.run(file->write(0, bytes_of(bytes))).code() == EIO);
-  CHECK(buffer.disk(0).named(store::kSparePrefix).empty());
+  CHECK(buffer.disk(0).named(store::kRecycledPrefix).empty());
 }
 
 TEST_CASE_METHOD(BufferFixture,
                  "A node lends the segments of a file that it holds, and no others") {
   const std::string bytes = pattern(3 * kMiB / 2, 1);
   put(2, "$BB_JOB/file", bytes);  // A third of it spills to the next node.
-  const stage::Loan elsewhere = must(run(node(3).buffer().lend("$BB_JOB/file", 5)));
+  const stage::SegmentHandle elsewhere =
+      must(run(node(3).buffer().open_segment("$BB_JOB/file", 5)));
   CHECK_FALSE(elsewhere.file);
   CHECK(elsewhere.length == kMiB - 5);
-  const stage::Loan loan = must(run(node(3).buffer().lend("$BB_JOB/file", kMiB + 5)));
+  const stage::SegmentHandle loan =
+      must(run(node(3).buffer().open_segment("$BB_JOB/file", kMiB + 5)));
   Bytes lent(loan.length);
   must(read_at(loan.file.get(), loan.offset, lent));
   CHECK((text_of(lent) == bytes.substr(kMiB + 5)));
@@ -254,4 +256,4 @@ TEST_CASE_METHOD(BufferFixture, "Bytes that a store has lost read as EIO") {
 }
 
 }  // namespace
-}  // namespace cistern::fs
+}  // namespace cistern::client

@@ -2,10 +2,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/checksum.hpp"
-#include "common/config.hpp"
+#include "common/base/checksum.hpp"
 #include "common/control/socket.hpp"
-#include "common/record_file.hpp"
+#include "common/encoding/record_file.hpp"
+#include "common/site/config.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 

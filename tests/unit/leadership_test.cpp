@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 

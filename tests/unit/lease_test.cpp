@@ -6,11 +6,11 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::fs {
+namespace cistern::client {
 namespace {
 
 using fakes::must;
-using meta::FileLock;
+using metadata::FileLock;
 
 /// The file's shard is node 0.
 struct LeaseFixture : fakes::FakeBuffer {
@@ -38,7 +38,7 @@ struct LeaseFixture : fakes::FakeBuffer {
     co_return text.substr(0, length);
   }
 
-  Place place{meta::kFilesRoot, "file"};
+  Dentry place{metadata::kFilesRoot, "file"};
   InodeId file =
       must(run(node(0).names().create({place.directory, place.name, S_IFREG | 0644}))).inode;
 };
@@ -62,13 +62,13 @@ TEST_CASE_METHOD(LeaseFixture, "A file that one node uses alone costs it no call
 struct FakePages final : PageCache {
   static constexpr uint64_t kPage = 4096;
 
-  Task<bool> drop(const meta::DropPages& request) override {
+  Task<bool> drop(const metadata::DropPages& request) override {
     ++drops;
     if (!is_stuck) {
       std::erase_if(pages, [&](uint64_t page) {
         return overlap({page * kPage, (page + 1) * kPage}, request.range);
       });
-      if (request.range == meta::kWholeFile) size = request.file.size;
+      if (request.range == metadata::kWholeFile) size = request.file.size;
     }
     co_return !is_stuck;
   }
@@ -86,11 +86,11 @@ TEST_CASE_METHOD(LeaseFixture,
   REQUIRE(read(1).empty());
   open(2);
   cut_off(1);  // The write waits for its lease to run out.
-  detach(meta::unheeded([](LeaseFixture& self) -> Async<> {
+  detach(metadata::unheeded([](LeaseFixture& self) -> Async<> {
     co_return status_of(co_await self.node(2).contents().write(self.file, 0, bytes_of("late")));
   }(*this)));
   clock.pass(1s);
-  const meta::FindUses request{node(2).store().segments().begin()->first, {file}};
+  const metadata::FindUses request{node(2).store().segments().begin()->first, {file}};
   CHECK(must(run(node(3).rpc().call(NodeId{0}, request))).retained.size() == 1);
   cut_off(9);
   clock.pass(2min);
@@ -270,7 +270,7 @@ TEST_CASE_METHOD(LeaseFixture,
   open(2);
   for (const char* word : {"one ", "two"}) write(2, std::nullopt, word);
   network.loses = [](NodeId to, ByteView frame) {
-    return raw(to) == 2 || text_of(frame).find(meta::Flush::kName) != std::string::npos;
+    return raw(to) == 2 || text_of(frame).find(metadata::Flush::kName) != std::string::npos;
   };
   CHECK(run(node(1).names().get_attributes(file)).code() == EIO);
   cut_off(9);
@@ -295,13 +295,13 @@ TEST_CASE_METHOD(LeaseFixture, "A file whose creator never heard of it goes with
   open(2);
   write(2, 0, "kept");
   cut_off(2);
-  const meta::Create request{
-      .directory = meta::kFilesRoot, .name = "unheard", .mode = S_IFREG | 0644, .open = true};
+  const metadata::Create request{
+      .directory = metadata::kFilesRoot, .name = "unheard", .mode = S_IFREG | 0644, .open = true};
   REQUIRE(run(node(2).names().create(request)).code() == EIO);
   network.loses = [](NodeId, ByteView) { return false; };
-  const Place unheard{request.directory, request.name};
+  const Dentry unheard{request.directory, request.name};
   const InodeId inode = must(run(node(1).names().lookup(unheard))).inode;
-  for (const Place& doomed : {unheard, place})
+  for (const Dentry& doomed : {unheard, place})
     must(run(node(1).names().remove(doomed, Removing::kFile)));
   clock.pass(3min);
   CHECK(run(node(3).names().get_attributes(inode)).code() == ENOENT);
@@ -371,4 +371,4 @@ TEST_CASE_METHOD(LeaseFixture,
 }
 
 }  // namespace
-}  // namespace cistern::fs
+}  // namespace cistern::client

@@ -10,13 +10,13 @@ namespace {
 
 struct LifeFixture {
   Record record = new_record({.nodes = {{"n1", {}}, {"n2", {}}}, .plan = Plan{}}, {});
-  Circumstances circumstances{.silent = {false, false}};
+  Observations observed{.silent = {false, false}};
   std::array<WorkerReport, 2> workers{};
 
   Phase step() {
     for (size_t node = 0; node < 2; ++node) record.nodes[node].worker = workers.at(node);
-    advance(record, circumstances);
-    return record.orders.phase;
+    advance(record, observed);
+    return record.desired.phase;
   }
   void start() {
     workers = {{{.address = {std::byte{1}}, .serving = true, .stage_in = Outcome{}},
@@ -33,11 +33,11 @@ struct LifeFixture {
 TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
   workers[0].address = {std::byte{1}};
   step();
-  CHECK(record.orders.membership.epoch == Epoch{0});
+  CHECK(record.desired.membership.epoch == Epoch{0});
   workers[1].address = {std::byte{2}};
   workers[0].serving = true;
   CHECK(step() == Phase::kForming);
-  CHECK(record.orders.membership.epoch == Epoch{1});
+  CHECK(record.desired.membership.epoch == Epoch{1});
   workers[1].serving = true;
   CHECK(step() == Phase::kStagingIn);
   workers[0].stage_in = Outcome{};
@@ -45,64 +45,64 @@ TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
   CHECK(step() == Phase::kRunning);
   workers[1].quiet = true;
   CHECK(step() == Phase::kDraining);
-  const uint64_t revision = record.orders.revision;
+  const uint64_t revision = record.desired.revision;
   CHECK(step() == Phase::kDraining);
-  CHECK(record.orders.revision == revision);
+  CHECK(record.desired.revision == revision);
   workers[0].drained_attempt = 1;
   CHECK(step() == Phase::kReleased);
 }
 
 TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a node is away") {
-  circumstances.keep_held = GENERATE(0, 100);
-  circumstances.listened = 100;
-  circumstances.node_missing = GENERATE(false, true);
+  observed.keep_held = GENERATE(0, 100);
+  observed.listened = 100;
+  observed.node_missing = GENERATE(false, true);
   drain();
   workers[0].drain.failure = "full";
   for (const uint32_t attempt : {1U, 2U}) {
     workers[0].drained_attempt = attempt;
     REQUIRE(step() == Phase::kHeld);
-    circumstances.now += 50;
+    observed.now += 50;
     REQUIRE(step() == Phase::kHeld);
     if (attempt == 1) retry(record, "");
   }
-  ++circumstances.now;
-  const bool kept = circumstances.keep_held == 0 || circumstances.node_missing;
+  ++observed.now;
+  const bool kept = observed.keep_held == 0 || observed.node_missing;
   CHECK(step() == (kept ? Phase::kHeld : Phase::kReleased));
 }
 
 TEST_CASE_METHOD(LifeFixture,
                  "A node that cannot start is named, and the job is not left hanging") {
   SECTION("it says why") { record.nodes[1].failure = "no device"; }
-  SECTION("it says nothing") { circumstances.silent[1] = true; }
+  SECTION("it says nothing") { observed.silent[1] = true; }
   CHECK(step() == Phase::kReleased);
-  CHECK_THAT(record.orders.failure, Catch::StartsWith("node n2: "));
+  CHECK_THAT(record.desired.failure, Catch::StartsWith("node n2: "));
 }
 
 TEST_CASE_METHOD(LifeFixture, "A worker's new address brings a new epoch, for it alone") {
   start();
   workers[1].address = {std::byte{3}};
   step();
-  CHECK(record.orders.membership.members[0].since == Epoch{1});
-  CHECK(record.orders.membership.members[1].since == Epoch{2});
+  CHECK(record.desired.membership.members[0].since == Epoch{1});
+  CHECK(record.desired.membership.members[1].since == Epoch{2});
 }
 
 TEST_CASE_METHOD(LifeFixture, "Trouble never ends a running job's buffer") {
   start();
   record.nodes[0].failure = "the worker keeps dying";
-  circumstances.silent[1] = true;
+  observed.silent[1] = true;
   CHECK(step() == Phase::kRunning);
 }
 
 TEST_CASE_METHOD(LifeFixture, "Epilogs that never come do not hold up the drain for good") {
   start();
-  circumstances.job_ended = true;
+  observed.job_ended = true;
   step();
-  CHECK_FALSE(record.orders.job_over);
-  circumstances.epilogs_overdue = true;
+  CHECK_FALSE(record.desired.job_over);
+  observed.epilogs_overdue = true;
   step();
-  CHECK(record.orders.job_over);
+  CHECK(record.desired.job_over);
   workers[0].quiet = true;
-  circumstances.silent[1] = true;
+  observed.silent[1] = true;
   CHECK(step() == Phase::kDraining);
 }
 
@@ -111,9 +111,9 @@ TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
   SECTION("the drain fails") {
     workers[0] = {.address = workers[0].address, .drained_attempt = 1, .drain = {"disk full"}};
   }
-  SECTION("the leader falls silent") { circumstances.silent[0] = true; }
+  SECTION("the leader falls silent") { observed.silent[0] = true; }
   CHECK(step() == Phase::kHeld);
-  circumstances.silent[0] = false;
+  observed.silent[0] = false;
   CHECK(step() == Phase::kHeld);
   retry(record, "");
   CHECK(step() == Phase::kDraining);
@@ -123,24 +123,24 @@ TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
 }
 
 TEST_CASE_METHOD(LifeFixture, "Stage-in waits for an earlier job's drain, and fails with it") {
-  Record earlier{.job = {.id = {41, 0}}, .orders = {.phase = Phase::kDraining}};
-  circumstances.predecessors = {&earlier};
+  Record earlier{.job = {.id = {41, 0}}, .desired = {.phase = Phase::kDraining}};
+  observed.predecessors = {&earlier};
   workers = {
       {{.address = {std::byte{1}}, .serving = true}, {.address = {std::byte{2}}, .serving = true}}};
   CHECK(step() == Phase::kForming);
   SECTION("it succeeds") {
-    circumstances.predecessors.clear();
+    observed.predecessors.clear();
     CHECK(step() == Phase::kStagingIn);
   }
   SECTION("it fails") {
-    earlier.orders.phase = Phase::kHeld;
+    earlier.desired.phase = Phase::kHeld;
     CHECK(step() == Phase::kReleased);
-    CHECK_THAT(record.orders.failure, Catch::Contains("bbctl retry 41"));
+    CHECK_THAT(record.desired.failure, Catch::Contains("bbctl retry 41"));
   }
 }
 
 TEST_CASE("A drain concerns the same user's stage-in from the same place, above it or below") {
-  Record writer{.orders = {.phase = Phase::kDraining}};
+  Record writer{.desired = {.phase = Phase::kDraining}};
   writer.job.plan->stage_out.push_back({.destination = "/p/out"});
   const auto concerns = [&](const char* source, uint32_t uid = 0) {
     Record reader{.job = {.owner = {uid, 0}}};

@@ -1,5 +1,5 @@
 // What a worker measures, and how the coordinator keeps it.
-#include "bbd/report/meter.hpp"
+#include "bbd/worker/report/meter.hpp"
 
 #include "bbd/coordinator/slurm_lists.hpp"
 #include "bbd/coordinator/traces.hpp"
@@ -81,7 +81,7 @@ TEST_CASE_METHOD(MeterFixture, "The trace of a year's job fits in a message, and
   }
   const Trace& trace = meter.take();
   CHECK(wire::encode(trace).size() <= PackedTrace::kMaxBytes);
-  CHECK(trace.series.slots.size() > Series::kMaxSlots / 2);
+  CHECK(trace.series.slots.size() > TimeSeries::kMaxSlots / 2);
   CHECK(trace.series.total().read_bytes == 365 * 3000UL);
   CHECK(trace.series.total().drained_bytes == 365 * 7UL);
   CHECK(waited() == 365 * 3h);
@@ -107,10 +107,10 @@ TEST_CASE("The coordinator keeps the latest trace of each of a node's last few w
       fakes::must(traces.keep(id, NodeId{3}, {life, copy_of(bytes_of(body))}));
   }
   coordinator::Traces restarted(state / "reports");
-  restarted.recall(id);
+  restarted.load(id);
   CHECK(restarted.bytes() == traces.bytes());
   const std::vector<PackedTrace> lives = restarted.of(id, NodeId{3});
-  REQUIRE(lives.size() == coordinator::Traces::kMaxLives);
+  REQUIRE(lives.size() == coordinator::Traces::kMaxIncarnations);
   CHECK(lives.back().began_ns == 10);
   CHECK(text_of(lives.front().body) == "late");
 

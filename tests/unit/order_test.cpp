@@ -15,13 +15,13 @@ constexpr int64_t kSecond = 1'000'000'000;
 struct OrderFixture {
   Record record =
       new_record({.id = {42, 1}, .nodes = {{"n1", {}}}, .output = "/out", .plan = Plan{}}, {});
-  Circumstances circumstances{.silent = {false}};
+  Observations observed{.silent = {false}};
   WorkerReport worker{.address = {std::byte{1}}, .serving = true};
 
   Phase step() {
     record.nodes[0].worker = worker;
-    advance(record, circumstances);
-    return record.orders.phase;
+    advance(record, observed);
+    return record.desired.phase;
   }
   /// As the courier does.
   std::string take_notices() { return std::exchange(record.untold, {}); }
@@ -44,7 +44,7 @@ struct OrderFixture {
 };
 
 Record draining_to(const std::string& destination, JobFacts facts = {}) {
-  Record writer{.orders = {.phase = Phase::kDraining}};
+  Record writer{.desired = {.phase = Phase::kDraining}};
   writer.job.plan->stage_out.push_back({.destination = destination});
   writer.job.plan->facts = std::move(facts);
   return writer;
@@ -87,51 +87,52 @@ TEST_CASE("A drain concerns a stage-in that names its place by a link or by wild
 }
 
 TEST_CASE("An origin survives its way through a job's script") {
-  const Origin origin = origin_in("#!/bin/sh\n#CISTERN_JOB 1 MiB\n#CISTERN_JOB from " +
-                                  to_string(Origin{UINT64_MAX, 7, "afterok:5"}) + "\ntrue");
-  CHECK(to_string(origin) == "18446744073709551615 7 afterok:5");
+  const SubmissionInfo submission_info =
+      submission_info_in("#!/bin/sh\n#CISTERN_JOB 1 MiB\n#CISTERN_JOB from " +
+                         to_string(SubmissionInfo{UINT64_MAX, 7, "afterok:5"}) + "\ntrue");
+  CHECK(to_string(submission_info) == "18446744073709551615 7 afterok:5");
   for (const char* line : {"", "x", "-1 99999999999"})
-    CHECK(to_string(parse_origin(line)) == to_string(Origin{}));
+    CHECK(to_string(parse_submission_info(line)) == to_string(SubmissionInfo{}));
 }
 
 TEST_CASE_METHOD(OrderFixture, "A job waits for its submitter, but not for good") {
   const bool own_script = GENERATE(false, true);
   const Record submitter{.job = {.script_digest = own_script ? 0U : 1U}};
-  record.job.origin.submitter = 41;
-  circumstances.submitter = &submitter;
-  circumstances.now = own_script ? 899 : 59;
+  record.job.submission_info.submitter = 41;
+  observed.submitter = &submitter;
+  observed.now = own_script ? 899 : 59;
   CHECK(step() == Phase::kForming);
-  ++circumstances.now;
+  ++observed.now;
   CHECK(step() == Phase::kStagingIn);
   run();
-  CHECK_THAT(record.orders.opening, Catch::Contains("--dependency=afterany:41"));
+  CHECK_THAT(record.desired.opening, Catch::Contains("--dependency=afterany:41"));
   CHECK(record.untold.empty());
 }
 
 TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told what that lost") {
   Record earlier = draining_to("/p");
   earlier.job.id = {42, 0};
-  earlier.orders = {.phase = Phase::kHeld, .failure = "a.restart is lost"};
+  earlier.desired = {.phase = Phase::kHeld, .failure = "a.restart is lost"};
   earlier.moments.running_ns = kSecond;
-  circumstances.predecessors = circumstances.earlier_runs = {&earlier};
+  observed.predecessors = observed.earlier_runs = {&earlier};
   CHECK(step() == Phase::kForming);
-  circumstances.predecessors.clear();
+  observed.predecessors.clear();
   CHECK(step() == Phase::kStagingIn);
   run();
-  CHECK_THAT(record.orders.opening, Catch::Contains("(restart 0): a.restart is lost") &&
-                                        Catch::Contains("bbctl discard 42"));
+  CHECK_THAT(record.desired.opening, Catch::Contains("(restart 0): a.restart is lost") &&
+                                         Catch::Contains("bbctl discard 42"));
 }
 
 TEST_CASE_METHOD(OrderFixture, "Held data is set aside only for its job's next run, and in time") {
   record.job.plan->stage_out.push_back({.destination = "/p"});
-  circumstances.node_wait = 120;
-  circumstances.node_missing = GENERATE(false, true);
-  circumstances.requeued = GENERATE(false, true);
+  observed.node_wait = 120;
+  observed.node_missing = GENERATE(false, true);
+  observed.requeued = GENERATE(false, true);
   hold();
-  CHECK(is_undrained(record) == (!circumstances.requeued || circumstances.node_missing));
-  circumstances.now = 120;
+  CHECK(is_undrained(record) == (!observed.requeued || observed.node_missing));
+  observed.now = 120;
   CHECK(step() == Phase::kHeld);
-  CHECK(is_undrained(record) == !circumstances.requeued);
+  CHECK(is_undrained(record) == !observed.requeued);
 }
 
 TEST_CASE_METHOD(OrderFixture, "A drain ends once the output has been told, or cannot be") {
@@ -140,7 +141,7 @@ TEST_CASE_METHOD(OrderFixture, "A drain ends once the output has been told, or c
   CHECK_THAT(record.untold,
              Catch::Matches("cistern: error: disk full\ncistern: note: .*retry.*\n"));
   SECTION("it is told") { take_notices(); }
-  SECTION("it cannot be") { circumstances.output_unreachable = true; }
+  SECTION("it cannot be") { observed.output_unreachable = true; }
   CHECK(step() == Phase::kHeld);
 
   take_notices();
@@ -157,21 +158,21 @@ TEST_CASE_METHOD(OrderFixture, "A worker's restart and its warnings are each tol
   step();
   CHECK_THAT(take_notices(), Catch::Contains("worker on node n1 died, and was restarted") &&
                                  Catch::Contains("warning: line") && !Catch::Contains("\x1b"));
-  ++circumstances.now;
+  ++observed.now;
   step();
   CHECK(record.untold.empty());
 }
 
 TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept for another day") {
   constexpr int64_t kDay = 24 * 3600L;
-  circumstances.keep_held = 7 * kDay;
+  observed.keep_held = 7 * kDay;
   hold();
-  circumstances.now = 10 * kDay;
+  observed.now = 10 * kDay;
   CHECK(step() == Phase::kHeld);
-  CHECK(record.orders.kept_until == 11 * kDay);
+  CHECK(record.desired.kept_until == 11 * kDay);
   CHECK_THAT(take_notices(), Catch::Contains("more time"));
-  circumstances.now += kDay + 1;
-  circumstances.listened = kDay + 1;
+  observed.now += kDay + 1;
+  observed.listened = kDay + 1;
   CHECK(step() == Phase::kReleased);
   CHECK_THAT(take_notices(), Catch::Contains("has expired"));
 }
@@ -182,15 +183,15 @@ TEST_CASE_METHOD(OrderFixture, "Leftovers fail the drain of a job that succeeded
   worker.drained_attempt = 1;
   worker.drain.leftovers = "2 files";
   CHECK(step() == Phase::kDraining);
-  circumstances.job_ended = true;
-  circumstances.job_failed = GENERATE(false, true);
+  observed.job_ended = true;
+  observed.job_failed = GENERATE(false, true);
   step();
   CHECK_THAT(take_notices(),
              Catch::Contains("no stage_out takes 2 files") && Catch::Contains("bbctl cp 42:PATH"));
   CHECK(step() == Phase::kHeld);
-  CHECK(record.orders.failure.empty() == circumstances.job_failed);
-  CHECK(is_kept(record) == circumstances.job_failed);
-  CHECK(is_undrained(record) == !circumstances.job_failed);
+  CHECK(record.desired.failure.empty() == observed.job_failed);
+  CHECK(is_kept(record) == observed.job_failed);
+  CHECK(is_undrained(record) == !observed.job_failed);
 }
 
 TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way in turn") {
@@ -198,7 +199,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way
   const auto add = [&](BufferId id, const char* node, Phase phase) -> Record& {
     Record& record =
         all.emplace_back(new_record({.id = id, .nodes = {{node, {}}}, .plan = Plan{}}, {}));
-    record.orders.phase = phase;
+    record.desired.phase = phase;
     record.evictable = phase == Phase::kHeld;
     record.nodes[0].gone = false;
     record.moments.ended_ns = std::ssize(all);
@@ -210,7 +211,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way
     for (const Record& record : all) records.push_back(&record);
     const std::set<BufferId> chosen = choose_evictions(records);
     for (Record& record : all) {
-      record.nodes[0].gone = record.orders.phase == Phase::kReleased;
+      record.nodes[0].gone = record.desired.phase == Phase::kReleased;
       if (chosen.contains(record.job.id)) evict(record);
     }
     return chosen;

@@ -1,8 +1,8 @@
 // include= and exclude=.
 #include "common/plan/patterns.hpp"
 
+#include "common/base/text.hpp"
 #include "common/plan/parser.hpp"
-#include "common/text.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern {

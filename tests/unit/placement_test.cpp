@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "stage/placement.hpp"
-#include "stage/posix_tree.hpp"
+#include "stage/posix/posix_tree.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 #include "tests/fakes/guarded_tree.hpp"
@@ -25,13 +25,15 @@ struct Job : fakes::FakeBuffer {
   /// Writes a file as a program does that is killed before it closes it.
   void write_and_die(const std::string& name, std::string_view text) {
     worker::Engine& engine = node(1);
-    const meta::Create create{
-        .directory = meta::kFilesRoot, .name = name, .mode = S_IFREG | 0644, .unfinished = true};
+    const metadata::Create create{.directory = metadata::kFilesRoot,
+                                  .name = name,
+                                  .mode = S_IFREG | 0644,
+                                  .unfinished = true};
     const InodeId inode = must(run(engine.names().create(create))).inode;
-    must(run(engine.herald()->open(1, inode, true)));
+    must(run(engine.change_notifier()->open(1, inode, true)));
     must(run(engine.contents().write(inode, 0, bytes_of(text))));
-    run(engine.herald()->flush(1, early::Closer::kKilled));
-    run(engine.herald()->release(1));
+    run(engine.change_notifier()->flush(1, writeback::Closer::kKilled));
+    run(engine.change_notifier()->release(1));
   }
 
   void link(const std::string& target, const std::string& path) {
@@ -48,7 +50,7 @@ class SlowTree final : public fakes::GuardedTree {
         changes_left_(slow_change),
         stall_(stall) {}
 
-  Async<std::unique_ptr<File>> open(const std::string& path, Access access) override {
+  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
     return real().open(path, access);
   }
 
@@ -63,8 +65,9 @@ class SlowTree final : public fakes::GuardedTree {
   Duration stall_;
 };
 
-Task<> place_and_note(Tree& tree, std::string draft, Copy copy, Terms terms, Status& outcome) {
-  outcome = co_await place(tree, draft, copy, terms);
+Task<> place_and_note(Tree& tree, std::string temp_file, Copy copy, CopyOptions options,
+                      Status& outcome) {
+  outcome = co_await place(tree, temp_file, copy, options);
 }
 
 constexpr const char* kOut = "#BB stage_out source=$BB_JOB destination=out ";
@@ -101,11 +104,11 @@ TEST_CASE("Of two drains that reach one name at once, the newer file stands") {
   const auto drain = [&](const std::string& job, int64_t written_ns, Tree& tree, Status& outcome) {
     const Info info{
         .kind = Kind::kFile, .permissions = 0644, .mtime_ns = written_ns, .ctime_ns = written_ns};
-    const Terms terms{.tag = job, .keeps_newer = true};
-    const std::string draft = temporary_prefix(terms) + "draft";
-    pfs.put(draft, job);
-    must(clock.finish(real->stamp(pfs / draft, info)));
-    return place_and_note(tree, pfs / draft, Copy{"", pfs / "result", info}, terms, outcome);
+    const CopyOptions options{.tag = job, .keeps_newer = true};
+    const std::string temp_file = temporary_prefix(options) + "draft";
+    pfs.put(temp_file, job);
+    must(clock.finish(real->stamp(pfs / temp_file, info)));
+    return place_and_note(tree, pfs / temp_file, Copy{"", pfs / "result", info}, options, outcome);
   };
   // The older job is held up before one of its changes, and the newer one comes meanwhile.
   SlowTree slow(clock, head_start, stall);

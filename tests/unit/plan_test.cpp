@@ -1,6 +1,6 @@
 // Directives, as people type them and mistype them.
 
-#include "common/job_environment.hpp"
+#include "common/plan/job_environment.hpp"
 #include "common/plan/parser.hpp"
 #include "tests/catch.hpp"
 
@@ -94,7 +94,7 @@ TEST_CASE("Checkpoints are protected on two nodes or more, at least as well as t
   CHECK(protection("", "", 2) == Protection::kMirror);
   CHECK(protection("protection=parity", "", 4) == Protection::kParity);
   CHECK(protection("protection=mirror", "protection=NONE", 4) == Protection::kNone);
-  CHECK(plan_of("#BB buffer capacity=1G losses=2").partners(8) == 2);
+  CHECK(plan_of("#BB buffer capacity=1G losses=2").replica_count(8) == 2);
   CHECK_THAT(refusal_of("#BB buffer capacity=1G losses=0"), Contains("use 1 to 4"));
 }
 

@@ -1,11 +1,11 @@
 // Copies and parity: where they go, what they cost, and what they repair. tests/sim loses nodes.
 
 #include "bbd/coordinator/membership.hpp"
-#include "bbd/protect/erasure.hpp"
+#include "bbd/worker/replication/erasure.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::protect {
+namespace cistern::replication {
 namespace {
 
 using fakes::must;
@@ -49,16 +49,16 @@ TEST_CASE("Copies and parity go to other failure domains, and evenly") {
                           .failure_domain = fmt::format("rack{}", node / 2)};
   }
   coordinator::update_membership(record);
-  const std::vector<Member>& members = record.orders.membership.members;
-  std::set<NodeId> partners;
-  std::vector<std::vector<store::Extent>> loose;
+  const std::vector<MemberInfo>& members = record.desired.membership.members;
+  std::set<NodeId> replica_set;
+  std::vector<std::vector<store::Extent>> unstriped;
   for (uint32_t node = 0; node < 6; ++node) {
-    CHECK(raw(members[node].partners.at(0)) / 2 != node / 2);
-    partners.insert(members[node].partners.at(0));
-    loose.emplace_back(4, store::Extent{issue_id<SegmentId>(NodeId{node}, 1), 0, 100});
+    CHECK(raw(members[node].replica_set.at(0)) / 2 != node / 2);
+    replica_set.insert(members[node].replica_set.at(0));
+    unstriped.emplace_back(4, store::Extent{issue_id<SegmentId>(NodeId{node}, 1), 0, 100});
   }
-  CHECK(partners.size() == 6);
-  const std::vector<Stripe> stripes = plan_stripes(members, loose, 1);
+  CHECK(replica_set.size() == 6);
+  const std::vector<Stripe> stripes = plan_stripes(members, unstriped, 1);
   CHECK(stripes.size() >= 11);
   for (const Stripe& stripe : stripes) {
     std::set<uint32_t> racks;
@@ -75,14 +75,16 @@ TEST_CASE("A node is not dropped while it may come back with data that the other
   for (int node = 0; node < 4; ++node) job.nodes.push_back({std::to_string(node), {}});
   coordinator::Record record = coordinator::new_record(job, {});
   for (uint8_t node = 0; node < 4; ++node) {
-    record.nodes[node].worker = {.address = {std::byte{node}}, .guards = {NodeId{(node + 1U) % 4}}};
+    record.nodes[node].worker = {.address = {std::byte{node}},
+                                 .failover_candidates = {NodeId{(node + 1U) % 4}}};
   }
   coordinator::update_membership(record);
   const auto dropped_of = [&](const std::set<size_t>& down, const std::set<size_t>& unresponsive) {
-    coordinator::choose_heirs(record, {.down = down, .unresponsive = unresponsive});
+    coordinator::choose_failover_targets(record, {.down = down, .unresponsive = unresponsive});
     coordinator::update_membership(record);
-    return std::ranges::count_if(record.orders.membership.members,
-                                 [](const Member& member) { return member.heir.has_value(); });
+    return std::ranges::count_if(record.desired.membership.members, [](const MemberInfo& member) {
+      return member.failover_target.has_value();
+    });
   };
   CHECK(dropped_of({0}, {}) == 0);
   CHECK(dropped_of({0}, {0, 1}) == 0);
@@ -101,34 +103,37 @@ TEST_CASE("Copies leave a failing device, and its node goes once nothing lies on
   Job job;
   for (int node = 0; node < 3; ++node) job.nodes.push_back({std::to_string(node), {}});
   coordinator::Record record = coordinator::new_record(job, {});
-  record.orders.phase = Phase::kRunning;
+  record.desired.phase = Phase::kRunning;
   for (uint8_t node = 0; node < 3; ++node) {
-    record.nodes[node].worker = {
-        .address = {std::byte{node}}, .serving = true, .guards = {NodeId{(node + 1U) % 3}}};
+    record.nodes[node].worker = {.address = {std::byte{node}},
+                                 .serving = true,
+                                 .failover_candidates = {NodeId{(node + 1U) % 3}}};
   }
-  const std::vector<Member>& members = record.orders.membership.members;
+  const std::vector<MemberInfo>& members = record.desired.membership.members;
   const auto step = [&](const std::set<size_t>& unresponsive = {}) {
-    coordinator::choose_heirs(record, {.unresponsive = unresponsive});
+    coordinator::choose_failover_targets(record, {.unresponsive = unresponsive});
     coordinator::update_membership(record);
   };
   step();
   record.nodes[1].device_failing = true;
   step();
   CHECK(members[1].retired);
-  CHECK(members[0].partners == std::vector{NodeId{2}});
-  CHECK(members[1].partners == std::vector{NodeId{2}, NodeId{0}});
-  CHECK_FALSE(members[1].heir.has_value());
+  CHECK(members[0].replica_set == std::vector{NodeId{2}});
+  CHECK(members[1].replica_set == std::vector{NodeId{2}, NodeId{0}});
+  CHECK_FALSE(members[1].failover_target.has_value());
 
   record.nodes[2].device_failing = true;
   step();
   CHECK_FALSE(members[2].retired);  // Its copies would have nowhere to go.
 
-  record.nodes[1].worker = {
-      .address = {std::byte{1}}, .serving = true, .guards = {NodeId{2}}, .is_spent = true};
+  record.nodes[1].worker = {.address = {std::byte{1}},
+                            .serving = true,
+                            .failover_candidates = {NodeId{2}},
+                            .is_spent = true};
   step({0});
-  CHECK_FALSE(members[1].heir.has_value());
+  CHECK_FALSE(members[1].failover_target.has_value());
   step();
-  CHECK(members[1].heir == NodeId{2});
+  CHECK(members[1].failover_target == NodeId{2});
 }
 
 TEST_CASE("Scrubbing mends data and copies that nobody reads, at its rate") {
@@ -189,7 +194,7 @@ Task<> read_all_of(worker::Engine& node, InodeId file, std::string& into) {
 }
 
 TEST_CASE_METHOD(ParityFixture, "What several readers miss at once is rebuilt once") {
-  const fs::Place place{meta::kFilesRoot, "1"};
+  const client::Dentry place{metadata::kFilesRoot, "1"};
   const InodeId file = must(run(node(1).names().lookup(place))).inode;
   disk(1).segments().at(0)->now.clear();
   const uint64_t before = node(1).rpc().fetched_bytes();
@@ -205,7 +210,7 @@ TEST_CASE_METHOD(ParityFixture, "Nodes that repair from each other for many read
   std::vector<std::string> copies(8, std::string(kMiB, '\0'));
   std::array<InodeId, 2> files{};
   for (const uint32_t holder : {1U, 2U}) {
-    const fs::Place place{meta::kFilesRoot, std::to_string(holder)};
+    const client::Dentry place{metadata::kFilesRoot, std::to_string(holder)};
     files.at(holder - 1) = must(run(node(holder).names().lookup(place))).inode;
     disk(holder).segments().at(0)->now.at(70'000UL * holder) ^= std::byte{1};
   }
@@ -292,7 +297,7 @@ TEST_CASE_METHOD(MirrorFixture, "A holder that was given up on gets its loans ba
   };
   CHECK((must(get(3, "$BB_JOB/file")) == contents));
   clock.pass(10s);
-  CHECK(transport(1).loans() == 0);
+  CHECK(transport(1).open_bulks() == 0);
 }
 
 TEST_CASE_METHOD(
@@ -329,7 +334,7 @@ TEST_CASE_METHOD(MirrorFixture,
   must(run(node(1).buffer().remove("$BB_JOB/file")));
   clock.pass(5s);
   CHECK(used_bytes() == 0);
-  CHECK(disk(2).named(store::kSparePrefix) == files);
+  CHECK(disk(2).named(store::kRecycledPrefix) == files);
   SECTION("by the next copy") {
     put(1, "$BB_JOB/next", pattern((4 * kMiB) + 1, 2));
     REQUIRE(disk(2).named("copy-1-segment-") == files);
@@ -338,31 +343,31 @@ TEST_CASE_METHOD(MirrorFixture,
   SECTION("or dropped") {
     for (uint32_t file = 0; file < 4; ++file)
       put(1 + (file % 2), fmt::format("$BB_JOB/{}", file), pattern(3 * kMiB, file));
-    CHECK(disk(2).named(store::kSparePrefix).empty());
+    CHECK(disk(2).named(store::kRecycledPrefix).empty());
   }
   SECTION("at the next start too") {
     restart(2);
-    CHECK(disk(2).named(store::kSparePrefix).empty());
+    CHECK(disk(2).named(store::kRecycledPrefix).empty());
   }
 }
 
 TEST_CASE_METHOD(MirrorFixture, "A stand-in takes no copies that were meant for its lost node") {
-  const bool stands_in = GENERATE(false, true);
-  restart(3, stands_in ? store::Past::kCopy : store::Past::kOwn);
+  const bool is_promoted = GENERATE(false, true);
+  restart(3, is_promoted ? store::RecoveryMode::kFailover : store::RecoveryMode::kRestart);
   fabric::Rpc& late = node(1).rpc();
   const ByteView bytes = bytes_of(contents).first(100);
   const store::Extent piece{issue_id<SegmentId>(NodeId{1}, 1), 0, bytes.size()};
-  const WriteCopy data{late.self(), 1, piece, must(run(late.pack(bytes)))};
+  const WriteReplica data{late.self(), 1, piece, must(run(late.pack(bytes)))};
   const WriteLog names{late.self(), store::kStoreLog, 1, 0, bytes};
-  CHECK(run(late.call(NodeId{3}, data)).code() == (stands_in ? ENODEV : 0));
-  CHECK(run(late.call(NodeId{3}, names)).code() == (stands_in ? ENODEV : 0));
-  CHECK(disk(3).named("copy-1-").size() == (stands_in ? 0 : 2));
+  CHECK(run(late.call(NodeId{3}, data)).code() == (is_promoted ? ENODEV : 0));
+  CHECK(run(late.call(NodeId{3}, names)).code() == (is_promoted ? ENODEV : 0));
+  CHECK(disk(3).named("copy-1-").size() == (is_promoted ? 0 : 2));
 }
 
 TEST_CASE("An unprotected file cannot move into a protected directory") {
   fakes::FakeBuffer buffer(2, "#BB buffer capacity=8MiB");
   buffer.put(0, "$BB_JOB/file", "contents");
-  const fs::Place place{meta::kFilesRoot, "safe"};
+  const client::Dentry place{metadata::kFilesRoot, "safe"};
   must(buffer.run(buffer.node(0).names().make_directory(place, 0755, {}, Protection::kMirror)));
   CHECK(buffer.run(buffer.node(0).buffer().rename("$BB_JOB/file", "$BB_JOB/safe/file")).code() ==
         EXDEV);
@@ -382,7 +387,7 @@ TEST_CASE("A full mirrored buffer takes scattered overwrites for ever") {
   std::string contents = pattern(8 * kMiB, 1);
   buffer.put(0, "$BB_JOB/file", contents);
   const auto file =
-      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/file", stage::Access::kUpdate)));
+      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/file", stage::OpenMode::kUpdate)));
   std::minstd_rand random(1);
   for (uint32_t count = 0; count < 1500; ++count) {
     const std::string piece = pattern(8000, count);
@@ -402,4 +407,4 @@ TEST_CASE("A journal that is damaged where it was synced is refused, and not cut
 }
 
 }  // namespace
-}  // namespace cistern::protect
+}  // namespace cistern::replication

@@ -39,7 +39,7 @@ struct LoadedJob : fakes::LazyJob {
         std::ranges::fill(segment->now, std::byte{0});
     }
   }
-  uint32_t holder_of(const std::string& name) {
+  uint32_t primary_of(const std::string& name) {
     return raw(run(tree().holder(in_job(name), 0)).value_or(NodeId{9}));
   }
 
@@ -61,7 +61,7 @@ TEST_CASE("Damaged input is fetched again, and kept") {
 
 TEST_CASE("Input that lay on a lost node can be read, and written to") {
   LoadedJob job(GENERATE(kStaged, kLazy, kCached));
-  job.lose(job.holder_of("1/file"));
+  job.lose(job.primary_of("1/file"));
   must(job.write(0, "1/file", "new", 5));
   job.input["1/file"].replace(5, 3, "new");
   CHECK(job.reads_its_input());
@@ -81,10 +81,10 @@ TEST_CASE("Lost bytes are an error if the job or somebody else has changed the f
 
 TEST_CASE("Input whose changes a crash has taken is fetched again") {
   LoadedJob job(GENERATE(kStaged, kLazy, kCached));
-  const uint32_t holder = job.holder_of("1/file");
+  const uint32_t holder = job.primary_of("1/file");
   if (GENERATE(false, true)) job.truncate("1/file", 0);
   must(job.write(holder, "1/file", "new", 5));
-  const meta::Sync journals;
+  const metadata::Sync journals;
   must(job.run(job.node(0).rpc().call_all(journals)));
   job.cut_power(holder);
   job.start();
@@ -95,8 +95,8 @@ TEST_CASE("Input whose changes a crash has taken is fetched again") {
 
 TEST_CASE("A change to input that an earlier crash has torn stays, and the rest is fetched again") {
   LoadedJob job(GENERATE(kLazy, kCached));
-  const uint32_t holder = job.holder_of("1/file");
-  const meta::Sync journals;
+  const uint32_t holder = job.primary_of("1/file");
+  const metadata::Sync journals;
   must(job.run(job.node(0).rpc().call_all(journals)));
   job.cut_power(holder);
   job.start();
@@ -111,7 +111,7 @@ TEST_CASE("A stage-out keeps what it replaces for a file that has lost its own c
   LoadedJob job(GENERATE(kStaged, kLazy) +
                 std::string("\n#BB stage_out source=$BB_JOB destination=in"));
   job.rename("1/file", "z");
-  job.lose(job.holder_of("z"));
+  job.lose(job.primary_of("z"));
   must(job.write(0, "1/file", "new"));
   REQUIRE(job.drain().failure == "");
   CHECK(job.pfs.get("in/1/file") == "new");

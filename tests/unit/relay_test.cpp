@@ -3,16 +3,16 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::fs {
+namespace cistern::client {
 namespace {
 
-struct CrowdFixture : fakes::FakeBuffer {
+struct BroadcastFixture : fakes::FakeBuffer {
   static constexpr uint32_t kNodes = 32;
   static constexpr uint64_t kFileBytes = 3 * kMiB;
 
-  CrowdFixture() : FakeBuffer(kNodes, "#BB buffer capacity_per_node=64MiB") {
+  BroadcastFixture() : FakeBuffer(kNodes, "#BB buffer capacity_per_node=64MiB") {
     put(0, "$BB_JOB/file", contents);
-    const Place place{meta::kFilesRoot, "file"};
+    const Dentry place{metadata::kFilesRoot, "file"};
     file = fakes::must(run(node(0).names().lookup(place))).inode;
   }
 
@@ -48,7 +48,7 @@ struct CrowdFixture : fakes::FakeBuffer {
   uint32_t right = 0;
 };
 
-TEST_CASE_METHOD(CrowdFixture, "No node serves a file that all read more than three times") {
+TEST_CASE_METHOD(BroadcastFixture, "No node serves a file that all read more than three times") {
   const size_t step = GENERATE(128 * kKiB, kMiB);
   const Duration stagger = GENERATE(Duration(0s), Duration(1ms), Duration(1s));
   read_everywhere([&](uint32_t) { return step; }, stagger);
@@ -56,20 +56,21 @@ TEST_CASE_METHOD(CrowdFixture, "No node serves a file that all read more than th
   CHECK(most_served() == 3 * kFileBytes);
 }
 
-TEST_CASE_METHOD(CrowdFixture, "Readers that cut a file differently still share it") {
+TEST_CASE_METHOD(BroadcastFixture, "Readers that cut a file differently still share it") {
   read_everywhere([](uint32_t reader) { return (128 * kKiB) + (size_t{reader} * 20'011); });
   CHECK(most_served() < 8 * kFileBytes);
 }
 
-TEST_CASE_METHOD(CrowdFixture, "A reader whose parent does not answer goes to the holder") {
+TEST_CASE_METHOD(BroadcastFixture, "A reader whose parent does not answer goes to the holder") {
   network.loses = [](NodeId, ByteView frame) {
-    return text_of(frame).find(PassOn::kName) != std::string_view::npos;
+    return text_of(frame).find(ReadRelayed::kName) != std::string_view::npos;
   };
   read_everywhere([](uint32_t) { return kMiB; });
   CHECK(transport(0).traffic.bytes_served == (kNodes - 1) * kFileBytes);
 }
 
-TEST_CASE_METHOD(CrowdFixture, "What has been passed on is not read in place of a later write") {
+TEST_CASE_METHOD(BroadcastFixture,
+                 "What has been passed on is not read in place of a later write") {
   read_everywhere([](uint32_t) { return kMiB; });
   const std::string change = fakes::pattern(100'000, 2);
   fakes::must(run(node(5).contents().write(file, kMiB - 5000, bytes_of(change))));
@@ -77,7 +78,8 @@ TEST_CASE_METHOD(CrowdFixture, "What has been passed on is not read in place of 
   read_everywhere([](uint32_t) { return kMiB; });
 }
 
-TEST_CASE_METHOD(CrowdFixture, "Nodes that read different parts of a file fetch only their own") {
+TEST_CASE_METHOD(BroadcastFixture,
+                 "Nodes that read different parts of a file fetch only their own") {
   Bytes bytes(64 * kKiB);
   for (uint32_t reader = 1; reader < kNodes; ++reader) {
     fakes::must(run(node(reader).contents().read(file, reader * bytes.size(), bytes)));
@@ -86,4 +88,4 @@ TEST_CASE_METHOD(CrowdFixture, "Nodes that read different parts of a file fetch 
 }
 
 }  // namespace
-}  // namespace cistern::fs
+}  // namespace cistern::client

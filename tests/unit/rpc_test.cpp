@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "common/checksum.hpp"
+#include "common/base/checksum.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -21,7 +21,7 @@ struct Echo {
 
 struct Borrow {
   static constexpr std::string_view kName = "test.borrow";
-  using Reply = Parcel;
+  using Reply = BulkData;
 };
 
 struct Peer {
@@ -30,7 +30,7 @@ struct Peer {
         transport(network),
         rpc(clock, transport, NodeId{index}, 2, Bytes(32, key)) {
     rpc.service().add(this, &Peer::echo);
-    rpc.service().add(this, &Peer::lend);
+    rpc.service().add(this, &Peer::allocate_bulk);
   }
 
   Async<std::string> echo(const Echo& request) {
@@ -39,7 +39,7 @@ struct Peer {
     co_return request.text;
   }
 
-  Async<Parcel> lend(const Borrow& /*request*/) { return rpc.pack(kMiB, filler); }
+  Async<BulkData> allocate_bulk(const Borrow& /*request*/) { return rpc.pack(kMiB, filler); }
 
   Async<uint32_t> fill(ByteSpan into) const {
     write(into);
@@ -89,12 +89,12 @@ TEST_CASE_METHOD(RpcFixture,
   clock.pass(1s);
   CHECK(matches == 10);
   CHECK(callee.rpc.fetched_bytes() > 10 * kMiB);
-  CHECK(caller.transport.loans() + callee.transport.loans() == 0);
+  CHECK(caller.transport.open_bulks() + callee.transport.open_bulks() == 0);
   CHECK(call(caller, {std::string(2 * kMiB, 'x')}).code() == EMSGSIZE);
 }
 
 TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has nothing in the clear") {
-  network.is_exposed = GENERATE(false, true);
+  network.has_guessable_key = GENERATE(false, true);
   join();
   const std::string secret = "the patient's name";
   std::string text(GENERATE(1000UL, 100'000UL), ' ');
@@ -106,22 +106,22 @@ TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has noth
   network.loses = [&](NodeId, ByteView frame) {
     look_at(frame);
     for (const Peer* peer : {&caller, &callee}) {
-      for (const auto& loan : peer->transport.lent_memory()) look_at(loan.second);
+      for (const auto& bulk_id : peer->transport.bulk_memory()) look_at(bulk_id.second);
     }
     return false;
   };
   CHECK((must(call(caller, {text})) == text));
-  CHECK((std::exchange(sightings, 0) == 0) == network.is_exposed);
+  CHECK((std::exchange(sightings, 0) == 0) == network.has_guessable_key);
 
   callee.write = [&](ByteSpan into) {
     copy_bytes(bytes_of(secret), into);
-    for (const auto& loan : callee.transport.lent_memory()) look_at(loan.second);
+    for (const auto& bulk_id : callee.transport.bulk_memory()) look_at(bulk_id.second);
   };
   const Borrow borrow;
-  const Parcel parcel = must(clock.finish(caller.rpc.call(NodeId{1}, borrow)));
-  const Fetched fetched = must(clock.finish(caller.rpc.unpack(NodeId{1}, parcel)));
+  const BulkData bulk_data = must(clock.finish(caller.rpc.call(NodeId{1}, borrow)));
+  const Fetched fetched = must(clock.finish(caller.rpc.unpack(NodeId{1}, bulk_data)));
   CHECK(std::ranges::equal(fetched->first(secret.size()), bytes_of(secret)));
-  CHECK((sightings == 0) == network.is_exposed);
+  CHECK((sightings == 0) == network.has_guessable_key);
 }
 
 TEST_CASE_METHOD(RpcFixture, "A worker sends no faster than its limit, and no slower") {
@@ -176,10 +176,10 @@ TEST_CASE_METHOD(RpcFixture, "A brief call finds that a silent peer has come bac
 TEST_CASE_METHOD(RpcFixture,
                  "A brief wait for data ends soon if its lender stops after the offer") {
   join();
-  const Parcel parcel = must(clock.finish(caller.rpc.try_call(NodeId{1}, Borrow{})));
+  const BulkData bulk_data = must(clock.finish(caller.rpc.try_call(NodeId{1}, Borrow{})));
   callee.transport.close();
   const Instant start = clock.now();
-  CHECK(clock.finish(caller.rpc.unpack(NodeId{1}, parcel, Patience::kBrief)).code() == ETIMEDOUT);
+  CHECK(clock.finish(caller.rpc.unpack(NodeId{1}, bulk_data, Timeout::kShort)).code() == ETIMEDOUT);
   CHECK(clock.now() - start < 5s);
 }
 

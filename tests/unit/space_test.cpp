@@ -4,19 +4,19 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::fs {
+namespace cistern::client {
 namespace {
 
 using fakes::must;
 using fakes::pattern;
 
 struct SpaceFixture : fakes::FakeBuffer {
-  explicit SpaceFixture(meta::Limits limits = {})
+  explicit SpaceFixture(metadata::Limits limits = {})
       : FakeBuffer(2, "#BB buffer capacity=4MiB", limits) {}
 
-  Result<meta::Attributes> create(const std::string& name) {
+  Result<metadata::Attributes> create(const std::string& name) {
     return run(node(1).names().create(
-        {.directory = meta::kFilesRoot, .name = name, .mode = S_IFREG | 0644, .open = true}));
+        {.directory = metadata::kFilesRoot, .name = name, .mode = S_IFREG | 0644, .open = true}));
   }
   Result<size_t> write(InodeId file, uint64_t offset, std::string_view bytes) {
     return run(node(1).contents().write(file, offset, bytes_of(bytes)));
@@ -110,10 +110,10 @@ TEST_CASE("Past a shard's limits the answer is ENOSPC, and nothing is lost or le
 
 TEST_CASE_METHOD(SpaceFixture, "A file's size and attributes have limits") {
   const InodeId file = must(create("file")).inode;
-  CHECK(write(file, meta::kMaxFileBytes - 1, "x"));
-  CHECK(write(file, meta::kMaxFileBytes, "x").code() == EFBIG);
-  const meta::SetXattr first{file, "user.first", Bytes(64 * kKiB)};
-  const meta::SetXattr second{file, "user.second", Bytes(64 * kKiB)};
+  CHECK(write(file, metadata::kMaxFileBytes - 1, "x"));
+  CHECK(write(file, metadata::kMaxFileBytes, "x").code() == EFBIG);
+  const metadata::SetXattr first{file, "user.first", Bytes(64 * kKiB)};
+  const metadata::SetXattr second{file, "user.second", Bytes(64 * kKiB)};
   CHECK(run(node(1).names().set_xattr(first)));
   CHECK(run(node(1).names().set_xattr(second)).code() == ENOSPC);
 }
@@ -132,7 +132,7 @@ TEST_CASE("Segments go to each device that has room, and are found again there")
   for (uint32_t life = 0; life < 2; ++life) {
     store::Store store({clock, clock, *joined}, NodeId{0}, {64 * kMiB});
     must(store.recover());
-    store.begin_life(Epoch{life + 1});
+    store.begin_incarnation(Epoch{life + 1});
     for (int count = 0; count < 8; ++count)
       last = must(clock.finish(store.append({bytes_of(bytes)})));
     CHECK(store.space().used_bytes == (life == 0 ? 8 : 16) * kMiB);
@@ -143,4 +143,4 @@ TEST_CASE("Segments go to each device that has room, and are found again there")
 }
 
 }  // namespace
-}  // namespace cistern::fs
+}  // namespace cistern::client

@@ -41,7 +41,7 @@ TEST_CASE("Stage-out deletes nothing, and does not copy an unchanged file back")
   // A change counts even if it leaves the size and the time as they were.
   Tree& tree = buffer.node(1).buffer();
   Info before = must(buffer.run(tree.stat("$BB_JOB/changed", Links::kKeep)));
-  const auto file = must(buffer.run(tree.open("$BB_JOB/changed", Access::kUpdate)));
+  const auto file = must(buffer.run(tree.open("$BB_JOB/changed", OpenMode::kUpdate)));
   must(buffer.run(file->write(0, bytes_of("new"))));
   before.origin = 0;
   must(buffer.run(tree.stamp("$BB_JOB/changed", before)));

@@ -20,7 +20,7 @@ struct StoreFixture {
   void restart() {
     store = std::make_unique<Store>(Device{clock, clock, disk}, NodeId{3}, Quota{kMiB});
     must(store->recover());
-    store->begin_life(Epoch{++lives});
+    store->begin_incarnation(Epoch{++lives});
   }
   Result<Extent> append(const std::string& bytes) {
     return clock.finish(store->append({bytes_of(bytes)}));
@@ -28,7 +28,7 @@ struct StoreFixture {
   void release(const Extent& extent) { must(clock.finish(store->release({{extent}}))); }
   Result<std::string> read(const Extent& extent) {
     std::string bytes(extent.length, '\0');
-    const Wanted wanted{extent, std::as_writable_bytes(std::span(bytes))};
+    const ExtentRead wanted{extent, std::as_writable_bytes(std::span(bytes))};
     TRY(clock.finish(store->read(std::span(&wanted, 1))));
     return bytes;
   }
@@ -53,7 +53,7 @@ TEST_CASE_METHOD(StoreFixture, "Bytes whose release waits for a stripe are never
   store->pin(extents[0].segment);
   release(extents[1]);
   const std::function<bool(SegmentId)> may_be_torn = [](SegmentId) { return false; };
-  const std::vector<Loss> losses = must(clock.finish(store->secure(extents, may_be_torn)));
+  const std::vector<Loss> losses = must(clock.finish(store->make_durable(extents, may_be_torn)));
   REQUIRE(losses.size() == 1);
   const auto& [index, part] = losses.front();
   CHECK(index == 1);
@@ -142,7 +142,8 @@ TEST_CASE_METHOD(StoreFixture,
   SECTION("its format") { journal.front() ^= std::byte{1}; }
   SECTION("to nothing") { journal.clear(); }
   SECTION("between two records") { journal.resize(without_records); }
-  CHECK(Store({clock, clock, disk}, NodeId{3}, {kMiB}).recover(Past::kOwn).code() == ENODEV);
+  CHECK(Store({clock, clock, disk}, NodeId{3}, {kMiB}).recover(RecoveryMode::kRestart).code() ==
+        ENODEV);
 }
 
 TEST_CASE_METHOD(StoreFixture, "After a sync has failed no later one promises anything") {

@@ -217,7 +217,7 @@ TEST_CASE("A file that was left open is closed by the pool, and not by the loop"
   };
   job.pfs.put("in/file", "");
   const auto before = descriptors();
-  auto file = must(job.run(job.backing->open(job.pfs / "in/file", Access::kRead)));
+  auto file = must(job.run(job.backing->open(job.pfs / "in/file", OpenMode::kRead)));
   auto listing = must(job.run(job.backing->scan(job.pfs / "in")));
   file.reset();
   listing.reset();
@@ -227,13 +227,13 @@ TEST_CASE("A file that was left open is closed by the pool, and not by the loop"
 }
 
 /// Loses its worker after a number of parts.
-struct DwindlingCrew final : Crew {
-  explicit DwindlingCrew(Trees both) : trees(both) {}
+struct ShrinkingCopyPool final : CopyPool {
+  explicit ShrinkingCopyPool(Trees both) : trees(both) {}
 
   [[nodiscard]] uint32_t size() const override { return 1; }
-  Async<Piece::Reply> assign(NodeId /*worker*/, const Piece& piece) override {
+  Async<WorkItem::Reply> assign(NodeId /*worker*/, const WorkItem& work_item) override {
     if (--parts_left < 0) co_return fail(EIO, "the worker is gone");
-    co_return co_await carry_out(trees, piece);
+    co_return co_await carry_out(trees, work_item);
   }
 
   Trees trees;
@@ -244,24 +244,25 @@ TEST_CASE("A large file goes on from the parts that were done, unless it has cha
   StagedJob job("");
   std::string contents = fakes::pattern((5 * kMiB) + 1, 1);
   job.put(1, "$BB_JOB/large", contents);
-  DwindlingCrew crew({job.node(0).buffer(), {*job.backing}});
+  ShrinkingCopyPool copy_pool({job.node(0).buffer(), {*job.backing}});
   Context context{
-      job.clock, crew.trees, crew, {.tag = "tag", .resumable = true, .part_bytes = kMiB}};
+      job.clock, copy_pool.trees, copy_pool, {.tag = "tag", .resumable = true, .part_bytes = kMiB}};
   const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
-  crew.parts_left = 4;
+  copy_pool.parts_left = 4;
   REQUIRE_THAT(job.run(transfer(context, staging)).failure, Contains("gone"));
   CHECK_THAT(job.pfs.list("out"), Catch::StartsWith(".cistern-tag") && !Contains("large"));
 
   const bool changed = GENERATE(false, true);
   if (changed) {
-    const auto file = must(job.run(crew.trees.buffer.open("$BB_JOB/large", Access::kUpdate)));
+    const auto file =
+        must(job.run(copy_pool.trees.buffer.open("$BB_JOB/large", OpenMode::kUpdate)));
     must(job.run(file->write(0, bytes_of("edit"))));
     contents.replace(0, 4, "edit");
   }
-  crew.parts_left = changed ? 6 : 2;
-  context.terms.is_retry = true;
+  copy_pool.parts_left = changed ? 6 : 2;
+  context.options.is_retry = true;
   REQUIRE(job.run(transfer(context, staging)).failure.empty());
-  CHECK(crew.parts_left == 0);
+  CHECK(copy_pool.parts_left == 0);
   CHECK(job.pfs.list("out") == "large");
   CHECK((job.pfs.get("out/large") == contents));
 }
@@ -271,10 +272,10 @@ TEST_CASE("A large file whose parts the storage has not kept does not get its na
   job.put(1, "$BB_JOB/large", fakes::pattern(3 * kMiB, 1));
   fakes::DyingTree& storage = job.make_backing_mortal();
   storage.forgets_from = 2 * kMiB;
-  DwindlingCrew crew({job.node(0).buffer(), {storage}});
-  crew.parts_left = 3;
-  const Terms terms{.tag = "tag", .resumable = GENERATE(false, true), .part_bytes = kMiB};
-  const Context context{job.clock, crew.trees, crew, terms};
+  ShrinkingCopyPool copy_pool({job.node(0).buffer(), {storage}});
+  copy_pool.parts_left = 3;
+  const CopyOptions options{.tag = "tag", .resumable = GENERATE(false, true), .part_bytes = kMiB};
+  const Context context{job.clock, copy_pool.trees, copy_pool, options};
   const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
   CHECK_THAT(job.run(transfer(context, staging)).failure, Contains("has not kept all"));
   CHECK(job.pfs.list("out").empty());

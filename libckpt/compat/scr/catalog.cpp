@@ -36,9 +36,9 @@ std::string label_of(const std::string& name, bool is_checkpoint) {
 
 Result<Catalog> Catalog::open(Group& group, const Setup& setup) {
   TRY_LET(checkpoints, Channel::open(group, "checkpoints", setup.checkpoints));
-  Terms terms{setup.checkpoints.destination};
-  terms.protection = checkpoints->stream().policy.protection;
-  TRY_LET(outputs, Channel::open(group, "outputs", terms));
+  ChannelOptions channel_options{setup.checkpoints.destination};
+  channel_options.protection = checkpoints->checkpoint_set().policy.protection;
+  TRY_LET(outputs, Channel::open(group, "outputs", channel_options));
   Catalog catalog(group, setup, std::move(checkpoints), std::move(outputs));
   TRY(catalog.take_stock());
   if (setup.purges) TRY(catalog.remove(std::nullopt, true));
@@ -89,7 +89,7 @@ bool Catalog::is_eligible(const Dataset& dataset, bool has_own) const {
   return dataset.channel != nullptr || !has_own || just_chosen;
 }
 
-Result<std::optional<Offer>> Catalog::find_restart() {
+Result<std::optional<RestartChoice>> Catalog::find_restart() {
   TRY_LET(datasets, list_checkpoints());
   const bool has_own =
       std::ranges::any_of(datasets, [](const Dataset& each) { return each.channel != nullptr; });
@@ -97,21 +97,21 @@ Result<std::optional<Offer>> Catalog::find_restart() {
   for (const Dataset& dataset : datasets) {
     if (!is_eligible(dataset, has_own)) continue;
     const Saved& saved = dataset.saved;
-    Offer offer{saved.version, name_in(saved.label)};
+    RestartChoice restart_choice{saved.version, name_in(saved.label)};
     if (saved.ranks != 0 && saved.ranks != group_->size()) {
       warn_on_first_rank(fmt::format("passing over {}: {} ranks wrote it, and there are {} now",
-                                     quote(offer.name), saved.ranks, group_->size()));
+                                     quote(restart_choice.name), saved.ranks, group_->size()));
     } else if (dataset.channel == nullptr) {
-      return std::optional(std::move(offer));
+      return std::optional(std::move(restart_choice));
     } else {
       TRY_LET(intact, dataset.channel->verify(saved));
-      offer.version = std::move(intact);
-      if (offer.version) return std::optional(std::move(offer));
+      restart_choice.version = std::move(intact);
+      if (restart_choice.version) return std::optional(std::move(restart_choice));
     }
     pass_over(saved.version);
     any_unusable = true;
   }
-  if (!any_unusable) return std::optional<Offer>();
+  if (!any_unusable) return std::optional<RestartChoice>();
   return fail(EIO, "no checkpoint in {} is intact and usable", quote(setup_->prefix));
 }
 

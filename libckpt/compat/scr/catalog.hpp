@@ -16,7 +16,7 @@ namespace cistern::ckpt::compat::scr {
 std::string label_of(const std::string& name, bool is_checkpoint);
 
 /// A checkpoint to restart from.
-struct Offer {
+struct RestartChoice {
   int64_t id = 0;
   std::string name;
   /// Empty if SCR itself wrote it. Its files are then read where the application put them.
@@ -33,7 +33,7 @@ class Catalog {
   /// Local.
   int64_t take_id() { return ++highest_id_; }
 
-  Result<std::optional<Offer>> find_restart();
+  Result<std::optional<RestartChoice>> find_restart();
   /// Local. For the rest of this run.
   void pass_over(int64_t id) { passed_over_.insert(id); }
 

@@ -46,27 +46,27 @@ std::string expand(std::string_view text) {
 }
 
 Result<std::vector<Term>> parse_terms(std::string_view line) {
-  std::vector<Term> terms;
+  std::vector<Term> channel_options;
   for (std::string_view rest = trim(line); !rest.empty();) {
     std::string key(cut(rest, rest.find_first_of("= \t")));
     for (char& c : key) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
     if (key.empty() || !(rest.empty() || rest.starts_with('=')))
       return fail(EINVAL, "{} is not of the form KEY=VALUE", quote(trim(line)));
-    Term& term = terms.emplace_back(Term{key});
+    Term& term = channel_options.emplace_back(Term{key});
     if (cut(rest, 1).empty()) break;
     const size_t closing = rest.starts_with('"') ? rest.find('"', 1) : std::string_view::npos;
     term.value = closing == std::string_view::npos ? cut(rest, rest.find_first_of(" \t"))
                                                    : cut(rest, closing + 1).substr(1, closing - 1);
   }
-  return terms;
+  return channel_options;
 }
 
-void assign(Table& table, std::span<const Term> terms) {
-  const std::string value = terms.front().value.value_or("");
-  if (terms.size() == 1) table.erase(terms.front().key);
+void assign(Table& table, std::span<const Term> channel_options) {
+  const std::string value = channel_options.front().value.value_or("");
+  if (channel_options.size() == 1) table.erase(channel_options.front().key);
   if (value.empty()) return;
-  auto& below = table[terms.front().key][value];
-  for (const Term& term : terms.subspan(1)) below[term.key] = term.value.value_or("");
+  auto& below = table[channel_options.front().key][value];
+  for (const Term& term : channel_options.subspan(1)) below[term.key] = term.value.value_or("");
 }
 
 std::optional<std::string> look_up(const Table& table, std::span<const Term> question) {
@@ -91,10 +91,11 @@ Result<Table> read_table(const std::string& path) {
   TRY_LET(text, plain_text(saved));
   Table table;
   for (const std::string_view line : split(text, '\n')) {
-    TRY_LET(terms, parse_terms(line.substr(0, line.find('#'))));
-    if (terms.empty()) continue;
-    if (!terms.back().value) return fail(EINVAL, "{} has no value", quote(terms.back().key));
-    assign(table, terms);
+    TRY_LET(channel_options, parse_terms(line.substr(0, line.find('#'))));
+    if (channel_options.empty()) continue;
+    if (!channel_options.back().value)
+      return fail(EINVAL, "{} has no value", quote(channel_options.back().key));
+    assign(table, channel_options);
   }
   return table;
 }
@@ -119,13 +120,14 @@ Result<std::optional<Protection>> read_copy_type(Parameters& parameters, const T
               quote(written));
 }
 
-Result<Terms> read_terms(Parameters& parameters, const Table& table) {
+Result<ChannelOptions> read_terms(Parameters& parameters, const Table& table) {
   TRY_LET(protection, read_copy_type(parameters, table));
   TRY_LET(kept, parameters.take_count("SCR_PREFIX_SIZE", 0));
   // Past its cache, SCR writes every checkpoint to the prefix directory.
   TRY_LET(bypass, parameters.take_count("SCR_CACHE_BYPASS", 1));
   TRY_LET(flush, parameters.take_count("SCR_FLUSH", bypass != 0 ? 1 : kCachedFlushInterval));
-  return Terms{"", kept == 0 ? kKeepAll : kept, flush == 0 ? kNeverDue : flush, protection};
+  return ChannelOptions{"", kept == 0 ? kKeepAll : kept, flush == 0 ? kNeverDue : flush,
+                        protection};
 }
 
 Result<Timing> read_timing(Parameters& parameters) {
@@ -140,16 +142,17 @@ Result<Timing> read_timing(Parameters& parameters) {
 }  // namespace
 
 Result<std::optional<std::string>> Config::apply(std::string_view text, bool may_set) {
-  TRY_LET(terms, parse_terms(text));
-  if (terms.empty()) return std::optional<std::string>();
-  if (terms.back().value) {
+  TRY_LET(channel_options, parse_terms(text));
+  if (channel_options.empty()) return std::optional<std::string>();
+  if (channel_options.back().value) {
     if (!may_set) return fail(EINVAL, "{} comes too late; set it before SCR_Init", quote(text));
-    assign(from_calls_, terms);
+    assign(from_calls_, channel_options);
     return std::optional<std::string>();
   }
-  if (terms.size() > 2) return fail(EINVAL, "{} both sets and asks; make two calls", quote(text));
+  if (channel_options.size() > 2)
+    return fail(EINVAL, "{} both sets and asks; make two calls", quote(text));
   TRY_LET(table, merged());
-  return look_up(table, terms);
+  return look_up(table, channel_options);
 }
 
 Result<Table> Config::merged() const {
@@ -174,16 +177,16 @@ Result<Setup> Config::read_setup() const {
   if (parameters.take("SCR_ENABLE") == "0") return Setup{.enabled = false};
 
   TRY_LET(prefix, read_directory("SCR_PREFIX", parameters.take("SCR_PREFIX").value_or(".")));
-  TRY_LET(terms, read_terms(parameters, table));
+  TRY_LET(channel_options, read_terms(parameters, table));
   TRY_LET(timing, read_timing(parameters));
   TRY_LET(fetches, parameters.take_count("SCR_FETCH", 1));
   TRY_LET(purges, parameters.take_count("SCR_PREFIX_PURGE", 0));
   TRY_LET(exits, parameters.take_count("SCR_HALT_EXIT", 0));
   const std::string real_prefix = absolute_path(resolve_parent(join_path(prefix, ".")));
-  terms.destination = join_path(real_prefix, ".scr/cistern");
+  channel_options.destination = join_path(real_prefix, ".scr/cistern");
   Setup setup{.prefix = prefix,
               .real_prefix = real_prefix,
-              .checkpoints = terms,
+              .checkpoints = channel_options,
               .timing = timing,
               .current = parameters.take("SCR_CURRENT").value_or(""),
               .fetches = fetches != 0,

@@ -21,7 +21,7 @@ struct Setup {
   /// As it was written, and with its links resolved.
   std::string prefix;
   std::string real_prefix;
-  Terms checkpoints;
+  ChannelOptions checkpoints;
   Timing timing;
   std::string current;
   bool fetches = true;

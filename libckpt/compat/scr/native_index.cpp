@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/posix.hpp"
-#include "common/text.hpp"
-#include "common/units.hpp"
+#include "common/base/text.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::ckpt::compat::scr {
 namespace {

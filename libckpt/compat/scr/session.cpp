@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/base/paths.hpp"
 
 namespace cistern::ckpt::compat::scr {
@@ -37,7 +37,7 @@ Status Session::begin_call(std::string_view arguments) {
 Status Session::start_output(const std::string& name, int flags) {
   Status started = begin_call(fmt::format("{} {}", flags, name));
   if (writing_ || restarting_) return started;
-  offer_.reset();
+  restart_choice_.reset();
   // What is not a checkpoint is of no use unless it reaches the prefix directory.
   Writing writing{(flags & SCR_FLAG_CHECKPOINT) != 0, flags != SCR_FLAG_CHECKPOINT};
   if (started) started = check_dataset(name, flags);
@@ -71,13 +71,15 @@ Result<bool> Session::complete_output(bool valid) {
   Channel& channel = catalog_.channel(writing.is_output);
   Status ready = await_namesakes(writing);
   if (ready)
-    ready = channel->link({{kPrefixFolder, link_path(channel->stream(), setup_.real_prefix)}});
+    ready =
+        channel->link({{kPrefixFolder, link_path(channel->checkpoint_set(), setup_.real_prefix)}});
   const Status ended = channel->end(valid && ready);
   TRY(ready);
   TRY(ended);
   // Unless each save waits for the drain of the one before, any earlier one may still be draining.
   std::set<uint64_t>& undrained = undrained_files_.at(writing.is_output ? 1 : 0);
-  if (!channel->is_buffered() || channel->stream().policy.drain_every == 1) undrained.clear();
+  if (!channel->is_buffered() || channel->checkpoint_set().policy.drain_every == 1)
+    undrained.clear();
   undrained.merge(writing.files);
   // Without a buffer it is this process that commits, and it may be killed once it has returned.
   TRY(channel.confirm(writing.is_output || !channel->is_buffered() ? Level::kProtected
@@ -99,11 +101,11 @@ Status Session::await_namesakes(const Writing& writing) {
 
 Result<std::optional<std::string>> Session::have_restart() {
   TRY(begin_call());
-  if (!offer_) {
+  if (!restart_choice_) {
     TRY_LET(found, catalog_.find_restart());
-    offer_ = std::move(found);
+    restart_choice_ = std::move(found);
   }
-  return offer_ ? std::optional(offer_->name) : std::nullopt;
+  return restart_choice_ ? std::optional(restart_choice_->name) : std::nullopt;
 }
 
 Result<std::string> Session::start_restart() {
@@ -115,16 +117,17 @@ Result<std::string> Session::start_restart() {
 
 Status Session::complete_restart(bool valid) {
   if (!std::exchange(restarting_, false)) return fail(EINVAL, "no restart has been started");
-  const Offer offer = std::exchange(offer_, std::nullopt).value_or(Offer{});
-  Status read = group_.agree(
-      valid ? Status(kDone)
-            : fail(ECANCELED, "{} could not be read, so it is passed over", quote(offer.name)));
-  if (!read) catalog_.pass_over(offer.id);
+  const RestartChoice restart_choice =
+      std::exchange(restart_choice_, std::nullopt).value_or(RestartChoice{});
+  Status read = group_.agree(valid ? Status(kDone)
+                                   : fail(ECANCELED, "{} could not be read, so it is passed over",
+                                          quote(restart_choice.name)));
+  if (!read) catalog_.pass_over(restart_choice.id);
   return read;
 }
 
 Result<std::string> Session::route(const std::string& name) {
-  if (restarting_ && offer_) return route_to_read(*offer_, name);
+  if (restarting_ && restart_choice_) return route_to_read(*restart_choice_, name);
   if (!writing_) return name;
   Writing& writing = *writing_;
   Result<std::string> path = route_to_write(writing, name);
@@ -158,34 +161,36 @@ Result<std::string> Session::route_to_write(Writing& writing, const std::string&
   return path;
 }
 
-Result<std::string> Session::route_to_read(const Offer& offer, const std::string& name) const {
-  const Error missing = fail(ENOENT, "{} holds no file {}", quote(offer.name), quote(name));
-  if (!offer.version) {
+Result<std::string> Session::route_to_read(const RestartChoice& restart_choice,
+                                           const std::string& name) const {
+  const Error missing =
+      fail(ENOENT, "{} holds no file {}", quote(restart_choice.name), quote(name));
+  if (!restart_choice.version) {
     if (::access(name.c_str(), R_OK) != 0) return missing;
     return absolute_path(name);
   }
   const Result<std::string> file = under_prefix(name);
   if (file) {
-    std::string path = join_path(offer.version->directory, *file);
+    std::string path = join_path(restart_choice.version->directory, *file);
     if (::access(path.c_str(), R_OK) == 0) return path;
   }
   // Older programs give only the last part of the name.
-  const std::vector<ManifestFile>& files = offer.version->manifest.files;
+  const std::vector<ManifestFile>& files = restart_choice.version->manifest.files;
   const auto matches = [&](const ManifestFile& each) { return name_of(each.name) == name; };
   if (std::ranges::count_if(files, matches) != 1) return missing;
-  return join_path(offer.version->directory, std::ranges::find_if(files, matches)->name);
+  return join_path(restart_choice.version->directory, std::ranges::find_if(files, matches)->name);
 }
 
 Status Session::set_current(const std::string& name) {
   TRY(begin_call(name));
-  offer_.reset();
+  restart_choice_.reset();
   return catalog_.set_current(name);
 }
 
 Status Session::remove(const std::string& name, bool with_files) {
   TRY(begin_call(name));
   if (name.empty()) return fail(EINVAL, "the dataset's name is NULL or empty");
-  offer_.reset();
+  restart_choice_.reset();
   return catalog_.remove(name, with_files);
 }
 
@@ -193,7 +198,7 @@ Status Session::close() {
   Status outcome = kDone;
   for (const bool of_outputs : {false, true}) {
     Channel& channel = catalog_.channel(of_outputs);
-    const bool flushes = channel->stream().policy.drain_every != kNeverDue;
+    const bool flushes = channel->checkpoint_set().policy.drain_every != kNeverDue;
     const Status flushed = flushes ? channel.flush() : Status(kDone);
     const Status closed = channel->close();
     if (outcome) outcome = flushed ? closed : flushed;

@@ -55,7 +55,7 @@ class Session {
   Status await_namesakes(const Writing& writing);
   [[nodiscard]] Result<std::string> under_prefix(const std::string& name) const;
   Result<std::string> route_to_write(Writing& writing, const std::string& name);
-  [[nodiscard]] Result<std::string> route_to_read(const Offer& offer,
+  [[nodiscard]] Result<std::string> route_to_read(const RestartChoice& restart_choice,
                                                   const std::string& name) const;
 
   Group& group_;
@@ -63,7 +63,7 @@ class Session {
   Catalog catalog_;
   Schedule schedule_;
   std::optional<Writing> writing_;
-  std::optional<Offer> offer_;
+  std::optional<RestartChoice> restart_choice_;
   bool restarting_ = false;
   /// Those of the checkpoints and of the outputs that may not have drained.
   std::array<std::set<uint64_t>, 2> undrained_files_;

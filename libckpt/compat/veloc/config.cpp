@@ -1,6 +1,6 @@
 #include "libckpt/compat/veloc/config.hpp"
 
-#include "common/text.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/compat/parameters.hpp"
 
 namespace cistern::ckpt::compat::veloc {
@@ -44,16 +44,16 @@ Result<Setup> read_setup(const std::string& path) {
   Setup setup;
   if (const auto written = parameters.take("persistent")) {
     TRY_LET(directory, read_directory("persistent", *written));
-    setup.terms.destination = directory;
+    setup.channel_options.destination = directory;
   }
   TRY_LET(kept, parameters.take_count("max_versions", 0));
-  if (kept != 0) setup.terms.keep = kept;
+  if (kept != 0) setup.channel_options.keep = kept;
 
   const bool never = parameters.take_if("persistent_interval", "-1");
   TRY_LET(seconds, parameters.take_count("persistent_interval", 0));
   setup.persistent_seconds = seconds;
-  if (never || seconds != 0) setup.terms.drain_every = kNeverDue;
-  if (parameters.take_if("ec_interval", "-1")) setup.terms.protection = Protection::kNone;
+  if (never || seconds != 0) setup.channel_options.drain_every = kNeverDue;
+  if (parameters.take_if("ec_interval", "-1")) setup.channel_options.protection = Protection::kNone;
 
   const std::string mode = parameters.take("mode").value_or("async");
   if (mode != "sync" && mode != "async")

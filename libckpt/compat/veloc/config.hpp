@@ -6,7 +6,7 @@
 namespace cistern::ckpt::compat::veloc {
 
 struct Setup {
-  Terms terms;
+  ChannelOptions channel_options;
   /// Between drains, if not every version is drained and not none.
   uint32_t persistent_seconds = 0;
   bool synchronous = false;

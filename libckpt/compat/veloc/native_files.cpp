@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/directory.hpp"
+#include "common/system/directory.hpp"
 #include "libckpt/base/warning.hpp"
 
 namespace cistern::ckpt::compat::veloc {

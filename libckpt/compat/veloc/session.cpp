@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 #include "libckpt/base/paths.hpp"
 
 namespace cistern::ckpt::compat::veloc {
@@ -27,13 +27,14 @@ Error both_kinds() { return fail(EINVAL, "a version holds memory or files, and n
 
 }  // namespace
 
-Result<Series*> Session::begin_call(const std::string& name, int version) {
+Result<VersionSet*> Session::begin_call(const std::string& name, int version) {
   const auto arguments = static_cast<int64_t>(fingerprint(fmt::format("{} {}", version, name)));
   TRY(group_->begin(Call::kBeginSave, {saving_ ? still_saving() : check_arguments(name, version),
                                        arguments, "the name or the version"}));
-  if (const auto known = series_.find(name); known != series_.end()) return &known->second;
-  TRY_LET(series, Series::open(*group_, setup_, name, single_));
-  return &series_.emplace(name, std::move(series)).first->second;
+  if (const auto known = version_set_.find(name); known != version_set_.end())
+    return &known->second;
+  TRY_LET(version_set, VersionSet::open(*group_, setup_, name, single_));
+  return &version_set_.emplace(name, std::move(version_set)).first->second;
 }
 
 const Memory& Session::memory_for(const std::string& name) {
@@ -41,11 +42,12 @@ const Memory& Session::memory_for(const std::string& name) {
 }
 
 Status Session::begin_checkpoint(const std::string& name, int version, bool may_route) {
-  TRY_LET(series, begin_call(name, version));
+  TRY_LET(version_set, begin_call(name, version));
   restarting_.reset();
-  series->prepare();
-  if (may_route) TRY(series->channel()->begin_save(version));
-  saving_ = {name, series, version, may_route ? Saving::Holds::kFiles : Saving::Holds::kNothing};
+  version_set->prepare();
+  if (may_route) TRY(version_set->channel()->begin_save(version));
+  saving_ = {name, version_set, version,
+             may_route ? Saving::Holds::kFiles : Saving::Holds::kNothing};
   return kDone;
 }
 
@@ -73,13 +75,13 @@ bool Session::capture_if_any_asks(Saving& saving, const std::optional<Result<Mem
   discard(saving);  // The last call is the one that counts.
   saving.sound = group_->agree(ready);
   if (saving.sound)
-    saving.sound = saving.series->capture(saving.version, memory, static_cast<size_t>(slots));
+    saving.sound = saving.version_set->capture(saving.version, memory, static_cast<size_t>(slots));
   if (saving.sound) saving.holds = Saving::Holds::kMemory;
   return true;
 }
 
 void Session::discard(Saving& saving) {
-  Channel& channel = saving.series->channel();
+  Channel& channel = saving.version_set->channel();
   const Saving::Holds held = std::exchange(saving.holds, Saving::Holds::kNothing);
   if (held == Saving::Holds::kFiles) std::ignore = channel->end(false);
   if (held == Saving::Holds::kMemory) std::ignore = channel->release(false);
@@ -101,18 +103,18 @@ Status Session::end_checkpoint(bool success) {
     return sound.error().within(
         fmt::format("version {} of {} is thrown away", saving.version, quote(saving.name)));
   }
-  TRY(of_files ? commit_files(saving) : saving.series->channel()->release(true));
-  return saving.series->confirm(saving.version, of_files);
+  TRY(of_files ? commit_files(saving) : saving.version_set->channel()->release(true));
+  return saving.version_set->confirm(saving.version, of_files);
 }
 
 Status Session::commit_files(Saving& saving) {
-  Channel& channel = saving.series->channel();
+  Channel& channel = saving.version_set->channel();
   const std::vector<Bytes> originals = group_->gather(bytes_of(saving.original));
   std::vector<ManifestLink> links;
   for (uint32_t rank = 0; rank < originals.size(); ++rank) {
     const std::string original(text_of(originals[rank]));
     if (!original.empty())
-      links.push_back({file_name(rank), link_path(channel->stream(), original)});
+      links.push_back({file_name(rank), link_path(channel->checkpoint_set(), original)});
   }
   const Status linked = channel->link(links);
   const Status ended = channel->end(static_cast<bool>(linked));
@@ -135,9 +137,9 @@ Result<std::string> Session::route_to_write(Saving& saving, const std::string& o
   if (!saving.original.empty() && saving.original != place)
     return fail(EINVAL, "a rank has one file in a version, and this one's is {}",
                 quote(saving.original));
-  Channel& channel = saving.series->channel();
+  Channel& channel = saving.version_set->channel();
   const std::string buffer = environment_variable("BB_JOB");
-  if (is_within(place, channel->stream().directory()) ||
+  if (is_within(place, channel->checkpoint_set().directory()) ||
       (!buffer.empty() && is_within(place, buffer))) {
     return fail(EINVAL, "{} is in the buffer or among the versions; name another place",
                 quote(place));
@@ -151,23 +153,23 @@ Result<std::string> Session::route_to_write(Saving& saving, const std::string& o
 
 Result<bool> Session::is_finished(const std::string& name, bool wait) {
   if (saving_) return still_saving();
-  for (auto& [each, series] : series_) {
+  for (auto& [each, version_set] : version_set_) {
     if (!name.empty() && each != name) continue;
-    TRY_LET(finished, series.is_finished(wait));
+    TRY_LET(finished, version_set.is_finished(wait));
     if (!finished) return false;
   }
   return true;
 }
 
 Result<std::optional<int64_t>> Session::find_restart(const std::string& name, int bound) {
-  TRY_LET(series, begin_call(name, bound));
-  return series->find(bound == 0 ? INT32_MAX : bound);
+  TRY_LET(version_set, begin_call(name, bound));
+  return version_set->find(bound == 0 ? INT32_MAX : bound);
 }
 
 Status Session::begin_restart(const std::string& name, int version) {
-  TRY_LET(series, begin_call(name, version));
+  TRY_LET(version_set, begin_call(name, version));
   restarting_.reset();
-  TRY_LET(source, series->load(version));
+  TRY_LET(source, version_set->load(version));
   restarting_ = {name, std::move(source)};
   return kDone;
 }
@@ -192,13 +194,13 @@ Status Session::end_restart(const Status& read) {
   const Restarting ended = std::move(*restarting_);
   restarting_.reset();
   Status agreed = group_->agree(read);
-  if (!agreed) series_.at(ended.name).pass_over(ended.source.version);
+  if (!agreed) version_set_.at(ended.name).pass_over(ended.source.version);
   return agreed;
 }
 
 Status Session::close(bool drain) {
   Status outcome = saving_ ? end_checkpoint(false) : Status(kDone);
-  for (auto& entry : series_) {
+  for (auto& entry : version_set_) {
     const Status closed = entry.second.close(drain);
     if (outcome) outcome = closed;
   }

@@ -1,13 +1,13 @@
 // What lies between VELOC_Init and VELOC_Finalize. include/veloc.h gives the contract of each call.
 #pragma once
 
-#include "libckpt/compat/veloc/series.hpp"
+#include "libckpt/compat/veloc/version_set.hpp"
 
 namespace cistern::ckpt::compat::veloc {
 
 class Session {
  public:
-  /// See Series::open for `single`.
+  /// See VersionSet::open for `single`.
   Session(std::unique_ptr<Group> group, Setup setup, std::optional<uint32_t> single)
       : group_(std::move(group)), setup_(std::move(setup)), single_(single) {}
 
@@ -40,7 +40,7 @@ class Session {
     enum class Holds : uint8_t { kNothing, kFiles, kMemory };
 
     std::string name;
-    Series* series = nullptr;
+    VersionSet* version_set = nullptr;
     int version = 0;
     Holds holds = Holds::kNothing;
     /// Where this rank's file belongs, once it has been routed.
@@ -54,7 +54,7 @@ class Session {
   };
 
   /// Checks that no checkpoint has begun, and that all ranks give the same arguments.
-  Result<Series*> begin_call(const std::string& name, int version);
+  Result<VersionSet*> begin_call(const std::string& name, int version);
   const Memory& memory_for(const std::string& name);
   Result<std::string> route_to_write(Saving& saving, const std::string& original);
   /// A rank that is ending the version brings no memory. False if all are.
@@ -66,7 +66,7 @@ class Session {
   Setup setup_;
   std::optional<uint32_t> single_;
   std::map<std::string, Memory> memories_;
-  std::map<std::string, Series> series_;
+  std::map<std::string, VersionSet> version_set_;
   std::optional<Saving> saving_;
   std::optional<Restarting> restarting_;
 };

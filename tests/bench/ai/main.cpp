@@ -5,7 +5,7 @@
 #include <ckpt.hpp>
 #include <map>
 
-#include "common/units.hpp"
+#include "common/base/units.hpp"
 #include "tests/bench/ai/search.hpp"
 #include "tests/bench/ai/training.hpp"
 #include "tests/bench/subject.hpp"
@@ -14,13 +14,13 @@ namespace bench::ai {
 namespace {
 
 /// Below this, a trial has measured a cache.
-constexpr double kLeastFromDisk = 0.95;
+constexpr double kMinFromDisk = 0.95;
 
 struct Settings {
   std::string shape;
   std::string bare;
   std::string dataset;
-  std::string shelves;
+  std::string dataset_cache;
   double gibibytes = 4;
   double seconds = 5;
   int rounds = 1;
@@ -77,7 +77,7 @@ void try_next_load(const Contender& contender, Search& search, double seconds) {
              contender.checkpointing == nullptr
                  ? ""
                  : fmt::format(", checkpoint in {:.1f} s", trial.checkpoint_seconds));
-  require(trial.from_disk >= kLeastFromDisk,
+  require(trial.from_disk >= kMinFromDisk,
           "those reads came from memory; --disk must be on a local disk");
 }
 
@@ -121,7 +121,7 @@ void compare(const Shape& shape, unsigned files, const Settings& settings) {
   for (const Checkpointing* first : {&plain, &buffered}) first->capture(), first->complete();
 
   TrainingSet bare(shape, settings.bare, settings.bare, files);
-  TrainingSet dataset(shape, settings.dataset, settings.shelves, files);
+  TrainingSet dataset(shape, settings.dataset, settings.dataset_cache, files);
   std::array contenders{Contender{"device", bare}, Contender{"dataset", dataset},
                         Contender{"device, checkpoints", bare, &plain},
                         Contender{"dataset, checkpoints", dataset, &buffered}};
@@ -151,9 +151,10 @@ int run(int argc, char** argv) {
       ->required()
       ->check(CLI::ExistingDirectory);
   app.add_option("--gib", settings.gibibytes, "Its size")->check(CLI::Range(0.5, 1e6));
-  auto* shelves = app.add_option("--shelves", settings.shelves, "Where the node keeps datasets");
+  auto* dataset_cache =
+      app.add_option("--shelves", settings.dataset_cache, "Where the node keeps datasets");
   app.add_option("--dataset", settings.dataset, "The same as a dataset; without it, makes BARE")
-      ->needs(shelves->check(CLI::ExistingDirectory));
+      ->needs(dataset_cache->check(CLI::ExistingDirectory));
   app.add_option("--seconds", settings.seconds, "Between checkpoints")->check(CLI::PositiveNumber);
   app.add_option("--rounds", settings.rounds)->check(CLI::PositiveNumber);
   CLI11_PARSE(app, argc, argv);

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <numeric>
 
-#include "common/checksum.hpp"
-#include "common/posix.hpp"
+#include "common/base/checksum.hpp"
+#include "common/system/posix.hpp"
 #include "tests/bench/subject.hpp"
 
 namespace bench::ai {

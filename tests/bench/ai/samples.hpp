@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "common/bytes.hpp"
+#include "common/base/bytes.hpp"
 #include "tests/bench/ai/shapes.hpp"
 
 namespace bench::ai {

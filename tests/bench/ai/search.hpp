@@ -16,7 +16,7 @@ class Search {
   Search(double least_busy, double supply)
       : least_busy_(least_busy), next_(supply / least_busy * (1 - margin_)) {}
 
-  [[nodiscard]] bool is_over() const { return close_enough_ || trials_ == kMostTrials; }
+  [[nodiscard]] bool is_over() const { return close_enough_ || trials_ == kMaxTrials; }
   [[nodiscard]] bool has_settled() const { return close_enough_; }
   [[nodiscard]] double next_load() const { return next_; }
   /// Zero if none has passed.
@@ -38,7 +38,7 @@ class Search {
   }
 
  private:
-  static constexpr int kMostTrials = 6;
+  static constexpr int kMaxTrials = 6;
   static constexpr double kPrecision = 0.05;
 
   double least_busy_;

@@ -10,7 +10,7 @@
 #include <list>
 #include <thread>
 
-#include "common/units.hpp"
+#include "common/base/units.hpp"
 
 namespace bench::ai {
 namespace {
@@ -20,7 +20,7 @@ using std::chrono::steady_clock;
 
 constexpr size_t kTransferBytes = 256 * cistern::kKiB;
 /// Fewer would be served in large part by what was read before the first.
-constexpr unsigned kLeastSteps = 4;
+constexpr unsigned kMinSteps = 4;
 
 double seconds_since(steady_clock::time_point start) {
   return Seconds(steady_clock::now() - start).count();
@@ -103,7 +103,7 @@ Trial take_steps(TrainingSet& set, unsigned accelerators, double step_seconds, d
   const auto start = steady_clock::now();
   std::future<double> checkpoint = start_checkpoint(checkpointing);
   unsigned steps = 0;
-  for (; steps < kLeastSteps || seconds_since(start) < seconds ||
+  for (; steps < kMinSteps || seconds_since(start) < seconds ||
          checkpoint.wait_for(Seconds::zero()) == std::future_status::timeout;
        ++steps) {
     std::this_thread::sleep_for(Seconds(step_seconds));

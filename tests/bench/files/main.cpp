@@ -11,8 +11,8 @@
 #include <random>
 #include <thread>
 
-#include "common/posix.hpp"
-#include "common/units.hpp"
+#include "common/base/units.hpp"
+#include "common/system/posix.hpp"
 #include "tests/bench/files/raw_rma.hpp"
 
 namespace cistern {

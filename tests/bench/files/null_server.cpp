@@ -17,7 +17,7 @@
 namespace {
 
 constexpr double kCacheSeconds = 1;
-constexpr fuse_ino_t kFirstSealedFile = 1 << 20;
+constexpr fuse_ino_t kFirstDatasetFile = 1 << 20;
 
 struct Names {
   std::unordered_map<std::string, fuse_ino_t> inodes;
@@ -70,15 +70,15 @@ fuse_lowlevel_ops operations() {
   return table;
 }
 
-fuse_entry_param sealed_entry(fuse_req_t request, fuse_ino_t inode) {
+fuse_entry_param dataset_entry(fuse_req_t request, fuse_ino_t inode) {
   fuse_entry_param entry = entry_for(request, inode);
   entry.attr_timeout = entry.entry_timeout = 1e9;
-  entry.attr.st_mode = (inode < kFirstSealedFile ? S_IFDIR : S_IFREG) | 0700;
+  entry.attr.st_mode = (inode < kFirstDatasetFile ? S_IFDIR : S_IFREG) | 0700;
   entry.attr.st_size = 4096;
   return entry;
 }
 
-fuse_lowlevel_ops sealed_operations() {
+fuse_lowlevel_ops dataset_operations() {
   fuse_lowlevel_ops table{.read = operations().read};
   table.init = [](void*, fuse_conn_info* connection) {
     connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA);
@@ -87,12 +87,12 @@ fuse_lowlevel_ops sealed_operations() {
     fuse_reply_err(request, ENOSYS);
   };
   table.lookup = [](fuse_req_t request, fuse_ino_t parent, const char* name) {
-    const fuse_ino_t first = parent == FUSE_ROOT_ID ? FUSE_ROOT_ID + 1 : kFirstSealedFile;
-    const fuse_entry_param entry = sealed_entry(request, first + std::strtoull(name, nullptr, 10));
+    const fuse_ino_t first = parent == FUSE_ROOT_ID ? FUSE_ROOT_ID + 1 : kFirstDatasetFile;
+    const fuse_entry_param entry = dataset_entry(request, first + std::strtoull(name, nullptr, 10));
     fuse_reply_entry(request, &entry);
   };
   table.getattr = [](fuse_req_t request, fuse_ino_t inode, fuse_file_info*) {
-    const fuse_entry_param entry = sealed_entry(request, inode);
+    const fuse_entry_param entry = dataset_entry(request, inode);
     fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
   };
   return table;
@@ -107,7 +107,7 @@ int main(int argc, char** argv) {
       sealed ? "-onosuid,nodev,default_permissions,ro" : "-onosuid,nodev,default_permissions";
   std::array<char*, 2> words{argv[0], options.data()};
   fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
-  const fuse_lowlevel_ops table = sealed ? sealed_operations() : operations();
+  const fuse_lowlevel_ops table = sealed ? dataset_operations() : operations();
   Names names;
   fuse_session* session = fuse_session_new(&arguments, &table, sizeof table, &names);
   if (session == nullptr || fuse_session_mount(session, argv[1]) != 0 || fuse_daemonize(0) != 0)

@@ -7,9 +7,9 @@
 #include <array>
 #include <stdexcept>
 
-#include "bbd/fabric/endpoint.hpp"
-#include "common/config.hpp"
-#include "common/units.hpp"
+#include "bbd/worker/fabric/endpoint.hpp"
+#include "common/base/units.hpp"
+#include "common/site/config.hpp"
 
 using cistern::kMiB;
 

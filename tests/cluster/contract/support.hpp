@@ -13,7 +13,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "stage/client_cache.hpp"
+#include "stage/posix/client_cache.hpp"
 #include "tests/catch.hpp"
 
 using Catch::Contains;

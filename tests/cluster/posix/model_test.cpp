@@ -12,8 +12,8 @@
 #include <random>
 #include <set>
 
-#include "common/checksum.hpp"
-#include "common/text.hpp"
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
 #include "tests/cluster/posix/support.hpp"
 
 namespace cistern::posix {

@@ -12,7 +12,7 @@
 #include <string>
 #include <thread>
 
-#include "common/posix.hpp"
+#include "common/system/posix.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern::posix {

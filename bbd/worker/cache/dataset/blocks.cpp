@@ -1,0 +1,184 @@
+#include "bbd/worker/cache/dataset/blocks.hpp"
+
+#include <algorithm>
+
+namespace cistern::dataset {
+namespace {
+
+constexpr size_t kSourceLanes = 4;
+constexpr size_t kPeerLanes = 8;
+constexpr Duration kLockPoll = 10ms;
+/// For another job that is loading the same block, and may have been stopped.
+constexpr Duration kLockTimeout = 30s;
+
+/// SplitMix64's finalizer.
+uint64_t scramble(uint64_t bits) {
+  bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
+  return bits ^ (bits >> 31U);
+}
+
+}  // namespace
+
+Blocks::Blocks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t room_bytes,
+               bool whole)
+    : setup_(std::move(setup)),
+      pack_(std::move(pack)),
+      present_(std::move(present)),
+      room_bytes_(room_bytes),
+      whole_(whole),
+      arrived_(setup_.staging.clock),
+      source_lanes_(setup_.staging.clock, kSourceLanes),
+      peer_lanes_(setup_.staging.clock, kPeerLanes) {}
+
+bool Blocks::place(std::vector<BlockHolder> holders) {
+  holders_ = std::move(holders);
+  uint64_t lacking = 0;
+  for (uint64_t block = 0; block < present_.size() && !whole_; ++block) {
+    if (!present_[block] && holder_of(block) == setup_.rpc.self()) lacking += length_of(block);
+  }
+  return lacking <= room_bytes_;
+}
+
+uint64_t Blocks::length_of(uint64_t block) const {
+  return std::min(kBlockBytes, setup_.index.pack_bytes() - (block * kBlockBytes));
+}
+
+/// By rendezvous hashing, so that a job on partly other nodes finds most blocks where they were.
+NodeId Blocks::holder_of(uint64_t block) const {
+  const auto weight = [block](const BlockHolder& one) {
+    return scramble(one.identity + scramble(block));
+  };
+  return holders_.empty() ? setup_.rpc.self() : std::ranges::max(holders_, {}, weight).node;
+}
+
+bool Blocks::wants(uint64_t block) const {
+  return !present_[block] && !unreadable_.contains(block) && room_bytes_ >= length_of(block) &&
+         (whole_ || holder_of(block) == setup_.rpc.self());
+}
+
+Async<> Blocks::read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source) {
+  while (!into.empty()) {
+    const size_t length = std::min<uint64_t>(into.size(), kBlockBytes - (offset % kBlockBytes));
+    CO_TRY(co_await read_within_block(offset, into.first(length), for_peer, source));
+    offset += length;
+    into = into.subspan(length);
+  }
+  co_return kDone;
+}
+
+Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
+                                  report::Source* source) {
+  const uint64_t block = offset / kBlockBytes;
+  if (!present_[block]) {
+    std::ignore = co_await obtain(block, for_peer);
+    // Unless some node began with all of it, a block is on its way from the source, by whichever.
+    const bool warm = !holders_.empty() && holders_.front().complete;
+    if (present_[block])
+      report::reach(source, warm ? report::Source::kRemote : report::Source::kBacking);
+  }
+  if (present_[block]) {
+    const Status read = co_await setup_.pool.run([&] { return pack_.read(offset, into); });
+    if (read) co_return kDone;
+    cache_directory_failed_.warn("a dataset is read again: " + read.error().message);
+    if (present_[block]) room_bytes_ += length_of(block);
+    present_[block] = false;
+  }
+  if (const NodeId holder = holder_of(block); holder != setup_.rpc.self() && !for_peer) {
+    report::reach(source, report::Source::kRemote);
+    const Status read = co_await read_from(holder, offset, into);
+    if (read) co_return kDone;
+  }
+  report::reach(source, report::Source::kBacking);
+  co_return co_await read_source(offset, into);
+}
+
+Async<> Blocks::read_source(uint64_t offset, ByteSpan into) const {
+  const stage::StreamSlot stream =
+      co_await setup_.staging.copy_pool.take_stream(stage::Purpose::kFetch);
+  CO_TRY(co_await setup_.staging.copy_pool.throttle(into.size(), false));
+  co_return co_await setup_.read_source_range(offset, into);
+}
+
+Async<> Blocks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
+  while (!into.empty()) {
+    const size_t length = std::min(into.size(), fabric::kMaxDataBytes);
+    const Read request{setup_.volume, setup_.index.digest, offset, static_cast<uint32_t>(length)};
+    CO_TRY_LET(bulk_data, co_await setup_.rpc.try_call(holder, request));
+    CO_TRY_LET(bytes, co_await setup_.rpc.unpack(holder, bulk_data, fabric::Timeout::kShort));
+    if (bytes->size() != length) co_return fail(EBADMSG);
+    copy_bytes(*bytes, into);
+    offset += length;
+    into = into.subspan(length);
+  }
+  co_return kDone;
+}
+
+Async<> Blocks::copy_all() {
+  Status outcome = kDone;
+  uint64_t next = 0;
+  Gate lanes(setup_.staging.clock);
+  for (size_t lane = 0; lane < kSourceLanes; ++lane) lanes.spawn(copy_in_turn(next, outcome));
+  co_await lanes.join();
+  co_return outcome;
+}
+
+Task<> Blocks::copy_in_turn(uint64_t& next, Status& outcome) {
+  while (next < present_.size() && !stopped_) {
+    const Status obtained = co_await obtain(next++, false);
+    if (!obtained) outcome = obtained;
+  }
+}
+
+Async<> Blocks::obtain(uint64_t block, bool for_peer) {
+  const NodeId holder = holder_of(block);
+  const bool is_ours = holder == setup_.rpc.self();
+  // The peer takes this node for the holder, and this one may be waiting for that peer.
+  if (for_peer && !is_ours) co_return kDone;
+  while (arriving_.contains(block)) co_await arrived_.wait();
+  if (!wants(block)) co_return kDone;
+  arriving_.insert(block);
+  room_bytes_ -= length_of(block);
+  Status obtained = fail(ENOENT);
+  const bool there = co_await setup_.pool.run([&] { return pack_.has(block); });
+  if (there) obtained = kDone;
+  if (!obtained && !is_ours) {
+    const Semaphore::Permit lane = co_await peer_lanes_.acquire();
+    Bytes bytes(length_of(block));
+    obtained = co_await read_from(holder, block * kBlockBytes, bytes);
+    if (obtained) obtained = co_await keep(block, bytes);
+  }
+  if (!obtained) obtained = co_await load_from_source(block);
+  present_[block] = static_cast<bool>(obtained);
+  if (!obtained) unreadable_.insert(block);
+  arriving_.erase(block);
+  arrived_.notify_all();
+  co_return obtained;
+}
+
+Async<> Blocks::load_from_source(uint64_t block) {
+  Clock& clock = setup_.staging.clock;
+  const Instant deadline = clock.now() + kLockTimeout;
+  while (!pack_.try_lock(block) && clock.now() < deadline) co_await sleep_for(clock, kLockPoll);
+  Status loaded = kDone;
+  const bool there = co_await setup_.pool.run([&] { return pack_.has(block); });
+  if (!there) {
+    const Semaphore::Permit lane = co_await source_lanes_.acquire();
+    Bytes bytes(length_of(block));
+    loaded = co_await read_source(block * kBlockBytes, bytes);
+    if (loaded) loaded = co_await keep(block, bytes);
+  }
+  pack_.unlock(block);
+  co_return loaded;
+}
+
+Async<> Blocks::keep(uint64_t block, ByteView bytes) {
+  const Status written = co_await setup_.pool.run([&] { return pack_.write(block, bytes); });
+  if (written) co_return kDone;
+  room_bytes_ = 0;
+  const Error error = written.error().within("the node cannot keep a dataset");
+  cache_directory_failed_.warn(error.message);
+  co_return error;
+}
+
+}  // namespace cistern::dataset

@@ -1,0 +1,192 @@
+#include "bbd/worker/cache/dataset/volume.hpp"
+
+#include <algorithm>
+
+#include "bbd/worker/cache/dataset/source_reader.hpp"
+#include "bbd/worker/client/markers.hpp"
+#include "common/base/text.hpp"
+
+namespace cistern::dataset {
+namespace {
+
+constexpr size_t kItemsPerPage = 8192;
+constexpr size_t kTextPerPage = 256 * kKiB;
+
+template <class Sequence>
+Sequence page_of(const Sequence& whole, uint64_t page, size_t length) {
+  const auto from = whole.begin() + static_cast<ptrdiff_t>(std::min(page * length, whole.size()));
+  return {from, from + std::min(static_cast<ptrdiff_t>(length), whole.end() - from)};
+}
+
+/// With room for what hashing gives a node beyond its due.
+uint64_t share_of(uint64_t bytes, uint32_t nodes) {
+  return std::min(bytes, (bytes / nodes * 5 / 4) + (16 * kBlockBytes));
+}
+
+/// A reader gets its own error.
+Task<> copy_behind(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
+
+}  // namespace
+
+void Volume::set_source(stage::Tree& tree, std::string top) {
+  source_ = &tree;
+  top_ = std::move(top);
+  changed_.notify_all();
+}
+
+Task<Outcome> Volume::attach() {
+  const std::string label =
+      fmt::format("{}: {} {}", planned().place, setup_.open_directory ? "dataset" : "persistentdw",
+                  planned().name);
+  const auto fits = co_await attach_everywhere();
+  if (!fits) co_return Outcome{.failure = fits.error().within(label).message};
+  if (*fits) co_return Outcome{};
+  co_return Outcome{.warnings = {fmt::format(
+                        "{}: the job's nodes have no room for all of its {}, so some of it is read "
+                        "from its source each time",
+                        label, format_size(index_.pack_bytes()))}};
+}
+
+Async<bool> Volume::attach_everywhere() {
+  CO_TRY(co_await find_index());
+  CO_TRY(co_await client::create_marker(setup_.staging.trees.buffer, marker_name()));
+  const Prepare question{setup_.volume};
+  CO_TRY_LET(holders, co_await setup_.rpc.call_all(question));
+  if (std::ranges::any_of(holders, &BlockHolder::complete))
+    std::erase_if(holders, [](const BlockHolder& one) { return !one.complete; });
+  const Start order{setup_.volume, holders};
+  CO_TRY_LET(fitting, co_await setup_.rpc.call_all(order));
+  co_return std::ranges::count(fitting, false) == 0;
+}
+
+Async<> Volume::resume() {
+  if (started_) co_return kDone;
+  CO_TRY(co_await find_index());
+  const Status known = co_await client::find_marker(setup_.staging.trees.buffer, marker_name());
+  if (known.code() == ENOENT) co_return fail(ESTALE, "its source has changed since the job began");
+  CO_TRY(co_await prepare());
+  co_return status_of(co_await start(holders_));
+}
+
+Task<> Volume::await_start() {
+  while (!started_) co_await changed_.wait();
+}
+
+void Volume::stop() {
+  if (blocks_) blocks_->stop();
+}
+
+/// If another worker has one, the job may have seen that.
+Async<> Volume::find_index() {
+  while (source_ == nullptr) co_await changed_.wait();
+  const Semaphore::Permit turn = co_await preparing_.acquire();
+  const fabric::Rpc& rpc = setup_.rpc;
+  for (uint32_t node = 0; node < rpc.node_count() && rpc.epoch() != Epoch{1}; ++node) {
+    if (index_.items.empty()) std::ignore = co_await fetch_index(NodeId{node});
+  }
+  if (!index_.items.empty()) co_return kDone;
+  CO_TRY_LET(scanned, co_await scan(setup_.staging.clock, *source_, top_));
+  index_ = std::move(scanned);
+  co_return kDone;
+}
+
+Async<> Volume::fetch_index(NodeId from) {
+  Index index;
+  for (GetIndex request{setup_.volume};; ++request.page) {
+    CO_TRY_LET(page, co_await setup_.rpc.call(from, request));
+    if (request.page == 0) {
+      index.digest = page.digest;
+      index.items.reserve(page.item_count);
+      holders_ = std::move(page.holders);
+    }
+    if (page.digest != index.digest) co_return fail(EIO, "its index has changed");
+    if (page.items.empty() && page.text.empty()) break;
+    index.items.insert(index.items.end(), page.items.begin(), page.items.end());
+    index.text += page.text;
+  }
+  index_ = std::move(index);
+  co_return kDone;
+}
+
+Result<IndexPage> Volume::index_page(uint64_t page) const {
+  if (index_.items.empty()) return fail(ENOENT);
+  return IndexPage{index_.digest, index_.items.size(), page_of(index_.items, page, kItemsPerPage),
+                   page_of(index_.text, page, kTextPerPage),
+                   page == 0 ? holders_ : std::vector<BlockHolder>()};
+}
+
+Async<BlockHolder> Volume::prepare() {
+  while (source_ == nullptr) co_await changed_.wait();
+  const Semaphore::Permit turn = co_await preparing_.acquire();
+  if (index_.items.empty()) CO_TRY(co_await fetch_index(kLeader));
+  const std::string& node = setup_.assignment.share.name;
+  if (setup_.open_directory && !blocks_) {
+    const Status opened = co_await open_pack();
+    if (!opened) co_return opened.error().within("node " + node);
+  }
+  co_return BlockHolder{setup_.rpc.self(), fingerprint(node), blocks_ && blocks_->is_complete()};
+}
+
+Async<> Volume::open_pack() {
+  const uint64_t bytes = index_.pack_bytes();
+  const Assignment& assignment = setup_.assignment;
+  const CacheDirectoryRequest spec{index_.digest, bytes, share_of(bytes, assignment.node_count)};
+  CO_TRY_LET(lent, co_await setup_.open_directory(spec));
+  const CacheDirectoryGrant grant = lent.first;
+  CO_TRY_LET(pack, co_await setup_.pool.run([&] {
+    return PackFile::open(std::move(lent.second), index_.digest, bytes, grant.alone, grant.bytes);
+  }));
+  CO_TRY_LET(present, co_await setup_.pool.run([&] { return pack.list_blocks(); }));
+  const bool whole = grant.bytes >= bytes;
+  uint64_t room = grant.bytes;
+  if (grant.alone && !whole)
+    room -= std::min(room, static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes);
+  blocks_ =
+      std::make_unique<Blocks>(Blocks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume,
+                                             index_, std::bind_front(&Volume::read_source, this)},
+                               std::move(pack), std::move(present), room, whole);
+  co_return kDone;
+}
+
+Async<bool> Volume::start(std::vector<BlockHolder> holders) {
+  if (index_.items.empty() || (setup_.open_directory && !blocks_))
+    co_return fail(EIO, "a worker was restarted");
+  holders_ = std::move(holders);
+  const bool fits = !blocks_ || blocks_->place(holders_);
+  const bool first = !std::exchange(started_, true);
+  changed_.notify_all();
+  if (blocks_ && planned().waits) {
+    CO_TRY(co_await blocks_->copy_all());
+  } else if (blocks_ && first) {
+    detach(copy_behind(*blocks_));
+  }
+  co_return fits;
+}
+
+Async<> Volume::read(uint64_t offset, ByteSpan into, report::Source* source) {
+  if (blocks_) return blocks_->read(offset, into, false, source);
+  report::reach(source, report::Source::kRemote);  // Its source is a persistent buffer.
+  return read_source(offset, into);
+}
+
+Async<> Volume::read_source(uint64_t offset, ByteSpan into) {
+  CO_TRY(co_await read_from_files(setup_.staging.clock, *source_, top_, index_, offset, into));
+  if (blocks_) bytes_staged_ += into.size();
+  co_return kDone;
+}
+
+/// The bytes are read before memory is borrowed for them, since a load may take long.
+Async<fabric::BulkData> Volume::serve(const Read& request) {
+  constexpr Duration kStartTimeout = 30s;
+  co_await changed_.wait_for(kStartTimeout, [this] { return started_; });
+  if (!started_ || !blocks_ || request.digest != index_.digest) co_return fail(ESTALE);
+  if (request.length > fabric::kMaxDataBytes || request.offset > index_.pack_bytes() ||
+      request.length > index_.pack_bytes() - request.offset) {
+    co_return fail(EINVAL);
+  }
+  Bytes bytes(request.length);
+  CO_TRY(co_await blocks_->read(request.offset, bytes, true));
+  co_return co_await setup_.rpc.pack(bytes);
+}
+
+}  // namespace cistern::dataset

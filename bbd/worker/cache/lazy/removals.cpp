@@ -1,0 +1,101 @@
+#include "bbd/worker/cache/lazy/removals.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "bbd/worker/client/buffer_tree.hpp"
+#include "common/base/checksum.hpp"
+
+namespace cistern::lazy {
+
+Async<> let_write(stage::Tree& tree, const std::string& directory) {
+  auto there = co_await tree.stat(directory, stage::Links::kKeep);
+  if (!there || there->kind != stage::Kind::kDirectory || (there->permissions & S_IWUSR) != 0)
+    co_return kDone;
+  there->permissions |= S_IWUSR;
+  co_return co_await tree.stamp(directory, *there);
+}
+
+Async<> Removals::gather() {
+  for (uint32_t shard = 0; shard < rpc_.node_count(); ++shard)
+    CO_TRY(co_await gather_from(NodeId{shard}));
+  // Children before their parents.
+  std::ranges::sort(gone_, std::greater(),
+                    [](const Gone& one) -> const std::string& { return one.source.path; });
+  co_return kDone;
+}
+
+Async<> Removals::gather_from(NodeId shard) {
+  for (ListFormer request;;) {
+    CO_TRY_LET(page, co_await rpc_.call(shard, request));
+    if (page.empty()) co_return kDone;
+    request.after = page.back().path;
+    ForgetFormer replaced;
+    for (metadata::Source& source : page) {
+      if (!source.path.starts_with(join_path(top_, ""))) continue;
+      const std::string path =
+          join_path(kBufferRoot, source.path.substr(join_path(top_, "").size()));
+      const auto now = co_await find_in_cache(path);
+      if (now && now->kind == stage::kind_of(source.type)) {
+        if (now->origin == fingerprint(source.path)) replaced.sources.push_back(std::move(source));
+      } else if (now || now.code() == ENOENT || now.code() == ENOTDIR) {
+        gone_.push_back({shard, std::move(source), now.code() != ENOENT});
+      }
+    }
+    if (!replaced.sources.empty()) CO_TRY(co_await rpc_.call(shard, replaced));
+  }
+}
+
+Async<stage::Info> Removals::find_in_cache(const std::string& path) {
+  if (const std::string parent = parent_of(path); !is_within(plain_directory_, parent)) {
+    CO_TRY_LET(above, co_await find_in_cache(parent));
+    if (above.kind != stage::Kind::kDirectory) co_return fail(ENOTDIR);
+    plain_directory_ = parent;
+  }
+  co_return co_await staging_.trees.buffer.stat(path, stage::Links::kKeep);
+}
+
+Task<bool> Removals::carry_out(bool all, stage::Findings& findings) {
+  for (const Gone& gone : gone_) {
+    if (S_ISDIR(gone.source.type) && (all || gone.in_the_way))
+      std::ignore = co_await let_write(staging_.trees.backing.files, gone.source.path);
+  }
+  bool progressed = false;
+  for (const Gone& gone : gone_) {
+    if (!all && !gone.in_the_way) continue;
+    const auto removed = co_await remove(gone.source);
+    findings.note(status_of(removed));
+    if (!removed || !*removed) continue;
+    const ForgetFormer request{{gone.source}};
+    const Status forgotten = co_await rpc_.call(gone.shard, request);
+    findings.note(forgotten);
+    progressed = progressed || forgotten;
+  }
+  co_return progressed;
+}
+
+Async<bool> Removals::remove(const metadata::Source& source) {
+  stage::Tree& tree = staging_.trees.backing.files;
+  const auto there = co_await tree.stat(source.path, stage::Links::kKeep);
+  if (there.code() == ENOENT || there.code() == ENOTDIR) co_return true;
+  CO_TRY(there);
+  const std::string parent = parent_of(source.path);
+  const std::string real_parent = co_await tree.real_path(parent);
+  if (real_parent != parent) co_return true;  // It is gone, and a link leads to something else.
+  const bool is_directory = there->kind == stage::Kind::kDirectory;
+  if (there->kind != stage::kind_of(source.type) ||
+      (!is_directory && !there->has_contents_of(client::info_of(source)))) {
+    forgone_.push_back(fmt::format(
+        "{} is gone from the cache, but stays, since it was changed there", quote(source.path)));
+    co_return true;
+  }
+  std::vector paths{source.path};
+  if (!is_directory) CO_TRY(co_await staging_.copy_pool.before_replacing(std::move(paths)));
+  const Status removed = co_await tree.remove(source.path);
+  if (removed.code() == ENOTEMPTY) co_return false;
+  CO_TRY(removed);
+  co_return true;
+}
+
+}  // namespace cistern::lazy

@@ -1,0 +1,442 @@
+#include "bbd/worker/client/buffer_tree.hpp"
+
+#include <sys/stat.h>
+
+#include <charconv>
+#include <deque>
+
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
+#include "common/plan/plan.hpp"
+#include "stage/temp_file_receiver.hpp"
+
+namespace cistern::client {
+namespace {
+
+using metadata::Attributes;
+using stage::Links;
+
+constexpr int kMaxLinksFollowed = 40;
+
+template <class T>
+Result<T> naming(const std::string& path, Result<T> result) {
+  if (result) return result;
+  return result.error().within(quote(path));
+}
+
+constexpr std::string_view kSnapshotsPath = "$SNAPSHOTS/";
+
+/// None for any other path.
+metadata::SnapshotId snapshot_at(std::string_view path) {
+  uint64_t id = 0;
+  if (path.starts_with(kSnapshotsPath))
+    std::from_chars(path.begin() + kSnapshotsPath.size(), path.end(), id);
+  return metadata::SnapshotId{id};
+}
+
+class BufferListing final : public stage::Listing {
+ public:
+  BufferListing(Names& names, InodeId directory, std::string path,
+                const std::optional<Credentials>& reader)
+      : names_(names), request_{directory, ""}, path_(std::move(path)), reader_(reader) {}
+
+  Async<std::vector<stage::Entry>> next() override {
+    std::vector<stage::Entry> entries;
+    if (ended_) co_return entries;
+    CO_TRY_LET(page, naming(path_, co_await names_.list_page(request_)));
+    ended_ = page.value.last;
+    for (const metadata::NamedEntry& named : page.value.entries) {
+      const auto found = co_await names_.get_attributes(named.entry.inode);
+      request_.after = named.name;
+      if (found && !may_read(*found)) continue;
+      entries.push_back(
+          {named.name, found ? Result(info_of(*found))
+                             : found.error().within(quote(join_path(path_, named.name)))});
+    }
+    if (entries.empty()) co_return co_await next();
+    co_return entries;
+  }
+
+ private:
+  [[nodiscard]] bool may_read(const Attributes& found) const {
+    const uint32_t needed = S_ISDIR(found.mode) ? R_OK | X_OK : R_OK;
+    return !reader_ || (reader_->rights_to(found.mode, found.owner) & needed) == needed;
+  }
+
+  Names& names_;
+  metadata::List request_;
+  std::string path_;
+  const std::optional<Credentials>& reader_;
+  bool ended_ = false;
+};
+
+class BufferReceiver final : public stage::TempFileReceiver {
+ public:
+  BufferReceiver(stage::Tree& tree, Names& names, BatchCreator& batch_creator)
+      : TempFileReceiver(tree), buffer_(tree), names_(names), batch_creator_(batch_creator) {}
+
+  /// What cannot be planted goes the long way, which replaces files and says what fails for which.
+  Task<> store(std::span<stage::Payload> payloads, const stage::CopyOptions& options) override {
+    const Status created = co_await create_batch(payloads);
+    if (!created) co_await TempFileReceiver::store(payloads, options);
+  }
+
+ protected:
+  /// The file learns its source in the same request.
+  Async<> stamp(const stage::Copy& copy, const std::string& temp_file) override {
+    CO_TRY_LET(found, co_await buffer_.stat(temp_file, Links::kKeep));
+    const metadata::SetAttributes request{.inode = InodeId{found.identity},
+                                          .permissions = copy.info.permissions,
+                                          .mtime_ns = copy.info.mtime_ns,
+                                          .origin = fingerprint(copy.source),
+                                          .source = batch_creator_.source_to_keep(copy)};
+    co_return status_of(naming(temp_file, co_await names_.set_attributes(request)));
+  }
+
+ private:
+  Async<> create_batch(std::span<const stage::Payload> payloads) {
+    const std::string path = parent_of(payloads.front().copy.destination);
+    CO_TRY_LET(found, co_await buffer_.stat(path, Links::kFollow));
+    const InodeId directory{found.identity};
+    for (const stage::Payload& payload : payloads) {
+      if (is_reserved({directory, name_of(payload.copy.destination)})) co_return fail(EPERM);
+    }
+    co_return co_await batch_creator_.create_batch(directory, payloads);
+  }
+
+  stage::Tree& buffer_;
+  Names& names_;
+  BatchCreator& batch_creator_;
+};
+
+class BufferFile final : public stage::File {
+ public:
+  BufferFile(Names& names, Contents& contents, InodeId inode, std::string path)
+      : names_(names),
+        contents_(contents),
+        inode_(inode),
+        path_(std::move(path)),
+        opened_(contents.epoch()) {}
+
+  Async<size_t> read(uint64_t offset, ByteSpan into) override {
+    co_return naming(path_, co_await contents_.read(inode_, offset, into, snapshot_at(path_)));
+  }
+
+  Async<> write(uint64_t offset, ByteView bytes) override {
+    for (size_t done = 0; done < bytes.size();) {
+      const auto written = co_await contents_.write(inode_, offset + done, bytes.subspan(done));
+      if (written.code() == ENOSPC) {
+        co_return fail(ENOSPC, "No space left in the buffer; ask for more with capacity=");
+      }
+      if (!written) co_return written.error().within(quote(path_));
+      done += *written;
+    }
+    co_return kDone;
+  }
+
+  Async<> resize(uint64_t size) override {
+    const metadata::SetAttributes request{.inode = inode_, .size = size};
+    co_return status_of(naming(path_, co_await names_.set_attributes(request)));
+  }
+
+  Async<> sync() override { co_return naming(path_, co_await contents_.sync(inode_, opened_)); }
+
+  Async<Range> find_data(Range within) override {
+    const auto begin = co_await contents_.seek(inode_, within.begin, true, snapshot_at(path_));
+    if (begin.code() == ENXIO) co_return Range{within.end, within.end};
+    CO_TRY(naming(path_, begin));
+    CO_TRY_LET(end,
+               naming(path_, co_await contents_.seek(inode_, *begin, false, snapshot_at(path_))));
+    co_return Range{std::min(*begin, within.end), std::min(end, within.end)};
+  }
+
+ private:
+  Names& names_;
+  Contents& contents_;
+  InodeId inode_;
+  std::string path_;
+  Epoch opened_;
+};
+
+class BufferTree final : public stage::Tree {
+ public:
+  BufferTree(Names& names, Contents& contents, BatchCreator& batch_creator, std::string mount_point,
+             Owner owner, std::optional<Credentials> reader)
+      : names_(names),
+        contents_(contents),
+        batch_creator_(batch_creator),
+        receiver_(*this, names, batch_creator),
+        mount_point_(std::move(mount_point)),
+        owner_(owner),
+        reader_(std::move(reader)) {}
+
+  Async<stage::Info> stat(const std::string& path, Links links) override {
+    CO_TRY_LET(found, co_await find(path, links));
+    co_return info_of(found);
+  }
+
+  Async<std::vector<std::string>> list(const std::string& directory) override {
+    CO_TRY_LET(found, co_await find(directory, Links::kFollow));
+    CO_TRY_LET(entries, naming(directory, co_await names_.list(found.inode)));
+    std::vector<std::string> listed;
+    listed.reserve(entries.size());
+    for (metadata::NamedEntry& entry : entries) listed.push_back(std::move(entry.name));
+    co_return listed;
+  }
+
+  Async<std::unique_ptr<stage::Listing>> scan(const std::string& directory) override {
+    CO_TRY_LET(found, co_await find(directory, Links::kFollow));
+    co_return std::unique_ptr<stage::Listing>(
+        std::make_unique<BufferListing>(names_, found.inode, directory, reader_));
+  }
+
+  stage::Receiver& receiver() override { return receiver_; }
+
+  /// An absolute link into the buffer reads as a relative one, which also holds in a copy.
+  Async<std::string> read_symlink(const std::string& path) override {
+    CO_TRY_LET(found, co_await find(path, Links::kKeep));
+    CO_TRY_LET(target, naming(path, co_await names_.read_link(found.inode)));
+    if (!is_within(target, mount_point_)) co_return target;
+    const std::string parent = parent_of(path);
+    const std::string directory = co_await real_path(parent);
+    const std::string named = std::string(kBufferRoot) + target.substr(mount_point_.size());
+    co_return stage::relative_path(named, directory);
+  }
+
+  Task<std::string> real_path(const std::string& path) override {
+    std::string real;
+    const auto found = co_await walk(path, Links::kFollow, real);
+    if (found) co_return real;
+    const std::string parent = parent_of(path);
+    if (parent.empty()) co_return path;
+    const std::string real_parent = co_await real_path(parent);
+    co_return join_path(real_parent, name_of(path));
+  }
+
+  Async<std::unique_ptr<stage::File>> open(const std::string& path,
+                                           stage::OpenMode access) override {
+    auto opening = access == stage::OpenMode::kCreate ? create(path, S_IFREG | 0600, "")
+                                                      : find(path, Links::kFollow);
+    CO_TRY_LET(found, co_await opening);
+    co_return std::unique_ptr<stage::File>(
+        std::make_unique<BufferFile>(names_, contents_, found.inode, path));
+  }
+
+  Async<> make_directory(const std::string& path) override {
+    CO_TRY_LET(place, co_await place_of(path));
+    co_return status_of(naming(path, co_await names_.make_directory(place, 0755, owner_)));
+  }
+
+  Async<> make_symlink(const std::string& target, const std::string& path) override {
+    co_return status_of(co_await create(path, S_IFLNK | 0777, target));
+  }
+
+  Async<> link(const std::string& existing, const std::string& path) override {
+    CO_TRY_LET(found, co_await find(existing, Links::kKeep));
+    CO_TRY_LET(place, co_await place_of(path));
+    co_return status_of(naming(path, co_await names_.link(found.inode, place)));
+  }
+
+  Task<> drain_tag(const stage::Info& info, uint64_t drain_tag) override {
+    const metadata::SetDrainTag request{InodeId{info.identity}, drain_tag,
+                                        static_cast<int64_t>(info.version), info.mtime_ns,
+                                        info.permissions};
+    std::ignore = co_await names_.set_drain_tag(request);
+  }
+
+  Async<> create_stubs(std::span<const stage::Stub> stubs, bool cached) override {
+    const std::string parent = parent_of(stubs.front().copy.destination);
+    CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
+    for (const stage::Stub& one : stubs) {
+      if (is_reserved({directory.inode, name_of(one.copy.destination)}))
+        co_return status_of(co_await place_of(one.copy.destination));
+    }
+    const Status created = co_await batch_creator_.create_batch(directory.inode, stubs, cached);
+    if (created.code() != EEXIST) co_return naming(parent, created);
+    for (const stage::Stub& one : stubs) {
+      const auto there = co_await find(one.copy.destination, Links::kKeep);
+      if (there && S_ISDIR(there->mode)) co_return fail(EISDIR).within(quote(one.copy.destination));
+      if (there) CO_TRY(co_await remove(one.copy.destination));
+    }
+    co_return naming(parent, co_await batch_creator_.create_batch(directory.inode, stubs, cached));
+  }
+
+  Async<> bind(const stage::Copy& copy) override {
+    CO_TRY_LET(found, co_await find(copy.destination, Links::kKeep));
+    co_return naming(copy.destination, co_await batch_creator_.bind(found, copy));
+  }
+
+  Async<> stamp(const std::string& path, const stage::Info& info) override {
+    const Links links = info.kind == stage::Kind::kSymlink ? Links::kKeep : Links::kFollow;
+    CO_TRY_LET(found, co_await find(path, links));
+    const metadata::SetAttributes request{.inode = found.inode,
+                                          .permissions = info.permissions,
+                                          .mtime_ns = info.mtime_ns,
+                                          .origin = info.origin,
+                                          .requested = info.creation.requested};
+    co_return status_of(naming(path, co_await names_.set_attributes(request)));
+  }
+
+  Async<> rename(const std::string& from, const std::string& to) override {
+    CO_TRY_LET(old_place, co_await place_of(from));
+    CO_TRY_LET(new_place, co_await place_of(to));
+    co_return naming(to, co_await names_.rename(old_place, new_place, IfTaken::kReplace));
+  }
+
+  Async<> remove(const std::string& path) override {
+    CO_TRY_LET(place, co_await place_of(path));
+    co_return status_of(naming(path, co_await names_.remove(place, Removing::kEither)));
+  }
+
+  Async<> sync_directory(const std::string& path) override {
+    CO_TRY_LET(found, co_await find(path, Links::kFollow));
+    co_return naming(path, co_await contents_.sync(found.inode));
+  }
+
+  Async<stage::SegmentHandle> open_segment(const std::string& path, uint64_t offset) override {
+    CO_TRY_LET(found, co_await find(path, Links::kFollow));
+    co_return co_await contents_.open_segment(found.inode, offset);
+  }
+
+  Task<std::optional<NodeId>> holder(const std::string& path, uint64_t offset) override {
+    const auto found = co_await find(path, Links::kFollow);
+    if (!found) co_return std::nullopt;
+    co_return co_await contents_.holder(found->inode, offset, snapshot_at(path));
+  }
+
+ private:
+  Async<Attributes> create(const std::string& path, uint32_t mode, std::string link_target) {
+    CO_TRY_LET(place, co_await place_of(path));
+    const metadata::Create request{place.directory, place.name, mode, owner_,
+                                   std::move(link_target)};
+    co_return naming(path, co_await names_.create(request));
+  }
+
+  Async<Dentry> place_of(const std::string& path) {
+    const std::string parent = parent_of(path);
+    if (parent.empty()) co_return fail(EISDIR).within(quote(path));
+    CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
+    Dentry place{directory.inode, name_of(path)};
+    if (is_reserved(place)) {
+      co_return fail(EPERM, "{} is a name that the buffer keeps for itself", quote(path));
+    }
+    co_return place;
+  }
+
+  Async<Attributes> find(const std::string& path, Links links) {
+    const metadata::SnapshotId snapshot = snapshot_at(path);
+    std::string real;
+    if (snapshot == metadata::SnapshotId{})
+      co_return naming(path, co_await walk(path, links, real));
+    const InodeId on_its_shard = metadata::local_root(home_of(snapshot));
+    CO_TRY_LET(layout, naming(path, co_await contents_.locate(on_its_shard, 0, 0, snapshot)));
+    co_return layout.attributes;
+  }
+
+  /// `real` gets the path without links.
+  Async<Attributes> walk(const std::string& path, Links links, std::string& real) {
+    std::deque<std::string> ahead;
+    push_components(path, ahead);
+    real = ahead.front();
+    Dentry next{ahead.front() == kBufferRoot ? metadata::kFilesRoot : metadata::kCheckpointsRoot,
+                ""};
+    ahead.pop_front();
+    for (int followed = 0; !ahead.empty();) {
+      next.name = std::move(ahead.front());
+      ahead.pop_front();
+      if (next.name == "..") {
+        CO_TRY_LET(here, co_await names_.get_attributes(next.directory));
+        if (here.parent == here.inode) co_return leaves_the_buffer();
+        next.directory = here.parent;
+        real = parent_of(real);
+        continue;
+      }
+      CO_TRY_LET(found, co_await names_.lookup(next));
+      if (!S_ISLNK(found.mode) || (ahead.empty() && links == Links::kKeep)) {
+        real = join_path(real, next.name);
+        if (ahead.empty()) co_return found;
+        next.directory = found.inode;
+        continue;
+      }
+      if (++followed > kMaxLinksFollowed) co_return fail(ELOOP);
+      CO_TRY_LET(target, co_await names_.read_link(found.inode));
+      if (target.starts_with('/')) {
+        if (!is_within(target, mount_point_)) co_return leaves_the_buffer();
+        target.erase(0, mount_point_.size());
+        next.directory = metadata::kFilesRoot;
+        real = kBufferRoot;
+      }
+      push_components(target, ahead);
+    }
+    co_return co_await names_.get_attributes(next.directory);
+  }
+
+  static void push_components(std::string_view path, std::deque<std::string>& ahead) {
+    std::vector<std::string_view> names = split(path, '/');
+    std::erase_if(names, [](std::string_view name) { return name.empty() || name == "."; });
+    ahead.insert(ahead.begin(), names.begin(), names.end());
+  }
+
+  static Error leaves_the_buffer() { return fail(EXDEV, "a link leads out of the buffer"); }
+
+  Names& names_;
+  Contents& contents_;
+  BatchCreator& batch_creator_;
+  BufferReceiver receiver_;
+  std::string mount_point_;
+  Owner owner_;
+  std::optional<Credentials> reader_;
+};
+
+}  // namespace
+
+stage::Info info_of(const Attributes& found) {
+  return {.kind = stage::kind_of(found.mode),
+          .permissions = found.mode & ALLPERMS,
+          .size = found.size,
+          .mtime_ns = found.mtime_ns,
+          .origin = found.origin,
+          .drain_tag = found.drain_tag,
+          .version = static_cast<uint64_t>(found.contents_ns),
+          .links = found.links,
+          .identity = raw(found.inode),
+          .sparse = stage::is_sparse(found.size, found.stored_bytes),
+          .ctime_ns = found.ctime_ns,
+          .unfinished = found.unfinished,
+          .written_ns = found.contents_ns,
+          .creation = found.creation};
+}
+
+metadata::Source source_of(const std::string& path, const stage::Info& info, bool cached) {
+  constexpr std::array<uint32_t, 4> kTypes{S_IFREG, S_IFDIR, S_IFLNK, 0};
+  return {.path = path,
+          .type = kTypes.at(raw(info.kind)),
+          .size = info.size,
+          .mtime_ns = info.mtime_ns,
+          .version = info.exact_version(),
+          .cached = cached,
+          .inode = info.inode,
+          .links = info.links};
+}
+
+stage::Info info_of(const metadata::Source& source) {
+  return {.kind = stage::kind_of(source.type),
+          .size = source.size,
+          .mtime_ns = source.mtime_ns,
+          .version = source.version,
+          .links = source.links,
+          .inode = source.inode};
+}
+
+std::string path_of(const metadata::Snapshot& snapshot, const std::string& file) {
+  return fmt::format("{}{}/{}", kSnapshotsPath, raw(snapshot.id), file);
+}
+
+std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents,
+                                              BatchCreator& batch_creator, std::string mount_point,
+                                              Owner owner, std::optional<Credentials> reader) {
+  return std::make_unique<BufferTree>(names, contents, batch_creator, std::move(mount_point), owner,
+                                      std::move(reader));
+}
+
+}  // namespace cistern::client

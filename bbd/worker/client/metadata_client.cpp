@@ -1,0 +1,45 @@
+#include "bbd/worker/client/metadata_client.hpp"
+
+namespace cistern::client {
+
+void MetadataClient::take_leases() {
+  requester_ = rpc_.self();
+  rpc_.service().add(this, &MetadataClient::recall);
+  rpc_.service().add(this, &MetadataClient::drop_pages);
+  rpc_.service().add(this, &MetadataClient::reclaim_state);
+  rpc_.service().add(this, &MetadataClient::revalidate_open_references);
+  rpc_.service().add(this, &MetadataClient::flush_all);
+}
+
+Async<> MetadataClient::recall(const metadata::Recall& request) {
+  cache.drop(request.inode);
+  CO_TRY(co_await files.settle(request.inode));
+  if (kernel_ != nullptr) co_await kernel_->forget(request);
+  co_return kDone;
+}
+
+Async<bool> MetadataClient::drop_pages(const metadata::DropPages& request) {
+  if (pages_ == nullptr) co_return true;
+  co_return co_await pages_->drop(request);
+}
+
+Async<> MetadataClient::reclaim_state(const metadata::ReclaimState& request) {
+  cache.drop_shard(request.shard);
+  const Status settled = co_await files.settle_afresh(request.shard);
+  const Status locked = co_await locks.take_again(request.shard);
+  if (answer_) co_await answer_(request.shard);
+  if (kernel_ != nullptr) co_await kernel_->forget_all();
+  co_return settled ? locked : settled;
+}
+
+Status MetadataClient::revalidate_open_references(
+    const metadata::RevalidateOpenReferences& request) {
+  for (const InodeId inode : request.inodes) files.disown(inode);
+  return kDone;
+}
+
+Async<> MetadataClient::flush_all(const metadata::FlushAll& /*request*/) {
+  return files.settle_all();
+}
+
+}  // namespace cistern::client

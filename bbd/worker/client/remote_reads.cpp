@@ -1,0 +1,30 @@
+#include "bbd/worker/client/remote_reads.hpp"
+
+namespace cistern::client {
+
+store::Read request_for(std::span<const store::ExtentRead> wanted) {
+  store::Read request;
+  for (const store::ExtentRead& one : wanted) request.extents.push_back(one.extent);
+  return request;
+}
+
+Async<> deal_out(fabric::Rpc& rpc, NodeId sender, const fabric::BulkData& bulk_data,
+                 std::span<const store::ExtentRead> wanted, fabric::Timeout timeout) {
+  CO_TRY_LET(bytes, co_await rpc.unpack(sender, bulk_data, timeout));
+  ByteView rest = *bytes;
+  for (const store::ExtentRead& one : wanted) {
+    if (rest.size() < one.into.size()) co_return fail(EBADMSG);
+    copy_bytes(rest.first(one.into.size()), one.into);
+    rest = rest.subspan(one.into.size());
+  }
+  co_return rest.empty() ? Status(kDone) : Status(fail(EBADMSG));
+}
+
+Async<> read_directly(fabric::Rpc& rpc, NodeId primary, std::span<const store::ExtentRead> wanted,
+                      fabric::Timeout timeout) {
+  const store::Read request = request_for(wanted);
+  CO_TRY_LET(bulk_data, co_await ask_for(rpc, primary, request, timeout));
+  co_return co_await deal_out(rpc, primary, bulk_data, wanted, timeout);
+}
+
+}  // namespace cistern::client

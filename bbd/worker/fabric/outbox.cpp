@@ -1,0 +1,49 @@
+#include "bbd/worker/fabric/outbox.hpp"
+
+namespace cistern::fabric {
+namespace {
+
+constexpr size_t kMaxQueued = 4096;
+constexpr size_t kMaxSlotsOfPeer = 8;
+constexpr Duration kPostTimeout = 20s;
+
+size_t in_use(const std::shared_ptr<Done>& shares) {
+  return static_cast<size_t>(shares.use_count() - 1);
+}
+
+}  // namespace
+
+void Outbox::add(NodeId peer, Operation operation) {
+  const LaneId id{peer, operation.take != nullptr};
+  std::deque<Operation>& queue = lanes_[id].queue;
+  if (queue.size() == kMaxQueued) return;
+  operation.deadline = clock_.now() + kPostTimeout;
+  queue.push_back(std::move(operation));
+  waiting_.insert(id);
+}
+
+void Outbox::post_waiting() {
+  for (auto id = waiting_.begin(); id != waiting_.end();) {
+    Lane& lane = lanes_[*id];
+    while (!lane.queue.empty() &&
+           (post_first(*id, lane) || clock_.now() > lane.queue.front().deadline)) {
+      lane.queue.pop_front();
+    }
+    id = lane.queue.empty() ? waiting_.erase(id) : std::next(id);
+  }
+}
+
+void Outbox::forget(NodeId peer) {
+  for (const bool fetches : {false, true}) lanes_.erase({peer, fetches});
+}
+
+bool Outbox::post_first(LaneId id, Lane& lane) {
+  const auto [peer, fetches] = id;
+  const std::shared_ptr<Done>& all = fetches ? fetches_ : sends_;
+  const size_t idle = (fetches ? kFetchSlots : kSendSlots) - in_use(all);
+  // At most half of what the others have left.
+  if (in_use(lane.shares) >= std::min(idle, kMaxSlotsOfPeer)) return false;
+  return post_(peer, lane.queue.front(), {all, lane.shares});
+}
+
+}  // namespace cistern::fabric

@@ -1,0 +1,212 @@
+// The requests that open, read and write files.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "bbd/worker/fuse/request.hpp"
+
+namespace cistern::fuse {
+namespace {
+
+Task<> set_up(Request request, const metadata::Attributes& attributes, fuse_file_info& file) {
+  file.fh = ++request->handles_issued;
+  // Only the file's lease or shard knows where it ends, so an append must reach us whole, past the
+  // page cache. What cannot be read cannot be mapped, and has no use for that cache at all.
+  const bool readable = (file.flags & O_ACCMODE) != O_WRONLY;
+  if ((file.flags & O_APPEND) != 0 || !readable) file.direct_io = 1;
+  request->mappings.open(attributes.inode, file.fh, file.flags);
+  const bool up_to_date =
+      request->timeouts.is_granted(attributes.inode) && request->names.is_leased(attributes);
+  const bool keep = co_await request->pages.open(attributes, readable, up_to_date);
+  file.keep_cache = keep ? 1 : 0;
+}
+
+bool is_for_change_notifier(Request request, const fuse_file_info& file) {
+  return request->change_notifier != nullptr && (file.flags & O_ACCMODE) != O_RDONLY;
+}
+
+Async<> close(Request request, InodeId inode, uint64_t handle) {
+  if (writeback::ChangeNotifier* change_notifier = request.change_notifier_of(handle))
+    co_await change_notifier->release(handle);
+  request->pages.close(inode);
+  request->mappings.close(inode, handle);
+  const Status unlocked =
+      co_await request->client.locks.close_handle(inode, client::Handle{handle});
+  CO_TRY(co_await request->client.files.close(inode));
+  co_return unlocked;
+}
+
+/// It closes the file if it fails.
+Async<> tell_change_notifier(Request request, InodeId inode, const fuse_file_info& file,
+                             bool made) {
+  if (!is_for_change_notifier(request, file)) co_return kDone;
+  const Status told = co_await request->change_notifier->open(file.fh, inode, made);
+  if (!told) std::ignore = co_await close(request, inode, file.fh);
+  co_return stale_if_gone(told);
+}
+
+Async<> open(Request request, InodeId inode, fuse_file_info file) {
+  CO_TRY(stale_if_gone(co_await request->client.files.open(inode)));
+  const auto attributes = stale_if_gone(co_await request->names.get_attributes(inode));
+  if (!attributes) {
+    std::ignore = co_await request->client.files.close(inode);
+    co_return attributes.error();
+  }
+  co_await set_up(request, *attributes, file);
+  CO_TRY(co_await tell_change_notifier(request, inode, file, false));
+  if (fuse_reply_open(request.answer(), &file) != 0)
+    std::ignore = co_await close(request, inode, file.fh);
+  co_return kDone;
+}
+
+Async<> create(Request request, metadata::Create wanted, fuse_file_info file) {
+  wanted.owner = request.caller();
+  wanted.umask = request.umask();
+  wanted.open = true;
+  wanted.unfinished = is_for_change_notifier(request, file);
+  const auto created = co_await request->names.create(wanted);
+  // Another node was quicker. The kernel looks again, and opens that file.
+  if (created.code() == EEXIST && (file.flags & O_EXCL) == 0) co_return fail(ESTALE);
+  if (!created) co_return created.error();
+  co_await set_up(request, *created, file);
+  CO_TRY(co_await tell_change_notifier(request, created->inode, file, true));
+  request.note_entry({wanted.directory, wanted.name}, *created);
+  const fuse_entry_param entry = request.entry_for(*created);
+  if (fuse_reply_create(request.answer(), &entry, &file) != 0)
+    std::ignore = co_await close(request, created->inode, file.fh);
+  co_return kDone;
+}
+
+/// For each close(2). The writes go first, so that whoever gets a lock next need not recall them.
+Async<> flush(Request request, InodeId inode, client::Handle handle, uint64_t process) {
+  const Status written = co_await request->client.files.confirm(inode);
+  if (writeback::ChangeNotifier* change_notifier = request.change_notifier_of(raw(handle))) {
+    const writeback::Closer closer = request->closers.identify(fuse_req_ctx(request.get())->pid);
+    co_await change_notifier->flush(raw(handle), written ? closer : writeback::Closer::kKilled);
+  }
+  CO_TRY(co_await request->client.locks.close_descriptor(inode, handle, process));
+  CO_TRY(written);
+  co_return request.reply_done();
+}
+
+Async<> release(Request request, InodeId inode, uint64_t handle) {
+  CO_TRY(co_await close(request, inode, handle));
+  co_return request.reply_done();
+}
+
+Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
+  if (size > fabric::kMaxDataBytes) co_return fail(EINVAL);
+  request->mappings.note_read(inode);
+  const std::shared_ptr<Buffer> buffer = request->buffers.take();
+  const ByteSpan bytes = ByteSpan(buffer->bytes).first(size);
+  auto source = report::Source::kLocal;
+  CO_TRY_LET(length, stale_if_gone(co_await request->contents.read(
+                         inode, offset, bytes, metadata::SnapshotId{}, &source)));
+  request.note_read(length, source);
+  const ByteView reply = bytes.first(length);
+  if (length < kLargeBytes) co_return request.reply_bytes(reply);
+  co_return co_await request->pool.run([&] { return request.reply_bytes(reply); });
+}
+
+Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
+              std::optional<uint64_t> offset) {
+  const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const Range range = offset ? Range{*offset, *offset + bytes.size()} : Range{};
+  const Pages::Writing writing(request->pages, {inode, range});
+  const auto written = co_await request->contents.write(inode, offset, bytes);
+  if (request->change_notifier != nullptr)
+    request->change_notifier->note_write(handle, written, bytes.size());
+  CO_TRY_LET(length, stale_if_gone(written));
+  if (offset) request->pages.note_growth(inode, *offset + length);
+  co_await request->pages.await_turn_to_answer(inode);
+  request.note_write(length);
+  fuse_reply_write(request.answer(), length);
+  co_return kDone;
+}
+
+/// For the changed pages of a shared mapping. The kernel takes a short write for a whole one, and
+/// gives an error only to a later msync or close, which many programs never look at.
+Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView bytes,
+                    uint64_t offset) {
+  const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const Pages::Writing writing(request->pages, {inode, {offset, offset + bytes.size()}, true});
+  Result<size_t> written = 0;
+  for (size_t done = 0; written && done < bytes.size(); done += written ? *written : 0)
+    written = co_await request->contents.write(inode, offset + done, bytes.subspan(done), true);
+  if (written) written = bytes.size();
+  if (request->change_notifier != nullptr)
+    request->change_notifier->note_write(handle, written, bytes.size());
+  if (!written) {
+    co_await request->mappings.note_lost_stores(inode, written.error());
+    co_return Error{written.code() == ENOSPC ? ENOSPC : EIO, written.error().message};
+  }
+  request->pages.note_growth(inode, offset + bytes.size());
+  request.note_write(bytes.size());
+  fuse_reply_write(request.answer(), bytes.size());
+  co_return kDone;
+}
+
+Async<> allocate(Request request, InodeId inode, int mode, uint64_t offset, uint64_t length) {
+  const int kind = mode & ~FALLOC_FL_KEEP_SIZE;
+  if (kind != 0 && kind != FALLOC_FL_PUNCH_HOLE && kind != FALLOC_FL_ZERO_RANGE)
+    co_return fail(EOPNOTSUPP);
+  const client::Allocation what{
+      .punch = kind != 0, .reserve = kind != FALLOC_FL_PUNCH_HOLE, .grow = kind == mode};
+  CO_TRY(stale_if_gone(co_await request->contents.allocate(inode, offset, length, what)));
+  if (what.grow) request->pages.note_growth(inode, offset + length);
+  co_return request.reply_done();
+}
+
+Async<> seek(Request request, InodeId inode, uint64_t offset, bool to_data) {
+  CO_TRY_LET(found, stale_if_gone(co_await request->contents.seek(inode, offset, to_data)));
+  fuse_reply_lseek(request.answer(), static_cast<off_t>(found));
+  co_return kDone;
+}
+
+Async<> sync(Request request, InodeId inode) {
+  CO_TRY(co_await request->contents.sync(inode));
+  co_return request.reply_done();
+}
+
+}  // namespace
+
+void add_file_operations(fuse_lowlevel_ops& table) {
+  table.open = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file) {
+    serve(req, open, InodeId{inode}, *file);
+  };
+  table.create = [](fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
+                    fuse_file_info* file) {
+    serve(req, create, metadata::Create{InodeId{parent}, name, mode}, *file);
+  };
+  table.flush = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file) {
+    serve(req, flush, InodeId{inode}, client::Handle{file->fh}, file->lock_owner);
+  };
+  table.release = [](fuse_req_t req, fuse_ino_t inode, fuse_file_info* file) {
+    serve_as(std::nullopt, req, release, InodeId{inode}, file->fh);
+  };
+  table.read = [](fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info*) {
+    serve(req, read, InodeId{inode}, size, static_cast<uint64_t>(offset));
+  };
+  table.write = [](fuse_req_t req, fuse_ino_t inode, const char* data, size_t size, off_t offset,
+                   fuse_file_info* file) {
+    const auto at = static_cast<uint64_t>(offset);
+    if (file->writepage != 0) {
+      serve(req, write_pages, InodeId{inode}, file->fh, bytes_of({data, size}), at);
+    } else {
+      serve(req, write, InodeId{inode}, file->fh, bytes_of({data, size}),
+            (file->flags & O_APPEND) != 0 ? std::nullopt : std::optional(at));
+    }
+  };
+  table.fallocate = [](fuse_req_t req, fuse_ino_t inode, int mode, off_t offset, off_t length,
+                       fuse_file_info*) {
+    serve(req, allocate, InodeId{inode}, mode, static_cast<uint64_t>(offset),
+          static_cast<uint64_t>(length));
+  };
+  table.lseek = [](fuse_req_t req, fuse_ino_t inode, off_t offset, int whence, fuse_file_info*) {
+    serve(req, seek, InodeId{inode}, static_cast<uint64_t>(offset), whence == SEEK_DATA);
+  };
+  table.fsync = table.fsyncdir = [](fuse_req_t req, fuse_ino_t inode, int, fuse_file_info*) {
+    serve_as(report::Cause::kSyncs, req, sync, InodeId{inode});
+  };
+}
+
+}  // namespace cistern::fuse

@@ -1,0 +1,86 @@
+#include "bbd/worker/fuse/kernel_cache_timeouts.hpp"
+
+#include "common/base/checksum.hpp"
+
+namespace cistern::fuse {
+namespace {
+
+using metadata::kKernelHorizon;
+
+constexpr double kKernelSeconds =
+    std::chrono::duration<double>(metadata::kKernelCacheTimeout).count();
+constexpr Duration kSharedTtl = 10s;
+
+uint64_t key_of(const client::Dentry& place) {
+  return fingerprint(place.name) ^ (raw(place.directory) * 0x9E3779B97F4A7C15U);
+}
+
+}  // namespace
+
+void Expiring::put(uint64_t key, Duration term) {
+  const Instant now = clock_.now();
+  if (keys_.size() >= sweep_at_) {
+    std::erase_if(keys_, [&](const auto& entry) { return entry.second <= now; });
+    sweep_at_ = (2 * keys_.size()) + 1024;
+  }
+  keys_[key] = now + term;
+}
+
+std::optional<Instant> Expiring::until(uint64_t key) const {
+  const auto found = keys_.find(key);
+  if (found == keys_.end() || found->second <= clock_.now()) return std::nullopt;
+  return found->second;
+}
+
+double KernelCacheTimeouts::grant(InodeId inode) {
+  attributes_.put(raw(inode), kKernelHorizon);
+  evicted_.erase(raw(inode));
+  last_expiry_ = clock_.now() + kKernelHorizon;
+  return kKernelSeconds;
+}
+
+double KernelCacheTimeouts::grant(const client::Dentry& place) {
+  if (shared_.until(raw(place.directory))) return 0;
+  names_.put(key_of(place), kKernelHorizon);
+  last_expiry_ = clock_.now() + kKernelHorizon;
+  return kKernelSeconds;
+}
+
+bool KernelCacheTimeouts::carry(const client::Dentry& from, const client::Dentry& to) {
+  if (!names_.until(key_of(from))) return false;
+  names_.put(key_of(to), kKernelHorizon);
+  return true;
+}
+
+Task<> KernelCacheTimeouts::forget(const metadata::Recall& recall) {
+  if (!recall.names.empty()) shared_.put(raw(recall.inode), kSharedTtl);
+  co_await forget_attributes(recall.inode);
+  for (const std::string& name : recall.names) {
+    const client::Dentry place{recall.inode, name};
+    co_await forget_name(place);
+  }
+}
+
+Task<> KernelCacheTimeouts::forget_all() {
+  co_await sleep_for(clock_, std::max(last_expiry_, clock_.now()) - clock_.now());
+}
+
+Task<> KernelCacheTimeouts::forget_attributes(InodeId inode) {
+  while (attributes_.until(raw(inode))) {
+    // The kernel may not know the inode yet, if the thread that looked it up has still to wake.
+    if (notifier_.drop_attributes(inode) || evicted_.until(raw(inode))) {
+      attributes_.erase(raw(inode));
+    } else {
+      co_await sleep_for(clock_, 1ms);
+    }
+  }
+}
+
+Task<> KernelCacheTimeouts::forget_name(client::Dentry place) {
+  const std::optional<Instant> expiry = names_.until(key_of(place));
+  if (!expiry) co_return;
+  const bool returned = co_await notifier_.drop_name(place, *expiry);
+  if (returned && names_.until(key_of(place)) == expiry) names_.erase(key_of(place));
+}
+
+}  // namespace cistern::fuse

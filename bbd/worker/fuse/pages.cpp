@@ -1,0 +1,123 @@
+#include "bbd/worker/fuse/pages.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace cistern::fuse {
+namespace {
+
+using metadata::kKernelHorizon;
+
+constexpr size_t kMaxClosedFiles = 100'000;
+/// By then a writer has woken from its answer, or a reader has gone from the size to the bytes.
+constexpr Duration kQuietTime = 100ms;
+constexpr uint32_t kQuietReviews = 3;
+
+}  // namespace
+
+Task<bool> Pages::open(const metadata::Attributes& attributes, bool uses_pages, bool up_to_date) {
+  if (files_.size() > open_files_ + kMaxClosedFiles) {
+    std::erase_if(files_, [](const auto& entry) { return entry.second.opens == 0; });
+  }
+  File& file = files_[attributes.inode];
+  if (file.opens++ == 0) ++open_files_;
+  if (!uses_pages) co_return true;
+  if (file.contents_ns == 0) {
+    file.contents_ns = attributes.contents_ns;
+    if (up_to_date) file.size = attributes.size;
+    if (attributes.size > file.size) co_await refresh(attributes, true);
+    co_return false;
+  }
+  if (file.contents_ns >= attributes.contents_ns) co_return true;
+  co_return co_await refresh(attributes, attributes.size > file.size);
+}
+
+void Pages::close(InodeId inode) {
+  if (--files_.at(inode).opens == 0) --open_files_;
+}
+
+void Pages::set_size(InodeId inode, uint64_t size) {
+  if (const auto file = files_.find(inode); file != files_.end()) file->second.size = size;
+}
+
+void Pages::note_growth(InodeId inode, uint64_t size) {
+  const auto file = files_.find(inode);
+  if (file != files_.end()) file->second.size = std::max(file->second.size, size);
+}
+
+Task<bool> Pages::review(const metadata::Attributes& attributes) {
+  const auto found = files_.find(attributes.inode);
+  if (found == files_.end()) co_return true;
+  File& file = found->second;
+  const bool fresh =
+      file.opens == 0 || file.contents_ns == 0 || file.contents_ns >= attributes.contents_ns;
+  const bool shrunk = attributes.size < file.size;
+  if (shrunk) file.quiet_reviews = kQuietReviews;
+  if (file.answered_at + kQuietTime <= clock_.now()) file.quiet_reviews = 0;
+  if (file.quiet_reviews > 0) {
+    --file.quiet_reviews;
+    file.quiet_until = clock_.now() + kQuietTime;
+  }
+  // A drop makes the kernel ignore this answer.
+  if (fresh || shrunk) {
+    file.size = attributes.size;
+    co_return fresh;
+  }
+  co_return co_await refresh(attributes, attributes.size > file.size);
+}
+
+Task<> Pages::await_turn_to_answer(InodeId inode) {
+  for (auto file = files_.find(inode); file != files_.end(); file = files_.find(inode)) {
+    const Instant now = clock_.now();
+    if (file->second.quiet_until <= now) {
+      file->second.answered_at = now;
+      break;
+    }
+    co_await sleep_for(clock_, file->second.quiet_until - now);
+  }
+}
+
+Task<bool> Pages::drop(const metadata::DropPages& request) {
+  const InodeId inode = request.file.inode;
+  const Range range = request.range;
+  const auto file = files_.find(inode);
+  if (file == files_.end() || file->second.contents_ns == 0) co_return true;
+  // A write of this node's that has locked one of the pages may be waiting for the changer's node
+  // to drop the same one. A page that a write has locked has no valid bytes to show.
+  const auto is_stuck = [this, inode, range] { return is_writing(inode, range, false); };
+  auto dropping = range == metadata::kWholeFile
+                      ? refresh(request.file, request.file.size > file->second.size)
+                      : notifier_.drop_pages(inode, range, clock_.now() + kKernelHorizon, is_stuck);
+  const bool dropped = co_await dropping;
+  co_return dropped && !is_writing(inode, range, true);
+}
+
+bool Pages::is_writing(InodeId inode, Range range, bool mapped_only) const {
+  const auto page = static_cast<uint64_t>(::getpagesize());
+  const Range pages{range.begin / page * page, divide_up(range.end, page) * page};
+  return std::ranges::any_of(writes_, [&](const Write& write) {
+    return write.inode == inode && overlap(write.range, pages) && (write.mapped || !mapped_only);
+  });
+}
+
+Task<bool> Pages::refresh(const metadata::Attributes& attributes, bool grown) {
+  const InodeId inode = attributes.inode;
+  bool done =
+      co_await notifier_.drop_pages(inode, metadata::kWholeFile, clock_.now() + kKernelHorizon);
+  if (done && grown) {
+    std::byte last{};
+    const auto length = co_await contents_.read(inode, attributes.size - 1, ByteSpan(&last, 1));
+    done = length && *length == 1;
+    if (done)
+      done = co_await notifier_.grow(inode, attributes.size, last, clock_.now() + kKernelHorizon);
+  }
+  const auto file = files_.find(inode);
+  if (done && file != files_.end()) {
+    if (grown) file->second.size = std::max(file->second.size, attributes.size);
+    file->second.contents_ns = std::max(file->second.contents_ns, attributes.contents_ns);
+  }
+  co_return done;
+}
+
+}  // namespace cistern::fuse

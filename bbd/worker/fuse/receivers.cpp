@@ -1,0 +1,97 @@
+#include "bbd/worker/fuse/receivers.hpp"
+
+#include <linux/fuse.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <thread>
+
+namespace cistern::fuse {
+namespace {
+
+constexpr unsigned kThreads = 4;
+constexpr Duration kWatchTime = 100us;
+constexpr Duration kBusyTime = 20ms;
+/// So that the data of a write starts on a page.
+constexpr size_t kWriteHeaderBytes = sizeof(fuse_in_header) + sizeof(fuse_write_in);
+
+/// The bytes that a request reads or writes.
+size_t transfer_of(ByteView request) {
+  struct {
+    fuse_in_header header;
+    fuse_read_in read;  // A write begins alike.
+  } start{};
+  std::memcpy(&start, request.data(), std::min(sizeof start, request.size()));
+  const bool transfers = start.header.opcode == FUSE_READ || start.header.opcode == FUSE_WRITE;
+  return transfers ? start.read.size : 0;
+}
+
+}  // namespace
+
+void Receivers::start(int connection) {
+  connection_ = connection;
+  for (unsigned count = 0; count < kThreads; ++count) {
+    std::thread(&Receivers::receive, this, buffers_.take()).detach();
+  }
+}
+
+/// The kernel bounds the requests in flight: one for each waiting thread, and a few read-aheads.
+void Receivers::receive(std::shared_ptr<Buffer> buffer) {
+  for (;;) {
+    const ByteSpan room = ByteSpan(buffer->bytes).subspan(kPageBytes - kWriteHeaderBytes);
+    ++listening_;
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): no lock is held.
+    const ssize_t length = ::read(connection_, room.data(), room.size());
+    --listening_;
+    if (length < 0 && (errno == EINTR || errno == ENOENT)) continue;  // ENOENT: it was withdrawn.
+    if (length <= 0) return;                                          // Unmounted.
+    const ByteSpan request = room.first(static_cast<size_t>(length));
+    const size_t transfer = transfer_of(request);
+    if (transfer >= kLargeBytes) {
+      busy_until_ = loop_.now() + kBusyTime;
+      call_one();
+    }
+    // A small transfer is over before another thread would be awake.
+    const bool brief = transfer > 0 && transfer < kLargeBytes;
+    loop_.run_inline(
+        [&] {
+          handler_(request, std::move(buffer));
+          buffer = buffers_.take();
+        },
+        [&] { return (brief && !has_request()) || listening_ > 0 || call_one(); });
+    if (loop_.now() >= busy_until_.load() && listening_ > 0) {
+      stand_by();
+    } else if (transfer < kLargeBytes) {
+      watch();
+    }
+  }
+}
+
+bool Receivers::has_request() const {
+  pollfd queue{connection_, POLLIN, 0};
+  return ::poll(&queue, 1, 0) != 0;
+}
+
+bool Receivers::call_one() {
+  const std::scoped_lock lock(mutex_);
+  if (standing_by_ == 0) return false;
+  --standing_by_;
+  ++calls_;
+  called_.notify_one();
+  return true;
+}
+
+void Receivers::stand_by() {
+  std::unique_lock lock(mutex_);
+  ++standing_by_;
+  called_.wait(lock, [this] { return calls_ > 0; });
+  --calls_;
+}
+
+void Receivers::watch() const {
+  const Instant deadline = loop_.now() + kWatchTime;
+  while (!has_request() && loop_.now() < deadline) std::this_thread::yield();
+}
+
+}  // namespace cistern::fuse

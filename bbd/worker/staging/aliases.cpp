@@ -1,0 +1,40 @@
+#include "bbd/worker/staging/aliases.hpp"
+
+#include <filesystem>
+
+#include "common/plan/places.hpp"
+
+namespace cistern::worker {
+namespace {
+
+/// Unlike realpath(3), it follows a link to a place that a drain has yet to make.
+std::filesystem::path follow_links(const std::filesystem::path& path, int& links_left) {
+  std::filesystem::path real = "/";
+  for (const std::filesystem::path& name : path.relative_path()) {
+    if (name.empty() || name == ".") continue;
+    real = name == ".." ? real.parent_path() : real / name;
+    std::error_code not_a_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(real, not_a_link);
+    if (!not_a_link && links_left-- > 0)
+      real = follow_links(real.parent_path() / target, links_left);
+  }
+  return real;
+}
+
+}  // namespace
+
+std::vector<Alias> find_aliases(const Plan& plan) {
+  constexpr int kMaxLinks = 40;  // As the kernel has it.
+  std::vector<Alias> aliases;
+  for (const std::vector<std::string>& places : {places_read(plan), places_written(plan)}) {
+    for (const std::string& place : places) {
+      if (!place.starts_with('/')) continue;
+      int links_left = kMaxLinks;
+      const std::string real = follow_links(place, links_left);
+      if (real != place) aliases.push_back({place, real});
+    }
+  }
+  return aliases;
+}
+
+}  // namespace cistern::worker

@@ -1,0 +1,73 @@
+#include "bbd/worker/store/index.hpp"
+
+#include <algorithm>
+
+#include "common/encoding/tagged.hpp"
+
+namespace cistern::store {
+
+Bytes record_of(const IndexChange& change) { return tagged::encode(change); }
+
+Result<Index> replay_index(const Journal& journal, RecoveryMode recovery_mode) {
+  Index index;
+  TRY(journal.replay(recovery_mode, [&](ByteView record) -> Status {
+    TRY_LET(change, tagged::decode<IndexChange>(record));
+    if (const auto* extended = std::get_if<Extended>(&change)) {
+      index[extended->segment].extend(extended->length, extended->checksums, extended->owners);
+    } else if (const auto* synced = std::get_if<Synced>(&change)) {
+      index[synced->segment].note_synced(synced->watermark);
+    } else {
+      const auto& released = std::get<Extent>(change);
+      index[released.segment].release(range_of(released));
+    }
+    return kDone;
+  }));
+  if (recovery_mode == RecoveryMode::kFailover) {
+    std::erase_if(index, [](const auto& entry) { return !is_protected(entry.first); });
+  }
+  return index;
+}
+
+void describe_index(const Index& index, const Journal::Emit& emit) {
+  for (const auto& [id, segment] : index) {
+    if (segment.length() == 0) continue;
+    const Range summed{0, is_unwritten(id) ? 0 : segment.length()};
+    emit(record_of(Extended{id, segment.length(), segment.checksums(summed), segment.owners()}));
+    emit(record_of(Synced{id, segment.synced()}));
+    for (const Range dead : segment.dead_ranges())
+      emit(record_of(Extent{id, dead.begin, dead.size()}));
+  }
+}
+
+bool is_live(const Index& index, const Extent& extent) {
+  const auto found = index.find(extent.segment);
+  return found != index.end() && found->second.is_live(range_of(extent));
+}
+
+bool can_read(const Index& index, std::span<const ExtentRead> wanted) {
+  return std::ranges::all_of(wanted, [&](const ExtentRead& one) {
+    return is_live(index, one.extent) && !is_unwritten(one.extent.segment);
+  });
+}
+
+std::vector<CheckedRead> plan_reads(const Index& index, std::span<const ExtentRead> wanted) {
+  std::vector<CheckedRead> reads;
+  reads.reserve(wanted.size());
+  for (const ExtentRead& one : wanted) {
+    const Segment& segment = index.at(one.extent.segment);
+    const Range blocks = segment.blocks_around(range_of(one.extent));
+    CheckedRead& read = reads.emplace_back(CheckedRead{one, blocks, segment.checksums(blocks)});
+    // Damage to what has been appended to their last block since must not cost synced bytes.
+    const Watermark synced = segment.synced();
+    if (range_of(one.extent).end <= synced.length && synced.length < blocks.end) {
+      read.blocks.end = synced.length;
+      read.checksums.back() = synced.tail_checksum;
+    }
+  }
+  std::ranges::sort(reads, {}, [](const CheckedRead& read) {
+    return std::pair(read.wanted.extent.segment, read.wanted.extent.offset);
+  });
+  return reads;
+}
+
+}  // namespace cistern::store

@@ -1,0 +1,45 @@
+#include "bbd/worker/store/recycled_files.hpp"
+
+namespace cistern::store {
+
+Status RecycledFiles::clear() {
+  TRY_LET(names, disk_.list());
+  for (const std::string& name : names) {
+    if (name.starts_with(kRecycledPrefix)) TRY(disk_.remove(name));
+  }
+  return kDone;
+}
+
+Status RecycledFiles::keep(Disk& view, const std::string& name, uint64_t length) {
+  const std::scoped_lock lock(mutex_);
+  const std::string spare = fmt::format("{}{}", kRecycledPrefix, ++named_);
+  TRY(view.rename(name, spare));
+  by_length_.emplace(length, spare);
+  bytes_ += length;
+  return kDone;
+}
+
+Result<bool> RecycledFiles::take(Disk& view, const std::string& name, uint64_t length) {
+  const std::scoped_lock lock(mutex_);
+  if (by_length_.empty()) return false;
+  const auto enough = by_length_.lower_bound(length);
+  const auto spare = by_length_.extract(enough == by_length_.end() ? std::prev(enough) : enough);
+  bytes_ -= spare.key();
+  const Status renamed = view.rename(spare.mapped(), name);
+  if (renamed.code() == ENOENT) return false;
+  TRY(renamed);
+  return true;
+}
+
+Status RecycledFiles::trim(uint64_t limit_bytes) {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    if (bytes_ <= limit_bytes) return kDone;
+    const auto spare = by_length_.extract(by_length_.begin());
+    bytes_ -= spare.key();
+    lock.unlock();  // Freeing its pages takes long.
+    if (const Status removed = disk_.remove(spare.mapped()); removed.code() != ENOENT) TRY(removed);
+  }
+}
+
+}  // namespace cistern::store

@@ -1,0 +1,258 @@
+#include "bbd/worker/store/segment_files.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "bbd/worker/store/direct_read.hpp"
+#include "common/base/checksum.hpp"
+
+namespace cistern::store {
+namespace {
+
+constexpr std::string_view kPrefix = "segment-";
+constexpr size_t kMaxOpenFiles = 512;
+/// So that bytes are summed while they are still in the core's own cache.
+constexpr uint64_t kStepBytes = 8 * kBlockBytes;
+constexpr uint64_t kWriteStepBytes = 32 * kBlockBytes;
+
+Status check_blocks(const CheckedRead& read, uint64_t offset, ByteView bytes) {
+  const std::span expected = std::span(read.checksums)
+                                 .subspan((offset - read.blocks.begin) / kBlockBytes,
+                                          divide_up(bytes.size(), kBlockBytes));
+  if (std::ranges::equal(checksum_blocks(offset, bytes), expected)) return kDone;
+  return fail(EIO, "a block fails its checksum");
+}
+
+Status read_blocks(DiskFile& file, const CheckedRead& read, uint64_t offset, ByteSpan into) {
+  TRY_LET(length, file.read(offset, into));
+  if (length < into.size()) return fail(EIO, "its file ends too soon");
+  return check_blocks(read, offset, into);
+}
+
+Status read_run(DiskFile& file, const CheckedRead& read, uint64_t offset, ByteSpan into) {
+  if (file.read_direct(offset, into) == into.size()) return check_blocks(read, offset, into);
+  for (size_t at = 0; at < into.size(); at += kStepBytes) {
+    TRY(read_blocks(file, read, offset + at,
+                    into.subspan(at, std::min(kStepBytes, into.size() - at))));
+  }
+  return kDone;
+}
+
+}  // namespace
+
+std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step) {
+  std::vector<Extent> pieces;
+  for (uint64_t at = range.begin; at < range.end; at += pieces.back().length) {
+    pieces.push_back({segment, at, std::min(step - (at % step), range.end - at)});
+  }
+  return pieces;
+}
+
+std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint32_t> expected,
+                                     std::span<const uint32_t> found) {
+  std::vector<Extent> differing;
+  size_t index = 0;
+  for (const Extent& block : cut_up(extent.segment, range_of(extent), kBlockBytes)) {
+    if (index >= found.size() || found[index] != expected[index]) differing.push_back(block);
+    ++index;
+  }
+  return differing;
+}
+
+/// A verified block, of which a read wanted only a part.
+struct SegmentFiles::Block {
+  Extent place{};
+  alignas(64) std::array<std::byte, kBlockBytes> bytes;
+};
+
+std::string SegmentFiles::name_of(SegmentId segment) {
+  return fmt::format("{}{:016x}", kPrefix, raw(segment));
+}
+
+Result<std::vector<uint32_t>> SegmentFiles::write(const Extent& extent, ByteView bytes,
+                                                  uint32_t tail) {
+  TRY_LET(file, open(extent.segment, extent.offset == 0 ? IfAbsent::kCreate : IfAbsent::kFail));
+  std::vector<uint32_t> checksums;
+  for (const Extent& step : cut_up(extent.segment, range_of(extent), kWriteStepBytes)) {
+    const ByteView part = bytes.subspan(step.offset - extent.offset, step.length);
+    std::ranges::copy(checksum_blocks(step.offset, part, std::exchange(tail, 0)),
+                      std::back_inserter(checksums));
+    TRY(write_at(*file, step, part));
+  }
+  return checksums;
+}
+
+Status SegmentFiles::read(std::span<const CheckedRead> reads) {
+  Block last;
+  for (const CheckedRead& one : reads) {
+    const Extent& extent = one.wanted.extent;
+    if (const Status done = read(one, last); !done) {
+      return fail(EIO, "{}, at byte {}: {}", name_of(extent.segment), extent.offset,
+                  done.error().message);
+    }
+  }
+  return kDone;
+}
+
+Status SegmentFiles::read(const CheckedRead& read, Block& last) {
+  const auto& [extent, whole] = read.wanted;
+  TRY_LET(file, open(extent.segment));
+  for (ByteSpan into = whole; !into.empty();) {
+    const uint64_t offset = extent.offset + (whole.size() - into.size());
+    const uint64_t start = round_down(offset);
+    uint64_t length = offset == start ? round_down(into.size()) : 0;
+    if (length > 0) {
+      TRY(read_run(*file, read, offset, into.first(length)));
+    } else {
+      const Extent place{extent.segment, start, std::min(kBlockBytes, read.blocks.end - start)};
+      const ByteSpan block = ByteSpan(last.bytes).first(place.length);
+      if (std::exchange(last.place, place) != place) TRY(read_blocks(*file, read, start, block));
+      length = std::min(into.size(), block.size() - (offset - start));
+      copy_bytes(block.subspan(offset - start, length), into);
+    }
+    into = into.subspan(length);
+  }
+  return kDone;
+}
+
+Status SegmentFiles::put(const Extent& extent, ByteView bytes) {
+  TRY_LET(file, open(extent.segment, IfAbsent::kCreate));
+  return write_at(*file, extent, bytes);
+}
+
+Status SegmentFiles::write_at(DiskFile& file, const Extent& place, ByteView bytes) {
+  Status written = file.write(place.offset, bytes);
+  if (written.code() == ENOSPC && recycled_files_.trim(0))
+    written = file.write(place.offset, bytes);
+  if (written) return written;
+  // As a spare, the file would draw the next segment to the same bad device.
+  const std::scoped_lock lock(mutex_);
+  reusable_.erase(place.segment);
+  return written;
+}
+
+bool SegmentFiles::reaches(SegmentId segment, uint64_t length) {
+  std::byte last{};
+  return length == 0 || get({segment, length - 1, 1}, ByteSpan(&last, 1));
+}
+
+Status SegmentFiles::get(const Extent& extent, ByteSpan into) {
+  TRY_LET(file, open(extent.segment));
+  TRY_LET(length, file->read(extent.offset, into));
+  if (length == into.size()) return kDone;
+  return fail(EIO, "{} ends too soon", name_of(extent.segment));
+}
+
+std::vector<uint32_t> SegmentFiles::sum(const Extent& extent) {
+  const auto room = std::make_unique<AlignedBuffer>();
+  const ByteSpan into = ByteSpan(room->bytes).first(std::min(extent.length, room->bytes.size()));
+  const auto file = open(extent.segment);
+  if (!file || ((*file)->read_direct(extent.offset, into) < into.size() && !get(extent, into)))
+    return {};
+  return checksum_blocks(extent.offset, into);
+}
+
+Result<std::vector<SegmentId>> SegmentFiles::list() {
+  TRY_LET(names, disk_.list());
+  std::vector<SegmentId> segments;
+  for (const std::string& name : names) {
+    if (!name.starts_with(kPrefix)) continue;
+    segments.push_back(SegmentId{std::strtoull(&name[kPrefix.size()], nullptr, 16)});
+  }
+  return segments;
+}
+
+Status SegmentFiles::mend(SegmentId id, Segment& segment) {
+  const Watermark synced = segment.synced();
+  if (synced.length == segment.length() || synced.length % kBlockBytes == 0) return kDone;
+  const Range place = segment.blocks_around({synced.length, synced.length + 1});
+  Bytes block(place.size());
+  TRY_LET(file, open(id));
+  TRY_LET(length, file->read(place.begin, block));
+  const ByteView kept = ByteView(block).first(synced.length - place.begin);
+  const bool whole = length == block.size() && crc32c(block) == segment.checksums(place).front();
+  if (whole || crc32c(kept) != synced.tail_checksum) return kDone;
+  TRY(file->write(synced.length, ByteView(block).subspan(kept.size())));
+  segment.replace_checksum(place.begin, crc32c(block));
+  segment.release({synced.length, place.end});
+  return kDone;
+}
+
+void SegmentFiles::write_behind(SegmentId segment) {
+  if (const auto file = open(segment)) (*file)->write_behind();
+}
+
+Status SegmentFiles::sync(const std::set<SegmentId>& segments) {
+  for (const SegmentId segment : segments) write_behind(segment);  // All devices work at once.
+  for (const SegmentId segment : segments) {
+    const auto file = open(segment);
+    if (file.code() == ENOENT) continue;  // Released meanwhile.
+    if (!file) return file.error();
+    TRY((*file)->sync());
+  }
+  return segments.empty() ? Status(kDone) : disk_.sync();
+}
+
+Status SegmentFiles::expect(const Extent& whole) {
+  if (whole.length < kMinRecycledBytes) return kDone;
+  const std::string name = name_of(whole.segment);
+  const std::scoped_lock lock(mutex_);
+  if (!reusable_.emplace(whole.segment, whole.length).second) return kDone;
+  if (disk_.open(name, IfAbsent::kFail).code() != ENOENT) return kDone;
+  TRY_LET(taken, recycled_files_.take(disk_, name, whole.length));
+  if (!taken) return kDone;
+  TRY_LET(file, disk_.open(name, IfAbsent::kFail));
+  Status cut = file->truncate(whole.length);
+  if (!cut) reusable_.erase(whole.segment);
+  return cut;
+}
+
+Status SegmentFiles::free(std::span<const SegmentId> dead, std::span<const Extent> holes) {
+  Status freed = kDone;
+  for (const SegmentId segment : dead) {
+    if (const Status removed = remove(segment); !removed && removed.code() != ENOENT)
+      freed = removed;
+  }
+  for (const Extent& hole : holes) {
+    if (const auto file = open(hole.segment)) TRY((*file)->punch(hole.offset, hole.length));
+    const std::scoped_lock lock(mutex_);
+    reusable_.erase(hole.segment);
+  }
+  return freed;
+}
+
+Status SegmentFiles::remove_all_but(const std::set<SegmentId>& kept) {
+  TRY_LET(strays, list());
+  std::erase_if(strays, [&](SegmentId segment) { return kept.contains(segment); });
+  return free(strays);
+}
+
+Result<std::shared_ptr<DiskFile>> SegmentFiles::open(SegmentId segment, IfAbsent absent) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = open_.find(segment); found != open_.end()) return found->second;
+  TRY_LET(file, disk_.open(name_of(segment), absent));
+  if (open_.size() >= kMaxOpenFiles) {
+    std::erase_if(open_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  }
+  return open_[segment] = std::move(file);
+}
+
+void SegmentFiles::close_all() {
+  const std::scoped_lock lock(mutex_);
+  open_.clear();
+}
+
+Status SegmentFiles::remove(SegmentId segment) {
+  // The last close of a deleted file frees its pages, which takes long and is not for the lock.
+  const auto closing = open(segment);
+  const std::scoped_lock lock(mutex_);
+  open_.erase(segment);
+  const auto reusable = reusable_.extract(segment);
+  // A write that is still under way would land in another segment.
+  const bool idle = closing && closing->use_count() == 1;
+  if (reusable && idle && recycled_files_.keep(disk_, name_of(segment), reusable.mapped()))
+    return kDone;
+  return disk_.remove(name_of(segment));
+}
+
+}  // namespace cistern::store

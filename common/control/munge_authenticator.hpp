@@ -1,0 +1,25 @@
+// The notary that Slurm sites already run.
+#pragma once
+
+#include <string>
+
+#include "common/control/authenticator.hpp"
+
+namespace cistern {
+
+class MungeAuthenticator final : public Authenticator {
+ public:
+  /// An empty `socket` means munge's default.
+  MungeAuthenticator(std::string socket, uid_t slurm_user)
+      : socket_(std::move(socket)), slurm_user_(slurm_user) {}
+
+  [[nodiscard]] Result<Bytes> wrap(ByteView contents, std::optional<uid_t> reader) const override;
+  [[nodiscard]] Result<Opened> open(ByteView wrapped) const override;
+  [[nodiscard]] bool is_site(uid_t user) const override { return user == 0 || user == slurm_user_; }
+
+ private:
+  std::string socket_;
+  uid_t slurm_user_;
+};
+
+}  // namespace cistern

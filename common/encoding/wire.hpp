@@ -1,0 +1,145 @@
+// The binary encoding of every message. Stored records use common/encoding/tagged.hpp, and can
+// grow.
+//
+// A message is a plain struct, and its encoding is its fields in order: numbers little-endian,
+// sequences after a 32-bit count, optionals and variants after a one-byte tag. Changing a struct
+// therefore changes a format, and the version that guards that format must be raised with it.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/base/bytes.hpp"
+#include "common/base/result.hpp"
+#include "common/encoding/fields.hpp"
+
+namespace cistern::wire {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <class T>
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+class Writer {
+ public:
+  template <class T>
+  void put(const T& value) {
+    if constexpr (Scalar<T>) {
+      put_raw(std::as_bytes(std::span(&value, 1)));
+    } else {
+      for_each_field(value, [this](const auto& field) { this->put(field); });
+    }
+  }
+  void put(const std::string& text) { put(bytes_of(text)); }
+  void put(const Bytes& bytes) { put(ByteView(bytes)); }
+  void put(ByteView bytes) {
+    put(static_cast<uint32_t>(bytes.size()));
+    put_raw(bytes);
+  }
+  template <class T>
+  void put(const std::vector<T>& items) {
+    put(static_cast<uint32_t>(items.size()));
+    for (const T& item : items) put(item);
+  }
+  template <class T>
+  void put(const std::optional<T>& value) {
+    put(value.has_value());
+    if (value) put(*value);
+  }
+  template <class... Ts>
+  void put(const std::variant<Ts...>& value) {
+    put(static_cast<uint8_t>(value.index()));
+    std::visit([this](const auto& alternative) { this->put(alternative); }, value);
+  }
+  template <class T>
+  void put(const Result<T>& result) {
+    put(static_cast<bool>(result));
+    result ? put(*result) : put(result.error());
+  }
+
+  void put_raw(ByteView bytes);
+  Bytes take() { return std::move(bytes_); }
+
+ private:
+  Bytes bytes_;
+};
+
+/// Reads untrusted bytes. A short or senseless input sets a sticky failure and never overruns.
+/// A ByteView that is read borrows from the input.
+class Reader {
+ public:
+  explicit Reader(ByteView bytes) : rest_(bytes) {}
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (Scalar<T>) {
+      const ByteView bytes = get_raw(sizeof value);
+      if (ok_) std::memcpy(&value, bytes.data(), sizeof value);
+    } else {
+      for_each_field(value, [this](auto& field) { this->get(field); });
+    }
+  }
+  void get(bool& value) { value = next<uint8_t>() != 0; }
+  void get(std::string& text) { text = text_of(next<ByteView>()); }
+  void get(Bytes& bytes) { bytes = copy_of(next<ByteView>()); }
+  void get(ByteView& bytes) { bytes = get_raw(next<uint32_t>()); }
+  template <class T>
+  void get(std::vector<T>& items) {
+    const auto count = next<uint32_t>();
+    if (count > rest_.size()) ok_ = false;
+    for (uint32_t i = 0; ok_ && i < count; ++i) get(items.emplace_back());
+  }
+  template <class T>
+  void get(std::optional<T>& value) {
+    if (next<bool>()) value = next<T>();
+  }
+  template <class... Ts>
+  void get(std::variant<Ts...>& value) {
+    const auto index = next<uint8_t>();
+    if (index >= sizeof...(Ts)) ok_ = false;
+    size_t candidate = 0;
+    ((candidate++ == index ? get(value.template emplace<Ts>()) : void()), ...);
+  }
+  template <class T>
+  void get(Result<T>& result) {
+    result = next<bool>() ? Result<T>(next<T>()) : Result<T>(next<Error>());
+  }
+
+  template <class T>
+  T next() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+  ByteView get_raw(size_t length);
+  [[nodiscard]] bool ok() const { return ok_; }
+  [[nodiscard]] ByteView rest() const { return rest_; }
+
+ private:
+  ByteView rest_;
+  bool ok_ = true;
+};
+
+template <class... Ts>
+Bytes encode(const Ts&... values) {
+  Writer writer;
+  (writer.put(values), ...);
+  return writer.take();
+}
+
+template <class T>
+Result<T> decode(ByteView bytes) {
+  Reader reader(bytes);
+  T value = reader.next<T>();
+  if (!reader.ok() || !reader.rest().empty()) return fail(EBADMSG);
+  return value;
+}
+
+}  // namespace cistern::wire

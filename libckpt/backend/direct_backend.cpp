@@ -1,0 +1,289 @@
+// The depot of a program that has no buffer: a thread writes each part to backing storage.
+//
+// The threads cannot use MPI, and a save must not wait for the application's next call. So they
+// meet in the save's directory: each leaves a receipt, and the one that finds them all commits.
+#include <unistd.h>
+
+#include <map>
+
+#include "common/async/blocking_clock.hpp"
+#include "common/encoding/wire.hpp"
+#include "common/plan/object_path.hpp"
+#include "common/system/process.hpp"
+#include "libckpt/backend/backend.hpp"
+#include "libckpt/base/background.hpp"
+#include "libckpt/base/paths.hpp"
+#include "libckpt/base/warning.hpp"
+#include "stage/checkpoint/destination_lock.hpp"
+#include "stage/checkpoint/drain.hpp"
+#include "stage/checkpoint/pending_version.hpp"
+#include "stage/checkpoint/retention.hpp"
+#include "stage/checkpoint/versions.hpp"
+#include "stage/copy/directives.hpp"
+#include "stage/posix/posix_tree.hpp"
+
+namespace cistern::ckpt {
+namespace {
+
+using PartRecord = Result<std::vector<ManifestFile>>;
+
+/// What staging needs, where every call blocks.
+struct Storage final : stage::CopyPool {
+  BlockingClock clock;
+  InlinePool pool;
+  std::unique_ptr<stage::Tree> tree = stage::make_posix_tree(pool);
+
+  [[nodiscard]] uint32_t size() const override { return 1; }
+  Async<stage::WorkItem::Reply> assign(NodeId /*worker*/,
+                                       const stage::WorkItem& work_item) override {
+    const stage::Trees trees{*tree, {*tree}};
+    co_return co_await stage::carry_out(trees, work_item);
+  }
+};
+
+/// The handles of one process share their claim on a directory.
+class SharedLock {
+ public:
+  explicit SharedLock(const std::string& directory) : claim_(*storage_.tree, directory, owner()) {}
+  SharedLock(const SharedLock&) = delete;
+  SharedLock& operator=(const SharedLock&) = delete;
+  ~SharedLock() { run_blocking(claim_.release()); }
+
+  static std::shared_ptr<SharedLock> on(const std::string& directory) {
+    static std::mutex mutex;
+    static std::map<std::string, std::weak_ptr<SharedLock>> claims;
+    const std::scoped_lock lock(mutex);
+    std::erase_if(claims, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<SharedLock> claim = claims[directory].lock();
+    if (!claim) claims[directory] = claim = std::make_shared<SharedLock>(directory);
+    return claim;
+  }
+
+  Result<std::string> take(uint32_t umask) {
+    const std::scoped_lock lock(mutex_);
+    return run_blocking(claim_.take(umask));
+  }
+
+ private:
+  static std::string owner() {
+    const std::string job = environment_variable("SLURM_JOB_ID");
+    return job.empty() ? this_process() : fmt::format("job {} ({})", job, this_process());
+  }
+
+  std::mutex mutex_;
+  Storage storage_;
+  stage::DestinationLock claim_;
+};
+
+class DirectTransfer final : public Transfer {
+ public:
+  explicit DirectTransfer(const Staging& request) {
+    copier_.start([this, request]() -> Status {
+      const stage::Context context{storage_.clock,
+                                   {*storage_.tree, {*storage_.tree}},
+                                   storage_,
+                                   {fmt::format("{}-{:x}", ::getpid(), storage_.clock.wall_ns())}};
+      TRY_LET(warnings, run_blocking(stage::run_request(context, request)));
+      for (const std::string& warning : warnings) warn(warning);
+      return kDone;
+    });
+  }
+
+  Result<bool> test() override {
+    if (copier_.is_busy()) return false;
+    TRY(wait());
+    return true;
+  }
+
+  Status wait() override {
+    if (outcome_) outcome_ = copier_.finish();
+    return outcome_;
+  }
+
+ private:
+  Storage storage_;
+  Status outcome_ = kDone;
+  Background copier_;
+};
+
+Status check_reach(const std::string& path) {
+  if (!is_object_path(path)) return kDone;
+  return fail(ENODEV,
+              "{} is reached through a buffer, and this process has none; ask for one, or start "
+              "it with 'bbctl run'",
+              quote(path));
+}
+
+std::string save_directory(const PartId& save) {
+  return fmt::format("{}/{}{}", save.checkpoint_set.directory(), stage::kScratchPrefix,
+                     save.sequence);
+}
+
+std::string files_directory(const PartId& save) { return join_path(save_directory(save), "files"); }
+
+class DirectBackend final : public Backend {
+ public:
+  Result<BufferFacts> describe() override { return BufferFacts{}; }
+
+  Result<OpenedSet> open(const CheckpointSet& checkpoint_set) override {
+    TRY(check_reach(checkpoint_set.policy.destination));
+    claim_ = SharedLock::on(checkpoint_set.directory());
+    TRY_LET(warning, claim_->take(checkpoint_set.umask));
+    return OpenedSet{.warning = warning};
+  }
+
+  [[nodiscard]] std::string pending_directory(const OpenedSet& /*opened*/,
+                                              const PartId& save) const override {
+    return files_directory(save);
+  }
+
+  void discard(const OpenedSet& /*opened*/, const PartId& save) override {
+    std::ignore = remove_all(save_directory(save));
+  }
+
+  Status hand_over(const CapturePart& request, int arena) override {
+    writer_.start([this, request, arena]() -> Status {
+      const Status stored = store(request, arena);
+      if (stored) return kDone;
+      return stored.error().within(fmt::format("version {} of {} was not written",
+                                               request.part.version,
+                                               quote(request.part.checkpoint_set.name)));
+    });
+    return kDone;
+  }
+
+  Status await_part(const PartId& /*part*/) override { return writer_.finish(); }
+
+  Result<DrainNews> await_drain(const CheckpointSet& /*checkpoint_set*/, bool wait) override {
+    DrainNews news{.drained = true};
+    if (!wait || !reported_) return news;
+    // Where directories are cached, as on NFS, each rank may have missed another's receipt.
+    const CapturePart& request = *reported_;
+    TRY(collect(request));
+    const PartId& save = request.part;
+    const std::string version =
+        join_path(save.checkpoint_set.directory(), std::to_string(save.version));
+    const auto manifest = run_blocking(stage::read_manifest(*storage_.tree, version));
+    if (manifest) news.committed_sequence = manifest->sequence;
+    reported_.reset();
+    return news;
+  }
+
+  [[nodiscard]] stage::SegmentHandle open_segment(const std::string& /*path*/,
+                                                  uint64_t offset) const override {
+    return {UINT64_MAX - offset};
+  }
+
+  [[nodiscard]] Result<std::unique_ptr<Transfer>> start_transfer(
+      Direction /*direction*/, const std::string& source,
+      const std::string& destination) const override {
+    if (source.starts_with(kBufferRoot) || destination.starts_with(kBufferRoot)) {
+      return fail(ENODEV, "this process has no buffer, and so no {}", kBufferRoot);
+    }
+    TRY(check_reach(source));
+    TRY(check_reach(destination));
+    const Staging request{.source = absolute_path(source),
+                          .destination = absolute_path(destination),
+                          .into_directory = destination.ends_with('/')};
+    if (request.destination.starts_with(join_path(request.source, ""))) {
+      return fail(EINVAL, "{} cannot be copied into itself", quote(source));
+    }
+    return std::unique_ptr<Transfer>(std::make_unique<DirectTransfer>(request));
+  }
+
+ private:
+  Status store(const CapturePart& request, int arena) {
+    if (!arrival_) {
+      arrival_ = std::make_unique<stage::PendingVersion>(
+          storage_.clock, storage_.pool, *storage_.tree, files_directory(request.part),
+          request.part.checkpoint_set.umask);
+    }
+    Status stored = request.captured;
+    if (stored && request.adopts_files) {
+      const stage::Digester digester = [this](const stage::Digest& range) {
+        return stage::digest(storage_.pool, *storage_.tree, range);
+      };
+      stored = run_blocking(arrival_->adopt_files(digester, 1));
+    }
+    if (stored) stored = run_blocking(arrival_->store(request.ranges, arena));
+    if (!request.last) return stored;
+
+    const auto arrival = std::exchange(arrival_, nullptr);
+    const PartRecord part_record = stored ? run_blocking(arrival->finish()) : stored.error();
+    // The room that its part took may be needed for the receipt.
+    if (!part_record && !request.ranges.empty()) {
+      ::unlink(join_path(files_directory(request.part), request.ranges.front().name).c_str());
+    }
+    const Status reported = report(request, part_record);
+    return part_record ? reported : part_record.error();
+  }
+
+  Status report(const CapturePart& request, const PartRecord& part_record) {
+    const std::string directory = save_directory(request.part);
+    const std::string part_records = join_path(directory, "receipts");
+    const std::string name = std::to_string(request.part.rank);
+    const std::string temp_file = join_path(directory, name);
+    TRY(make_directories(part_records));
+    TRY(run_blocking(stage::write_new(*storage_.tree, temp_file, wire::encode(part_record))));
+    TRY(run_blocking(storage_.tree->rename(temp_file, join_path(part_records, name))));
+    return collect(reported_.emplace(request));
+  }
+
+  Status collect(const CapturePart& request) {
+    const std::string directory = save_directory(request.part);
+    const std::string part_records = join_path(directory, "receipts");
+    // Several ranks may find them all, but only one can take them. Each has its own name for that:
+    // a client that has cached the old name takes a rename to the winner's for one that is done.
+    const std::string taken = fmt::format("{}/taken-{}", directory, request.part.rank);
+    const auto names = run_blocking(storage_.tree->list(part_records));
+    if (names && names->size() < request.part_count) return kDone;
+    const Status won =
+        names ? run_blocking(storage_.tree->rename(part_records, taken)) : status_of(names);
+    if (won.code() == ENOENT || won.code() == ENOTDIR || won.code() == ESTALE) return kDone;
+    Status committed = won ? commit(request.part, taken, *names) : won;
+    if (won) std::ignore = remove_all(directory);
+    return committed;
+  }
+
+  Status commit(const PartId& save, const std::string& part_records,
+                std::span<const std::string> names) {
+    std::vector<ManifestFile> files;
+    for (const std::string& name : names) {
+      TRY_LET(bytes, read_file(join_path(part_records, name), kGiB));
+      TRY_LET(part_record, wire::decode<PartRecord>(bytes_of(bytes)));
+      TRY(part_record);
+      std::ranges::move(*part_record, std::back_inserter(files));
+    }
+    stage::Tree& tree = *storage_.tree;
+    const std::string directory = save.checkpoint_set.directory();
+    const auto newest =
+        run_blocking(stage::read_manifest(tree, join_path(directory, stage::kLatestName)));
+    if (newest && newest->sequence > save.sequence) return stage::overtaken();
+
+    const std::string temp_file = files_directory(save);
+    TRY_LET(manifest, run_blocking(stage::write_manifest(storage_.clock, tree, temp_file, save,
+                                                         std::move(files))));
+    TRY(sync_directory(temp_file));
+    TRY(run_blocking(stage::check_whole(tree, temp_file, manifest)));
+    TRY_LET(warnings, run_blocking(stage::publish_version(tree, temp_file, manifest, directory,
+                                                          save.checkpoint_set.policy.keep)));
+    if (const Status removed = run_blocking(stage::remove_retired(tree, directory)); !removed) {
+      warnings.push_back(removed.error().message);
+    }
+    for (const std::string& warning : warnings) warn(warning);
+    return kDone;
+  }
+
+  Storage storage_;
+  std::shared_ptr<SharedLock> claim_;
+  /// From a part's first range to its last.
+  std::unique_ptr<stage::PendingVersion> arrival_;
+  std::optional<CapturePart> reported_;
+  Background writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_direct_backend() { return std::make_unique<DirectBackend>(); }
+
+}  // namespace cistern::ckpt

@@ -1,0 +1,135 @@
+#include "stage/checkpoint/drain.hpp"
+
+#include "common/base/text.hpp"
+#include "common/encoding/wire.hpp"
+#include "common/plan/object_path.hpp"
+#include "stage/checkpoint/object_versions.hpp"
+#include "stage/checkpoint/pending_version.hpp"
+#include "stage/checkpoint/retention.hpp"
+
+namespace cistern::stage {
+namespace {
+
+using Warnings = std::vector<std::string>;
+
+Async<> move_into_place(Tree& tree, const std::string& temp_file, const Manifest& manifest,
+                        const std::string& target) {
+  const auto existing = co_await tree.stat(target, Links::kKeep);
+  if (!existing) co_return co_await tree.rename(temp_file, target);
+  CO_TRY_LET(number, co_await first_free_displacement(tree, target));
+  const std::string aside = displaced_name(target, number);
+  const auto rival = co_await read_manifest(tree, target);
+  CO_TRY(co_await tree.rename(temp_file, aside));
+  // A drain that is retried late may find that a later job has saved this version again.
+  if (rival && rival->sequence > manifest.sequence) co_return kDone;
+  const Status swapped = co_await tree.exchange(aside, target);
+  if (swapped) co_return kDone;
+  // For a moment there is then no such version. See undo_displacement.
+  CO_TRY(co_await tree.rename(aside, temp_file));
+  CO_TRY(co_await tree.rename(target, aside));
+  co_return co_await tree.rename(temp_file, target);
+}
+
+/// A file that was changed after its checksums were taken; empty if there is none.
+Task<std::string> find_changed(Tree& buffer, const std::string& source, const Manifest& manifest) {
+  for (const ManifestFile& file : manifest.files) {
+    const std::string path = join_path(source, file.name);
+    const auto info = co_await buffer.stat(path, Links::kKeep);
+    if (info ? info->origin != kChecksummed : info.code() == ENOENT) co_return file.name;
+  }
+  co_return "";
+}
+
+std::string scratch_prefix(const Context& context) {
+  return fmt::format("{}{}.", kScratchPrefix, context.options.tag);
+}
+
+/// No name is used twice, since another node's client may take it for what it named before.
+std::string new_scratch(const Context& context, const std::string& directory) {
+  return join_path(directory, scratch_prefix(context) + unique_suffix());
+}
+
+/// Removes what this job's earlier drains have left.
+Async<> clear_scratch(const Context& context, const std::string& directory) {
+  Tree& backing = context.trees.of(directory);
+  CO_TRY_LET(names, co_await backing.list(directory));
+  for (const std::string& name : names) {
+    const std::string path = join_path(directory, name);
+    if (name.starts_with(scratch_prefix(context))) CO_TRY(co_await remove_all(backing, path));
+  }
+  co_return kDone;
+}
+
+Async<> copy_whole(const Context& context, const std::string& source, const Manifest& manifest,
+                   const std::string& scratch) {
+  const Staging version{.source = source, .destination = scratch};
+  CO_TRY(co_await transfer_whole(context, version));
+  // A version that has been changed is drained as it is, and retires no other.
+  const std::string changed = co_await find_changed(context.trees.buffer, source, manifest);
+  if (!changed.empty()) co_return kDone;
+  co_return co_await check_whole(context.trees.of(scratch), scratch, manifest);
+}
+
+Async<> copy_into_place(const Context& context, const std::string& source, const Manifest& manifest,
+                        const std::string& target) {
+  Tree& backing = context.trees.of(target);
+  const std::string directory = parent_of(target);
+  co_await undo_displacement(backing, directory);
+  CO_TRY(co_await clear_scratch(context, directory));
+
+  const auto there = co_await read_manifest(backing, target);
+  if (there && wire::encode(*there) == wire::encode(manifest)) co_return kDone;
+  const std::string scratch = new_scratch(context, directory);
+  const Status copied = co_await copy_whole(context, source, manifest, scratch);
+  if (!copied) {
+    std::ignore = co_await remove_all(backing, scratch);
+    co_return copied;
+  }
+  co_return co_await move_into_place(backing, scratch, manifest, target);
+}
+
+}  // namespace
+
+Async<> check_whole(Tree& tree, const std::string& directory, const Manifest& manifest) {
+  for (const ManifestFile& file : manifest.files) {
+    const std::string path = join_path(directory, file.name);
+    CO_TRY_LET(found, co_await tree.stat(path, Links::kKeep));
+    if (found.size == file.size) continue;
+    co_return fail(EIO, "{} has {} bytes, of the {} that were written", quote(path), found.size,
+                   file.size);
+  }
+  co_return kDone;
+}
+
+Async<Warnings> drain_version(const Context& context, const std::string& source,
+                              const std::string& directory, uint32_t keep) {
+  Tree& backing = context.trees.of(directory);
+  const std::string spare = new_scratch(context, directory);
+  CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer, source));
+  const std::string target = join_path(directory, std::to_string(manifest.version));
+  CO_TRY(co_await make_directories(backing, directory));
+  if (is_object_path(directory)) {
+    CO_TRY(co_await upload_version(context, source, manifest, directory));
+  } else {
+    CO_TRY(co_await copy_into_place(context, source, manifest, target));
+  }
+  const std::string changed = co_await find_changed(context.trees.buffer, source, manifest);
+  if (changed.empty())
+    co_return co_await settle_directory(backing, directory, manifest, spare, keep);
+
+  CO_TRY(co_await settle_directory(backing, directory, manifest, spare, std::nullopt));
+  Warnings warnings{
+      fmt::format("{} of {} was changed after its save, so no older version was retired",
+                  quote(changed), quote(target))};
+  co_return warnings;
+}
+
+Async<Warnings> publish_version(Tree& backing, const std::string& temp_file,
+                                const Manifest& manifest, const std::string& directory,
+                                uint32_t keep) {
+  const std::string target = join_path(directory, std::to_string(manifest.version));
+  CO_TRY(co_await move_into_place(backing, temp_file, manifest, target));
+  co_return co_await settle_directory(backing, directory, manifest, temp_file, keep);
+}
+
+}  // namespace cistern::stage

@@ -1,0 +1,204 @@
+#include "stage/checkpoint/pending_version.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/wire.hpp"
+#include "common/system/shared_memory.hpp"
+
+namespace cistern::stage {
+namespace {
+
+/// How much is mapped and written at a time. The buffer gives each such write a segment of its own.
+constexpr uint64_t kWindowBytes = 32 * kMiB;
+
+std::vector<uint32_t> checksum_chunks(ByteView bytes) {
+  std::vector<uint32_t> checksums;
+  for (size_t at = 0; at < bytes.size(); at += kChunkBytes) {
+    checksums.push_back(crc32c(bytes.subspan(at, std::min(kChunkBytes, bytes.size() - at))));
+  }
+  return checksums;
+}
+
+struct Window {
+  MemoryMap mapping;
+  std::vector<uint32_t> checksums;
+};
+
+Result<Window> open_window(int arena, uint64_t offset, uint64_t length) {
+  TRY_LET(mapping, MemoryMap::to_read(arena, offset, length));
+  std::vector<uint32_t> checksums = checksum_chunks(mapping.bytes());
+  return Window{std::move(mapping), std::move(checksums)};
+}
+
+Error cleared_away() {
+  return fail(EIO, "its files were cleared away, as when the checkpoint is opened again elsewhere");
+}
+
+}  // namespace
+
+Async<> check_presence(Tree& tree, const std::string& directory,
+                       std::span<const ManifestFile> files) {
+  std::map<std::string, std::set<std::string>> wanted;
+  for (const ManifestFile& file : files) {
+    wanted[parent_of(join_path(directory, file.name))].insert(name_of(file.name));
+  }
+  for (auto& [parent, missing] : wanted) {
+    const auto names = co_await tree.list(parent);
+    if (!names) co_return names.code() == ENOENT ? cleared_away() : names.error();
+    for (const std::string& name : *names) missing.erase(name);
+    if (!missing.empty()) co_return cleared_away();
+  }
+  co_return kDone;
+}
+
+Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range) {
+  CO_TRY_LET(file, co_await tree.open(range.path, OpenMode::kRead));
+  std::vector<uint32_t> checksums;
+  Bytes buffer(std::min(range.length, kChunkBytes));
+  for (uint64_t done = 0; done < range.length; done += kChunkBytes) {
+    const ByteSpan chunk = ByteSpan(buffer).first(std::min(range.length - done, kChunkBytes));
+    CO_TRY_LET(length, co_await file->read(range.offset + done, chunk));
+    if (length != chunk.size()) co_return fail(EIO, "{} shrank after its save", quote(range.path));
+    const uint32_t checksum = co_await pool.run([&] { return crc32c(chunk); });
+    checksums.push_back(checksum);
+  }
+  co_return checksums;
+}
+
+Async<> PendingVersion::store(std::span<const ArenaRange> ranges, int arena) {
+  CO_TRY(co_await make_directories(tree_, directory_));
+  for (const ArenaRange& range : ranges) CO_TRY(co_await store_range(range, arena));
+  co_return kDone;
+}
+
+Async<> PendingVersion::store_range(const ArenaRange& range, int arena) {
+  CO_TRY(check_name(range.name.substr(range.name.starts_with('.') ? 1 : 0)));  // It may be hidden.
+  const std::string path = join_path(directory_, range.name);
+  auto file = std::ranges::find(stored_, range.name, &ManifestFile::name);
+  if (file == stored_.end()) {
+    file = stored_.insert(file, {.name = range.name});
+  } else if (range.file_offset == 0) {
+    CO_TRY(co_await remove_all(tree_, path));  // What an attempt before this one wrote.
+  }
+  if (range.file_offset > file->size || range.file_offset % kChunkBytes != 0) {
+    co_return fail(EIO, "the start of {} was lost when the buffer's worker was restarted",
+                   quote(range.name));
+  }
+  const Info like = made_under(umask_, Kind::kFile);
+  auto opening =
+      range.file_offset == 0 ? tree_.create_like(path, like) : tree_.open(path, OpenMode::kUpdate);
+  CO_TRY_LET(target, co_await opening);
+  file->checksums.resize(range.file_offset / kChunkBytes);
+  for (uint64_t at = 0; at < range.size; at += kWindowBytes) {
+    const uint64_t length = std::min(range.size - at, kWindowBytes);
+    CO_TRY_LET(window, co_await pool_.run(
+                           [&] { return open_window(arena, range.arena_offset + at, length); }));
+    CO_TRY(co_await target->write(range.file_offset + at, window.mapping.bytes()));
+    std::ranges::copy(window.checksums, std::back_inserter(file->checksums));
+  }
+  file->size = range.file_offset + range.size;
+  co_return co_await target->close();
+}
+
+Async<> PendingVersion::adopt_files(const Digester& digester, size_t concurrency) {
+  const std::string top;
+  CO_TRY(co_await find_files(top));
+  Semaphore room(clock_, concurrency);
+  Gate digests(clock_);
+  for (ManifestFile& file : adopted_) {
+    file.checksums.resize(divide_up(file.size, kChunkBytes));
+    for (uint64_t at = 0; at < file.size && digested_; at += kWindowBytes) {
+      Semaphore::Permit permit = co_await room.acquire();
+      digests.spawn(digest_range(digester, file, at, std::move(permit)));
+    }
+  }
+  co_await digests.join();
+  co_return digested_;
+}
+
+Async<> PendingVersion::find_files(const std::string& prefix) {
+  const std::string here = join_path(directory_, prefix);
+  CO_TRY_LET(names, co_await tree_.list(here));
+  for (const std::string& leaf : names) {
+    const std::string name = prefix + leaf;
+    const std::string path = join_path(directory_, name);
+    if (name == kPendingManifestName) continue;
+    CO_TRY(check_file_name(name));
+    CO_TRY_LET(info, co_await tree_.stat(path, Links::kKeep));
+    if (info.kind == Kind::kDirectory) {
+      const std::string inside = name + "/";
+      CO_TRY(co_await find_files(inside));
+    } else if (info.kind == Kind::kFile) {
+      info.origin = kChecksummed;
+      CO_TRY(co_await tree_.stamp(path, info));
+      CO_TRY(co_await make_last(path));
+      adopted_.push_back({name, info.size, {}});
+    } else {
+      co_return fail(EINVAL, "{} is neither a file nor a directory", quote(name));
+    }
+  }
+  co_return co_await make_last(here);
+}
+
+Task<> PendingVersion::digest_range(const Digester& digester, ManifestFile& file, uint64_t offset,
+                                    [[maybe_unused]] Semaphore::Permit permit) {
+  const Digest range{join_path(directory_, file.name), offset,
+                     std::min(file.size - offset, kWindowBytes)};
+  const auto checksums = co_await digester(range);
+  if (checksums) {
+    std::ranges::copy(*checksums, &file.checksums[offset / kChunkBytes]);
+  } else {
+    digested_ = checksums.error();
+  }
+}
+
+Async<std::vector<ManifestFile>> PendingVersion::finish() {
+  std::erase_if(stored_,
+                [](const ManifestFile& file) { return file.name == kPendingManifestName; });
+  Info info = made_under(umask_, Kind::kFile, clock_.wall_ns());
+  info.origin = kChecksummed;
+  for (const ManifestFile& file : stored_) {
+    const std::string path = join_path(directory_, file.name);
+    CO_TRY(co_await tree_.stamp(path, info));
+    CO_TRY(co_await make_last(path));
+  }
+  CO_TRY(co_await tree_.sync_directory(directory_));
+  std::ranges::move(adopted_, std::back_inserter(stored_));
+  co_return std::move(stored_);
+}
+
+/// In the buffer, one sync of the directory covers all that this worker wrote.
+Async<> PendingVersion::make_last(const std::string& path) {
+  if (Trees::in_buffer(path)) co_return kDone;
+  CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kRead));
+  co_return co_await sync_and_close(*file);
+}
+
+Async<Manifest> write_manifest(Clock& clock, Tree& tree, const std::string& directory,
+                               const PartId& save, std::vector<ManifestFile> files) {
+  const std::string temp_file_path = join_path(directory, kPendingManifestName);
+  const auto temp_file = co_await read_text(tree, temp_file_path);
+  if (!temp_file) co_return temp_file.code() == ENOENT ? cleared_away() : temp_file.error();
+  if (Trees::in_buffer(directory)) CO_TRY(co_await check_presence(tree, directory, files));
+  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*temp_file)));
+  manifest.version = save.version;
+  manifest.sequence = save.sequence;
+  manifest.label = save.label;
+  manifest.files = std::move(files);
+  std::ranges::sort(manifest.files, {}, &ManifestFile::name);
+
+  const std::string path = join_path(directory, kManifestName);
+  const std::string text = format_manifest(manifest);
+  CO_TRY(co_await tree.remove(temp_file_path));
+  Info info = made_under(save.checkpoint_set.umask, Kind::kFile, clock.wall_ns());
+  CO_TRY(co_await write_like(tree, path, bytes_of(text), info));
+  info = made_under(save.checkpoint_set.umask, Kind::kDirectory, info.mtime_ns);
+  CO_TRY(co_await tree.stamp(directory, info));
+  co_return std::move(manifest);
+}
+
+}  // namespace cistern::stage

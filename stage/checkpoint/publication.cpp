@@ -1,0 +1,165 @@
+#include "stage/checkpoint/publication.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
+#include "common/encoding/wire.hpp"
+
+namespace cistern::stage {
+namespace {
+
+constexpr std::string_view kRecordName = "cistern.published";
+constexpr uint64_t kCopyStepBytes = 4 * kMiB;
+
+struct PublicName {
+  std::string file;
+  std::string path;
+  /// Directories below this one are there for the version's sake.
+  std::string root;
+};
+
+/// What a name was given. The record has one for each, in order.
+struct Imprint {
+  enum class How : uint8_t { kNever, kLinked, kCopied };
+  How how = How::kNever;
+  uint64_t size = 0;
+  int64_t mtime_ns = 0;
+};
+
+std::vector<PublicName> public_names(const Version& version) {
+  const std::vector<ManifestFile>& files = version.manifest->files;
+  const std::filesystem::path base = parent_of(version.directory);
+  std::vector<PublicName> names;
+  for (const ManifestLink& link : version.manifest->links) {
+    std::string root = (base / link.path).lexically_normal();
+    if (root.ends_with('/')) root.pop_back();
+    for (auto file = std::ranges::lower_bound(files, link.name, {}, &ManifestFile::name);
+         file != files.end() && file->name.starts_with(link.name); ++file) {
+      if (!is_within(file->name, link.name)) continue;
+      names.push_back({join_path(version.directory, file->name),
+                       root + file->name.substr(link.name.size()), root});
+    }
+  }
+  return names;
+}
+
+Async<> copy_whole_file(Tree& tree, const std::string& from, const Info& info,
+                        const std::string& to) {
+  CO_TRY_LET(source, co_await tree.open(from, OpenMode::kRead));
+  CO_TRY_LET(target, co_await tree.create_like(to, info));
+  Bytes buffer(std::min(info.size, kCopyStepBytes));
+  for (uint64_t at = 0; at < info.size; at += buffer.size()) {
+    CO_TRY_LET(length, co_await source->read(at, buffer));
+    if (length != std::min<uint64_t>(buffer.size(), info.size - at)) co_return changed(from);
+    CO_TRY(co_await target->write(at, ByteView(buffer).first(length)));
+  }
+  CO_TRY(co_await sync_and_close(*target));
+  co_return co_await tree.stamp(to, info);
+}
+
+/// By way of a draft, whose name is the same on the next attempt.
+Async<Imprint> replace_name(Tree& tree, const PublicName& name, const Info& info) {
+  const std::string temp_file = join_path(
+      parent_of(name.path), fmt::format("{}{:016x}", kScratchPrefix, fingerprint(name.path)));
+  std::ignore = co_await tree.remove(temp_file);
+  Status made = co_await tree.link(name.file, temp_file);
+  const bool copied = made.code() == EXDEV || made.code() == ENOTSUP;
+  if (copied) made = co_await copy_whole_file(tree, name.file, info, temp_file);
+  if (made) made = co_await tree.rename(temp_file, name.path);
+  // A rename between two names of one file leaves both.
+  std::ignore = co_await tree.remove(temp_file);
+  CO_TRY(made);
+  CO_TRY_LET(now, co_await tree.stat(name.path, Links::kKeep));
+  co_return Imprint{copied ? Imprint::How::kCopied : Imprint::How::kLinked, now.size, now.mtime_ns};
+}
+
+Async<Imprint> make_name(Tree& tree, const PublicName& name) {
+  CO_TRY_LET(info, co_await tree.stat(name.file, Links::kKeep));
+  const Status linked = co_await tree.link(name.file, name.path);
+  if (linked) co_return Imprint{Imprint::How::kLinked, info.size, info.mtime_ns};
+  co_return co_await replace_name(tree, name, info);
+}
+
+Async<> write_record(Tree& tree, const std::string& record, const std::vector<Imprint>& imprints) {
+  const std::string temp_file = record + ".new";
+  const Bytes contents = wire::encode(imprints);
+  CO_TRY(co_await remove_all(tree, temp_file));
+  CO_TRY(co_await write_new(tree, temp_file, contents));
+  co_return co_await tree.rename(temp_file, record);
+}
+
+/// One name that cannot be made does not hold up the others.
+Async<> make_names(Tree& tree, const std::vector<PublicName>& names,
+                   const std::set<std::string>& taken, const std::string& record) {
+  std::vector<Imprint> imprints(names.size());
+  std::set<std::string> parents;
+  Status outcome = kDone;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (taken.contains(names[i].path)) continue;
+    const auto [parent, first] = parents.insert(parent_of(names[i].path));
+    if (first) std::ignore = co_await make_directories(tree, *parent);  // Or else the link says.
+    const auto made = co_await make_name(tree, names[i]);
+    if (made) imprints[i] = *made;
+    if (!made && outcome) outcome = made.error();
+  }
+  CO_TRY(outcome);
+  for (const std::string& parent : parents) CO_TRY(co_await tree.sync_directory(parent));
+  co_return co_await write_record(tree, record, imprints);
+}
+
+Task<bool> is_as_published(Tree& tree, const PublicName& name, const Imprint& imprint) {
+  if (imprint.how == Imprint::How::kNever) co_return false;
+  const auto found = co_await tree.stat(name.path, Links::kKeep);
+  if (!found || found->size != imprint.size || found->mtime_ns != imprint.mtime_ns) co_return false;
+  if (imprint.how == Imprint::How::kCopied) co_return true;
+  const auto own = co_await tree.stat(name.file, Links::kKeep);
+  co_return own && own->identity == found->identity;
+}
+
+}  // namespace
+
+Async<bool> Publisher::publish(const Version& version) {
+  const std::vector<PublicName> names = public_names(version);
+  if (names.empty()) co_return true;
+  const std::string record = join_path(version.directory, kRecordName);
+  Status published = status_of(co_await tree_.stat(record, Links::kKeep));
+  if (published.code() == ENOENT) published = co_await make_names(tree_, names, taken_, record);
+
+  bool named = false;
+  for (const PublicName& name : names) {
+    if (!taken_.insert(name.path).second || named) continue;
+    const auto found = co_await tree_.stat(name.path, Links::kKeep);
+    named = found.code() != ENOENT;
+  }
+  if (published) co_return named;
+  co_return published.error().within(
+      fmt::format("a file of {} is not under its own name yet", quote(version.directory)));
+}
+
+Async<> unpublish(Tree& tree, const Version& version) {
+  const std::vector<PublicName> names = public_names(version);
+  if (names.empty()) co_return kDone;
+  const std::string record = join_path(version.directory, kRecordName);
+  const auto text = co_await read_text(tree, record);
+  if (!text) co_return text.code() == ENOENT ? Status(kDone) : text.error();
+  const auto imprints = wire::decode<std::vector<Imprint>>(bytes_of(*text));
+  if (!imprints || imprints->size() != names.size()) co_return kDone;  // None is known to be ours.
+
+  std::set<std::string, std::greater<>> emptied;  // Each comes before its parent.
+  for (size_t i = 0; i < names.size(); ++i) {
+    const bool ours = co_await is_as_published(tree, names[i], (*imprints)[i]);
+    if (!ours) continue;
+    CO_TRY(co_await tree.remove(names[i].path));
+    for (auto up = parent_of(names[i].path); up.size() > names[i].root.size(); up = parent_of(up))
+      emptied.insert(up);
+  }
+  for (const std::string& directory : emptied) {
+    const auto found = co_await tree.stat(directory, Links::kKeep);
+    if (found && found->kind == Kind::kDirectory) std::ignore = co_await tree.remove(directory);
+  }
+  co_return kDone;
+}
+
+}  // namespace cistern::stage

@@ -1,0 +1,218 @@
+#include "stage/copy/dispatcher.hpp"
+
+#include "stage/placement.hpp"
+
+namespace cistern::stage {
+namespace {
+
+constexpr size_t kItemsPerWorker = 4;
+constexpr size_t kFilesPerBatch = 256;
+constexpr uint64_t kBatchBytes = 2 * kMiB;
+/// A batch's paths, and the errors that name them, must fit in a message.
+constexpr uint64_t kBytesPerPathByte = 16;
+
+}  // namespace
+
+struct Dispatcher::LargeFile {
+  Copy copy;
+  TempFile temp_file;
+  Gate parts;
+  Status outcome = kDone;
+  /// A worker was not heard from, so the transfer will be run again.
+  bool interrupted = false;
+};
+
+Dispatcher::Dispatcher(const Context& context, CopyOptions options, Findings& findings)
+    : context_(context),
+      options_(std::move(options)),
+      findings_(findings),
+      room_(context.clock, kItemsPerWorker * context.copy_pool.size()),
+      deliveries_(context.clock) {}
+
+Task<> Dispatcher::send(const Copy& copy) {
+  const bool name_only = options_.mode != Mode::kWait;
+  if (!name_only && copy.info.size > options_.part_bytes) {
+    co_await send_in_parts(copy);
+    co_return;
+  }
+  const bool small = name_only ? !copy.info.sparse : is_small(copy.info);
+  if (!batch_.empty() &&
+      (!small || parent_of(copy.destination) != parent_of(batch_.front().destination)))
+    co_await send_batch();
+  batch_.push_back(copy);
+  batch_bytes_ += (name_only ? 0 : copy.info.size) +
+                  (kBytesPerPathByte * (copy.source.size() + copy.destination.size()));
+  if (!small || batch_.size() == kFilesPerBatch || batch_bytes_ >= kBatchBytes)
+    co_await send_batch();
+}
+
+Task<> Dispatcher::settle() {
+  if (!batch_.empty()) co_await send_batch();
+  co_await deliveries_.join();
+}
+
+Async<bool> Dispatcher::make_directory(const Copy& copy) {
+  const WorkItem work_item{WorkItem::Work::kDirectory, {copy}};
+  const NodeId worker{directory_turn_++ % context_.copy_pool.size()};
+  CO_TRY_LET(reply, co_await context_.copy_pool.assign(worker, work_item));
+  CO_TRY(reply.outcomes.at(0));
+  co_return reply.made;
+}
+
+/// Each worker copies its own files, so on storage that is local to each node they would be
+/// scattered. Of the first and the last worker, at least one is not this one.
+Async<> Dispatcher::check_shared(const std::string& path) {
+  const uint32_t workers = context_.copy_pool.size();
+  if (workers == 1 || is_object_path(path)) co_return kDone;
+  Tree& tree = context_.trees.of(path);
+  const std::string probe = join_path(path, temporary_prefix(options_) + unique_suffix());
+  const Status made = co_await tree.make_directory(probe);
+  if (!made) co_return kDone;  // A copy says why, if there is any to make.
+  const WorkItem look{WorkItem::Work::kLook, {{.destination = probe}}};
+  bool seen = true;
+  for (const uint32_t worker : {0U, workers - 1}) {
+    const auto reply = co_await context_.copy_pool.assign(NodeId{worker}, look);
+    seen = seen && (!reply || reply->outcomes.at(0).code() != ENOENT);
+  }
+  std::ignore = co_await tree.remove(probe);
+  if (seen) co_return kDone;
+  co_return fail(EXDEV,
+                 "{} is local to each node, and not the same directory on all of the job's; name "
+                 "one on storage that they share",
+                 quote(path));
+}
+
+Async<> Dispatcher::before_replacing(std::span<const Copy> copies) {
+  std::vector<std::string> paths;
+  for (const Copy& copy : copies) paths.push_back(copy.destination);
+  return context_.copy_pool.before_replacing(std::move(paths));
+}
+
+Task<> Dispatcher::send_batch() {
+  WorkItem work_item{options_.mode == Mode::kWait ? WorkItem::Work::kFiles : WorkItem::Work::kNames,
+                     std::exchange(batch_, {}), options_};
+  batch_bytes_ = 0;
+  Semaphore::Permit permit = co_await room_.acquire();
+  deliveries_.spawn(deliver(std::move(work_item), std::move(permit)));
+}
+
+Task<> Dispatcher::deliver(WorkItem work_item, [[maybe_unused]] Semaphore::Permit permit) {
+  const auto reply = co_await assign(work_item);
+  for (size_t index = 0; index < work_item.copies.size(); ++index) {
+    const Status outcome = reply ? reply->outcomes.at(index) : status_of(reply);
+    if (!outcome) co_await conclude(work_item.copies[index], outcome);
+  }
+}
+
+Task<> Dispatcher::send_in_parts(const Copy& copy) {
+  auto temp_file = co_await context_.trees.of(copy.destination).receiver().begin(copy, options_);
+  if (!temp_file) {
+    const Status failed = temp_file.error();
+    co_await conclude(copy, failed);
+    co_return;
+  }
+  auto file = std::make_unique<LargeFile>(copy, std::move(*temp_file), Gate(context_.clock));
+  const Status sent = co_await send_parts(*file);
+  if (!sent) file->outcome = sent;
+  deliveries_.spawn(finish(std::move(file)));
+}
+
+Async<> Dispatcher::send_parts(LargeFile& file) {
+  const Copy& copy = file.copy;
+  std::unique_ptr<File> holey;
+  if (copy.info.sparse && file.temp_file.keeps_holes) {
+    CO_TRY_LET(source, co_await context_.trees.of(copy.source).open(copy.source, OpenMode::kRead));
+    holey = std::move(source);
+  }
+  for (uint64_t at = 0; at < copy.info.size && file.outcome;) {
+    if (holey) {
+      const Range rest{at, copy.info.size};
+      CO_TRY_LET(data, co_await holey->find_data(rest));
+      if (data.begin == data.end) break;
+      at = data.begin;
+    }
+    const auto index = static_cast<uint32_t>(at / file.temp_file.part_bytes);
+    at = file.temp_file.part(index, copy.info.size).range.end;
+    if (!file.temp_file.part_records.at(index).empty()) continue;
+    Semaphore::Permit permit = co_await room_.acquire();
+    file.parts.spawn(deliver_part(file, index, std::move(permit)));
+  }
+  co_return kDone;
+}
+
+Task<> Dispatcher::deliver_part(LargeFile& file, uint32_t index,
+                                [[maybe_unused]] Semaphore::Permit permit) {
+  const Copy& copy = file.copy;
+  const WorkItem work_item{
+      WorkItem::Work::kPart, {copy}, options_, file.temp_file.part(index, copy.info.size)};
+  const auto reply = co_await assign(work_item);
+  const Status filled = reply ? reply->outcomes.at(0) : status_of(reply);
+  if (!filled) {
+    file.outcome = filled;
+    file.interrupted = file.interrupted || !reply;
+    co_return;
+  }
+  file.temp_file.part_records.at(index) = reply->part_record;
+  if (options_.resumable)
+    co_await context_.trees.of(copy.destination).receiver().remember(copy, file.temp_file, index);
+}
+
+Task<> Dispatcher::finish(std::unique_ptr<LargeFile> file) {
+  co_await file->parts.join();
+  const Copy& copy = file->copy;
+  if (file->outcome && Trees::in_buffer(copy.source))
+    file->outcome = co_await before_replacing({&copy, 1});
+  if (file->outcome)
+    file->outcome = co_await complete(context_.trees, copy, file->temp_file, options_);
+  if (!file->outcome && !(file->interrupted && options_.resumable))
+    co_await context_.trees.of(copy.destination).receiver().abandon(copy, file->temp_file);
+  co_await conclude(copy, file->outcome);
+}
+
+Async<WorkItem::Reply> Dispatcher::assign(const WorkItem& work_item) {
+  const std::string& source = work_item.copies.front().source;
+  if (work_item.work == WorkItem::Work::kFiles && Trees::in_buffer(source))
+    CO_TRY(co_await before_replacing(work_item.copies));
+  const auto holder = co_await context_.trees.of(source).holder(source, work_item.part.range.begin);
+  const NodeId worker = holder ? *holder : NodeId{file_turn_++ % context_.copy_pool.size()};
+  co_return co_await context_.copy_pool.assign(worker, work_item);
+}
+
+Async<> Dispatcher::send_alone(const Copy& copy, const CopyOptions& options) {
+  const WorkItem work_item{WorkItem::Work::kFiles, {copy}, options};
+  CO_TRY_LET(reply, co_await assign(work_item));
+  co_return reply.outcomes.at(0);
+}
+
+/// For a copy whose receiver has found a newer file. That is rare, so it is simply sent again.
+Async<> Dispatcher::keep_both(const Copy& copy) {
+  for (Copy again = copy;;) {
+    const auto there =
+        co_await context_.trees.of(copy.destination).stat(copy.destination, Links::kKeep);
+    if (there && supersedes(*there, copy) && is_newer(*there, copy.info, context_.clock.wall_ns()))
+      break;
+    // That file is dated in the future, or the copy has lost its turn to another job's.
+    if (there) again.replaces_ns = last_written_ns(*there);
+    const Status sent = co_await send_alone(again, options_);
+    if (sent.code() != EALREADY) co_return sent;
+  }
+  if (copy.info.links > 1) failed_.insert(copy.info.identity);
+  CO_TRY_LET(beside, co_await name_beside(context_.trees, copy));
+  if (beside.has_contents) co_return kDone;
+  const Copy older{copy.source, beside.name, copy.info};
+  CopyOptions options = options_;
+  options.keeps_newer = false;
+  options.existing = IfExisting::kBackUp;
+  CO_TRY(co_await send_alone(older, options));
+  findings_.warn(kept_beside(copy, beside.name));
+  co_return kDone;
+}
+
+Task<> Dispatcher::conclude(const Copy& copy, Status outcome) {
+  if (outcome.code() == EALREADY) outcome = co_await keep_both(copy);
+  if (outcome) co_return;
+  findings_.note(outcome.error().within("copying " + quote(copy.source)));
+  if (copy.info.links > 1) failed_.insert(copy.info.identity);
+}
+
+}  // namespace cistern::stage

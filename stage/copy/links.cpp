@@ -1,0 +1,76 @@
+#include "stage/copy/links.hpp"
+
+#include "stage/placement.hpp"
+
+namespace cistern::stage {
+namespace {
+
+/// Of files whose other names have yet to be found, and may lie outside the source.
+constexpr size_t kMaxFirsts = 500'000;
+
+}  // namespace
+
+Async<> Linker::store_symlink(const Copy& copy, const std::string& target) {
+  const bool wanted = co_await wants_symlink(copy, target);
+  if (!wanted) co_return kDone;
+  CopyOptions checked = options_;
+  checked.keeps_newer = false;
+  const Status stored =
+      co_await trees_.of(copy.destination).receiver().store_symlink(copy, target, checked);
+  if (stored.code() != ENOTSUP) co_return stored;
+  findings_.warn(fmt::format("{} is a link, which {} cannot be; left out", quote(copy.source),
+                             quote(copy.destination)));
+  co_return kDone;
+}
+
+/// Jobs link their inputs into the buffer. Copied back, such a link must not take the place of
+/// what it names, and no link may take the place of data.
+Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
+  const std::string& destination = copy.destination;
+  if (Trees::in_buffer(destination)) co_return true;
+  Tree& tree = trees_.of(destination);
+  const auto existing = co_await tree.stat(destination, Links::kKeep);
+  if (!existing) co_return true;
+  const std::string named =
+      target.starts_with('/') ? target : join_path(parent_of(destination), target);
+  const std::string before = co_await tree.real_path(destination);
+  const std::string after = co_await tree.real_path(named);
+  if (before == after) co_return false;
+  const bool newer = options_.keeps_newer && is_newer(*existing, copy.info, clock_.wall_ns());
+  if (existing->kind == Kind::kSymlink && !newer) co_return true;
+  findings_.warn(fmt::format("the link {} would replace {}{}; left out", quote(copy.source),
+                             quote(destination), newer ? ", which is newer" : ""));
+  co_return false;
+}
+
+bool Linker::take(const Copy& copy) {
+  if (copy.info.links < 2) return false;
+  const auto first = firsts_.find(copy.info.identity);
+  if (first != firsts_.end()) {
+    waiting_.emplace_back(copy, first->second.destination);
+    if (--first->second.names_to_come == 0) firsts_.erase(first);
+    return true;
+  }
+  if (firsts_.size() < kMaxFirsts) {
+    firsts_[copy.info.identity] = {copy.destination, copy.info.links - 1};
+  } else if (!std::exchange(overflowed_, true)) {
+    findings_.warn(
+        fmt::format("over {} files have several names; more become separate files", kMaxFirsts));
+  }
+  return false;
+}
+
+Task<> Linker::make_waiting() {
+  const auto waiting = std::exchange(waiting_, {});
+  for (const auto& [copy, first] : waiting) {
+    if (findings_.has_given_up()) break;
+    // After a failure, the first name may be an older file's.
+    Status linked = fail(EIO);
+    if (!dispatcher_.has_failed(copy.info))
+      linked = co_await dispatcher_.before_replacing({&copy, 1});
+    if (linked) linked = co_await trees_.of(first).receiver().store_link(copy, first, options_);
+    if (!linked) co_await dispatcher_.send(copy);
+  }
+}
+
+}  // namespace cistern::stage

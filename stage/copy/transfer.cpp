@@ -1,0 +1,325 @@
+#include "stage/copy/transfer.hpp"
+
+#include "common/base/checksum.hpp"
+#include "common/base/text.hpp"
+#include "common/plan/patterns.hpp"
+#include "stage/copy/directories.hpp"
+#include "stage/copy/leftovers.hpp"
+#include "stage/copy/link_targets.hpp"
+#include "stage/copy/links.hpp"
+#include "stage/copy/wildcards.hpp"
+#include "stage/placement.hpp"
+
+namespace cistern::stage {
+namespace {
+
+/// Links and directories wait for the files before them. At this many the walk waits too.
+constexpr size_t kMaxWaiting = 4096;
+
+CopyOptions options_for(const Context& context, const Staging& staging) {
+  CopyOptions options = context.options;
+  options.existing = staging.existing;
+  options.mode = staging.mode;
+  // A checkpoint drains into a directory of its own.
+  options.keeps_newer =
+      is_within(staging.source, kBufferRoot) && staging.existing != IfExisting::kFail;
+  return options;
+}
+
+/// One walk over a source. The walk runs ahead of the copies only as far as the crew has room.
+class Transfer {
+ public:
+  Transfer(const Context& context, const Staging& staging)
+      : trees_(context.trees),
+        staging_(staging),
+        from_(trees_.of(staging.source)),
+        to_(trees_.of(staging.destination)),
+        inward_(Trees::in_buffer(staging.destination)),
+        options_(options_for(context, staging)),
+        findings_(inward_),
+        dispatcher_(context, options_, findings_),
+        linker_(context, options_, dispatcher_, findings_),
+        others_(context.directives),
+        skips_saved_(context.skips_saved) {}
+
+  Task<Outcome> run() {
+    findings_.note(co_await visit_top());
+    co_await catch_up();
+    Outcome outcome = findings_.outcome();
+    outcome.found_nothing = found_nothing_;
+    co_return outcome;
+  }
+
+ private:
+  struct Directory {
+    Copy copy;
+    /// This transfer has made it, and so gives it its attributes.
+    bool made = false;
+    /// How it was, if it was there already and read-only.
+    std::optional<Info> opened{};
+  };
+
+  /// A directory that the walk is in. Its destination is made once something is to go there.
+  struct Level {
+    Directory directory;
+    Level* parent = nullptr;
+    /// From the top of the source.
+    std::string path{};
+    Verdict verdict = Verdict::kIncluded;
+    /// Below the top, or below the last link that the walk has followed.
+    size_t depth = 0;
+    std::optional<Status> reached{};
+  };
+
+  /// Only the top of the source is followed if it is a link.
+  Async<> visit_top() {
+    CO_TRY_LET(found, co_await from_.stat(staging_.source, Links::kFollow));
+    const Info info = co_await with_umask(from_, staging_.source, found);
+    const Copy copy{staging_.source, staging_.destination, info};
+    if (info.kind == Kind::kDirectory) {
+      Level top{.directory = {copy}, .verdict = verdict_on_top(staging_.patterns)};
+      CO_TRY(co_await visit_directory(top));
+      co_return top.reached ? kDone : note_no_match();
+    }
+    const std::string parent = parent_of(copy.destination);
+    CO_TRY(co_await make_directories(to_, parent, info));
+    if (!inward_) CO_TRY(co_await dispatcher_.check_shared(parent));
+    left_.push_back({{.destination = parent}});
+    co_return co_await visit_leaf(copy);
+  }
+
+  Async<> visit_directory(Level& level) {
+    CO_TRY_LET(listing, co_await from_.scan(level.directory.copy.source));
+    if (level.verdict == Verdict::kIncluded) CO_TRY(co_await reach(level));
+    const Status visited = co_await visit_entries(level, *listing);
+    if (level.reached && *level.reached) left_.push_back(level.directory);
+    co_return visited;
+  }
+
+  Async<> visit_entries(Level& level, Listing& listing) {
+    for (;;) {
+      CO_TRY_LET(page, co_await listing.next());
+      if (page.empty()) co_return kDone;
+      for (const Entry& entry : page) {
+        if (findings_.has_given_up() || (level.reached && !*level.reached)) co_return kDone;
+        findings_.note(co_await visit_entry(level, entry));
+        if (left_.size() + linker_.waiting() >= kMaxWaiting) co_await catch_up();
+      }
+    }
+  }
+
+  Async<> visit_entry(Level& level, const Entry& entry) {
+    const std::string path = level.path.empty() ? entry.name : join_path(level.path, entry.name);
+    const Kind kind = entry.info ? entry.info->kind : Kind::kOther;
+    const Verdict verdict = judge(staging_.patterns, level.verdict, path, kind == Kind::kDirectory);
+    if (verdict < Verdict::kUnnamed) co_return kDone;
+    CO_TRY(entry.info);
+    const Copy& here = level.directory.copy;
+    Copy copy{join_path(here.source, entry.name), join_path(here.destination, entry.name),
+              *entry.info};
+    if (kind == Kind::kSymlink) {
+      CO_TRY_LET(is_promoted, co_await visit_symlink(level, path, verdict, copy));
+      if (!is_promoted) co_return kDone;
+    }
+    if (copy.info.kind == Kind::kDirectory) {
+      Level below{{copy}, &level, path, verdict, kind == Kind::kSymlink ? 0 : level.depth + 1};
+      co_return co_await visit_directory(below);
+    }
+    if (verdict != Verdict::kIncluded) co_return kDone;
+    CO_TRY(co_await reach(level));
+    co_return co_await visit_leaf(copy);
+  }
+
+  /// Copies a link as a link, if that can lead to the same thing. Otherwise it returns true, and
+  /// `copy` is then of what the link names.
+  Async<bool> visit_symlink(Level& level, const std::string& path, Verdict verdict, Copy& copy) {
+    const size_t wildcards = staging_.patterns.wildcards.size();
+    const auto levels = static_cast<size_t>(std::ranges::count(path, '/')) + 1;
+    if (levels < wildcards) co_return co_await follow(copy);  // As a shell would.
+    if (verdict != Verdict::kIncluded) co_return false;
+    CO_TRY_LET(target, co_await from_.read_symlink(copy.source));
+    // A directory that a wildcard has matched is a top too.
+    if (leaves_tree(target, std::min(level.depth, levels - wildcards - 1)) ||
+        (levels == wildcards && !target.starts_with('/'))) {
+      const auto kept = co_await find_target(level, copy, target);
+      if (kept) target = *kept;
+      bool followed = false;
+      if (!kept) followed = co_await follow(copy);
+      if (followed) co_return true;
+      if (!kept) findings_.warn(fmt::format("the link {} leads nowhere", quote(copy.source)));
+    }
+    CO_TRY(co_await reach(level));
+    CO_TRY(co_await linker_.store_symlink(copy, target));
+    CO_TRY(co_await bind_if_cached(copy));
+    co_return false;
+  }
+
+  /// For a link that leaves the tree. Empty if what it names should be copied in its place.
+  Task<std::optional<std::string>> find_target(const Level& level, const Copy& link,
+                                               const std::string& target) {
+    const std::string named = co_await from_.real_path(link.source);
+    // A cache stands for its directory, where a write through the link changes the file itself.
+    if (staging_.mode == Mode::kCache) co_return named;
+    std::vector<Staging> copied{staging_};
+    for (const Level* top = &level; top != nullptr; top = top->parent) {
+      if (top->depth > 0) continue;
+      const Copy& directory = top->directory.copy;
+      const std::string real = co_await from_.real_path(directory.source);
+      // A copy of what is above the link would hold the link again.
+      if (named != real && is_within(real, named)) co_return inward_ ? named : target;
+      if (top->parent != nullptr)
+        copied.push_back({.source = real, .destination = directory.destination});
+    }
+    copied.insert(copied.end(), others_.begin(), others_.end());
+    co_return co_await retarget(trees_, link, target, copied);
+  }
+
+  Task<bool> follow(Copy& link) {
+    const auto named = co_await from_.stat(link.source, Links::kFollow);
+    if (named) link.info = *named;
+    co_return static_cast<bool>(named);
+  }
+
+  Async<> visit_leaf(const Copy& copy) {
+    if (copy.info.kind != Kind::kFile) {
+      findings_.warn(
+          fmt::format("{} is not a file, directory or link; left out", quote(copy.source)));
+      co_return kDone;
+    }
+    if (skips_saved_ && !is_only_copy(copy.info)) co_return kDone;
+    const bool unfinished = !inward_ && copy.info.unfinished && copy.info.origin == 0;
+    // With when=closed, a name at the destination promises a whole file.
+    bool partial = unfinished && staging_.when_closed;
+    if (unfinished && !partial && !is_tagged(copy)) partial = co_await would_spoil(trees_, copy);
+    if (partial) {
+      const auto diverted = as_partial(copy);
+      findings_.warn(diverted.second);
+      co_await dispatcher_.send(diverted.first);
+      co_return kDone;
+    }
+    const std::optional<Info> there = co_await find_counterpart(copy);
+    if (!there) {
+      // In a cache, each name stands for its own path.
+      if (staging_.mode == Mode::kCache || !linker_.take(copy)) co_await dispatcher_.send(copy);
+    } else if (there->size == copy.info.size && staging_.mode != Mode::kCache) {
+      // Its other names can be links to it, unless it has been edited there.
+      if (there->mtime_ns == copy.info.mtime_ns || is_tagged(copy)) linker_.take(copy);
+    }
+    co_return kDone;
+  }
+
+  /// The file at the destination, if there is no need to copy this one: an earlier attempt has, or
+  /// it came from there and the job did not change it.
+  Task<std::optional<Info>> find_counterpart(const Copy& copy) {
+    const Info& info = copy.info;
+    const bool known =
+        !inward_ && (info.origin == fingerprint(copy.destination) || is_tagged(copy));
+    // A file with several names remembers only one of them.
+    const bool possible = inward_ ? options_.resumable : info.origin != 0 && info.links > 1;
+    if (!known && !possible) co_return std::nullopt;
+    const auto there = co_await to_.stat(copy.destination, Links::kFollow);
+    if (!there) co_return std::nullopt;
+    const bool alike = there->size == info.size && there->mtime_ns == info.mtime_ns &&
+                       (inward_ ? there->origin == fingerprint(copy.source) : there->links > 1);
+    Result<bool> same = known || alike;
+    if (!known && alike && !inward_)
+      same = co_await have_same_contents(from_, copy.source, to_, copy.destination);
+    co_return same && *same ? std::optional(*there) : std::nullopt;
+  }
+
+  [[nodiscard]] bool is_tagged(const Copy& copy) const {
+    return options_.resumable && copy.info.drain_tag == drain_tag_for(copy.destination);
+  }
+
+  Async<> reach(Level& level) {
+    if (level.reached) co_return *level.reached;
+    level.reached = co_await make_destination(level);
+    co_return level.reached.value_or(kDone);
+  }
+
+  Async<> make_destination(Level& level) {
+    if (level.parent != nullptr) CO_TRY(co_await reach(*level.parent));
+    const Copy& copy = level.directory.copy;
+    CO_TRY_LET(made, co_await dispatcher_.make_directory(copy));
+    if (level.parent == nullptr && !inward_)
+      CO_TRY(co_await dispatcher_.check_shared(copy.destination));
+    if (made && options_.resumable)
+      co_await from_.drain_tag(copy.info, drain_tag_for(copy.destination));
+    // Before the job has started, all that is in the buffer is the stage-in's.
+    const bool made_before =
+        inward_ ? options_.resumable && copy.destination != kBufferRoot : is_tagged(copy);
+    level.directory.made = made || made_before;
+    // As rsync does. But a destination that its owner has locked, and the job has not, stays so.
+    if (!made && !inward_ && (level.parent != nullptr || !is_open_to_owner(copy.info)))
+      level.directory.opened = co_await open_up(to_, copy.destination);
+    co_return kDone;
+  }
+
+  Task<> catch_up() {
+    co_await dispatcher_.settle();
+    co_await linker_.make_waiting();
+    co_await dispatcher_.settle();
+    const std::vector<Directory> left = std::exchange(left_, {});
+    for (const Directory& directory : left) findings_.note(co_await finish(directory));
+  }
+
+  Async<> finish(const Directory& directory) {
+    const std::string& path = directory.copy.destination;
+    // After a failure, the next attempt may take up a large file's draft.
+    if (!findings_.has_failed()) co_await to_.receiver().sweep(path, options_);
+    if (!inward_) CO_TRY(co_await to_.sync_directory(path));
+    if (directory.opened) co_return co_await close_again(to_, path, *directory.opened);
+    if (!directory.made) co_return kDone;
+    // Left writable after a failure, or a retry could not finish its contents.
+    const Info info =
+        findings_.has_failed() ? opened_to_owner(directory.copy.info) : directory.copy.info;
+    CO_TRY(co_await to_.stamp(path, info));
+    co_return co_await bind_if_cached(directory.copy);
+  }
+
+  Async<> bind_if_cached(const Copy& copy) {
+    if (staging_.mode != Mode::kCache) co_return kDone;
+    co_return co_await to_.bind(copy);
+  }
+
+  Status note_no_match() {
+    const std::string source = quote(written_source(staging_));
+    const Error nothing = staging_.patterns.include.empty()
+                              ? fail(ENOENT, "nothing matches {}", source)
+                              : fail(ENOENT, "nothing in {} matches include=", source);
+    if (staging_.missing == IfMissing::kFail) return nothing;
+    found_nothing_ = staging_.missing == IfMissing::kWarn;
+    if (found_nothing_) findings_.warn(nothing.message);
+    return kDone;
+  }
+
+  const Trees& trees_;
+  const Staging& staging_;
+  Tree& from_;
+  Tree& to_;
+  bool inward_;
+  CopyOptions options_;
+  Findings findings_;
+  Dispatcher dispatcher_;
+  Linker linker_;
+  std::span<const Staging> others_;
+  bool skips_saved_;
+  bool found_nothing_ = false;
+  /// Children before their parents, since finishing a directory may make it read-only.
+  std::vector<Directory> left_;
+};
+
+}  // namespace
+
+Task<Outcome> transfer(const Context& context, const Staging& staging) {
+  Transfer walk(context, staging);
+  co_return co_await walk.run();
+}
+
+Async<> transfer_whole(const Context& context, const Staging& staging) {
+  const Outcome copied = co_await transfer(context, staging);
+  if (copied.failure.empty()) co_return kDone;
+  co_return Error{EIO, std::string(split(copied.failure, '\n').front())};
+}
+
+}  // namespace cistern::stage

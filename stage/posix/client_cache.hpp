@@ -1,0 +1,36 @@
+// Gets past the names and attributes that a network file system's client has cached.
+//
+// Such a client, as for NFS or FUSE, may answer for a minute from what it saw last. It then misses
+// a file that another node has made, and finds the old file where another node has replaced one.
+// All of these calls block.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+
+#include "common/base/result.hpp"
+
+namespace cistern::stage {
+
+/// Like fstatat(2), but the attributes come from the server. The error is a bare errno.
+Result<struct statx> stat_at_server(int directory, const char* name, int flags);
+
+/// Makes the client look up the last name in `path` again, and any missing directory above it.
+void revalidate_name(const std::string& path);
+/// The same for every name in `path`, and in the targets of its links.
+void revalidate_path(const std::string& path);
+/// Revalidates `path` and its attributes, so that this node's next calls find the file as the
+/// server has it.
+Result<struct statx> stat_afresh(const std::string& path);
+
+/// Makes a call that needs `paths`, and again without cached names if it does not find them.
+template <class Call, class... Paths>
+auto past_cache(Call call, const Paths&... paths) {
+  auto result = call();
+  if (result.code() != ENOENT && result.code() != ESTALE) return result;
+  (revalidate_path(paths), ...);
+  return call();
+}
+
+}  // namespace cistern::stage

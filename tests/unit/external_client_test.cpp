@@ -1,0 +1,270 @@
+// A job's worker as a guest of a persistent buffer.
+#include "bbd/worker/volumes/persistent_client.hpp"
+
+#include <sys/stat.h>
+
+#include "bbd/worker/fabric/derived_keys.hpp"
+#include "tests/catch.hpp"
+#include "tests/fakes/fake_buffer.hpp"
+
+namespace cistern::worker::external_clients {
+namespace {
+
+using fakes::must;
+using fakes::pattern;
+
+struct Host : fakes::FakeBuffer {
+  explicit Host(uint32_t nodes = 2, const std::string& settings = "")
+      : FakeBuffer(nodes, "#BB buffer capacity=16MiB " + settings) {}
+
+  /// The members have yet to hear of it.
+  PersistentClient& arrive(bool with_its_key = true, bool writes = true,
+                           const std::optional<Credentials>& user = {}) {
+    fakes::FakeTransport& transport = transports.emplace_back(network);
+    list.newest = NodeId{raw(list.newest) + 1};
+    list.external_clients.push_back({list.newest, transport.address(), {9, 0}, writes, user});
+    const ClientCredential credential{
+        list.newest, transport.address(),
+        fabric::external_client_key(assignment(0).key,
+                                    with_its_key ? list.newest : kExternalIdBase),
+        user};
+    const Attachment visit{.bytes_per_node = 8 * kMiB, .membership = membership()};
+    PersistentClient& external_client = external_clients.emplace_back(
+        clock, transport, visit, credential, Owner{user ? user->uid : 0}, "/mount", writes);
+    must(external_client.join(membership()));
+    return external_client;
+  }
+  PersistentClient& let_in(bool writes = true, const std::optional<Credentials>& user = {}) {
+    PersistentClient& external_client = arrive(true, writes, user);
+    admit(list);
+    return external_client;
+  }
+  /// It is left open, with writes that its shard has not heard of.
+  InodeId begin_file(PersistentClient& external_client, const std::string& name,
+                     const std::string& bytes) {
+    const metadata::Create create{
+        .directory = metadata::kFilesRoot, .name = name, .mode = S_IFREG | 0644, .open = true};
+    const InodeId inode = must(run(external_client.mount().names.create(create))).inode;
+    must(run(external_client.mount().contents.write(inode, 0, bytes_of(bytes))));
+    return inode;
+  }
+
+  ExternalClientList list;
+  std::deque<fakes::FakeTransport> transports;
+  std::deque<PersistentClient> external_clients;
+};
+
+TEST_CASE("A guest fills all of a buffer, and another reads it") {
+  Host host;
+  stage::Tree& tree = host.let_in().tree();
+  const std::string bytes = pattern(13 * kMiB, 1);
+  must(host.run(stage::make_directories(tree, "$BB_JOB/a/b")));
+  must(host.run(stage::write_new(tree, "$BB_JOB/a/b/file", bytes_of(bytes))));
+  must(host.run(tree.rename("$BB_JOB/a/b", "$BB_JOB/b")));
+  CHECK((must(host.run(stage::read_text(host.let_in().tree(), "$BB_JOB/b/file"))) == bytes));
+  CHECK(host.run(stage::write_new(tree, "$BB_JOB/more", bytes_of(bytes))).code() == ENOSPC);
+}
+
+TEST_CASE("A guest's writes are recalled, also by a member that has restarted") {
+  Host host;
+  PersistentClient& external_client = host.let_in();
+  const InodeId inode = host.begin_file(external_client, "file", "one");
+  CHECK(must(host.get(1, "$BB_JOB/file")) == "one");
+  must(host.run(external_client.mount().names.remove({metadata::kFilesRoot, "file"},
+                                                     client::Removing::kFile)));
+  host.restart(0);
+  must(external_client.join(host.membership()));
+  host.clock.pass(5s);
+  std::string text(3, '\0');
+  must(host.run(
+      external_client.mount().contents.read(inode, 0, std::as_writable_bytes(std::span(text)))));
+  CHECK(text == "one");
+}
+
+TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer loses a node") {
+  Host host(3, "protection=mirror");
+  PersistentClient& external_client = host.let_in();
+  must(host.run(stage::write_new(external_client.tree(), "$BB_JOB/before", bytes_of("before"))));
+  host.clock.pass(1s);
+  // The one that has the new file's name, or the one that takes the guest's bytes.
+  const uint32_t lost = GENERATE(0U, 1U, 2U);
+  host.transport(lost).close();
+  struct Job {
+    static Task<> write(client::View& mount, Status& outcome) {
+      outcome = co_await write_file(mount);
+    }
+    static Async<> write_file(client::View& mount) {
+      const metadata::Create create{
+          .directory = metadata::kFilesRoot, .name = "after", .mode = S_IFREG | 0644, .open = true};
+      CO_TRY_LET(made, co_await mount.names.create(create));
+      CO_TRY(co_await mount.contents.write(made.inode, 0, bytes_of("after")));
+      co_return co_await mount.contents.sync(made.inode);
+    }
+  };
+  Status outcome = fail(EINPROGRESS);
+  detach(Job::write(external_client.mount(), outcome));
+  host.clock.pass(500ms);
+  host.fail_over(lost);
+  must(external_client.join(host.membership()));
+  host.clock.pass(20s);
+  must(outcome);
+  CHECK(must(host.get((lost + 1) % 3, "$BB_JOB/after")) == "after");
+}
+
+/// The buffer's owner has made these files, all in one segment, and a colleague comes.
+struct SharedHost : Host {
+  static constexpr uint32_t kColleague = 7;
+
+  SharedHost() {
+    stage::Tree& tree = node(1).buffer();
+    for (const auto& [name, mode] :
+         {std::pair("open", 0755), {"private", 0700}, {"sticky", 01777}}) {
+      const std::string path = join_path("$BB_JOB", name);
+      must(run(tree.make_directory(path)));
+      set_mode(path, mode);
+    }
+    set_mode("$BB_JOB", 0777);
+    for (const auto& [name, mode] : {std::pair("open/public", 0644),
+                                     {"open/secret", 0600},
+                                     {"open/shared", 0666},
+                                     {"private/file", 0666},
+                                     {"sticky/file", 0644},
+                                     {"moved", 0644}}) {
+      const std::string path = join_path("$BB_JOB", name);
+      put(0, path, name);
+      set_mode(path, mode);
+    }
+    must(run(tree.rename("$BB_JOB/moved", "$BB_JOB/open/moved")));
+  }
+  void set_mode(const std::string& path, int mode) {
+    must(run(node(0).names().set_attributes({.inode = inode_of(path), .permissions = mode})));
+  }
+  InodeId inode_of(const std::string& path) {
+    return InodeId{must(run(node(0).buffer().stat(path, {}))).identity};
+  }
+  store::Extent extent_of(const std::string& path) {
+    return must(run(node(0).contents().locate(inode_of(path), 0, kMiB, {})))
+        .located.mappings.at(0)
+        .extent;
+  }
+  /// As a program would that has the guest's key, and not its manners.
+  template <class Request>
+  int send(PersistentClient& external_client, const Request& request, NodeId member = NodeId{0}) {
+    return run(external_client.mount().client.rpc().call(member, request)).code();
+  }
+};
+
+TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any request") {
+  PersistentClient& external_client = let_in(GENERATE(false, true), Credentials{kColleague});
+  for (int round = 0; round < 2; ++round) {
+    for (const std::string name : {"public", "shared"})
+      CHECK(must(run(stage::read_text(external_client.tree(), "$BB_JOB/open/" + name))) ==
+            "open/" + name);
+    CHECK(must(run(stage::read_text(external_client.tree(), "$BB_JOB/open/moved"))) == "moved");
+    for (const char* path : {"$BB_JOB/open/secret", "$BB_JOB/private/file"}) {
+      CHECK(run(stage::read_text(external_client.tree(), path)).code() == EACCES);
+      const InodeId inode = inode_of(path);
+      CHECK(send(external_client, metadata::Locate{inode, 0, kMiB}, metadata::shard_of(inode)) ==
+            EACCES);
+      CHECK(send(external_client, store::Read{{extent_of(path)}}) == ESTALE);
+    }
+    restart(0);
+    must(external_client.join(membership()));
+    clock.pass(60s);
+  }
+  std::string listed;
+  for (const stage::Entry& entry :
+       must(run(must(run(external_client.tree().scan("$BB_JOB/open")))->next())))
+    listed += entry.name + " ";
+  CHECK(listed == "moved public shared ");
+}
+
+TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and nothing else") {
+  PersistentClient& external_client = let_in(true, Credentials{kColleague});
+  stage::Tree& tree = external_client.tree();
+  must(run(stage::make_directories(tree, "$BB_JOB/sticky/own")));
+  must(run(stage::write_new(tree, "$BB_JOB/sticky/own/file", bytes_of("own"))));
+  must(run(tree.rename("$BB_JOB/sticky/own", "$BB_JOB/own")));
+  must(run(must(run(tree.open("$BB_JOB/open/shared", stage::OpenMode::kUpdate)))
+               ->write(0, bytes_of("OPEN"))));
+  CHECK(must(run(stage::read_text(tree, "$BB_JOB/own/file"))) == "own");
+
+  CHECK(run(stage::write_new(tree, "$BB_JOB/open/new", {})).code() == EACCES);
+  CHECK(run(tree.remove("$BB_JOB/open/shared")).code() == EACCES);
+  CHECK(run(tree.remove("$BB_JOB/sticky/file")).code() == EPERM);
+  const InodeId theirs = inode_of("$BB_JOB/open/public");
+  const InodeId own = inode_of("$BB_JOB/own/file");
+  const NodeId their_shard = metadata::shard_of(theirs);
+  const NodeId own_shard = metadata::shard_of(own);
+  CHECK(send(external_client, metadata::SetAttributes{.inode = theirs, .permissions = 0666},
+             their_shard) == EPERM);
+  CHECK(send(external_client, metadata::SetAttributes{.inode = theirs, .size = 0}, their_shard) ==
+        EACCES);
+  CHECK(send(external_client, metadata::SetAttributes{.inode = own, .uid = 0}, own_shard) == EPERM);
+  CHECK(send(external_client,
+             metadata::SetAttributes{.inode = own, .source = metadata::Source{"/etc/shadow"}},
+             own_shard) == EPERM);
+  CHECK(send(external_client, metadata::Commit{{metadata::SwapLinks{theirs, 1, 0}}}, their_shard) ==
+        EPERM);
+  CHECK(send(external_client, metadata::Publish{own, 0, {extent_of("$BB_JOB/open/secret")}},
+             own_shard) == EACCES);
+  CHECK(send(external_client, store::Release{{extent_of("$BB_JOB/open/public")}}) == EACCES);
+  CHECK(send(external_client, metadata::SetOpenReference{theirs, NodeId{1}}, their_shard) == EPERM);
+  CHECK(send(external_client, metadata::CreateBatch{metadata::kFilesRoot}) == EPERM);
+  for (const std::string name : {"open/public", "open/secret", "sticky/file"})
+    CHECK(must(get(1, "$BB_JOB/" + name)) == name);
+  CHECK(must(get(1, "$BB_JOB/open/shared")) == "OPEN/shared");
+}
+
+TEST_CASE_METHOD(SharedHost, "No guest has a member stage, and one that reads changes nothing") {
+  PersistentClient& reader = let_in(false);
+  CHECK(must(run(stage::read_text(reader.tree(), "$BB_JOB/open/secret"))) == "open/secret");
+  CHECK(run(reader.tree().remove("$BB_JOB/open/secret")).code() == EROFS);
+  CHECK(send(reader, store::Release{{extent_of("$BB_JOB/open/secret")}}) == EROFS);
+  const stage::WorkItem theft{stage::WorkItem::Work::kFiles,
+                              {{"$BB_JOB/open/secret", pfs / "stolen"}}};
+  CHECK(send(let_in(), theft) == EPERM);
+  CHECK(pfs.list("").empty());
+}
+
+TEST_CASE("A guest that has left holds nothing up, leaves no bytes, and can do no more") {
+  Host host;
+  PersistentClient& external_client = host.let_in();
+  host.begin_file(external_client, "file", "unsent");
+  host.list.external_clients.clear();
+  host.admit(host.list);
+  const Instant left = host.clock.now();
+  CHECK(must(host.get(0, "$BB_JOB/file")).empty());
+  CHECK(host.clock.now() - left < 1s);
+  CHECK(host.run(external_client.tree().make_directory("$BB_JOB/late")).code() == EIO);
+  CHECK(host.used_bytes() == 0);
+}
+
+TEST_CASE("A guest that leaves while its request waits gets no lease") {
+  Host host;
+  PersistentClient& reader = host.let_in();
+  PersistentClient& writer = host.let_in();
+  must(host.run(reader.mount().names.get_attributes(metadata::kFilesRoot)));
+  host.transports.front().set_receiver([](ByteView /*frame*/) {});
+  host.clock.after(1s, [&] { host.admit({host.list.newest}); });
+  const metadata::Create create{
+      .directory = metadata::kFilesRoot, .name = "f", .mode = S_IFREG, .open = true};
+  CHECK(host.run(writer.mount().names.create(create)).code() == EIO);
+  CHECK(host.get(0, "$BB_JOB/f").code() == ENOENT);
+}
+
+TEST_CASE("A guest is served once the members have heard of it, and only with its own key") {
+  Host host;
+  PersistentClient& early = host.arrive();
+  host.clock.after(100ms, [&] { host.admit(host.list); });
+  const Instant asked = host.clock.now();
+  must(host.run(early.reach()));
+  CHECK(host.clock.now() - asked < 1s);
+
+  PersistentClient& impostor = host.arrive(false);
+  host.admit(host.list);
+  CHECK(host.run(impostor.reach()).code() == EIO);
+}
+
+}  // namespace
+}  // namespace cistern::worker::external_clients
