@@ -2,12 +2,13 @@
 add_library(cistern_engine STATIC
   fabric/cipher.cpp fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
   store/broadcast_trees.cpp store/direct_read.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp
-  store/posix_disk.cpp store/recycled_files.cpp store/replica_disk.cpp store/rounds.cpp store/segment.cpp
-  store/segment_files.cpp store/store.cpp store/store_losses.cpp store/store_pins.cpp store/store_reads.cpp
-  store/store_requests.cpp
-  replication/erasure.cpp replication/log_shipper.cpp replication/mirror.cpp replication/mirror_repairs.cpp
-  replication/replica_set.cpp replication/replica_store.cpp replication/scrubber.cpp
-  replication/stripe_planner.cpp replication/stripe_units.cpp replication/stripes.cpp
+  store/posix_disk.cpp store/quota.cpp store/recycled_files.cpp store/replica_disk.cpp store/rounds.cpp
+  store/segment.cpp store/segment_files.cpp store/store.cpp store/store_reads.cpp
+  replication/data_server.cpp replication/erasure.cpp replication/log_shipper.cpp replication/mirror.cpp
+  replication/protected_store.cpp replication/repairer.cpp replication/replica_set.cpp
+  replication/replica_store.cpp replication/scrubber.cpp replication/store_requests.cpp
+  replication/stripe_codec.cpp replication/stripe_planner.cpp replication/stripe_table.cpp
+  replication/stripes.cpp
   metadata/content_requests.cpp metadata/extent_map.cpp metadata/file_locks.cpp metadata/inode_requests.cpp
   metadata/leases.cpp metadata/name_requests.cpp metadata/orphans.cpp metadata/page_caches.cpp
   metadata/rollback.cpp metadata/shard.cpp metadata/snapshots.cpp metadata/sources.cpp metadata/state.cpp
@@ -26,7 +27,8 @@ add_library(cistern_engine STATIC
   writeback/backlog.cpp writeback/change_notifier.cpp writeback/close_drainer.cpp
   checkpoint/committer.cpp checkpoint/ingest.cpp checkpoint/object_store_proxy.cpp
   checkpoint/set_committer.cpp
-  staging/copy_pool.cpp staging/limiter.cpp staging/stream_slots.cpp staging/transfers.cpp
+  staging/copy_pool.cpp staging/job_staging.cpp staging/limiter.cpp staging/stream_slots.cpp
+  staging/transfers.cpp
   volumes/persistent_client.cpp volumes/persistent_copy_pools.cpp
   report/meter.cpp
   engine.cpp failover.cpp member.cpp)

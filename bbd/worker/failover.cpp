@@ -12,7 +12,7 @@ void HostedMembers::converge_to(const DesiredState& desired) {
     const NodeId node{index};
     const bool ours = desired.membership.failover_target_of(node) == setup_.assignment.node;
     if (ours && !promoted_replicas_.contains(node))
-      detach(promote_replica_of(node, engine->replica_store()));
+      detach(promote_replica_of(node, engine->data().replica_store()));
   }
   own_.converge_to(desired);
   for (auto& [node, promoted] : promoted_replicas_) {

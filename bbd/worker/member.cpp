@@ -37,11 +37,12 @@ Status Member::open() {
                                      setup_.mount_point, setup_.recovery_mode,
                                      limits_for(setup_.assignment));
   if (setup_.bytes_per_second) engine_->rpc().limit_rate(*setup_.bytes_per_second);
-  engine_->limiter().ask_site_by(std::bind_front(&MemberHost::request_staging_grant, &host_));
+  engine_->staging().limiter().ask_site_by(
+      std::bind_front(&MemberHost::request_staging_grant, &host_));
   engine_->rpc().on_call([this] { host_.note_progress(); });
   engine_->rpc().service().add(this, &Member::report_now);
-  engine_->mirror().on_round([this] {
-    const std::vector<NodeId> failover_candidates = engine_->mirror().failover_candidates();
+  engine_->data().on_progress([this] {
+    const std::vector<NodeId> failover_candidates = engine_->data().mirror().failover_candidates();
     std::exchange(report_.failover_candidates, failover_candidates) == failover_candidates
         ? host_.note_progress()
         : host_.note_milestone();
@@ -49,7 +50,7 @@ Status Member::open() {
   const Status recovered = engine_->recover();
   report_.device_lost = recovered.code() == ENODEV;
   TRY(recovered);
-  engine_->scrubber().start(setup_.scrub);
+  engine_->data().scrubber().start(setup_.scrub);
   report_.address = transport_->address();
   return kDone;
 }
@@ -69,7 +70,7 @@ void Member::converge_to(const DesiredState& desired) {
     }
   }
   if (desired.job_over && !std::exchange(quiescing_, true)) detach(quiesce());
-  if (desired.phase == Phase::kRunning) engine_->follow_job();
+  if (desired.phase == Phase::kRunning) engine_->staging().follow_job();
   if (report_.node != kLeader) return;
   if (desired.phase == Phase::kStagingIn && !std::exchange(staging_in_, true)) detach(stage_in());
   if (desired.phase == Phase::kDraining && desired.drain_attempt > drain_attempt_) {
@@ -90,7 +91,7 @@ WorkerReport Member::report() const {
   WorkerReport report = report_;
   if (!engine_) return report;
   report.usage = engine_->usage();
-  report.is_spent = !is_promoted() && engine_->mirror().is_spent();
+  report.is_spent = !is_promoted() && engine_->data().mirror().is_spent();
   return report;
 }
 
@@ -115,7 +116,7 @@ Task<Outcome> Member::outlast_restarts(std::function<Task<Outcome>()> attempt) {
 }
 
 Task<Outcome> Member::stage_all_in() {
-  Outcome outcome = co_await engine_->stage_in();
+  Outcome outcome = co_await engine_->staging().stage_in();
   if (outcome.failure.empty()) outcome.add(co_await host_.stage_volumes_in());
   co_return outcome;
 }

@@ -85,8 +85,8 @@ Status Worker::open_to_job(Engine& engine) {
     file_server_ = std::move(server);
   }
   if (!launch_.mounted) return kDone;
-  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(), engine.change_notifier(),
-                                   recorder_.meter()));
+  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(),
+                                   engine.staging().change_notifier(), recorder_.meter()));
   mount_ = std::move(mount);
   engine.serve(applications_, recorder_.meter());
   recorder_.serve(applications_);

@@ -10,9 +10,9 @@ namespace cistern::fakes {
 struct LazyJob : FakeBuffer {
   explicit LazyJob(const std::string& directives) : FakeBuffer(3, directives) {}
 
-  std::string stage_in() { return run(node(0).stage_in()).failure; }
+  std::string stage_in() { return run(node(0).staging().stage_in()).failure; }
   void start() {
-    for (uint32_t index = 0; index < 3; ++index) node(index).follow_job();
+    for (uint32_t index = 0; index < 3; ++index) node(index).staging().follow_job();
   }
   Outcome drain(const std::string& redirect = "") {
     for (uint32_t index = 0; index < 3; ++index) must(run(node(index).quiesce()));

@@ -168,9 +168,10 @@ void Cluster::rot(uint32_t node) {
     constexpr std::string_view kPrefix = "segment-";
     if (!name.starts_with(kPrefix) || !nodes[node].rots) return;
     const SegmentId segment{std::stoull(name.substr(kPrefix.size()), nullptr, 16)};
-    const worker::Engine* engine = nodes[node].process->engine;
+    worker::Engine* engine = nodes[node].process->engine;
     // A repair, which makes a file longer too, has a good copy to come from.
-    if (!cistern::is_protected(segment) || engine == nullptr || !engine->store().is_open(segment))
+    if (!cistern::is_protected(segment) || engine == nullptr ||
+        !engine->data().store().is_open(segment))
       return;
     log::info("a bit flips on its way to {} on n{}", name, node);
     ++crashes;

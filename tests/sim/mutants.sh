@@ -39,5 +39,5 @@ mutate "new names for checkpoints' drains, fresh lookups and the check before a 
   stage/{checkpoint_drain,drafts,tree}.cpp
 mutate "the old bytes of a synced file" 's/if (!inode.sync.was_synced) {/if (true) {/' bbd/worker/metadata/undo_log.cpp
 mutate "the memory of a block that could not be copied" '/unreadable_\[{block.segment/d' bbd/worker/replication/mirror.cpp
-mutate "the check for a newer file" 's/if (!terms.keeps_newer)/if (true)/' stage/placement.cpp
+mutate "the check for a newer file" 's/if (!options.keeps_newer)/if (true)/' stage/placement.cpp
 ((survivors == 0))

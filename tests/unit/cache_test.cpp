@@ -189,7 +189,7 @@ TEST_CASE("A cache never writes half a file over a good one") {
   CachedJob job;
   job.pfs.put("dir/restart", "a good state");
   job.begin();
-  writeback::ChangeNotifier& change_notifier = *job.node(1).change_notifier();
+  writeback::ChangeNotifier& change_notifier = *job.node(1).staging().change_notifier();
   must(job.run(change_notifier.open(1, job.inode_of("restart"), false)));
   job.truncate("restart", 0);
   must(job.write(1, "restart", "half"));

@@ -27,7 +27,7 @@ struct ClosingJob : fakes::FakeBuffer {
                        keys),
         storage(make_backing_mortal()) {
     storage.after_change = [this] { look(); };
-    node(0).follow_job();
+    node(0).staging().follow_job();
     clock.pass(1s);
   }
 
@@ -38,7 +38,7 @@ struct ClosingJob : fakes::FakeBuffer {
   InodeId find(uint32_t on, const std::string& path) {
     const client::Dentry at = place(on, path);
     const auto found = run(node(on).names().lookup(at));
-    if (found) node(on).change_notifier()->note_lookup(at, found->inode);
+    if (found) node(on).staging().change_notifier()->note_lookup(at, found->inode);
     return found ? found->inode : metadata::kNoInode;
   }
   void make_directory(uint32_t on, const std::string& path) {
@@ -53,7 +53,7 @@ struct ClosingJob : fakes::FakeBuffer {
     if (made) must(run(engine.names().create(create)));
     const Open file{on, ++handles, find(on, path)};
     must(run(engine.client().files.open(file.inode)));
-    must(run(engine.change_notifier()->open(file.handle, file.inode, made)));
+    must(run(engine.staging().change_notifier()->open(file.handle, file.inode, made)));
     const metadata::SetAttributes empty{.inode = file.inode, .size = 0};
     if (truncate) must(run(engine.names().set_attributes(empty)));
     return file;
@@ -61,14 +61,14 @@ struct ClosingJob : fakes::FakeBuffer {
   void write(const Open& file, std::string_view text) {
     const auto written = run(node(file.node).contents().write(file.inode, {}, bytes_of(text)));
     REQUIRE(must(written) == text.size());
-    node(file.node).change_notifier()->note_write(file.handle, written, text.size());
+    node(file.node).staging().change_notifier()->note_write(file.handle, written, text.size());
   }
   void flush(const Open& file, bool killed = false) {
-    run(node(file.node).change_notifier()->flush(file.handle,
-                                                 killed ? Closer::kKilled : Closer::kProgram));
+    run(node(file.node).staging().change_notifier()->flush(
+        file.handle, killed ? Closer::kKilled : Closer::kProgram));
   }
   void release(const Open& file) {
-    run(node(file.node).change_notifier()->release(file.handle));
+    run(node(file.node).staging().change_notifier()->release(file.handle));
     must(run(node(file.node).client().files.close(file.inode)));
   }
   void save(uint32_t on, const std::string& path, std::string_view text, bool killed = false) {
@@ -80,14 +80,15 @@ struct ClosingJob : fakes::FakeBuffer {
   void rename(uint32_t on, const std::string& from, const std::string& to) {
     const client::Dentry old_place = place(on, from);
     const client::Dentry new_place = place(on, to);
-    run(node(on).change_notifier()->before_rename(old_place));
+    run(node(on).staging().change_notifier()->before_rename(old_place));
     must(run(node(on).names().rename(old_place, new_place, client::IfTaken::kReplace)));
-    run(node(on).change_notifier()->after_rename(old_place, new_place, client::IfTaken::kReplace));
+    run(node(on).staging().change_notifier()->after_rename(old_place, new_place,
+                                                           client::IfTaken::kReplace));
   }
   void point(uint32_t on, const std::string& path, const std::string& target) {
     const client::Dentry at = place(on, path + ".new");
     must(run(node(on).names().create({at.directory, at.name, S_IFLNK | 0777, {}, target})));
-    run(node(on).change_notifier()->note_change(find(on, path + ".new")));
+    run(node(on).staging().change_notifier()->note_change(find(on, path + ".new")));
     rename(on, path + ".new", path);
   }
 
@@ -270,7 +271,7 @@ TEST_CASE("A write that failed is not made good by later ones") {
   ClosingJob job;
   job.save(0, "state", "good");
   const auto file = job.open(0, "state");
-  job.node(0).change_notifier()->note_write(file.handle, fail(ENOSPC), 1);
+  job.node(0).staging().change_notifier()->note_write(file.handle, fail(ENOSPC), 1);
   job.write(file, "rest");
   job.flush(file);
   job.release(file);
@@ -331,7 +332,7 @@ TEST_CASE("After a failure or the leader's restart it catches up, in order") {
     job.run(job.node(0).drain("/rescue"));
     job.storage.changes_left = INT_MAX;
     job.restart(0);
-    job.node(0).follow_job();
+    job.node(0).staging().follow_job();
     job.clock.pass(5s);
   }
   CHECK(job.views == Views{"", "z-data=1", "marker=done z-data=1"});

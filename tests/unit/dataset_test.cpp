@@ -69,7 +69,7 @@ class DatasetJob : public fakes::FakeBuffer {
 
   void open(uint32_t index) {
     volumes[index] = &libraries_.emplace_back(node(index).rpc().service())
-                          .add({node(index).staging(), clock, node(index).rpc(),
+                          .add({node(index).staging().context(), clock, node(index).rpc(),
                                 assignments_.emplace_back(assignment(index)), 0,
                                 std::bind_front(&DatasetJob::open_directory, this, index)});
     volumes[index]->set_source(*backing, site_.disk / "data");
@@ -137,7 +137,7 @@ TEST_CASE("A dataset's reads of its source wait for the job's streams") {
   DatasetJob job(site, {.streams = 1});
   job.clock.pass(10s);
   stage::StreamSlot only =
-      job.run(job.node(1).staging().copy_pool.take_stream(stage::Purpose::kFetch));
+      job.run(job.node(1).staging().context().copy_pool.take_stream(stage::Purpose::kFetch));
   const Instant asked = job.clock.now();
   SECTION("until one is given back") {
     job.clock.after(5s, [&] { only.reset(); });

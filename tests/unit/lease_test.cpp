@@ -90,7 +90,7 @@ TEST_CASE_METHOD(LeaseFixture,
     co_return status_of(co_await self.node(2).contents().write(self.file, 0, bytes_of("late")));
   }(*this)));
   clock.pass(1s);
-  const metadata::FindUses request{node(2).store().segments().begin()->first, {file}};
+  const metadata::FindUses request{node(2).data().store().segments().begin()->first, {file}};
   CHECK(must(run(node(3).rpc().call(NodeId{0}, request))).retained.size() == 1);
   cut_off(9);
   clock.pass(2min);

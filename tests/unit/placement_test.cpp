@@ -30,10 +30,10 @@ struct Job : fakes::FakeBuffer {
                                   .mode = S_IFREG | 0644,
                                   .unfinished = true};
     const InodeId inode = must(run(engine.names().create(create))).inode;
-    must(run(engine.change_notifier()->open(1, inode, true)));
+    must(run(engine.staging().change_notifier()->open(1, inode, true)));
     must(run(engine.contents().write(inode, 0, bytes_of(text))));
-    run(engine.change_notifier()->flush(1, writeback::Closer::kKilled));
-    run(engine.change_notifier()->release(1));
+    run(engine.staging().change_notifier()->flush(1, writeback::Closer::kKilled));
+    run(engine.staging().change_notifier()->release(1));
   }
 
   void link(const std::string& target, const std::string& path) {
@@ -209,7 +209,7 @@ TEST_CASE("A stage-out that finds nothing names the files that no directive take
                   "#BB stage_out {} destination=out",
                   keys));
   job.pfs.put("in/input", "unchanged");
-  REQUIRE(job.run(job.node(0).stage_in()).failure.empty());
+  REQUIRE(job.run(job.node(0).staging().stage_in()).failure.empty());
   job.put(1, "$BB_JOB/output/result", "precious");
   job.put(1, "$BB_JOB/logs/log", "taken");
   for (int attempt = 0; attempt < 2; ++attempt) CHECK(job.drain().leftovers == leftovers);
@@ -228,7 +228,7 @@ TEST_CASE("Wildcards match as in a shell, and each match keeps its path from the
                            "real/a.dat", "all/.hidden", "lit*", "literal"})
     job.pfs.put(join_path("in[1]", name), name);
   files::create_symlink("real", job.pfs / "in[1]/run2");
-  REQUIRE(job.run(job.node(0).stage_in()).failure.empty());
+  REQUIRE(job.run(job.node(0).staging().stage_in()).failure.empty());
   const Outcome outcome = job.drain();
   CHECK(outcome.failure.empty());
   CHECK(outcome.warnings.empty());
@@ -241,7 +241,7 @@ TEST_CASE("Wildcards match as in a shell, and each match keeps its path from the
 TEST_CASE("A stage-in whose wildcards match nothing fails") {
   Job job("#BB stage_in source=in/*.dat destination=$BB_JOB");
   if (GENERATE(false, true)) job.pfs.put("in/a.log", "");
-  CHECK_THAT(job.run(job.node(0).stage_in()).failure, Contains("in/*.dat'"));
+  CHECK_THAT(job.run(job.node(0).staging().stage_in()).failure, Contains("in/*.dat'"));
 }
 
 TEST_CASE("A link that is staged out leads to the copy of what it named") {
@@ -281,9 +281,9 @@ TEST_CASE("Links that leave a stage-in's source bring their files, and a cycle o
                                      {"..", "snapshots/a/up"},
                                      {"../../gone", "snapshots/a/dangling"}})
     files::create_symlink(target, job.pfs / join_path("hub", name));
-  const Outcome outcome = job.run(job.node(0).stage_in());
+  const Outcome outcome = job.run(job.node(0).staging().stage_in());
   REQUIRE(outcome.failure.empty());
-  job.node(0).follow_job();
+  job.node(0).staging().follow_job();
   CHECK(must(job.get(1, "$BB_JOB/a/model")) == "weights");
   CHECK(must(job.get(1, "$BB_JOB/a/blobs/other/back/1")) == "weights");
   Tree& buffer = job.node(0).buffer();

@@ -145,7 +145,7 @@ TEST_CASE("Scrubbing mends data and copies that nobody reads, at its rate") {
   const Bytes sound = original;
   original.at(70'000) ^= std::byte{1};
   copy.back() ^= std::byte{1};
-  job.node(0).scrubber().start({.bytes_per_second = kMiB, .interval_seconds = 3600});
+  job.node(0).data().scrubber().start({.bytes_per_second = kMiB, .interval_seconds = 3600});
   job.clock.pass(1h + 1s);
   CHECK((original == sound));
   CHECK((copy != sound));
@@ -173,7 +173,7 @@ TEST_CASE_METHOD(ParityFixture, "Parity takes the place of copies, and repairs a
 
 TEST_CASE_METHOD(ParityFixture, "Scrubbing mends parity, which then repairs a block") {
   disk(3).named("copy-3-segment-").at(0)->now.at(70'000) ^= std::byte{1};
-  node(3).scrubber().start({.interval_seconds = 3600});
+  node(3).data().scrubber().start({.interval_seconds = 3600});
   clock.pass(1h + 1min);
   CHECK(node(3).usage().repaired_blocks == 1);
   disk(1).segments().at(0)->now.at(70'000) ^= std::byte{2};

@@ -35,7 +35,8 @@ TEST_CASE_METHOD(SpaceFixture,
     const size_t offset = random() % (model.size() - bytes.size());
     REQUIRE(must(write(file, offset, bytes)) == bytes.size());
     model.replace(offset, bytes.size(), bytes);
-    largest = std::max({largest, node(0).store().footprint(), node(1).store().footprint()});
+    largest = std::max({largest, node(0).data().store().quota().footprint(),
+                        node(1).data().store().quota().footprint()});
     if (step % 100 != 0) continue;
     Bytes seen(model.size());
     REQUIRE(must(run(node(step / 100 % 2).contents().read(file, 0, seen))) == model.size());
@@ -60,7 +61,7 @@ TEST_CASE_METHOD(SpaceFixture,
     REQUIRE(must(write(file, offset, pattern(64 * kKiB, 1))) == 64 * kKiB);
   }
   CHECK(write(file, 3 * kMiB, "x").code() == ENOSPC);
-  CHECK(node(1).store().footprint() < 3 * kMiB);
+  CHECK(node(1).data().store().quota().footprint() < 3 * kMiB);
   must(run(node(1).client().files.close(file)));
   for (const uint32_t index : {0U, 1U}) {
     disk(index).lose_power();
@@ -130,12 +131,12 @@ TEST_CASE("Segments go to each device that has room, and are found again there")
   const std::string bytes = pattern(kMiB, 1);
   store::Extent last;
   for (uint32_t life = 0; life < 2; ++life) {
-    store::Store store({clock, clock, *joined}, NodeId{0}, {64 * kMiB});
+    store::Store store({clock, clock, *joined}, NodeId{0}, store::Quota(64 * kMiB));
     must(store.recover());
     store.begin_incarnation(Epoch{life + 1});
     for (int count = 0; count < 8; ++count)
       last = must(clock.finish(store.append({bytes_of(bytes)})));
-    CHECK(store.space().used_bytes == (life == 0 ? 8 : 16) * kMiB);
+    CHECK(store.quota().space().used_bytes == (life == 0 ? 8 : 16) * kMiB);
   }
   CHECK(disks[0]->segments().size() == 2);
   CHECK(disks[1]->files.empty());

@@ -18,7 +18,7 @@ std::string with_buffer(const std::string& directives) {
 TEST_CASE("Stage-in spreads files and directories over all workers") {
   FakeBuffer buffer(4, with_buffer("#BB stage_in source=in destination=$BB_JOB/a/b"));
   for (int i = 0; i < 8; ++i) buffer.pfs.put(fmt::format("in/{}/file", i), std::to_string(i));
-  CHECK(buffer.run(buffer.node(0).stage_in()).failure.empty());
+  CHECK(buffer.run(buffer.node(0).staging().stage_in()).failure.empty());
   for (uint32_t node = 0; node < 4; ++node) CHECK(buffer.node(node).usage().staged_in.bytes == 2);
   CHECK(must(buffer.get(2, "$BB_JOB/a/b/7/file")) == "7");
 }
@@ -36,7 +36,7 @@ TEST_CASE("Stage-out deletes nothing, and does not copy an unchanged file back")
                                    "#BB stage_out source=$BB_JOB destination=data"));
   for (const char* name : {"data/changed", "data/removed", "data/untouched"})
     buffer.pfs.put(name, "old");
-  REQUIRE(buffer.run(buffer.node(0).stage_in()).failure.empty());
+  REQUIRE(buffer.run(buffer.node(0).staging().stage_in()).failure.empty());
 
   // A change counts even if it leaves the size and the time as they were.
   Tree& tree = buffer.node(1).buffer();
@@ -86,7 +86,7 @@ TEST_CASE("An unchanged file is known under any spelling of where it came from")
                                    "#BB stage_out source=$BB_JOB destination=data"));
   buffer.pfs.put("data/file", "old");
   std::filesystem::create_symlink("data", buffer.pfs / "alias");
-  REQUIRE(buffer.run(buffer.node(0).stage_in()).failure.empty());
+  REQUIRE(buffer.run(buffer.node(0).staging().stage_in()).failure.empty());
   buffer.pfs.put("data/file", "edited meanwhile");
   CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
   CHECK(buffer.pfs.get("data/file") == "edited meanwhile");

@@ -32,12 +32,12 @@ struct StoreFixture {
     TRY(clock.finish(store->read(std::span(&wanted, 1))));
     return bytes;
   }
-  [[nodiscard]] uint64_t used() const { return store->space().used_bytes; }
+  [[nodiscard]] uint64_t used() const { return store->quota().space().used_bytes; }
 };
 
 TEST_CASE_METHOD(StoreFixture, "A torn append does not take the synced bytes in its block along") {
   const Extent synced = must(append("synced"));
-  must(clock.finish(store->sync({})));
+  must(clock.finish(store->sync()));
   const Extent torn = must(append(pattern(GENERATE(5UL, 2 * kBlockBytes), 1)));
   disk.files.at("store.log")->synced = disk.files.at("store.log")->now;
   for (int losses = 0; losses < 2; ++losses) {
@@ -53,7 +53,7 @@ TEST_CASE_METHOD(StoreFixture, "Bytes whose release waits for a stripe are never
   store->pin(extents[0].segment);
   release(extents[1]);
   const std::function<bool(SegmentId)> may_be_torn = [](SegmentId) { return false; };
-  const std::vector<Loss> losses = must(clock.finish(store->make_durable(extents, may_be_torn)));
+  const std::vector<Loss> losses = clock.finish(store->find_losses(extents, may_be_torn, {}));
   REQUIRE(losses.size() == 1);
   const auto& [index, part] = losses.front();
   CHECK(index == 1);
@@ -83,13 +83,13 @@ TEST_CASE_METHOD(StoreFixture, "Released blocks are given back once, and their n
   release(middle);
   release(middle);
   CHECK(used() == kBlockBytes);
-  CHECK(store->footprint() == 2 * kBlockBytes);
+  CHECK(store->quota().footprint() == 2 * kBlockBytes);
   CHECK(read(middle.slice(0, 1)).code() == ESTALE);
   CHECK(must(read(whole.slice(0, 10))) == bytes.substr(0, 10));
   restart();
   restart();
   CHECK(used() == kBlockBytes);
-  CHECK(store->footprint() == 2 * kBlockBytes);
+  CHECK(store->quota().footprint() == 2 * kBlockBytes);
   CHECK(must(read(whole.slice(whole.length - 5, 5))) == bytes.substr(whole.length - 5));
   release(whole);
   CHECK(used() == 0);
@@ -107,7 +107,7 @@ TEST_CASE_METHOD(StoreFixture, "Damaged or missing bytes read as an error, never
 
 TEST_CASE_METHOD(StoreFixture, "A loss of power keeps what was synced, and reuses no name") {
   const Extent synced = must(append("synced"));
-  must(clock.finish(store->sync({})));
+  must(clock.finish(store->sync()));
   const Extent lost = must(append("unsynced"));
   disk.lose_power();
   restart();
@@ -138,20 +138,21 @@ TEST_CASE_METHOD(StoreFixture,
   Bytes& journal = disk.files.at("store.log")->now;
   const size_t without_records = journal.size();
   must(append("synced"));
-  must(clock.finish(store->sync({})));
+  must(clock.finish(store->sync()));
   SECTION("its format") { journal.front() ^= std::byte{1}; }
   SECTION("to nothing") { journal.clear(); }
   SECTION("between two records") { journal.resize(without_records); }
-  CHECK(Store({clock, clock, disk}, NodeId{3}, {kMiB}).recover(RecoveryMode::kRestart).code() ==
-        ENODEV);
+  CHECK(
+      Store({clock, clock, disk}, NodeId{3}, Quota{kMiB}).recover(RecoveryMode::kRestart).code() ==
+      ENODEV);
 }
 
 TEST_CASE_METHOD(StoreFixture, "After a sync has failed no later one promises anything") {
   const Extent extent = must(append("in doubt"));
   disk.sync_error = EIO;
-  CHECK(clock.finish(store->sync({})).code() == EIO);
+  CHECK(clock.finish(store->sync()).code() == EIO);
   disk.sync_error = 0;
-  CHECK(clock.finish(store->sync({})).code() == EIO);
+  CHECK(clock.finish(store->sync()).code() == EIO);
   CHECK(must(read(extent)) == "in doubt");
 }
 

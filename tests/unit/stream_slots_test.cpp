@@ -15,7 +15,7 @@ struct OneStream : fakes::FakeBuffer {
   }
 
   Task<StreamSlot> take(uint32_t on, Purpose purpose = Purpose::kFetch) {
-    return node(on).staging().copy_pool.take_stream(purpose);
+    return node(on).staging().context().copy_pool.take_stream(purpose);
   }
   Task<> take_and_give_back(uint32_t on) { std::ignore = co_await take(on); }
   Duration time_to_take(uint32_t on) {

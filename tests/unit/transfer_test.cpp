@@ -20,7 +20,7 @@ struct StagedJob : fakes::FakeBuffer {
   explicit StagedJob(const std::string& directives, const char* capacity = "16MiB")
       : FakeBuffer(2, fmt::format("#BB buffer capacity={}\n{}", capacity, directives)) {}
 
-  std::string stage_in() { return run(node(0).stage_in()).failure; }
+  std::string stage_in() { return run(node(0).staging().stage_in()).failure; }
   std::string drain() { return run(node(0).drain("")).failure; }
   Usage usage() {
     Usage total = node(0).usage();

@@ -63,17 +63,19 @@ Async<std::vector<store::Extent>> find_extents(fabric::Rpc& rpc, metadata::FindU
   }
 }
 
-Cleaner::Cleaner(Clock& clock, fabric::Rpc& rpc, store::Store& store)
-    : clock_(clock), rpc_(rpc), store_(store), lock_(clock, 1) {
-  store.on_needs_cleaning([this] { return clean(); });
+Cleaner::Cleaner(Clock& clock, fabric::Rpc& rpc, replication::ProtectedStore& store)
+    : clock_(clock), rpc_(rpc), protected_store_(store), store_(store.local()), lock_(clock, 1) {
+  store_.on_needs_cleaning([this] { return clean(); });
 }
 
 Task<> Cleaner::clean() {
   const Semaphore::Permit lock = co_await lock_.acquire();
-  for (std::set<SegmentId> tried; store_.needs_cleaning() && clock_.now() >= resting_until_;) {
-    const std::optional<store::Victim> victim = store_.choose_victim(tried);
+  for (std::set<SegmentId> tried;
+       store_.quota().needs_cleaning() && clock_.now() >= resting_until_;) {
+    const std::optional<SegmentId> victim = choose_victim(tried);
     if (!victim) break;
-    tried.insert(victim->segment);
+    tried.insert(*victim);
+    store_.close_segment(*victim);
     const Instant start = clock_.now();
     const Status emptied = co_await empty(*victim);
     if (emptied || emptied.code() == ESTALE) continue;
@@ -84,8 +86,23 @@ Task<> Cleaner::clean() {
 }
 
 /// Bytes that no file uses yet, since their write is still on its way to the shard, stay behind.
-Async<> Cleaner::empty(const store::Victim& victim) {
-  const std::vector<metadata::FindUses> requests = ask_after(victim.segment, victim.owners);
+std::optional<SegmentId> Cleaner::choose_victim(const std::set<SegmentId>& tried) const {
+  std::optional<SegmentId> victim;
+  double largest = 0;
+  for (const auto& [id, segment] : store_.segments()) {
+    if (store::is_unwritten(id) || segment.is_dead() || store_.pins().is_pinned(id) ||
+        tried.contains(id))
+      continue;
+    const double share =
+        static_cast<double>(segment.dead_bytes()) / static_cast<double>(segment.footprint());
+    if (share > largest) std::tie(victim, largest) = std::pair(id, share);
+  }
+  return victim;
+}
+
+Async<> Cleaner::empty(SegmentId victim) {
+  const std::vector<metadata::FindUses> requests =
+      ask_after(victim, store_.segments().at(victim).owners());
   for (const metadata::FindUses& request : requests) {
     CO_TRY(co_await move_all(metadata::shard_of(request.inodes.front()), request));
   }
@@ -97,7 +114,7 @@ Async<> Cleaner::move_all(NodeId shard, const metadata::FindUses& request) {
     CO_TRY_LET(found, co_await rpc_.call(shard, request));
     const std::vector<Use>& uses = found.uses;
     bool finished = uses.size() < metadata::kMappingsPerReply;
-    const auto steps = into_steps(uses, std::min(store_.cleaner_room(), kMaxStepBytes));
+    const auto steps = into_steps(uses, std::min(store_.quota().room_for_cleaner(), kMaxStepBytes));
     for (const std::vector<Use>& step : steps) {
       const Status moved = co_await move(shard, step);
       if (moved) continue;
@@ -121,7 +138,7 @@ Async<> Cleaner::move(NodeId shard, std::span<const Use> uses) {
     rest = rest.subspan(mapping.extent.length);
     if (append.owners.empty() || append.owners.back() != inode) append.owners.push_back(inode);
   }
-  CO_TRY(co_await store_.read(wanted));
+  CO_TRY(co_await protected_store_.read(wanted));
 
   store::Release copies;
   Status copied = kDone;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bbd/worker/metadata/protocol.hpp"
-#include "bbd/worker/store/store.hpp"
+#include "bbd/worker/replication/protected_store.hpp"
 
 namespace cistern::client {
 
@@ -17,19 +17,22 @@ Async<std::vector<store::Extent>> find_extents(fabric::Rpc& rpc, metadata::FindU
 
 class Cleaner {
  public:
-  Cleaner(Clock& clock, fabric::Rpc& rpc, store::Store& store);
+  Cleaner(Clock& clock, fabric::Rpc& rpc, replication::ProtectedStore& store);
 
   /// It has no copy on its way to a file for as long as this permit lives.
   Task<Semaphore::Permit> pause() { return lock_.acquire(); }
 
  private:
   Task<> clean();
-  Async<> empty(const store::Victim& victim);
+  /// The segment with the largest share of dead bytes, if any but those `tried` has some.
+  [[nodiscard]] std::optional<SegmentId> choose_victim(const std::set<SegmentId>& tried) const;
+  Async<> empty(SegmentId victim);
   Async<> move_all(NodeId shard, const metadata::FindUses& request);
   Async<> move(NodeId shard, std::span<const metadata::Use> uses);
 
   Clock& clock_;
   fabric::Rpc& rpc_;
+  replication::ProtectedStore& protected_store_;
   store::Store& store_;
   Semaphore lock_;
   /// After a failure, which may have taken a minute, appends go on without it until then.

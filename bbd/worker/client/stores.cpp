@@ -51,7 +51,7 @@ void Stores::note_spill(NodeId primary, Epoch epoch) {
 Async<Extent> Stores::append(const std::vector<InodeId>& owners, ByteView bytes) {
   store::Append request{bytes, owners};
   Result<Extent> extent = fail(ENOSPC);
-  if (own_ != nullptr) extent = co_await own_->append(request);
+  if (own_ != nullptr) extent = co_await own().append(request);
   if (extent.code() != ENOSPC) co_return extent;
   request.bytes = bytes.first(std::min(bytes.size(), kMaxDataBytes));
   co_return co_await spill(request);
@@ -74,7 +74,7 @@ Async<std::vector<Extent>> Stores::append_all(const std::vector<InodeId>& owners
 Async<Extent> Stores::reserve(InodeId owner, uint64_t length) {
   const store::Reserve request{length, owner};
   Result<Extent> extent = fail(ENOSPC);
-  if (own_ != nullptr) extent = co_await own_->reserve(request);
+  if (own_ != nullptr) extent = co_await own().reserve(request);
   if (extent.code() != ENOSPC) co_return extent;
   co_return co_await spill(request);
 }

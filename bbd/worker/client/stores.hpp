@@ -9,6 +9,7 @@
 
 #include "bbd/worker/client/relay.hpp"
 #include "bbd/worker/metadata/types.hpp"
+#include "bbd/worker/replication/protected_store.hpp"
 #include "bbd/worker/replication/replica_store.hpp"
 
 namespace cistern::client {
@@ -17,12 +18,12 @@ inline constexpr int kSomeDamage = EUCLEAN;
 
 class Stores {
  public:
-  Stores(Clock& clock, fabric::Rpc& rpc, store::Store& own,
-         replication::ReplicaStore& replica_holder)
+  Stores(Clock& clock, fabric::Rpc& rpc, replication::ProtectedStore& own,
+         replication::ReplicaStore& replica_store)
       : clock_(clock),
         rpc_(rpc),
         own_(&own),
-        replica_store_(&replica_holder),
+        replica_store_(&replica_store),
         relay_(std::in_place, clock, rpc) {}
   /// For a guest, which has none of its own.
   Stores(Clock& clock, fabric::Rpc& rpc) : clock_(clock), rpc_(rpc), spill_distance_(0) {}
@@ -73,7 +74,7 @@ class Stores {
   /// Waits for those that live now.
   Task<> finish_writes();
 
-  store::Store& own() { return *own_; }
+  store::Store& own() { return own_->local(); }
 
  private:
   struct Spilled {
@@ -94,7 +95,7 @@ class Stores {
 
   Clock& clock_;
   fabric::Rpc& rpc_;
-  store::Store* own_ = nullptr;
+  replication::ProtectedStore* own_ = nullptr;
   replication::ReplicaStore* replica_store_ = nullptr;
   /// Guests have none, since they cannot reach each other.
   std::optional<Relay> relay_;

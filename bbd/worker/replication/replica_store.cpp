@@ -1,6 +1,6 @@
 #include "bbd/worker/replication/replica_store.hpp"
 
-#include "bbd/worker/store/store_requests.hpp"
+#include "bbd/worker/replication/store_requests.hpp"
 
 namespace cistern::replication {
 
@@ -38,7 +38,7 @@ Task<> ReplicaStore::delete_replicas() {
     if (primary == rpc_.self() || rpc_.member(primary).failover_target == rpc_.self()) continue;
     Replica& replica = replica_of(primary);
     while (replica.busy > 0) co_await replica.idle.wait();
-    std::ignore = store_.set_aside(primary, 0);
+    std::ignore = store_.quota().reserve_replica(primary, 0);
     // What a failing device keeps goes with the buffer.
     std::ignore = co_await device_.pool.run([&] { return replica.files.remove_all_but({}); });
   }
@@ -63,7 +63,9 @@ Status ReplicaStore::reserve_space(const ReserveReplicaSpace& request) {
   if (request.number < last) return fail(EIO, "a claim came out of turn");
   last = request.number;
   if (is_retired_ && rpc_.member(request.primary).failover_target != rpc_.self()) return kDone;
-  return store_.set_aside(request.primary, request.bytes);
+  if (store_.quota().reserve_replica(request.primary, request.bytes)) return kDone;
+  return fail(ENOSPC,
+              "worker {} has no room for a replica; ask for more with capacity=", raw(rpc_.self()));
 }
 
 Async<> ReplicaStore::write(const WriteReplica& request) {
@@ -71,10 +73,10 @@ Async<> ReplicaStore::write(const WriteReplica& request) {
   replica.last_write = std::max(replica.last_write, request.number);
   CO_TRY_LET(bytes, co_await rpc_.unpack(request.primary, request.bytes));
   if (request.number < replica.last_free) co_return fail(EIO, "a copy came out of turn");
-  const uint64_t spare_room = store_.room_for_recycled_files();
+  const uint64_t recycled_limit = store_.quota().room_for_recycled_files();
   const std::function<Status()> call = [&]() -> Status {
     TRY(replica.files.expect({request.extent.segment, 0, request.whole_length}));
-    TRY(store_.recycled_files().trim(spare_room));
+    TRY(store_.recycled_files().trim(recycled_limit));
     return replica.files.put(request.extent, *bytes);
   };
   const Status written = co_await work(replica, call);
@@ -111,7 +113,7 @@ Async<std::vector<uint32_t>> ReplicaStore::sum(const ChecksumReplica& request) {
 }
 
 Async<fabric::BulkData> ReplicaStore::read_for_client(const ReadReplica& request) {
-  const store::Reader reader = std::bind_front(&ReplicaStore::read_checked, this, request.primary);
+  const Reader reader = std::bind_front(&ReplicaStore::read_checked, this, request.primary);
   co_return co_await pack_extents(rpc_, request.read, reader);
 }
 

@@ -1,7 +1,5 @@
 #include "bbd/worker/replication/stripes.hpp"
 
-#include "common/encoding/tagged.hpp"
-
 namespace cistern::replication {
 namespace {
 
@@ -18,71 +16,30 @@ Async<> ask_for_plan(fabric::Rpc& rpc) {
 
 }  // namespace
 
-struct Stripes::Record {
-  /// The id of a stripe that is forgotten.
-  std::variant<Unit, SegmentId> change;
-};
-
-Stripes::Stripes(const store::Device& device, fabric::Rpc& rpc, store::Store& store, Mirror& mirror,
-                 uint64_t capacity_bytes)
-    : device_(device),
+Stripes::Stripes(Clock& clock, fabric::Rpc& rpc, ProtectedStore& store, StripeTable& table,
+                 Mirror& mirror, Repairer& repairer, uint64_t capacity_bytes)
+    : clock_(clock),
       rpc_(rpc),
-      store_(store),
+      protected_store_(store),
+      store_(store.local()),
+      table_(table),
       mirror_(mirror),
+      repairer_(repairer),
       longest_bytes_(store::headroom_in(capacity_bytes) / 2),
-      parity_disk_(store::replica_disk(device.disk, rpc.self())),
-      mirrorer_(device.clock, 1),
-      dissolving_(device.clock),
-      announcements_(device.clock, [this] { return ask_for_plan(rpc_); }),
-      journal_(device, store::kStripeLog, [this](const store::Journal::Emit& emit) {
-        for (const auto& [id, entry] : entries_) emit(tagged::encode(Record{entry->own_unit}));
-      }) {
-  mirror.ship(journal_);
-  mirror.set_parity(*this);
+      announcements_(clock, [this] { return ask_for_plan(rpc_); }) {
+  if (rpc.node_count() > 1)
+    store_.on_protected_change([this](std::span<const store::Extent>, bool) { review_soon(); });
   Service& service = rpc.service();
   service.add(this, &Stripes::list_unstriped);
   service.add(this, &Stripes::join);
-  service.add(this, &Stripes::encode);
   service.add(this, &Stripes::commit);
   service.add(this, &Stripes::leave);
-  service.add(this, &Stripes::read);
   service.add(this, &Stripes::hurry);
 }
 
-Status Stripes::recover(store::RecoveryMode recovery_mode) {
-  std::map<SegmentId, Unit> parts;
-  TRY(journal_.replay(recovery_mode, [&](ByteView bytes) -> Status {
-    TRY_LET(record, tagged::decode<Record>(bytes));
-    if (const auto* own_unit = std::get_if<Unit>(&record.change)) {
-      parts[own_unit->stripe.id] = *own_unit;
-    } else {
-      parts.erase(std::get<SegmentId>(record.change));
-    }
-    return kDone;
-  }));
-  std::set<SegmentId> ids;
-  for (auto& [id, own_unit] : parts) {
-    // As when one of several devices has been emptied.
-    if (own_unit.committed && !own_unit.has_data() &&
-        !parity_.reaches(id, own_unit.stripe.length(own_unit.unit)))
-      own_unit.leaving = true;
-    ids.insert(adopt(own_unit)->own_unit.stripe.id);
-  }
-  count_bytes();
-  TRY(parity_.remove_all_but(ids));
-  return journal_.start();
-}
-
-bool Stripes::needs_no_replicas(SegmentId segment) const {
-  const auto found = by_segment_.find(segment);
-  if (found == by_segment_.end()) return false;
-  return (found->second->own_unit.committed && !found->second->wants_replicas) ||
-         store_.is_unwanted(segment);
-}
-
 bool Stripes::is_unstriped(SegmentId id, const store::Segment& segment) const {
-  return protection_of(id) == Protection::kParity && !is_in_stripe(id) && store_.is_whole(id) &&
-         segment.length() <= longest_bytes_;
+  return protection_of(id) == Protection::kParity && !table_.is_in_stripe(id) &&
+         store_.is_whole(id) && segment.length() <= longest_bytes_;
 }
 
 Result<std::vector<store::Extent>> Stripes::list_unstriped(const ListUnstriped& /*request*/) {
@@ -97,79 +54,90 @@ Result<std::vector<store::Extent>> Stripes::list_unstriped(const ListUnstriped& 
 }
 
 Async<> Stripes::join(const JoinStripe& request) {
-  Unit own_unit{request.stripe};
-  while (own_unit.stripe.holder(own_unit.unit) != rpc_.self()) ++own_unit.unit;
-  if (own_unit.unit == 0) co_await give_way();
+  OwnUnit own_unit{request.stripe};
+  while (own_unit.stripe.holder(own_unit.index) != rpc_.self()) ++own_unit.index;
+  if (own_unit.index == 0) co_await wait_for_readers();
   if (own_unit.has_data()) {
-    const store::Extent& own = own_unit.stripe.data[own_unit.unit];
+    const store::Extent& own = own_unit.data();
     const auto found = store_.segments().find(own.segment);
     if (found == store_.segments().end() || !is_unstriped(own.segment, found->second) ||
         found->second.length() != own.length) {
       co_return fail(ESTALE);
     }
   }
-  const EntryPtr entry = adopt(own_unit);
+  const EntryPtr entry = table_.add(own_unit);
   review_soon();
   const store::Sync sync;
-  if (own_unit.has_data()) CO_TRY(co_await store_.sync(sync));
-  co_return co_await save(*entry);
+  if (own_unit.has_data()) CO_TRY(co_await protected_store_.sync(sync));
+  co_return co_await table_.save(*entry);
 }
 
-/// To readers. Copies protect the data meanwhile, so only a want of room is a reason to hurry.
-Task<> Stripes::give_way() {
-  Clock& clock = device_.clock;
-  const Instant deadline = clock.now() + kQuietTimeout;
-  while (clock.now() < std::min(store_.last_read() + kQuietTime, deadline) &&
-         store_.has_ample_room()) {
-    co_await sleep_for(clock, kQuietTime);
+/// Encoding would slow a restore down. Replicas protect the data meanwhile, so only a lack of room
+/// is a reason not to wait.
+Task<> Stripes::wait_for_readers() {
+  const Instant deadline = clock_.now() + kQuietTimeout;
+  while (clock_.now() < std::min(store_.last_read() + kQuietTime, deadline) &&
+         store_.quota().has_ample_room()) {
+    co_await sleep_for(clock_, kQuietTime);
   }
 }
 
 Async<> Stripes::commit(const CommitStripe& request) {
-  CO_TRY_LET(entry, find(request.stripe));
-  if (entry->own_unit.leaving) co_return fail(ESTALE);
-  entry->wants_replicas = entry->own_unit.committed =
-      true;  // Until an heir would know that it is sealed.
-  const Status saved = co_await save(*entry);
-  if (!saved) entry->own_unit.leaving = true;
-  if (!entry->own_unit.leaving) entry->wants_replicas = false;
-  count_bytes();
+  CO_TRY_LET(entry, table_.find(request.stripe));
+  if (entry->unit.leaving) co_return fail(ESTALE);
+  entry->unit.committed = true;
+  entry->wants_replicas = true;  // Until a failover target would find the commit in the journal.
+  const Status saved = co_await table_.save(*entry);
+  if (!saved) entry->unit.leaving = true;
+  if (!entry->unit.leaving) entry->wants_replicas = false;
+  table_.update_quota();
   mirror_.note_stripes_changed();
   co_return saved;
 }
 
 Async<> Stripes::leave(const LeaveStripe& request) {
-  const auto found = find(request.stripe);
+  const auto found = table_.find(request.stripe);
   if (!found) co_return kDone;
   Entry& entry = **found;
-  entry.own_unit.leaving = true;
+  entry.unit.leaving = true;
   review_soon();
   if (entry.has_left) co_return kDone;
-  if (entry.own_unit.committed && entry.own_unit.has_data()) CO_TRY(co_await mirror_again(entry));
-  entry.own_unit.committed = false;
-  count_bytes();
-  CO_TRY(co_await save(entry));
+  if (entry.unit.committed && entry.unit.has_data()) CO_TRY(co_await mirror_again(entry));
+  entry.unit.committed = false;
+  table_.update_quota();
+  CO_TRY(co_await table_.save(entry));
   entry.has_left = true;
   co_return kDone;
 }
 
 Async<> Stripes::mirror_again(Entry& entry) {
-  const store::Extent own = entry.own_unit.stripe.data[entry.own_unit.unit];
-  if (store_.is_unwanted(own.segment)) co_return kDone;
-  const Semaphore::Permit lock = co_await mirrorer_.acquire();
-  if (!entry.own_unit.committed) co_return kDone;
+  const store::Extent own = entry.unit.data();
+  if (store_.is_dead_once_unpinned(own.segment)) co_return kDone;
+  const Semaphore::Permit lock = co_await mirror_lock_.acquire();
+  if (!entry.unit.committed) co_return kDone;
   CO_TRY(co_await make_whole(own));
   entry.wants_replicas = true;
   mirror_.note_stripes_changed();
   const Status copied = co_await mirror_.catch_up();
   entry.wants_replicas = static_cast<bool>(copied);
-  if (copied) entry.own_unit.committed = false;
+  if (copied) entry.unit.committed = false;
   co_return copied;
 }
 
+Async<> Stripes::make_whole(const store::Extent& segment) {
+  Bytes bytes;
+  for (uint64_t at = 0; at < segment.length; at += bytes.size()) {
+    bytes.resize(std::min(segment.length - at, fabric::kMaxDataBytes));
+    const store::ExtentRead wanted{segment.slice(at, bytes.size()), bytes};
+    const Status read = co_await store_.read_stored(wanted);
+    if (!read) CO_TRY(co_await repairer_.repair(wanted.extent));
+  }
+  co_return kDone;
+}
+
 Task<> Stripes::dissolve(EntryPtr entry) {
-  const Semaphore::Permit lock = co_await dissolvers_.acquire();
-  const Unit own_unit = entry->own_unit;
+  const Semaphore::Permit permit = co_await dissolve_permits_.acquire();
+  const OwnUnit own_unit = entry->unit;
   const LeaveStripe request{own_unit.stripe.id};
   Status left = kDone;
   for (uint32_t unit = 0; unit < own_unit.stripe.units(); ++unit) {
@@ -182,17 +150,7 @@ Task<> Stripes::dissolve(EntryPtr entry) {
     review_soon();
     co_return;
   }
-  entries_.erase(request.stripe);
-  journal_.append(tagged::encode(Record{request.stripe}));
-  if (own_unit.has_data()) {
-    by_segment_.erase(own_unit.stripe.data[own_unit.unit].segment);
-    std::ignore = co_await store_.unpin(own_unit.stripe.data[own_unit.unit].segment);
-  } else {
-    std::ignore =
-        co_await device_.pool.run([&] { return parity_.free(std::span(&request.stripe, 1)); });
-  }
-  count_bytes();
-  std::ignore = co_await journal_.flush();  // Or it is dissolved again.
+  co_await table_.remove(own_unit);
   review_soon();
 }
 
@@ -203,13 +161,13 @@ Async<> Stripes::hurry(const HurryStripes& /*request*/) {
 }
 
 void Stripes::join_epoch() {
-  review();  // What a loss has exposed does not wait.
+  review();  // A degraded stripe does not wait for the timer.
   review_soon();
 }
 
 void Stripes::review_soon() {
   if (review_ != TimerId{}) return;
-  review_ = device_.clock.after(kReviewInterval, [this] {
+  review_ = clock_.after(kReviewInterval, [this] {
     review_ = {};
     review();
     announce_unstriped();
@@ -217,13 +175,13 @@ void Stripes::review_soon() {
 }
 
 void Stripes::review() {
-  const std::map<SegmentId, EntryPtr> entries = entries_;
+  const std::map<SegmentId, EntryPtr> entries = table_.entries();
   for (const auto& [id, entry] : entries) {
     if (entry->dissolving) continue;
-    if (is_doomed(*entry)) {
+    if (must_dissolve(*entry)) {
       entry->dissolving = true;
       dissolving_.spawn(dissolve(entry));
-    } else if (!entry->own_unit.committed) {
+    } else if (!entry->unit.committed) {
       review_soon();
     }
   }
@@ -238,7 +196,7 @@ void Stripes::announce_unstriped() {
     if (store_.is_open(id) && segment.length() >= store::kBlockBytes) {
       const auto was = before.find(id);
       if (was != before.end() && was->second == segment.length()) {
-        store_.finish(id);
+        store_.close_segment(id);
       } else {
         open_lengths_[id] = segment.length();
       }
@@ -249,58 +207,11 @@ void Stripes::announce_unstriped() {
   if (any) announcements_.note_change();
 }
 
-bool Stripes::is_exposed(SegmentId segment) const {
-  const auto found = by_segment_.find(segment);
-  return found != by_segment_.end() && found->second->own_unit.committed &&
-         is_degraded(found->second->own_unit.stripe);
-}
-
-bool Stripes::is_degraded(const Stripe& stripe) const {
-  for (uint32_t unit = 0; unit < stripe.units(); ++unit) {
-    if (!rpc_.check_intact(stripe.holder(unit), stripe.planned)) return true;
-  }
-  return false;
-}
-
-bool Stripes::is_doomed(const Entry& entry) const {
-  const Unit& own_unit = entry.own_unit;
-  return own_unit.leaving || is_degraded(own_unit.stripe) ||
-         (!own_unit.committed && device_.clock.now() - entry.joined > kCommitTimeout) ||
-         (own_unit.has_data() &&
-          store_.has_waiting_releases(own_unit.stripe.data[own_unit.unit].segment));
-}
-
-Stripes::EntryPtr Stripes::adopt(const Unit& own_unit) {
-  const auto entry = std::make_shared<Entry>(Entry{own_unit, device_.clock.now()});
-  entries_[own_unit.stripe.id] = entry;
-  if (own_unit.has_data()) {
-    by_segment_[own_unit.stripe.data[own_unit.unit].segment] = entry;
-    store_.pin(own_unit.stripe.data[own_unit.unit].segment);
-  }
-  return entry;
-}
-
-Async<> Stripes::save(const Entry& entry) {
-  if (entries_.contains(entry.own_unit.stripe.id))
-    journal_.append(tagged::encode(Record{entry.own_unit}));
-  return journal_.sync();
-}
-
-void Stripes::count_bytes() {
-  store::Striped striped;
-  for (const auto& [id, entry] : entries_) {
-    const Unit& own_unit = entry->own_unit;
-    if (!own_unit.has_data()) striped.parity_bytes += own_unit.stripe.length(own_unit.unit);
-    if (own_unit.has_data() && own_unit.committed)
-      striped.data_bytes += own_unit.stripe.length(own_unit.unit);
-  }
-  store_.note_striped(striped);
-}
-
-Result<Stripes::EntryPtr> Stripes::find(SegmentId stripe) const {
-  const auto found = entries_.find(stripe);
-  if (found == entries_.end()) return fail(ESTALE);
-  return found->second;
+bool Stripes::must_dissolve(const Entry& entry) const {
+  const OwnUnit& own_unit = entry.unit;
+  return own_unit.leaving || table_.is_degraded(own_unit.stripe) ||
+         (!own_unit.committed && clock_.now() - entry.joined > kCommitTimeout) ||
+         (own_unit.has_data() && store_.pins().has_deferred_releases(own_unit.data().segment));
 }
 
 }  // namespace cistern::replication

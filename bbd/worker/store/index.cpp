@@ -5,8 +5,11 @@
 #include "common/encoding/tagged.hpp"
 
 namespace cistern::store {
+namespace {
 
 Bytes record_of(const IndexChange& change) { return tagged::encode(change); }
+
+}  // namespace
 
 Result<Index> replay_index(const Journal& journal, RecoveryMode recovery_mode) {
   Index index;
@@ -26,17 +29,6 @@ Result<Index> replay_index(const Journal& journal, RecoveryMode recovery_mode) {
     std::erase_if(index, [](const auto& entry) { return !is_protected(entry.first); });
   }
   return index;
-}
-
-void describe_index(const Index& index, const Journal::Emit& emit) {
-  for (const auto& [id, segment] : index) {
-    if (segment.length() == 0) continue;
-    const Range summed{0, is_unwritten(id) ? 0 : segment.length()};
-    emit(record_of(Extended{id, segment.length(), segment.checksums(summed), segment.owners()}));
-    emit(record_of(Synced{id, segment.synced()}));
-    for (const Range dead : segment.dead_ranges())
-      emit(record_of(Extent{id, dead.begin, dead.size()}));
-  }
 }
 
 bool is_live(const Index& index, const Extent& extent) {
@@ -68,6 +60,58 @@ std::vector<CheckedRead> plan_reads(const Index& index, std::span<const ExtentRe
     return std::pair(read.wanted.extent.segment, read.wanted.extent.offset);
   });
   return reads;
+}
+
+JournaledIndex::JournaledIndex(const Device& device)
+    : journal_(device, kStoreLog, [this](const Journal::Emit& emit) { write_snapshot(emit); }) {}
+
+Status JournaledIndex::recover(RecoveryMode recovery_mode, SegmentFiles& files) {
+  TRY_LET(index, replay_index(journal_, recovery_mode));
+  segments_ = std::move(index);
+  // A segment that cannot be mended fails its own reads, and no others.
+  for (auto& [id, segment] : segments_) std::ignore = files.mend(id, segment);
+  std::erase_if(segments_, [](const auto& entry) { return entry.second.is_dead(); });
+  for (const auto& [id, segment] : segments_) {
+    if (!is_unwritten(id)) unsynced_.insert(id);
+  }
+  return kDone;
+}
+
+void JournaledIndex::extend(const Extended& change) {
+  segments_[change.segment].extend(change.length, change.checksums, change.owners);
+  if (!is_unwritten(change.segment)) unsynced_.insert(change.segment);
+  journal_.append(record_of(change));
+}
+
+std::vector<Range> JournaledIndex::release(const Extent& extent) {
+  journal_.append(record_of(extent));
+  return segments_.at(extent.segment).release(range_of(extent));
+}
+
+void JournaledIndex::erase(SegmentId id) {
+  unsynced_.erase(id);
+  segments_.erase(id);
+}
+
+void JournaledIndex::raise_watermark(const Synced& synced) {
+  const auto found = segments_.find(synced.segment);
+  if (found == segments_.end()) return;
+  Segment& segment = found->second;
+  if (segment.length() == synced.watermark.length) unsynced_.erase(synced.segment);
+  if (segment.synced().length >= synced.watermark.length) return;
+  segment.note_synced(synced.watermark);
+  journal_.append(record_of(synced));
+}
+
+void JournaledIndex::write_snapshot(const Journal::Emit& emit) const {
+  for (const auto& [id, segment] : segments_) {
+    if (segment.length() == 0) continue;
+    const Range summed{0, is_unwritten(id) ? 0 : segment.length()};
+    emit(record_of(Extended{id, segment.length(), segment.checksums(summed), segment.owners()}));
+    emit(record_of(Synced{id, segment.synced()}));
+    for (const Range dead : segment.dead_ranges())
+      emit(record_of(Extent{id, dead.begin, dead.size()}));
+  }
 }
 
 }  // namespace cistern::store

@@ -30,6 +30,8 @@ class Segment {
   /// The bytes that take room on the device.
   [[nodiscard]] uint64_t footprint() const { return length_ - punched_bytes_; }
   [[nodiscard]] uint64_t live_bytes() const { return live_bytes_; }
+  /// The bytes that have been released, and still take room because their blocks have live ones.
+  [[nodiscard]] uint64_t dead_bytes() const { return footprint() - live_bytes_; }
   /// The files that have had bytes here, each once and in order.
   [[nodiscard]] std::vector<InodeId> owners() const;
   [[nodiscard]] bool is_dead() const { return live_.empty(); }

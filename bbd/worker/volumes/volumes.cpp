@@ -23,12 +23,12 @@ Volumes::Volumes(const Setup& setup)
     : setup_(setup),
       assignment_(setup.launch.assignment),
       registry_(setup.engine.rpc().service()),
-      copy_pools_(setup.engine.staging(), setup.engine.rpc(),
+      copy_pools_(setup.engine.staging().context(), setup.engine.rpc(),
                   std::bind_front(&Volumes::await_external_client, this)),
       admitted_(setup.loop) {}
 
 Status Volumes::open() {
-  const stage::Context& staging = setup_.engine.staging();
+  const stage::Context& staging = setup_.engine.staging().context();
   const Launch& launch = setup_.launch;
   for (const Volume& planned : assignment_.plan.volumes) {
     const auto number = static_cast<uint32_t>(volumes_.size());

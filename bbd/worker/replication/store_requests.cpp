@@ -1,0 +1,72 @@
+#include "bbd/worker/replication/store_requests.hpp"
+
+#include "common/base/checksum.hpp"
+
+namespace cistern::replication {
+namespace {
+
+uint64_t length_of(const store::Read& request) {
+  uint64_t length = 0;
+  for (const store::Extent& extent : request.extents) length += extent.length;
+  return length;
+}
+
+Async<uint32_t> read_together(const store::Read& request, const Reader& read, ByteSpan into) {
+  std::vector<store::ExtentRead> wanted;
+  ByteSpan rest = into;
+  for (const store::Extent& extent : request.extents) {
+    wanted.push_back({extent, rest.first(extent.length)});
+    rest = rest.subspan(extent.length);
+  }
+  CO_TRY(co_await read(wanted));
+  co_return crc32c(into);
+}
+
+}  // namespace
+
+Async<fabric::BulkData> pack_extents(fabric::Rpc& rpc, const store::Read& request,
+                                     const Reader& read) {
+  const fabric::Messenger::Filler fill = [&](ByteSpan into) {
+    return read_together(request, read, into);
+  };
+  co_return co_await rpc.pack(length_of(request), fill);
+}
+
+StoreRequests::StoreRequests(Clock& clock, ProtectedStore& store, fabric::Rpc& rpc)
+    : store_(store), rpc_(rpc), broadcast_trees_(clock, rpc.self()) {
+  Service& service = rpc.service();
+  service.add(&store.local(), &store::Store::append);
+  service.add(&store.local(), &store::Store::reserve);
+  service.add(&store.local(), &store::Store::release);
+  service.add(&store, &ProtectedStore::sync);
+  service.add(this, &StoreRequests::read);
+  service.add(this, &StoreRequests::read_shared);
+  service.add(&store, &ProtectedStore::make_durable);
+  service.add(this, &StoreRequests::get_space);
+}
+
+Async<fabric::BulkData> StoreRequests::read(const store::Read& request) {
+  const Reader reader = std::bind_front(&store::Store::read, &store_.local());
+  auto bulk_data = co_await pack_extents(rpc_, request, reader);
+  if (bulk_data || bulk_data.code() == ESTALE || bulk_data.code() == EMSGSIZE)
+    co_return std::move(bulk_data);
+  const Reader repairer = std::bind_front(&ProtectedStore::read, &store_);
+  // A repair calls peers, so it must not hold a bulk buffer meanwhile. See Messenger::Filler.
+  Bytes bytes(length_of(request));
+  CO_TRY(co_await read_together(request, repairer, bytes));
+  co_return co_await rpc_.pack(bytes);
+}
+
+Async<fabric::BulkData> StoreRequests::read_shared(const store::ReadShared& request) {
+  const std::optional<store::ReadRedirect> redirect =
+      broadcast_trees_.redirect_read(request.reader, request.read.extents);
+  if (redirect && is_live(store_.local().segments(), redirect->piece))
+    co_return fabric::BulkData(wire::encode(*redirect));
+  co_return co_await read(request.read);
+}
+
+Result<store::Space> StoreRequests::get_space(const store::GetSpace& /*request*/) {
+  return store_.local().quota().space();
+}
+
+}  // namespace cistern::replication
