@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "bbd/coordinator/leftovers.hpp"
-#include "bbd/coordinator/membership.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "common/base/text.hpp"
 #include "common/control/client.hpp"
 #include "common/encoding/record_file.hpp"

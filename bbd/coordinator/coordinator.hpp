@@ -6,14 +6,14 @@
 #include <map>
 #include <set>
 
-#include "bbd/coordinator/attach_queue.hpp"
-#include "bbd/coordinator/inbox.hpp"
-#include "bbd/coordinator/lifecycle.hpp"
-#include "bbd/coordinator/node_registry.hpp"
-#include "bbd/coordinator/scheduler.hpp"
-#include "bbd/coordinator/staging_grants.hpp"
-#include "bbd/coordinator/traces.hpp"
-#include "bbd/coordinator/withdrawals.hpp"
+#include "bbd/coordinator/lifecycle/inbox.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
+#include "bbd/coordinator/services/attach_queue.hpp"
+#include "bbd/coordinator/services/staging_grants.hpp"
+#include "bbd/coordinator/slurm/scheduler.hpp"
+#include "bbd/coordinator/slurm/withdrawals.hpp"
+#include "bbd/coordinator/state/node_registry.hpp"
+#include "bbd/coordinator/state/traces.hpp"
 #include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
 #include "common/control/service.hpp"

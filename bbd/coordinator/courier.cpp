@@ -3,7 +3,7 @@
 // The coordinator may not be root, and may not have the users' file systems. So it asks a node,
 // which writes with the owner's rights. Any node will do if the job's own are gone.
 #include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 
 namespace cistern::coordinator {
 namespace {

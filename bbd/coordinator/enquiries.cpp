@@ -1,6 +1,6 @@
 // The coordinator's answers to users and administrators.
 #include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/leftovers.hpp"
 #include "bbd/worker/fabric/derived_keys.hpp"
 #include "common/control/client.hpp"
 #include "common/plan/object_path.hpp"

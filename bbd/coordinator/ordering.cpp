@@ -1,7 +1,7 @@
 // The coordinator's part in running jobs in order: it finds the buffers that a job must wait for.
 #include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/membership.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "common/control/client.hpp"
 
 namespace cistern::coordinator {

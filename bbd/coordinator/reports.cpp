@@ -1,7 +1,7 @@
 // The coordinator's part in `bbctl report`: it keeps the workers' traces, and shows them to a job's
 // owner.
 #include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 
 namespace cistern::coordinator {
 namespace {

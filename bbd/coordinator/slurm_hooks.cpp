@@ -1,6 +1,6 @@
 // The coordinator's answers to Slurm's burst buffer plugin.
 #include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "common/control/client.hpp"
 
 namespace cistern::coordinator {

@@ -1,6 +1,6 @@
 #include "tests/sim/cluster.hpp"
 
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 #include "common/plan/parser.hpp"
 #include "common/runtime/log.hpp"
 

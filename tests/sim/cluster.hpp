@@ -1,7 +1,7 @@
 // A buffer in one process: the real workers and the coordinator's real decisions, over fakes.
 #pragma once
 
-#include "bbd/coordinator/inbox.hpp"
+#include "bbd/coordinator/lifecycle/inbox.hpp"
 #include "bbd/worker/failover.hpp"
 #include "common/runtime/coalescer.hpp"
 #include "tests/sim/storage.hpp"

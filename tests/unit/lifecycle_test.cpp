@@ -1,8 +1,8 @@
 // The coordinator's decisions.
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
-#include "bbd/coordinator/output_path.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
+#include "bbd/coordinator/slurm/output_path.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern::coordinator {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "bbd/coordinator/staging_grants.hpp"
+#include "bbd/coordinator/services/staging_grants.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_clock.hpp"
 

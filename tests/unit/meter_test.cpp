@@ -1,8 +1,8 @@
 // What a worker measures, and how the coordinator keeps it.
 #include "bbd/worker/report/meter.hpp"
 
-#include "bbd/coordinator/slurm_lists.hpp"
-#include "bbd/coordinator/traces.hpp"
+#include "bbd/coordinator/slurm/slurm_lists.hpp"
+#include "bbd/coordinator/state/traces.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 

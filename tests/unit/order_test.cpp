@@ -1,9 +1,9 @@
 // Which jobs wait for which, and what their output is told.
 #include <deque>
 
-#include "bbd/coordinator/leftovers.hpp"
-#include "bbd/coordinator/notices.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern::coordinator {

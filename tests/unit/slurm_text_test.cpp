@@ -1,5 +1,5 @@
 // What is read from the output of Slurm's commands.
-#include "bbd/coordinator/slurm_lists.hpp"
+#include "bbd/coordinator/slurm/slurm_lists.hpp"
 #include "tests/catch.hpp"
 
 namespace cistern::coordinator::slurm_text {

@@ -4,7 +4,7 @@
 // count that it had is recorded, and put back once the device is well.
 #pragma once
 
-#include "bbd/coordinator/scheduler.hpp"
+#include "bbd/coordinator/slurm/scheduler.hpp"
 #include "common/control/site_protocol.hpp"
 
 namespace cistern::coordinator {

@@ -1,10 +1,10 @@
-#include "bbd/coordinator/notices.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
 
 #include <fmt/chrono.h>
 
 #include <ranges>
 
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 #include "common/base/text.hpp"
 
 namespace cistern::coordinator {

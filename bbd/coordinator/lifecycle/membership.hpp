@@ -1,7 +1,7 @@
 // Who plays each member of a buffer, and who keeps its copies.
 #pragma once
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

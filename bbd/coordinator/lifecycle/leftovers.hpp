@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

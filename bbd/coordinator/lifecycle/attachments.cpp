@@ -1,7 +1,7 @@
-#include "bbd/coordinator/attachments.hpp"
+#include "bbd/coordinator/lifecycle/attachments.hpp"
 
-#include "bbd/coordinator/membership.hpp"
-#include "bbd/coordinator/notices.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
 #include "bbd/worker/fabric/derived_keys.hpp"
 #include "common/base/text.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <list>
 
-#include "bbd/coordinator/attachments.hpp"
+#include "bbd/coordinator/lifecycle/attachments.hpp"
 #include "common/async/clock.hpp"
 
 namespace cistern::coordinator {

@@ -5,7 +5,7 @@
 // submitted, so jobs that merely share a directory run side by side.
 #pragma once
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

@@ -1,12 +1,12 @@
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 #include <algorithm>
 
-#include "bbd/coordinator/attachments.hpp"
-#include "bbd/coordinator/leftovers.hpp"
-#include "bbd/coordinator/membership.hpp"
-#include "bbd/coordinator/notices.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/attachments.hpp"
+#include "bbd/coordinator/lifecycle/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "common/base/text.hpp"
 #include "common/encoding/wire.hpp"
 

@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

@@ -1,4 +1,4 @@
-#include "bbd/coordinator/output_path.hpp"
+#include "bbd/coordinator/slurm/output_path.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "bbd/coordinator/slurm_lists.hpp"
+#include "bbd/coordinator/slurm/slurm_lists.hpp"
 
 #include "common/base/text.hpp"
 #include "common/base/units.hpp"

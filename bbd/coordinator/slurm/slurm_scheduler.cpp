@@ -5,10 +5,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "bbd/coordinator/output_path.hpp"
-#include "bbd/coordinator/scheduler.hpp"
-#include "bbd/coordinator/slurm_lists.hpp"
-#include "bbd/coordinator/slurm_releases.hpp"
+#include "bbd/coordinator/slurm/output_path.hpp"
+#include "bbd/coordinator/slurm/scheduler.hpp"
+#include "bbd/coordinator/slurm/slurm_lists.hpp"
+#include "bbd/coordinator/slurm/slurm_releases.hpp"
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
 #include "common/plan/options.hpp"

@@ -1,4 +1,4 @@
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 
 #include "common/base/text.hpp"
 #include "common/plan/places.hpp"

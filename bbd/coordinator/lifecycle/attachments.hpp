@@ -1,7 +1,7 @@
 // Which jobs have a persistent buffer, and what each side is told of the other. All of it is pure.
 #pragma once
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

@@ -1,9 +1,9 @@
-#include "bbd/coordinator/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/leftovers.hpp"
 
 #include <algorithm>
 
-#include "bbd/coordinator/notices.hpp"
-#include "bbd/coordinator/predecessors.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
+#include "bbd/coordinator/lifecycle/predecessors.hpp"
 
 namespace cistern::coordinator {
 namespace {

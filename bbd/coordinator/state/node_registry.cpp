@@ -1,4 +1,4 @@
-#include "bbd/coordinator/node_registry.hpp"
+#include "bbd/coordinator/state/node_registry.hpp"
 
 #include "common/control/client.hpp"
 

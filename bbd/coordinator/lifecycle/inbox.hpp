@@ -1,7 +1,7 @@
 // Nodes' reports on their way into a buffer's record, which costs too much to write for each.
 #pragma once
 
-#include "bbd/coordinator/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 
 namespace cistern::coordinator {
 

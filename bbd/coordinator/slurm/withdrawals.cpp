@@ -1,8 +1,8 @@
-#include "bbd/coordinator/withdrawals.hpp"
+#include "bbd/coordinator/slurm/withdrawals.hpp"
 
 #include <algorithm>
 
-#include "bbd/coordinator/slurm_lists.hpp"
+#include "bbd/coordinator/slurm/slurm_lists.hpp"
 #include "common/encoding/record_file.hpp"
 #include "common/plan/site_rules.hpp"
 #include "common/runtime/log.hpp"

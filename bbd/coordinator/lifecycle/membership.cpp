@@ -1,11 +1,11 @@
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 
 #include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
 
-#include "bbd/coordinator/notices.hpp"
+#include "bbd/coordinator/lifecycle/notices.hpp"
 #include "common/base/checksum.hpp"
 
 namespace cistern::coordinator {

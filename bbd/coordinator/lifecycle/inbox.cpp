@@ -1,4 +1,4 @@
-#include "bbd/coordinator/inbox.hpp"
+#include "bbd/coordinator/lifecycle/inbox.hpp"
 
 #include "common/encoding/wire.hpp"
 

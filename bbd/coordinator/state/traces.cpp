@@ -1,4 +1,4 @@
-#include "bbd/coordinator/traces.hpp"
+#include "bbd/coordinator/state/traces.hpp"
 
 #include <filesystem>
 

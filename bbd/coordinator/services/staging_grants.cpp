@@ -1,4 +1,4 @@
-#include "bbd/coordinator/staging_grants.hpp"
+#include "bbd/coordinator/services/staging_grants.hpp"
 
 #include "common/control/client.hpp"
 
