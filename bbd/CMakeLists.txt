@@ -2,11 +2,17 @@ add_subdirectory(worker)
 
 # All of the coordinator and the node service that needs neither Slurm nor root.
 add_library(cistern_control STATIC
-  coordinator/coordinator.cpp coordinator/courier.cpp coordinator/enquiries.cpp coordinator/lifecycle/inbox.cpp
-  coordinator/failed_devices.cpp coordinator/leadership.cpp coordinator/lifecycle/leftovers.cpp coordinator/lifecycle/lifecycle.cpp coordinator/lifecycle/membership.cpp coordinator/lifecycle/notices.cpp
-  coordinator/ordering.cpp coordinator/slurm/output_path.cpp coordinator/persistent.cpp coordinator/lifecycle/predecessors.cpp
-  coordinator/reports.cpp coordinator/state/node_registry.cpp coordinator/slurm_hooks.cpp coordinator/slurm/slurm_lists.cpp
-  coordinator/services/staging_grants.cpp coordinator/state/traces.cpp coordinator/lifecycle/attachments.cpp coordinator/slurm/withdrawals.cpp
+  coordinator/coordinator.cpp coordinator/leadership.cpp coordinator/reconciler.cpp
+  coordinator/handlers/node_handlers.cpp coordinator/handlers/slurm_hooks.cpp coordinator/handlers/user_commands.cpp
+  coordinator/services/admission.cpp coordinator/services/failed_devices.cpp coordinator/services/job_ordering.cpp
+  coordinator/services/notice_delivery.cpp coordinator/services/persistent_registry.cpp coordinator/services/reports.cpp
+  coordinator/services/staging_grants.cpp
+  coordinator/state/buffer_table.cpp coordinator/state/buffer_updater.cpp coordinator/state/failure_detector.cpp
+  coordinator/state/job_monitor.cpp coordinator/state/node_registry.cpp coordinator/state/traces.cpp
+  coordinator/slurm/output_path.cpp coordinator/slurm/slurm_lists.cpp coordinator/slurm/withdrawals.cpp
+  coordinator/lifecycle/attachments.cpp coordinator/lifecycle/failover.cpp coordinator/lifecycle/inbox.cpp
+  coordinator/lifecycle/leftovers.cpp coordinator/lifecycle/lifecycle.cpp coordinator/lifecycle/membership.cpp
+  coordinator/lifecycle/notices.cpp coordinator/lifecycle/predecessors.cpp coordinator/lifecycle/record.cpp
   node/cgroup.cpp node/cores.cpp node/device_health.cpp node/room.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 

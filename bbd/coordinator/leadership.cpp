@@ -17,7 +17,8 @@ namespace {
 constexpr std::string_view kTermPrefix = "term-";
 constexpr int kMaxRemovals = 100;
 
-/// From the server, which also makes an NFS client forget the names that it has cached there.
+/// Asks the file server itself, which also makes an NFS client forget the names that it has cached
+/// there.
 Result<int64_t> time_of_change(const std::string& directory) {
   struct statx found{};
   if (::statx(AT_FDCWD, directory.c_str(), AT_STATX_FORCE_SYNC, STATX_MTIME, &found) != 0)
@@ -25,7 +26,7 @@ Result<int64_t> time_of_change(const std::string& directory) {
   return to_nanoseconds({found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec});
 }
 
-/// Its owner may still be writing there.
+/// Tries many times, since the term's coordinator may still be writing there.
 Status remove_term(const std::string& path) {
   Status removed = remove_all(path);
   for (int tries = 1; !removed && tries < kMaxRemovals; ++tries) removed = remove_all(path);
@@ -80,7 +81,7 @@ std::string Leadership::path_of(uint32_t term) const {
   return join_path(directory_, fmt::format("{}{}", kTermPrefix, term));
 }
 
-/// In rising order.
+/// Returns the terms in rising order.
 Result<std::vector<uint32_t>> Leadership::list_terms() const {
   TRY(time_of_change(directory_));
   TRY_LET(names, list_directory(directory_));

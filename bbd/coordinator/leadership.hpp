@@ -13,25 +13,29 @@
 
 namespace cistern::coordinator {
 
-/// Its calls block.
+/// Each coordinator daemon makes one. Its calls block. The main thread calls try_to_lead() until it
+/// succeeds, and a thread of its own then calls renew().
 class Leadership {
  public:
+  /// How often the active coordinator renews its term.
   static constexpr Duration kHeartbeat = 1s;
   /// A coordinator that has not renewed its term for so long answers nobody until it has.
   static constexpr Duration kLease = 5s;
+  /// How long a standby must see no renewal before it takes over.
   static constexpr Duration kTakeover = 2 * kLease;
 
   /// `host` names this machine, on which no other coordinator may be running.
   Leadership(std::string directory, std::string host)
       : directory_(std::move(directory)), host_(std::move(host)) {}
 
-  /// One look at the other coordinator. True if this one is now active, which it becomes once the
-  /// other has shown no life for `timeout`.
+  /// Looks once at the newest term, and returns true if this coordinator is now the active one. It
+  /// takes over if there is no term, if the term is this host's, or if the calls so far have seen
+  /// no renewal for `timeout`.
   Result<bool> try_to_lead(Instant now, Duration timeout);
-  /// ESTALE once another has taken over.
+  /// Shows the standby that this coordinator is alive. ESTALE once another has taken over.
   [[nodiscard]] Status renew() const;
 
-  /// Where a record must be written before it gets its name.
+  /// Returns this term's directory, where a record must be written before it is renamed into place.
   [[nodiscard]] std::string scratch() const { return path_of(term_); }
 
  private:
@@ -42,7 +46,8 @@ class Leadership {
   std::string directory_;
   std::string host_;
   uint32_t term_ = 0;
-  /// The other's term and its time of change, and since when those have been so.
+  /// The newest term and its directory's time of change, as last seen, and since when they have
+  /// stayed the same.
   std::pair<uint32_t, int64_t> seen_{};
   Instant seen_since_{};
 };

@@ -1,6 +1,6 @@
 #include "tests/sim/cluster.hpp"
 
-#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 #include "common/plan/parser.hpp"
 #include "common/runtime/log.hpp"
 
@@ -264,10 +264,10 @@ void Cluster::boot_soon(uint32_t node) {
 void Cluster::hear(Process& process, const ReportWorker& report) {
   if (nodes[process.node].lost) return;
   ++process.control_messages;
-  const bool waits = inbox_.take(record, NodeId{process.node},
-                                 {.worker = report.report,
-                                  .promoted_replicas = report.promoted_replicas,
-                                  .device_failing = nodes[process.node].failing});
+  const bool waits = inbox_.add(record, NodeId{process.node},
+                                {.worker = report.report,
+                                 .promoted_replicas = report.promoted_replicas,
+                                 .device_failing = nodes[process.node].failing});
   // One that could not start, on a full disk, is tried again.
   const auto failed = [](const WorkerReport& worker) {
     return !worker.failure.empty() && !worker.device_lost;
@@ -289,7 +289,7 @@ Async<> Cluster::empty_inbox() {
 
 void Cluster::decide() {
   ++decisions;
-  inbox_.empty_into(record);
+  inbox_.flush_into(record);
   observed_.node_missing = !is_whole();
   advance(record, observed_);
   for (uint32_t node = 0; node < nodes.size(); ++node) {

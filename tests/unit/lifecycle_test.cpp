@@ -54,7 +54,7 @@ TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
 
 TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a node is away") {
   observed.keep_held = GENERATE(0, 100);
-  observed.listened = 100;
+  observed.listening_seconds = 100;
   observed.node_missing = GENERATE(false, true);
   drain();
   workers[0].drain.failure = "full";
@@ -145,7 +145,7 @@ TEST_CASE("A drain concerns the same user's stage-in from the same place, above 
   const auto concerns = [&](const char* source, uint32_t uid = 0) {
     Record reader{.job = {.owner = {uid, 0}}};
     reader.job.plan->stage_in.push_back({.source = source});
-    return feeds(writer, reader);
+    return has_input_for(writer, reader);
   };
   for (const char* source : {"/p/out", "/p/out/file", "/p", "/"}) CHECK(concerns(source));
   for (const char* source : {"/p/output", "/p/in"}) CHECK_FALSE(concerns(source));

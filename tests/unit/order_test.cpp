@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "bbd/coordinator/lifecycle/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
 #include "bbd/coordinator/lifecycle/notices.hpp"
 #include "bbd/coordinator/lifecycle/predecessors.hpp"
 #include "tests/catch.hpp"
@@ -24,7 +25,7 @@ struct OrderFixture {
     return record.desired.phase;
   }
   /// As the courier does.
-  std::string take_notices() { return std::exchange(record.untold, {}); }
+  std::string take_notices() { return std::exchange(record.pending_notices, {}); }
   void run() {
     worker.stage_in = Outcome{};
     REQUIRE(step() == Phase::kRunning);
@@ -77,13 +78,13 @@ TEST_CASE("A drain concerns a stage-in that names its place by a link or by wild
   Record writer = draining_to("/home/link/out");
   Record reader;
   reader.job.plan->stage_in.push_back({.source = "/p/o*/file"});
-  CHECK_FALSE(feeds(writer, reader));
+  CHECK_FALSE(has_input_for(writer, reader));
   writer.aliases = {{"/home/link/out", "/p/out"}};
-  CHECK(feeds(writer, reader));
+  CHECK(has_input_for(writer, reader));
   reader.job.plan->stage_in.front().source = "/scratch/in";
-  CHECK_FALSE(feeds(writer, reader));
+  CHECK_FALSE(has_input_for(writer, reader));
   reader.aliases = {{"/scratch/in", "/p/out/in"}};
-  CHECK(feeds(writer, reader));
+  CHECK(has_input_for(writer, reader));
 }
 
 TEST_CASE("An origin survives its way through a job's script") {
@@ -106,7 +107,7 @@ TEST_CASE_METHOD(OrderFixture, "A job waits for its submitter, but not for good"
   CHECK(step() == Phase::kStagingIn);
   run();
   CHECK_THAT(record.desired.opening, Catch::Contains("--dependency=afterany:41"));
-  CHECK(record.untold.empty());
+  CHECK(record.pending_notices.empty());
 }
 
 TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told what that lost") {
@@ -138,7 +139,7 @@ TEST_CASE_METHOD(OrderFixture, "Held data is set aside only for its job's next r
 TEST_CASE_METHOD(OrderFixture, "A drain ends once the output has been told, or cannot be") {
   fail_drain();
   CHECK(step() == Phase::kDraining);
-  CHECK_THAT(record.untold,
+  CHECK_THAT(record.pending_notices,
              Catch::Matches("cistern: error: disk full\ncistern: note: .*retry.*\n"));
   SECTION("it is told") { take_notices(); }
   SECTION("it cannot be") { observed.output_unreachable = true; }
@@ -160,7 +161,7 @@ TEST_CASE_METHOD(OrderFixture, "A worker's restart and its warnings are each tol
                                  Catch::Contains("warning: line") && !Catch::Contains("\x1b"));
   ++observed.now;
   step();
-  CHECK(record.untold.empty());
+  CHECK(record.pending_notices.empty());
 }
 
 TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept for another day") {
@@ -172,7 +173,7 @@ TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept
   CHECK(record.desired.kept_until == 11 * kDay);
   CHECK_THAT(take_notices(), Catch::Contains("more time"));
   observed.now += kDay + 1;
-  observed.listened = kDay + 1;
+  observed.listening_seconds = kDay + 1;
   CHECK(step() == Phase::kReleased);
   CHECK_THAT(take_notices(), Catch::Contains("has expired"));
 }
@@ -190,7 +191,7 @@ TEST_CASE_METHOD(OrderFixture, "Leftovers fail the drain of a job that succeeded
              Catch::Contains("no stage_out takes 2 files") && Catch::Contains("bbctl cp 42:PATH"));
   CHECK(step() == Phase::kHeld);
   CHECK(record.desired.failure.empty() == observed.job_failed);
-  CHECK(is_kept(record) == observed.job_failed);
+  CHECK(holds_only_leftovers(record) == observed.job_failed);
   CHECK(is_undrained(record) == !observed.job_failed);
 }
 
@@ -219,7 +220,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way
   for (uint32_t job = 1; job <= 1000; ++job)
     add({job, 0}, job % 2 == 0 ? "n2" : "n1", Phase::kHeld);
   add({1001, 0}, "n1", Phase::kHeld).evictable = false;
-  CHECK(evict_all().size() == 1000 - (2 * kMaxKeptPerNode));
+  CHECK(evict_all().size() == 1000 - (2 * kMaxLeftoversPerNode));
   CHECK(evict_all().empty());
 
   Record& waiting = add({1002, 0}, "n1", Phase::kForming);

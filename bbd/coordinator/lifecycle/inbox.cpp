@@ -13,7 +13,7 @@ NodeReport without_progress(NodeReport node) {
 
 }  // namespace
 
-Bytes milestones_of(Record record) {
+Bytes encode_without_progress(Record record) {
   for (NodeReport& node : record.nodes) node = without_progress(std::move(node));
   return wire::encode(record);
 }
@@ -23,7 +23,7 @@ const NodeReport& Inbox::latest(const Record& record, NodeId node) const {
   return found == waiting_.end() ? record.nodes[raw(node)] : found->second;
 }
 
-bool Inbox::take(Record& record, NodeId node, NodeReport report) {
+bool Inbox::add(Record& record, NodeId node, NodeReport report) {
   const NodeReport& before = latest(record, node);
   // A bbd that has just restarted has not heard from its worker yet.
   if (!report.worker)
@@ -35,7 +35,7 @@ bool Inbox::take(Record& record, NodeId node, NodeReport report) {
   return waits;
 }
 
-void Inbox::empty_into(Record& record) {
+void Inbox::flush_into(Record& record) {
   for (auto& [node, report] : std::exchange(waiting_, {}))
     record.nodes[raw(node)] = std::move(report);
 }

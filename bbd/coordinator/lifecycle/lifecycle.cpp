@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bbd/coordinator/lifecycle/attachments.hpp"
+#include "bbd/coordinator/lifecycle/failover.hpp"
 #include "bbd/coordinator/lifecycle/leftovers.hpp"
 #include "bbd/coordinator/lifecycle/membership.hpp"
 #include "bbd/coordinator/lifecycle/notices.hpp"
@@ -13,8 +14,8 @@
 namespace cistern::coordinator {
 namespace {
 
-/// Why a node cannot play its part; empty if it can.
-std::string trouble_at(const Record& record, const Observations& observed, size_t member) {
+/// Returns why a member cannot run, or "" if it can.
+std::string failure_of_member(const Record& record, const Observations& observed, size_t member) {
   const size_t node = host_of(record, member);
   const std::string& failure = record.nodes[node].failure.empty() && node != member
                                    ? worker_of(record, member).failure
@@ -29,9 +30,10 @@ void enter(Record& record, Phase phase, std::string failure = {}) {
   record.desired.failure = std::move(failure);
 }
 
-void note_warnings(Record& record) {
+void collect_warnings(Record& record) {
   for (size_t member = 0; member < record.nodes.size(); ++member) {
-    for (const std::string& warning : worker_of(record, member).warnings) warn(record, warning);
+    for (const std::string& warning : worker_of(record, member).warnings)
+      add_warning(record, warning);
   }
 }
 
@@ -39,15 +41,16 @@ void note_warnings(Record& record) {
 void advance_start(Record& record, const Observations& observed) {
   std::string failure;
   for (size_t node = 0; failure.empty() && node < record.nodes.size(); ++node) {
-    failure = trouble_at(record, observed, node);
+    failure = failure_of_member(record, observed, node);
   }
   if (failure.empty() && record.desired.membership.epoch != Epoch{})
     failure = protection_shortfall(record);
-  const Result<bool> hosted = are_hosts_ready(record, observed);
-  if (failure.empty() && !hosted) failure = hosted.error().message;
+  const Result<bool> persistent_ready = are_persistent_buffers_ready(record, observed);
+  if (failure.empty() && !persistent_ready) failure = persistent_ready.error().message;
   const bool forming = record.desired.phase == Phase::kForming;
   for (const Record* earlier : observed.predecessors) {
-    const Status usable = check_predecessor(*earlier, record.job.id.job, feeds(*earlier, record));
+    const Status usable =
+        check_predecessor(*earlier, record.job.id.job, has_input_for(*earlier, record));
     if (forming && !usable) failure = usable.error().message;
   }
   if (observed.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
@@ -59,17 +62,17 @@ void advance_start(Record& record, const Observations& observed) {
   if (!failure.empty()) {
     enter(record, Phase::kReleased, failure);
   } else if (staged) {
-    for (const std::string& warning : staged->warnings) warn(record, warning);
-    record.desired.opening = opening_of(record, observed.earlier_runs);
+    for (const std::string& warning : staged->warnings) add_warning(record, warning);
+    record.desired.opening = opening_notices(record, observed.earlier_runs);
     enter(record, staged->failure.empty() ? Phase::kRunning : Phase::kReleased, staged->failure);
   } else if (std::ranges::all_of(record.nodes, serving) && observed.predecessors.empty() &&
-             *hosted && !awaits_submitter(record, observed)) {
+             *persistent_ready && !awaits_submitter(record, observed)) {
     if (observed.submitter != nullptr) warn_of_submitter(record);
     enter(record, Phase::kStagingIn);
   }
 }
 
-/// Each node stops at its own epilog, since tasks elsewhere may still be writing their last words.
+/// Each node stops at its own epilog, since tasks elsewhere may still be writing.
 void advance_run(Record& record, const Observations& observed) {
   if (observed.epilogs_overdue) record.desired.job_over = true;
   warn_of_failed_nodes(record);
@@ -86,7 +89,8 @@ void advance_run(Record& record, const Observations& observed) {
   enter(record, Phase::kDraining);
 }
 
-/// A retry buys no time. But no time runs while a node is away, since nobody can drain then.
+/// A retry does not extend the expiry. But held data has no expiry while a node is away, since
+/// nobody can drain it then.
 void set_expiry(Record& record, const Observations& observed, bool awaits_node) {
   if (observed.keep_held == 0 || awaits_node) {
     record.desired.kept_until = 0;
@@ -95,10 +99,11 @@ void set_expiry(Record& record, const Observations& observed, bool awaits_node) 
   }
 }
 
-void keep_leftovers(Record& record, const Observations& observed, const std::string& untaken) {
-  warn(record, untaken);
+void keep_leftovers(Record& record, const Observations& observed,
+                    const std::string& leftovers_warning) {
+  add_warning(record, leftovers_warning);
   announce_leftovers(record);
-  if (is_telling(record, observed)) return;
+  if (awaits_notice_delivery(record, observed)) return;
   enter(record, Phase::kHeld);
   record.evictable = true;
 }
@@ -107,23 +112,23 @@ void keep_leftovers(Record& record, const Observations& observed, const std::str
 void advance_drain(Record& record, const Observations& observed) {
   const WorkerReport& leader = worker_of(record, 0);
   const bool done = leader.drained_attempt == record.desired.drain_attempt;
-  Outcome drain = done ? leader.drain : Outcome{trouble_at(record, observed, 0), {}};
+  Outcome drain = done ? leader.drain : Outcome{failure_of_member(record, observed, 0), {}};
   if (!done && drain.failure.empty()) return;
-  for (const std::string& warning : drain.warnings) warn(record, warning);
+  for (const std::string& warning : drain.warnings) add_warning(record, warning);
   if (!drain.leftovers.empty()) {
     if (!observed.job_ended) return;  // Only the scheduler knows how it ended.
-    const std::string untaken = "no stage_out takes " + drain.leftovers;
+    const std::string leftovers_warning = "no stage_out takes " + drain.leftovers;
     if (drain.failure.empty() && observed.job_failed) {
-      keep_leftovers(record, observed, untaken);
+      keep_leftovers(record, observed, leftovers_warning);
       return;
     }
-    drain.add({.failure = untaken});
+    drain.add({.failure = leftovers_warning});
   }
   const bool failed = !drain.failure.empty();
   const bool awaits_node = failed && observed.node_missing;
   if (failed) set_expiry(record, observed, awaits_node);
   announce_drain(record, drain.failure, awaits_node);
-  if (is_telling(record, observed)) return;
+  if (awaits_notice_delivery(record, observed)) return;
   enter(record, failed ? Phase::kHeld : Phase::kReleased, drain.failure);
   record.awaits_node = awaits_node;
 }
@@ -136,7 +141,7 @@ void advance_hold(Record& record, const Observations& observed) {
     evict(record);
   } else if (const int64_t grace = observed.grace_left(observed.keep_held); grace > 0) {
     record.desired.kept_until = observed.now + grace;
-    announce_reprieve(record);
+    announce_extension(record);
   } else {
     record.expired = true;
     announce_expiry(record);
@@ -161,7 +166,7 @@ void advance(Record& record, const Observations& observed) {
   if (can_drop_nodes(record) && observed.may_drop_nodes) choose_failover_targets(record, observed);
   warn_of_restarts(record, observed);
   update_membership(record);
-  note_warnings(record);
+  collect_warnings(record);
   if (record.awaits_node && desired.membership.epoch != epoch) retry(record, desired.redirect);
   if (observed.hurried && desired.phase >= Phase::kRunning) {
     desired.job_over = true;
@@ -175,7 +180,7 @@ void advance(Record& record, const Observations& observed) {
   if (wire::encode(desired) != before) ++desired.revision;
 }
 
-void note_moments(Record& record, bool job_ended, int64_t now_ns) {
+void update_timestamps(Record& record, bool job_ended, int64_t now_ns) {
   const auto note = [now_ns](int64_t& moment_ns, bool reached) {
     if (reached && moment_ns == 0) moment_ns = now_ns;
   };
@@ -194,28 +199,17 @@ void retry(Record& record, const std::string& redirect) {
   for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
   enter(record, Phase::kDraining);
   record.awaits_node = record.evictable = false;
-  record.announced.clear();
+  record.announced_outcome.clear();
   record.desired.redirect = redirect;
   ++record.desired.drain_attempt;
   ++record.desired.revision;
 }
 
 void discard(Record& record) {
-  tell(record, "note", "the data that was kept has been given up with 'bbctl discard'");
+  queue_notice(record, "note", "the data that was kept has been given up with 'bbctl discard'");
   enter(record, Phase::kReleased,
         record.evictable ? "" : "its data was discarded after a failed drain");
   ++record.desired.revision;
-}
-
-bool can_drop_nodes(const Record& record) {
-  const Phase phase = record.desired.phase;
-  return record.nodes.size() > 1 && (phase == Phase::kRunning || phase == Phase::kDraining ||
-                                     (phase == Phase::kHeld && record.awaits_node));
-}
-
-bool is_finished(const Record& record) {
-  return record.desired.phase == Phase::kReleased &&
-         std::ranges::all_of(record.nodes, &NodeReport::gone);
 }
 
 BufferStatus status_of(const Record& record) {
@@ -223,7 +217,7 @@ BufferStatus status_of(const Record& record) {
   BufferStatus status{job.id, job.owner.uid,          record.desired.phase,
                       0,      record.desired.failure, record.warnings};
   if (status.phase == Phase::kHeld) status.kept_until = record.desired.kept_until;
-  status.kept = is_kept(record);
+  status.kept = holds_only_leftovers(record);
   status.written_off = is_set_aside(record) && has_lost_node(record) && !status.kept;
   if (job.plan)
     status.bytes_per_node = job.plan->bytes_per_node(static_cast<uint32_t>(job.nodes.size()));

@@ -4,15 +4,14 @@
 
 #include <ranges>
 
-#include "bbd/coordinator/lifecycle/membership.hpp"
 #include "common/base/text.hpp"
 
 namespace cistern::coordinator {
 namespace {
 
 constexpr size_t kMaxWarnings = 200;
-constexpr size_t kMaxUntoldBytes = 256 * kKiB;
-/// Every node is sent the opening with each of its orders.
+constexpr size_t kMaxPendingBytes = 256 * kKiB;
+/// Every node is sent the opening notices with each desired state.
 constexpr size_t kMaxOpeningBytes = 16 * kKiB;
 
 std::string advice_for(const Record& record, bool awaits_node) {
@@ -24,7 +23,7 @@ std::string advice_for(const Record& record, bool awaits_node) {
       job);
 }
 
-/// What a later run needs to know of this one. Empty if all went well.
+/// Returns the lines that tell a later run what this one has lost, or "" if all went well.
 std::string losses_of(const Record& run) {
   const std::string about =
       fmt::format("cistern: warning: earlier run (restart {}): ", run.job.id.restart);
@@ -53,29 +52,31 @@ std::string abridged(const std::string& lines, size_t limit, uint32_t job) {
 
 }  // namespace
 
-void tell(Record& record, std::string_view kind, std::string_view text) {
+void queue_notice(Record& record, std::string_view kind, std::string_view text) {
   std::string prefix = fmt::format("cistern: {}: ", kind);
   if (record.persistence) {
     prefix += fmt::format("the persistent buffer {}: ", quote(record.persistence->spec.name));
   } else if (record.set_aside) {  // The output may be a later run's by now.
     prefix += fmt::format("restart {}: ", record.job.id.restart);
   }
-  if (record.untold.size() < kMaxUntoldBytes)
-    record.untold += abridged(prefixed(prefix, text), kMaxUntoldBytes / 2, record.job.id.job);
+  if (record.pending_notices.size() < kMaxPendingBytes)
+    record.pending_notices +=
+        abridged(prefixed(prefix, text), kMaxPendingBytes / 2, record.job.id.job);
 }
 
-void warn(Record& record, const std::string& warning) {
+void add_warning(Record& record, const std::string& warning) {
   if (record.warnings.size() >= kMaxWarnings || std::ranges::count(record.warnings, warning) > 0)
     return;
   record.warnings.push_back(warning);
-  if (record.desired.phase >= Phase::kRunning) tell(record, "warning", warning);
+  if (record.desired.phase >= Phase::kRunning) queue_notice(record, "warning", warning);
 }
 
-bool is_telling(const Record& record, const Observations& observed) {
-  return !record.untold.empty() && !record.job.output.empty() && !observed.output_unreachable;
+bool awaits_notice_delivery(const Record& record, const Observations& observed) {
+  return !record.pending_notices.empty() && !record.job.output.empty() &&
+         !observed.output_unreachable;
 }
 
-std::string opening_of(const Record& record, std::span<const Record* const> earlier_runs) {
+std::string opening_notices(const Record& record, std::span<const Record* const> earlier_runs) {
   std::string lines;
   bool is_last = true;
   for (const Record* run : earlier_runs | std::views::reverse) {
@@ -97,13 +98,14 @@ void warn_of_restarts(Record& record, const Observations& observed) {
         worker.address == members[node].address)
       continue;
     const bool rebooted = members[node].boot != worker.boot + node;
-    warn(record,
-         fmt::format("the buffer's worker on node {} {}, and was restarted at {:%F %T %Z}; files "
-                     "and working directories that were open there stopped working, and {} may be "
-                     "lost; check the job's results, or run it again",
-                     record.job.nodes[node].name, rebooted ? "went down with the node" : "died",
-                     local_time(observed.now),
-                     rebooted ? "what was not synced" : "the last second's writes"));
+    add_warning(
+        record,
+        fmt::format("the buffer's worker on node {} {}, and was restarted at {:%F %T %Z}; files "
+                    "and working directories that were open there stopped working, and {} may be "
+                    "lost; check the job's results, or run it again",
+                    record.job.nodes[node].name, rebooted ? "went down with the node" : "died",
+                    local_time(observed.now),
+                    rebooted ? "what was not synced" : "the last second's writes"));
   }
 }
 
@@ -111,42 +113,47 @@ void warn_of_failed_nodes(Record& record) {
   for (size_t node = 0; !record.persistence && node < record.nodes.size(); ++node) {
     const std::string& failure = record.nodes[node].failure;
     if (failure.empty()) continue;
-    warn(record, fmt::format("the buffer has stopped working on node {}: {}; tell an administrator",
-                             record.job.nodes[node].name, failure));
+    add_warning(record,
+                fmt::format("the buffer has stopped working on node {}: {}; tell an administrator",
+                            record.job.nodes[node].name, failure));
   }
 }
 
 void warn_of_submitter(Record& record) {
-  warn(record,
-       fmt::format("job {0} submitted this one and still runs, so what it has yet to drain is not "
-                   "staged in; to wait for all of it, submit with --dependency=afterany:{0}",
-                   record.job.submission_info.submitter));
+  add_warning(
+      record,
+      fmt::format("job {0} submitted this one and still runs, so what it has yet to drain is not "
+                  "staged in; to wait for all of it, submit with --dependency=afterany:{0}",
+                  record.job.submission_info.submitter));
 }
 
 void announce_drain(Record& record, const std::string& failure, bool awaits_node) {
-  const std::string news = failure.empty() ? "the data that was kept has now drained" : failure;
+  const std::string outcome = failure.empty() ? "the data that was kept has now drained" : failure;
   if ((failure.empty() && record.desired.drain_attempt == 1) ||
-      std::exchange(record.announced, news) == news)
+      std::exchange(record.announced_outcome, outcome) == outcome)
     return;
-  tell(record, failure.empty() ? "note" : "error", news);
-  if (!failure.empty()) tell(record, "note", advice_for(record, awaits_node));
+  queue_notice(record, failure.empty() ? "note" : "error", outcome);
+  if (!failure.empty()) queue_notice(record, "note", advice_for(record, awaits_node));
 }
 
 void announce_leftovers(Record& record) {
-  const std::string news = advice_on_leftovers(std::to_string(record.job.id.job));
-  if (std::exchange(record.announced, news) != news) tell(record, "note", news);
+  const std::string outcome = advice_on_leftovers(std::to_string(record.job.id.job));
+  if (std::exchange(record.announced_outcome, outcome) != outcome)
+    queue_notice(record, "note", outcome);
 }
 
-void announce_reprieve(Record& record) {
-  tell(record, "note",
-       "Cistern's coordinator has been away, so there is more time: " + advice_for(record, false));
+void announce_extension(Record& record) {
+  queue_notice(
+      record, "note",
+      "Cistern's coordinator has been away, so there is more time: " + advice_for(record, false));
 }
 
 void announce_expiry(Record& record) {
-  tell(record, "error",
-       fmt::format("the data that was kept has expired, and is gone; run the job again to make it "
-                   "anew; if squeue still shows the job, 'scancel --hurry {}' ends it",
-                   record.job.id.job));
+  queue_notice(
+      record, "error",
+      fmt::format("the data that was kept has expired, and is gone; run the job again to make it "
+                  "anew; if squeue still shows the job, 'scancel --hurry {}' ends it",
+                  record.job.id.job));
 }
 
 }  // namespace cistern::coordinator

@@ -15,12 +15,12 @@ int64_t seconds_since(int64_t moment_ns, const Observations& observed) {
   return observed.now - (moment_ns / 1'000'000'000);
 }
 
-/// Each place under its own name and its real ones.
-std::vector<std::string> with_aliases(std::vector<std::string> places, const Record& record) {
+/// Returns the paths, followed by the real paths to which their symbolic links lead.
+std::vector<std::string> with_aliases(std::vector<std::string> paths, const Record& record) {
   for (const Alias& alias : record.aliases) {
-    if (std::ranges::count(places, alias.path) > 0) places.push_back(alias.real_path);
+    if (std::ranges::count(paths, alias.path) > 0) paths.push_back(alias.real_path);
   }
-  return places;
+  return paths;
 }
 
 bool overlap(const std::string& one, const std::string& other) {
@@ -28,7 +28,7 @@ bool overlap(const std::string& one, const std::string& other) {
          is_within(one, other) || is_within(other, one);
 }
 
-bool have_one_owner(const Record& one, const Record& other) {
+bool have_same_owner(const Record& one, const Record& other) {
   return one.job.plan && other.job.plan && one.job.owner.uid == other.job.owner.uid;
 }
 
@@ -68,16 +68,16 @@ bool Dependencies::include(const Record& writer) const {
          (corresponding_.contains(facts.array_job_id) && facts.array_task_id == array_task_);
 }
 
-bool feeds(const Record& writer, const Record& reader) {
-  if (!is_undrained(writer) || !have_one_owner(writer, reader)) return false;
+bool has_input_for(const Record& writer, const Record& reader) {
+  if (!is_undrained(writer) || !have_same_owner(writer, reader)) return false;
   const auto written = with_aliases(places_written(*writer.job.plan), writer);
   const auto read = with_aliases(places_read(*reader.job.plan), reader);
   return std::ranges::find_first_of(read, written, overlap) != read.end();
 }
 
-bool precedes(const Record& writer, const Record& reader) {
+bool has_checkpoints_for(const Record& writer, const Record& reader) {
   const Phase phase = writer.desired.phase;
-  if ((phase != Phase::kRunning && phase != Phase::kDraining) || !have_one_owner(writer, reader))
+  if ((phase != Phase::kRunning && phase != Phase::kDraining) || !have_same_owner(writer, reader))
     return false;
   const std::optional<CheckpointPolicy>& ours = reader.job.plan->checkpoint;
   const std::optional<CheckpointPolicy>& theirs = writer.job.plan->checkpoint;
@@ -89,7 +89,7 @@ bool precedes(const Record& writer, const Record& reader) {
 
 bool is_earlier_run(const Record& earlier, const Record& record) {
   return earlier.job.id.job == record.job.id.job && !record.persistence &&
-         earlier.job.id.restart < record.job.id.restart && have_one_owner(earlier, record);
+         earlier.job.id.restart < record.job.id.restart && have_same_owner(earlier, record);
 }
 
 bool is_undrained(const Record& record) {
@@ -127,7 +127,7 @@ bool awaits_submitter(const Record& record, const Observations& observed) {
          (own ? kOwnScriptWaitSeconds : kOtherScriptWaitSeconds);
 }
 
-bool note_aliases(Record& record, const WorkerReport& leader) {
+bool merge_aliases(Record& record, const WorkerReport& leader) {
   const size_t known = record.aliases.size();
   for (const Alias& alias : leader.aliases) {
     if (record.aliases.size() < kMaxAliases && std::ranges::count(record.aliases, alias) == 0)

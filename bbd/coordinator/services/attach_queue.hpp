@@ -1,7 +1,7 @@
-// The line of pending jobs that want persistent buffers, first come first served.
+// The queue of pending jobs that want persistent buffers, first come first served.
 //
-// It only keeps a job from taking nodes on which it would wait. What holds jobs apart is the
-// records, so this one is not recorded, and a place in it lapses.
+// The queue only keeps a job from taking nodes on which it would then wait. The records are what
+// keeps conflicting jobs apart, so the queue is not stored, and its entries expire.
 #pragma once
 
 #include <list>
@@ -11,46 +11,48 @@
 
 namespace cistern::coordinator {
 
+/// PersistentRegistry owns the one instance.
 class AttachQueue {
  public:
   explicit AttachQueue(Clock& clock) : clock_(clock) {}
 
-  /// Takes a place in the line, or keeps it. True if the job may go on to wait for nodes.
-  /// `is_free` says that no job which has started is in its way.
-  bool ask(uint32_t job, const std::vector<Use>& uses, bool is_free) {
+  /// Adds a job to the queue, or renews its entry. Returns true if the job may go on to wait for
+  /// nodes: it is free and conflicts with no earlier entry, or the queue is full. `is_free` says
+  /// that no job which has started conflicts with it.
+  bool ask(uint32_t job, const std::vector<PersistentUse>& uses, bool is_free) {
     const Instant now = clock_.now();
-    line_.remove_if([&](const Place& place) { return place.until <= now; });
-    auto own = std::ranges::find(line_, job, &Place::job);
-    if (own == line_.end()) {
-      if (std::ranges::count(line_, false, &Place::called) >= kMaxWaiting) return true;
-      own = line_.insert(own, {job, uses});
+    queue_.remove_if([&](const Entry& entry) { return entry.expires <= now; });
+    auto own = std::ranges::find(queue_, job, &Entry::job);
+    if (own == queue_.end()) {
+      if (std::ranges::count(queue_, false, &Entry::granted) >= kMaxWaiting) return true;
+      own = queue_.insert(own, {job, uses});
     }
-    own->called = is_free && std::none_of(line_.begin(), own, [&](const Place& earlier) {
-                    return conflict(uses, earlier.uses);
-                  });
-    own->until = now + (own->called ? kCalledTtl : kWaitingTtl);
-    return own->called;
+    own->granted = is_free && std::none_of(queue_.begin(), own, [&](const Entry& earlier) {
+                     return conflict(uses, earlier.uses);
+                   });
+    own->expires = now + (own->granted ? kGrantedTtl : kWaitingTtl);
+    return own->granted;
   }
 
   void leave(uint32_t job) {
-    line_.remove_if([job](const Place& place) { return place.job == job; });
+    queue_.remove_if([job](const Entry& entry) { return entry.job == job; });
   }
 
  private:
-  /// Slurm runs 128 stage-in hooks at once, and these must leave enough for other jobs.
+  /// Slurm runs 128 stage-in hooks at once, and waiting jobs must leave enough for other jobs.
   static constexpr ptrdiff_t kMaxWaiting = 64;
   static constexpr Duration kWaitingTtl = 10s;
-  static constexpr Duration kCalledTtl = 5min;
+  static constexpr Duration kGrantedTtl = 5min;
 
-  struct Place {
+  struct Entry {
     uint32_t job = 0;
-    std::vector<Use> uses;
-    bool called = false;
-    Instant until{};
+    std::vector<PersistentUse> uses;
+    bool granted = false;
+    Instant expires{};
   };
 
   Clock& clock_;
-  std::list<Place> line_;
+  std::list<Entry> queue_;
 };
 
 }  // namespace cistern::coordinator

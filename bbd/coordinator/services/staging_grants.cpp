@@ -5,7 +5,7 @@
 namespace cistern::coordinator {
 namespace {
 
-/// A job that is moving data asks every second, unless it is in the middle of a large piece.
+/// A job that is moving data asks every second, unless it is in the middle of a large work item.
 constexpr Duration kShareTtl = 3s;
 constexpr uint64_t kUnlimitedBytes = kGiB * kGiB;
 
@@ -14,14 +14,14 @@ constexpr uint64_t kUnlimitedBytes = kGiB * kGiB;
 Async<StagingGrant> StagingGrants::take(const RequestStagingGrant& request) {
   const Instant now = clock_.now();
   const bool queues = request.wants_bytes && site_.bytes_per_second;
-  const Instant begins = queues ? std::max(given_until_, now) : now;
+  const Instant begins = queues ? std::max(granted_until_, now) : now;
   std::erase_if(sharers_, [now](const auto& sharer) { return sharer.second < now; });
   sharers_[request.id] = begins + kShareTtl;
   if (begins - now > kLongPoll) {
     co_await sleep_for(clock_, kLongPoll);
     co_return fail(EAGAIN);
   }
-  if (queues) given_until_ = begins + kStagingGrantTime;
+  if (queues) granted_until_ = begins + kStagingGrantTime;
   co_await sleep_for(clock_, begins - now);
   const auto sharers = static_cast<uint32_t>(std::max<size_t>(sharers_.size(), 1));
   co_return StagingGrant{

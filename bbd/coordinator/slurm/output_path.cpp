@@ -47,7 +47,7 @@ std::string output_path(std::string_view pattern, const JobFacts& job,
   if (pattern.empty()) pattern = job.is_array ? "slurm-%A_%a.out" : "slurm-%j.out";
   std::string path(pattern);
   if (std::erase(path, '\\') == 0)
-    path = expand(pattern, job, batch_host);  // Any turns them all off.
+    path = expand(pattern, job, batch_host);  // A backslash turns all codes off.
   return path.starts_with('/') ? path : join_path(job.directory, path);
 }
 

@@ -6,7 +6,7 @@
 namespace cistern::coordinator {
 namespace {
 
-/// Without what is in brackets.
+/// Splits a list at its commas, leaving out what is in brackets.
 std::vector<std::string> entries_of(std::string_view list) {
   std::string plain;
   for (const std::string_view part : split(list, ')')) plain += split(part, '(').front();

@@ -1,4 +1,5 @@
-// All that differs in libslurm's public interface between the releases that Cistern builds on.
+// Wraps all that differs in libslurm's public interface between the releases that Cistern builds
+// on.
 #pragma once
 
 #include <slurm/slurm.h>
@@ -7,7 +8,7 @@ namespace cistern::coordinator {
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 
-/// How libslurm's calls take a job.
+/// Returns a job's id in the form that libslurm's calls take.
 inline slurm_step_id_t slurm_name_of(uint32_t job) {
   return {.job_id = job, .step_het_comp = NO_VAL, .step_id = NO_VAL};
 }

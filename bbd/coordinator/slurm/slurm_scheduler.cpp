@@ -1,3 +1,4 @@
+// The Scheduler that asks Slurm, through libslurm and Slurm's commands.
 #include <slurm/slurm_errno.h>
 
 #include <algorithm>
@@ -89,7 +90,8 @@ std::string name_for_commands(const job_info_t& job) {
   return fmt::format("{}_{}", job.array_job_id, job.array_task_id);
 }
 
-/// Slurm's numbers, for each of a job's nodes. From 24.11, libslurm does not give them.
+/// Returns the job's CPUs on each node, as Slurm numbers them. From 24.11, libslurm does not give
+/// them.
 Result<std::map<std::string, std::vector<uint32_t>>> load_cpus(const job_info_t& job) {
   TRY_LET(shown, ask_slurm({"scontrol", "--details", "show", "job", name_for_commands(job)}));
   std::map<std::string, std::vector<uint32_t>> cpus;
@@ -231,7 +233,7 @@ class SlurmScheduler final : public Scheduler {
     TRY(ask_slurm({"scontrol", "requeue", name}));
     if (avoided.empty()) return kDone;
     const std::string before = text_or_empty(record.job->exc_nodes);
-    // One that must have that node tries it again and again.
+    // A job that must have that node tries it again and again.
     std::ignore =
         ask_slurm({"scontrol", "update", "JobId=" + name,
                    fmt::format("ExcNodeList={}{}{}", before, before.empty() ? "" : ",", avoided)});
@@ -264,7 +266,7 @@ class SlurmScheduler final : public Scheduler {
     if (job.nodes == nullptr || *job.nodes == '\0') {
       return fail(ESRCH, "job {} has no nodes any more", id.job);
     }
-    TRY(learn_cluster());
+    TRY(refresh_cluster());
     TRY_LET(cpus, load_cpus(job));
     std::vector<NodeShare> nodes;
     for (const std::string& name : expand_node_list(job.nodes)) {
@@ -286,24 +288,25 @@ class SlurmScheduler final : public Scheduler {
                              saves_power_});
   }
 
-  /// At most once a minute, since the answer describes every node of the cluster.
-  Status learn_cluster() {
+  /// Reloads the nodes' processors and whether Slurm saves power. It does so at most once a minute,
+  /// since the answer describes every node of the cluster.
+  Status refresh_cluster() {
     const Instant now = std::chrono::steady_clock::now();
-    if (learnt_ && now - *learnt_ < 1min) return kDone;
+    if (refreshed_at_ && now - *refreshed_at_ < 1min) return kDone;
     TRY_LET(records, load_nodes());
     for (const node_info_t& node : std::span(records->node_array, records->record_count))
       processors_[text_or_empty(node.name)] = {node.threads,
                                                numbers_in(text_or_empty(node.cpu_spec_list))};
     TRY_LET(saves_power, has_suspend_program());
     saves_power_ = saves_power;
-    learnt_ = now;
+    refreshed_at_ = now;
     return kDone;
   }
 
   const Config& config_;
   std::map<std::string, Processors> processors_;
   bool saves_power_ = false;
-  std::optional<Instant> learnt_;
+  std::optional<Instant> refreshed_at_;
 };
 
 }  // namespace

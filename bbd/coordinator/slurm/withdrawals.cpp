@@ -20,7 +20,7 @@ Status Withdrawals::load() {
   return stored.code() == ENOENT ? kDone : status_of(stored);
 }
 
-Status Withdrawals::follow(std::span<const NodeFigures> nodes, Instant now) {
+Status Withdrawals::reconcile(std::span<const NodeFigures> nodes, Instant now) {
   Status all = kDone;
   for (const NodeFigures& node : nodes) {
     for (const PoolFigures& pool : node.pools) {

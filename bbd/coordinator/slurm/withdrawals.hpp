@@ -1,31 +1,37 @@
 // Keeps Slurm from sending jobs with a buffer to nodes whose device cannot be used.
 //
 // Such a node's count of the pool's GRES is set to zero, so all other jobs still run there. The
-// count that it had is recorded, and put back once the device is well.
+// count that it had is recorded, and put back once the device works again.
 #pragma once
+
+#include <map>
+#include <span>
 
 #include "bbd/coordinator/slurm/scheduler.hpp"
 #include "common/control/site_protocol.hpp"
 
 namespace cistern::coordinator {
 
-/// Its calls block, and come from the scheduler's thread.
+/// FailedDevices owns the one instance. Its calls block, so after load() they are made on the
+/// scheduler's thread.
 class Withdrawals {
  public:
-  /// See Leadership for `scratch`.
+  /// The withdrawn counts are stored at `path`. The file is written in `scratch` and then renamed
+  /// (see Leadership).
   Withdrawals(Scheduler& scheduler, std::string path, std::string scratch)
       : scheduler_(scheduler), path_(std::move(path)), scratch_(std::move(scratch)) {}
 
-  /// Comes first.
+  /// Reads what an earlier coordinator has withdrawn. Call it once, before reconcile().
   Status load();
-  /// Makes Slurm's counts follow what the nodes have last said of their pools.
-  Status follow(std::span<const NodeFigures> nodes, Instant now);
+  /// Withdraws the GRES of each pool that its node reports as unusable, and restores that of each
+  /// pool that has recovered. It goes on after an error, and returns the last.
+  Status reconcile(std::span<const NodeFigures> nodes, Instant now);
 
  private:
   struct Withdrawn {
     std::string node;
     std::string gres;
-    /// As Slurm wrote it, such as "10K".
+    /// The count to restore, as Slurm wrote it, such as "10K".
     std::string count;
   };
 

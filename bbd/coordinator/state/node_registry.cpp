@@ -5,10 +5,10 @@
 namespace cistern::coordinator {
 namespace {
 
-/// For the nodes to get in touch with a coordinator that has just started.
-constexpr Duration kReconnection = 10s;
+/// How long the nodes get to reconnect to a coordinator that has just started.
+constexpr Duration kReconnectTimeout = 10s;
 constexpr Duration kDeliveryTimeout = 15s;
-/// So that a summons fits in a frame.
+/// Keeps a node's commands small enough for one frame.
 constexpr size_t kAppendsAtOnce = 4;
 
 }  // namespace
@@ -16,12 +16,12 @@ constexpr size_t kAppendsAtOnce = 4;
 void NodeRegistry::request_start(const Job& job) {
   for (const NodeShare& node : job.nodes) {
     Entry& entry = entry_of(node.name);
-    if (entry.commands.insert(job.id).second) entry.started_by_hook.notify_all();
+    if (entry.starts.insert(job.id).second) entry.has_commands.notify_all();
   }
 }
 
 void NodeRegistry::cancel_start(const Job& job) {
-  for (const NodeShare& node : job.nodes) entry_of(node.name).commands.erase(job.id);
+  for (const NodeShare& node : job.nodes) entry_of(node.name).starts.erase(job.id);
 }
 
 void NodeRegistry::note_figures(const NodeFigures& node) {
@@ -31,14 +31,14 @@ void NodeRegistry::note_figures(const NodeFigures& node) {
   entry.last_heard = clock_.now();
 }
 
-void NodeRegistry::note_trouble(const std::string& node, const std::string& pool,
-                                const std::string& trouble) {
+void NodeRegistry::note_pool_failure(const std::string& node, const std::string& pool,
+                                     const std::string& trouble) {
   for (PoolFigures& figures : entry_of(node).pools) {
     if (figures.name == pool) figures.trouble = trouble;
   }
 }
 
-Task<NodeCommands> NodeRegistry::await(const AwaitCommands& request) {
+Task<NodeCommands> NodeRegistry::await_commands(const AwaitCommands& request) {
   note_figures(request.node);
   Entry& entry = entry_of(request.node.name);
   for (const SurveyCommand& done : request.done) {
@@ -47,36 +47,36 @@ Task<NodeCommands> NodeRegistry::await(const AwaitCommands& request) {
     if (surveys_.contains(done.number)) surveys_[done.number][request.node.name] = done.found;
     answered_.notify_all();
   }
-  std::vector<BufferId> news;
-  co_await entry.started_by_hook.wait_for(kLongPoll, [&] {
-    news.clear();
-    std::ranges::copy_if(entry.commands, std::back_inserter(news),
+  std::vector<BufferId> starts;
+  co_await entry.has_commands.wait_for(kLongPoll, [&] {
+    starts.clear();
+    std::ranges::copy_if(entry.starts, std::back_inserter(starts),
                          [&](BufferId id) { return std::ranges::count(request.known, id) == 0; });
-    return !news.empty() || !entry.surveys.empty() ||
+    return !starts.empty() || !entry.surveys.empty() ||
            entry.appends.upper_bound(request.last_append) != entry.appends.end();
   });
-  NodeCommands commands{std::move(news), entry.surveys};
+  NodeCommands commands{std::move(starts), entry.surveys};
   for (auto next = entry.appends.upper_bound(request.last_append);
        next != entry.appends.end() && commands.appends.size() < kAppendsAtOnce; ++next)
     commands.appends.push_back(next->second);
   co_return commands;
 }
 
-Async<> NodeRegistry::deliver(std::string node, AppendCommand append) {
+Async<> NodeRegistry::append_on(std::string node, AppendCommand append) {
   const uint64_t number = append.number = ++last_append_;
   Entry& entry = entry_of(node);
   entry.appends[number] = std::move(append);
-  entry.started_by_hook.notify_all();
-  const std::optional<Status>& answer = deliveries_[number];
+  entry.has_commands.notify_all();
+  const std::optional<Status>& answer = append_results_[number];
   co_await answered_.wait_for(kDeliveryTimeout, [&] { return answer.has_value(); });
   const Status appended = answer.value_or(fail(ENOTCONN, "its bbd does not answer"));
   entry.appends.erase(number);
-  deliveries_.erase(number);
+  append_results_.erase(number);
   co_return appended ? appended : appended.error().within("node " + node);
 }
 
 void NodeRegistry::acknowledge(const ReportAppend& report) {
-  if (deliveries_.contains(report.number)) deliveries_[report.number] = report.appended;
+  if (append_results_.contains(report.number)) append_results_[report.number] = report.appended;
   answered_.notify_all();
 }
 
@@ -85,7 +85,7 @@ Task<std::set<std::string>> NodeRegistry::nodes_up() {
     for (const auto& [name, entry] : nodes_) {
       if (is_up(entry)) up.insert(name);
     }
-    if (!up.empty() || clock_.now() - started_ >= kReconnection) co_return up;
+    if (!up.empty() || clock_.now() - started_ >= kReconnectTimeout) co_return up;
   }
 }
 
@@ -97,7 +97,7 @@ Task<DatasetSurvey> NodeRegistry::survey(const DatasetFilter& filter) {
     if (!is_up(entry)) continue;
     ++asked;
     entry.surveys.push_back({number, filter});
-    entry.started_by_hook.notify_all();
+    entry.has_commands.notify_all();
   }
   co_await answered_.wait_for(kLongPoll, [&] { return answers.size() == asked; });
 
@@ -107,17 +107,16 @@ Task<DatasetSurvey> NodeRegistry::survey(const DatasetFilter& filter) {
     if (!answers.contains(name)) survey.silent_nodes.push_back(name);
   }
   std::map<std::tuple<uint32_t, std::string, std::string>, DatasetStatus> datasets;
-  for (const auto& [node, dataset_cache] : answers) {
-    for (const CachedDataset& cache_directory : dataset_cache) {
-      DatasetStatus& dataset =
-          datasets[{cache_directory.uid, cache_directory.name, cache_directory.source}];
+  for (const auto& [node, cached] : answers) {
+    for (const CachedDataset& found : cached) {
+      DatasetStatus& dataset = datasets[{found.uid, found.name, found.source}];
       const CachedDataset& so_far = dataset.total;
-      dataset.total = {cache_directory.uid,
-                       cache_directory.name,
-                       cache_directory.source,
-                       so_far.bytes + cache_directory.bytes,
-                       std::max(so_far.used_ns, cache_directory.used_ns),
-                       so_far.in_use || cache_directory.in_use};
+      dataset.total = {found.uid,
+                       found.name,
+                       found.source,
+                       so_far.bytes + found.bytes,
+                       std::max(so_far.used_ns, found.used_ns),
+                       so_far.in_use || found.in_use};
       dataset.nodes.push_back(node);
     }
   }
@@ -129,7 +128,7 @@ Task<DatasetSurvey> NodeRegistry::survey(const DatasetFilter& filter) {
 bool NodeRegistry::can_hold(const std::string& node, const std::string& pool) const {
   const auto found = nodes_.find(node);
   if (found == nodes_.end() || !found->second.last_heard)
-    return clock_.now() - started_ < kReconnection;
+    return clock_.now() - started_ < kReconnectTimeout;
   const std::vector<PoolFigures>& pools = found->second.pools;
   const auto figures = std::ranges::find(pools, pool, &PoolFigures::name);
   return is_up(found->second) && figures != pools.end() && figures->trouble.empty();

@@ -8,7 +8,7 @@
 namespace cistern::coordinator {
 namespace {
 
-uint64_t room_taken_by(const std::filesystem::path& file) {
+uint64_t space_taken_by(const std::filesystem::path& file) {
   constexpr uint64_t kBlockBytes = 4 * kKiB;
   std::error_code missing;
   const uint64_t size = std::filesystem::file_size(file, missing);
@@ -21,7 +21,7 @@ void Traces::load(BufferId id) {
   std::error_code missing;
   for (std::filesystem::directory_iterator file(directory_of(id), missing); file != end(file);
        file.increment(missing)) {
-    const uint64_t size = room_taken_by(file->path());
+    const uint64_t size = space_taken_by(file->path());
     sizes_[id] += size;
     bytes_ += size;
   }
@@ -37,9 +37,9 @@ Status Traces::keep(BufferId id, NodeId node, const PackedTrace& trace) {
 
   const std::string path = path_of(id, node);
   uint64_t& size = sizes_[id];
-  const uint64_t before = std::min(room_taken_by(path), size);
+  const uint64_t before = std::min(space_taken_by(path), size);
   TRY(save_record(path, incarnations, Durability::kUnsynced));
-  const uint64_t after = room_taken_by(path);
+  const uint64_t after = space_taken_by(path);
   size = size - before + after;
   bytes_ = bytes_ - before + after;
   return kDone;

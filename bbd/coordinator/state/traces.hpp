@@ -1,7 +1,7 @@
-// The traces that workers have sent, in a file for each node of each buffer.
+// Stores the traces that workers send for `bbctl report`, in a file for each node of each buffer.
 //
-// None is held in memory, and none is decoded here. Files are not synced: the next trace replaces
-// one, and a report says so if one is missing.
+// No trace is kept in memory, and none is decoded here. Files are not synced: the next trace
+// replaces one, and a report says so if one is missing.
 #pragma once
 
 #include <map>
@@ -10,22 +10,26 @@
 
 namespace cistern::coordinator {
 
+/// The Coordinator owns the one instance.
 class Traces {
  public:
-  /// Of the processes that have been a node's worker, the latest so many are kept.
+  /// Each incarnation of a node's worker has a trace of its own. This many of the latest are kept.
   static constexpr size_t kMaxIncarnations = 8;
 
   explicit Traces(std::string directory) : directory_(std::move(directory)) {}
 
-  /// Counts what an earlier process has left of a buffer. Comes before anything else about that.
+  /// Counts the files that an earlier coordinator has left for a buffer. Call it once, before any
+  /// other call about that buffer.
   void load(BufferId id);
+  /// Stores a trace, replacing the previous one from the same incarnation.
   Status keep(BufferId id, NodeId node, const PackedTrace& trace);
-  /// Oldest first. Empty if there are none, or they are damaged.
+  /// Returns a node's traces, oldest first. Empty if there are none, or they are corrupt.
   [[nodiscard]] std::vector<PackedTrace> of(BufferId id, NodeId node) const;
+  /// Deletes all of a buffer's traces.
   Status forget(BufferId id);
 
   [[nodiscard]] bool has(BufferId id) const { return sizes_.contains(id); }
-  /// What they all take, in whole blocks.
+  /// Returns the space that all traces take, with each file rounded up to whole blocks.
   [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
  private:

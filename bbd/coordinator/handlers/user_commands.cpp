@@ -1,6 +1,11 @@
-// The coordinator's answers to users and administrators.
-#include "bbd/coordinator/coordinator.hpp"
+#include "bbd/coordinator/handlers/user_commands.hpp"
+
+#include <algorithm>
+#include <set>
+
 #include "bbd/coordinator/lifecycle/leftovers.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
+#include "bbd/coordinator/state/permissions.hpp"
 #include "bbd/worker/fabric/derived_keys.hpp"
 #include "common/control/client.hpp"
 #include "common/plan/object_path.hpp"
@@ -9,8 +14,8 @@
 namespace cistern::coordinator {
 namespace {
 
-void count_in(std::vector<NodeFigures>& nodes, const std::string& pool,
-              const BufferStatus& buffer) {
+void add_to_pool_figures(std::vector<NodeFigures>& nodes, const std::string& pool,
+                         const BufferStatus& buffer) {
   for (const NodeStatus& share : buffer.nodes) {
     const auto node = std::ranges::lower_bound(nodes, share.name, {}, &NodeFigures::name);
     if (node == nodes.end() || node->name != share.name || !share.holds_data()) continue;
@@ -39,16 +44,28 @@ void count_failures(const Record& record, Summary::Failures& failures) {
 
 }  // namespace
 
-Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, Caller& caller) {
+void UserCommands::add_handlers(Service& service) {
+  service.add(this, &UserCommands::list);
+  service.add(this, &UserCommands::await_buffers);
+  service.add(this, &UserCommands::find_undrained);
+  service.add(this, &UserCommands::reach_files);
+  service.add(this, &UserCommands::retry_drain);
+  service.add(this, &UserCommands::discard_buffer);
+  service.add(this, &UserCommands::find_tenants);
+  service.add(this, &UserCommands::survey_datasets);
+  service.add(this, &UserCommands::summarise);
+}
+
+Result<std::vector<BufferStatus>> UserCommands::list(const ListBuffers& request, Caller& caller) {
   std::vector<BufferStatus> statuses;
   if (request.job) {
-    TRY_LET(buffers, buffers_of(*request.job, caller));
-    for (const BufferPtr& buffer : buffers) statuses.push_back(present_status(*buffer));
+    TRY_LET(runs, buffers_.runs_of(*request.job, caller));
+    for (const BufferPtr& buffer : runs) statuses.push_back(present_status(*buffer));
     return statuses;
   }
-  for (const auto& [id, buffer] : buffers_) {
+  for (const auto& [id, buffer] : buffers_.all()) {
     const Record& record = buffer->record;
-    const bool visible = is_site(caller) || caller.uid == record.job.owner.uid;
+    const bool visible = is_privileged(caller, config_) || caller.uid == record.job.owner.uid;
     if (!visible || is_finished(record) || record.persistence) continue;
     // A lost node may never come back to be cleaned.
     BufferStatus status = present_status(*buffer);
@@ -58,45 +75,39 @@ Result<std::vector<BufferStatus>> Coordinator::list(const ListBuffers& request, 
   return statuses;
 }
 
-Async<std::vector<BufferStatus>> Coordinator::await_buffers(const AwaitBuffers& request,
-                                                            Caller& caller) {
-  CO_TRY_LET(buffers, buffers_of(request.job, caller));
+Async<std::vector<BufferStatus>> UserCommands::await_buffers(const AwaitBuffers& request,
+                                                             Caller& caller) {
+  CO_TRY_LET(runs, buffers_.runs_of(request.job, caller));
   const Instant deadline = clock_.now() + kLongPoll;
-  for (const BufferPtr& buffer : buffers) {
+  for (const BufferPtr& buffer : runs) {
     co_await buffer->changed.wait_for(deadline - clock_.now(),
                                       [&] { return present_status(*buffer).is_settled(); });
   }
   co_return list({request.job}, caller);
 }
 
-BufferStatus Coordinator::present_status(const Buffer& buffer) const {
-  BufferStatus status = status_of(buffer.record);
-  const std::vector<bool> silent = observe(buffer).silent;
-  for (size_t node = 0; node < silent.size(); ++node) status.nodes[node].silent = silent[node];
-  return status;
-}
-
-Async<std::vector<uint32_t>> Coordinator::find_undrained(const FindUndrained& request,
-                                                         Caller& caller) {
+Async<std::vector<uint32_t>> UserCommands::find_undrained(const FindUndrained& request,
+                                                          Caller& caller) {
   std::vector<BufferPtr> submitted;
-  for (const auto& [id, buffer] : buffers_) {
+  for (const auto& [id, buffer] : buffers_.all()) {
     const Job& job = buffer->record.job;
     if (job.submission_info.submission == request.submission && id.job != 0 &&
-        (is_site(caller) || caller.uid == job.owner.uid))
+        (is_privileged(caller, config_) || caller.uid == job.owner.uid))
       submitted.push_back(buffer);
   }
   std::vector<uint32_t> jobs;
   for (const BufferPtr& buffer : submitted) {
     const Record& record = buffer->record;
     if (record.desired.phase == Phase::kReleased) continue;
-    co_await check_for_end(*buffer);
-    if (buffer->ended_at && !buffer->requeued) jobs.push_back(record.job.id.job);
+    co_await job_monitor_.check_for_end(*buffer);
+    if (buffer->job_status.ended_at && !buffer->job_status.requeued)
+      jobs.push_back(record.job.id.job);
   }
   co_return jobs;
 }
 
-Result<FileAccess> Coordinator::reach_files(const ReachFiles& request, Caller& caller) {
-  TRY_LET(runs, buffers_of(request.job, caller));
+Result<FileAccess> UserCommands::reach_files(const ReachFiles& request, Caller& caller) {
+  TRY_LET(runs, buffers_.runs_of(request.job, caller));
   std::erase_if(runs, [&](const BufferPtr& run) {
     const uint32_t restart = run->record.job.id.restart;
     return run->record.desired.phase == Phase::kReleased ||
@@ -116,57 +127,25 @@ Result<FileAccess> Coordinator::reach_files(const ReachFiles& request, Caller& c
   return fail(EAGAIN, "no worker of job {0} answers; see 'bbctl status {0}'", request.job);
 }
 
-Status Coordinator::retry_drain(const RetryDrain& request, Caller& caller) {
+Status UserCommands::retry_drain(const RetryDrain& request, Caller& caller) {
   if (!request.redirect.empty() && !is_on_backing(request.redirect)) {
     return fail(EINVAL, "the destination must be an absolute path, or start with s3://");
   }
   return change_held(request.job, caller, [&](Record& record) { retry(record, request.redirect); });
 }
 
-Status Coordinator::discard_buffer(const DiscardBuffer& request, Caller& caller) {
+Status UserCommands::discard_buffer(const DiscardBuffer& request, Caller& caller) {
   return change_held(request.job, caller, discard);
 }
 
-Result<std::vector<Coordinator::BufferPtr>> Coordinator::buffers_of(uint32_t job,
-                                                                    const Caller& caller) const {
-  std::vector<BufferPtr> found;
-  for (auto next = buffers_.lower_bound({job, 0}); next != buffers_.end() && next->first.job == job;
-       ++next) {
-    if (job != 0 && (is_site(caller) || caller.uid == next->second->record.job.owner.uid)) {
-      found.push_back(next->second);
-    }
-  }
-  if (found.empty()) {
-    return fail(ENOENT, "job {} has no buffer of yours; a job gets its buffer when it starts", job);
-  }
-  std::ranges::stable_sort(found, {},
-                           [](const BufferPtr& run) { return run->record.job.submitted; });
-  return found;
-}
-
-Status Coordinator::change_held(uint32_t job, const Caller& caller,
-                                const std::function<void(Record&)>& change) {
-  TRY_LET(buffers, buffers_of(job, caller));
-  std::erase_if(buffers, [](const BufferPtr& buffer) {
-    return buffer->record.desired.phase != Phase::kHeld;
-  });
-  if (buffers.empty())
-    return fail(EINVAL, "job {0} has no failed drain; see 'bbctl status {0}'", job);
-  for (const BufferPtr& buffer : buffers) {
-    Record next = buffer->record;
-    change(next);
-    TRY(update(*buffer, std::move(next)));
-  }
-  return kDone;
-}
-
-Result<std::vector<BufferId>> Coordinator::find_tenants(const FindTenants& request,
-                                                        Caller& caller) {
-  TRY(check_site(caller));
+Result<std::vector<BufferId>> UserCommands::find_tenants(const FindTenants& request,
+                                                         Caller& caller) {
+  TRY(check_privileged(caller, config_));
   const std::set<std::string> wanted(request.nodes.begin(), request.nodes.end());
   std::vector<BufferId> tenants;
-  for (const auto& [id, buffer] : buffers_) {
-    if (buffer->record.desired.phase == Phase::kReleased || is_kept(buffer->record)) continue;
+  for (const auto& [id, buffer] : buffers_.all()) {
+    if (buffer->record.desired.phase == Phase::kReleased || holds_only_leftovers(buffer->record))
+      continue;
     const auto is_needed = [&](const NodeStatus& node) {
       return node.failover_target.empty() && wanted.contains(node.name);
     };
@@ -175,19 +154,19 @@ Result<std::vector<BufferId>> Coordinator::find_tenants(const FindTenants& reque
   return tenants;
 }
 
-Async<DatasetSurvey> Coordinator::survey_datasets(const SurveyDatasets& request, Caller& caller) {
+Async<DatasetSurvey> UserCommands::survey_datasets(const SurveyDatasets& request, Caller& caller) {
   DatasetFilter filter{.evict = request.evict};
-  if (!is_site(caller)) filter.uid = caller.uid;
+  if (!is_privileged(caller, config_)) filter.uid = caller.uid;
   if (!filter.evict.empty()) CO_TRY(check_volume_name(filter.evict));
   co_return co_await node_registry_.survey(filter);
 }
 
-Result<Summary> Coordinator::summarise(const GetSummary& /*request*/) {
+Result<Summary> UserCommands::summarise(const GetSummary& /*request*/) {
   Summary summary{node_registry_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
-  for (const auto& [id, buffer] : buffers_) {
+  for (const auto& [id, buffer] : buffers_.all()) {
     const Record& record = buffer->record;
     count_failures(record, summary.failures);
-    if (record.desired.phase == Phase::kReleased || is_kept(record)) continue;
+    if (record.desired.phase == Phase::kReleased || holds_only_leftovers(record)) continue;
     const BufferStatus status = status_of(record);
     if (!record.persistence) ++summary.buffers.at(raw(status.phase));
     const Usage usage = status.total_usage();
@@ -199,9 +178,30 @@ Result<Summary> Coordinator::summarise(const GetSummary& /*request*/) {
     }
     summary.exposed_bytes += usage.exposed_bytes;
     summary.repaired_blocks += usage.repaired_blocks;
-    count_in(summary.nodes, record.job.plan->pool, status);
+    add_to_pool_figures(summary.nodes, record.job.plan->pool, status);
   }
   return summary;
+}
+
+BufferStatus UserCommands::present_status(const Buffer& buffer) const {
+  BufferStatus status = status_of(buffer.record);
+  const std::vector<bool> silent = failure_detector_.silent_nodes(buffer);
+  for (size_t node = 0; node < silent.size(); ++node) status.nodes[node].silent = silent[node];
+  return status;
+}
+
+Status UserCommands::change_held(uint32_t job, const Caller& caller,
+                                 const std::function<void(Record&)>& change) {
+  TRY_LET(runs, buffers_.runs_of(job, caller));
+  std::erase_if(
+      runs, [](const BufferPtr& buffer) { return buffer->record.desired.phase != Phase::kHeld; });
+  if (runs.empty()) return fail(EINVAL, "job {0} has no failed drain; see 'bbctl status {0}'", job);
+  for (const BufferPtr& buffer : runs) {
+    Record next = buffer->record;
+    change(next);
+    TRY(updater_.update(*buffer, std::move(next)));
+  }
+  return kDone;
 }
 
 }  // namespace cistern::coordinator

@@ -1,7 +1,6 @@
-// The coordinator's part in `bbctl report`: it keeps the workers' traces, and shows them to a job's
-// owner.
-#include "bbd/coordinator/coordinator.hpp"
-#include "bbd/coordinator/lifecycle/membership.hpp"
+#include "bbd/coordinator/services/reports.hpp"
+
+#include <algorithm>
 
 namespace cistern::coordinator {
 namespace {
@@ -34,12 +33,32 @@ Run run_of(const Record& record) {
 
 }  // namespace
 
-Result<Run> Coordinator::describe_run(const DescribeRun& request, Caller& caller) {
+void Reports::add_handlers(Service& service) {
+  service.add(this, &Reports::describe_run);
+  service.add(this, &Reports::get_traces);
+}
+
+void Reports::save_trace(const ReportNode& request) {
+  if (!request.trace) return;
+  const Status kept = traces_.keep(request.id, request.node, *request.trace);
+  if (!kept) trace_lost_.warn(kept.error().within("a job's report has a gap").message);
+}
+
+void Reports::expire(const Record& record) {
+  const BufferId id = record.job.id;
+  if (record.desired.phase != Phase::kReleased || !traces_.has(id)) return;
+  const Duration age(clock_.wall_ns() - record.changed_ns);
+  if (age <= config_.reports.keep && traces_.bytes() <= config_.reports.capacity_bytes) return;
+  if (const Status forgotten = traces_.forget(id); !forgotten)
+    trace_lost_.warn(forgotten.error().message);
+}
+
+Result<Run> Reports::describe_run(const DescribeRun& request, Caller& caller) {
   TRY_LET(job, request.task ? find_task(request.job, *request.task, caller) : Result(request.job));
-  TRY_LET(buffers, buffers_of(job, caller));
+  TRY_LET(runs, buffers_.runs_of(job, caller));
   std::vector<uint32_t> restarts;
   const Record* wanted = nullptr;
-  for (const BufferPtr& buffer : buffers) {
+  for (const BufferPtr& buffer : runs) {
     const uint32_t restart = restarts.emplace_back(buffer->record.job.id.restart);
     if (request.restart.value_or(restart) == restart) wanted = &buffer->record;
   }
@@ -57,37 +76,23 @@ Result<Run> Coordinator::describe_run(const DescribeRun& request, Caller& caller
   return run;
 }
 
-Result<std::vector<PackedTrace>> Coordinator::get_traces(const GetTraces& request, Caller& caller) {
-  TRY_LET(buffers, buffers_of(request.id.job, caller));
-  const auto is_it = [&](const BufferPtr& buffer) { return buffer->record.job.id == request.id; };
-  if (std::ranges::none_of(buffers, is_it))
+Result<std::vector<PackedTrace>> Reports::get_traces(const GetTraces& request, Caller& caller) {
+  TRY_LET(runs, buffers_.runs_of(request.id.job, caller));
+  const auto is_wanted = [&](const BufferPtr& buffer) {
+    return buffer->record.job.id == request.id;
+  };
+  if (std::ranges::none_of(runs, is_wanted))
     return fail(ENOENT, "job {} has no such run of yours", request.id.job);
   return traces_.of(request.id, request.node);
 }
 
-Result<uint32_t> Coordinator::find_task(uint32_t array, uint32_t task, const Caller& caller) const {
+Result<uint32_t> Reports::find_task(uint32_t array, uint32_t task, const Caller& caller) const {
   const std::string name = fmt::format("{}_{}", array, task);
-  for (const auto& [id, buffer] : buffers_) {
-    if (array_task_of(buffer->record.job) == name && buffers_of(id.job, caller)) return id.job;
+  for (const auto& [id, buffer] : buffers_.all()) {
+    if (array_task_of(buffer->record.job) == name && buffers_.runs_of(id.job, caller))
+      return id.job;
   }
   return fail(ENOENT, "job {} has no buffer of yours; a job gets its buffer when it starts", name);
-}
-
-/// A report is never a reason to fail a node's word.
-void Coordinator::keep_trace(const ReportNode& request) {
-  if (!request.trace) return;
-  const Status kept = traces_.keep(request.id, request.node, *request.trace);
-  if (!kept) trace_lost_.warn(kept.error().within("a job's report has a gap").message);
-}
-
-/// Buffers come here in the order of their ids, so the oldest make room first.
-void Coordinator::expire_report(const Record& record) {
-  const BufferId id = record.job.id;
-  if (record.desired.phase != Phase::kReleased || !traces_.has(id)) return;
-  const Duration age(clock_.wall_ns() - record.changed_ns);
-  if (age <= config_.reports.keep && traces_.bytes() <= config_.reports.capacity_bytes) return;
-  if (const Status forgotten = traces_.forget(id); !forgotten)
-    trace_lost_.warn(forgotten.error().message);
 }
 
 }  // namespace cistern::coordinator
