@@ -13,7 +13,7 @@ add_library(cistern_control STATIC
   coordinator/lifecycle/attachments.cpp coordinator/lifecycle/failover.cpp coordinator/lifecycle/inbox.cpp
   coordinator/lifecycle/leftovers.cpp coordinator/lifecycle/lifecycle.cpp coordinator/lifecycle/membership.cpp
   coordinator/lifecycle/notices.cpp coordinator/lifecycle/predecessors.cpp coordinator/lifecycle/record.cpp
-  node/cgroup.cpp node/cores.cpp node/device_health.cpp node/room.cpp)
+  node/cgroup.cpp node/cores.cpp node/device_health.cpp node/pool_space.cpp)
 target_link_libraries(cistern_control PUBLIC cistern_runtime PkgConfig::SODIUM PRIVATE PkgConfig::HWLOC)
 
 # bbd runs as root, and does not link libfabric.

@@ -26,8 +26,8 @@ Status await_leadership(Leadership& leadership, Duration timeout) {
   }
 }
 
-/// On a thread of its own, since the records may take long to load. The service manager starts a
-/// coordinator that has been replaced again, and it then stands by.
+/// Runs on a thread of its own, since the records may take long to load. The service manager starts
+/// a coordinator that has been replaced again, and it then stands by.
 void keep_leadership(const std::stop_token& stop, const Leadership& leadership,
                      std::atomic<Instant>& renewed) {
   for (log::Recurring failed; !stop.stop_requested();

@@ -44,13 +44,14 @@ class PrivateScheduler final : public coordinator::Scheduler {
   std::unique_ptr<Scheduler> slurm_;
 };
 
-/// The job step in which the members run.
+/// The job step in which the node services run.
 struct Step {
   ProcessId srun;
-  Fd lifeline;
+  /// The step's standard input and output. Closing it stops the node services.
+  Fd socket;
 };
 
-/// Returns once every member serves.
+/// Returns once every node service serves.
 Result<Step> start_members(const std::string& site, const PrivateJob& wanted, uint16_t port) {
   TRY_LET(ends, make_socket_pair());
   std::vector command = srun_on_each("cistern", wanted.node_list, wanted.job.nodes.size());
@@ -64,12 +65,12 @@ Result<Step> start_members(const std::string& site, const PrivateJob& wanted, ui
           }));
   ends.second.close();
   for (size_t ready = 0; ready < wanted.job.nodes.size();) {
-    char said = 0;
-    if (::read(ends.first.get(), &said, 1) != 1) {
+    char byte = 0;
+    if (::read(ends.first.get(), &byte, 1) != 1) {
       return fail(EIO, "it needs to run on {}, inside an allocation that has those nodes",
                   printable(wanted.node_list));
     }
-    ready += said == '\n' ? 1 : 0;
+    ready += byte == '\n' ? 1 : 0;
   }
   return Step{identify_process(pid), std::move(ends.first)};
 }
@@ -87,9 +88,9 @@ Task<> stop_when_settled(Loop& loop, const std::string& site, const Step& step, 
   const Client client(loop, "the coordinator", private_config(site).coordinator);
   const ReviewJob review{kPrivateJob.job};
   std::ignore = co_await client.call(review);
-  const AwaitBuffers question{kPrivateJob.job};
+  const AwaitBuffers request{kPrivateJob.job};
   for (bool settled = false; !settled && is_running(step.srun);) {
-    const auto buffers = co_await client.call(question);
+    const auto buffers = co_await client.call(request);
     settled = !buffers || buffers->back().is_settled();
     drained = buffers ? buffers->back().phase == Phase::kReleased : buffers.code() == ENOENT;
   }
@@ -98,11 +99,11 @@ Task<> stop_when_settled(Loop& loop, const std::string& site, const Step& step, 
 
 /// Slurm ends the step with the allocation, and bbctl should say so before it is killed too.
 Task<> stop_without_members(Loop& loop, const Step& step) {
-  co_await loop.wait(step.lifeline.get(), Ready::kToRead, Instant::max());
+  co_await loop.wait(step.socket.get(), Ready::kToRead, Instant::max());
   loop.stop();
 }
 
-/// With no scheduler to say so, the command's are those that CUDA would show it.
+/// With no scheduler to assign GPUs, the command's GPUs are those that CUDA would show it.
 std::vector<std::string> visible_gpus() {
   const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
   if (list == nullptr) return {kAllGpus};
@@ -160,7 +161,7 @@ Status run_over_allocation(const std::string& site, PrivateJob wanted) {
   detach(stop_when_settled(*loop, site, step, drained));
   detach(stop_without_members(*loop, step));
   loop->run();
-  ::shutdown(step.lifeline.get(), SHUT_WR);
+  ::shutdown(step.socket.get(), SHUT_WR);
   wait_for_exit(step.srun.pid);
   return drained ? remove_all(site) : Status(kDone);
 }

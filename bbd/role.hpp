@@ -1,4 +1,6 @@
-// A service on its sockets, and the lock that makes this process the only one to play its role.
+// A role is one of the services that bbd can run: a node's or the coordinator's. This class holds
+// what they have in common: the listening sockets, and a lock that keeps a second process out of
+// the role.
 #pragma once
 
 #include <list>
@@ -10,6 +12,7 @@
 
 namespace cistern {
 
+/// A daemon makes one for each service that it runs. Every role answers Ping.
 class Role {
  public:
   Role() { service_.add(this, &Role::ping); }
@@ -17,22 +20,27 @@ class Role {
   Role& operator=(const Role&) = delete;
   ~Role() = default;
 
+  /// Takes the lock file NAME.lock in the state directory, until the Role is destroyed. EBUSY if
+  /// another process holds it.
   Status lock(const Config& config, std::string_view name);
 
-  template <class Player>
-  Status serve(Loop& loop, Player& player, const std::string& address,
+  /// Listens on `address`, has `implementation` add its handlers through its start(), and serves
+  /// them. `authenticator` is null for a Unix socket, where the kernel vouches for the caller.
+  template <class Implementation>
+  Status serve(Loop& loop, Implementation& implementation, const std::string& address,
                const Authenticator* authenticator) {
     TRY_LET(listener, listen_on(address));
-    TRY(player.start(service_));
+    TRY(implementation.start(service_));
     serve_on(loop, std::move(listener), authenticator);
     log::info("version {}, listening on {}", CISTERN_VERSION, address);
     return kDone;
   }
 
+  /// Serves the same handlers on one more listening socket.
   void serve_on(Loop& loop, Fd listener, const Authenticator* authenticator) {
     servers_.emplace_back(loop, loop, std::move(listener), service_, authenticator, may_answer_);
   }
-  /// Comes before it serves. No reply leaves while that is false.
+  /// Lets no reply leave while `condition` is false. Call it before serve().
   void answer_only_if(std::function<bool()> condition) { may_answer_ = std::move(condition); }
 
  private:
@@ -45,6 +53,7 @@ class Role {
   std::list<Server> servers_;
 };
 
+/// Returns the path of the Unix socket on which a node's service listens.
 std::string node_socket(const Config& config);
 
 }  // namespace cistern

@@ -46,7 +46,7 @@ Status Cgroup::confine(pid_t process, std::optional<uint64_t> memory_bytes) cons
   return set(memory_, "memory.max", memory_bytes ? std::to_string(*memory_bytes) : "max");
 }
 
-Status Cgroup::give_way() const {
+Status Cgroup::lower_priority() const {
   if (cpu_.empty()) return kDone;
   if (!unified_) return set(cpu_, "cpu.shares", "102");
   TRY(set(parent_of(cpu_), "cgroup.subtree_control", "+cpu"));

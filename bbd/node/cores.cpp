@@ -51,11 +51,11 @@ Result<Topology> read_topology() {
 }
 
 std::optional<uint32_t> numa_node_of(const std::string& directory, const std::string& sys) {
-  struct stat place{};
-  if (::stat(directory.c_str(), &place) != 0) return {};
+  struct stat info{};
+  if (::stat(directory.c_str(), &info) != 0) return {};
   std::error_code unknown;
   std::filesystem::path device = std::filesystem::canonical(
-      fmt::format("{}/dev/block/{}:{}", sys, major(place.st_dev), minor(place.st_dev)), unknown);
+      fmt::format("{}/dev/block/{}:{}", sys, major(info.st_dev), minor(info.st_dev)), unknown);
   // The nearest ancestor that says is the drive's PCI function.
   for (; device.has_relative_path(); device = device.parent_path()) {
     const auto text = read_file(device / "numa_node", kKiB);

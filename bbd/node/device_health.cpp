@@ -36,7 +36,7 @@ Status DeviceHealth::check(const std::string& pool) const {
               failures_.at(pool));
 }
 
-Task<> DeviceHealth::examine() {
+Task<> DeviceHealth::probe() {
   const std::map<std::string, PoolConfig> pools = config_.own_pools();
   for (const auto& pool : pools) {
     if (failures_.contains(pool.first)) continue;
@@ -49,7 +49,7 @@ Task<> DeviceHealth::examine() {
   }
 }
 
-Task<> DeviceHealth::readmit() {
+Task<> DeviceHealth::reprobe_failed() {
   const std::map<std::string, std::string> failures = failures_;
   for (const auto& failure : failures) {
     const PoolConfig pool = config_.pool(failure.first);

@@ -1,7 +1,7 @@
-// Which of a node's pools have a device that has failed.
+// Tracks which of a node's pools have a device that has failed.
 //
-// A failure is remembered, across restarts too, until the doctor finds the device well. A device
-// that fails now and then would otherwise take one job after another down with it.
+// A failure is remembered, across restarts too, until the doctor finds that the device works. A
+// device that fails now and then would otherwise take one job after another down with it.
 #pragma once
 
 #include <map>
@@ -11,18 +11,21 @@
 
 namespace cistern::node {
 
+/// The Node owns the one instance.
 class DeviceHealth {
  public:
-  /// `threads` may be kept waiting by a device.
+  /// Reads the failures that were recorded earlier. Probes run on `threads`, which a device may
+  /// keep waiting.
   DeviceHealth(Pool& threads, const Config& config);
 
   /// ENODEV if one of the pool's devices has failed.
   [[nodiscard]] Status check(const std::string& pool) const;
 
-  /// Probes the devices of the pools that have not failed yet.
-  Task<> examine();
-  /// Probes those of the others, and takes each pool that passes back into use.
-  Task<> readmit();
+  /// Probes the devices of the pools that have not failed yet, and records each failure.
+  Task<> probe();
+  /// Probes the devices of the pools that have failed, and takes each pool that passes back into
+  /// use.
+  Task<> reprobe_failed();
 
  private:
   [[nodiscard]] std::string path_of(const std::string& pool) const;

@@ -25,7 +25,7 @@ namespace {
 
 bool is_root() { return ::geteuid() == 0; }
 
-/// As sd_booted(3) tells. Nobody else may then write to the top of its hierarchy.
+/// Detects systemd as sd_booted(3) does. Nobody else may then write to the top of its hierarchy.
 bool leaves_cgroups_to_systemd(const Config& config) {
   return config.cgroup_root == kDefaultCgroupRoot && ::access("/run/systemd/system", F_OK) == 0;
 }
@@ -35,13 +35,13 @@ Status make_private_directory(const std::string& path) {
   return fail(errno).within("cannot make " + quote(path));
 }
 
-Status give(const std::string& path, Owner owner) {
+Status change_owner(const std::string& path, Owner owner) {
   if (!is_root() || ::lchown(path.c_str(), owner.uid, owner.gid) == 0) return kDone;
   return fail(errno).within("cannot change the owner of " + quote(path));
 }
 
 /// Lets one user look into a directory that stays root's, so that nothing in it can be changed.
-Status admit(const std::string& path, Owner owner) {
+Status grant_read_access(const std::string& path, Owner owner) {
   if (!is_root()) return kDone;
   const std::string text = fmt::format("u::rwx,u:{}:r-x,g::---,m::r-x,o::---", owner.uid);
   const std::unique_ptr<void, int (*)(void*)> acl(::acl_from_text(text.c_str()), ::acl_free);
@@ -56,7 +56,7 @@ Result<Fd> open_data_in(const std::string& directory, Owner owner) {
   const std::string data = join_path(directory, "data");
   TRY(make_own_directory(directory));
   TRY(make_private_directory(data));
-  TRY(give(data, owner));
+  TRY(change_owner(data, owner));
   TRY(sync_directory(directory));
   TRY(sync_directory(parent_of(directory)));
   return open_file(data, O_RDONLY | O_DIRECTORY);
@@ -87,9 +87,9 @@ Result<FabricUse> probe_fabric(const FabricConfig& fabric, const std::string& co
   std::vector<std::string> command{sibling_program("bb-worker"), "--probe", source,
                                    fabric.provider};
   command.insert(command.end(), fabric.interfaces.begin(), fabric.interfaces.end());
-  TRY_LET(said, output_of(command));
-  const std::vector<std::string_view> lines = split(said, '\n');
-  if (lines.size() < 3) return Error{EIO, said};
+  TRY_LET(output, output_of(command));
+  const std::vector<std::string_view> lines = split(output, '\n');
+  if (lines.size() < 3) return Error{EIO, output};
   const auto last = std::span(lines).last(3);  // Its log comes before.
   return FabricUse{std::string(last[0]), std::string(last[1]), std::string(last[2])};
 }
@@ -164,7 +164,7 @@ Status JobDirectories::confine(pid_t worker, std::optional<uint64_t> memory_byte
   return cgroup_.confine(worker, memory_bytes);
 }
 
-Status JobDirectories::give_way(pid_t worker, bool unpin) const {
+Status JobDirectories::lower_priority(pid_t worker, bool unpin) const {
   constexpr int kNice = 10;
   constexpr int kOneThread = 1;                     // IOPRIO_WHO_PROCESS
   constexpr int kLowestBestEffort = (2 << 13) | 7;  // ioprio_set(2)
@@ -178,12 +178,13 @@ Status JobDirectories::give_way(pid_t worker, bool unpin) const {
     ::syscall(SYS_ioprio_set, kOneThread, thread, kLowestBestEffort);
     if (unpin) std::ignore = run_only_on(allowed_cpus(), thread);
   }
-  return leaves_cgroups_to_systemd(config_) ? Scope(id_, worker).give_way() : cgroup_.give_way();
+  return leaves_cgroups_to_systemd(config_) ? Scope(id_, worker).lower_priority()
+                                            : cgroup_.lower_priority();
 }
 
 Result<std::vector<Fd>> JobDirectories::open_root(const Assignment& assignment) const {
   TRY(make_private_directory(root_));
-  TRY(admit(root_, assignment.owner));
+  TRY(grant_read_access(root_, assignment.owner));
   std::vector<Fd> connections;
   for (const std::string& point : mount_points_) {
     const size_t index = connections.size();

@@ -7,11 +7,11 @@
 
 namespace cistern::node {
 
-/// Returns the connection, for a worker to serve.
+/// Mounts a FUSE file system on `directory`, and returns its connection for a worker to serve.
 Result<Fd> mount_fuse(const std::string& directory, bool read_only);
 
-/// Detaches whatever is mounted there, at once, even if it is in use. As root, it also fails
-/// the requests that wait.
+/// Detaches whatever is mounted on `directory`, at once, even if it is in use. As root, it also
+/// fails the requests that wait.
 void unmount_fuse(const std::string& directory);
 
 }  // namespace cistern::node

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "bbd/node/output_appender.hpp"
-#include "bbd/node/room.hpp"
+#include "bbd/node/pool_space.hpp"
 #include "common/encoding/record_file.hpp"
 #include "common/runtime/log.hpp"
 
@@ -28,10 +28,10 @@ Status Node::start(Service& service) {
   TRY_LET(paths, list_records(ledger_directory(context_.config)));
   for (const std::string& path : paths) {
     TRY_LET(entry, load_record<LedgerEntry>(path, released::ledger_entry));
-    take_up(std::move(entry));
+    add_reservation(std::move(entry));
   }
   service.add(this, &Node::begin);
-  service.add(this, &Node::attach);
+  service.add(this, &Node::get_task_setup);
   service.add(this, &Node::end);
   service.add(this, &Node::report_worker);
   service.add(this, &Node::await_desired_state);
@@ -44,13 +44,13 @@ Status Node::start(Service& service) {
 
 Task<> Node::watch_devices() {
   for (;;) {
-    co_await examine_devices();
+    co_await probe_devices();
     co_await sleep_for(context_.clock, kProbeInterval);
   }
 }
 
-Task<> Node::examine_devices() {
-  co_await health_.examine();
+Task<> Node::probe_devices() {
+  co_await health_.probe();
   for (const auto& [id, reservation] : reservations_) {
     if (reservation->reserved_bytes() > 0 &&
         !health_.check(reservation->entry().assignment.plan.pool))
@@ -78,18 +78,18 @@ bool Node::holds_data() const {
 
 Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   if (!is_privileged(caller)) co_return not_privileged();
-  for (const auto& entry : reservations_) entry.second->give_way();
-  verdicts_.erase(request.id.job);
+  for (const auto& entry : reservations_) entry.second->lower_priority();
+  join_results_.erase(request.id.job);
   if (!reservations_.contains(request.id)) {
     const JoinBuffer wanted{request.id, context_.config.node_name, request.options,
                             request.submission_info};
     const Status joined = co_await join(wanted, request.patient);
     if (!reservations_.contains(request.id)) {
-      const Result<bool> follows = follows_on(request.id.job, joined);
-      if (follows && *follows) co_return false;
-      followers_.erase(request.id.job);
-      verdicts_[request.id.job] = {request.uid, status_of(follows)};
-      if (follows.code() == ENOTCONN) co_return follows.error();
+      const Result<bool> waits = must_await_dependencies(request.id.job, joined);
+      if (waits && *waits) co_return false;
+      dependants_.erase(request.id.job);
+      join_results_[request.id.job] = {request.uid, status_of(waits)};
+      if (waits.code() == ENOTCONN) co_return waits.error();
       co_return true;
     }
   }
@@ -97,25 +97,25 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   co_return co_await reservation->await_start();
 }
 
-Result<bool> Node::follows_on(uint32_t job, const Status& joined) {
+Result<bool> Node::must_await_dependencies(uint32_t job, const Status& joined) {
   const Instant now = context_.clock.now();
   if (joined) return false;
   if (joined.code() == EAGAIN) {
-    followers_[job] = now;
+    dependants_[job] = now;
     return true;
   }
-  if (joined.code() != ENOTCONN || !followers_.contains(job)) return joined.error();
-  if (now - followers_[job] < kCallTimeout) return true;
+  if (joined.code() != ENOTCONN || !dependants_.contains(job)) return joined.error();
+  if (now - dependants_[job] < kCallTimeout) return true;
   return fail(EIO,
               "Cistern's coordinator went away while this job waited for the stage-out of one that "
               "it depends on; tell an administrator, and submit it again");
 }
 
-Result<std::optional<TaskSetup>> Node::attach(const GetTaskSetup& request, Caller& caller) {
+Result<std::optional<TaskSetup>> Node::get_task_setup(const GetTaskSetup& request, Caller& caller) {
   const auto may_see = [&](uid_t owner) { return is_privileged(caller) || caller.uid == owner; };
-  const auto verdict = verdicts_.find(request.job);
-  if (verdict != verdicts_.end() && may_see(verdict->second.uid)) {
-    TRY(verdict->second.status);
+  const auto result = join_results_.find(request.job);
+  if (result != join_results_.end() && may_see(result->second.uid)) {
+    TRY(result->second.status);
     return std::optional<TaskSetup>();
   }
   const std::vector<ReservationPtr> runs = reservations_of(request.job);
@@ -124,13 +124,13 @@ Result<std::optional<TaskSetup>> Node::attach(const GetTaskSetup& request, Calle
                 "the job asks for a buffer, but none was started on this node; its bbd was down, "
                 "or slurm.conf lacks PrologFlags=Alloc,DeferBatch");
   }
-  TRY_LET(task_setup, runs.back()->attach());
+  TRY_LET(task_setup, runs.back()->task_setup());
   return std::optional(std::move(task_setup));
 }
 
 Async<bool> Node::end(const EndJob& request, Caller& caller) {
   if (!is_privileged(caller)) co_return not_privileged();
-  verdicts_.erase(request.id.job);
+  join_results_.erase(request.id.job);
   std::vector<ReservationPtr> runs = reservations_of(request.id.job);
   std::erase_if(runs, [&](const auto& run) { return request.id < run->entry().assignment.id; });
   if (runs.empty()) co_return true;
@@ -145,7 +145,7 @@ Async<bool> Node::end(const EndJob& request, Caller& caller) {
 
 Status Node::report_worker(const ReportWorker& request, Caller& caller) {
   TRY_LET(reservation, reservation_of_worker(request.id, caller));
-  reservation->hear_from_worker(request);
+  reservation->on_worker_report(request);
   if (const FabricUse& used = request.report.fabric; !used.rails.empty()) {
     const bool changed = used.rails != std::exchange(fabric_, used).rails;
     if (changed) detach(send_figures());
@@ -170,21 +170,21 @@ Async<CacheDirectoryGrant> Node::open_cache_directory(const OpenCacheDirectory& 
   const Assignment& assignment = reservation->entry().assignment;
   const std::vector<Volume>& volumes = assignment.plan.volumes;
   if (request.volume >= volumes.size()) co_return fail(EINVAL);
-  CO_TRY_LET(lent, co_await context_.pool.run([&] {
+  CO_TRY_LET(opened, co_await context_.pool.run([&] {
     return dataset_cache_.open_directory(assignment.owner, volumes[request.volume], request.spec);
   }));
-  caller.reply_fd = std::move(lent.second);
-  co_return lent.first;
+  caller.reply_fd = std::move(opened.second);
+  co_return opened.first;
 }
 
 Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
-  const Semaphore::Permit turn = co_await examiners_.acquire();
+  const Semaphore::Permit permit = co_await examine_lock_.acquire();
   FabricConfig fabric = context_.config.fabric;
   const bool is_own =
       request.provider == fabric.provider && request.interfaces == fabric.interfaces;
   if (is_privileged(caller)) {
-    co_await health_.readmit();
-    co_await examine_devices();
+    co_await health_.reprobe_failed();
+    co_await probe_devices();
     fabric = {request.provider, request.interfaces};
   }
   const auto used =
@@ -194,20 +194,20 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
   co_return used;
 }
 
-/// Ahead of the next long poll, which also has them.
+/// Sends the figures now, without waiting for the next long poll, which also carries them.
 Task<> Node::send_figures() {
   const ReportFigures report{figures()};
   std::ignore = co_await context_.coordinator.call(report, kPromptTimeout * 10);
 }
 
-Task<> Node::run_survey(SurveyCommand& errand) {
+Task<> Node::run_survey(SurveyCommand& survey) {
   const auto found =
-      co_await context_.pool.run([&] { return dataset_cache_.survey(errand.filter); });
-  if (found) errand.found = *found;
+      co_await context_.pool.run([&] { return dataset_cache_.survey(survey.filter); });
+  if (found) survey.found = *found;
   if (!found) log::warn("{}", found.error().message);
 }
 
-Task<> Node::deliver(AppendCommand append) {
+Task<> Node::run_append(AppendCommand append) {
   ReportAppend report{append.number, kDone};
   report.appended = co_await append_as_owner(context_.clock, append);
   std::ignore = co_await context_.coordinator.call(report);  // It is sent again otherwise.
@@ -229,25 +229,25 @@ Task<> Node::run_commands() {
     for (const AppendCommand& append :
          commands ? commands->appends : std::vector<AppendCommand>()) {
       last_append = append.number;
-      detach(deliver(append));
+      detach(run_append(append));
     }
     if (commands) done = commands->surveys;
-    for (SurveyCommand& errand : done) co_await run_survey(errand);
+    for (SurveyCommand& survey : done) co_await run_survey(survey);
     if (!answered) co_await sleep_for(context_.clock, kCommandsRetry);
   }
 }
 
-Async<> Node::join(const JoinBuffer& request, bool patient) {
+Async<> Node::join(const JoinBuffer& request, bool retries) {
   const BufferId id = request.id;
   const Ping ping;
-  if (!patient) CO_TRY(co_await context_.coordinator.call(ping, kPromptTimeout));
+  if (!retries) CO_TRY(co_await context_.coordinator.call(ping, kPromptTimeout));
   const Instant deadline = context_.clock.now() + kJoinTimeout;
   for (;;) {
     const auto assignment = co_await context_.coordinator.call(request, kLongPoll);
     const std::optional<Assignment> share = assignment ? *assignment : std::nullopt;
     if (share && !reservations_.contains(id)) reserve(*share);
     if (assignment.code() != ENOTCONN) co_return status_of(assignment);
-    if (!patient || context_.clock.now() >= deadline) {
+    if (!retries || context_.clock.now() >= deadline) {
       log::warn("job {}: {}", id.job, assignment.error().message);
       co_return assignment.error();
     }
@@ -270,13 +270,13 @@ void Node::reserve(const Assignment& assignment) {
   } else {
     entry.refusal = cores.error().message;
   }
-  take_up(std::move(entry));
+  add_reservation(std::move(entry));
 }
 
-void Node::take_up(LedgerEntry entry) {
+void Node::add_reservation(LedgerEntry entry) {
   const BufferId id = entry.assignment.id;
   reservations_[id] = std::make_shared<Reservation>(
-      context_, std::move(entry), std::bind_front(&Node::check_room, this),
+      context_, std::move(entry), std::bind_front(&Node::check_space, this),
       std::bind_front(&Node::has_other_open_run, this, id));
   reservations_[id]->start();
 }
@@ -288,23 +288,25 @@ Result<PoolSpace> Node::measure_pool(const std::string& name) const {
   return space;
 }
 
-Status Node::check_room(const Assignment& assignment) {
+Status Node::check_space(const Assignment& assignment) {
   const std::string& pool = assignment.plan.pool;
   const Result<PoolSpace> space = measure_pool(pool);
   if (!space) {
-    detach(examine_devices());
+    detach(probe_devices());
     return space.error();
   }
-  std::vector<Tenant> tenants;
+  std::vector<Occupant> occupants;
   for (const auto& [id, other] : reservations_) {
     if (other->entry().assignment.plan.pool != pool) continue;
     // A requeued job takes over its earlier run's reservation, if the device has the bytes.
     const bool is_own = id.job == assignment.id.job && other->entry().ended;
-    // Where Slurm counts the room, it has given this job that of a job which is over.
-    tenants.push_back({id.job, is_own ? 0 : other->reserved_bytes(), other->used_bytes(),
-                       other->entry().ended || (context_.config.gres && pool != kPersistentPool)});
+    // Where Slurm counts the space as a GRES, it has given this job the space of one that is over.
+    occupants.push_back(
+        {id.job, is_own ? 0 : other->reserved_bytes(), other->used_bytes(),
+         other->entry().ended || (context_.config.gres && pool != kPersistentPool)});
   }
-  return node::check_room(assignment.plan.bytes_per_node(assignment.node_count), *space, tenants);
+  return node::check_space(assignment.plan.bytes_per_node(assignment.node_count), *space,
+                           occupants);
 }
 
 bool Node::has_other_open_run(BufferId id) const {

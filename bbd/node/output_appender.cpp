@@ -25,7 +25,7 @@ Task<> reap(Clock& clock, pid_t child) {
 }  // namespace
 
 Async<> append_as_owner(Clock& clock, const AppendCommand& append) {
-  CO_TRY_LET(input, open_memory("cistern-letter"));
+  CO_TRY_LET(input, open_memory("cistern-append"));
   CO_TRY(write_at(input.get(), 0, wire::encode(append)));
   CO_TRY_LET(child, start_process({sibling_program("bbd"), kAppendOption}, [&]() -> Status {
                return ::dup2(input.get(), STDIN_FILENO) < 0 ? Status(fail(errno)) : kDone;

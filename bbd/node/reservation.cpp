@@ -31,7 +31,7 @@ Reservation::Reservation(const NodeContext& context, LedgerEntry entry,
       directories_(context_.config, entry_.assignment.id, entry_.assignment.plan,
                    std::move(root_is_taken)),
       report_{.failure = entry_.refusal, .failure_domain = context_.config.failure_domain},
-      taken_up_(context_.clock.now()),
+      created_at_(context_.clock.now()),
       last_heard_(context_.clock.now()),
       ended_at_(context_.clock.now()),
       changed_(context_.clock) {}
@@ -54,7 +54,7 @@ uint64_t Reservation::used_bytes() const {
 
 /// A job that is cancelled before its prolog has no epilog either.
 bool Reservation::can_be_forgotten() const {
-  return signed_off_ && (entry_.ended || context_.clock.now() - last_heard_ > 24h);
+  return removal_reported_ && (entry_.ended || context_.clock.now() - last_heard_ > 24h);
 }
 
 Async<bool> Reservation::await_start() {
@@ -73,7 +73,7 @@ Async<bool> Reservation::await_start() {
 Task<bool> Reservation::await_drain() {
   const Duration left = ended_at_ + context_.config.drain_wait - context_.clock.now();
   const bool settled = co_await changed_.wait_for(std::min(left, kLongPoll), [this] {
-    return signed_off_ || abandoned_ || desired_.phase == Phase::kHeld;
+    return removal_reported_ || abandoned_ || desired_.phase == Phase::kHeld;
   });
   co_return settled || left <= kLongPoll;
 }
@@ -88,13 +88,14 @@ Task<DesiredState> Reservation::await_desired_state(const AwaitDesiredState& see
   co_return desired;
 }
 
-Result<TaskSetup> Reservation::attach() const {
+Result<TaskSetup> Reservation::task_setup() const {
   if (!desired_.failure.empty()) return Error{ECANCELED, desired_.failure};
   if (is_dropped())
     return fail(EIO, "this node was lost to the job's buffer, which goes on without it");
   if (!report_.failure.empty()) return Error{EIO, report_.failure};
   if (entry_.ended) return fail(ECANCELED, "the job has ended, and its buffer is closed");
-  // Without orders, this bbd has restarted under a buffer and cannot reach the coordinator yet.
+  // Without a desired state, this bbd has restarted under a buffer and cannot reach the coordinator
+  // yet.
   if (desired_.revision != 0 && desired_.phase != Phase::kRunning) {
     return fail(EAGAIN, "the buffer is not ready; slurm.conf needs PrologFlags=Alloc,DeferBatch");
   }
@@ -106,44 +107,46 @@ Result<TaskSetup> Reservation::attach() const {
 void Reservation::end() {
   if (std::exchange(entry_.ended, true) || report_.gone) return;
   ended_at_ = context_.clock.now();
-  if (const Status written = write_ledger(); !written) complain(written.error());
-  if (const Status closed = directories_.close(); !closed) complain(closed.error());
+  if (const Status written = write_ledger(); !written) log_error(written.error());
+  if (const Status closed = directories_.close(); !closed) log_error(closed.error());
   note_change();
 }
 
-void Reservation::give_way() {
-  if (!entry_.ended || !is_running(entry_.worker) || std::exchange(entry_.giving_way, true)) return;
-  if (const Status written = write_ledger(); !written) complain(written.error());
-  restrain_worker();
+void Reservation::lower_priority() {
+  if (!entry_.ended || !is_running(entry_.worker) || std::exchange(entry_.low_priority, true))
+    return;
+  if (const Status written = write_ledger(); !written) log_error(written.error());
+  apply_worker_limits();
 }
 
 void Reservation::note_failing_device() {
   if (!std::exchange(report_.device_failing, true)) note_change();
 }
 
-void Reservation::hear_from_worker(const ReportWorker& news) {
-  report_.worker = news.report;
+void Reservation::on_worker_report(const ReportWorker& request) {
+  report_.worker = request.report;
   report_.worker->fabric = {};  // It goes with the node's figures, and not into each record.
-  report_.promoted_replicas = news.promoted_replicas;
-  if (news.trace && news.trace->body.size() <= PackedTrace::kMaxBytes) trace_ = news.trace;
-  if (!news.report.failure.empty()) report_.failure = news.report.failure;
+  report_.promoted_replicas = request.promoted_replicas;
+  if (request.trace && request.trace->body.size() <= PackedTrace::kMaxBytes) trace_ = request.trace;
+  if (!request.report.failure.empty()) report_.failure = request.report.failure;
   note_change();
 }
 
 Task<> Reservation::suspend() {
   suspended_ = true;
   co_await stop_worker();
-  if (const Status closed = directories_.close(); !closed) complain(closed.error());
+  if (const Status closed = directories_.close(); !closed) log_error(closed.error());
 }
 
 Task<> Reservation::follow_desired_state([[maybe_unused]] std::shared_ptr<Reservation> self) {
-  for (bool in_touch = true; desired_.phase != Phase::kReleased && !is_dropped();) {
+  for (bool connected = true; desired_.phase != Phase::kReleased && !is_dropped();) {
     const AwaitDesiredState request{entry_.assignment.id, entry_.assignment.node,
                                     desired_.revision};
     auto desired = co_await context_.coordinator.call(request);
-    // Even a coordinator that has no record of the buffer is waited for: only an order deletes
-    // data.
-    if (std::exchange(in_touch, static_cast<bool>(desired)) && !desired) complain(desired.error());
+    // Even a coordinator that has no record of the buffer is waited for: only a desired
+    // state that says so deletes data.
+    if (std::exchange(connected, static_cast<bool>(desired)) && !desired)
+      log_error(desired.error());
     if (!desired) {
       co_await sleep_for(context_.clock, kRetryInterval);
       continue;
@@ -161,7 +164,7 @@ Task<> Reservation::follow_desired_state([[maybe_unused]] std::shared_ptr<Reserv
 }
 
 Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> self) {
-  while (!signed_off_) {
+  while (!removal_reported_) {
     while (!report_due_) co_await changed_.wait();
     report_due_ = false;
     report_.ended = entry_.ended;
@@ -171,7 +174,7 @@ Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> s
                              std::exchange(trace_, std::nullopt)};
     const Status sent = co_await context_.coordinator.call(request);
     if (sent) {
-      signed_off_ = request.report.gone;
+      removal_reported_ = request.report.gone;
     } else {
       if (!trace_) trace_ = request.trace;
       report_due_ = true;
@@ -184,15 +187,16 @@ Task<> Reservation::send_reports([[maybe_unused]] std::shared_ptr<Reservation> s
 Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self) {
   const auto is_wanted = [this] { return desired_.phase != Phase::kReleased && !is_dropped(); };
   while (is_wanted()) {
-    // Not before the first orders, by when a bbd that restarts has read all of its ledger.
-    if (desired_.revision != 0 && !entry_.admitted && report_.failure.empty()) seek_admission();
+    // Admission waits for the first desired state, by when a bbd that restarts has read all of its
+    // ledger.
+    if (desired_.revision != 0 && !entry_.admitted && report_.failure.empty()) try_admission();
     if (!report_.failure.empty()) {
       co_await stop_worker();
-      forgive_in_time();
+      retry_if_persistent();
     } else if (desired_.revision != 0 && entry_.admitted && !suspended_ &&
                !is_running(entry_.worker)) {
       if (const Status started = start_worker(); !started) {
-        complain(started.error());
+        log_error(started.error());
         report_.failure = started.error().message;
         report_.device_failed = started.code() == ENODEV;
         if (report_.device_failed) report_.worker = WorkerReport{.device_lost = true};
@@ -200,7 +204,7 @@ Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self
       note_change();
     } else if (is_dying(entry_.worker)) {
       // One of its threads may wait for a process that in turn waits for the worker.
-      if (const Status unmounted = directories_.unmount(); !unmounted) complain(unmounted.error());
+      if (const Status unmounted = directories_.unmount(); !unmounted) log_error(unmounted.error());
     }
     if (is_wanted()) {
       co_await changed_.wait_until(context_.clock.now() + kWatchInterval);
@@ -209,14 +213,14 @@ Task<> Reservation::supervise([[maybe_unused]] std::shared_ptr<Reservation> self
   for (;;) {
     const Status removed = co_await remove();
     if (removed) break;
-    complain(removed.error());
+    log_error(removed.error());
     co_await sleep_for(context_.clock, kLongPoll);
   }
   note_change();
 }
 
 /// A persistent buffer has no drain to retry, and its device or its owner's account may come late.
-void Reservation::forgive_in_time() {
+void Reservation::retry_if_persistent() {
   if (!entry_.assignment.plan.is_persistent() || desired_.phase != Phase::kRunning) return;
   const Instant now = context_.clock.now();
   if (!recent_starts_.empty() && now - recent_starts_.back() < kLongPoll) return;
@@ -227,35 +231,36 @@ bool Reservation::is_dropped() const {
   return desired_.membership.failover_target_of(entry_.assignment.node).has_value();
 }
 
-void Reservation::seek_admission() {
+void Reservation::try_admission() {
   const Assignment& assignment = entry_.assignment;
-  Status room = check_admission_(assignment);
-  if (room.code() == EAGAIN && context_.clock.now() - taken_up_ >= context_.config.room_wait)
-    room = fail(ENOSPC, "{}, and has not left it in time; submit again", room.error().message);
-  const std::string delay = room.code() == EAGAIN ? room.error().message : "";
+  Status admitted = check_admission_(assignment);
+  if (admitted.code() == EAGAIN && context_.clock.now() - created_at_ >= context_.config.room_wait)
+    admitted =
+        fail(ENOSPC, "{}, and has not left it in time; submit again", admitted.error().message);
+  const std::string delay = admitted.code() == EAGAIN ? admitted.error().message : "";
   if (std::exchange(report_.delay, delay) != delay) note_change();
-  if (room.code() == EAGAIN) return;
-  entry_.admitted = static_cast<bool>(room);
-  if (room) room = write_ledger();
-  if (room) {
+  if (admitted.code() == EAGAIN) return;
+  entry_.admitted = static_cast<bool>(admitted);
+  if (admitted) admitted = write_ledger();
+  if (admitted) {
     log::info("buffer {}: {} reserved for uid {}", to_string(assignment.id),
               format_size(reserved_bytes()), assignment.owner.uid);
   } else {
-    report_.failure = room.error().message;
-    report_.device_failed = room.code() == ENODEV;
+    report_.failure = admitted.error().message;
+    report_.device_failed = admitted.code() == ENODEV;
     note_change();
   }
 }
 
 /// A retry may be the last chance for data that its worker had too little memory to drain.
-void Reservation::restrain_worker() const {
+void Reservation::apply_worker_limits() const {
   const auto memory =
       desired_.drain_attempt > 1 ? std::nullopt : entry_.assignment.plan.memory_bytes;
-  Status restrained = directories_.confine(entry_.worker.pid, memory);
-  if (!restrained) complain(restrained.error());
-  if (!entry_.giving_way) return;
-  restrained = directories_.give_way(entry_.worker.pid, entry_.cores.carved);
-  if (!restrained) complain(restrained.error());
+  Status applied = directories_.confine(entry_.worker.pid, memory);
+  if (!applied) log_error(applied.error());
+  if (!entry_.low_priority) return;
+  applied = directories_.lower_priority(entry_.worker.pid, entry_.cores.taken_from_job);
+  if (!applied) log_error(applied.error());
 }
 
 Status Reservation::start_worker() {
@@ -265,7 +270,7 @@ Status Reservation::start_worker() {
     return fail(EIO, "the buffer's worker keeps dying; bbd's log may say why");
   }
   recent_starts_.push_back(now);
-  if (entry_.worker.pid != 0) complain(fail(ESRCH, "its worker is gone, and is started again"));
+  if (entry_.worker.pid != 0) log_error(fail(ESRCH, "its worker is gone, and is started again"));
 
   TRY_LET(worker,
           directories_.start_worker(entry_.assignment, entry_.cores.worker_cpus,
@@ -273,7 +278,7 @@ Status Reservation::start_worker() {
                                     !desired_.membership.members.empty()));
   entry_.worker = worker;
   report_.worker.reset();
-  restrain_worker();
+  apply_worker_limits();
   return write_ledger();
 }
 
@@ -307,7 +312,7 @@ void Reservation::note_change() {
   changed_.notify_all();
 }
 
-void Reservation::complain(const Error& error) const {
+void Reservation::log_error(const Error& error) const {
   log::warn("buffer {}: {}", to_string(entry_.assignment.id), error.message);
 }
 

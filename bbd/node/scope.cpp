@@ -7,7 +7,8 @@
 namespace cistern::node {
 namespace {
 
-/// A method of org.freedesktop.systemd1(5), with its signature and arguments as busctl takes them.
+/// Calls a method of org.freedesktop.systemd1(5), with its signature and arguments as busctl takes
+/// them.
 Status call_systemd(const std::vector<std::string>& call) {
   std::vector<std::string> command{"busctl",
                                    "--timeout=5",
@@ -16,13 +17,13 @@ Status call_systemd(const std::vector<std::string>& call) {
                                    "/org/freedesktop/systemd1",
                                    "org.freedesktop.systemd1.Manager"};
   command.insert(command.end(), call.begin(), call.end());
-  const auto said = output_of(command);
-  return said ? Status(kDone) : said.error().within("systemd gives its worker no scope");
+  const auto output = output_of(command);
+  return output ? Status(kDone) : output.error().within("systemd gives its worker no scope");
 }
 
 }  // namespace
 
-/// That of a worker which has died may linger, so each process has a name of its own.
+/// The unit of a worker that has died may linger, so the name includes the process id.
 Scope::Scope(BufferId id, pid_t process)
     : unit_(fmt::format("cistern-{}-{}.scope", to_string(id), process)), process_(process) {}
 
@@ -36,7 +37,7 @@ Status Scope::confine(std::optional<uint64_t> memory_bytes) const {
                        "CollectMode", "s", "inactive-or-failed", "0"});
 }
 
-Status Scope::give_way() const { return set("CPUWeight", 10); }
+Status Scope::lower_priority() const { return set("CPUWeight", 10); }
 
 Status Scope::set(const std::string& property, uint64_t value) const {
   return call_systemd(

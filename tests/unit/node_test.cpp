@@ -6,7 +6,7 @@
 
 #include "bbd/node/cgroup.hpp"
 #include "bbd/node/cores.hpp"
-#include "bbd/node/room.hpp"
+#include "bbd/node/pool_space.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -57,15 +57,15 @@ TEST_CASE("A device's NUMA node is that of its PCI function") {
 }
 
 TEST_CASE("A buffer waits only for room that will come") {
-  const std::vector<Tenant> tenants{{1, 30, 10, false}, {2, 50, 50, true}};
-  CHECK(check_room(20, {100, 1000}, tenants));
-  CHECK(check_room(70, {100, 1000}, tenants).error().message ==
+  const std::vector<Occupant> occupants{{1, 30, 10, false}, {2, 50, 50, true}};
+  CHECK(check_space(20, {100, 1000}, occupants));
+  CHECK(check_space(70, {100, 1000}, occupants).error().message ==
         "the undrained data of job 2 takes the room");
-  CHECK(check_room(71, {100, 1000}, tenants).code() == ENOSPC);
+  CHECK(check_space(71, {100, 1000}, occupants).code() == ENOSPC);
   // Others have filled the device, and job 1 has yet to write 20.
-  CHECK(check_room(5, {100, 25}, tenants));
-  CHECK(check_room(55, {100, 25}, tenants).code() == EAGAIN);
-  CHECK(check_room(56, {100, 25}, tenants).code() == ENOSPC);
+  CHECK(check_space(5, {100, 25}, occupants));
+  CHECK(check_space(55, {100, 25}, occupants).code() == EAGAIN);
+  CHECK(check_space(56, {100, 25}, occupants).code() == ENOSPC);
 }
 
 TEST_CASE("A worker's cgroup has its limit and gives way, under either version") {
@@ -89,7 +89,7 @@ TEST_CASE("A worker's cgroup has its limit and gives way, under either version")
   CHECK(root.get(limit) == "1073741824");
   must(group.confine(43, std::nullopt));
   CHECK(root.get(limit) == (unified ? "max" : "-1"));
-  must(group.give_way());
+  must(group.lower_priority());
   CHECK(root.get(unified ? "cistern-7.1/cpu.weight" : "cpu/cistern-7.1/cpu.shares") ==
         (unified ? "10" : "102"));
 }
