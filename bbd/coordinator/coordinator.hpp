@@ -5,10 +5,10 @@
 //
 //   lifecycle/   The decisions, as pure functions of a Record and Observations.
 //   slurm/       The Scheduler interface, and the code that talks to Slurm.
-//   state/       The buffers, what is known of their jobs and nodes, and the one way to update
-//   them. services/    Admission, job ordering, persistent buffers, notices, reports and failed
-//   devices. handlers/    The requests of nodes, of Slurm's hooks and of users. Reconciler   The
-//   periodic pass that moves buffers on when no request does.
+//   state/       The buffers, what is known of their jobs and nodes, and how they are updated.
+//   services/    Admission, job ordering, persistent buffers, notices, reports and failed devices.
+//   handlers/    The requests of nodes, of Slurm's hooks and of users.
+//   Reconciler   The periodic pass that moves buffers on when no request does.
 #pragma once
 
 #include <string>

@@ -1,6 +1,8 @@
 // Copies and parity: where they go, what they cost, and what they repair. tests/sim loses nodes.
 
-#include "bbd/coordinator/membership.hpp"
+#include "bbd/coordinator/lifecycle/failover.hpp"
+#include "bbd/coordinator/lifecycle/lifecycle.hpp"
+#include "bbd/coordinator/lifecycle/membership.hpp"
 #include "bbd/worker/replication/erasure.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
