@@ -23,14 +23,14 @@ bool is_from(NodeId sender, const Request& request) {
 }
 
 template <class Request, class Check>
-Async<> decode_and_check(const ExternalClient& external_client, ByteView body, const Check& check) {
+Async<> decode_and_check(const ExternalClient& client, ByteView body, const Check& check) {
   CO_TRY_LET(request, wire::decode<Request>(body));
-  if (!is_from(external_client.node, request)) co_return fail(EPERM);
-  if (!external_client.user) co_return kDone;
-  co_return co_await check(*external_client.user, request);
+  if (!is_from(client.node, request)) co_return fail(EPERM);
+  if (!client.user) co_return kDone;
+  co_return co_await check(*client.user, request);
 }
 
-Async<> credential() { co_return kDone; }
+Async<> no_check() { co_return kDone; }
 
 std::vector<store::Extent> extents_in(std::span<const metadata::Mapping> mappings) {
   std::vector<store::Extent> extents;
@@ -38,9 +38,8 @@ std::vector<store::Extent> extents_in(std::span<const metadata::Mapping> mapping
   return extents;
 }
 
-/// True if each inode's count of links changes by the names that it gains and loses, and a
-/// directory gets a new parent only where it gets a name. Otherwise steps could free another's
-/// file.
+/// True if each inode's link count changes by the names that it gains and loses, and a directory
+/// gets a new parent only where it gets a name. Otherwise steps could free another user's file.
 bool are_balanced(const metadata::Steps& steps) {
   std::map<InodeId, int64_t> excess;
   std::set<std::pair<InodeId, InodeId>> named;
@@ -75,15 +74,14 @@ bool are_balanced(const metadata::Steps& steps) {
 
 template <class Request, class Check>
 void Authoriser::allow(Audience audience, Check check) {
-  rules_[Request::kName] = {audience,
-                            [check](const ExternalClient& external_client, ByteView body) {
-                              return decode_and_check<Request>(external_client, body, check);
+  rules_[Request::kName] = {audience, [check](const ExternalClient& client, ByteView body) {
+                              return decode_and_check<Request>(client, body, check);
                             }};
 }
 
 template <class... Requests>
 void Authoriser::allow_freely(Audience audience) {
-  (allow<Requests>(audience, [](const Credentials&, const auto&) { return credential(); }), ...);
+  (allow<Requests>(audience, [](const Credentials&, const auto&) { return no_check(); }), ...);
 }
 
 template <class... Requests>
@@ -121,7 +119,8 @@ Authoriser::Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const sto
                 metadata::SetLock, metadata::Publish, metadata::Flush, metadata::Allocate,
                 metadata::EndWriting, store::Append, store::Reserve, store::Release>(kWriters);
 
-  // Only the owner stages. And a node that keeps copies does not know whose files they are.
+  // Only the buffer's owner stages. Replicas are for the owner alone too, since a replica holder
+  // does not know whose files they belong to.
   allow_freely<metadata::CreateBatch, metadata::SetDrainTag>(
       {.writers_only = true, .owner_only = true});
   allow_freely<replication::ReadReplica>({.owner_only = true});
@@ -130,29 +129,27 @@ Authoriser::Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const sto
 
 void Authoriser::admit(const ExternalClientList& list) {
   std::set<BufferId> jobs;
-  for (const ExternalClient& external_client : list.external_clients)
-    jobs.insert(external_client.job);
+  for (const ExternalClient& client : list.external_clients) jobs.insert(client.job);
   if (std::exchange(jobs_, jobs) == jobs) return;
   permissions_.forget();
   extents_.forget();
 }
 
-Task<Bytes> Authoriser::serve(const ExternalClient& external_client, ByteView request) {
+Task<Bytes> Authoriser::serve(const ExternalClient& client, ByteView request) {
   wire::Reader reader(request);
   const std::string_view name = text_of(reader.next<ByteView>());
   const auto rule = rules_.find(name);
-  if (rule == rules_.end() || (rule->second.audience.owner_only && external_client.user))
+  if (rule == rules_.end() || (rule->second.audience.owner_only && client.user))
     co_return encode_failure(fail(EPERM));
-  if (rule->second.audience.writers_only && !external_client.writes)
-    co_return encode_failure(fail(EROFS));
-  const Status allowed = co_await rule->second.check(external_client, reader.rest());
+  if (rule->second.audience.writers_only && !client.writes) co_return encode_failure(fail(EROFS));
+  const Status allowed = co_await rule->second.check(client, reader.rest());
   if (!allowed) co_return encode_failure(allowed.error());
 
   Caller nobody;
   Bytes reply = co_await rpc_.service().handle(request, nobody);
-  if (external_client.user && (name == store::Append::kName || name == store::Reserve::kName)) {
+  if (client.user && (name == store::Append::kName || name == store::Reserve::kName)) {
     const auto extent = wire::decode<Result<store::Extent>>(reply);
-    if (extent && *extent) extents_.note_appended(external_client.user->uid, **extent);
+    if (extent && *extent) extents_.note_appended(client.user->uid, **extent);
   }
   co_return reply;
 }
@@ -162,8 +159,8 @@ Async<> Authoriser::require(const Credentials& user, InodeId inode, uint32_t wan
   co_return rights.include(wanted) ? Status(kDone) : fail(EACCES);
 }
 
-/// The user could open it in some way.
-Async<> Authoriser::require_open(const Credentials& user, InodeId inode) {
+/// EACCES unless the user could open the inode in some mode.
+Async<> Authoriser::require_any_access(const Credentials& user, InodeId inode) {
   CO_TRY_LET(rights, co_await permissions_.rights_to(user, inode));
   co_return rights.granted != 0 ? Status(kDone) : fail(EACCES);
 }
@@ -182,11 +179,11 @@ Async<> Authoriser::check(const Credentials& user, const metadata::Drive& reques
 }
 
 Async<> Authoriser::check(const Credentials& user, const metadata::SetAttributes& request) {
-  // With a source, a member would read backing storage for the guest, as the buffer's owner.
+  // With a source, a member would read backing storage for the client, as the buffer's owner.
   if (request.source || request.uid.value_or(user.uid) != user.uid) co_return fail(EPERM);
   CO_TRY_LET(rights, co_await permissions_.rights_to(user, request.inode));
   if (rights.owns) co_return !request.gid || user.is_in(*request.gid) ? Status(kDone) : fail(EPERM);
-  // Before another's write, the kernel clears the set-id bits.
+  // Allow for the kernel, which clears the set-id bits before a write by anyone but the owner.
   const uint32_t changed = (request.permissions.value_or(rights.mode) ^ rights.mode) & ALLPERMS;
   if (request.uid || request.gid || (changed & ~(rights.mode & (S_ISUID | S_ISGID))) != 0)
     co_return fail(EPERM);
@@ -196,16 +193,16 @@ Async<> Authoriser::check(const Credentials& user, const metadata::SetAttributes
 
 Async<> Authoriser::check(const Credentials& user, const metadata::Locate& request) {
   if (request.snapshot != metadata::SnapshotId{}) co_return fail(EPERM);
-  co_return co_await require_open(user, request.inode);
+  co_return co_await require_any_access(user, request.inode);
 }
 
 Async<> Authoriser::check(const Credentials& user, const metadata::Seek& request) {
   if (request.snapshot != metadata::SnapshotId{}) co_return fail(EPERM);
-  co_return co_await require_open(user, request.inode);
+  co_return co_await require_any_access(user, request.inode);
 }
 
 Async<> Authoriser::check(const Credentials& user, const metadata::SetLock& request) {
-  return require_open(user, request.inode);
+  return require_any_access(user, request.inode);
 }
 
 Async<> Authoriser::check(const Credentials& user, const metadata::Publish& request) {
@@ -234,7 +231,8 @@ Async<> Authoriser::check(const Credentials& user, const store::Reserve& request
   return require(user, request.owner, W_OK);
 }
 
-/// Bytes that have just been moved or released are no file's either, and their reader looks again.
+/// A refusal becomes ESTALE, which makes the reader locate the bytes again. They may just have been
+/// moved or released, and then belong to no file.
 Async<> Authoriser::check(const Credentials& user, const store::Read& request) {
   const Status allowed = co_await extents_.check(user, Purpose::kRead, request.extents);
   co_return allowed.code() == EACCES ? fail(ESTALE) : allowed;
@@ -259,7 +257,8 @@ Async<> Authoriser::check_steps(const Credentials& user, const metadata::Steps& 
       made = make->inode;
     } else if (const auto* swap = std::get_if<metadata::SwapEntry>(&step)) {
       const Status allowed = co_await check_step(user, *swap, made);
-      // Another of the job's nodes was quicker, which the steps would have found too.
+      // ENOENT means that another of the job's nodes got there first. The steps themselves would
+      // have failed with EAGAIN.
       CO_TRY(allowed.code() == ENOENT ? fail(EAGAIN) : allowed);
     }
   }

@@ -1,8 +1,10 @@
-// Decides which of its guests' requests a member of a persistent buffer serves.
+// Decides which requests from external clients a member of a persistent buffer serves. An *external
+// client* is the worker of a job that is attached to the buffer.
 //
-// A guest runs as its job's user, and so may send anything. It gets only the requests that a mount
-// makes, only in its own name, and only those that change nothing if it is attached to read. Unless
-// its user owns the buffer, the files' permissions count too.
+// Such a worker runs as its job's user, and so may send anything. It is allowed only the requests
+// that a mount makes, and only in its own name. If its job is attached to read, it is allowed only
+// those that change nothing. Unless its user owns the buffer, the files' permissions are checked
+// too.
 #pragma once
 
 #include "bbd/worker/access/extent_rights.hpp"
@@ -10,41 +12,50 @@
 
 namespace cistern::access {
 
+/// Each worker::Engine owns one. The constructor makes it the Rpc's handler for all requests from
+/// external clients, and it passes those that it allows on to the member's Service.
 class Authoriser {
  public:
   Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const store::Store& store);
 
-  /// Must be shown each new list.
+  /// Call it with each new list of external clients. If the set of attached jobs has changed, it
+  /// drops the rights that have been cached.
   void admit(const ExternalClientList& list);
 
  private:
-  /// Who may make a kind of request at all.
+  /// Which clients may send a kind of request at all.
   struct Audience {
+    /// Only those that are attached to write. Others get EROFS.
     bool writers_only = false;
+    /// Only those whose user owns the buffer. Others get EPERM.
     bool owner_only = false;
   };
   struct Rule {
     Audience audience;
+    /// Decodes a request's body, and checks it.
     std::function<Async<>(const ExternalClient&, ByteView)> check;
   };
 
-  /// `check` takes a user other than the buffer's owner and the request, and returns an Async<>.
+  /// Adds the rule for one kind of request. `check` takes the user's Credentials and the request,
+  /// and returns an Async<>. It is not called for the buffer's owner.
   template <class Request, class Check>
   void allow(Audience audience, Check check);
-  /// For requests that need no check.
+  /// Adds rules for requests that need no check of permissions.
   template <class... Requests>
   void allow_freely(Audience audience);
-  /// For those that need `wanted` of their inode.
+  /// Adds rules for requests that need the rights `wanted`, as in access(2), to their `inode`.
   template <class... Requests>
   void allow_with(Audience audience, uint32_t wanted);
-  /// For those that have a check of their own below.
+  /// Adds rules for requests that have their own overload of check() below.
   template <class... Requests>
   void allow_checked(Audience audience);
 
-  Task<Bytes> serve(const ExternalClient& external_client, ByteView request);
+  /// Checks an encoded request, and returns the encoded reply or refusal.
+  Task<Bytes> serve(const ExternalClient& client, ByteView request);
 
+  /// EACCES unless the user can reach the inode, and has all of the rights `wanted`.
   Async<> require(const Credentials& user, InodeId inode, uint32_t wanted);
-  Async<> require_open(const Credentials& user, InodeId inode);
+  Async<> require_any_access(const Credentials& user, InodeId inode);
   Async<> check(const Credentials& user, const metadata::Create& request);
   Async<> check(const Credentials& user, const metadata::Commit& request);
   Async<> check(const Credentials& user, const metadata::Drive& request);
@@ -67,8 +78,9 @@ class Authoriser {
   fabric::Rpc& rpc_;
   Permissions permissions_;
   ExtentRights extents_;
-  /// By the request's name. Any other is refused.
+  /// The rules, by the request's kName. A request that has none is refused with EPERM.
   std::map<std::string_view, Rule> rules_;
+  /// The jobs that are attached.
   std::set<BufferId> jobs_;
 };
 

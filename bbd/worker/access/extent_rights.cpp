@@ -9,7 +9,7 @@ auto interval_of(const store::Extent& extent) {
   return boost::icl::interval<uint64_t>::right_open(extent.offset, extent.offset + extent.length);
 }
 
-bool serve(const Rights& rights, Purpose purpose) {
+bool suffice(const Rights& rights, Purpose purpose) {
   if (purpose == Purpose::kDispose) return rights.include(R_OK | W_OK);
   return rights.include(R_OK) || rights.include(X_OK);
 }
@@ -28,10 +28,10 @@ Async<> ExtentRights::check(const Credentials& user, Purpose purpose,
                             std::span<const store::Extent> extents) {
   std::map<NodeId, CheckExtents> requests;
   for (const store::Extent& extent : extents) {
-    const NodeId holder = store::primary_of(extent.segment);
-    if (raw(holder) >= rpc_.node_count() || extent.length > UINT64_MAX - extent.offset)
+    const NodeId primary = store::primary_of(extent.segment);
+    if (raw(primary) >= rpc_.node_count() || extent.length > UINT64_MAX - extent.offset)
       co_return fail(EACCES);
-    requests.try_emplace(holder, CheckExtents{user, purpose})
+    requests.try_emplace(primary, CheckExtents{user, purpose})
         .first->second.extents.push_back(extent);
   }
   for (const auto& request : requests) CO_TRY(co_await rpc_.call(request.first, request.second));
@@ -42,13 +42,13 @@ Async<> ExtentRights::check_here(const CheckExtents& request) {
   const uint32_t uid = request.user.uid;
   for (const store::Extent& extent : request.extents) {
     if (is_granted(uid, request.purpose, extent)) continue;
-    CO_TRY(co_await learn(request.user, request.purpose, extent.segment));
+    CO_TRY(co_await load_grants(request.user, request.purpose, extent.segment));
     if (!is_granted(uid, request.purpose, extent)) co_return fail(EACCES);
   }
   co_return kDone;
 }
 
-Async<> ExtentRights::learn(const Credentials& user, Purpose purpose, SegmentId id) {
+Async<> ExtentRights::load_grants(const Credentials& user, Purpose purpose, SegmentId id) {
   const auto segment = store_.segments().find(id);
   if (segment == store_.segments().end()) co_return kDone;
   const store::Extent whole{id, 0, segment->second.length()};
@@ -58,8 +58,8 @@ Async<> ExtentRights::learn(const Credentials& user, Purpose purpose, SegmentId 
     const GetRights request{user, std::exchange(files.inodes, {})};
     CO_TRY_LET(rights, co_await rpc_.call(metadata::shard_of(request.inodes.front()), request));
     for (size_t index = 0; index < rights.size(); ++index) {
-      if (serve(rights[index], purpose)) files.inodes.push_back(request.inodes[index]);
-      is_mixed = is_mixed || (rights[index].mode != 0 && !serve(rights[index], purpose));
+      if (suffice(rights[index], purpose)) files.inodes.push_back(request.inodes[index]);
+      is_mixed = is_mixed || (rights[index].mode != 0 && !suffice(rights[index], purpose));
     }
   }
   if (!is_mixed) grant(user.uid, purpose, whole);

@@ -3,7 +3,7 @@
 namespace cistern::access {
 namespace {
 
-/// It ends a search in a cycle of directories, which only forged requests can make.
+/// Ends a search in a cycle of directories, which only forged requests can make.
 constexpr uint32_t kMaxHeight = 4096;
 
 }  // namespace
@@ -50,7 +50,8 @@ Async<Rights> Permissions::rights_here(const Credentials& user, InodeId inode, u
   if (!found) co_return Rights{};
   const metadata::Attributes attributes = (*found)->attributes;
   Rights rights{.mode = attributes.mode, .owns = attributes.owner.uid == user.uid};
-  // The user's own include all that has been made since `directories_` was built.
+  // The user's own inodes count as reachable. That covers all that were created since
+  // `directories_` was built.
   rights.reachable = rights.owns || inode == metadata::kFilesRoot;
   if (!rights.reachable) {
     CO_TRY_LET(reachable, co_await is_reachable(user, inode, height));

@@ -1,4 +1,4 @@
-// A shard's answers about a file's extents and size.
+// ContentRequests: the handlers of the requests about a file's extents and size.
 #include <algorithm>
 
 #include "bbd/worker/metadata/requests.hpp"
@@ -6,7 +6,7 @@
 namespace cistern::metadata {
 namespace {
 
-/// How far an answer that will be remembered goes beyond its question.
+/// How many mappings past the requested range go into a reply that the requester will cache.
 constexpr size_t kMappingsAhead = 256;
 constexpr uint64_t kMinPageBytes = 4096;
 
@@ -14,7 +14,8 @@ uint64_t end_of(uint64_t offset, uint64_t length) {
   return offset + std::min(length, UINT64_MAX - offset);
 }
 
-/// A kernel keeps a page that was written in part only if it had that page already.
+/// Returns the whole pages in a written range. Only those count as newly cached, since a kernel
+/// keeps a page that was written in part only if it had that page already.
 Range whole_pages_in(Range range) {
   const uint64_t begin = divide_up(range.begin, kMinPageBytes) * kMinPageBytes;
   return {begin, std::max(begin, range.end / kMinPageBytes * kMinPageBytes)};
@@ -41,7 +42,6 @@ Async<const Inode*> ContentRequests::admit_reading(const Request& request) {
   co_return co_await admit(request.inode, InodeAccess::Kind::kRead, request.requester);
 }
 
-/// Where the bytes go, unless they are to be refused.
 Result<Range> ContentRequests::place(const Publish& request, const Attributes& file) {
   TRY(shard_.check_room_for_extents());
   const uint64_t begin = request.offset.value_or(file.size);
@@ -72,10 +72,10 @@ Async<Leased<Attributes>> ContentRequests::publish(const Publish& request) {
 
   PageCaches& pages = shard_.page_caches();
   Leased<Attributes> reply{attributes};
-  if (!shard_.is_short_of_extents() && pages.allow_write_lease(request.inode, request.requester))
-    reply.lease = shard_.leases().grant_writing(attributes, request.requester);
+  if (!shard_.is_short_of_extents() && pages.allows_write_lease(request.inode, request.requester))
+    reply.lease = shard_.leases().grant_write_lease(attributes, request.requester);
   if (reply.lease == Lease::kWrite && request.requester)
-    shard_.orphans().hold(request.inode, *request.requester, true);
+    shard_.orphans().set_open_reference(request.inode, *request.requester, true);
   pages.note_use(request.inode, request.requester, whole_pages_in(*range), reply.lease);
   co_await pages.invalidate(request.inode, request.requester, *range);
   CO_TRY(co_await recorded);
@@ -98,7 +98,7 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
   auto recorded = shard_.record_contents(request.inode, std::move(changes));
   const Leased<uint64_t> reply{inode->attributes.stored_bytes,
                                shard_.is_short_of_extents() ? Lease::kNone : Lease::kWrite};
-  // Under a write lease no other node has pages, and only the size is news.
+  // Under a write lease no other node has pages, so the others only need to learn the size.
   co_await shard_.page_caches().invalidate(request.inode, request.node, {});
   CO_TRY(co_await recorded);
   co_return reply;
@@ -106,11 +106,12 @@ Async<Leased<uint64_t>> ContentRequests::flush(const Flush& request) {
 
 Async<Leased<Layout>> ContentRequests::locate(const Locate& request) {
   CO_TRY_LET(inode, co_await admit_reading(request));
-  if (inode->sync.owes_error) co_return fail(EIO, "its last writes went bad on a device");
+  if (inode->sync.has_unreported_error)
+    co_return fail(EIO, "its last writes were corrupted on a device");
   const uint64_t end = end_of(request.offset, request.length);
   Leased<Layout> reply{
       {inode->attributes, inode->extents.locate(request.offset, end, kMappingsPerReply)},
-      shard_.leases().grant_reading(inode->attributes, request.requester)};
+      shard_.leases().grant_read_lease(inode->attributes, request.requester)};
   shard_.page_caches().note_use(request.inode, request.requester, {request.offset, end},
                                 reply.lease);
   Located& located = reply.value.located;
@@ -171,7 +172,7 @@ Result<Uses> ContentRequests::find_uses(const FindUses& request) {
   const auto is_in_segment = [&](const store::Extent& one) {
     return one.segment == request.segment;
   };
-  for (const auto extents : arriving_)
+  for (const auto extents : pending_extents_)
     std::ranges::copy_if(extents, std::back_inserter(retained), is_in_segment);
   for (const InodeId id : request.inodes) {
     const auto inode = shard_.state().inodes.find(id);
@@ -206,7 +207,8 @@ Async<> ContentRequests::relocate(const Relocate& request) {
     }
     if (at < copy.end()) unused.push_back(clip(copy, at, copy.end()).extent);
   }
-  // What a load replaces is not released, and so cannot be missed after a loss of power.
+  // A load replaces unstaged extents, which are not released. So the journal needs no sync first: a
+  // loss of power would only make them unstaged again.
   if (!request.moves.empty() && is_unstaged(request.moves.front().from.mapping))
     return shard_.record(changes, std::move(unused));
   return shard_.record_durably(changes, std::move(unused));
@@ -214,17 +216,17 @@ Async<> ContentRequests::relocate(const Relocate& request) {
 
 Async<const Inode*> ContentRequests::admit(InodeId file, InodeAccess::Kind kind,
                                            Requester requester) {
-  CO_TRY(co_await shard_.admit_whole(file, kind, requester,
-                                     kind == InodeAccess::Kind::kRead ? 0 : UINT64_MAX));
+  CO_TRY(co_await shard_.admit_loaded(file, kind, requester,
+                                      kind == InodeAccess::Kind::kRead ? 0 : UINT64_MAX));
   co_return shard_.state().find_file(file);
 }
 
 Async<const Inode*> ContentRequests::admit_extents(InodeId file, InodeAccess::Kind kind,
                                                    Requester requester,
                                                    std::span<const store::Extent> extents) {
-  const auto noted = arriving_.insert(arriving_.end(), extents);
+  const auto noted = pending_extents_.insert(pending_extents_.end(), extents);
   auto admitted = co_await admit(file, kind, requester);
-  arriving_.erase(noted);
+  pending_extents_.erase(noted);
   co_return admitted;
 }
 

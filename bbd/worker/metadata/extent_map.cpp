@@ -56,15 +56,15 @@ void ExtentMap::erase(uint64_t begin, uint64_t end, Garbage& garbage) {
 }
 
 void ExtentMap::visit(uint64_t begin, uint64_t end,
-                      const std::function<bool(const Mapping&)>& see) const {
+                      const std::function<bool(const Mapping&)>& visitor) const {
   if (begin >= end) return;
   if (!many_) {
-    if (size() == 1 && only_.offset < end && only_.end() > begin) see(clip(only_, begin, end));
+    if (size() == 1 && only_.offset < end && only_.end() > begin) visitor(clip(only_, begin, end));
     return;
   }
   for (auto next = many_->first_reaching(begin); next != many_->extents.end() && next->first < end;
        ++next) {
-    if (!see(clip({next->first, next->second}, begin, end))) return;
+    if (!visitor(clip({next->first, next->second}, begin, end))) return;
   }
 }
 

@@ -5,13 +5,13 @@
 namespace cistern::metadata {
 namespace {
 
-constexpr Duration kLockPoll = 10s;
+constexpr Duration kLockWaitTimeout = 10s;
 constexpr Duration kCloseTimeout = 500ms;
 constexpr size_t kMaxLocksPerFile = 65'536;
 
 }  // namespace
 
-std::optional<FileLock> LockList::in_the_way_of(const FileLock& wanted) const {
+std::optional<FileLock> LockList::find_conflict(const FileLock& wanted) const {
   if (wanted.type == FileLock::Type::kNone) return std::nullopt;
   const auto found = std::ranges::find_if(locks_, [&](const FileLock& held) {
     return held.owner != wanted.owner && held.owner.is_flock == wanted.owner.is_flock &&
@@ -66,7 +66,8 @@ void LockRequests::forget(NodeId node) {
 Async<> LockRequests::set(const SetLock& request) {
   if (!request.reclaimed) co_await shard_.await_ready();
   FileLock lock = request.lock;
-  const std::optional<FileLock> other = co_await obstacle(request.inode, lock, clock_.now());
+  const std::optional<FileLock> other =
+      co_await await_no_conflict(request.inode, lock, clock_.now());
   if (other && !lock.owner.is_flock) co_return fail(EAGAIN);
   if (other) lock.type = FileLock::Type::kNone;
 
@@ -78,7 +79,8 @@ Async<> LockRequests::set(const SetLock& request) {
     too_many_.warn(fmt::format("a file has {} locks, which is the limit", kMaxLocksPerFile));
     co_return fail(ENOLCK);
   }
-  // Two waiters must not wake each other for ever with tries that fail.
+  // Wake the waiters only if this owner may be giving something up. Otherwise two of them could
+  // wake each other for ever with attempts that fail.
   const auto is_own = [&](const FileLock& held) { return held.owner == lock.owner; };
   if (std::ranges::any_of(locks.all(), is_own)) changed_.notify_all();
   locks.set(lock);
@@ -90,8 +92,8 @@ Async<> LockRequests::set(const SetLock& request) {
 
 Async<std::optional<FileLock>> LockRequests::test(const TestLock& request) {
   co_await shard_.await_ready();
-  co_return co_await obstacle(request.inode, request.lock,
-                              clock_.now() + (request.patient ? kLockPoll : 0s));
+  co_return co_await await_no_conflict(request.inode, request.lock,
+                                       clock_.now() + (request.waits ? kLockWaitTimeout : 0s));
 }
 
 Status LockRequests::warn_of_close(const WarnOfClose& request) {
@@ -100,13 +102,13 @@ Status LockRequests::warn_of_close(const WarnOfClose& request) {
   return kDone;
 }
 
-Task<std::optional<FileLock>> LockRequests::obstacle(InodeId inode, const FileLock& wanted,
-                                                     Instant deadline) {
-  // A holder that forks all the time is always closing, and is not waited for all that time.
+Task<std::optional<FileLock>> LockRequests::await_no_conflict(InodeId inode, const FileLock& wanted,
+                                                              Instant deadline) {
+  // A holder that keeps forking keeps closing descriptors too, so the extra wait has a limit.
   const Instant latest = deadline + kCloseTimeout;
   for (;;) {
     const auto file = files_.find(inode);
-    const auto other = file == files_.end() ? std::nullopt : file->second.in_the_way_of(wanted);
+    const auto other = file == files_.end() ? std::nullopt : file->second.find_conflict(wanted);
     if (!other) co_return other;
     const auto closing = closing_.find({inode, other->owner});
     const Instant until =

@@ -1,4 +1,4 @@
-// A shard's answers about one inode's attributes.
+// InodeRequests: the handlers of the requests about one inode's attributes.
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -13,20 +13,20 @@ InodeRequests::InodeRequests(Shard& shard, Service& service) : shard_(shard) {
   service.add(this, &InodeRequests::read_link);
   service.add(this, &InodeRequests::get_xattrs);
   service.add(this, &InodeRequests::set_xattr);
-  service.add(this, &InodeRequests::hold);
+  service.add(this, &InodeRequests::set_open_reference);
   service.add(this, &InodeRequests::find_name);
 }
 
 Async<Leased<Attributes>> InodeRequests::get_attributes(const GetAttributes& request) {
   CO_TRY_LET(inode,
              co_await shard_.admit(request.inode, InodeAccess::Kind::kRead, request.requester));
-  co_return Leased<Attributes>{inode->attributes,
-                               shard_.leases().grant_reading(inode->attributes, request.requester)};
+  co_return Leased<Attributes>{
+      inode->attributes, shard_.leases().grant_read_lease(inode->attributes, request.requester)};
 }
 
 Async<Attributes> InodeRequests::set_attributes(const SetAttributes& request) {
-  CO_TRY_LET(inode, co_await shard_.admit_whole(request.inode, InodeAccess::Kind::kChange,
-                                                request.requester, request.size.value_or(0)));
+  CO_TRY_LET(inode, co_await shard_.admit_loaded(request.inode, InodeAccess::Kind::kChange,
+                                                 request.requester, request.size.value_or(0)));
   if (request.size) CO_TRY(shard_.state().find_file(request.inode));
   const Attributes& before = inode->attributes;
   Attributes after =
@@ -75,14 +75,14 @@ Async<Leased<std::string>> InodeRequests::read_link(const ReadLink& request) {
   if (!S_ISLNK(inode->attributes.mode)) co_return fail(EINVAL);
   co_return Leased<std::string>{
       inode->extras().link_target,
-      shard_.leases().grant_reading(inode->attributes, request.requester)};
+      shard_.leases().grant_read_lease(inode->attributes, request.requester)};
 }
 
 Async<Leased<std::vector<Xattr>>> InodeRequests::get_xattrs(const GetXattrs& request) {
   CO_TRY_LET(inode,
              co_await shard_.admit(request.inode, InodeAccess::Kind::kRead, request.requester));
   Leased<std::vector<Xattr>> all{
-      .lease = shard_.leases().grant_reading(inode->attributes, request.requester)};
+      .lease = shard_.leases().grant_read_lease(inode->attributes, request.requester)};
   for (const auto& [name, value] : inode->extras().xattrs) all.value.push_back({name, value});
   co_return all;
 }
@@ -108,12 +108,12 @@ Async<> InodeRequests::set_xattr(const SetXattr& request) {
   co_return co_await shard_.record(changes);
 }
 
-Async<Lease> InodeRequests::hold(const SetOpenReference& request) {
+Async<Lease> InodeRequests::set_open_reference(const SetOpenReference& request) {
   CO_TRY_LET(inode, shard_.state().find(request.inode));
-  shard_.orphans().hold(request.inode, request.node, request.open);
+  shard_.orphans().set_open_reference(request.inode, request.node, request.open);
   if (request.open) co_return Lease::kNone;
   shard_.page_caches().note_close(request.inode, request.node);
-  const Lease left = shard_.leases().end_writing(inode->attributes, request.node);
+  const Lease left = shard_.leases().downgrade_write_lease(inode->attributes, request.node);
   const std::vector<InodeId> closed{request.inode};
   if (inode->attributes.links == 0) CO_TRY(co_await shard_.erase_orphans(closed));
   co_return left;

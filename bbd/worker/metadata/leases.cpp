@@ -7,9 +7,12 @@
 namespace cistern::metadata {
 namespace {
 
-constexpr uint32_t kCalmRequests = 16;
+/// A contended inode is leased again after this many reads, or requests by one node, in a row.
+constexpr uint32_t kUncontendedRequests = 16;
+/// How long an inode counts as contended after a recall for another node.
 constexpr Duration kContentionMemory = 10s;
-/// A node reports the files that it opened under a lease, and its kernel forgets, well within this.
+/// How long after its TTL a remote lease is still recalled. Well within this time, its node has
+/// reported the files that it opened under the lease, and its kernel's cache has expired.
 constexpr Duration kRemoteGrace = 10s;
 /// Beyond this, small files are not leased until others' leases have run out.
 constexpr size_t kMaxRecords = 100'000;
@@ -17,12 +20,13 @@ constexpr Duration kSweepInterval = 500ms;
 
 }  // namespace
 
-/// The recalls that one claim waits for.
-struct Leases::Round {
+/// The recalls that one InodeAccess waits for.
+struct Leases::RecallRound {
   Signal answered;
-  /// The holders that have not given way yet.
-  std::vector<Holder> owing{};
-  Status writer = kDone;
+  /// The holders that have not given up their leases yet.
+  std::vector<Holder> pending{};
+  /// The error, if the recall of a write lease has failed.
+  Status writer_status = kDone;
 };
 
 void Leases::Record::count(Requester requester, bool change) {
@@ -36,43 +40,49 @@ Leases::Holder& Leases::Record::holder(NodeId node) {
   return found != holders.end() ? *found : holders.emplace_back(Holder{node});
 }
 
-Lease Leases::grant_reading(const Attributes& inode, Requester requester) {
+Lease Leases::grant_read_lease(const Attributes& inode, Requester requester) {
   if (!requester || inode.links == 0) return Lease::kNone;
-  if (!make_room() && !S_ISDIR(inode.mode) && !records_.contains(inode.inode)) return Lease::kNone;
+  if (!sweep_and_check_room() && !S_ISDIR(inode.mode) && !records_.contains(inode.inode))
+    return Lease::kNone;
   Record& record = records_[inode.inode];
   record.is_directory = S_ISDIR(inode.mode);
   record.count(requester, false);
-  const bool calm = std::max(record.reads_in_a_row, record.requests_in_a_row) >= kCalmRequests;
-  if (record.blocks > 0 || (record.contended_until > clock_.now() && !calm)) return Lease::kNone;
+  const bool uncontended =
+      std::max(record.reads_in_a_row, record.requests_in_a_row) >= kUncontendedRequests;
+  if (record.blocks > 0 || (record.contended_until > clock_.now() && !uncontended))
+    return Lease::kNone;
   Holder& holder = record.holder(*requester);
   if (holder.lease != Lease::kWrite) holder = {*requester, Lease::kRead, expiry_for(*requester)};
   return Lease::kRead;
 }
 
-Lease Leases::grant_writing(const Attributes& inode, Requester requester) {
+Lease Leases::grant_write_lease(const Attributes& inode, Requester requester) {
   // This node's own writes reach the shard for free.
   if (!requester || requester == rpc_.self()) return Lease::kNone;
-  if (!make_room() && inode.size < kMiB && !records_.contains(inode.inode)) return Lease::kNone;
+  if (!sweep_and_check_room() && inode.size < kMiB && !records_.contains(inode.inode))
+    return Lease::kNone;
   Record& record = records_[inode.inode];
-  const bool calm = record.requests_in_a_row >= kCalmRequests;
-  if (record.blocks > 0 || (record.contended_until > clock_.now() && !calm)) return Lease::kNone;
+  const bool uncontended = record.requests_in_a_row >= kUncontendedRequests;
+  if (record.blocks > 0 || (record.contended_until > clock_.now() && !uncontended))
+    return Lease::kNone;
   record.holder(*requester) = {*requester, Lease::kWrite, Instant::max()};
   return Lease::kWrite;
 }
 
-Lease Leases::end_writing(const Attributes& inode, NodeId node) {
+Lease Leases::downgrade_write_lease(const Attributes& inode, NodeId node) {
   if (writer(inode.inode) != node) return Lease::kNone;
   Record& record = records_.at(inode.inode);
-  // Whether or not it is told so: it may have been given one while it wrote.
+  // Record a read lease even if the reply says kNone: the node may have been given one while it
+  // wrote.
   record.holder(node) = {node, Lease::kRead, expiry_for(node)};
   return record.blocks == 0 && inode.links > 0 ? Lease::kRead : Lease::kNone;
 }
 
-void Leases::keep_names(InodeId directory, NodeId node) {
+void Leases::note_cached_name(InodeId directory, NodeId node) {
   Record& record = records_[directory];
   Holder& holder = record.holder(node);
   holder.until = std::max(holder.until, clock_.now() + kKernelHorizon);
-  ++record.names_kept;
+  ++record.names_cached;
 }
 
 std::optional<NodeId> Leases::writer(InodeId inode) const {
@@ -112,15 +122,15 @@ Leases::LeaseBlock::~LeaseBlock() {
 }
 
 Async<> Leases::LeaseBlock::recall(Requester requester) {
-  names_kept_before_ = names_kept();
+  names_cached_before_ = names_cached();
   for (const InodeAccess& access : accesses_) CO_TRY(co_await leases_.recall(access, requester));
   co_return kDone;
 }
 
-uint64_t Leases::LeaseBlock::names_kept() const {
+uint64_t Leases::LeaseBlock::names_cached() const {
   uint64_t total = 0;
   for (const InodeAccess& access : accesses_) {
-    if (!access.names.empty()) total += leases_.records_.at(access.inode).names_kept;
+    if (!access.names.empty()) total += leases_.records_.at(access.inode).names_cached;
   }
   return total;
 }
@@ -128,47 +138,48 @@ uint64_t Leases::LeaseBlock::names_kept() const {
 Async<> Leases::recall(const InodeAccess& access, Requester requester) {
   Record& record = records_.at(access.inode);
   record.count(requester, access.kind != InodeAccess::Kind::kRead);
-  std::vector<Holder> in_the_way;
+  std::vector<Holder> conflicting;
   for (const Holder& holder : record.holders) {
     const bool own = holder.node == requester;
     if (holder.until <= clock_.now() || (own && access.kind != InodeAccess::Kind::kChange))
       continue;
     if (holder.lease != Lease::kWrite && access.kind == InodeAccess::Kind::kRead) continue;
-    // A kernel sees by itself to the names that it asks to change.
+    // Without a lease, only a kernel's cached names matter. The requester's own kernel updates the
+    // names that it asks to change.
     if (holder.lease == Lease::kNone && (own || access.names.empty())) continue;
     if (!own) record.contended_until = clock_.now() + kContentionMemory;
-    in_the_way.push_back(holder);
+    conflicting.push_back(holder);
   }
-  if (in_the_way.empty()) co_return kDone;
+  if (conflicting.empty()) co_return kDone;
 
-  const auto round = std::make_shared<Round>(Round{Signal(clock_), in_the_way});
-  for (const Holder& holder : in_the_way) {
+  const auto round = std::make_shared<RecallRound>(RecallRound{Signal(clock_), conflicting});
+  for (const Holder& holder : conflicting) {
     Recall request{access.inode};
     if (holder.node != requester) request.names = access.names;
     detach(recall_from(round, holder.node, std::move(request)));
   }
-  while (!round->owing.empty() && round->writer) {
-    const Instant last = std::ranges::max(round->owing, {}, &Holder::until).until;
+  while (!round->pending.empty() && round->writer_status) {
+    const Instant last = std::ranges::max(round->pending, {}, &Holder::until).until;
     if (last <= clock_.now()) break;
     co_await round->answered.wait_until(last);
   }
-  co_return round->writer;
+  co_return round->writer_status;
 }
 
-Task<> Leases::recall_from(std::shared_ptr<Round> round, NodeId node, Recall request) {
+Task<> Leases::recall_from(std::shared_ptr<RecallRound> round, NodeId node, Recall request) {
   const Status recalled = co_await rpc_.call(node, request);
   round->answered.notify_all();
-  const auto owed = std::ranges::find(round->owing, node, &Holder::node);
-  // An answer that comes after the term says nothing of a lease that was granted since.
-  if (owed->until <= clock_.now()) co_return;
+  const auto awaited = std::ranges::find(round->pending, node, &Holder::node);
+  // An answer that comes after the lease has expired says nothing of one that was granted since.
+  if (awaited->until <= clock_.now()) co_return;
   const auto record = records_.find(request.inode);
   const bool known = record != records_.end() &&
                      std::ranges::count(record->second.holders, node, &Holder::node) > 0;
   if (known && !recalled) {
-    if (owed->lease == Lease::kWrite) round->writer = recalled;
+    if (awaited->lease == Lease::kWrite) round->writer_status = recalled;
     co_return;
   }
-  round->owing.erase(owed);
+  round->pending.erase(awaited);
   if (!known) co_return;
   Holder& holder = record->second.holder(node);
   if (holder.lease == Lease::kNone) co_return;
@@ -186,7 +197,7 @@ bool Leases::is_idle(Record& record) const {
   return record.blocks == 0 && record.holders.empty() && record.contended_until <= now;
 }
 
-bool Leases::make_room() {
+bool Leases::sweep_and_check_room() {
   if (clock_.now() >= next_sweep_) {
     next_sweep_ = clock_.now() + kSweepInterval;
     for (auto next = records_.begin(); next != records_.end();) {

@@ -1,4 +1,4 @@
-// A shard's answers about the names in directories.
+// NameRequests: the handlers of the requests about the names in directories.
 #include <sys/stat.h>
 
 #include "bbd/worker/metadata/requests.hpp"
@@ -12,7 +12,7 @@ constexpr size_t kEntriesPerPage = 2048;
 InodeAccess access_of(const Step& step) {
   InodeAccess access{subject_of(step)};
   if (const auto* swap = std::get_if<SwapEntry>(&step)) {
-    // No kernel remembers that a name is missing.
+    // A new name needs no invalidation, since no kernel caches that a name is missing.
     if (swap->expected != kNoInode) access.names = {swap->name};
   } else if (const auto* move = std::get_if<SwapParent>(&step)) {
     if (move->parent == move->expected) access.kind = InodeAccess::Kind::kRead;
@@ -40,7 +40,7 @@ Async<Leased<Found>> NameRequests::lookup(const Lookup& request) {
   if (!S_ISDIR(directory->attributes.mode)) co_return fail(ENOTDIR);
   CO_TRY(check_name(request.name));
   Leases& leases = shard_.leases();
-  Leased<Found> found{.lease = leases.grant_reading(directory->attributes, request.requester)};
+  Leased<Found> found{.lease = leases.grant_read_lease(directory->attributes, request.requester)};
   const auto& entries = directory->extras().entries;
   const auto named = entries.find(request.name);
   if (named == entries.end()) co_return found;
@@ -51,7 +51,7 @@ Async<Leased<Found>> NameRequests::lookup(const Lookup& request) {
   if (inode != shard_.state().inodes.end() && !leases.writer(id) &&
       shard_.locks().holder(id) == TransactionId{}) {
     const Attributes& attributes = inode->second.attributes;
-    found.value.attributes = {attributes, leases.grant_reading(attributes, request.requester)};
+    found.value.attributes = {attributes, leases.grant_read_lease(attributes, request.requester)};
   }
   co_return found;
 }
@@ -67,8 +67,8 @@ Async<Leased<Page>> NameRequests::list(const List& request) {
     page.entries.push_back({next->first, next->second});
   }
   page.last = next == entries.end();
-  co_return Leased<Page>{std::move(page),
-                         shard_.leases().grant_reading(directory->attributes, request.requester)};
+  co_return Leased<Page>{
+      std::move(page), shard_.leases().grant_read_lease(directory->attributes, request.requester)};
 }
 
 Async<Leased<Attributes>> NameRequests::create(const Create& request) {
@@ -88,19 +88,21 @@ Async<Leased<Attributes>> NameRequests::create(const Create& request) {
                             {SwapEntry{request.directory, request.name, kNoInode, entry}}, now);
   if (!changes) co_return changes.code() == EAGAIN ? fail(EEXIST) : changes.error();
   CO_TRY(shard_.check_room_for_inodes(1));
-  if (request.unfinished && request.requester) writers_.note_maker(attributes, *request.requester);
+  if (request.unfinished && request.requester)
+    writers_.note_creator(attributes, *request.requester);
   changes->emplace_back(PutInode{attributes, request.link_target});
 
   Leased<Attributes> created{attributes};
   if (request.open && request.requester) {
-    shard_.orphans().hold(attributes.inode, *request.requester, true);
+    shard_.orphans().set_open_reference(attributes.inode, *request.requester, true);
     if (!shard_.is_short_of_extents())
-      created.lease = shard_.leases().grant_writing(attributes, request.requester);
+      created.lease = shard_.leases().grant_write_lease(attributes, request.requester);
   }
   const Status logged = co_await shard_.record(*changes);
   if (logged) co_return created;
-  // The asker learns of no file, and so would never close it.
-  if (request.requester) shard_.orphans().hold(attributes.inode, *request.requester, false);
+  // The requester gets an error instead of the file, and so would never close it.
+  if (request.requester)
+    shard_.orphans().set_open_reference(attributes.inode, *request.requester, false);
   co_return logged.error();
 }
 
@@ -184,20 +186,19 @@ Async<> NameRequests::conclude(const Conclude& request) {
   co_return co_await shard_.record(changes);
 }
 
-/// Its changes must be recorded at once.
 Result<Changes> NameRequests::plan(const Steps& steps, Requester requester) {
   TRY_LET(changes, plan_steps(shard_.state(), steps, shard_.now_ns()));
   for (const Step& step : steps) {
     const auto* links = std::get_if<SwapLinks>(&step);
     if (links != nullptr && links->replaced && links->links == 0)
-      shard_.orphans().let_linger(links->inode);
+      shard_.orphans().start_lingering(links->inode);
     const auto* entry = std::get_if<SwapEntry>(&step);
     if (entry != nullptr && entry->kept && requester)
-      shard_.leases().keep_names(entry->inode, *requester);
+      shard_.leases().note_cached_name(entry->inode, *requester);
   }
   for (Change& change : changes) {
     const auto* put = std::get_if<PutInode>(&change);
-    if (put != nullptr && shard_.orphans().may_go(put->attributes))
+    if (put != nullptr && shard_.orphans().can_erase(put->attributes))
       change = EraseInode{put->attributes.inode};
   }
   return std::move(changes);

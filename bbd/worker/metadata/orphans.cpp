@@ -3,53 +3,53 @@
 namespace cistern::metadata {
 
 constexpr Duration kLinger = 500ms;
-/// By then a node has heard the reply that gave it a hold, or has given up on that.
-constexpr Duration kTrust = 60s;
+/// Within this time a node has had the reply that gave it an open reference, or has timed out.
+constexpr Duration kRevalidateAfter = 60s;
 
 Orphans::~Orphans() {
   clock_.cancel(lingering_timer_);
   clock_.cancel(references_timer_);
 }
 
-bool Orphans::may_go(const Attributes& attributes) const {
+bool Orphans::can_erase(const Attributes& attributes) const {
   if (attributes.links > 0 || lingering_.contains(attributes.inode)) return false;
-  return !is_held(attributes.inode);
+  return !is_open(attributes.inode);
 }
 
-bool Orphans::is_held(InodeId inode) const {
-  const auto hold = holds_.lower_bound({inode, NodeId{0}});
-  return hold != holds_.end() && hold->first.first == inode;
+bool Orphans::is_open(InodeId inode) const {
+  const auto reference = open_references_.lower_bound({inode, NodeId{0}});
+  return reference != open_references_.end() && reference->first.first == inode;
 }
 
-std::vector<NodeId> Orphans::other_holders(InodeId inode, Requester node) const {
+std::vector<NodeId> Orphans::other_openers(InodeId inode, Requester node) const {
   std::vector<NodeId> others;
-  for (auto hold = holds_.lower_bound({inode, NodeId{0}});
-       hold != holds_.end() && hold->first.first == inode; ++hold) {
-    if (hold->first.second != node) others.push_back(hold->first.second);
+  for (auto reference = open_references_.lower_bound({inode, NodeId{0}});
+       reference != open_references_.end() && reference->first.first == inode; ++reference) {
+    if (reference->first.second != node) others.push_back(reference->first.second);
   }
   return others;
 }
 
-void Orphans::hold(InodeId inode, NodeId node, bool open) {
+void Orphans::set_open_reference(InodeId inode, NodeId node, bool open) {
   if (open) {
-    holds_[{inode, node}] = clock_.now();
+    open_references_[{inode, node}] = clock_.now();
     watch_open_references();
   } else {
-    holds_.erase({inode, node});
+    open_references_.erase({inode, node});
   }
 }
 
-void Orphans::let_linger(InodeId inode) {
+void Orphans::start_lingering(InodeId inode) {
   lingering_[inode] = clock_.now() + kLinger;
   watch_lingering();
 }
 
 std::vector<InodeId> Orphans::forget(NodeId node) {
   std::vector<InodeId> closed;
-  std::erase_if(holds_, [&](const auto& entry) {
-    const auto [inode, holder] = entry.first;
-    if (holder == node) closed.push_back(inode);
-    return holder == node;
+  std::erase_if(open_references_, [&](const auto& entry) {
+    const auto [inode, opener] = entry.first;
+    if (opener == node) closed.push_back(inode);
+    return opener == node;
   });
   return closed;
 }
@@ -74,12 +74,13 @@ void Orphans::watch_lingering() {
 }
 
 void Orphans::watch_open_references() {
-  if (holds_.empty() || references_timer_ != TimerId{}) return;
-  references_timer_ = clock_.after(kTrust, [this] {
+  if (open_references_.empty() || references_timer_ != TimerId{}) return;
+  references_timer_ = clock_.after(kRevalidateAfter, [this] {
     references_timer_ = {};
     std::map<NodeId, std::vector<InodeId>> old;
-    for (const auto& [hold, since] : holds_) {
-      if (clock_.now() - since >= kTrust) old[hold.second].push_back(hold.first);
+    for (const auto& [reference, since] : open_references_) {
+      if (clock_.now() - since >= kRevalidateAfter)
+        old[reference.second].push_back(reference.first);
     }
     for (auto& [node, inodes] : old) revalidate_(node, std::move(inodes));
     watch_open_references();

@@ -9,7 +9,8 @@ namespace {
 using Ranges = boost::icl::interval_set<uint64_t>;
 
 constexpr Duration kRefreshInterval = 500ms;
-/// A refresh may be stuck behind the node's own write, which waits for the changer's node in turn.
+/// How long a change waits for a running refresh before it asks for its own range. The refresh may
+/// be stuck behind the node's own write, which waits for the changer's node in turn.
 constexpr Duration kRefreshTimeout = 5ms;
 /// A node that has not answered by then is not waited for again until it has.
 constexpr Duration kDropTimeout = 10s;
@@ -24,20 +25,21 @@ Ranges::interval_type interval_of(Range range) {
 
 struct PageCaches::Cache {
   Signal answered;
-  /// What it may have taken in since the last refresh began, and before that.
-  Ranges fresh{interval_of(kWholeFile)};
-  Ranges leaving{};
-  /// The changes whose pages it may still have, by their numbers.
+  /// The ranges that the node may have cached since the last refresh began.
+  Ranges cached{interval_of(kWholeFile)};
+  /// The ranges that it may have cached before that, until a refresh succeeds.
+  Ranges being_dropped{};
+  /// The ranges in which it may still have stale pages, by the number of the change.
   std::map<uint64_t, Range> stale{};
-  /// Those of them about which it has been asked, and has yet to answer.
+  /// The changes for which it has been sent a DropPages, and has yet to answer.
   std::set<uint64_t> awaited{};
   bool refreshing = false;
-  Instant rested_at{};
-  bool silent = false;
+  Instant next_refresh_at{};
+  bool unresponsive = false;
 
   [[nodiscard]] bool has(Range range) const {
-    return range.begin < range.end && (boost::icl::intersects(fresh, interval_of(range)) ||
-                                       boost::icl::intersects(leaving, interval_of(range)));
+    return range.begin < range.end && (boost::icl::intersects(cached, interval_of(range)) ||
+                                       boost::icl::intersects(being_dropped, interval_of(range)));
   }
   [[nodiscard]] bool is_stale(Range range) const {
     return std::ranges::any_of(stale, [&](const auto& one) { return overlap(one.second, range); });
@@ -47,8 +49,8 @@ struct PageCaches::Cache {
 void PageCaches::note_use(InodeId file, Requester node, Range range, Lease lease) {
   Cache* cache = find(file, node);
   if (cache == nullptr) return;
-  const bool all = lease != Lease::kNone || cache->fresh.iterative_size() >= kMaxRanges;
-  cache->fresh.add(interval_of(all ? kWholeFile : range));
+  const bool all = lease != Lease::kNone || cache->cached.iterative_size() >= kMaxRanges;
+  cache->cached.add(interval_of(all ? kWholeFile : range));
 }
 
 void PageCaches::forget(NodeId node) {
@@ -60,27 +62,27 @@ bool PageCaches::is_stale(InodeId file, Requester node, Range range) const {
   return cache != nullptr && cache->is_stale(range);
 }
 
-bool PageCaches::allow_write_lease(InodeId file, Requester node) const {
+bool PageCaches::allows_write_lease(InodeId file, Requester node) const {
   const auto has_pages = [&](NodeId other) {
     const Cache* cache = find(file, other);
     return cache == nullptr || cache->has(kWholeFile) || !cache->stale.empty();
   };
   return !is_stale(file, node, kWholeFile) &&
-         std::ranges::none_of(orphans_.other_holders(file, node), has_pages);
+         std::ranges::none_of(orphans_.other_openers(file, node), has_pages);
 }
 
 Task<> PageCaches::invalidate(InodeId file, Requester changer, Range range) {
   Gate drops(clock_);
-  for (const NodeId node : orphans_.other_holders(file, changer)) {
+  for (const NodeId node : orphans_.other_openers(file, changer)) {
     const Key key{file, node};
     std::shared_ptr<Cache>& known = caches_[key];
     if (!known) known = std::make_shared<Cache>(Cache{Signal(clock_)});
     const std::shared_ptr<Cache> cache = known;
     const bool touched = cache->has(range) || cache->is_stale(range);
     if (touched) cache->stale.emplace(++changes_, range);
-    if (touched && !cache->silent) cache->rested_at = {};
+    if (touched && !cache->unresponsive) cache->next_refresh_at = {};
     refresh_soon(key, cache);
-    if (touched && !cache->silent) drops.spawn(await_drop(key, cache, changes_, range));
+    if (touched && !cache->unresponsive) drops.spawn(await_drop(key, cache, changes_, range));
   }
   co_await drops.join();
 }
@@ -91,7 +93,7 @@ PageCaches::Cache* PageCaches::find(InodeId file, Requester node) const {
 }
 
 void PageCaches::refresh_soon(const Key& key, const std::shared_ptr<Cache>& cache) {
-  if (!cache->refreshing && cache->rested_at <= clock_.now()) {
+  if (!cache->refreshing && cache->next_refresh_at <= clock_.now()) {
     detach(refresh(key, cache));
     return;
   }
@@ -112,26 +114,27 @@ Task<> PageCaches::refresh(Key key, std::shared_ptr<Cache> cache) {
   if (!inode) co_return;
   due_.erase(key);
   cache->refreshing = true;
-  cache->rested_at = clock_.now() + kRefreshInterval;
-  cache->leaving += cache->fresh;
-  if (!leases_.is_held_by(file, node)) cache->fresh.clear();
+  cache->next_refresh_at = clock_.now() + kRefreshInterval;
+  cache->being_dropped += cache->cached;
+  if (!leases_.is_held_by(file, node)) cache->cached.clear();
   const uint64_t last_change = changes_;
   const DropPages request{(*inode)->attributes, kWholeFile};
   const auto dropped = co_await rpc_.call(node, request);
   cache->refreshing = false;
-  cache->silent = !dropped;
+  cache->unresponsive = !dropped;
   cache->answered.notify_all();
   if (dropped && *dropped) {
-    cache->leaving.clear();
+    cache->being_dropped.clear();
     cache->stale.erase(cache->stale.begin(), cache->stale.upper_bound(last_change));
   } else if (find(file, node) == cache.get()) {
-    cache->rested_at = clock_.now() + kRefreshInterval;
+    cache->next_refresh_at = clock_.now() + kRefreshInterval;
     refresh_soon(key, cache);
   }
 }
 
 Task<> PageCaches::await_drop(Key key, std::shared_ptr<Cache> cache, uint64_t change, Range range) {
-  // Otherwise the first writes of all nodes would each be sent to all the others.
+  // A running refresh may show that the node lacks these pages. Without this wait, the first writes
+  // of all nodes would each be sent to all the others.
   co_await cache->answered.wait_for(kRefreshTimeout, [&] { return !cache->refreshing; });
   if (cache->stale.erase(change) == 0 || !(cache->has(range) || cache->is_stale(range))) co_return;
   cache->stale.emplace(change, range);
@@ -139,7 +142,7 @@ Task<> PageCaches::await_drop(Key key, std::shared_ptr<Cache> cache, uint64_t ch
   detach(drop(key, cache, change, range));
   const bool answered = co_await cache->answered.wait_for(
       kDropTimeout, [&] { return !cache->awaited.contains(change); });
-  if (!answered) cache->silent = true;
+  if (!answered) cache->unresponsive = true;
 }
 
 Task<> PageCaches::drop(Key key, std::shared_ptr<Cache> cache, uint64_t change, Range range) {

@@ -1,4 +1,11 @@
-// What workers ask of each other's metadata shards. A request goes to the shard of its first inode.
+// The requests that metadata shards serve ("meta.*"), and those that are sent to a node's mount
+// ("mount.*").
+//
+// Unless its comment says otherwise, a "meta" request goes from a client (a mount, or staging) to
+// the shard of the first inode that it names. `requester` is the node whose mount sends it, and
+// which gets any lease in the reply. kRepeatable marks a request that is safe to send again if no
+// reply comes. There are more requests in file_locks.hpp, source_protocol.hpp and
+// undo_protocol.hpp.
 #pragma once
 
 #include "bbd/worker/metadata/steps.hpp"
@@ -6,7 +13,7 @@
 
 namespace cistern::metadata {
 
-/// An answer, and the lease on the inode that it is about.
+/// A reply, and the lease that the requester gets on the inode that it is about.
 template <class T>
 struct Leased {
   T value{};
@@ -15,13 +22,16 @@ struct Leased {
 
 // Names.
 
+/// The result of a Lookup.
 struct Found {
-  /// kNoInode if there is no such name.
+  /// The entry. Its inode is kNoInode if there is no such name.
   Entry entry;
-  /// Present if the inode is on the directory's shard, and nobody is changing it.
+  /// The inode's attributes, with a lease of their own. They are present if the inode is on the
+  /// directory's shard, and neither a write lease nor a transaction may be changing it.
   std::optional<Leased<Attributes>> attributes{};
 };
 
+/// Looks `name` up in the directory `inode`. The reply's lease is on the directory.
 struct Lookup {
   static constexpr std::string_view kName = "meta.lookup";
   static constexpr bool kRepeatable = true;
@@ -31,12 +41,14 @@ struct Lookup {
   Requester requester{};
 };
 
+/// Up to 2048 entries of a directory, in order of name.
 struct Page {
   std::vector<NamedEntry> entries;
+  /// True if no entries follow these.
   bool last = false;
 };
 
-/// The next entries by name.
+/// Lists the entries of the directory `inode` whose names sort after `after`.
 struct List {
   static constexpr std::string_view kName = "meta.list";
   static constexpr bool kRepeatable = true;
@@ -46,7 +58,8 @@ struct List {
   Requester requester{};
 };
 
-/// Makes anything but a directory, on its directory's shard.
+/// Creates anything but a directory, on its directory's shard. The reply has the new inode's
+/// attributes. EEXIST if the name is taken.
 struct Create {
   static constexpr std::string_view kName = "meta.create";
   using Reply = Leased<Attributes>;
@@ -56,51 +69,57 @@ struct Create {
   Owner owner{};
   std::string link_target{};
   uint32_t device = 0;
-  /// Also counts as a SetOpenReference.
+  /// If true, the requester also gets an open reference, as by SetOpenReference.
   bool open = false;
-  /// Also counts as a BeginWriting, with kMakersHandle.
+  /// If true, the request also counts as a BeginWriting, with kMakersHandle.
   bool unfinished = false;
   Requester requester{};
-  /// See newborn.
+  /// The creating program's umask, which the shard applies to `mode`.
   std::optional<uint16_t> umask{};
 };
 
-/// Ids for what is to be made in a directory: for a CreateBatch, since bytes are stored in their
-/// files' names, or for a MakeDirectory.
+/// Asks a shard for `count` unused inode ids, at most 2048, for inodes to be created in
+/// `directory`. A MakeDirectory step needs its id in advance. So does a CreateBatch, since an
+/// append says which files its bytes are for.
 struct IssueInodes {
   static constexpr std::string_view kName = "meta.issue_inodes";
   static constexpr bool kRepeatable = true;
   using Reply = std::vector<InodeId>;
   InodeId directory{};
   uint32_t count = 0;
-  /// By default, the directory's.
+  /// The protection that the ids encode. By default it is that of new inodes in the directory.
   std::optional<Protection> protection{};
 };
 
 inline constexpr Range kWholeFile{0, kMaxFileBytes};
+/// One regular file of a CreateBatch.
 struct NewFile {
   std::string name;
+  /// An id from IssueInodes.
   InodeId inode{};
   uint32_t permissions = 0;
   int64_t mtime_ns = 0;
   uint64_t origin = 0;
+  /// The file's contents, in order, which have already been stored.
   std::vector<store::Extent> extents{};
-  /// Where its bytes come from.
+  /// The file on backing storage whose contents it has.
   std::optional<Source> source{};
-  /// In place of extents: which of the source's bytes are no hole.
+  /// For a file that is staged lazily, in place of `extents`: the ranges of the source that are not
+  /// holes. They become unstaged extents.
   std::vector<Range> data{};
 };
 
-/// Makes finished files, all or none. If it refuses them, it releases their bytes.
+/// Creates complete files in one directory, all or none, for staging. If the shard refuses them, it
+/// releases their extents.
 struct CreateBatch {
-  static constexpr std::string_view kName = "meta.plant";
+  static constexpr std::string_view kName = "meta.create_batch";
   using Reply = Done;
   InodeId directory{};
   Owner owner{};
   std::vector<NewFile> files{};
 };
 
-/// A whole transaction on one shard: checks and applies steps, all or none.
+/// Runs a transaction whose steps are all on one shard: checks and applies them, all or none.
 struct Commit {
   static constexpr std::string_view kName = "meta.commit";
   using Reply = Done;
@@ -108,7 +127,8 @@ struct Commit {
   Requester requester{};
 };
 
-/// Has a worker drive a transaction over several shards. See Transactions.
+/// From a client to a member, which is to be the *driver* of a transaction that spans shards. A
+/// good reply means that all of the steps have been applied and synced. See Transactions.
 struct Drive {
   static constexpr std::string_view kName = "meta.drive";
   using Reply = Done;
@@ -116,8 +136,9 @@ struct Drive {
   Requester requester{};
 };
 
-/// Checks steps, recalls the leases on their inodes and locks those, against readers too. That
-/// lasts, through any crash, until the transaction is concluded.
+/// From a driver to each shard of a transaction, with that shard's steps. The shard checks them,
+/// recalls the leases on their inodes, and locks those inodes, against readers too. The locks last,
+/// through any crash, until a Conclude.
 struct Prepare {
   static constexpr std::string_view kName = "meta.prepare";
   using Reply = Done;
@@ -126,7 +147,8 @@ struct Prepare {
   Requester requester{};
 };
 
-/// Applies what was prepared, or gives it up. Saying so again changes nothing.
+/// From a driver to each shard of a transaction: applies the prepared steps or, without `apply`,
+/// aborts them. Repeating it changes nothing.
 struct Conclude {
   static constexpr std::string_view kName = "meta.conclude";
   using Reply = Done;
@@ -135,7 +157,8 @@ struct Conclude {
   Requester requester{};
 };
 
-/// The transactions that a worker drives. One of its own that is not listed will never be applied.
+/// From a shard with prepared steps to their driver. The reply lists the driver's live
+/// transactions. One that it began and does not list will never be applied.
 struct ListTransactions {
   static constexpr std::string_view kName = "meta.list_transactions";
   using Reply = std::vector<TransactionId>;
@@ -151,7 +174,8 @@ struct GetAttributes {
   Requester requester{};
 };
 
-/// With nothing to set, it changes the ctime alone.
+/// Sets the attributes that are present, and replies with the result. If none is, it changes only
+/// the ctime.
 struct SetAttributes {
   static constexpr std::string_view kName = "meta.set";
   using Reply = Attributes;
@@ -162,18 +186,20 @@ struct SetAttributes {
   std::optional<uint64_t> size{};
   std::optional<int64_t> atime_ns{};
   std::optional<int64_t> mtime_ns{};
+  /// The new Attributes::origin. It is set only along with `permissions` or `mtime_ns`.
   uint64_t origin = 0;
   Requester requester{};
-  /// For a file that has just been staged in from there.
+  /// The file's new source, if it has just been staged in from there.
   std::optional<Source> source{};
-  /// With `permissions`. See CreationMode.
+  /// The new CreationMode::requested. It is set only along with `permissions`.
   uint16_t requested = 0;
 };
 
-/// See stage::Tree::drain_tag. No program sees it, so it changes no time. ESTALE if the rest
-/// differs.
+/// Leaves a number on a file that has drained, until the file next changes (see
+/// stage::Tree::drain_tag). No program sees the tag, so no timestamp changes. ESTALE if the file no
+/// longer has the given times and permissions.
 struct SetDrainTag {
-  static constexpr std::string_view kName = "meta.set_mark";
+  static constexpr std::string_view kName = "meta.set_drain_tag";
   using Reply = Done;
   InodeId inode{};
   uint64_t drain_tag = 0;
@@ -199,22 +225,23 @@ struct GetXattrs {
   Requester requester{};
 };
 
-/// Without a value, removes it.
+/// Sets an extended attribute, or removes it if there is no `value`.
 struct SetXattr {
   static constexpr std::string_view kName = "meta.set_xattr";
   using Reply = Done;
   InodeId inode{};
   std::string name;
   std::optional<Bytes> value{};
-  /// Those of setxattr(2).
+  /// The flags of setxattr(2).
   int flags = 0;
   Requester requester{};
 };
 
-/// Says whether a node has a file open. A file outlives its last name until no node has. Closing
-/// ends a write lease, and the reply is what is left of it. It waits for no other node.
+/// Says whether `node` has a file open. A file outlives its last name until no node has. Closing
+/// turns the node's write lease into a read lease, and the reply is that lease or kNone. The shard
+/// recalls nothing for this request, and so waits for no other node's mount.
 struct SetOpenReference {
-  static constexpr std::string_view kName = "meta.hold";
+  static constexpr std::string_view kName = "meta.set_open_reference";
   static constexpr bool kRepeatable = true;
   using Reply = Lease;
   InodeId inode{};
@@ -222,7 +249,8 @@ struct SetOpenReference {
   bool open = false;
 };
 
-/// For a message: a name that the inode has on its own shard. It searches the whole shard.
+/// Asks for a name that the inode has on its own shard, to put in a message. It is slow, since it
+/// searches the whole shard. ENOENT if there is none.
 struct FindName {
   static constexpr std::string_view kName = "meta.find_name";
   using Reply = std::string;
@@ -231,8 +259,9 @@ struct FindName {
 
 // Contents.
 
-/// Makes stored bytes part of a file: at `offset`, or else at its end. If it refuses them, it
-/// releases them. A write lease that comes with the reply also counts as a SetOpenReference.
+/// Makes bytes that have been stored part of a file: at `offset`, or at the file's end if there is
+/// none. The reply has the new attributes. If the shard refuses the extents, it releases them. A
+/// write lease in the reply also gives the requester an open reference.
 struct Publish {
   static constexpr std::string_view kName = "meta.publish";
   using Reply = Leased<Attributes>;
@@ -240,28 +269,32 @@ struct Publish {
   std::optional<uint64_t> offset;
   std::vector<store::Extent> extents;
   Requester requester{};
-  /// They are whole pages of a shared mapping. EBUSY if another node has changed them meanwhile.
+  /// True if the bytes are whole pages of a shared mapping. The request then fails with EBUSY if
+  /// another node has changed those pages meanwhile.
   bool mapped = false;
 };
 
-/// Writes made under a write lease, in order. It may be sent again until the next has been, and
-/// waits for no other node. The reply has the file's stored bytes. ESTALE if the lease was lost.
+/// Publishes, in order, the writes that `node` has made under a write lease. It may be repeated
+/// until the next Flush has been sent, and waits for no other node. The reply has the file's
+/// stored_bytes. ESTALE if the node has lost the lease.
 struct Flush {
   static constexpr std::string_view kName = "meta.flush";
   using Reply = Leased<uint64_t>;
   InodeId inode{};
   NodeId node{};
   std::vector<Mapping> mappings{};
-  /// The ctime that the last of them gave the file.
+  /// The ctime that the last of the writes gave the file. The shard recognises a repeat by it.
   int64_t written_ns = 0;
 };
 
+/// A file's attributes, and the mappings of a range of it.
 struct Layout {
   Attributes attributes;
   Located located;
 };
 
-/// With a lease, the answer may go on past the range.
+/// Asks where the bytes of a range of a file, or of a snapshot, are stored. If the reply has a
+/// lease, its mappings may go on past the range.
 struct Locate {
   static constexpr std::string_view kName = "meta.locate";
   static constexpr bool kRepeatable = true;
@@ -273,7 +306,8 @@ struct Locate {
   Requester requester{};
 };
 
-/// SEEK_DATA or SEEK_HOLE.
+/// Does lseek(2)'s SEEK_DATA if `to_data`, and else SEEK_HOLE. The reply is the offset found.
+/// Unwritten extents count as holes.
 struct Seek {
   static constexpr std::string_view kName = "meta.seek";
   static constexpr bool kRepeatable = true;
@@ -285,8 +319,9 @@ struct Seek {
   Requester requester{};
 };
 
-/// fallocate(2): makes a hole, fills what is a hole with blanks, and grows the file, in that order.
-/// It releases what it does not use of the blanks.
+/// Does fallocate(2). It punches the hole [hole_begin, hole_end), fills holes with
+/// `unwritten_extents`, and grows the file to `min_size`, in that order. The shard releases the
+/// parts of those extents that it does not use.
 struct Allocate {
   static constexpr std::string_view kName = "meta.allocate";
   using Reply = Done;
@@ -298,11 +333,12 @@ struct Allocate {
   Requester requester{};
 };
 
-// See Writers.
+// Unfinished files and snapshots. See Writers and Snapshots.
 
-/// Stands for the handle that made a file, which has no number yet when its Create is sent.
+/// Stands for the file handle that created a file, which has no number yet when its Create is sent.
 inline constexpr uint64_t kMakersHandle = UINT64_MAX;
 
+/// Says that `node` has opened a file for writing, as `handle`. The file becomes unfinished.
 struct BeginWriting {
   static constexpr std::string_view kName = "meta.begin_writing";
   static constexpr bool kRepeatable = true;
@@ -310,30 +346,33 @@ struct BeginWriting {
   InodeId inode{};
   NodeId node{};
   uint64_t handle = 0;
-  /// In answer to a ReclaimState.
+  /// True if the handle was open already, and is repeated in answer to a ReclaimState.
   bool again = false;
   Requester requester{};
 };
 
-/// A snapshot is taken only if this finishes the file, and it has changed.
+/// Says that a handle of a BeginWriting has been closed. The reply has a snapshot only if one is
+/// wanted, this close finishes the file, and the file has changed and has no unstaged bytes.
 struct EndWriting {
   static constexpr std::string_view kName = "meta.end_writing";
   using Reply = std::optional<Snapshot>;
   InodeId inode{};
   NodeId node{};
   uint64_t handle = 0;
+  /// True if the writer was killed, so that what it changed stays unfinished.
   bool killed = false;
   bool wants_snapshot = false;
   Requester requester{};
 };
 
-/// EBUSY if the file is unfinished.
+/// Takes a snapshot of a file, after loading any unstaged bytes. EBUSY if the file is unfinished.
 struct TakeSnapshot {
   static constexpr std::string_view kName = "meta.take_snapshot";
   using Reply = Snapshot;
   InodeId inode{};
 };
 
+/// Drops snapshots of one shard, and releases the bytes that only they kept.
 struct DropSnapshots {
   static constexpr std::string_view kName = "meta.drop_snapshots";
   static constexpr bool kRepeatable = true;
@@ -346,9 +385,10 @@ struct DropAllSnapshots {
   using Reply = Done;
 };
 
-// For the cleaner, and for loads. Neither recalls a lease: a read of bytes that have moved fails,
-// and looks again.
+// Moving bytes, for the cleaner and for loads from backing storage. These requests recall no lease:
+// a read of bytes that have moved fails, and the reader locates them again.
 
+/// One mapping of one file.
 struct Use {
   InodeId inode{};
   Mapping mapping;
@@ -356,29 +396,34 @@ struct Use {
 
 inline constexpr size_t kMappingsPerReply = 8192;
 
+/// The reply to a FindUses.
 struct Uses {
   std::vector<Use> uses;
-  /// What the files could still be rolled back to (see UndoLog), and what waits to be written.
+  /// Extents of the segment that no file maps, but that must not be released: those that the files
+  /// could still be rolled back to (see UndoLog), and those of requests that wait to be admitted.
   std::vector<store::Extent> retained;
 };
 
-/// Where some files use a segment, as far as one reply goes.
+/// Asks where some of a shard's files use a segment. The reply has at most kMappingsPerReply uses,
+/// so a full one calls for another request.
 struct FindUses {
   static constexpr std::string_view kName = "meta.find_uses";
   static constexpr bool kRepeatable = true;
   using Reply = Uses;
   SegmentId segment{};
   std::vector<InodeId> inodes{};
-  /// Where to start in the first of them.
+  /// The offset at which to start in the first of the files.
   uint64_t offset = 0;
 };
 
+/// A mapping, and the extent to which its bytes have been copied.
 struct Move {
   Use from;
   store::Extent to;
 };
 
-/// Points files at copies, where they still use the originals, and releases whichever is left over.
+/// Points files at copies of their bytes, wherever they still use the originals. The shard releases
+/// the originals that it has replaced, and the parts of the copies that it has not used.
 struct Relocate {
   static constexpr std::string_view kName = "meta.relocate";
   using Reply = Done;
@@ -387,15 +432,17 @@ struct Relocate {
 
 // The shard as a whole.
 
+/// Syncs the shard's journal, so that its changes so far survive a loss of power.
 struct Sync {
   static constexpr std::string_view kName = "meta.sync";
   using Reply = Done;
 };
 
-/// Erases the replaced files that linger, and releases what synced files have let go of. Bytes that
-/// only snapshots keep are given a while to drain.
+/// Asks a shard to free the space that no named file uses, as when the buffer is full. It erases
+/// the replaced files that linger, and releases the old bytes of synced files. If snapshots keep
+/// other bytes, it gives them 20 s to drain, and then drops all snapshots.
 struct FreeRetained {
-  static constexpr std::string_view kName = "meta.reclaim";
+  static constexpr std::string_view kName = "meta.free_retained";
   using Reply = Done;
 };
 
@@ -410,10 +457,11 @@ struct CountInodes {
   using Reply = InodeCount;
 };
 
-// From a shard to a node's mount.
+// Requests to a node's mount.
 
-/// Answered once the node has flushed its writes to the inode, said whether it has it open, and it
-/// and its kernel have forgotten it and these names in it.
+/// From a shard, to take back the node's lease on an inode. The node replies once it has flushed
+/// its writes to the inode, has said whether it has it open, and has dropped the inode and these
+/// `names` in it from its own cache and from its kernel's.
 struct Recall {
   static constexpr std::string_view kName = "mount.recall";
   using Reply = Done;
@@ -421,8 +469,8 @@ struct Recall {
   std::vector<std::string> names{};
 };
 
-/// Has a node's kernel drop a file's pages in a range. For kWholeFile it also learns a larger size.
-/// The reply is false if that has only been begun.
+/// From a shard: the node's kernel is to drop a file's pages in a range. For kWholeFile it also
+/// learns the size, if that has grown. The reply is false if the drop has begun but not finished.
 struct DropPages {
   static constexpr std::string_view kName = "mount.drop_pages";
   static constexpr bool kRepeatable = true;
@@ -431,32 +479,34 @@ struct DropPages {
   Range range;
 };
 
-/// From a shard that has restarted, and so knows of no lease, open file or lock. Answered once the
-/// node has given up the first and told it of the others again.
+/// From a shard that has restarted, and so knows of no lease, open file or lock. The node replies
+/// once it has given up its leases from that shard, and has told it again of its open files and
+/// locks.
 struct ReclaimState {
-  static constexpr std::string_view kName = "mount.roll_call";
+  static constexpr std::string_view kName = "mount.reclaim_state";
   static constexpr bool kRepeatable = true;
   using Reply = Done;
   NodeId shard{};
 };
 
-/// Names files that have no name left, and that a shard has long kept for this node. The node sends
-/// a SetOpenReference for each that it does not have open, as when the reply to its Create was
-/// lost.
+/// From a shard, which has kept these nameless files for a minute or more because this node has
+/// open references to them. The node sends a SetOpenReference for each that it does not have open,
+/// as happens when the reply to its Create was lost.
 struct RevalidateOpenReferences {
-  static constexpr std::string_view kName = "mount.confirm_holds";
+  static constexpr std::string_view kName = "mount.revalidate_open_references";
   using Reply = Done;
   std::vector<InodeId> inodes;
 };
 
-/// From a store that looks for bytes which no file will ever use. Answered once the writes that
-/// have begun on the node have reached their shards, or failed.
+/// From a client::Sweeper, before it looks for stored bytes that no file will ever use. The node
+/// replies once the writes that it has begun have reached their shards, or have failed.
 struct FinishWrites {
   static constexpr std::string_view kName = "mount.finish_writes";
   using Reply = Done;
 };
 
-/// From a node that finds the buffer full. Writes that wait to be flushed may replace old bytes.
+/// From a node that finds the buffer full: flush all writes made under write leases. They may
+/// replace old bytes, whose space is then freed.
 struct FlushAll {
   static constexpr std::string_view kName = "mount.flush_all";
   using Reply = Done;

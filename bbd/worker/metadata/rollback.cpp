@@ -72,6 +72,8 @@ void Rollback::restore(InodeId file, const Mapping& lost, Changes& changes) {
   old_.erase(lost.offset, lost.end(), in_use_again);
 }
 
-Undo Rollback::rest() const { return {within(old_, 0, UINT64_MAX), old_size_, tail_, source_}; }
+Undo Rollback::remaining_undo() const {
+  return {within(old_, 0, UINT64_MAX), old_size_, tail_, source_};
+}
 
 }  // namespace cistern::metadata

@@ -42,8 +42,8 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const P
       locks_(device.clock),
       orphans_(
           device.clock, [this](const auto& due) { detach(unheeded(erase_replaced(due))); },
-          [this](NodeId node, auto held) {
-            detach(revalidate_open_references(node, std::move(held)));
+          [this](NodeId node, auto open_files) {
+            detach(revalidate_open_references(node, std::move(open_files)));
           }),
       journal_(device, store::kShardLog, [this](const store::Journal::Emit& emit) {
         state_.describe([&](const Changes& changes) { emit(tagged::encode(changes)); });
@@ -72,7 +72,7 @@ Status Shard::recover(store::RecoveryMode recovery_mode) {
     state_.inodes[root].attributes =
         initial_attributes(root, S_IFDIR | root_permissions_, owner_, now_ns());
     state_.inodes[root].attributes.parent = root;
-    // Its own permissions are not the job's choice. Staged out, it counts as a plain mkdir.
+    // The job did not choose the root's permissions, so it is staged out as if by a plain mkdir.
     state_.inodes[root].attributes.creation.requested = ACCESSPERMS;
   }
   return journal_.start();
@@ -108,7 +108,7 @@ Task<> Shard::request_reclaims() {
   std::vector<InodeId> nameless;
   for (const auto& [id, inode] : state_.inodes) {
     if (inode.attributes.links > 0) continue;
-    orphans_.let_linger(id);  // It may have been replaced, and no partner know that yet.
+    orphans_.start_lingering(id);  // A rename may have replaced it, and not be replicated yet.
     nameless.push_back(id);
   }
   co_await unheeded(erase_replaced(nameless));
@@ -124,7 +124,7 @@ Task<> Shard::revalidate_open_references(NodeId node, std::vector<InodeId> inode
     const RevalidateOpenReferences request{{first, inodes.end()}};
     inodes.erase(first, inodes.end());
     const Status asked = co_await rpc_.call(node, request);
-    if (!asked) break;  // It is asked again.
+    if (!asked) break;  // The node is asked again in a minute.
   }
 }
 
@@ -140,8 +140,8 @@ Async<> Shard::admit(std::span<const InodeAccess> accesses, Requester requester)
   do {
     CO_TRY(co_await block.recall(requester));
     CO_TRY(co_await locks_.wait(inodes));
-  } while (block.is_broken());
-  // Nobody would take back what it is granted now.
+  } while (block.must_recall_again());
+  // The requester has been forgotten, so nothing would end a lease or reference granted now.
   if (requester && rpc_.has_left(*requester)) co_return fail(EIO, "a job has left the buffer");
   co_return kDone;
 }
@@ -157,13 +157,13 @@ Async<const Inode*> Shard::admit(InodeId inode, InodeAccess::Kind kind, Requeste
   co_return state_.find(inode);
 }
 
-Async<const Inode*> Shard::admit_whole(InodeId inode, InodeAccess::Kind kind, Requester requester,
-                                       uint64_t end) {
+Async<const Inode*> Shard::admit_loaded(InodeId inode, InodeAccess::Kind kind, Requester requester,
+                                        uint64_t end) {
   for (Pin pin;;) {
     CO_TRY_LET(admitted, co_await admit(inode, kind, requester));
     if (!state_.first_unstaged(inode, 0, end)) co_return admitted;
-    CO_TRY_LET(brought, co_await bring_in_(inode, end));
-    pin = brought;
+    CO_TRY_LET(new_pin, co_await load_unstaged_(inode, end));
+    pin = new_pin;
   }
 }
 
@@ -201,25 +201,25 @@ Async<> Shard::record(const Changes& changes, Garbage garbage) {
     releases_.note_change();
     if (bytes >= kMiB) releases_.hurry();  // The next large write may want their room.
   }
-  return settle(journal_.flush(), std::move(garbage));
+  return release_after(journal_.flush(), std::move(garbage));
 }
 
 Async<> Shard::record_contents(InodeId file, Changes changes, Garbage garbage) {
   std::ranges::copy(undo_log_.apply(file, changes), std::back_inserter(garbage));
   if (!changes.empty()) journal_.append(tagged::encode(changes));
-  return settle(journal_.flush(), std::move(garbage));
+  return release_after(journal_.flush(), std::move(garbage));
 }
 
 Async<> Shard::record_durably(const Changes& changes, Garbage garbage) {
   apply(changes, garbage);
-  return settle_durably(std::move(garbage));
+  return sync_and_release(std::move(garbage));
 }
 
 Async<> Shard::erase_orphans(const std::vector<InodeId>& inodes) {
   Changes changes;
   for (const InodeId id : inodes) {
     const auto inode = state_.inodes.find(id);
-    if (ready_ && inode != state_.inodes.end() && orphans_.may_go(inode->second.attributes)) {
+    if (ready_ && inode != state_.inodes.end() && orphans_.can_erase(inode->second.attributes)) {
       changes.emplace_back(EraseInode{id});
     }
   }
@@ -230,7 +230,8 @@ Async<> Shard::sync(const Sync& /*request*/) { return journal_.sync(); }
 
 Async<> Shard::free_retained(const FreeRetained& /*request*/) {
   const Status erased = co_await erase_replaced(orphans_.take_for_review());
-  std::ignore = co_await undo_log_.resolve_all();  // Whatever it has let go of is room.
+  // Even if some files fail, the others free space.
+  std::ignore = co_await undo_log_.resolve_all();
   std::ignore = co_await await_releases();
   const bool drained = co_await snapshots_dropped_.wait_for(
       kSnapshotTimeout, [this] { return !snapshots_.is_withholding(); });
@@ -253,7 +254,8 @@ Async<> Shard::drop_all_snapshots(const DropAllSnapshots& /*request*/) {
 Async<> Shard::erase_replaced(std::vector<InodeId> inodes) {
   if (inodes.empty()) co_return kDone;
   const Status synced = co_await journal_.sync();
-  for (const InodeId inode : inodes) synced ? orphans_.let_go(inode) : orphans_.let_linger(inode);
+  for (const InodeId inode : inodes)
+    synced ? orphans_.stop_lingering(inode) : orphans_.start_lingering(inode);
   CO_TRY(synced);
   co_return co_await erase_orphans(inodes);
 }
@@ -277,14 +279,14 @@ void Shard::apply(const Changes& changes, Garbage& garbage) {
   if (!changes.empty()) journal_.append(tagged::encode(changes));
 }
 
-Async<> Shard::settle(Async<> logging, Garbage garbage) {
+Async<> Shard::release_after(Async<> logging, Garbage garbage) {
   // Even if the journal cannot be written, the garbage goes: a full device may be the reason.
   const Status logged = co_await logging;
   if (!garbage.empty()) co_await release(std::move(garbage));
   co_return logged;
 }
 
-Async<> Shard::settle_durably(Garbage garbage) {
+Async<> Shard::sync_and_release(Garbage garbage) {
   const Status synced = co_await journal_.sync();
   if (synced) {
     co_await release(std::move(garbage));
@@ -322,13 +324,13 @@ Task<> Shard::release(Garbage garbage) {
   std::ranges::sort(garbage, {},
                     [](const auto& dead) { return std::pair(dead.segment, dead.offset); });
   for (auto next = garbage.begin(); next != garbage.end();) {
-    const NodeId holder = store::primary_of(next->segment);
+    const NodeId primary = store::primary_of(next->segment);
     store::Release request;
-    while (next != garbage.end() && store::primary_of(next->segment) == holder &&
+    while (next != garbage.end() && store::primary_of(next->segment) == primary &&
            request.extents.size() < kExtentsPerRelease) {
       request.extents.push_back(*next++);
     }
-    const Status released = co_await rpc_.call(holder, request);
+    const Status released = co_await rpc_.call(primary, request);
     if (released) continue;
     release_failed_.warn("deleted data is not freed yet: " + released.error().message);
     release_later(request.extents);
@@ -340,7 +342,7 @@ void Shard::release_later(const Garbage& garbage) {
   if (release_timer_ != TimerId{}) return;
   release_timer_ = clock_.after(kReleaseRetry, [this] {
     release_timer_ = {};
-    detach(unheeded(settle_durably(std::exchange(unreleased_, {}))));
+    detach(unheeded(sync_and_release(std::exchange(unreleased_, {}))));
   });
 }
 

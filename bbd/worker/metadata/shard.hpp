@@ -1,9 +1,13 @@
-// One worker's share of a buffer's metadata: the state, and the rules that every request follows.
+// One member's share of a buffer's metadata: the in-memory state, its journal, and the rules that
+// every request follows.
 //
-// A request is admitted, checked against the state and recorded, with no wait in between. It
-// becomes one journal record, and is answered once that has been written. Extents that the change
-// left unreferenced are released before the answer too, so deleting a file frees its space at once.
-// Those of a synced file wait until a crash can no longer undo the change.
+// A handler first has its request *admitted*, which waits until no lease or transaction conflicts
+// with it. It then checks the request against the state and *records* its changes, with no wait in
+// between. They become one journal record, and the request is answered once that has been written.
+//
+// Extents that a change leaves unreferenced are its *garbage*. They are released before the answer
+// too, so deleting a file frees its space at once. The garbage of a synced file is *retained*
+// instead, until a crash can no longer undo the change.
 #pragma once
 
 #include "bbd/worker/metadata/leases.hpp"
@@ -17,43 +21,48 @@
 
 namespace cistern::metadata {
 
-/// For a record that nobody waits for. If an erasure is lost, its files are orphans at the next
-/// start.
+/// Awaits a task and ignores its result, so that a record which nobody waits for can be detached.
+/// If an erasure is lost that way, its files are found as orphans at the next start.
 inline Task<> unheeded(Async<> recording) { std::ignore = co_await recording; }
 
+/// Each member has one, in its MetadataServer.
 class Shard {
  public:
-  /// `owner` owns the roots.
+  /// `owner` owns the root directories.
   Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const Plan& plan,
         Limits limits);
   Shard(const Shard&) = delete;
   Shard& operator=(const Shard&) = delete;
   ~Shard() { clock_.cancel(release_timer_); }
 
-  /// Blocks, and comes before any request.
+  /// Replays the journal, and creates this shard's root directories if they are missing. Blocks.
+  /// Call it once, before any request.
   Status recover(store::RecoveryMode recovery_mode);
   store::Journal& journal() { return journal_; }
-  /// Enters an epoch, and returns the workers whose process has been replaced since the last.
+  /// Call it each time the member enters an epoch. Returns the members whose processes have been
+  /// replaced since the last call, and which it has passed to forget().
   std::vector<NodeId> join(const Membership& membership);
-  /// Ends the leases and holds of a process that is gone.
+  /// Ends the leases and open references of a node whose process is gone.
   void forget(NodeId node);
 
   [[nodiscard]] Epoch epoch() const { return epoch_; }
 
-  /// An inode or transaction id that this shard has never issued.
+  /// Returns an inode, snapshot or transaction id that this shard has never issued. Requires an
+  /// earlier join().
   template <class Id>
   Id issue(Protection protection = Protection::kNone) {
     return issue_id<Id>(rpc_.self(), next_serial(), protection);
   }
-  /// That of what is made in a directory.
+  /// The protection that a new inode gets in `directory`.
   [[nodiscard]] Protection protection_in(InodeId directory) const {
     return metadata::protection_in(directory, protection_);
   }
 
-  /// Records that a transaction is to be committed on several shards or, without steps, has been.
+  /// Records the driver's decision to commit a transaction on several shards. With no steps, it
+  /// records that the commit is complete. It does not sync the journal.
   Async<> log_intent(TransactionId transaction, const Steps& steps);
 
-  // For those who serve its requests.
+  // For the request handlers.
 
   [[nodiscard]] const State& state() const { return state_; }
   Leases& leases() { return leases_; }
@@ -63,41 +72,56 @@ class Shard {
   Snapshots& snapshots() { return snapshots_; }
   [[nodiscard]] int64_t now_ns() const { return clock_.wall_ns(); }
 
-  /// After a restart, false until the nodes have said what they have open and locked.
+  /// False after a restart, until the nodes have reported what they have open and locked.
   [[nodiscard]] bool is_ready() const { return ready_; }
   Task<> await_ready();
-  /// Returns when no transaction and no lease stands in the way of the claims.
+  /// Waits until the shard is ready, the leases that conflict with the accesses have been recalled,
+  /// and no transaction locks their inodes. That holds only until the caller next waits. EIO if a
+  /// writer or a transaction's driver does not answer, or the requester has left the buffer.
   Async<> admit(std::span<const InodeAccess> accesses, Requester requester);
+  /// Admits an access to one inode, and returns the inode. ENOENT if there is none.
   Async<const Inode*> admit(InodeId inode, InodeAccess::Kind kind, Requester requester);
-  /// The same, and none of the file's bytes before `end` is unstaged.
-  Async<const Inode*> admit_whole(InodeId inode, InodeAccess::Kind kind, Requester requester,
-                                  uint64_t end = UINT64_MAX);
-  /// Keeps a file's bytes in the buffer.
+  /// Like admit(), but also has the file's unstaged bytes before offset `end` loaded.
+  Async<const Inode*> admit_loaded(InodeId inode, InodeAccess::Kind kind, Requester requester,
+                                   uint64_t end = UINT64_MAX);
+  /// While a Pin exists, a file's bytes are not evicted from the buffer.
   using Pin = std::shared_ptr<void>;
-  using BringIn = std::function<Async<Pin>(InodeId, uint64_t end)>;
-  void on_unstaged(BringIn bring_in) { bring_in_ = std::move(bring_in); }
+  /// Loads a file's unstaged bytes before offset `end` from its source.
+  using LoadUnstaged = std::function<Async<Pin>(InodeId, uint64_t end)>;
+  /// Sets the loader that admit_loaded() uses. The member's lazy::Fetcher supplies it.
+  void on_unstaged(LoadUnstaged load_unstaged) { load_unstaged_ = std::move(load_unstaged); }
+  /// Sets the function that loads a source's bytes again if a store has lost them.
   void on_lost_load(UndoLog::Reload reload) { undo_log_.on_lost_load(std::move(reload)); }
 
-  /// ENOSPC at the limit, with a line in the log.
+  /// These two give ENOSPC, and log a warning, if the shard has reached its Limits.
   Status check_room_for_inodes(size_t count);
   Status check_room_for_extents();
+  /// True from 90% of the limit. No more write leases are granted then, since a Flush is not
+  /// checked against the limit.
   [[nodiscard]] bool is_short_of_extents() const {
     return state_.extent_count >= limits_.extents / 10 * 9;
   }
 
-  /// Applies changes at once, and returns the task that makes them last and releases the garbage.
+  /// Applies changes to the state at once, even before the result is awaited. The returned task
+  /// writes the journal, without a sync, and then releases `garbage` and the changes' own garbage.
   Async<> record(const Changes& changes, Garbage garbage = {});
-  /// The same, for changes that may replace a file's bytes or change its size. See UndoLog.
+  /// Like record(), for changes that may replace a file's bytes or change its size. They go through
+  /// the UndoLog.
   Async<> record_contents(InodeId file, Changes changes, Garbage garbage = {});
-  /// The same, for garbage that a loss of power must not bring back into use.
+  /// Like record(), but syncs the journal before it releases the garbage. Use it if a loss of power
+  /// must not leave a file pointing at the released bytes.
   Async<> record_durably(const Changes& changes, Garbage garbage);
-  /// Erases those of the inodes that have no name, and that nothing else keeps.
+  /// Erases those of the inodes that have no name, are open nowhere and are not lingering. It
+  /// erases nothing until the shard is ready.
   Async<> erase_orphans(const std::vector<InodeId>& inodes);
-  /// Releases garbage in the background, once all that is recorded in this turn of the loop is
-  /// safe.
+  /// Releases garbage in the background, once the journal has been synced with all that is recorded
+  /// in this iteration of the event loop.
   void release_once_synced(Garbage garbage);
-  /// For a file that is being written afresh. See SyncState::owes_error.
-  void forget_lost_writes(InodeId file) { state_.inodes.at(file).sync.owes_error = false; }
+  /// Clears SyncState::has_unreported_error, for a file that is being truncated to nothing.
+  void forget_lost_writes(InodeId file) {
+    state_.inodes.at(file).sync.has_unreported_error = false;
+  }
+  /// Waits until the retained garbage that was queued so far has been released.
   Async<> await_releases() { return releases_.catch_up(); }
 
  private:
@@ -108,14 +132,19 @@ class Shard {
   Result<InodeCount> count_inodes(const CountInodes& request);
   Result<uint64_t> count_retained(const CountRetained& request);
 
+  /// After a restart, sends every mount a ReclaimState, and then makes the shard ready.
   Task<> request_reclaims();
   Task<> revalidate_open_references(NodeId node, std::vector<InodeId> inodes);
   uint64_t next_serial();
   void apply(const Changes& changes, Garbage& garbage);
-  Async<> settle(Async<> logging, Garbage garbage);
-  Async<> settle_durably(Garbage garbage);
+  /// Awaits `logging`, and then releases the garbage even if that has failed.
+  Async<> release_after(Async<> logging, Garbage garbage);
+  /// Syncs the journal, and then releases the garbage. If the sync fails, it tries again later.
+  Async<> sync_and_release(Garbage garbage);
+  /// Syncs the journal, ends the lingering of these files, and erases those that are not open.
   Async<> erase_replaced(std::vector<InodeId> inodes);
   Async<> release_retained();
+  /// Tells the stores to release the garbage, except for what a snapshot still reads.
   Task<> release(Garbage garbage);
   void release_later(const Garbage& garbage);
 
@@ -135,16 +164,17 @@ class Shard {
   Orphans orphans_;
   PageCaches page_caches_{clock_, rpc_, state_, orphans_, leases_};
   Snapshots snapshots_;
-  BringIn bring_in_;
+  LoadUnstaged load_unstaged_;
   Signal snapshots_dropped_{clock_};
   UndoLog undo_log_{clock_, rpc_, *this, state_};
-  /// Garbage of synced files that waits for the journal: what was replaced, and what was deleted.
+  /// The garbage of synced files that waits for a sync of the journal: bytes that were replaced,
+  /// and those of deleted files.
   Garbage replaced_;
   Garbage deleted_;
-  /// Of those two, and of what is on its way out of them.
+  /// The bytes in `replaced_` and `deleted_`, and those that release_retained() is releasing.
   uint64_t retained_bytes_ = 0;
   store::Rounds releases_{clock_, [this] { return release_retained(); }};
-  /// Garbage that has to wait for another try.
+  /// Garbage whose release has failed, and is tried again after 5 s.
   Garbage unreleased_;
   TimerId release_timer_{};
   log::Recurring release_failed_;

@@ -5,6 +5,9 @@
 
 namespace cistern::metadata {
 
+/// Returns the changes that the steps make, without applying them. Every step is checked against
+/// `state` as it is, not as the earlier steps would leave it. EAGAIN if one does not find what it
+/// expects.
 Result<Changes> plan_steps(const State& state, const Steps& steps, int64_t now_ns);
 
 }  // namespace cistern::metadata

@@ -1,4 +1,4 @@
-// The inodes of one shard that prepared transactions hold.
+// The locks that prepared transactions hold on one shard's inodes. They exclude readers too.
 //
 // Transactions prepare their shards in ascending order and take each shard's locks all at once, so
 // waiting cannot deadlock.
@@ -12,16 +12,20 @@
 
 namespace cistern::metadata {
 
+/// Each Shard owns one, and refills it from State::prepared after a restart.
 class TransactionLocks {
  public:
   explicit TransactionLocks(Clock& clock) : released_(clock) {}
 
-  /// TransactionId{} if there is none.
+  /// The transaction that has locked the inode, or TransactionId{} if none has.
   [[nodiscard]] TransactionId holder(InodeId inode) const;
-  /// Returns once no transaction holds any of the inodes. EIO if one's driver stays away.
+  /// Waits until none of the inodes is locked. EIO after 60 s, which means that a transaction's
+  /// driver does not answer.
   Async<> wait(std::span<const InodeId> inodes);
 
+  /// Locks the steps' inodes. They must be free, so call it straight after wait().
   void take(const Steps& steps, TransactionId transaction);
+  /// Sets a function that is called after each take().
   void on_taken(std::function<void()> observer) { observer_ = std::move(observer); }
   void release(TransactionId transaction);
 

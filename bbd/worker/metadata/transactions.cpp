@@ -36,14 +36,15 @@ Async<> Transactions::prepare_everywhere(TransactionId transaction, const Steps&
     if (prepared) continue;
     const Conclude abandon{transaction};
     for (auto locked = parts.begin(); locked != part; ++locked) {
-      std::ignore = co_await rpc_.call(locked->first, abandon);  // Or else it asks.
+      std::ignore = co_await rpc_.call(locked->first, abandon);  // If this fails, it queries us.
     }
     co_return prepared;
   }
   co_return kDone;
 }
 
-/// The intent stands even if this fails, and is taken up again.
+/// Commits a prepared transaction. Once logged, the intent stands even if this fails, and review()
+/// resumes it.
 Async<> Transactions::apply_everywhere(TransactionId transaction, const Steps& steps,
                                        Requester requester) {
   const Epoch epoch = shard_.epoch();
@@ -85,7 +86,7 @@ void Transactions::review() {
     if (driving_.insert(transaction).second) detach(resume(transaction, steps));
   }
   for (const auto& [transaction, steps] : prepared) {
-    if (asking_.insert(transaction).second) detach(ask_after(transaction));
+    if (querying_.insert(transaction).second) detach(query_driver(transaction));
   }
 }
 
@@ -95,19 +96,20 @@ Task<> Transactions::resume(TransactionId transaction, Steps steps) {
   driving_.erase(transaction);
 }
 
-Task<> Transactions::ask_after(TransactionId transaction) {
+Task<> Transactions::query_driver(TransactionId transaction) {
   const ListTransactions request;
   const auto alive = co_await rpc_.call(home_of(transaction), request);
   const Conclude abandon{transaction};
   if (alive && std::ranges::count(*alive, transaction) == 0)
     std::ignore = co_await rpc_.call(rpc_.self(), abandon);
-  asking_.erase(transaction);
+  querying_.erase(transaction);
 }
 
 Async<std::vector<TransactionId>> Transactions::list(const ListTransactions& /*request*/) {
   std::vector<TransactionId> alive(driving_.begin(), driving_.end());
   for (const auto& intent : shard_.state().intents) alive.push_back(intent.first);
-  // A partner may still have an intent that a loss of power took from this journal.
+  // A replica holder may still have an intent that a loss of power took from this journal. Sync
+  // first, so that a failover cannot revive a transaction which this reply leaves out.
   CO_TRY(co_await shard_.journal().sync());
   co_return alive;
 }

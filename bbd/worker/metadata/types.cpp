@@ -33,7 +33,7 @@ Attributes modified(Attributes attributes, int64_t now_ns) {
 
 Attributes written(Attributes attributes, uint64_t end, int64_t now_ns) {
   attributes.size = std::max(attributes.size, end);
-  // The kernel sees to the set-id bits only for writes that pass through its cache.
+  // The kernel clears the set-id bits only for writes that pass through its cache.
   attributes.mode &=
       ~static_cast<uint32_t>((attributes.mode & S_IXGRP) != 0 ? S_ISUID | S_ISGID : S_ISUID);
   return modified(attributes, now_ns);

@@ -1,4 +1,8 @@
-// What a buffer's metadata is made of.
+// The basic types of a buffer's metadata: inode attributes, directory entries, and the mappings
+// that say where a file's bytes are. Shards and their clients both use them.
+//
+// The metadata is divided into *shards*, one to a member. shard.hpp describes a shard, and
+// protocol.hpp the requests that it serves.
 #pragma once
 
 #include <optional>
@@ -10,81 +14,91 @@
 namespace cistern::metadata {
 
 inline constexpr InodeId kNoInode{0};
-/// Two roots are on the leader's shard: $BB_JOB, and the checkpoints beside it.
+/// The root directories of $BB_JOB and of the checkpoints. Both are on the leader's shard.
 inline constexpr InodeId kFilesRoot{1};
 inline constexpr InodeId kCheckpointsRoot{2};
-/// And every shard has one, its node's $BB_LOCAL.
+/// The root directory of a node's $BB_LOCAL, which is on that node's own shard.
 inline InodeId local_root(NodeId node) { return issue_id<InodeId>(node, 3); }
 
 inline constexpr size_t kMaxNameBytes = 255;
 inline constexpr uint64_t kMaxFileBytes = INT64_MAX;
-/// Of all the names and values of one inode.
+/// The limit on the total size of one inode's extended attributes, names and values together.
 inline constexpr size_t kMaxXattrBytes = 128 * kKiB;
 
-/// What one shard takes, which bounds its memory.
+/// The most inodes and extents that one shard accepts. They bound its memory.
 struct Limits {
   uint64_t inodes = 10'000'000;
   uint64_t extents = 30'000'000;
 };
 
-/// Inodes never move.
+/// The shard that has an inode. That is the one that issued its id, since inodes never move.
 inline NodeId shard_of(InodeId inode) { return home_of(inode); }
 
-/// That of what is made in a directory, where the job's files have `of_files`.
+/// The protection that a new inode gets in `directory`. In the root of $BB_JOB it is `of_files`,
+/// the job's setting. Anywhere else it is the directory's own.
 inline Protection protection_in(InodeId directory, Protection of_files) {
   return directory == kFilesRoot ? of_files : protection_of(directory);
 }
 
+/// An inode's attributes: those of stat(2), and a few that staging needs.
 struct Attributes {
   InodeId inode{};
   /// The type and permission bits of stat(2).
   uint32_t mode = 0;
-  /// Its names. A directory has one.
+  /// How many names the inode has. A directory has one, whatever its subdirectories.
   uint32_t links = 0;
   Owner owner{};
   uint32_t subdirectories = 0;
-  /// Of a device node.
+  /// The device number, if the inode is a device node.
   uint32_t device = 0;
   uint64_t size = 0;
-  /// The size less the holes, and what fallocate(2) has set aside.
+  /// The total length of the file's extents. It leaves out holes, and includes the space that
+  /// fallocate(2) has reserved.
   uint64_t stored_bytes = 0;
   int64_t atime_ns = 0;
   int64_t mtime_ns = 0;
-  /// Differs after every change, and never goes back, whatever the clocks do.
+  /// Increases with every change, whatever the clocks do, and so serves as a version number.
   int64_t ctime_ns = 0;
   /// The ctime of the last change to the contents, which utimes(2) cannot hide.
   int64_t contents_ns = 0;
-  /// Of a directory.
+  /// The parent directory. Only directories have one.
   InodeId parent{};
-  /// See stage::Info.
+  /// The fingerprint of the path that the file was staged in from. A change resets it to 0.
   uint64_t origin = 0;
+  /// The number that a drain left on the file (see SetDrainTag). A change resets it to 0.
   uint64_t drain_tag = 0;
-  /// It is being written, or its writer was killed. See Writers.
+  /// True if the file is being written, or its writer was killed. See Writers.
   bool unfinished = false;
-  /// A writer has been killed, or would die with this shard's worker.
+  /// True if one of the file's current writers has been killed, or runs on the shard's own node and
+  /// so would die with the shard's worker. A restarted shard then leaves the file unfinished.
   bool at_risk = false;
   CreationMode creation{};
 };
 
-/// `umask` is that of the program which makes it, and has yet to be applied to `mode`.
+/// Returns the attributes of a new inode. `umask` is that of the program that creates it, and this
+/// call applies it to `mode`.
 Attributes initial_attributes(InodeId inode, uint32_t mode, Owner owner, int64_t now_ns,
                               std::optional<uint16_t> umask = {});
-/// After any change.
+/// Returns the attributes after a change of any kind: they have a later ctime.
 Attributes changed(Attributes attributes, int64_t now_ns);
-/// After a change to the contents. Each gets a new mtime, by which kernels know to drop their
-/// pages.
+/// Returns the attributes after a change to the contents. Every such change gets a new mtime, by
+/// which kernels know to drop their pages.
 Attributes modified(Attributes attributes, int64_t now_ns);
-/// After a write that ends at `end`.
+/// Returns the attributes after a write that ends at offset `end`. The file may have grown, and it
+/// loses its set-id bits.
 Attributes written(Attributes attributes, uint64_t end, int64_t now_ns);
 
-/// See Snapshots. It names its shard as an inode does, and 0 stands for the file itself.
+/// Identifies a snapshot of a file (see Snapshots). Like an inode's id, it says which shard issued
+/// it. In a request, 0 means the live file.
 enum class SnapshotId : uint64_t {};
 
+/// A snapshot, and the attributes that its file had when it was taken.
 struct Snapshot {
   SnapshotId id{};
   Attributes attributes;
 };
 
+/// What a name in a directory refers to.
 struct Entry {
   InodeId inode{};
   /// The type bits of the inode's mode.
@@ -101,7 +115,7 @@ struct Xattr {
   Bytes value;
 };
 
-/// An extent at its place in a file.
+/// An extent, and the offset in a file at which its bytes appear.
 struct Mapping {
   uint64_t offset = 0;
   store::Extent extent;
@@ -110,49 +124,54 @@ struct Mapping {
   bool operator==(const Mapping&) const = default;
 };
 
-/// Something on backing storage, as it was found. See Sources.
+/// The file, directory or link on backing storage that an inode corresponds to, as it was when it
+/// was examined. See Sources.
 struct Source {
   std::string path;
   /// The type bits of its mode.
   uint32_t type = 0;
   uint64_t size = 0;
   int64_t mtime_ns = 0;
-  /// See stage::Info.
+  /// Differs after a change that leaves the size and mtime alone. See stage::Info::version.
   uint64_t version = 0;
-  /// It is in a cache's directory.
+  /// True if the path is inside a directory that the buffer caches.
   bool cached = false;
-  /// Its inode number there, and its number of names. 0 if they are not known.
+  /// The inode number on backing storage, and the link count there. 0 if they are not known.
   uint64_t inode = 0;
   uint32_t links = 0;
 
   bool operator==(const Source&) const = default;
 };
 
-/// Bytes that are only in their file's source have a segment on this node, which no buffer has.
+/// An *unstaged* extent stands for bytes that are only in the file's source. Its segment id names
+/// this node, which is a member of no buffer.
 inline constexpr NodeId kBackingStorage{(1U << (64 - kSerialBits)) - 1};
 inline bool is_unstaged(const store::Extent& extent) {
   return home_of(extent.segment) == kBackingStorage;
 }
 inline bool is_unstaged(const Mapping& mapping) { return is_unstaged(mapping.extent); }
-/// Its segment differs with the file's contents, so that a late load never fills a later version.
+/// Returns an unstaged mapping for the range [begin, end) of a file. Its segment id depends on the
+/// file's contents_ns, so that a load which finishes late never fills a later version.
 Mapping unstaged(const Attributes& file, uint64_t begin, uint64_t end);
 
-/// Where the bytes of a range are.
+/// The mappings of a range of a file.
 struct Located {
-  /// Where the answer stops: at the end of the range, of the file, or of what a reply can hold.
+  /// The offset up to which the answer is complete: the end of the range, of the file, or of what a
+  /// reply can hold.
   uint64_t end = 0;
-  /// In order. What lies between them is a hole.
+  /// The mappings, by ascending offset. The gaps between them are holes.
   std::vector<Mapping> mappings{};
 };
 
-/// The node whose mount makes a request, and can be given leases. Staging has none.
+/// The node whose mount makes a request, and which can be given leases. Empty for a caller that
+/// takes no leases, such as staging.
 using Requester = std::optional<NodeId>;
 
-/// What an asker may do without asking again, until that is recalled. See Leases.
+/// What a requester may do without asking the shard again, until the lease is recalled. See Leases.
 enum class Lease : uint8_t {
   kNone,
-  kRead,   // Remember what it is told of the inode, for a term.
-  kWrite,  // Also write the file and tell the shard later, for as long as it has it open.
+  kRead,   // Cache what it is told of the inode, until the lease's TTL has passed.
+  kWrite,  // Also write the file and tell the shard later, for as long as it has the file open.
 };
 
 }  // namespace cistern::metadata

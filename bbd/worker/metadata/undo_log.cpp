@@ -12,12 +12,12 @@ namespace {
 
 /// A file is resolved at the second review after its change.
 constexpr Duration kUndoReviewInterval = 1300ms;
-/// Past this many, a file that is being rewritten is resolved all the same.
+/// With this many Undos, a file is resolved even if it is being rewritten.
 constexpr size_t kMaxUndos = 4096;
 constexpr size_t kExtentsPerRequest = 8192;
 constexpr int kMaxAttempts = 8;
 
-/// What a change is about to take out of the file.
+/// Returns the mappings that a change is about to remove from the file.
 std::vector<Mapping> replaced_by(const Change& change, const Inode& file) {
   Range range;
   if (const auto* put = std::get_if<PutExtent>(&change))
@@ -56,14 +56,14 @@ bool still_has(const Inode& file, const Mapping& mapping) {
   return found == mapping.extent.length;
 }
 
-Async<> secure_at(fabric::Rpc& rpc, NodeId holder, std::span<const Mapping> mappings,
-                  std::vector<Mapping>& lost) {
+Async<> make_durable_at(fabric::Rpc& rpc, NodeId primary, std::span<const Mapping> mappings,
+                        std::vector<Mapping>& lost) {
   while (!mappings.empty()) {
     const auto batch = mappings.first(std::min(mappings.size(), kExtentsPerRequest));
     mappings = mappings.subspan(batch.size());
     store::MakeDurable request;
     for (const Mapping& mapping : batch) request.extents.push_back(mapping.extent);
-    CO_TRY_LET(losses, co_await rpc.call(holder, request));
+    CO_TRY_LET(losses, co_await rpc.call(primary, request));
     for (const auto& [index, part] : losses) {
       if (index >= batch.size()) co_return fail(EBADMSG);
       lost.push_back({batch[index].offset + (part.offset - batch[index].extent.offset), part});
@@ -73,11 +73,13 @@ Async<> secure_at(fabric::Rpc& rpc, NodeId holder, std::span<const Mapping> mapp
 }
 
 Error lost_writes() {
-  return fail(EIO, "writes to a file were lost in a crash, or went bad before they were copied");
+  return fail(EIO,
+              "writes to a file were lost in a crash, or corrupted before they were replicated");
 }
 
-/// Whether some were lost to something other than a crash, of which their writer would be told.
-bool has_gone_bad(const fabric::Rpc& rpc, std::span<const Mapping> lost) {
+/// True if some of the bytes were lost to something other than a crash, such as corruption. A
+/// writer would learn of a crash anyway, but not of that.
+bool lost_without_crash(const fabric::Rpc& rpc, std::span<const Mapping> lost) {
   return !std::ranges::all_of(
       lost, [&](const Mapping& one) { return store::predates_crash(rpc, one.extent.segment); });
 }
@@ -92,7 +94,7 @@ bool reaches_tail(const Rollback& rollback, std::span<const Mapping> lost) {
   return std::ranges::any_of(lost, [&](const Mapping& one) { return one.end() > rollback.tail(); });
 }
 
-Task<> keep_error(Async<> task, Status& outcome) {
+Task<> keep_first_error(Async<> task, Status& outcome) {
   const Status done = co_await task;
   if (outcome) outcome = done;
 }
@@ -118,13 +120,14 @@ Garbage UndoLog::apply(InodeId file, Changes& changes) {
   }
   if (!inode.sync.was_synced) {
     state_.apply(changes, garbage);
-    if (!garbage.empty()) inode.sync.has_strays = true;  // Its first sync may be under way.
+    if (!garbage.empty())
+      inode.sync.has_uncovered_bytes = true;  // Its first sync may be under way.
     return garbage;
   }
   const uint64_t old_size = inode.attributes.size;
   for (const Change& change : changes) {
     std::ranges::copy(replaced_by(change, inode), std::back_inserter(undo.replaced));
-    // Or else they would be taken for bytes of the source.
+    // Record the holes that it fills too, or the new bytes there would be taken for the source's.
     if (undo.source || inode.sync.has_had_source)
       std::ranges::copy(holes_filled_by(change, inode), std::back_inserter(undo.replaced));
     state_.apply({change}, garbage);
@@ -165,17 +168,19 @@ Async<> UndoLog::sync_file(const SyncFile& request) {
 Async<> UndoLog::make_file_durable(InodeId file, bool whole) {
   SyncState& before = state_.inodes.at(file).sync;
   before.was_synced = true;
-  const Scope scope = whole || before.has_strays ? Scope::kWhole : Scope::kChanged;
+  const Scope scope = whole || before.has_uncovered_bytes ? Scope::kWhole : Scope::kChanged;
   CO_TRY_LET(verdict, co_await resolve(file, scope));
   const auto inode = state_.inodes.find(file);
   if (inode == state_.inodes.end()) co_return kDone;
   SyncState& after = inode->second.sync;
-  if (std::exchange(after.owes_error, false) || verdict != Verdict::kSafe) co_return lost_writes();
-  if (scope == Scope::kWhole) after.has_strays = false;
+  if (std::exchange(after.has_unreported_error, false) || verdict != Verdict::kSafe)
+    co_return lost_writes();
+  if (scope == Scope::kWhole) after.has_uncovered_bytes = false;
   co_return kDone;
 }
 
-/// Those that are on this shard, as all are that were made in the directory.
+/// Makes the bytes of a directory's files durable. It covers the files on this shard, which include
+/// all that were created in the directory.
 Async<> UndoLog::make_entries_durable(InodeId directory) {
   std::vector<Mapping> mappings;
   for (const auto& [name, entry] : state_.inodes.at(directory).extras().entries) {
@@ -183,7 +188,7 @@ Async<> UndoLog::make_entries_durable(InodeId directory) {
       std::ranges::copy(stored_within(**file, 0, UINT64_MAX), std::back_inserter(mappings));
   }
   CO_TRY_LET(lost, co_await make_durable(mappings));
-  co_return has_gone_bad(rpc_, lost) ? lost_writes() : Status(kDone);
+  co_return lost_without_crash(rpc_, lost) ? lost_writes() : Status(kDone);
 }
 
 Async<> UndoLog::sync_all_files(const SyncAllFiles& /*request*/) {
@@ -210,7 +215,7 @@ Async<> UndoLog::resolve_all() {
   std::vector<InodeId> files;
   files.reserve(state_.undos.size());
   for (const auto& entry : state_.undos) files.push_back(entry.first);
-  watch();  // For those that fail.
+  watch();  // The timer retries the files that fail.
   return resolve_each(std::move(files));
 }
 
@@ -236,11 +241,12 @@ void UndoLog::review() {
   if (!due.empty()) detach(unheeded(resolve_each(std::move(due))));
 }
 
-/// It has been cut short and is still open, so what replaces its old bytes may be yet to come.
+/// True if the file has been truncated and is still open, so that what replaces its old bytes may
+/// be yet to come.
 bool UndoLog::is_being_rewritten(InodeId file) const {
   const std::span<const Undo> undos = state_.undos_of(file);
   const auto cuts = [](const Undo& undo) { return undo.old_size && *undo.old_size > undo.tail; };
-  return undos.size() < kMaxUndos && shard_.orphans().is_held(file) &&
+  return undos.size() < kMaxUndos && shard_.orphans().is_open(file) &&
          std::ranges::any_of(undos, cuts);
 }
 
@@ -249,20 +255,20 @@ Async<> UndoLog::resolve_each(std::vector<InodeId> files) {
   Gate all(clock_);
   for (const InodeId file : files) {
     Semaphore::Permit permit = co_await resolvers_.acquire();
-    all.spawn(resolve_beside(file, std::move(permit), outcome));
+    all.spawn(resolve_with_permit(file, std::move(permit), outcome));
   }
   co_await all.join();
   if (!outcome) failed_.warn("a file's new bytes are not safe yet: " + outcome.error().message);
   co_return outcome;
 }
 
-Task<> UndoLog::resolve_beside(InodeId file, [[maybe_unused]] Semaphore::Permit permit,
-                               Status& outcome) {
+Task<> UndoLog::resolve_with_permit(InodeId file, [[maybe_unused]] Semaphore::Permit permit,
+                                    Status& outcome) {
   const auto verdict = co_await resolve(file, Scope::kChanged);
   if (outcome) outcome = status_of(verdict);
 }
 
-/// Never gives kTryAgain.
+/// Repeats try_resolving() until the outcome is final, so it never returns kTryAgain.
 Async<UndoLog::Verdict> UndoLog::resolve(InodeId file, Scope scope) {
   while (!resolving_.insert(file).second) co_await resolved_.wait();
   Result<Verdict> verdict = fail(EIO, "a file keeps changing while it is rolled back");
@@ -284,7 +290,8 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   auto inode = state_.find_file(file);
   if (!inode) co_return Verdict::kSafe;
   const size_t count = state_.undos_of(file).size();
-  // A source stands in for lost bytes only until the next change, so changes are secured anyway.
+  // A file with a source can fetch lost bytes again, so kWhole does not apply to it. That lasts
+  // only until its next change, so what has changed is made durable anyway.
   const std::vector<Mapping> changed =
       scope == Scope::kWhole && state_.sources.find(file) == nullptr
           ? stored_within(**inode, 0, UINT64_MAX)
@@ -320,7 +327,7 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   co_return lost.empty() ? Verdict::kSafe : Verdict::kLost;
 }
 
-/// If it fails, the next review tries again.
+/// Loads lost ranges from the source again. If that fails, the next review tries again.
 Async<UndoLog::Verdict> UndoLog::reload(InodeId file, Source source, std::vector<Mapping> lost) {
   for (const Mapping& mapping : lost) {
     const Status reloaded = co_await reload_(file, source, mapping);
@@ -330,15 +337,15 @@ Async<UndoLog::Verdict> UndoLog::reload(InodeId file, Source source, std::vector
 }
 
 Async<std::vector<Mapping>> UndoLog::make_durable(const std::vector<Mapping>& mappings) {
-  std::map<NodeId, std::vector<Mapping>> by_holder;
+  std::map<NodeId, std::vector<Mapping>> by_primary;
   for (const Mapping& one : mappings)
-    by_holder[store::primary_of(one.extent.segment)].push_back(one);
+    by_primary[store::primary_of(one.extent.segment)].push_back(one);
   std::vector<Mapping> lost;
   Status outcome = kDone;
-  Gate holders(clock_);
-  for (const auto& [holder, held] : by_holder)
-    holders.spawn(keep_error(secure_at(rpc_, holder, held, lost), outcome));
-  co_await holders.join();
+  Gate calls(clock_);
+  for (const auto& [primary, its_mappings] : by_primary)
+    calls.spawn(keep_first_error(make_durable_at(rpc_, primary, its_mappings, lost), outcome));
+  co_await calls.join();
   CO_TRY(outcome);
   co_return lost;
 }
@@ -358,12 +365,12 @@ bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
 
   changes.emplace_back(PutInode{note_rollback(file, lost, size)});
   changes.emplace_back(DropUndos{id, state_.undos_of(id).size()});
-  changes.emplace_back(PutUndo{id, rollback.rest()});
+  changes.emplace_back(PutUndo{id, rollback.remaining_undo()});
   detach(unheeded(shard_.record_durably(changes, rollback.superseded())));
   return true;
 }
 
-/// All of the file is then unstaged.
+/// Gives the file its source's contents again, all of them unstaged.
 bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lost) {
   const InodeId id = file.attributes.inode;
   const std::span<const Undo> undos = state_.undos_of(id);
@@ -382,7 +389,7 @@ bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lo
 
 Attributes UndoLog::note_rollback(const Inode& file, std::span<const Mapping> lost, uint64_t size) {
   const InodeId id = file.attributes.inode;
-  if (has_gone_bad(rpc_, lost)) state_.inodes.at(id).sync.owes_error = true;
+  if (lost_without_crash(rpc_, lost)) state_.inodes.at(id).sync.has_unreported_error = true;
   log::warn("writes to inode {:x} were lost before they were synced, so it has its earlier bytes",
             raw(id));
   Attributes attributes = modified(file.attributes, shard_.now_ns());
@@ -391,13 +398,14 @@ Attributes UndoLog::note_rollback(const Inode& file, std::span<const Mapping> lo
   return attributes;
 }
 
-/// That also drops what has survived there, so no writer may be left who would not hear of it. One
-/// whose bytes were on a crashed node gets EIO from its next sync.
+/// Rolling the tail back also drops the bytes that have survived there, so no writer may be left
+/// who would not learn of it. A writer whose bytes were on a crashed node does learn: it gets EIO
+/// from its next sync.
 bool UndoLog::may_roll_back_tail(const Inode& file, uint64_t tail) const {
   const auto was_in_crash = [this](const Mapping& mapping) {
     return store::predates_crash(rpc_, mapping.extent.segment);
   };
-  return !shard_.orphans().is_held(file.attributes.inode) ||
+  return !shard_.orphans().is_open(file.attributes.inode) ||
          std::ranges::all_of(stored_within(file, tail, UINT64_MAX), was_in_crash);
 }
 

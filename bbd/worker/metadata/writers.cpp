@@ -21,14 +21,14 @@ void Writers::forget(NodeId node) {
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.handles.empty(); });
 }
 
-void Writers::note_maker(Attributes& file, NodeId node) {
+void Writers::note_creator(Attributes& file, NodeId node) {
   sessions_[file.inode].handles.emplace(node, kMakersHandle);
   file.unfinished = true;
   file.at_risk = node == shard_of(file.inode);
 }
 
 Async<> Writers::begin(const BeginWriting& request) {
-  // A roll call is answered before the shard admits anything.
+  // A reclaim must not wait to be admitted, since the shard admits nothing until reclaims are over.
   if (!request.again)
     CO_TRY(co_await shard_.admit(request.inode, InodeAccess::Kind::kRead, request.requester));
   CO_TRY_LET(file, shard_.state().find_file(request.inode));
@@ -68,13 +68,14 @@ Async<std::optional<Snapshot>> Writers::end(const EndWriting& request) {
 }
 
 Async<Snapshot> Writers::take_snapshot(const TakeSnapshot& request) {
-  CO_TRY(co_await shard_.admit_whole(request.inode, InodeAccess::Kind::kRead, std::nullopt));
+  CO_TRY(co_await shard_.admit_loaded(request.inode, InodeAccess::Kind::kRead, std::nullopt));
   CO_TRY_LET(file, shard_.state().find_file(request.inode));
   if (file->attributes.unfinished) co_return fail(EBUSY);
   co_return snapshot_of(*file);
 }
 
-/// No program sees it, so it changes no time.
+/// Records the file's `unfinished` and `at_risk` flags. No program sees them, so no timestamp
+/// changes.
 Async<> Writers::set_unfinished(const Inode& file, bool unfinished) {
   Attributes attributes = file.attributes;
   const auto session = sessions_.find(attributes.inode);

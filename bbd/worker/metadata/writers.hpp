@@ -1,29 +1,34 @@
-// Who is writing one shard's files, so that a drain can tell which were left unfinished.
+// Tracks who is writing one shard's files, so that a drain can tell which were left unfinished.
 //
-// A file is unfinished from when it is opened to be written until all its writers have closed it.
-// That is journaled, so one whose writer dies with its node stays so. Who the writers are is not:
-// after a restart, they say so again.
+// A file is *unfinished* from when it is opened for writing until all of its writers have closed
+// it. That flag is journaled, so a file whose writer dies with its node stays unfinished. The list
+// of writers is not journaled: after a restart, the nodes report them again.
 #pragma once
 
 #include "bbd/worker/metadata/shard.hpp"
 
 namespace cistern::metadata {
 
+/// Serves BeginWriting, EndWriting and TakeSnapshot. The MetadataServer owns one.
 class Writers {
  public:
   Writers(Shard& shard, Service& service);
 
-  /// For a file that `node` is making and opening, before it is recorded. That saves a
-  /// BeginWriting.
-  void note_maker(Attributes& file, NodeId node);
-  /// For a node whose worker has been replaced.
+  /// Makes `node` the first writer of a file that it is creating and opening, which saves a
+  /// BeginWriting. Call it before the attributes are recorded, since it changes them.
+  void note_creator(Attributes& file, NodeId node);
+  /// Treats the writers on a node whose process is gone as killed.
   void forget(NodeId node);
 
  private:
+  /// The time for which a file has at least one writer.
   struct Session {
+    /// The writers, each as a node and its file handle.
     std::set<std::pair<NodeId, uint64_t>> handles;
-    /// As the first of them found the file, unless it made it.
+    /// The file's attributes when the first writer opened it. Empty if that writer created it, or
+    /// opened it before the shard restarted.
     std::optional<Attributes> before;
+    /// True if any writer of the session was killed.
     bool killed = false;
   };
 
