@@ -18,14 +18,15 @@ target_include_directories(catch_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(catch_main PRIVATE -O0)
 
 add_executable(unit_tests
-  unit/box_test.cpp unit/cache_test.cpp unit/closed_test.cpp unit/commit_test.cpp unit/crash_test.cpp
-  unit/dataset_cache_test.cpp unit/dataset_test.cpp unit/external_client_test.cpp unit/file_system_test.cpp
-  unit/formats_test.cpp unit/lazy_test.cpp unit/leadership_test.cpp unit/lease_test.cpp
-  unit/lifecycle_test.cpp unit/limiter_test.cpp unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp
-  unit/patterns_test.cpp unit/placement_test.cpp unit/plan_test.cpp unit/protection_test.cpp
-  unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp unit/request_test.cpp unit/rpc_test.cpp
-  unit/s3_test.cpp unit/saving_test.cpp unit/slurm_text_test.cpp unit/space_test.cpp unit/staging_test.cpp
-  unit/store_test.cpp unit/stream_slots_test.cpp unit/transfer_test.cpp)
+  unit/box_test.cpp unit/buffer_updater_test.cpp unit/cache_test.cpp unit/closed_test.cpp
+  unit/commit_test.cpp unit/crash_test.cpp unit/dataset_cache_test.cpp unit/dataset_test.cpp
+  unit/external_client_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/lazy_test.cpp
+  unit/leadership_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/limiter_test.cpp
+  unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp unit/patterns_test.cpp unit/placement_test.cpp
+  unit/plan_test.cpp unit/protection_test.cpp unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp
+  unit/request_test.cpp unit/rpc_test.cpp unit/s3_test.cpp unit/saving_test.cpp unit/slurm_text_test.cpp
+  unit/space_test.cpp unit/staging_test.cpp unit/store_test.cpp unit/stream_slots_test.cpp
+  unit/transfer_test.cpp)
 target_link_libraries(unit_tests PRIVATE cistern_ckpt_core cistern_control cistern_report cistern_s3 fakes catch_main)
 target_compile_definitions(unit_tests PRIVATE CISTERN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They take far longer to compile than to run.

@@ -39,6 +39,7 @@ Result<BufferPtr> BufferUpdater::create(Record record) {
 }
 
 Status BufferUpdater::update(Buffer& buffer, Record next) {
+  if (!buffers_.contains(buffer)) return kDone;
   failure_detector_.note_activity();
   merge_aliases(next, worker_of(next, 0));
   const Observations observed = observe(buffer, next);

@@ -42,6 +42,9 @@ class BufferUpdater {
   /// Advances `next`, saves it if more than usage figures have changed, and only then makes it the
   /// buffer's record. If it cannot be saved, the record stays as it was. After a change, it also
   /// updates the buffers that this one is attached to, or that are attached to it.
+  ///
+  /// It does nothing to a buffer that has left the table while its caller waited, since the
+  /// record's file may belong to a new job with the same id.
   Status update(Buffer& buffer, Record next);
   /// Puts a node's report in the record, in one update with other nodes' reports. Returns once that
   /// has been saved, or at once if the report changes only usage figures.
