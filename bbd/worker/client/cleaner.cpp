@@ -12,10 +12,11 @@ using metadata::Use;
 
 constexpr uint64_t kMaxStepBytes = 16 * kMiB;
 constexpr size_t kInodesPerRequest = 8192;
-/// A segment is given up for now when writers keep replacing what is about to be moved.
+/// A segment is skipped once writers have replaced bytes that were about to move this many times.
 constexpr int kMaxRaces = 16;
+/// After a failure that took kSlowFailure or longer, the cleaner pauses for kBackoff.
 constexpr Duration kSlowFailure = 2s;
-constexpr Duration kRest = 10s;
+constexpr Duration kBackoff = 10s;
 
 /// Cuts uses into steps of at most `step_bytes`.
 std::vector<std::vector<Use>> into_steps(const std::vector<Use>& uses, uint64_t step_bytes) {
@@ -71,17 +72,17 @@ Cleaner::Cleaner(Clock& clock, fabric::Rpc& rpc, replication::ProtectedStore& st
 Task<> Cleaner::clean() {
   const Semaphore::Permit lock = co_await lock_.acquire();
   for (std::set<SegmentId> tried;
-       store_.quota().needs_cleaning() && clock_.now() >= resting_until_;) {
+       store_.quota().needs_cleaning() && clock_.now() >= backoff_until_;) {
     const std::optional<SegmentId> victim = choose_victim(tried);
     if (!victim) break;
     tried.insert(*victim);
     store_.close_segment(*victim);
     const Instant start = clock_.now();
-    const Status emptied = co_await empty(*victim);
-    if (emptied || emptied.code() == ESTALE) continue;
-    log::warn("a segment cannot be cleaned: {}", emptied.error().message);
-    // One that fails at once, as on a damaged block, says nothing of the next.
-    if (clock_.now() - start >= kSlowFailure) resting_until_ = clock_.now() + kRest;
+    const Status evacuated = co_await evacuate(*victim);
+    if (evacuated || evacuated.code() == ESTALE) continue;
+    log::warn("a segment cannot be cleaned: {}", evacuated.error().message);
+    // A quick failure, as on a damaged block, does not mean that the next segment will fail too.
+    if (clock_.now() - start >= kSlowFailure) backoff_until_ = clock_.now() + kBackoff;
   }
 }
 
@@ -100,7 +101,7 @@ std::optional<SegmentId> Cleaner::choose_victim(const std::set<SegmentId>& tried
   return victim;
 }
 
-Async<> Cleaner::empty(SegmentId victim) {
+Async<> Cleaner::evacuate(SegmentId victim) {
   const std::vector<metadata::FindUses> requests =
       ask_after(victim, store_.segments().at(victim).owners());
   for (const metadata::FindUses& request : requests) {
@@ -150,7 +151,8 @@ Async<> Cleaner::move(NodeId shard, std::span<const Use> uses) {
   const store::MakeDurable make_durable{copies.extents};
   if (copied) {
     const auto losses = co_await rpc_.call(rpc_.self(), make_durable);
-    copied = losses && !losses->empty() ? fail(EIO, "a copy has gone bad") : status_of(losses);
+    copied =
+        losses && !losses->empty() ? fail(EIO, "relocated bytes are corrupt") : status_of(losses);
   }
   if (!copied) {
     std::ignore = co_await store_.release(copies);

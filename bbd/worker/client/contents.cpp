@@ -11,13 +11,15 @@ namespace {
 
 using metadata::Mapping;
 
-constexpr uint64_t kLoanBytes = 64 * kMiB;
-/// A synced file keeps the bytes that it replaces for a few seconds. Its shard is asked to let go
-/// of them after so many have overdrawn a full buffer, or gone to another node.
-constexpr uint64_t kMaxOverdraftBytes = 256 * kKiB;
+constexpr uint64_t kMaxSegmentHandleBytes = 64 * kMiB;
+/// A synced file keeps the bytes that it replaces for a few seconds. Its shard is asked to release
+/// them early once this many have been written in place to a full buffer, or kMaxSpillBytes have
+/// gone to another node.
+constexpr uint64_t kMaxOvercommitBytes = 256 * kKiB;
 constexpr uint64_t kMaxSpillBytes = 16 * kMiB;
 constexpr size_t kUnwrittenPerRequest = 8192;
-/// In a crowded cache, bytes may be evicted before their reader gets to them. It then goes past it.
+/// In a cache that is short of room, bytes may be evicted before their reader gets to them. After
+/// this many tries the reader takes them from the source without storing them.
 constexpr int kMaxFetches = 2;
 
 /// The part of a layout from `begin`, up to `end` or the end of the file.
@@ -49,9 +51,9 @@ report::Source source_of(const metadata::Located& located, NodeId reader) {
 Async<metadata::Layout> Contents::locate(InodeId inode, uint64_t offset, uint64_t length,
                                          metadata::SnapshotId snapshot) {
   InodeCache& cache = client_.cache;
-  if (const CachedInode* known = cache.find(inode); known != nullptr && known->attributes) {
-    const metadata::Attributes& attributes = *known->attributes;
-    if (auto located = known->locate(offset, std::min(offset + length, attributes.size))) {
+  if (const CachedInode* cached = cache.find(inode); cached != nullptr && cached->attributes) {
+    const metadata::Attributes& attributes = *cached->attributes;
+    if (auto located = cached->locate(offset, std::min(offset + length, attributes.size))) {
       co_return metadata::Layout{attributes, std::move(*located)};
     }
   }
@@ -61,10 +63,10 @@ Async<metadata::Layout> Contents::locate(InodeId inode, uint64_t offset, uint64_
   metadata::Layout& layout = reply.value;
   // A file on this node's own shard is as quick to ask about again.
   if (metadata::shard_of(inode) != client_.rpc().self()) {
-    if (CachedInode* known =
+    if (CachedInode* cached =
             cache.admit(inode, reply.lease, ticket, layout.located.mappings.size() + 1)) {
-      if (!known->attributes) known->attributes = layout.attributes;
-      known->learn(offset, layout.located);
+      if (!cached->attributes) cached->attributes = layout.attributes;
+      cached->learn(offset, layout.located);
     }
   }
   co_return cut(std::move(layout), offset, offset + length);
@@ -121,7 +123,7 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
   co_return done;
 }
 
-/// If the source cannot help, the error is why the stores could not.
+/// If the source cannot supply the bytes either, the error is that of the stores.
 Async<> Contents::refetch(const metadata::Attributes& file, uint64_t offset, ByteSpan into,
                           const Error& cause) {
   const lazy::Refetch request{file.inode, file.contents_ns, {offset, offset + into.size()}};
@@ -135,8 +137,8 @@ Async<> Contents::refetch(const metadata::Attributes& file, uint64_t offset, Byt
   co_return kDone;
 }
 
-/// A crash may have taken a synced file's new bytes, and its shard have yet to put the old ones
-/// back.
+/// A crash may have taken a synced file's new bytes, and its shard may not have put the old ones
+/// back yet.
 Async<> Contents::await_rollback(InodeId inode, const Error& cause) {
   const metadata::Resolve request{inode};
   Status resolved = co_await client_.files.flush(inode);
@@ -146,7 +148,7 @@ Async<> Contents::await_rollback(InodeId inode, const Error& cause) {
   co_return kDone;
 }
 
-/// It reads nothing if it has had the bytes brought into the buffer.
+/// Returns 0 if the bytes have been stored in the buffer. The caller then locates them again.
 Async<size_t> Contents::fetch(InodeId inode, const Mapping& unstaged, ByteSpan into, bool keep) {
   lazy::Fetch request{inode, unstaged};
   if (keep) request.store_at = client_.rpc().self();
@@ -189,7 +191,7 @@ Async<size_t> Contents::write_where_there_is_room(metadata::Publish request, Byt
     request.extents.push_back(*extent);
     done += extent->length;
   }
-  // If this fails the extents stay: the shard may have taken them, and only its answer be lost.
+  // If this fails the extents stay: the shard may have taken them, and its reply been lost.
   if (done == 0) co_return done;
   CO_TRY(co_await client_.files.publish(request));
   const NodeId self = client_.rpc().self();
@@ -198,36 +200,36 @@ Async<size_t> Contents::write_where_there_is_room(metadata::Publish request, Byt
   co_return done;
 }
 
-/// Writes as far as the file has one extent there, to the store that has that.
+/// Writes no further than the extent that is being replaced reaches, and to that extent's store.
 Async<size_t> Contents::write_in_place(metadata::Publish request, ByteView bytes) {
   const InodeId inode = request.inode;
-  const Semaphore::Permit turn = co_await squeezer_.acquire();
-  metadata::Locate question{inode, request.offset.value_or(0), 1};
+  const Semaphore::Permit lock = co_await overcommit_lock_.acquire();
+  metadata::Locate query{inode, request.offset.value_or(0), 1};
   if (!request.offset) {
-    CO_TRY_LET(whole, co_await client_.ask(question));
-    question.offset = whole.value.attributes.size;
+    CO_TRY_LET(whole, co_await client_.ask(query));
+    query.offset = whole.value.attributes.size;
   }
-  question.length = std::min(bytes.size(), fabric::kMaxDataBytes);
-  CO_TRY_LET(answer, co_await client_.ask(question));
-  const std::vector<Mapping>& there = answer.value.located.mappings;
-  if (there.empty() || there.front().offset != question.offset ||
-      metadata::is_unstaged(there.front()))
+  query.length = std::min(bytes.size(), fabric::kMaxDataBytes);
+  CO_TRY_LET(reply, co_await client_.ask(query));
+  const std::vector<Mapping>& existing = reply.value.located.mappings;
+  if (existing.empty() || existing.front().offset != query.offset ||
+      metadata::is_unstaged(existing.front()))
     co_return size_t{0};
-  const auto extent = co_await stores_.append_in_place_of(there.front().extent, inode, bytes);
+  const auto extent = co_await stores_.append_in_place_of(existing.front().extent, inode, bytes);
   if (!extent) co_return extent.code() == ENOSPC ? Result(size_t{0}) : extent.error();
   request.extents = {*extent};
   CO_TRY(co_await client_.files.publish(request));
   CO_TRY(co_await client_.files.flush(inode));
-  co_await make_room(inode, extent->length, kMaxOverdraftBytes);
+  co_await make_room(inode, extent->length, kMaxOvercommitBytes);
   co_return extent->length;
 }
 
 /// Counts the bytes `written`, and has the file's replaced bytes released each time that they add
 /// up to `every`.
 Task<> Contents::make_room(InodeId inode, uint64_t written, uint64_t every) {
-  squeezed_bytes_ += written;
-  if (squeezed_bytes_ < every) co_return;
-  squeezed_bytes_ = 0;
+  bytes_since_resolve_ += written;
+  if (bytes_since_resolve_ < every) co_return;
+  bytes_since_resolve_ = 0;
   const metadata::Resolve request{.inode = inode, .for_room = true};
   std::ignore = co_await client_.rpc().call(metadata::shard_of(inode), request);
 }
@@ -304,9 +306,9 @@ Async<> Contents::sync(InodeId inode, std::optional<Epoch> epoch) {
   const Status stored = co_await stores_.sync(protect, since);
   if (!stored && stored.code() != kSomeDamage) co_return stored;
   // Only the shard can tell whether the damage is this file's.
-  const metadata::SyncFile metadata{
+  const metadata::SyncFile request{
       .inode = inode, .whole = !stored, .requester = client_.requester()};
-  CO_TRY(co_await rpc.call(metadata::shard_of(inode), metadata));
+  CO_TRY(co_await rpc.call(metadata::shard_of(inode), request));
   CO_TRY(rpc.check_intact(metadata::shard_of(inode), since));
   client_.files.note_synced(inode, unsynced);
   co_return kDone;
@@ -322,7 +324,7 @@ Task<std::optional<NodeId>> Contents::holder(InodeId inode, uint64_t offset,
 }
 
 Async<stage::SegmentHandle> Contents::open_segment(InodeId inode, uint64_t offset) {
-  CO_TRY_LET(layout, co_await locate(inode, offset, kLoanBytes));
+  CO_TRY_LET(layout, co_await locate(inode, offset, kMaxSegmentHandleBytes));
   const metadata::Located& located = layout.located;
   const auto local =
       std::ranges::find_if(located.mappings, std::bind_front(is_stored_on, client_.rpc().self()));

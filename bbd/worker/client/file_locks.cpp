@@ -22,17 +22,17 @@ Async<> FileLocks::set(InodeId inode, Handle handle, const FileLock& lock,
   for (;;) {
     const auto tried = co_await set(inode, handle, lock);
     if (tried.code() != EAGAIN) co_return tried;
-    wait->worth_a_try = false;
-    if (!wait->interrupted) detach(await_chance({inode, lock, true}, wait));
-    while (!wait->worth_a_try && !wait->interrupted) co_await wait->woken.wait();
+    wait->should_retry = false;
+    if (!wait->interrupted) detach(wait_until_free({inode, lock, true}, wait));
+    while (!wait->should_retry && !wait->interrupted) co_await wait->woken.wait();
     if (wait->interrupted) co_return fail(EINTR);
   }
 }
 
-Task<> FileLocks::await_chance(metadata::TestLock request, std::shared_ptr<LockWait> wait) {
+Task<> FileLocks::wait_until_free(metadata::TestLock request, std::shared_ptr<LockWait> wait) {
   // This fails if the shard restarts meanwhile, and the next try reaches the new one.
   std::ignore = co_await rpc_.call(shard_of(request.inode), request);
-  wait->worth_a_try = true;
+  wait->should_retry = true;
   wait->woken.notify_all();
 }
 
@@ -71,7 +71,7 @@ Async<> FileLocks::unlock(InodeId inode, LockOwner owner) {
   co_return co_await rpc_.call(shard_of(inode), request);
 }
 
-Async<> FileLocks::take_again(NodeId shard) {
+Async<> FileLocks::reclaim(NodeId shard) {
   std::vector<metadata::SetLock> requests;
   for (const auto& [inode, file] : files_) {
     if (shard_of(inode) != shard) continue;

@@ -24,11 +24,11 @@ std::optional<metadata::Located> CachedInode::locate(uint64_t begin, uint64_t en
 }
 
 void CachedInode::learn(uint64_t begin, const metadata::Located& located) {
-  metadata::Garbage unheeded;
+  metadata::Garbage ignored;
   const auto fill = [&](const metadata::Mapping& mapping) {
     if (mapping.extent.length == 0) return;
-    for (const metadata::Mapping& part : extents.fit_into_holes(mapping, unheeded))
-      extents.put(part, unheeded);
+    for (const metadata::Mapping& part : extents.fit_into_holes(mapping, ignored))
+      extents.put(part, ignored);
   };
   for (const metadata::Mapping& mapping : located.mappings) {
     fill({begin, {kHole, begin, mapping.offset - begin}});
@@ -47,59 +47,62 @@ uint64_t CachedInode::write(const metadata::Mapping& mapping) {
   return filled;
 }
 
-bool InodeCache::is_good(const Ticket& ticket, InodeId inode) const {
+bool InodeCache::is_valid(const Ticket& ticket, InodeId inode) const {
   return last_drop_.at(raw(inode) % last_drop_.size()) <= ticket.drops;
 }
 
 CachedInode* InodeCache::find(InodeId inode) {
-  const auto found = known_.find(inode);
-  return found != known_.end() && found->second.until > clock_.now() ? &found->second : nullptr;
+  const auto found = inodes_.find(inode);
+  return found != inodes_.end() && found->second.expiry > clock_.now() ? &found->second : nullptr;
 }
 
-CachedInode* InodeCache::find_written(InodeId inode) {
-  const auto found = known_.find(inode);
-  return found != known_.end() && found->second.until == Instant::max() ? &found->second : nullptr;
+CachedInode* InodeCache::find_write_leased(InodeId inode) {
+  const auto found = inodes_.find(inode);
+  return found != inodes_.end() && found->second.expiry == Instant::max() ? &found->second
+                                                                          : nullptr;
 }
 
 CachedInode* InodeCache::admit(InodeId inode, metadata::Lease lease, const Ticket& ticket,
                                size_t items) {
-  if (lease == metadata::Lease::kNone || !is_good(ticket, inode)) return nullptr;
-  const Instant until =
+  if (lease == metadata::Lease::kNone || !is_valid(ticket, inode)) return nullptr;
+  const Instant expiry =
       lease == metadata::Lease::kWrite
           ? Instant::max()
           : ticket.taken + metadata::lease_ttl(metadata::shard_of(inode) == self_);
-  if (until <= clock_.now()) return nullptr;
-  make_room(items + (known_.contains(inode) ? 0 : kInodeWeight));
-  CachedInode& known = known_[inode];
-  if (known.until <= clock_.now()) known = {};
-  known.until = std::max(known.until, until);
-  return &known;
+  if (expiry <= clock_.now()) return nullptr;
+  make_room(items + (inodes_.contains(inode) ? 0 : kInodeWeight));
+  CachedInode& cached = inodes_[inode];
+  if (cached.expiry <= clock_.now()) cached = {};
+  cached.expiry = std::max(cached.expiry, expiry);
+  return &cached;
 }
 
 std::optional<CachedInode> InodeCache::drop(InodeId inode) {
   last_drop_.at(raw(inode) % last_drop_.size()) = ++drops_;
-  auto dropped = known_.extract(inode);
+  auto dropped = inodes_.extract(inode);
   return dropped.empty() ? std::nullopt : std::optional(std::move(dropped.mapped()));
 }
 
 void InodeCache::drop_shard(NodeId shard) {
   last_drop_.fill(++drops_);
-  std::erase_if(known_,
+  std::erase_if(inodes_,
                 [&](const auto& entry) { return metadata::shard_of(entry.first) == shard; });
 }
 
-/// Lets go of what has run out and, if that frees less than half, of all that can be asked again.
+/// When the cache is full, evicts the expired entries. If it is still over half full, evicts all
+/// but those under write leases, which have what no shard could tell again.
 void InodeCache::make_room(size_t items) {
   if (weight_ + items > kMaxWeight) {
     const Instant now = clock_.now();
-    std::erase_if(known_, [&](const auto& entry) { return entry.second.until <= now; });
+    std::erase_if(inodes_, [&](const auto& entry) { return entry.second.expiry <= now; });
     weight_ = 0;
-    for (const auto& [inode, known] : known_) {
-      if (known.until != Instant::max())
-        weight_ += kInodeWeight + known.names.size() + known.extents.size();
+    for (const auto& [inode, cached] : inodes_) {
+      if (cached.expiry != Instant::max())
+        weight_ += kInodeWeight + cached.names.size() + cached.extents.size();
     }
     if (weight_ > kMaxWeight / 2) {
-      std::erase_if(known_, [](const auto& entry) { return entry.second.until != Instant::max(); });
+      std::erase_if(inodes_,
+                    [](const auto& entry) { return entry.second.expiry != Instant::max(); });
       weight_ = 0;
     }
   }

@@ -1,7 +1,8 @@
-// What a node remembers of inodes while it holds leases on them.
+// A client's cache of attributes, names and extents. An inode's entry is valid only while the
+// client holds a lease on that inode (see metadata/leases.hpp).
 //
-// A recall can overtake the reply that granted its lease. So a request takes a ticket first, and
-// its reply is remembered only if the inode has not been dropped since.
+// A recall can overtake the reply that granted its lease. So the client takes a *ticket* before it
+// sends a request, and the reply is cached only if the inode has not been dropped since then.
 #pragma once
 
 #include <array>
@@ -12,32 +13,38 @@
 
 namespace cistern::client {
 
-/// Each part is absent until it has been asked for.
+/// What is cached of one inode. Each part is absent until the shard has been asked for it.
 struct CachedInode {
-  /// Instant::max() under a write lease.
-  Instant until{};
+  /// When the lease ends. Instant::max() for a write lease, which never expires.
+  Instant expiry{};
   std::optional<metadata::Attributes> attributes{};
-  /// kNoInode for a name that is known to be missing.
+  /// A directory's entries. A name that is known to be missing has kNoInode.
   std::map<std::string, metadata::Entry> names{};
+  /// `names` is the whole directory, so any other name is missing.
   bool has_all_names = false;
   std::optional<std::string> link_target{};
   std::optional<std::vector<metadata::Xattr>> xattrs{};
-  /// Holes are in here too, so what it lacks is unknown.
+  /// A file's extents. Holes have entries too, so a range without an entry is unknown.
   metadata::ExtentMap extents{};
 
-  /// Nothing if the start of the range is unknown.
+  /// Returns the extents from `begin`, as far as they are known. Empty if the first
+  /// byte is unknown.
   [[nodiscard]] std::optional<metadata::Located> locate(uint64_t begin, uint64_t end) const;
-  /// Takes a shard's answer for what is unknown. The rest may be newer than that.
+  /// Fills in unknown ranges from a shard's reply about the range from `begin`. Known ranges are
+  /// left alone, since they may be newer than the reply.
   void learn(uint64_t begin, const metadata::Located& located);
-  /// Returns how many of the bytes are known to have been a hole.
+  /// Records a write of this client's. Returns how many of its bytes are known to have been a hole.
   uint64_t write(const metadata::Mapping& mapping);
 };
 
+/// Each MetadataClient has one. It holds about 24 MiB, besides the files under write leases.
 class InodeCache {
  public:
-  /// About what a name or an extent takes.
+  /// About how much memory one name or extent takes.
   static constexpr size_t kItemBytes = 100;
 
+  /// The count of drops, and the time, just before a request was sent. A read lease runs
+  /// from that time.
   struct Ticket {
     uint64_t drops = 0;
     Instant taken;
@@ -46,18 +53,22 @@ class InodeCache {
   InodeCache(Clock& clock, NodeId self) : clock_(clock), self_(self) {}
 
   [[nodiscard]] Ticket ticket() const { return {drops_, clock_.now()}; }
-  [[nodiscard]] bool is_good(const Ticket& ticket, InodeId inode) const;
+  /// False if the inode may have been dropped since the ticket was taken.
+  [[nodiscard]] bool is_valid(const Ticket& ticket, InodeId inode) const;
 
-  // These pointers last until the next call that changes the cache.
+  // The pointers returned here are valid until the next call that changes the cache.
 
+  /// Returns null unless the inode is cached under a lease that has not expired.
   CachedInode* find(InodeId inode);
-  /// Only under a write lease.
-  CachedInode* find_written(InodeId inode);
-  /// Where to put an answer of about so many names or extents, if it may be remembered.
+  /// Returns null unless the inode is cached under a write lease.
+  CachedInode* find_write_leased(InodeId inode);
+  /// Returns the entry in which to cache a reply that has about `items` names or extents. Null if
+  /// the reply came without a lease, or the lease has expired or been recalled already.
   CachedInode* admit(InodeId inode, metadata::Lease lease, const Ticket& ticket, size_t items = 0);
 
-  /// Returns what was known.
+  /// Removes an inode and invalidates the tickets for it. Returns what was cached.
   std::optional<CachedInode> drop(InodeId inode);
+  /// Removes all inodes of a shard, and invalidates all tickets.
   void drop_shard(NodeId shard);
 
  private:
@@ -65,11 +76,13 @@ class InodeCache {
 
   Clock& clock_;
   NodeId self_;
-  std::unordered_map<InodeId, CachedInode> known_;
-  /// Admitted since room was last made, whether or not they have been dropped since.
+  std::unordered_map<InodeId, CachedInode> inodes_;
+  /// An upper estimate of the cache's size, in items. It is recounted only when it reaches the
+  /// limit, so it includes what has been dropped since.
   size_t weight_ = 0;
   uint64_t drops_ = 0;
-  /// By a hash of the inode. A collision costs one answer its place in the cache.
+  /// The value of `drops_` at each inode's last drop, by a hash of the inode. A collision only
+  /// keeps one reply out of the cache.
   std::array<uint64_t, 4093> last_drop_{};
 };
 

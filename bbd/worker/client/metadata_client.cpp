@@ -13,7 +13,7 @@ void MetadataClient::take_leases() {
 
 Async<> MetadataClient::recall(const metadata::Recall& request) {
   cache.drop(request.inode);
-  CO_TRY(co_await files.settle(request.inode));
+  CO_TRY(co_await files.update_shard(request.inode));
   if (kernel_ != nullptr) co_await kernel_->forget(request);
   co_return kDone;
 }
@@ -25,16 +25,16 @@ Async<bool> MetadataClient::drop_pages(const metadata::DropPages& request) {
 
 Async<> MetadataClient::reclaim_state(const metadata::ReclaimState& request) {
   cache.drop_shard(request.shard);
-  const Status settled = co_await files.settle_afresh(request.shard);
-  const Status locked = co_await locks.take_again(request.shard);
-  if (answer_) co_await answer_(request.shard);
+  const Status updated = co_await files.reclaim(request.shard);
+  const Status locked = co_await locks.reclaim(request.shard);
+  if (reclaim_hook_) co_await reclaim_hook_(request.shard);
   if (kernel_ != nullptr) co_await kernel_->forget_all();
-  co_return settled ? locked : settled;
+  co_return updated ? locked : updated;
 }
 
 Status MetadataClient::revalidate_open_references(
     const metadata::RevalidateOpenReferences& request) {
-  for (const InodeId inode : request.inodes) files.disown(inode);
+  for (const InodeId inode : request.inodes) files.revalidate(inode);
   return kDone;
 }
 

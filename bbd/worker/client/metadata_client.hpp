@@ -1,5 +1,7 @@
-// One user of the buffer's shards: a node's mount, which gets leases, or its staging, which does
-// not.
+// One client of the buffer's metadata shards: its inode cache, its open files and its locks.
+//
+// The client behind a mount takes leases, and so also serves the shards' recalls and other
+// callbacks. The client that staging uses takes none, and asks the shards every time.
 #pragma once
 
 #include "bbd/worker/client/file_locks.hpp"
@@ -7,61 +9,76 @@
 
 namespace cistern::client {
 
-/// What a mount has let its kernel remember.
+/// The names and attributes that a mount has let the kernel cache. fuse::KernelCacheTimeouts
+/// implements it.
 class KernelCache {
  public:
   virtual ~KernelCache() = default;
 
-  /// Returns once it has forgotten the inode's attributes, and these names in it.
+  /// Returns once the kernel has forgotten the recalled inode's attributes, and the recalled names
+  /// in it.
   virtual Task<> forget(const metadata::Recall& recall) = 0;
+  /// Returns once the kernel has forgotten all that it was allowed to cache before this call.
   virtual Task<> forget_all() = 0;
 };
 
+/// The kernel's page cache for a mount. fuse::Pages implements it.
 class PageCache {
  public:
   virtual ~PageCache() = default;
 
+  /// Has the kernel drop a range of a file's pages. False if the drop has begun but not finished.
   virtual Task<bool> drop(const metadata::DropPages& request) = 0;
 };
 
+/// Each View has one, which its Names and Contents share.
 class MetadataClient {
  public:
+  /// `batch_bytes` is the size of a batch of writes: see OpenFiles.
   MetadataClient(Clock& clock, fabric::Rpc& rpc, uint64_t batch_bytes)
       : cache(clock, rpc.self()), files(clock, rpc, cache, batch_bytes), locks(rpc), rpc_(rpc) {}
 
-  /// From here on it asks for leases, and answers their recalls. A worker has one such.
+  /// Makes this client ask for leases from now on, and serve the shards' callbacks. Call it on only
+  /// one of the clients that share an Rpc.
   void take_leases();
-  /// For whoever else has something to tell a shard that has restarted.
-  void on_reclaim_state(std::function<Task<>(NodeId)> answer) { answer_ = std::move(answer); }
+  /// `reclaim_hook` runs when a shard has restarted, after the open files and locks have been
+  /// reclaimed. It is for other code that has state to send to that shard again.
+  void on_reclaim_state(std::function<Task<>(NodeId)> reclaim_hook) {
+    reclaim_hook_ = std::move(reclaim_hook);
+  }
+  /// Sets the kernel's caches, which the shards' callbacks must reach too. Both are null while
+  /// there is no mount.
   void set_kernel(KernelCache* kernel, PageCache* pages) {
     kernel_ = kernel;
     pages_ = pages;
   }
 
+  /// This node if the client takes leases, and otherwise empty.
   [[nodiscard]] metadata::Requester requester() const { return requester_; }
   [[nodiscard]] fabric::Rpc& rpc() const { return rpc_; }
 
-  /// Asks the shard of the request's inode, which by then has all that was written here.
+  /// Sends a request to the shard of its inode. This client's unsent writes to the inode go first.
   template <class Request>
   Async<typename Request::Reply> ask(Request request) {
     request.requester = requester_;
-    if (files.owes_writes(request.inode)) CO_TRY(co_await files.flush(request.inode));
+    if (files.has_unsent_writes(request.inode)) CO_TRY(co_await files.flush(request.inode));
     co_return co_await rpc_.call(metadata::shard_of(request.inode), request);
   }
 
-  /// The answer to a request, from the cache if it is there.
+  /// Returns one `part` of an inode from the cache. On a miss it sends a `Request`, and caches the
+  /// reply if that has a lease.
   template <class Request, class T>
-  Async<T> remembered(InodeId inode, std::optional<T> CachedInode::* part) {
-    if (const CachedInode* known = cache.find(inode)) {
-      if (const std::optional<T>& value = known->*part) co_return *value;
+  Async<T> get_cached(InodeId inode, std::optional<T> CachedInode::* part) {
+    if (const CachedInode* cached = cache.find(inode)) {
+      if (const std::optional<T>& value = cached->*part) co_return *value;
     }
     const InodeCache::Ticket ticket = cache.ticket();
     const Request request{inode};
     CO_TRY_LET(reply, co_await ask(request));
-    CachedInode* known = cache.admit(inode, reply.lease, ticket, reply_weight(reply.value));
-    if (known == nullptr) co_return std::move(reply.value);
-    if (!(known->*part)) known->*part = reply.value;
-    co_return (known->*part).value_or(reply.value);
+    CachedInode* cached = cache.admit(inode, reply.lease, ticket, reply_weight(reply.value));
+    if (cached == nullptr) co_return std::move(reply.value);
+    if (!(cached->*part)) cached->*part = reply.value;
+    co_return (cached->*part).value_or(reply.value);
   }
 
   InodeCache cache;
@@ -73,6 +90,7 @@ class MetadataClient {
     return wire::encode(value).size() / InodeCache::kItemBytes;
   }
 
+  // The handlers of the shards' callbacks, which metadata/protocol.hpp describes.
   Async<> recall(const metadata::Recall& request);
   Async<bool> drop_pages(const metadata::DropPages& request);
   Async<> reclaim_state(const metadata::ReclaimState& request);
@@ -83,7 +101,7 @@ class MetadataClient {
   metadata::Requester requester_;
   KernelCache* kernel_ = nullptr;
   PageCache* pages_ = nullptr;
-  std::function<Task<>(NodeId)> answer_;
+  std::function<Task<>(NodeId)> reclaim_hook_;
 };
 
 }  // namespace cistern::client

@@ -34,8 +34,8 @@ Status check_kind(const Attributes& attributes, bool directory) {
   return fail(directory ? ENOTDIR : EISDIR);
 }
 
-/// Makes a new name, and tries once more if a worker was replaced under the first try. That try may
-/// have made the name after all, so a second failure says nothing.
+/// Makes a new name, and tries once more if a worker was replaced during the first try. That try
+/// may have made the name after all, so if the second fails too, the first error is returned.
 template <class T>
 Async<T> across_failover(const fabric::Rpc& rpc, const std::function<Async<T>()>& make) {
   const Epoch epoch = rpc.epoch();
@@ -52,7 +52,8 @@ struct Names::Rename {
   const Dentry& to;
   IfTaken taken;
   bool kept;
-  /// Inodes that have moved, on shards that the transaction has no other reason to involve.
+  /// Moved inodes whose shards the transaction has no other reason to involve. Their ctimes are
+  /// updated after it.
   std::vector<InodeId> untouched{};
 };
 
@@ -77,33 +78,34 @@ Async<> Names::transact(Plan plan) {
   co_return fail(EBUSY);
 }
 
-Async<metadata::Found> Names::find(const Dentry& place) {
+Async<metadata::Found> Names::find(const Dentry& dentry) {
   InodeCache& cache = client_.cache;
-  if (const CachedInode* known = cache.find(place.directory);
-      known != nullptr && place.name.size() <= metadata::kMaxNameBytes) {
-    const auto named = known->names.find(place.name);
-    if (named != known->names.end()) co_return metadata::Found{named->second};
-    if (known->has_all_names) co_return metadata::Found{};
+  if (const CachedInode* cached = cache.find(dentry.directory);
+      cached != nullptr && dentry.name.size() <= metadata::kMaxNameBytes) {
+    const auto named = cached->names.find(dentry.name);
+    if (named != cached->names.end()) co_return metadata::Found{named->second};
+    if (cached->has_all_names) co_return metadata::Found{};
   }
   const InodeCache::Ticket ticket = cache.ticket();
-  const metadata::Lookup request{place.directory, place.name};
+  const metadata::Lookup request{dentry.directory, dentry.name};
   CO_TRY_LET(reply, co_await client_.ask(request));
   metadata::Found& found = reply.value;
-  if (CachedInode* known = cache.admit(place.directory, reply.lease, ticket, 1))
-    known->names[place.name] = found.entry;
+  if (CachedInode* cached = cache.admit(dentry.directory, reply.lease, ticket, 1))
+    cached->names[dentry.name] = found.entry;
 
   const InodeId inode = found.entry.inode;
-  if (!cache.is_good(ticket, inode) || client_.files.owes_writes(inode)) found.attributes.reset();
+  if (!cache.is_valid(ticket, inode) || client_.files.has_unsent_writes(inode))
+    found.attributes.reset();
   if (found.attributes) {
-    CachedInode* known = cache.admit(inode, found.attributes->lease, ticket);
-    if (known != nullptr && !known->attributes) known->attributes = found.attributes->value;
+    CachedInode* cached = cache.admit(inode, found.attributes->lease, ticket);
+    if (cached != nullptr && !cached->attributes) cached->attributes = found.attributes->value;
   }
   co_return found;
 }
 
-Async<Attributes> Names::lookup(const Dentry& place) {
+Async<Attributes> Names::lookup(const Dentry& dentry) {
   for (InodeId vanished = kNoInode;;) {
-    CO_TRY_LET(found, co_await find(place));
+    CO_TRY_LET(found, co_await find(dentry));
     if (found.entry.inode == kNoInode) co_return fail(ENOENT);
     if (found.attributes) co_return found.attributes->value;
     const auto attributes = co_await get_attributes(found.entry.inode);
@@ -115,14 +117,15 @@ Async<Attributes> Names::lookup(const Dentry& place) {
 }
 
 Async<Attributes> Names::get_attributes(InodeId inode) {
-  return client_.remembered<metadata::GetAttributes>(inode, &CachedInode::attributes);
+  return client_.get_cached<metadata::GetAttributes>(inode, &CachedInode::attributes);
 }
 
 Async<std::vector<metadata::NamedEntry>> Names::list(InodeId directory) {
   InodeCache& cache = client_.cache;
   std::vector<metadata::NamedEntry> entries;
-  if (const CachedInode* known = cache.find(directory); known != nullptr && known->has_all_names) {
-    for (const auto& [name, entry] : known->names) {
+  if (const CachedInode* cached = cache.find(directory);
+      cached != nullptr && cached->has_all_names) {
+    for (const auto& [name, entry] : cached->names) {
       if (entry.inode != kNoInode) entries.push_back({name, entry});
     }
     co_return entries;
@@ -136,19 +139,20 @@ Async<std::vector<metadata::NamedEntry>> Names::list(InodeId directory) {
     if (page.value.last) break;
   }
   if (!leased || entries.size() > kMaxListedInCache) co_return entries;
-  if (CachedInode* known = cache.admit(directory, metadata::Lease::kRead, ticket, entries.size())) {
-    for (const auto& [name, entry] : entries) known->names[name] = entry;
-    known->has_all_names = true;
+  if (CachedInode* cached =
+          cache.admit(directory, metadata::Lease::kRead, ticket, entries.size())) {
+    for (const auto& [name, entry] : entries) cached->names[name] = entry;
+    cached->has_all_names = true;
   }
   co_return entries;
 }
 
 Async<std::string> Names::read_link(InodeId inode) {
-  return client_.remembered<metadata::ReadLink>(inode, &CachedInode::link_target);
+  return client_.get_cached<metadata::ReadLink>(inode, &CachedInode::link_target);
 }
 
 Async<std::vector<metadata::Xattr>> Names::get_xattrs(InodeId inode) {
-  return client_.remembered<metadata::GetXattrs>(inode, &CachedInode::xattrs);
+  return client_.get_cached<metadata::GetXattrs>(inode, &CachedInode::xattrs);
 }
 
 Async<metadata::InodeCount> Names::count_inodes() {
@@ -157,16 +161,16 @@ Async<metadata::InodeCount> Names::count_inodes() {
 }
 
 bool Names::is_leased(const Attributes& attributes) const {
-  const CachedInode* known = client_.cache.find(attributes.inode);
-  return known != nullptr && known->attributes &&
-         known->attributes->ctime_ns == attributes.ctime_ns;
+  const CachedInode* cached = client_.cache.find(attributes.inode);
+  return cached != nullptr && cached->attributes &&
+         cached->attributes->ctime_ns == attributes.ctime_ns;
 }
 
-bool Names::is_leased(const Dentry& place, InodeId inode) const {
-  const CachedInode* known = client_.cache.find(place.directory);
-  if (known == nullptr) return false;
-  const auto named = known->names.find(place.name);
-  return named != known->names.end() && named->second.inode == inode;
+bool Names::is_leased(const Dentry& dentry, InodeId inode) const {
+  const CachedInode* cached = client_.cache.find(dentry.directory);
+  if (cached == nullptr) return false;
+  const auto named = cached->names.find(dentry.name);
+  return named != cached->names.end() && named->second.inode == inode;
 }
 
 Async<Attributes> Names::create(metadata::Create request) {
@@ -181,32 +185,32 @@ Async<Attributes> Names::create(metadata::Create request) {
   co_return created.value;
 }
 
-Async<Attributes> Names::make_directory(const Dentry& place, uint32_t permissions, Owner owner,
+Async<Attributes> Names::make_directory(const Dentry& dentry, uint32_t permissions, Owner owner,
                                         std::optional<Protection> protection,
                                         std::optional<uint16_t> umask) {
-  CO_TRY_LET(parent, co_await get_attributes(place.directory));
+  CO_TRY_LET(parent, co_await get_attributes(dentry.directory));
   const uint32_t inherited = parent.mode & S_ISGID;
   if (inherited != 0) owner.gid = parent.owner.gid;
-  const metadata::IssueInodes issue{place.directory, 1, protection};
+  const metadata::IssueInodes issue{dentry.directory, 1, protection};
   CO_TRY_LET(issued, co_await client_.rpc().call(client_.rpc().home(), issue));
   const InodeId inode = issued.at(0);
   const Steps steps{metadata::MakeDirectory{inode, S_IFDIR | (permissions & ALLPERMS) | inherited,
-                                            place.directory, owner, umask},
-                    metadata::SwapEntry{place.directory, place.name, kNoInode, {inode, S_IFDIR}}};
+                                            dentry.directory, owner, umask},
+                    metadata::SwapEntry{dentry.directory, dentry.name, kNoInode, {inode, S_IFDIR}}};
   const std::function<Async<>()> make = [&] { return run(steps); };
   const Status made = co_await across_failover(client_.rpc(), make);
   if (!made) co_return made.code() == EAGAIN ? fail(EEXIST) : made.error();
   co_return co_await get_attributes(inode);
 }
 
-Async<Attributes> Names::link(InodeId inode, const Dentry& place) {
-  CO_TRY(co_await transact([&] { return plan_link(inode, place); }));
+Async<Attributes> Names::link(InodeId inode, const Dentry& dentry) {
+  CO_TRY(co_await transact([&] { return plan_link(inode, dentry); }));
   co_return co_await get_attributes(inode);
 }
 
-Async<Attributes> Names::remove(const Dentry& place, Removing what) {
+Async<Attributes> Names::remove(const Dentry& dentry, Removing what) {
   Attributes removed;
-  CO_TRY(co_await transact([&] { return plan_remove(place, what, removed); }));
+  CO_TRY(co_await transact([&] { return plan_remove(dentry, what, removed); }));
   co_return removed;
 }
 
@@ -227,23 +231,23 @@ Status Names::check_protection(InodeId inode, InodeId new_parent) const {
   return fail(EXDEV);
 }
 
-Async<Steps> Names::plan_link(InodeId inode, const Dentry& place) {
+Async<Steps> Names::plan_link(InodeId inode, const Dentry& dentry) {
   CO_TRY_LET(file, co_await get_attributes(inode));
   if (S_ISDIR(file.mode)) co_return fail(EPERM);
   if (file.links == 0) co_return fail(ENOENT);
-  CO_TRY(check_protection(inode, place.directory));
-  const auto existing = co_await lookup(place);
+  CO_TRY(check_protection(inode, dentry.directory));
+  const auto existing = co_await lookup(dentry);
   if (existing.code() != ENOENT) co_return existing ? fail(EEXIST) : existing.error();
   Steps steps{metadata::SwapLinks{inode, file.links, file.links + 1},
-              metadata::SwapEntry{place.directory, place.name, kNoInode, entry_for(file)}};
+              metadata::SwapEntry{dentry.directory, dentry.name, kNoInode, entry_for(file)}};
   co_return steps;
 }
 
-Async<Steps> Names::plan_remove(const Dentry& place, Removing what, Attributes& removed) {
-  CO_TRY_LET(victim, co_await lookup(place));
+Async<Steps> Names::plan_remove(const Dentry& dentry, Removing what, Attributes& removed) {
+  CO_TRY_LET(victim, co_await lookup(dentry));
   if (what != Removing::kEither) CO_TRY(check_kind(victim, what == Removing::kDirectory));
   removed = victim;
-  Steps steps{metadata::SwapEntry{place.directory, place.name, victim.inode}, drop_link(victim)};
+  Steps steps{metadata::SwapEntry{dentry.directory, dentry.name, victim.inode}, drop_link(victim)};
   co_return steps;
 }
 
@@ -259,10 +263,10 @@ Async<Steps> Names::plan_rename(Rename& rename) {
   Steps steps;
   if (other && rename.taken == IfTaken::kFail) co_return fail(EEXIST);
   if (other && other->inode == moved.inode) co_return steps;
-  CO_TRY(co_await plan_arrival(rename, moved, to.directory, steps));
+  CO_TRY(co_await plan_move_into(rename, moved, to.directory, steps));
   metadata::SwapEntry leave{from.directory, from.name, moved.inode};
   if (exchange) {
-    CO_TRY(co_await plan_arrival(rename, *other, from.directory, steps));
+    CO_TRY(co_await plan_move_into(rename, *other, from.directory, steps));
     leave.entry = entry_for(*other);
     leave.kept = rename.kept;
   } else if (other) {
@@ -282,17 +286,17 @@ Async<Steps> Names::plan_rename(Rename& rename) {
 /// with the bytes of neither.
 Async<> Names::make_replacement_durable(const Attributes& moved, const Attributes& replaced) {
   if (!S_ISREG(moved.mode) || !S_ISREG(replaced.mode) || replaced.size == 0) co_return kDone;
-  const metadata::WasSynced question{replaced.inode};
-  CO_TRY_LET(synced, co_await client_.rpc().call(shard_of(replaced.inode), question));
+  const metadata::WasSynced was_synced{replaced.inode};
+  CO_TRY_LET(synced, co_await client_.rpc().call(shard_of(replaced.inode), was_synced));
   if (!synced) co_return kDone;
   const metadata::SyncFile request{.inode = moved.inode, .whole = true};
   co_return co_await client_.ask(request);
 }
 
-/// Moving a directory also pins its new parent's ancestry, so two moves cannot close a cycle
-/// together.
-Async<> Names::plan_arrival(Rename& rename, const Attributes& moved, InodeId new_parent,
-                            Steps& steps) {
+/// Moving a directory also pins its new parent's ancestry, so two moves cannot close
+/// a cycle together.
+Async<> Names::plan_move_into(Rename& rename, const Attributes& moved, InodeId new_parent,
+                              Steps& steps) {
   CO_TRY(check_protection(moved.inode, new_parent));
   const bool reparented = S_ISDIR(moved.mode) && rename.from.directory != rename.to.directory;
   const NodeId shard = shard_of(moved.inode);

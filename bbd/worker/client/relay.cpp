@@ -5,8 +5,9 @@
 namespace cistern::client {
 namespace {
 
-constexpr uint64_t kMaxKeptBytes = 32 * kMiB;
-/// Two nodes that have each let go of a piece can be referred to each other.
+constexpr uint64_t kMaxCachedBytes = 32 * kMiB;
+/// How long a parent waits for a piece that it is fetching itself. There has to be a limit, since
+/// two nodes that have both evicted a piece can be redirected to each other.
 constexpr Duration kParentTimeout = 5s;
 
 }  // namespace
@@ -21,103 +22,107 @@ Async<> Relay::read(NodeId primary, std::span<const store::ExtentRead> wanted,
   std::span rest(parts);
   while (!rest.empty()) {
     store::ExtentRead& next = rest.front();
-    KeptPtr kept = find(next.extent);
-    if (!kept && next.extent.length >= store::kMinSharedBytes) {
-      CO_TRY_LET(referred, co_await ask(primary, rest, timeout));
-      if (!referred) co_return kDone;
-      kept = referred;
+    CachedPiecePtr cached = find(next.extent);
+    if (!cached && next.extent.length >= store::kMinSharedBytes) {
+      CO_TRY_LET(redirected, co_await ask_primary(primary, rest, timeout));
+      if (!redirected) co_return kDone;
+      cached = redirected;
     }
-    while (kept && kept->arriving) co_await changed_.wait();
-    if (!kept || !kept->intact) co_return co_await read_directly(rpc_, primary, rest, timeout);
+    while (cached && cached->fetching) co_await changed_.wait();
+    if (!cached || !cached->intact) co_return co_await read_directly(rpc_, primary, rest, timeout);
 
-    const ByteView there = ByteView(kept->bytes).subspan(next.extent.offset - kept->piece.offset);
-    const size_t length = std::min(there.size(), next.into.size());
-    copy_bytes(there.first(length), next.into.first(length));
+    const ByteView available =
+        ByteView(cached->bytes).subspan(next.extent.offset - cached->piece.offset);
+    const size_t length = std::min(available.size(), next.into.size());
+    copy_bytes(available.first(length), next.into.first(length));
     next = {next.extent.slice(length, next.extent.length - length), next.into.subspan(length)};
     if (next.into.empty()) rest = rest.subspan(1);
   }
   co_return kDone;
 }
 
-Async<Relay::KeptPtr> Relay::ask(NodeId primary, std::span<const store::ExtentRead> wanted,
-                                 fabric::Timeout timeout) {
+Async<Relay::CachedPiecePtr> Relay::ask_primary(NodeId primary,
+                                                std::span<const store::ExtentRead> wanted,
+                                                fabric::Timeout timeout) {
   const store::Extent& first = wanted.front().extent;
   const store::ReadShared request{rpc_.self(), request_for(wanted)};
-  const auto place = asking_.insert(asking_.end(), first);
-  const Result<fabric::BulkData> bulk_data = co_await ask_for(rpc_, primary, request, timeout);
-  asking_.erase(place);
+  const auto position = requested_.insert(requested_.end(), first);
+  const Result<fabric::BulkData> bulk_data =
+      co_await call_for_data(rpc_, primary, request, timeout);
+  requested_.erase(position);
   changed_.notify_all();
   CO_TRY(bulk_data);
   const auto* enclosed = std::get_if<Bytes>(&*bulk_data);
   if (enclosed == nullptr) {
-    CO_TRY(co_await deal_out(rpc_, primary, *bulk_data, wanted, timeout));
-    co_return KeptPtr();
+    CO_TRY(co_await unpack_into(rpc_, primary, *bulk_data, wanted, timeout));
+    co_return CachedPiecePtr();
   }
   CO_TRY_LET(redirect, wire::decode<store::ReadRedirect>(*enclosed));
   if (!store::has_start_of(redirect.piece, first) || redirect.piece.length > fabric::kMaxDataBytes)
     co_return fail(EBADMSG);
-  if (KeptPtr meanwhile = find(first)) co_return meanwhile;
-  const KeptPtr kept = keep(redirect.piece);
-  co_await fetch(kept, redirect.parent);
-  co_return kept;
+  if (CachedPiecePtr meanwhile = find(first)) co_return meanwhile;
+  const CachedPiecePtr cached = add_to_cache(redirect.piece);
+  co_await fetch(cached, redirect.parent);
+  co_return cached;
 }
 
-Task<> Relay::fetch(KeptPtr kept, NodeId parent) {
-  const NodeId primary = store::primary_of(kept->piece.segment);
-  const store::ExtentRead whole{kept->piece, kept->bytes};
+Task<> Relay::fetch(CachedPiecePtr cached, NodeId parent) {
+  const NodeId primary = store::primary_of(cached->piece.segment);
+  const store::ExtentRead whole{cached->piece, cached->bytes};
   Status fetched = fail(ENOENT);
   if (parent != primary) fetched = co_await fetch_from_parent(parent, whole);
   if (!fetched)
     fetched = co_await read_directly(rpc_, primary, std::span(&whole, 1), fabric::Timeout::kShort);
-  kept->arriving = false;
-  kept->intact = static_cast<bool>(fetched);
+  cached->fetching = false;
+  cached->intact = static_cast<bool>(fetched);
   changed_.notify_all();
 }
 
 Async<> Relay::fetch_from_parent(NodeId parent, const store::ExtentRead& whole) {
   const ReadRelayed request{whole.extent};
   CO_TRY_LET(bulk_data, co_await rpc_.try_call(parent, request));
-  co_return co_await deal_out(rpc_, parent, bulk_data, std::span(&whole, 1),
-                              fabric::Timeout::kShort);
+  co_return co_await unpack_into(rpc_, parent, bulk_data, std::span(&whole, 1),
+                                 fabric::Timeout::kShort);
 }
 
 Async<fabric::BulkData> Relay::read_relayed(const ReadRelayed& request) {
   const store::Extent& piece = request.piece;
-  KeptPtr kept;
+  CachedPiecePtr cached;
   co_await changed_.wait_for(kParentTimeout, [&] {
-    if (!kept) kept = find(piece);
-    return kept ? !kept->arriving
-                : std::ranges::none_of(asking_, std::bind_front(store::has_start_of, piece));
+    if (!cached) cached = find(piece);
+    return cached ? !cached->fetching
+                  : std::ranges::none_of(requested_, std::bind_front(store::has_start_of, piece));
   });
-  if (!kept || !kept->intact || kept->piece != piece) co_return fail(ENOENT);
-  co_return co_await rpc_.pack(kept->bytes);
+  if (!cached || !cached->intact || cached->piece != piece) co_return fail(ENOENT);
+  co_return co_await rpc_.pack(cached->bytes);
 }
 
-Relay::KeptPtr Relay::find(const store::Extent& wanted) const {
-  const auto after = kept_.upper_bound(store::key_of(wanted));
-  if (after == kept_.begin()) return nullptr;
-  const KeptPtr& kept = std::prev(after)->second;
-  return store::has_start_of(kept->piece, wanted) ? kept : nullptr;
+Relay::CachedPiecePtr Relay::find(const store::Extent& wanted) const {
+  const auto after = cache_.upper_bound(store::key_of(wanted));
+  if (after == cache_.begin()) return nullptr;
+  const CachedPiecePtr& cached = std::prev(after)->second;
+  return store::has_start_of(cached->piece, wanted) ? cached : nullptr;
 }
 
-Relay::KeptPtr Relay::keep(const store::Extent& piece) {
-  const auto kept = std::make_shared<Kept>(Kept{piece, clock_.now(), Bytes(piece.length)});
-  kept_[store::key_of(piece)] = order_.emplace_back(kept);
-  kept_bytes_ += piece.length;
-  let_go();
-  return kept;
+Relay::CachedPiecePtr Relay::add_to_cache(const store::Extent& piece) {
+  const auto cached =
+      std::make_shared<CachedPiece>(CachedPiece{piece, clock_.now(), Bytes(piece.length)});
+  cache_[store::key_of(piece)] = order_.emplace_back(cached);
+  cached_bytes_ += piece.length;
+  evict();
+  return cached;
 }
 
-void Relay::let_go() {
-  const auto term_left = [this] { return order_.front()->since + store::kRelayTtl - clock_.now(); };
-  while (!order_.empty() && (kept_bytes_ > kMaxKeptBytes || term_left() <= 0s)) {
+void Relay::evict() {
+  const auto ttl_left = [this] { return order_.front()->since + store::kRelayTtl - clock_.now(); };
+  while (!order_.empty() && (cached_bytes_ > kMaxCachedBytes || ttl_left() <= 0s)) {
     const store::Extent& piece = order_.front()->piece;
-    kept_bytes_ -= piece.length;
-    kept_.erase(store::key_of(piece));
+    cached_bytes_ -= piece.length;
+    cache_.erase(store::key_of(piece));
     order_.pop_front();
   }
   clock_.cancel(expiry_);
-  if (!order_.empty()) expiry_ = clock_.after(term_left(), [this] { let_go(); });
+  if (!order_.empty()) expiry_ = clock_.after(ttl_left(), [this] { evict(); });
 }
 
 }  // namespace cistern::client

@@ -8,8 +8,8 @@ store::Read request_for(std::span<const store::ExtentRead> wanted) {
   return request;
 }
 
-Async<> deal_out(fabric::Rpc& rpc, NodeId sender, const fabric::BulkData& bulk_data,
-                 std::span<const store::ExtentRead> wanted, fabric::Timeout timeout) {
+Async<> unpack_into(fabric::Rpc& rpc, NodeId sender, const fabric::BulkData& bulk_data,
+                    std::span<const store::ExtentRead> wanted, fabric::Timeout timeout) {
   CO_TRY_LET(bytes, co_await rpc.unpack(sender, bulk_data, timeout));
   ByteView rest = *bytes;
   for (const store::ExtentRead& one : wanted) {
@@ -23,8 +23,8 @@ Async<> deal_out(fabric::Rpc& rpc, NodeId sender, const fabric::BulkData& bulk_d
 Async<> read_directly(fabric::Rpc& rpc, NodeId primary, std::span<const store::ExtentRead> wanted,
                       fabric::Timeout timeout) {
   const store::Read request = request_for(wanted);
-  CO_TRY_LET(bulk_data, co_await ask_for(rpc, primary, request, timeout));
-  co_return co_await deal_out(rpc, primary, bulk_data, wanted, timeout);
+  CO_TRY_LET(bulk_data, co_await call_for_data(rpc, primary, request, timeout));
+  co_return co_await unpack_into(rpc, primary, bulk_data, wanted, timeout);
 }
 
 }  // namespace cistern::client

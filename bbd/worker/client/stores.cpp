@@ -15,8 +15,8 @@ using fabric::kMaxDataBytes;
 using store::Extent;
 
 constexpr size_t kExtentsPerRead = 16'384;
-/// A read that has no others beside it is asked for in strides, so that the holder's device, the
-/// link and this node do not take turns.
+/// A read that has no others beside it is asked for in strides of this size, so that the primary's
+/// device, the link and this node all work at once.
 constexpr uint64_t kLoneStrideBytes = 512 * kKiB;
 
 }  // namespace
@@ -95,7 +95,7 @@ Task<> Stores::release(const Extent& extent) {
 }
 
 Task<bool> Stores::free_retained() {
-  // Whether or not all can, the caller tries again.
+  // Errors are ignored, since the caller tries its write again in any case.
   const metadata::FlushAll replaced_bytes;
   std::ignore = co_await rpc_.call_all(replaced_bytes);
   if (own_ == nullptr) std::ignore = co_await rpc_.call(rpc_.self(), replaced_bytes);
@@ -110,7 +110,7 @@ Task<bool> Stores::free_retained() {
 Async<> Stores::read(const metadata::Located& located, uint64_t offset, ByteSpan into) {
   const uint64_t stride = reads_under_way_++ == 0 ? kLoneStrideBytes : into.size();
   std::vector<store::ExtentRead> own;
-  // By holder, and the stride of `into` that they fill.
+  // Keyed by the primary, and by the stride of `into` that the reads fill.
   std::map<std::pair<NodeId, uint64_t>, std::vector<store::ExtentRead>> remote;
   size_t filled = 0;
   for (const auto& [at, extent] : located.mappings) {
@@ -154,14 +154,14 @@ Task<> Stores::read_from(NodeId node, std::span<const store::ExtentRead> wanted,
 Async<> Stores::read_protected(NodeId primary, std::span<const store::ExtentRead> wanted) {
   const Status read = co_await read_primary(primary, wanted, Timeout::kShort);
   if (read.code() != EIO && read.code() != ETIMEDOUT) co_return read;
-  const std::vector<NodeId> keepers = rpc_.member(primary).replica_set;
-  for (const NodeId replica_holder : keepers) {
-    const Status copied = co_await read_replica(replica_holder, primary, wanted);
-    if (copied) co_return kDone;
+  const std::vector<NodeId> replica_holders = rpc_.member(primary).replica_set;
+  for (const NodeId replica_holder : replica_holders) {
+    const Status from_replica = co_await read_replica(replica_holder, primary, wanted);
+    if (from_replica) co_return kDone;
   }
   if (read.code() == EIO) co_return read;
-  co_return co_await read_primary(primary, wanted,
-                                  Timeout::kFull);  // It may come back, or get an heir.
+  // The primary may come back, or fail over.
+  co_return co_await read_primary(primary, wanted, Timeout::kFull);
 }
 
 Async<> Stores::read_primary(NodeId primary, std::span<const store::ExtentRead> wanted,
@@ -177,7 +177,7 @@ Async<> Stores::read_replica(NodeId replica_holder, NodeId primary,
     co_return co_await replica_store_->read_checked(primary, wanted);
   const replication::ReadReplica request{primary, request_for(wanted)};
   CO_TRY_LET(bulk_data, co_await rpc_.try_call(replica_holder, request));
-  co_return co_await deal_out(rpc_, replica_holder, bulk_data, wanted, Timeout::kShort);
+  co_return co_await unpack_into(rpc_, replica_holder, bulk_data, wanted, Timeout::kShort);
 }
 
 Async<> Stores::sync(bool protect, Epoch epoch) {
@@ -199,7 +199,7 @@ Async<> Stores::sync(bool protect, Epoch epoch) {
     CO_TRY_LET(outcome, co_await own_->sync(request));
     damage = damage || outcome.has_damage;
   }
-  if (damage) co_return fail(kSomeDamage, "a block on a device went bad before it was copied");
+  if (damage) co_return fail(kSomeDamage, "a block on a device went bad before it was replicated");
   co_return kDone;
 }
 

@@ -1,8 +1,9 @@
-// All of the buffer's stores, as one worker uses them.
+// The client side of the buffer's stores: chooses the store for each write, and finds the bytes for
+// each read.
 //
-// Bytes go to this node's store, or to a peer's when that is full. A read takes one hop, to their
-// holder, unless many want the same; if that is silent or cannot read them, it goes to their
-// copies.
+// Bytes go to this member's own store. When that is full they *spill* to a peer's. A read takes one
+// hop, to the segment's primary, unless many nodes want the same bytes (see relay.hpp). If the
+// primary is silent or cannot read protected bytes, the read goes to their replicas.
 #pragma once
 
 #include <set>
@@ -14,8 +15,10 @@
 
 namespace cistern::client {
 
+/// The error of a sync that did all that it could, but met blocks too damaged to replicate.
 inline constexpr int kSomeDamage = EUCLEAN;
 
+/// Each member has one, in its ClientLayer, and so has each external client. Their Views share it.
 class Stores {
  public:
   Stores(Clock& clock, fabric::Rpc& rpc, replication::ProtectedStore& own,
@@ -25,36 +28,43 @@ class Stores {
         own_(&own),
         replica_store_(&replica_store),
         relay_(std::in_place, clock, rpc) {}
-  /// For a guest, which has none of its own.
+  /// For an external client, which has no store of its own.
   Stores(Clock& clock, fabric::Rpc& rpc) : clock_(clock), rpc_(rpc), spill_distance_(0) {}
 
-  /// These two take as much as fits in one extent, and give ENOSPC if no store has room. A peer
-  /// that fails is passed over.
+  /// Stores as many of the bytes as fit in one extent, for the files `owners`. ENOSPC if no store
+  /// has room. A peer that gives EIO is passed over.
   Async<store::Extent> append(const std::vector<InodeId>& owners, ByteView bytes);
+  /// Reserves as much of `length` as fits in one unwritten extent. It picks a store
+  /// as append() does.
   Async<store::Extent> reserve(InodeId owner, uint64_t length);
-  /// All of them or none.
+  /// Stores all of the bytes, in as many extents as that takes, or none of them.
   Async<std::vector<store::Extent>> append_all(const std::vector<InodeId>& owners, ByteView bytes);
-  /// For bytes that are about to replace as many of `old`.
+  /// Stores bytes that are about to replace as many of `old`. They go to the store of `old`, even
+  /// if that is full.
   Async<store::Extent> append_in_place_of(const store::Extent& old, InodeId owner, ByteView bytes);
-  /// For an extent that was never published.
+  /// Releases an extent that was never published. A failure is ignored.
   Task<> release(const store::Extent& extent);
-  /// Has every node give up the bytes that it keeps only for convenience. True if it is worth
-  /// asking again, should that not be enough.
+  /// For a full buffer: has every member release the bytes that no file needs but that it still
+  /// keeps, such as replaced ones. True if another call might free more.
   Task<bool> free_retained();
-  /// For a cache, which has more ways to make room. It says whether it got anywhere.
+  /// Has free_retained() also call `make_room`, which returns whether it made progress. A buffer
+  /// that caches backing storage uses this to evict.
   void on_full(std::function<Task<bool>()> make_room) { make_room_ = std::move(make_room); }
 
-  /// Reads what lies from `offset` to the end of `located`. Answers as store::Read does.
+  /// Fills `into` with a file's bytes from `offset` to the end of `located`. Holes and unwritten
+  /// extents read as zeros. ESTALE if an extent has been released, and EIO if one cannot be read.
   Async<> read(const metadata::Located& located, uint64_t offset, ByteSpan into);
 
-  /// Makes all that this worker has written survive a loss of power and, if `protect`, of a node.
-  /// EIO if some of what it has written from `epoch` on may be lost already. kSomeDamage
-  /// if all is safe but for blocks that have gone bad, which may be anybody's.
+  /// Makes all that this worker has written survive a loss of power and, if `protect`, the loss of
+  /// a node. EIO if some of what it wrote in `epoch` or later may be lost already. kSomeDamage if
+  /// all is safe except for damaged blocks, which may belong to any file.
   Async<> sync(bool protect, Epoch epoch);
-  /// Summed over all nodes.
+  /// Asks every member for its capacity and use, and sums them. UsageTotals shares one such call
+  /// among many callers.
   Async<store::Space> space();
 
-  /// Lives from before bytes are stored until they are part of their file, or never will be.
+  /// Marks a write as in progress, so that no Sweeper takes its bytes for leaked. Keep one from
+  /// before the bytes are stored until they are published or abandoned.
   class Writing {
    public:
     explicit Writing(Stores& stores) : stores_(stores), number_(++stores.writes_begun_) {
@@ -71,22 +81,29 @@ class Stores {
     Stores& stores_;
     uint64_t number_;
   };
-  /// Waits for those that live now.
+  /// Waits until each Writing that exists now has been destroyed.
   Task<> finish_writes();
 
+  /// This member's store. An external client must not call it.
   store::Store& own() { return own_->local(); }
 
  private:
+  /// The unsynced writes that have gone to one peer.
   struct Spilled {
-    /// The epoch of the first such write, and the number of the last.
+    /// The epoch of the first.
     Epoch since{};
+    /// The value of `spills_` at the last.
     uint64_t last = 0;
   };
 
   void note_spill(NodeId primary, Epoch epoch);
+  /// Tries the request on each peer, starting with the one that took the last.
   template <class Request>
   Async<store::Extent> spill(const Request& request);
+  /// Reads from one member, and sets `outcome` if that fails.
   Task<> read_from(NodeId node, std::span<const store::ExtentRead> wanted, Status& outcome);
+  /// Tries the primary with a short timeout, and then each replica holder. If the primary was only
+  /// silent, it is then tried with the full timeout.
   Async<> read_protected(NodeId primary, std::span<const store::ExtentRead> wanted);
   Async<> read_primary(NodeId primary, std::span<const store::ExtentRead> wanted,
                        fabric::Timeout timeout);
@@ -97,16 +114,17 @@ class Stores {
   fabric::Rpc& rpc_;
   replication::ProtectedStore* own_ = nullptr;
   replication::ReplicaStore* replica_store_ = nullptr;
-  /// Guests have none, since they cannot reach each other.
+  /// External clients have none, since they cannot reach each other.
   std::optional<Relay> relay_;
   std::function<Task<bool>()> make_room_;
-  /// The peer that took the last spilled bytes, counted from this worker's home.
+  /// The peer that took the last spilled bytes, as its distance from this worker's home member.
   uint32_t spill_distance_ = 1;
   /// The peers that may have unsynced bytes of this worker's.
   std::map<NodeId, Spilled> spilled_to_;
   uint64_t spills_ = 0;
   uint32_t reads_under_way_ = 0;
   uint64_t writes_begun_ = 0;
+  /// The numbers of the Writing objects that exist.
   std::set<uint64_t> writing_;
   Signal written_{clock_};
 };

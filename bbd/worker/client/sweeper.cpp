@@ -4,7 +4,7 @@ namespace cistern::client {
 namespace {
 
 template <class Request>
-Async<> tell_all(fabric::Rpc& rpc) {
+Async<> broadcast(fabric::Rpc& rpc) {
   const Request request;
   co_return status_of(co_await rpc.call_all(request));
 }
@@ -16,16 +16,16 @@ Sweeper::Sweeper(Clock& clock, fabric::Rpc& rpc, Stores& stores, Cleaner& cleane
       stores_(stores),
       cleaner_(cleaner),
       rounds_(clock, [this] { return sweep(); }),
-      alarms_(clock, [this] { return raise_alarm(); }),
-      spreader_(clock, rpc.node_count(), [&rpc] { return tell_all<SweepSoon>(rpc); }),
-      barrier_(clock, rpc.node_count(), [&rpc] { return tell_all<metadata::FinishWrites>(rpc); }) {
+      sweep_requests_(clock, [this] { return request_sweeps(); }),
+      sweep_broadcast_(clock, rpc.node_count(), [&rpc] { return broadcast<SweepSoon>(rpc); }),
+      barrier_(clock, rpc.node_count(), [&rpc] { return broadcast<metadata::FinishWrites>(rpc); }) {
   rpc.on_silence([this](NodeId peer) {
     if (!is_external(peer)) silent_.insert(peer);
-    alarms_.note_change();
+    sweep_requests_.note_change();
   });
-  rpc.service().add(this, &Sweeper::spread_alarm);
+  rpc.service().add(this, &Sweeper::sweep_all);
   rpc.service().add(this, &Sweeper::await_writes);
-  rpc.service().add(this, &Sweeper::take_alarm);
+  rpc.service().add(this, &Sweeper::handle_sweep_soon);
   rpc.service().add(this, &Sweeper::finish_writes);
 }
 
@@ -35,31 +35,33 @@ Async<> Sweeper::finish_writes(const metadata::FinishWrites& /*request*/) {
   co_return co_await rpc_.call(rpc_.self(), batches);
 }
 
-/// The silent hear of it from this worker, so that what it gave up cannot begin after the sweep.
-Async<> Sweeper::raise_alarm() {
-  const SweepSoon warning;
+/// The silent members are told directly. A request that was given up never begins after a later one
+/// from the same caller, so it cannot begin after their sweep.
+Async<> Sweeper::request_sweeps() {
+  const SweepSoon sweep_request;
   while (!silent_.empty()) {
     const NodeId peer = silent_.extract(silent_.begin()).value();
-    const Status warned = co_await rpc_.call(peer, warning);
-    if (warned) continue;
+    const Status notified = co_await rpc_.call(peer, sweep_request);
+    if (notified) continue;
     silent_.insert(peer);
-    co_return warned;
+    co_return notified;
   }
-  const SpreadAlarm request;
+  const SweepAll request;
   co_return co_await rpc_.call(kLeader, request);
 }
 
-Status Sweeper::take_alarm(const SweepSoon& /*request*/) {
+Status Sweeper::handle_sweep_soon(const SweepSoon& /*request*/) {
   sweep_soon();
   return kDone;
 }
 
-/// Bytes that are older than every write in progress can gain no user, so one look decides.
+/// Bytes that are older than every write in progress can gain no new user, so the shards need to be
+/// asked only once.
 Async<> Sweeper::sweep() {
   epoch_ = rpc_.epoch();
   std::map<SegmentId, uint64_t> lengths;
   {
-    const Semaphore::Permit still = co_await cleaner_.pause();
+    const Semaphore::Permit paused = co_await cleaner_.pause();
     for (const auto& [id, segment] : stores_.own().segments()) lengths[id] = segment.length();
   }
   if (lengths.empty()) co_return kDone;
@@ -87,7 +89,7 @@ Async<> Sweeper::sweep_segment(SegmentId id, uint64_t length) {
     leaked.extents.push_back({id, range.begin, range.size()});
   }
   if (leaked.extents.empty()) co_return kDone;
-  // A file may have let go of them only just now, by a change that a crash could still undo.
+  // A file may have dropped them only just now, by a change that a crash could still undo.
   const metadata::Sync sync;
   for (const metadata::FindUses& request : requests) {
     CO_TRY(co_await rpc_.call(metadata::shard_of(request.inodes.front()), sync));

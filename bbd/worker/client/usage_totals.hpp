@@ -1,4 +1,7 @@
-// The leader's sums over all members, so that a statfs on every node is no all-to-all.
+// Sums the buffer's space and inodes over all members, for statfs(2).
+//
+// Clients ask the leader, which asks the members once for all who are waiting. Otherwise a statfs
+// on every node would have all nodes talk to all others.
 #pragma once
 
 #include "bbd/worker/client/stores.hpp"
@@ -7,18 +10,21 @@
 
 namespace cistern::client {
 
+/// From any client to the leader. The reply has the capacity and use of all stores.
 struct SumSpace {
-  static constexpr std::string_view kName = "census.space";
+  static constexpr std::string_view kName = "usage.space";
   static constexpr bool kRepeatable = true;
   using Reply = store::Space;
 };
 
+/// From any client to the leader. The reply has the inodes and limits of all shards.
 struct SumInodes {
-  static constexpr std::string_view kName = "census.inodes";
+  static constexpr std::string_view kName = "usage.inodes";
   static constexpr bool kRepeatable = true;
   using Reply = metadata::InodeCount;
 };
 
+/// Serves those two requests. Each member's ClientLayer has one, but only the leader's is asked.
 class UsageTotals {
  public:
   UsageTotals(Clock& clock, fabric::Rpc& rpc, Stores& stores);

@@ -10,8 +10,8 @@ namespace {
 
 constexpr uint64_t kStatfsBlockBytes = 4096;
 
-/// ACLs and capabilities would be stored and not obeyed, so only the user's own are kept.
-bool is_kept(std::string_view xattr) { return xattr.starts_with("user."); }
+/// Only the "user." namespace is supported. ACLs and capabilities would be stored but not enforced.
+bool is_supported(std::string_view xattr) { return xattr.starts_with("user."); }
 
 Async<> get_attributes(Request request, InodeId inode) {
   auto attributes = co_await request->names.get_attributes(inode);
@@ -20,9 +20,10 @@ Async<> get_attributes(Request request, InodeId inode) {
     attributes->links = 0;
   }
   CO_TRY(stale_if_gone(attributes));
-  const bool reviewed = co_await request->pages.review(*attributes);
+  const bool revalidated = co_await request->pages.revalidate(*attributes);
   const fuse_entry_param entry = request.entry_for(*attributes);
-  const bool leased = reviewed && request->root_is_known && request->names.is_leased(*attributes);
+  const bool leased =
+      revalidated && request->root_is_known && request->names.is_leased(*attributes);
   fuse_reply_attr(request.answer(), &entry.attr, leased ? request->timeouts.grant(inode) : 0);
   co_return kDone;
 }
@@ -59,7 +60,7 @@ Status reply_sized(Request request, ByteView answer, size_t size) {
 }
 
 Async<> get_xattr(Request request, InodeId inode, std::string name, size_t size) {
-  if (!is_kept(name)) co_return fail(name.starts_with("security.") ? ENODATA : EOPNOTSUPP);
+  if (!is_supported(name)) co_return fail(name.starts_with("security.") ? ENODATA : EOPNOTSUPP);
   CO_TRY_LET(xattrs, stale_if_gone(co_await request->names.get_xattrs(inode)));
   const auto found = std::ranges::find(xattrs, name, &metadata::Xattr::name);
   if (found == xattrs.end()) co_return fail(ENODATA);
@@ -74,13 +75,13 @@ Async<> list_xattrs(Request request, InodeId inode, size_t size) {
 }
 
 Async<> set_xattr(Request request, metadata::SetXattr change) {
-  if (!is_kept(change.name)) co_return fail(EOPNOTSUPP);
+  if (!is_supported(change.name)) co_return fail(EOPNOTSUPP);
   if (change.name == "user.") co_return fail(EINVAL);
   CO_TRY(stale_if_gone(co_await request->names.set_xattr(change)));
   co_return request.reply_done();
 }
 
-Async<> describe(Request request) {
+Async<> report_space(Request request) {
   CO_TRY_LET(space, co_await request->contents.space());
   CO_TRY_LET(inodes, co_await request->names.count_inodes());
   struct statvfs figures{};
@@ -119,7 +120,7 @@ void add_attribute_operations(fuse_lowlevel_ops& table) {
   table.removexattr = [](fuse_req_t req, fuse_ino_t inode, const char* name) {
     serve(req, set_xattr, metadata::SetXattr{InodeId{inode}, name});
   };
-  table.statfs = [](fuse_req_t req, fuse_ino_t) { serve(req, describe); };
+  table.statfs = [](fuse_req_t req, fuse_ino_t) { serve(req, report_space); };
 }
 
 }  // namespace cistern::fuse

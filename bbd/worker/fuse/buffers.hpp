@@ -1,4 +1,5 @@
-// Memory for the bytes of one request or reply. It is reused, since fresh pages are slow.
+// A pool of memory buffers, each for one FUSE request or reply. They are reused, since fresh pages
+// are slow.
 #pragma once
 
 #include <algorithm>
@@ -10,17 +11,20 @@
 
 namespace cistern::fuse {
 
-/// From this size on, bytes are copied without holding other requests up.
+/// A read or write of at least this size is large. Its bytes are copied to or from the kernel while
+/// other threads serve other requests.
 inline constexpr size_t kLargeBytes = 32 * kKiB;
 
 inline constexpr size_t kPageBytes = 4 * kKiB;
 
-/// A page for the headers, and then the data.
+/// Has a page for a request's headers, then room for 1 MiB of data, and a page more.
 using Buffer = HugeMemory<kPageBytes + fabric::kMaxDataBytes + kPageBytes>;
 
+/// Each mount has one. It is not thread-safe, so use it only on the event loop.
 class Buffers {
  public:
-  /// It is free again when the last copy of the pointer goes.
+  /// Returns an idle buffer, or a new one. The buffer is idle again once the caller's last copy of
+  /// the pointer is gone.
   std::shared_ptr<Buffer> take() {
     const auto idle = std::ranges::find(kept_, 1, &std::shared_ptr<Buffer>::use_count);
     if (idle != kept_.end()) return *idle;

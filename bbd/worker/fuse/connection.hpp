@@ -1,4 +1,5 @@
-// libfuse's side of one mount that bbd has made.
+// Makes a libfuse session for a mount that exists already. bbd, which is root, does the mounting,
+// and passes the worker the open /dev/fuse.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -15,7 +16,8 @@ struct EndSession {
 };
 using Connection = std::unique_ptr<fuse_session, EndSession>;
 
-/// `device` is /dev/fuse. The handlers in `table` find `context` in each request.
+/// Returns a session that owns `device`, the mount's /dev/fuse. The handlers in `table` get
+/// `context` from fuse_req_userdata().
 inline Result<Connection> take_over(Fd device, const fuse_lowlevel_ops& table, void* context) {
   std::string program = "bb-worker";
   std::array<char*, 2> words{program.data(), nullptr};
@@ -25,7 +27,7 @@ inline Result<Connection> take_over(Fd device, const fuse_lowlevel_ops& table, v
   const std::string path = fmt::format("/dev/fd/{}", device.get());
   if (!session || fuse_session_mount(session.get(), path.c_str()) != 0)
     return fail(EIO, "libfuse cannot take over the mount");
-  device.release();  // It is the session's.
+  device.release();  // The session closes it.
   return session;
 }
 

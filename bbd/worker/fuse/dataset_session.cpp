@@ -15,7 +15,7 @@ constexpr unsigned kDatasetThreads = 2;
 constexpr uint64_t kUnitBytes = 512;
 /// Beyond this many requests the kernel throws its read-ahead away, and starts it again later.
 constexpr unsigned kMaxReadAheads = 1024;
-/// Each has a buffer, and the others wait without one.
+/// Each read in progress takes a buffer. The others wait without one.
 constexpr size_t kMaxReadsAtOnce = 16;
 
 dataset::ItemId item_of(fuse_ino_t inode) {
@@ -32,9 +32,9 @@ class DatasetMount final : public DatasetSession {
         owner_(assignment.owner),
         on_request_(std::move(on_request)),
         meter_(meter),
-        threads_(loop.add_pool(kDatasetThreads)),
+        prefiller_threads_(loop.add_pool(kDatasetThreads)),
         repliers_(loop.add_pool(kDatasetThreads)),
-        prefiller_(loop, threads_, volume, mount_point, assignment.plan.memory_bytes),
+        prefiller_(loop, prefiller_threads_, volume, mount_point, assignment.plan.memory_bytes),
         reads_(loop, kMaxReadsAtOnce),
         receivers_(loop, buffers_, std::bind_front(&DatasetMount::process, this)) {}
 
@@ -83,7 +83,7 @@ class DatasetMount final : public DatasetSession {
     table.read = [](fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info*) {
       detach(of(req).read(req, item_of(inode), size, static_cast<uint64_t>(offset)));
     };
-    table.statfs = [](fuse_req_t req, fuse_ino_t) { of(req).describe(req); };
+    table.statfs = [](fuse_req_t req, fuse_ino_t) { of(req).report_space(req); };
     return table;
   }
 
@@ -99,7 +99,8 @@ class DatasetMount final : public DatasetSession {
     return prefiller_.is_lister(fuse_req_ctx(request)->pid) ? nullptr : meter_;
   }
 
-  /// All is the job's owner's, and readable: the source decides, when the worker reads it.
+  /// Every item belongs to the job's owner and is readable. The source checks the real permissions
+  /// when the worker reads it.
   [[nodiscard]] fuse_entry_param entry_for(dataset::ItemId id) const {
     const dataset::Item& item = index_.items[id];
     fuse_entry_param entry{
@@ -152,7 +153,7 @@ class DatasetMount final : public DatasetSession {
     prefiller_.note_miss(id);
     const dataset::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
-    const Semaphore::Permit lock = co_await reads_.acquire();
+    const Semaphore::Permit permit = co_await reads_.acquire();
     const std::shared_ptr<Buffer> buffer = buffers_.take();
     const ByteSpan bytes =
         ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
@@ -173,7 +174,7 @@ class DatasetMount final : public DatasetSession {
     }
   }
 
-  void describe(fuse_req_t request) const {
+  void report_space(fuse_req_t request) const {
     struct statvfs figures{};
     figures.f_bsize = figures.f_frsize = kPageBytes;
     figures.f_blocks = divide_up(index_.pack_bytes(), kPageBytes);
@@ -187,8 +188,9 @@ class DatasetMount final : public DatasetSession {
   Owner owner_;
   std::function<void()> on_request_;
   report::Meter* meter_;
-  /// The prefiller's threads wait for pages that a reply has to fill, so replies have their own.
-  Pool& threads_;
+  /// The prefiller's threads wait for pages that a reply has to fill, so replies
+  /// need other threads.
+  Pool& prefiller_threads_;
   Pool& repliers_;
   Prefiller prefiller_;
   Semaphore reads_;

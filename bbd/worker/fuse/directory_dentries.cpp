@@ -4,27 +4,27 @@
 
 namespace cistern::fuse {
 
-std::optional<client::Dentry> DirectoryPlaces::left_behind(InodeId inode,
-                                                           const client::Dentry& now) const {
-  const auto known = places_.find(inode);
-  if (known == places_.end() || known->second.directory == now.directory) return std::nullopt;
+std::optional<client::Dentry> DirectoryDentries::stale_dentry(InodeId inode,
+                                                              const client::Dentry& now) const {
+  const auto known = dentries_.find(inode);
+  if (known == dentries_.end() || known->second.directory == now.directory) return std::nullopt;
   return known->second;
 }
 
-void DirectoryPlaces::note(const client::Dentry& place, const metadata::Attributes& attributes) {
+void DirectoryDentries::note(const client::Dentry& dentry, const metadata::Attributes& attributes) {
   if (S_ISDIR(attributes.mode)) ++lookups_[attributes.inode];
-  put(place, S_ISDIR(attributes.mode) ? attributes.inode : metadata::kNoInode);
+  put(dentry, S_ISDIR(attributes.mode) ? attributes.inode : metadata::kNoInode);
 }
 
-void DirectoryPlaces::swap(const client::Dentry& one, const client::Dentry& other) {
+void DirectoryDentries::swap(const client::Dentry& one, const client::Dentry& other) {
   const InodeId first = at(one);
   put(one, at(other));
   put(other, first);
 }
 
-void DirectoryPlaces::vacate(const client::Dentry& place) { drop(at(place)); }
+void DirectoryDentries::vacate(const client::Dentry& dentry) { drop(at(dentry)); }
 
-void DirectoryPlaces::forget(InodeId inode, uint64_t lookups) {
+void DirectoryDentries::forget(InodeId inode, uint64_t lookups) {
   const auto known = lookups_.find(inode);
   if (known == lookups_.end()) return;
   known->second -= std::min(known->second, lookups);
@@ -33,21 +33,21 @@ void DirectoryPlaces::forget(InodeId inode, uint64_t lookups) {
   drop(inode);
 }
 
-void DirectoryPlaces::drop(InodeId inode) {
-  if (const auto known = places_.extract(inode)) directories_.erase(known.mapped());
+void DirectoryDentries::drop(InodeId inode) {
+  if (const auto known = dentries_.extract(inode)) directories_.erase(known.mapped());
 }
 
-void DirectoryPlaces::put(const client::Dentry& place, InodeId inode) {
-  if (at(place) == inode) return;
-  vacate(place);
+void DirectoryDentries::put(const client::Dentry& dentry, InodeId inode) {
+  if (at(dentry) == inode) return;
+  vacate(dentry);
   if (inode == metadata::kNoInode) return;
   drop(inode);
-  places_[inode] = place;
-  directories_[place] = inode;
+  dentries_[inode] = dentry;
+  directories_[dentry] = inode;
 }
 
-InodeId DirectoryPlaces::at(const client::Dentry& place) const {
-  const auto known = directories_.find(place);
+InodeId DirectoryDentries::at(const client::Dentry& dentry) const {
+  const auto known = directories_.find(dentry);
   return known == directories_.end() ? metadata::kNoInode : known->second;
 }
 

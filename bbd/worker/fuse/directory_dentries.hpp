@@ -1,8 +1,8 @@
-// Where the kernel last saw each directory that it knows.
+// Tracks the dentry under which the kernel last saw each directory that it knows.
 //
-// It keeps a directory under one name only. To find one at a new place it has to move it there, and
-// cannot in the middle of a rename(2), which then fails with ESTALE. So when another node has moved
-// a directory, the old name is taken from the kernel first.
+// The kernel keeps a directory under one name only. If a lookup finds it under another, the kernel
+// has to move it there. It cannot do so in the middle of a rename(2), which then fails with ESTALE.
+// So when another node has moved a directory, the lookup first invalidates the old name.
 #pragma once
 
 #include <map>
@@ -11,27 +11,31 @@
 
 namespace cistern::fuse {
 
-class DirectoryPlaces {
+/// Each mount has one, in its Mounted.
+class DirectoryDentries {
  public:
-  /// The old place of a directory that has turned up under another parent.
-  [[nodiscard]] std::optional<client::Dentry> left_behind(InodeId inode,
-                                                          const client::Dentry& now) const;
+  /// Returns the dentry that the kernel has for a directory, if its parent is not that of `now`.
+  [[nodiscard]] std::optional<client::Dentry> stale_dentry(InodeId inode,
+                                                           const client::Dentry& now) const;
 
-  /// Comes before each reply that gives the kernel an entry.
-  void note(const client::Dentry& place, const metadata::Attributes& attributes);
-  /// For the kernel's own renames.
+  /// Counts a lookup. Call it before each reply that gives the kernel an entry, of any type.
+  void note(const client::Dentry& dentry, const metadata::Attributes& attributes);
+  /// Exchanges what two dentries name. Call it after a rename through this mount.
   void swap(const client::Dentry& one, const client::Dentry& other);
-  void vacate(const client::Dentry& place);
-  /// The kernel may have looked it up again since it sent this.
+  /// Records that a dentry names nothing any more.
+  void vacate(const client::Dentry& dentry);
+  /// Takes `lookups` off the inode's count, for a FORGET. The directory is dropped only at zero,
+  /// since the kernel may have looked it up again after it sent that request.
   void forget(InodeId inode, uint64_t lookups);
 
  private:
   void drop(InodeId inode);
-  void put(const client::Dentry& place, InodeId inode);
-  [[nodiscard]] InodeId at(const client::Dentry& place) const;
+  void put(const client::Dentry& dentry, InodeId inode);
+  [[nodiscard]] InodeId at(const client::Dentry& dentry) const;
 
-  std::map<InodeId, client::Dentry> places_;
+  std::map<InodeId, client::Dentry> dentries_;
   std::map<client::Dentry, InodeId> directories_;
+  /// The kernel's count of lookups, for each directory.
   std::map<InodeId, uint64_t> lookups_;
 };
 

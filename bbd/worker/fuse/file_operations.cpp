@@ -9,8 +9,9 @@ namespace {
 
 Task<> set_up(Request request, const metadata::Attributes& attributes, fuse_file_info& file) {
   file.fh = ++request->handles_issued;
-  // Only the file's lease or shard knows where it ends, so an append must reach us whole, past the
-  // page cache. What cannot be read cannot be mapped, and has no use for that cache at all.
+  // Only the file's shard or its write lease knows where it ends, so an append must bypass the page
+  // cache and reach the worker whole. A write-only descriptor cannot be mapped, and has no use for
+  // that cache at all.
   const bool readable = (file.flags & O_ACCMODE) != O_WRONLY;
   if ((file.flags & O_APPEND) != 0 || !readable) file.direct_io = 1;
   request->mappings.open(attributes.inode, file.fh, file.flags);
@@ -35,13 +36,13 @@ Async<> close(Request request, InodeId inode, uint64_t handle) {
   co_return unlocked;
 }
 
-/// It closes the file if it fails.
-Async<> tell_change_notifier(Request request, InodeId inode, const fuse_file_info& file,
-                             bool made) {
+/// Has the change notifier follow a handle that can write. Closes the file if that fails.
+Async<> open_in_change_notifier(Request request, InodeId inode, const fuse_file_info& file,
+                                bool made) {
   if (!is_for_change_notifier(request, file)) co_return kDone;
-  const Status told = co_await request->change_notifier->open(file.fh, inode, made);
-  if (!told) std::ignore = co_await close(request, inode, file.fh);
-  co_return stale_if_gone(told);
+  const Status opened = co_await request->change_notifier->open(file.fh, inode, made);
+  if (!opened) std::ignore = co_await close(request, inode, file.fh);
+  co_return stale_if_gone(opened);
 }
 
 Async<> open(Request request, InodeId inode, fuse_file_info file) {
@@ -52,7 +53,7 @@ Async<> open(Request request, InodeId inode, fuse_file_info file) {
     co_return attributes.error();
   }
   co_await set_up(request, *attributes, file);
-  CO_TRY(co_await tell_change_notifier(request, inode, file, false));
+  CO_TRY(co_await open_in_change_notifier(request, inode, file, false));
   if (fuse_reply_open(request.answer(), &file) != 0)
     std::ignore = co_await close(request, inode, file.fh);
   co_return kDone;
@@ -68,7 +69,7 @@ Async<> create(Request request, metadata::Create wanted, fuse_file_info file) {
   if (created.code() == EEXIST && (file.flags & O_EXCL) == 0) co_return fail(ESTALE);
   if (!created) co_return created.error();
   co_await set_up(request, *created, file);
-  CO_TRY(co_await tell_change_notifier(request, created->inode, file, true));
+  CO_TRY(co_await open_in_change_notifier(request, created->inode, file, true));
   request.note_entry({wanted.directory, wanted.name}, *created);
   const fuse_entry_param entry = request.entry_for(*created);
   if (fuse_reply_create(request.answer(), &entry, &file) != 0)
@@ -76,11 +77,13 @@ Async<> create(Request request, metadata::Create wanted, fuse_file_info file) {
   co_return kDone;
 }
 
-/// For each close(2). The writes go first, so that whoever gets a lock next need not recall them.
+/// Runs for each close(2). The writes are sent before the locks are released, so that whoever gets
+/// a lock next need not recall them.
 Async<> flush(Request request, InodeId inode, client::Handle handle, uint64_t process) {
   const Status written = co_await request->client.files.confirm(inode);
   if (writeback::ChangeNotifier* change_notifier = request.change_notifier_of(raw(handle))) {
-    const writeback::Closer closer = request->closers.identify(fuse_req_ctx(request.get())->pid);
+    const writeback::Closer closer =
+        request->closer_identifier.identify(fuse_req_ctx(request.get())->pid);
     co_await change_notifier->flush(raw(handle), written ? closer : writeback::Closer::kKilled);
   }
   CO_TRY(co_await request->client.locks.close_descriptor(inode, handle, process));
@@ -109,7 +112,7 @@ Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
 
 Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
               std::optional<uint64_t> offset) {
-  const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const std::shared_ptr<Buffer> request_buffer = request->current_buffer;
   const Range range = offset ? Range{*offset, *offset + bytes.size()} : Range{};
   const Pages::Writing writing(request->pages, {inode, range});
   const auto written = co_await request->contents.write(inode, offset, bytes);
@@ -117,17 +120,17 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
     request->change_notifier->note_write(handle, written, bytes.size());
   CO_TRY_LET(length, stale_if_gone(written));
   if (offset) request->pages.note_growth(inode, *offset + length);
-  co_await request->pages.await_turn_to_answer(inode);
+  co_await request->pages.wait_before_write_reply(inode);
   request.note_write(length);
   fuse_reply_write(request.answer(), length);
   co_return kDone;
 }
 
-/// For the changed pages of a shared mapping. The kernel takes a short write for a whole one, and
-/// gives an error only to a later msync or close, which many programs never look at.
+/// Writes the dirty pages of a shared mapping. The kernel takes a short write for a whole one, and
+/// reports an error only to a later msync or close, whose result many programs ignore.
 Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView bytes,
                     uint64_t offset) {
-  const std::shared_ptr<Buffer> holding_the_bytes = request->arriving;
+  const std::shared_ptr<Buffer> request_buffer = request->current_buffer;
   const Pages::Writing writing(request->pages, {inode, {offset, offset + bytes.size()}, true});
   Result<size_t> written = 0;
   for (size_t done = 0; written && done < bytes.size(); done += written ? *written : 0)

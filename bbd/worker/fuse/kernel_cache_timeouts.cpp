@@ -11,22 +11,22 @@ constexpr double kKernelSeconds =
     std::chrono::duration<double>(metadata::kKernelCacheTimeout).count();
 constexpr Duration kSharedTtl = 10s;
 
-uint64_t key_of(const client::Dentry& place) {
-  return fingerprint(place.name) ^ (raw(place.directory) * 0x9E3779B97F4A7C15U);
+uint64_t key_of(const client::Dentry& dentry) {
+  return fingerprint(dentry.name) ^ (raw(dentry.directory) * 0x9E3779B97F4A7C15U);
 }
 
 }  // namespace
 
-void Expiring::put(uint64_t key, Duration term) {
+void ExpiringSet::put(uint64_t key, Duration ttl) {
   const Instant now = clock_.now();
   if (keys_.size() >= sweep_at_) {
     std::erase_if(keys_, [&](const auto& entry) { return entry.second <= now; });
     sweep_at_ = (2 * keys_.size()) + 1024;
   }
-  keys_[key] = now + term;
+  keys_[key] = now + ttl;
 }
 
-std::optional<Instant> Expiring::until(uint64_t key) const {
+std::optional<Instant> ExpiringSet::until(uint64_t key) const {
   const auto found = keys_.find(key);
   if (found == keys_.end() || found->second <= clock_.now()) return std::nullopt;
   return found->second;
@@ -39,14 +39,14 @@ double KernelCacheTimeouts::grant(InodeId inode) {
   return kKernelSeconds;
 }
 
-double KernelCacheTimeouts::grant(const client::Dentry& place) {
-  if (shared_.until(raw(place.directory))) return 0;
-  names_.put(key_of(place), kKernelHorizon);
+double KernelCacheTimeouts::grant(const client::Dentry& dentry) {
+  if (shared_.until(raw(dentry.directory))) return 0;
+  names_.put(key_of(dentry), kKernelHorizon);
   last_expiry_ = clock_.now() + kKernelHorizon;
   return kKernelSeconds;
 }
 
-bool KernelCacheTimeouts::carry(const client::Dentry& from, const client::Dentry& to) {
+bool KernelCacheTimeouts::carry_over(const client::Dentry& from, const client::Dentry& to) {
   if (!names_.until(key_of(from))) return false;
   names_.put(key_of(to), kKernelHorizon);
   return true;
@@ -56,8 +56,8 @@ Task<> KernelCacheTimeouts::forget(const metadata::Recall& recall) {
   if (!recall.names.empty()) shared_.put(raw(recall.inode), kSharedTtl);
   co_await forget_attributes(recall.inode);
   for (const std::string& name : recall.names) {
-    const client::Dentry place{recall.inode, name};
-    co_await forget_name(place);
+    const client::Dentry dentry{recall.inode, name};
+    co_await forget_name(dentry);
   }
 }
 
@@ -76,11 +76,11 @@ Task<> KernelCacheTimeouts::forget_attributes(InodeId inode) {
   }
 }
 
-Task<> KernelCacheTimeouts::forget_name(client::Dentry place) {
-  const std::optional<Instant> expiry = names_.until(key_of(place));
+Task<> KernelCacheTimeouts::forget_name(client::Dentry dentry) {
+  const std::optional<Instant> expiry = names_.until(key_of(dentry));
   if (!expiry) co_return;
-  const bool returned = co_await notifier_.drop_name(place, *expiry);
-  if (returned && names_.until(key_of(place)) == expiry) names_.erase(key_of(place));
+  const bool returned = co_await notifier_.drop_name(dentry, *expiry);
+  if (returned && names_.until(key_of(dentry)) == expiry) names_.erase(key_of(dentry));
 }
 
 }  // namespace cistern::fuse

@@ -5,15 +5,15 @@ namespace {
 
 constexpr Duration kStuckTimeout = 5ms;
 
-struct Notice {
+struct Notification {
   Signal returned;
   bool done = false;
 };
 
-Task<> deliver(Pool& pool, std::function<int()> call, std::shared_ptr<Notice> notice) {
+Task<> deliver(Pool& pool, std::function<int()> call, std::shared_ptr<Notification> notification) {
   co_await pool.run(std::move(call));
-  notice->done = true;
-  notice->returned.notify_all();
+  notification->done = true;
+  notification->returned.notify_all();
 }
 
 }  // namespace
@@ -22,12 +22,12 @@ bool KernelNotifier::drop_attributes(InodeId inode) {
   return fuse_lowlevel_notify_inval_inode(session_, raw(inode), -1, 0) != -ENOENT;
 }
 
-Task<bool> KernelNotifier::drop_name(const client::Dentry& place, Instant deadline) {
+Task<bool> KernelNotifier::drop_name(const client::Dentry& dentry, Instant deadline) {
   return notify(
-      [this, place, deadline] {
+      [this, dentry, deadline] {
         if (clock_.now() >= deadline) return 0;
-        return fuse_lowlevel_notify_inval_entry(session_, raw(place.directory), place.name.c_str(),
-                                                place.name.size());
+        return fuse_lowlevel_notify_inval_entry(session_, raw(dentry.directory),
+                                                dentry.name.c_str(), dentry.name.size());
       },
       deadline);
 }
@@ -56,14 +56,14 @@ Task<bool> KernelNotifier::grow(InodeId inode, uint64_t size, std::byte last, In
 
 Task<bool> KernelNotifier::notify(std::function<int()> call, Instant deadline,
                                   std::function<bool()> is_stuck) {
-  co_await yield(clock_);  // Away from any thread that the kernel's requests need.
-  const auto notice = std::make_shared<Notice>(Notice{Signal(clock_)});
-  detach(deliver(threads_, std::move(call), notice));
-  for (bool stuck = false; !notice->done && !stuck && clock_.now() < deadline;) {
+  co_await yield(clock_);  // Leave the receiver's thread, which the kernel's requests need.
+  const auto notification = std::make_shared<Notification>(Notification{Signal(clock_)});
+  detach(deliver(threads_, std::move(call), notification));
+  for (bool stuck = false; !notification->done && !stuck && clock_.now() < deadline;) {
     stuck = is_stuck && is_stuck();
-    co_await notice->returned.wait_until(is_stuck ? clock_.now() + kStuckTimeout : deadline);
+    co_await notification->returned.wait_until(is_stuck ? clock_.now() + kStuckTimeout : deadline);
   }
-  co_return notice->done;
+  co_return notification->done;
 }
 
 }  // namespace cistern::fuse

@@ -1,8 +1,8 @@
-// Tells the kernel to forget things.
+// Sends the kernel FUSE notifications, which invalidate or update what it has cached.
 //
-// Invalidating a name or pages can block behind a request that waits for another node, which may in
-// turn wait for this. So those calls are made on threads of their own, and waited for with a
-// deadline.
+// Invalidating a name or pages can block behind a request that waits for another node, and that
+// node may in turn be waiting for the invalidation. So those calls are made on threads of their
+// own, and are waited for only until a deadline.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -11,22 +11,27 @@
 
 namespace cistern::fuse {
 
+/// Each mount has one, in its Mounted. A call with a deadline returns true if the kernel finished
+/// by then. If not, the notification may still take effect later.
 class KernelNotifier {
  public:
-  /// `threads` may be kept waiting, and have no other work.
+  /// The kernel may block `threads` for long, so they must have no urgent work.
   KernelNotifier(Clock& clock, Pool& threads) : clock_(clock), threads_(threads) {}
 
+  /// Call it before any notification.
   void start(fuse_session* session) { session_ = session; }
 
-  /// Never blocks. False if the kernel does not know the inode.
+  /// Invalidates an inode's attributes, and never blocks. False if the kernel does not
+  /// know the inode.
   bool drop_attributes(InodeId inode);
 
-  /// True if that was done by the deadline.
-  Task<bool> drop_name(const client::Dentry& place, Instant deadline);
-  /// It also stops waiting once `is_stuck` has held for a few milliseconds.
+  Task<bool> drop_name(const client::Dentry& dentry, Instant deadline);
+  /// Drops a range of a file's pages. It also stops waiting 5 ms after `is_stuck`
+  /// first returns true.
   Task<bool> drop_pages(InodeId inode, Range range, Instant deadline,
                         std::function<bool()> is_stuck = {});
-  /// Gives the kernel a file's last byte, which is the one way to make it believe a larger size.
+  /// Makes the kernel accept a larger size, by storing the file's `last` byte in its page cache.
+  /// There is no other way to do that.
   Task<bool> grow(InodeId inode, uint64_t size, std::byte last, Instant deadline);
 
  private:

@@ -18,7 +18,7 @@ constexpr size_t kExitCodeField = 49;
 /// PF_FORKNOEXEC. Every thread but a process's first has it too.
 constexpr uint32_t kForkedWithoutExec = 0x40;
 
-/// 0 if it cannot be read.
+/// Returns a field of /proc/<thread>/stat, or 0 if it cannot be read.
 uint32_t stat_field(std::string_view thread, size_t field) {
   const auto text = read_file(fmt::format("/proc/{}/stat", thread), 4 * kKiB);
   if (!text) return 0;
@@ -40,8 +40,8 @@ bool is_forked_helper(std::string_view thread) {
 
 }  // namespace
 
-/// One that exits has given up its memory by now.
-bool Closers::is_exiting(pid_t thread) {
+/// An exiting thread gives up its memory before it closes its files, so its size reads as 0.
+bool CloserIdentifier::is_exiting(pid_t thread) {
   std::array<char, 2> pages{};
   const auto read = [&] { return ::pread(statm_.get(), pages.data(), pages.size(), 0) > 0; };
   // The read fails if the id has gone to another thread.
@@ -52,8 +52,9 @@ bool Closers::is_exiting(pid_t thread) {
   return pages == std::array{'0', ' '};
 }
 
-writeback::Closer Closers::identify(pid_t thread) {
-  // Any other's "stat" is left alone: reading it waits for an exec, which may wait for this FLUSH.
+writeback::Closer CloserIdentifier::identify(pid_t thread) {
+  // Only an exiting thread's "stat" may be read. Reading another's waits for any exec in progress,
+  // which may be waiting for this FLUSH.
   if (!is_exiting(thread)) return writeback::Closer::kProgram;
   const std::string id = std::to_string(thread);
   const auto status = static_cast<int>(stat_field(id, kExitCodeField));

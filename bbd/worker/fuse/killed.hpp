@@ -1,4 +1,7 @@
-// Tells a process that closes a file from one that is killed with it open.
+// Finds out whether a file is being closed by its program, or because its process was killed.
+//
+// FUSE sends the same FLUSH for both, so this looks at the closing thread in /proc. The change
+// notifier needs to know, since a killed writer's file is unfinished.
 #pragma once
 
 #include <sys/types.h>
@@ -8,15 +11,17 @@
 
 namespace cistern::fuse {
 
-class Closers {
+/// Each mount has one, in its Mounted.
+class CloserIdentifier {
  public:
-  /// For the thread that waits for a FLUSH.
+  /// Returns why `thread` is closing a file. Call it before replying to that thread's FLUSH.
   writeback::Closer identify(pid_t thread);
 
  private:
   bool is_exiting(pid_t thread);
 
-  /// The last closer is usually the next, and opening its file costs more than reading it.
+  /// The thread that closed a file last, and its open /proc/<id>/statm. It usually closes the next
+  /// one too, and opening that file costs more than reading it.
   pid_t last_ = 0;
   Fd statm_;
 };

@@ -47,12 +47,12 @@ Async<> wait_for_lock(Request request, InodeId inode, client::Handle handle, con
 }
 
 Async<> set_lock(Request request, InodeId inode, client::Handle handle, FileLock lock,
-                 bool patient) {
+                 bool blocking) {
   lock.owner.node = request->client.rpc().self();
   if (lock.type != FileLock::Type::kNone)
     lock.mapped = co_await request->mappings.is_mapped(inode, fuse_req_ctx(request.get())->pid);
-  auto setting = patient ? wait_for_lock(request, inode, handle, lock)
-                         : request->client.locks.set(inode, handle, lock);
+  auto setting = blocking ? wait_for_lock(request, inode, handle, lock)
+                          : request->client.locks.set(inode, handle, lock);
   const Status set = co_await setting;
   if (set.code() == EBUSY) {
     co_await request->mappings.note_refused_lock(inode);
@@ -65,11 +65,11 @@ Async<> set_lock(Request request, InodeId inode, client::Handle handle, FileLock
   co_return fail(EIO, "a mapping has lost stores");
 }
 
-/// A patient one waits for another process, and not for storage.
+/// A blocking request waits for another process and not for storage, so its time is not metered.
 void serve_lock(fuse_req_t request, InodeId inode, const fuse_file_info& file, const FileLock& lock,
-                bool patient) {
-  serve_as(patient ? std::nullopt : std::optional(report::Cause::kMetadata), request, set_lock,
-           inode, client::Handle{file.fh}, lock, patient);
+                bool blocking) {
+  serve_as(blocking ? std::nullopt : std::optional(report::Cause::kMetadata), request, set_lock,
+           inode, client::Handle{file.fh}, lock, blocking);
 }
 
 }  // namespace

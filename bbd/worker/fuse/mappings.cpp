@@ -8,11 +8,11 @@ namespace cistern::fuse {
 namespace {
 
 /// A program may lock a file a few times before it maps pages that the kernel has already.
-constexpr uint32_t kLooksPerRead = 4;
-/// A file that is read and locked so often with no mapping is taken to have none.
-constexpr uint32_t kMaxLooks = 16;
-constexpr size_t kMaxClosedFilesToLookAt = 100'000;
-constexpr size_t kMaxTroubles = 10;
+constexpr uint32_t kChecksPerRead = 4;
+/// After this many checks that find no mapping, reads cause no more of them.
+constexpr uint32_t kMaxChecks = 16;
+constexpr size_t kMaxClosedFilesToCheck = 100'000;
+constexpr size_t kMaxFilesPerWarning = 10;
 
 /// A descriptor that appends bypasses the page cache, and so cannot be mapped.
 bool allows_stores(int flags) { return (flags & (O_ACCMODE | O_APPEND)) == O_RDWR; }
@@ -32,7 +32,7 @@ bool has_writable_mapping(pid_t thread, InodeId inode) {
 
 void Mappings::open(InodeId inode, uint64_t handle, int flags) {
   if (!allows_stores(flags)) return;
-  if (files_.size() > open_files_ + kMaxClosedFilesToLookAt)
+  if (files_.size() > open_files_ + kMaxClosedFilesToCheck)
     std::erase_if(files_, [](const auto& entry) { return entry.second.handles.empty(); });
   std::vector<uint64_t>& handles = files_[inode].handles;
   if (handles.empty()) ++open_files_;
@@ -46,24 +46,24 @@ void Mappings::close(InodeId inode, uint64_t handle) {
   if (std::erase(file.handles, handle) == 0 || !file.handles.empty()) return;
   --open_files_;
   // The kernel keeps the pages, so the next mapping may need no read.
-  if (file.mapped) file = {.looks_due = kLooksPerRead};
+  if (file.mapped) file = {.checks_due = kChecksPerRead};
   file.lost_stores = false;
-  if (file.looks_due == 0) files_.erase(inode);
+  if (file.checks_due == 0) files_.erase(inode);
 }
 
 void Mappings::note_read(InodeId inode) {
   const auto file = files_.find(inode);
-  if (file != files_.end() && file->second.looks < kMaxLooks)
-    file->second.looks_due = kLooksPerRead;
+  if (file != files_.end() && file->second.checks < kMaxChecks)
+    file->second.checks_due = kChecksPerRead;
 }
 
 Task<bool> Mappings::is_mapped(InodeId inode, pid_t thread) {
   const auto found = files_.find(inode);
   if (found == files_.end() || found->second.handles.empty()) co_return false;
-  if (found->second.mapped || found->second.looks_due == 0) co_return found->second.mapped;
-  --found->second.looks_due;
-  ++found->second.looks;
-  // It waits for the process's page faults, which may wait for this worker.
+  if (found->second.mapped || found->second.checks_due == 0) co_return found->second.mapped;
+  --found->second.checks_due;
+  ++found->second.checks;
+  // Reading the maps waits for the process's page faults, which may wait for this worker.
   const bool mapped = co_await threads_.run([&] { return has_writable_mapping(thread, inode); });
   const auto file = files_.find(inode);
   if (mapped && file != files_.end()) file->second.mapped = true;
@@ -88,21 +88,21 @@ Task<> Mappings::note_refused_lock(InodeId inode) {
 }
 
 Task<> Mappings::warn(InodeId inode, std::string text) {
-  const std::pair trouble{std::move(text), inode};
+  const std::pair problem{std::move(text), inode};
   const auto count = std::ranges::count_if(
-      troubles_, [&](const auto& other) { return other.first.first == trouble.first; });
-  if (std::cmp_equal(count, kMaxTroubles) || !troubles_.emplace(trouble, "a file").second)
+      problems_, [&](const auto& other) { return other.first.first == problem.first; });
+  if (std::cmp_equal(count, kMaxFilesPerWarning) || !problems_.emplace(problem, "a file").second)
     co_return;
   const metadata::FindName request{inode};
   const auto name = co_await client_.rpc().call(metadata::shard_of(inode), request);
-  if (name) troubles_[trouble] = quote(*name);
+  if (name) problems_[problem] = quote(*name);
 }
 
 std::vector<std::string> Mappings::warnings() const {
   std::vector<std::string> lines;
-  lines.reserve(troubles_.size());
-  for (const auto& [trouble, name] : troubles_)
-    lines.push_back(fmt::format("{} in the buffer: {}", name, trouble.first));
+  lines.reserve(problems_.size());
+  for (const auto& [problem, name] : problems_)
+    lines.push_back(fmt::format("{} in the buffer: {}", name, problem.first));
   return lines;
 }
 

@@ -13,10 +13,10 @@ using client::Dentry;
 /// eviction then happens as that rename fails, and the kernel tries the rename once more.
 constexpr Duration kEvictionTimeout = 50ms;
 
-Async<> reply_with_entry(Request request, const Dentry& place,
+Async<> reply_with_entry(Request request, const Dentry& dentry,
                          Async<metadata::Attributes> operation) {
   CO_TRY_LET(attributes, co_await operation);
-  request.note_entry(place, attributes);
+  request.note_entry(dentry, attributes);
   if (request->change_notifier != nullptr && !S_ISDIR(attributes.mode))
     co_await request->change_notifier->note_change(attributes.inode);
   const fuse_entry_param entry = request.entry_for(attributes);
@@ -24,24 +24,25 @@ Async<> reply_with_entry(Request request, const Dentry& place,
   co_return kDone;
 }
 
-Async<> lookup(Request request, Dentry place) {
+Async<> lookup(Request request, Dentry dentry) {
   request->root_is_known = true;
-  const bool reserved = client::is_reserved(place);
+  const bool reserved = client::is_reserved(dentry);
   if (reserved && is_external(request->client.rpc().self())) co_return fail(EPERM);
-  const InodeId root = place.name == kLocalName ? metadata::local_root(request->client.rpc().self())
-                                                : metadata::kCheckpointsRoot;
-  auto finding = reserved ? request->names.get_attributes(root) : request->names.lookup(place);
+  const InodeId root = dentry.name == kLocalName
+                           ? metadata::local_root(request->client.rpc().self())
+                           : metadata::kCheckpointsRoot;
+  auto finding = reserved ? request->names.get_attributes(root) : request->names.lookup(dentry);
   CO_TRY_LET(attributes, co_await finding);
   KernelCacheTimeouts& timeouts = request->timeouts;
-  if (const auto old = request->places.left_behind(attributes.inode, place)) {
+  if (const auto old = request->directory_dentries.stale_dentry(attributes.inode, dentry)) {
     co_await request->notifier.drop_name(*old, request->clock.now() + kEvictionTimeout);
   }
-  request.note_entry(place, attributes);
-  const bool reviewed = co_await request->pages.review(attributes);
+  request.note_entry(dentry, attributes);
+  const bool revalidated = co_await request->pages.revalidate(attributes);
   fuse_entry_param entry = request.entry_for(attributes);
-  if (reserved || request->names.is_leased(place, attributes.inode))
-    entry.entry_timeout = timeouts.grant(place);
-  if (reviewed && request->names.is_leased(attributes))
+  if (reserved || request->names.is_leased(dentry, attributes.inode))
+    entry.entry_timeout = timeouts.grant(dentry);
+  if (revalidated && request->names.is_leased(attributes))
     entry.attr_timeout = timeouts.grant(attributes.inode);
   fuse_reply_entry(request.answer(), &entry);
   co_return kDone;
@@ -51,7 +52,7 @@ void forget(fuse_req_t req, std::span<const fuse_forget_data> inodes) {
   const Request request(req);
   for (const fuse_forget_data& forgotten : inodes) {
     request->timeouts.note_evicted(InodeId{forgotten.ino});
-    request->places.forget(InodeId{forgotten.ino}, forgotten.nlookup);
+    request->directory_dentries.forget(InodeId{forgotten.ino}, forgotten.nlookup);
     if (request->change_notifier != nullptr)
       request->change_notifier->forget(InodeId{forgotten.ino}, forgotten.nlookup);
     request->last_seen.erase(InodeId{forgotten.ino});
@@ -68,24 +69,24 @@ Async<> read_link(Request request, InodeId inode) {
 Async<> make_node(Request request, metadata::Create create) {
   create.owner = request.caller();
   if (!S_ISLNK(create.mode)) create.umask = request.umask();
-  const Dentry place{create.directory, create.name};
-  co_return co_await reply_with_entry(request, place, request->names.create(create));
+  const Dentry dentry{create.directory, create.name};
+  co_return co_await reply_with_entry(request, dentry, request->names.create(create));
 }
 
-Async<> make_directory(Request request, Dentry place, mode_t mode) {
+Async<> make_directory(Request request, Dentry dentry, mode_t mode) {
   const Owner owner = request.caller();
-  auto making = request->names.make_directory(place, mode, owner, std::nullopt, request.umask());
-  co_return co_await reply_with_entry(request, place, std::move(making));
+  auto making = request->names.make_directory(dentry, mode, owner, std::nullopt, request.umask());
+  co_return co_await reply_with_entry(request, dentry, std::move(making));
 }
 
-Async<> link(Request request, InodeId inode, Dentry place) {
-  co_return co_await reply_with_entry(request, place, request->names.link(inode, place));
+Async<> link(Request request, InodeId inode, Dentry dentry) {
+  co_return co_await reply_with_entry(request, dentry, request->names.link(inode, dentry));
 }
 
-Async<> remove(Request request, Dentry place, client::Removing what) {
-  if (client::is_reserved(place)) co_return fail(EBUSY);
-  CO_TRY_LET(removed, co_await request->names.remove(place, what));
-  request->places.vacate(place);
+Async<> remove(Request request, Dentry dentry, client::Removing what) {
+  if (client::is_reserved(dentry)) co_return fail(EBUSY);
+  CO_TRY_LET(removed, co_await request->names.remove(dentry, what));
+  request->directory_dentries.vacate(dentry);
   if (S_ISDIR(removed.mode)) request->last_seen[removed.inode] = removed;
   co_return request.reply_done();
 }
@@ -99,12 +100,12 @@ Async<> rename(Request request, Dentry from, Dentry to, unsigned flags) {
   bool kept = false;
   if (flags == RENAME_EXCHANGE) {
     taken = client::IfTaken::kExchange;
-    kept = request->timeouts.carry(to, from);
+    kept = request->timeouts.carry_over(to, from);
   }
-  kept = request->timeouts.carry(from, to) || kept;
+  kept = request->timeouts.carry_over(from, to) || kept;
   CO_TRY(co_await request->names.rename(from, to, taken, kept));
-  request->places.swap(from, to);
-  if (flags != RENAME_EXCHANGE) request->places.vacate(from);
+  request->directory_dentries.swap(from, to);
+  if (flags != RENAME_EXCHANGE) request->directory_dentries.vacate(from);
   if (request->change_notifier != nullptr)
     co_await request->change_notifier->after_rename(from, to, taken);
   co_return request.reply_done();

@@ -10,9 +10,10 @@ namespace {
 using metadata::kKernelHorizon;
 
 constexpr size_t kMaxClosedFiles = 100'000;
-/// By then a writer has woken from its answer, or a reader has gone from the size to the bytes.
+/// Long enough for a writer to wake from its reply, or for a reader to go from getting the size to
+/// reading the bytes.
 constexpr Duration kQuietTime = 100ms;
-constexpr uint32_t kQuietReviews = 3;
+constexpr uint32_t kQuietRevalidations = 3;
 
 }  // namespace
 
@@ -46,20 +47,20 @@ void Pages::note_growth(InodeId inode, uint64_t size) {
   if (file != files_.end()) file->second.size = std::max(file->second.size, size);
 }
 
-Task<bool> Pages::review(const metadata::Attributes& attributes) {
+Task<bool> Pages::revalidate(const metadata::Attributes& attributes) {
   const auto found = files_.find(attributes.inode);
   if (found == files_.end()) co_return true;
   File& file = found->second;
   const bool fresh =
       file.opens == 0 || file.contents_ns == 0 || file.contents_ns >= attributes.contents_ns;
   const bool shrunk = attributes.size < file.size;
-  if (shrunk) file.quiet_reviews = kQuietReviews;
-  if (file.answered_at + kQuietTime <= clock_.now()) file.quiet_reviews = 0;
-  if (file.quiet_reviews > 0) {
-    --file.quiet_reviews;
+  if (shrunk) file.quiet_revalidations = kQuietRevalidations;
+  if (file.answered_at + kQuietTime <= clock_.now()) file.quiet_revalidations = 0;
+  if (file.quiet_revalidations > 0) {
+    --file.quiet_revalidations;
     file.quiet_until = clock_.now() + kQuietTime;
   }
-  // A drop makes the kernel ignore this answer.
+  // A drop would make the kernel ignore this reply, which is its only way to learn a smaller size.
   if (fresh || shrunk) {
     file.size = attributes.size;
     co_return fresh;
@@ -67,7 +68,7 @@ Task<bool> Pages::review(const metadata::Attributes& attributes) {
   co_return co_await refresh(attributes, attributes.size > file.size);
 }
 
-Task<> Pages::await_turn_to_answer(InodeId inode) {
+Task<> Pages::wait_before_write_reply(InodeId inode) {
   for (auto file = files_.find(inode); file != files_.end(); file = files_.find(inode)) {
     const Instant now = clock_.now();
     if (file->second.quiet_until <= now) {
@@ -83,8 +84,9 @@ Task<bool> Pages::drop(const metadata::DropPages& request) {
   const Range range = request.range;
   const auto file = files_.find(inode);
   if (file == files_.end() || file->second.contents_ns == 0) co_return true;
-  // A write of this node's that has locked one of the pages may be waiting for the changer's node
-  // to drop the same one. A page that a write has locked has no valid bytes to show.
+  // A write on this node may have locked one of the pages, and be waiting for the node that made
+  // the change to drop the same page. So the drop is not waited for then. That is safe, since a
+  // page that a write has locked has no valid bytes to show.
   const auto is_stuck = [this, inode, range] { return is_writing(inode, range, false); };
   auto dropping = range == metadata::kWholeFile
                       ? refresh(request.file, request.file.size > file->second.size)

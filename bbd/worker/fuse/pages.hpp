@@ -1,13 +1,14 @@
-// Keeps the kernel's page cache from showing what a file no longer holds.
+// Keeps the kernel's page cache coherent with the changes that other nodes make to files.
 //
-// Before a read, the kernel asks for attributes unless it has a promise, and drops a file's pages
-// if the mtime is new. That is not enough: utimes(2) can hide a change, a second reader does not
-// wait for the first one's drop, and an answer is ignored if a write on this node ended meanwhile.
-// So when contents have changed, the pages are dropped and the size is pushed before the answer. A
-// smaller size cannot be pushed, so writes wait for a moment while the kernel learns of it.
+// Before a read, the kernel asks for the file's attributes unless it has them cached, and drops the
+// file's pages if the mtime is new. That is not enough: utimes(2) can hide a change, a second
+// reader does not wait for the first one's drop, and the kernel ignores the reply if a write on
+// this node ended meanwhile. So when the contents have changed, the worker drops the pages and
+// pushes the new size before it replies. A smaller size cannot be pushed, so replies to writes are
+// delayed, by 100 ms at a time, while the kernel learns of it.
 //
-// Mappings and splices ask for nothing. Their pages are dropped at the word of the file's shard:
-// see meta::PageCaches.
+// Mappings and splices use pages without asking for attributes. Their pages are dropped when the
+// file's shard says so: see metadata::PageCaches.
 #pragma once
 
 #include <list>
@@ -18,15 +19,17 @@
 
 namespace cistern::fuse {
 
+/// Each mount has one, in its Mounted.
 class Pages final : public client::PageCache {
  public:
-  /// One from the kernel, which may have locked its pages.
+  /// A write request in progress, for which the kernel may have locked pages.
   struct Write {
     InodeId inode{};
     Range range{};
+    /// It writes the dirty pages of a shared mapping.
     bool mapped = false;
   };
-  /// Lives until a write has been answered.
+  /// Registers a Write while it lives. Keep it until the write has been answered.
   class Writing {
    public:
     Writing(Pages& pages, const Write& write)
@@ -43,35 +46,44 @@ class Pages final : public client::PageCache {
   Pages(Clock& clock, KernelNotifier& notifier, client::Contents& contents)
       : clock_(clock), notifier_(notifier), contents_(contents) {}
 
-  /// Tells whether the kernel may keep the pages that it has. Unless it is `up_to_date`, the file
-  /// may have grown since it last asked.
+  /// Counts an open, and returns whether the kernel may keep the pages that it has. `uses_pages` is
+  /// false for a write-only handle. `up_to_date` says that the kernel has these attributes.
+  /// Otherwise the file may have grown since it last asked.
   Task<bool> open(const metadata::Attributes& attributes, bool uses_pages, bool up_to_date);
   void close(InodeId inode);
-  /// For what this node does to a file: makes it so long, or at least so long.
+  /// Records the size that the kernel is given in the reply to a setattr.
   void set_size(InodeId inode, uint64_t size);
+  /// Records that a write or an fallocate here has made the file at least `size` long.
   void note_growth(InodeId inode, uint64_t size);
-  /// Comes before an answer that a read may rest on. False if the kernel must ask again.
-  Task<bool> review(const metadata::Attributes& attributes);
-  /// Comes before the answer to a write, which could make the kernel ignore a smaller size.
-  Task<> await_turn_to_answer(InodeId inode);
-  /// The kernel first writes those that a mapping has changed.
+  /// Drops an open file's pages if they are older than `attributes`. Call it before the reply to a
+  /// lookup or a getattr, on which a read may rely. If it returns false, stale pages may remain, so
+  /// the reply must not be cached.
+  Task<bool> revalidate(const metadata::Attributes& attributes);
+  /// Waits while the kernel is learning of a smaller size, which the reply to a write could make it
+  /// ignore. Call it before each such reply.
+  Task<> wait_before_write_reply(InodeId inode);
+  /// Drops pages for the file's shard. The kernel first writes back those that a
+  /// mapping has changed.
   Task<bool> drop(const metadata::DropPages& request) override;
 
  private:
   struct File {
-    /// No page is older than these contents. Zero if there are no pages.
+    /// No cached page is older than the contents with this time. Zero if there are no pages.
     int64_t contents_ns = 0;
-    /// The most that the kernel may take it to be.
+    /// The largest size that the kernel may believe the file to have.
     uint64_t size = 0;
     uint32_t opens = 0;
-    /// After another node has cut it short: for how many more reviews writes are held back.
-    uint32_t quiet_reviews = 0;
-    /// When a write was last answered, and until when none is.
+    /// After another node has truncated the file: how many more revalidations delay the
+    /// replies to writes.
+    uint32_t quiet_revalidations = 0;
+    /// When a write was last answered, and until when none may be.
     Instant answered_at{};
     Instant quiet_until{};
   };
 
+  /// Drops all of a file's pages and, if it has `grown`, pushes its size. True if that was done.
   Task<bool> refresh(const metadata::Attributes& attributes, bool grown);
+  /// True if a write in progress touches any page of `range`.
   [[nodiscard]] bool is_writing(InodeId inode, Range range, bool mapped_only) const;
 
   Clock& clock_;

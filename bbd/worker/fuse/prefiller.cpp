@@ -23,9 +23,9 @@ constexpr uint64_t kRunBytes = kMiB;
 /// About what the kernel needs for a name and its inode.
 constexpr uint64_t kEntryBytes = 1200;
 constexpr size_t kDirectoriesPerThread = 256;
-constexpr int kStoringLanes = 2;
+constexpr int kPushLanes = 2;
 constexpr uint32_t kMissesPerFill = 256;
-constexpr Duration kMinRestAfterRefill = 10s;
+constexpr Duration kMinRefillBackoff = 10s;
 
 bool is_pushed(const Item& item) { return S_ISREG(item.mode) && item.size <= kLargestFile; }
 
@@ -37,9 +37,9 @@ uint64_t available_memory_bytes() {
   return std::strtoull(text->c_str() + at + kLabel.size(), nullptr, 10) * kKiB;
 }
 
-/// A thread that waits for its own process's mount would keep that mount alive if the process were
-/// killed, and so wait for good. So it first gives up its share of the descriptors.
-bool leave_descriptors() {
+/// Closes all descriptors for the calling thread alone. A thread that waits for its own process's
+/// mount would otherwise keep /dev/fuse open if the process were killed, and so wait for ever.
+bool drop_descriptors() {
   if (::unshare(CLONE_FILES) != 0) return false;
   std::vector<int> descriptors;
   std::error_code error;
@@ -51,7 +51,7 @@ bool leave_descriptors() {
 }
 
 void list_all(const std::vector<std::string>& directories, std::atomic<pid_t>& lister) {
-  if (!leave_descriptors()) return;
+  if (!drop_descriptors()) return;
   lister = static_cast<pid_t>(::syscall(SYS_gettid));
   for (const std::string& path : directories) {
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(path.c_str()), ::closedir);
@@ -78,21 +78,22 @@ void Prefiller::start(fuse_session* session) {
 
 void Prefiller::note_miss(ItemId id) {
   if (filling_ || stopped_ || id >= end_ || !is_pushed(index_.items[id])) return;
-  if (++misses_ >= kMissesPerFill && clock_.now() >= resting_until_) detach(fill());
+  if (++misses_ >= kMissesPerFill && clock_.now() >= backoff_until_) detach(fill());
 }
 
 Task<> Prefiller::fill() {
   filling_ = true;
-  co_await yield(clock_);  // Away from any thread that the kernel's requests need.
+  co_await yield(clock_);  // Leave the receiver's thread, which the kernel's requests need.
   end_ = co_await threads_.run([this] { return affordable_end(); });
   co_await list_directories();
   ItemId next = 0;
   Gate lanes(clock_);
-  for (int lane = 0; lane < kStoringLanes; ++lane) lanes.spawn(store_in_turn(next));
+  for (int lane = 0; lane < kPushLanes; ++lane) lanes.spawn(push_files(next));
   co_await lanes.join();
   filling_ = false;
   misses_ = 0;
-  resting_until_ = clock_.now() + std::exchange(rest_, std::max(2 * rest_, kMinRestAfterRefill));
+  backoff_until_ =
+      clock_.now() + std::exchange(backoff_, std::max(2 * backoff_, kMinRefillBackoff));
 }
 
 ItemId Prefiller::affordable_end() const {
@@ -124,8 +125,8 @@ Task<> Prefiller::list_directories() {
   }
 }
 
-/// What cannot be read is left for its reader to hear of.
-Task<> Prefiller::store_in_turn(ItemId& next) {
+/// A run that cannot be read is skipped. Whoever reads those files gets the error.
+Task<> Prefiller::push_files(ItemId& next) {
   Bytes buffer;
   while (next < end_ && !stopped_) {
     const ItemId first = next++;
@@ -137,13 +138,13 @@ Task<> Prefiller::store_in_turn(ItemId& next) {
     const Status read = co_await volume_.read(start, buffer);
     if (!read) continue;
     co_await threads_.run([&] {
-      store(first, end, buffer);
+      push_run(first, end, buffer);
       return kDone;
     });
   }
 }
 
-void Prefiller::store(ItemId first, ItemId end, ByteSpan bytes) const {
+void Prefiller::push_run(ItemId first, ItemId end, ByteSpan bytes) const {
   for (ItemId id = first; id < end; ++id) {
     const Item& item = index_.items[id];
     if (item.end() == item.start) continue;

@@ -11,16 +11,16 @@ namespace cistern::fuse {
 namespace {
 
 constexpr unsigned kThreads = 4;
-constexpr Duration kWatchTime = 100us;
+constexpr Duration kSpinTime = 100us;
 constexpr Duration kBusyTime = 20ms;
-/// So that the data of a write starts on a page.
+/// A request is read in this far before a page boundary, so that a write's data starts on a page.
 constexpr size_t kWriteHeaderBytes = sizeof(fuse_in_header) + sizeof(fuse_write_in);
 
-/// The bytes that a request reads or writes.
+/// Returns how many bytes a request reads or writes, which is 0 for other requests.
 size_t transfer_of(ByteView request) {
   struct {
     fuse_in_header header;
-    fuse_read_in read;  // A write begins alike.
+    fuse_read_in read;  // fuse_write_in begins with the same fields.
   } start{};
   std::memcpy(&start, request.data(), std::min(sizeof start, request.size()));
   const bool transfers = start.header.opcode == FUSE_READ || start.header.opcode == FUSE_WRITE;
@@ -50,7 +50,7 @@ void Receivers::receive(std::shared_ptr<Buffer> buffer) {
     const size_t transfer = transfer_of(request);
     if (transfer >= kLargeBytes) {
       busy_until_ = loop_.now() + kBusyTime;
-      call_one();
+      wake_one();
     }
     // A small transfer is over before another thread would be awake.
     const bool brief = transfer > 0 && transfer < kLargeBytes;
@@ -59,11 +59,11 @@ void Receivers::receive(std::shared_ptr<Buffer> buffer) {
           handler_(request, std::move(buffer));
           buffer = buffers_.take();
         },
-        [&] { return (brief && !has_request()) || listening_ > 0 || call_one(); });
+        [&] { return (brief && !has_request()) || listening_ > 0 || wake_one(); });
     if (loop_.now() >= busy_until_.load() && listening_ > 0) {
       stand_by();
     } else if (transfer < kLargeBytes) {
-      watch();
+      spin();
     }
   }
 }
@@ -73,24 +73,24 @@ bool Receivers::has_request() const {
   return ::poll(&queue, 1, 0) != 0;
 }
 
-bool Receivers::call_one() {
+bool Receivers::wake_one() {
   const std::scoped_lock lock(mutex_);
   if (standing_by_ == 0) return false;
   --standing_by_;
-  ++calls_;
-  called_.notify_one();
+  ++wakeups_;
+  woken_.notify_one();
   return true;
 }
 
 void Receivers::stand_by() {
   std::unique_lock lock(mutex_);
   ++standing_by_;
-  called_.wait(lock, [this] { return calls_ > 0; });
-  --calls_;
+  woken_.wait(lock, [this] { return wakeups_ > 0; });
+  --wakeups_;
 }
 
-void Receivers::watch() const {
-  const Instant deadline = loop_.now() + kWatchTime;
+void Receivers::spin() const {
+  const Instant deadline = loop_.now() + kSpinTime;
   while (!has_request() && loop_.now() < deadline) std::this_thread::yield();
 }
 

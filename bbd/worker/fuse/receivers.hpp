@@ -1,9 +1,12 @@
-// The threads that take the kernel's requests.
+// The four threads that read a mount's requests from /dev/fuse.
 //
-// Each serves what it gets as a visitor of the loop, so a small request costs no hand-over between
-// threads, and waits for no large one's bytes. Waking a thread costs more than most requests do. So
-// while all requests are small, one thread takes them and looks for the next for a moment before it
-// sleeps. The others stand by, off the kernel's queue, until one is about to block.
+// Waking a thread costs more than most requests do. So each thread serves the request that it has
+// read, by taking the event loop's place (see Loop::run_inline). A small request then needs no
+// hand-over between threads, and does not wait while a large one's bytes are copied.
+//
+// While all requests are small, one thread takes them all, and polls for the next for 100 µs before
+// it sleeps. The others *stand by*: they do not read from the kernel until a large request comes,
+// or the active thread is about to block.
 #pragma once
 
 #include <atomic>
@@ -15,36 +18,43 @@
 
 namespace cistern::fuse {
 
-/// Its threads end only with the mount, so it must live as long as the process.
+/// Each session has one. Its threads end only with the mount, so it must live as long
+/// as the process.
 class Receivers {
  public:
-  /// Is given a request, and the buffer that it lies in, on the loop.
+  /// Is given each request, and the buffer that holds it. It runs as if on the event loop.
   using Handler = std::function<void(ByteSpan request, std::shared_ptr<Buffer> buffer)>;
 
   Receivers(Loop& loop, Buffers& buffers, Handler handler)
       : loop_(loop), buffers_(buffers), handler_(std::move(handler)) {}
 
+  /// Starts the threads. `connection` is the mount's /dev/fuse.
   void start(int connection);
 
  private:
+  /// The body of each thread. Returns once the file system is unmounted.
   void receive(std::shared_ptr<Buffer> buffer);
   [[nodiscard]] bool has_request() const;
-  /// False if no thread stands by.
-  bool call_one();
+  /// Wakes a thread that stands by. False if none does.
+  bool wake_one();
   void stand_by();
-  void watch() const;
+  /// Polls until there is a request, for at most 100 µs.
+  void spin() const;
 
   Loop& loop_;
   Buffers& buffers_;
   Handler handler_;
   int connection_ = -1;
+  /// How many threads are in read(2).
   std::atomic<unsigned> listening_ = 0;
-  /// Until when all threads listen, since copying a large request keeps one busy.
+  /// No thread stands by until this time, 20 ms after the last large request, since copying such a
+  /// request keeps a thread busy.
   std::atomic<Instant> busy_until_{};
+  /// Guards `standing_by_` and `wakeups_`.
   std::mutex mutex_;
-  std::condition_variable called_;
+  std::condition_variable woken_;
   unsigned standing_by_ = 0;
-  unsigned calls_ = 0;
+  unsigned wakeups_ = 0;
 };
 
 }  // namespace cistern::fuse

@@ -51,11 +51,11 @@ void Request::serve(Async<> handler, std::unique_ptr<report::Call> call) const {
   }
 }
 
-void Request::note_entry(const client::Dentry& place,
+void Request::note_entry(const client::Dentry& dentry,
                          const metadata::Attributes& attributes) const {
-  mounted_->places.note(place, attributes);
+  mounted_->directory_dentries.note(dentry, attributes);
   if (mounted_->change_notifier != nullptr)
-    mounted_->change_notifier->note_lookup(place, attributes.inode);
+    mounted_->change_notifier->note_lookup(dentry, attributes.inode);
 }
 
 writeback::ChangeNotifier* Request::change_notifier_of(uint64_t handle) const {

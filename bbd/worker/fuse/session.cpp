@@ -58,9 +58,9 @@ class KernelSession final : public Session {
  private:
   void process(ByteSpan bytes, std::shared_ptr<Buffer> buffer) {
     const fuse_buf request{.size = bytes.size(), .mem = bytes.data()};
-    mounted_.arriving = std::move(buffer);
+    mounted_.current_buffer = std::move(buffer);
     fuse_session_process_buf(session_.get(), &request);
-    mounted_.arriving.reset();
+    mounted_.current_buffer.reset();
   }
 
   Mounted mounted_;

@@ -12,9 +12,9 @@ Cause cause_of_read(uint64_t bytes, Source source, bool from_dataset) {
 
 }  // namespace
 
-Meter::Meter(const Clock& clock, bool restarted, std::function<void()> on_news)
+Meter::Meter(const Clock& clock, bool restarted, std::function<void()> on_change)
     : clock_(clock),
-      on_news_(std::move(on_news)),
+      on_change_(std::move(on_change)),
       began_(clock.now()),
       trace_{.began_ns = clock.wall_ns(), .restarted = restarted, .tally = Tally::zeroed()} {
   trace_.until_ns = trace_.began_ns;
@@ -33,7 +33,7 @@ void Meter::observe(const Usage& usage, const SaveLog& saves) {
   observed_.add(gained);
   advance().add(gained);
   trace_.peak_bytes = usage.peak_bytes;
-  note_news();
+  note_change();
 }
 
 void Meter::note_gpus(std::span<const uint32_t> percents) {
@@ -41,23 +41,23 @@ void Meter::note_gpus(std::span<const uint32_t> percents) {
   for (const uint32_t percent : percents) slot.gpu_percent_sum += percent;
   slot.gpu_samples += percents.size();
   trace_.gpus = static_cast<uint32_t>(percents.size());
-  note_news();
+  note_change();
 }
 
-void Meter::note_gpu_trouble(std::string trouble) {
-  trace_.gpu_trouble = std::move(trouble);
-  note_news();
+void Meter::note_gpu_error(std::string message) {
+  trace_.gpu_trouble = std::move(message);
+  note_change();
 }
 
 void Meter::note_job_end() {
   advance();
   trace_.job_ended_ns = trace_.until_ns;
-  note_news();
+  note_change();
 }
 
 const Trace& Meter::take() {
   advance();
-  news_ = false;
+  changed_ = false;
   return trace_;
 }
 
@@ -87,14 +87,14 @@ void Meter::add_slot() {
   slot_end_ns_ = series.end_second() * kSecondNs;
 }
 
-void Meter::note_news() {
-  if (!std::exchange(news_, true)) on_news_();
+void Meter::note_change() {
+  if (!std::exchange(changed_, true)) on_change_();
 }
 
 Call::Call(Meter* meter, Cause cause) : meter_(meter), cause_(cause) {
   if (meter_ == nullptr) return;
   meter_->advance();
-  meter_->note_news();
+  meter_->note_change();
   began_ns_ = meter_->trace_.until_ns;
   share_before_ns_ = lane().share_ns;
   ++lane().calls;
@@ -133,7 +133,7 @@ Slot& Call::close() {
   --lane().calls;
   meter_->trace_.tally.waited_ns[raw(cause_)] +=
       static_cast<uint64_t>(lane().share_ns - share_before_ns_);
-  std::exchange(meter_, nullptr)->note_news();
+  std::exchange(meter_, nullptr)->note_change();
   return slot;
 }
 

@@ -1,6 +1,7 @@
-// Measures what a job asks of one worker, and how long it waits for that.
+// Measures the I/O that a job asks of one worker, and how long the job waits for it. The result is
+// a Trace (common/report/trace.hpp), which has totals and a series of time slots.
 //
-// It has no timer: time is accounted for as calls begin and end, so an idle worker sleeps.
+// The meter has no timer. Time is accounted for as calls begin and end, so an idle worker sleeps.
 #pragma once
 
 #include <span>
@@ -11,60 +12,70 @@
 
 namespace cistern::report {
 
+/// The worker's Recorder owns it. Code that keeps a process waiting times that with a Call.
 class Meter {
  public:
-  /// `on_news` runs when there is first something that no trace has told.
-  Meter(const Clock& clock, bool restarted, std::function<void()> on_news);
+  /// `restarted` says that an earlier worker served the job on this node. `on_change` runs at the
+  /// first change after each take().
+  Meter(const Clock& clock, bool restarted, std::function<void()> on_change);
 
-  /// Takes in what the worker has staged, stored and committed since it last did.
+  /// Records what the worker has staged in, drained and saved since the last call. The arguments
+  /// are running totals.
   void observe(const Usage& usage, const SaveLog& saves);
-  /// One sample of each of the job's GPUs.
+  /// Records one sample of the utilisation of each of the job's GPUs.
   void note_gpus(std::span<const uint32_t> percents);
-  void note_gpu_trouble(std::string trouble);
+  /// Records why the GPUs cannot be sampled.
+  void note_gpu_error(std::string message);
   void note_job_end();
 
-  [[nodiscard]] bool has_news() const { return news_ || files_.calls + ranks_.calls > 0; }
-  /// The trace until now, which leaves no news.
+  /// True if the trace has changed since the last take(), or a call is under way.
+  [[nodiscard]] bool has_news() const { return changed_ || files_.calls + ranks_.calls > 0; }
+  /// Returns the whole trace up to now, and marks it as unchanged.
   const Trace& take();
 
  private:
   friend class Call;
 
-  /// Calls that are under way together divide the time evenly. `share_ns` is what one would have
-  /// got that had been there all along, so any call's part is the difference of two readings.
+  /// A group of calls that divide the time evenly while they overlap. `share_ns` is the share of a
+  /// call that had been under way all along, so any call's share is the difference between its
+  /// values at the call's end and start.
   struct Lane {
     int64_t calls = 0;
     int64_t share_ns = 0;
   };
 
-  /// Accounts for the time since it last did, and returns the slot that has now.
+  /// Accounts for the time since the last call, and returns the current slot.
   Slot& advance();
   void add_slot();
-  void note_news();
+  void note_change();
 
   const Clock& clock_;
-  std::function<void()> on_news_;
+  std::function<void()> on_change_;
   Instant began_;
   Trace trace_;
   int64_t slot_end_ns_ = 0;
+  /// The file operations.
   Lane files_;
-  /// While libckpt waits, that takes all the time, since it may be what reads the files.
+  /// The ranks' calls to libckpt. While there is one, this lane gets all of the time, since the
+  /// file operations may be libckpt's own.
   Lane ranks_;
+  /// The totals at the last observe().
   Slot observed_;
-  bool news_ = true;
+  bool changed_ = true;
 };
 
-/// Something that a process of the job waits for, from now until end() or its destruction.
+/// Times one wait of a job's process, from its construction until it is ended or destroyed.
 class Call {
  public:
-  /// Without a meter it does nothing.
+  /// If `meter` is null, the call records nothing.
   Call(Meter* meter, Cause cause);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() { end(); }
 
-  /// These come before the reply. The process that a reply wakes may take this thread's core, and
-  /// that time is not a wait. Only the first counts.
+  /// These three end the wait, and only the first one called counts. Call it before the reply: the
+  /// process that a reply wakes may take this thread's core, and that time is not a wait. An
+  /// `error` of ENOSPC is counted as a refusal. A read or a write replaces the cause with its own.
   void end(int error = 0);
   void end_read(uint64_t bytes, Source source, bool from_dataset = false);
   void end_write(uint64_t bytes);

@@ -1,4 +1,5 @@
-// NVIDIA's management library, loaded where a node has it.
+// Reads GPU utilisation through NVML, NVIDIA's management library. The library is loaded at run
+// time, so a node need not have it.
 #pragma once
 
 #include <memory>
@@ -9,16 +10,19 @@
 
 namespace cistern::report {
 
-/// Every call may block for long, the destructor too.
+/// The Recorder has one while its job runs. Every call may block for long, the destructor too, so
+/// use it on a thread of its own.
 class Nvml {
  public:
-  /// See NodeShare for `gpus`.
+  /// Loads the library and finds `gpus`. Each is an NVML index, a UUID or kAllGpus, as in
+  /// NodeShare. ENOENT if the node has no such library.
   static Result<std::unique_ptr<Nvml>> open(const std::vector<std::string>& gpus);
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
   ~Nvml();
 
-  /// For each GPU, the percentage of the last moment in which it ran some kernel.
+  /// Returns, for each GPU, the percentage of NVML's last sampling period in which a kernel ran.
+  /// That period is between 1/6 s and 1 s, depending on the GPU.
   [[nodiscard]] Result<std::vector<uint32_t>> sample() const;
 
  private:

@@ -8,7 +8,7 @@
 namespace cistern::report {
 namespace {
 
-/// A trace goes once in a slot, and at least this often.
+/// A trace that keeps changing is sent once for each slot, and at least this often.
 constexpr Duration kLongestInterval = 10s;
 constexpr Duration kGpuInterval = 1s;
 
@@ -60,8 +60,8 @@ void Recorder::remind_when_due() {
 }
 
 Status Recorder::stall(const Stall& request, Caller& caller) {
-  struct stat line{};
-  if (::fstat(caller.passed_fd.get(), &line) != 0 || !S_ISSOCK(line.st_mode))
+  struct stat status{};
+  if (::fstat(caller.passed_fd.get(), &status) != 0 || !S_ISSOCK(status.st_mode))
     return fail(EBADF, "a stall came without its socket");
   const Cause cause = request.restoring ? Cause::kRestores : Cause::kSaves;
   detach(time_stall(cause, std::move(caller.passed_fd)));
@@ -73,13 +73,13 @@ Status Recorder::note_oversize(const NoteOversize& /*request*/) {
   return kDone;
 }
 
-Task<> Recorder::time_stall(Cause cause, Fd line) {
+Task<> Recorder::time_stall(Cause cause, Fd rank_socket) {
   const Call waiting(meter(), cause);
-  co_await loop_.wait(line.get(), Ready::kToRead, Instant::max());
+  co_await loop_.wait(rank_socket.get(), Ready::kToRead, Instant::max());
 }
 
-/// NVML has a thread of its own, since a sick driver can block it for good. It is let go at the
-/// job's end, so that a drain keeps nobody from resetting a GPU.
+/// NVML has a thread of its own, since a faulty driver can block it for ever. It is shut down at
+/// the job's end, so that a drain keeps nobody from resetting a GPU.
 Task<> Recorder::watch_gpus() {
   Pool& thread = loop_.add_pool(1);
   auto nvml = co_await thread.run([this] { return Nvml::open(assignment_.share.gpus); });
@@ -90,7 +90,7 @@ Task<> Recorder::watch_gpus() {
     if (percents) meter_.note_gpus(*percents);
     co_await sleep_for(loop_, kGpuInterval);
   }
-  if (!watched) meter_.note_gpu_trouble(watched.error().message);
+  if (!watched) meter_.note_gpu_error(watched.error().message);
   co_await thread.run([&] {
     if (nvml) nvml->reset();
     return kDone;

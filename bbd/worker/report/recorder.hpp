@@ -1,5 +1,8 @@
-// A worker's part in its job's report: has the meter, feeds it what no file call shows, and says
-// when a trace is worth sending.
+// A worker's part in its job's I/O report.
+//
+// The recorder owns the Meter, and feeds it what no file operation shows: libckpt's stalls, the
+// progress of staging, and GPU utilisation. It also decides when the trace is worth sending with
+// one of the worker's reports.
 #pragma once
 
 #include "bbd/worker/report/meter.hpp"
@@ -10,26 +13,32 @@
 
 namespace cistern::report {
 
-/// Lives as long as the process.
+/// The Worker owns one, which must live as long as the process.
 class Recorder {
  public:
-  /// `on_due` asks for a report, which will then have a trace.
+  /// `on_due` runs when a trace is due. It should have the worker send a report, for which pack()
+  /// will then return one.
   Recorder(Loop& loop, const Assignment& assignment, bool restarted, std::function<void()> on_due);
 
-  /// Null if the site collects no reports.
+  /// Returns null if the site collects no reports.
   Meter* meter() { return assignment_.measured ? &meter_ : nullptr; }
+  /// Adds the handlers for libckpt's requests: see common/control/stall_protocol.hpp.
   void serve(Service& applications);
-  /// The job's GPUs are watched while it runs.
+  /// Call it with each desired state. It samples the job's GPUs every second while the job runs,
+  /// and records the job's end.
   void converge_to(const DesiredState& desired);
 
-  /// Empty if there is no news, or the last was lately, unless it is `urgent`.
+  /// Returns the trace to send with `report`. Unless it is `urgent`, there is none if nothing has
+  /// changed, or if the last went less than one slot (at most 10 s) ago. There never is one if the
+  /// site collects no reports.
   std::optional<PackedTrace> pack(const ReportWorker& report, const SaveLog& saves, bool urgent);
 
  private:
   void remind_when_due();
   Status stall(const Stall& request, Caller& caller);
   Status note_oversize(const NoteOversize& request);
-  Task<> time_stall(Cause cause, Fd line);
+  /// Times a stall, which lasts until the rank closes its end of the socket.
+  Task<> time_stall(Cause cause, Fd rank_socket);
   Task<> watch_gpus();
 
   Loop& loop_;
