@@ -1,4 +1,4 @@
-// The clock of a program that has no loop.
+// A Clock for programs that have no event loop, such as bbctl and the ranks that use libckpt.
 #pragma once
 
 #include "common/async/clock.hpp"
@@ -6,8 +6,8 @@
 
 namespace cistern {
 
-/// It tells the time. Where every wait blocks the thread (see InlinePool), a task has ended before
-/// the next starts, so none ever waits on this.
+/// Only tells the time: post() and after() abort the program. Where every wait blocks the thread
+/// (see InlinePool), each task ends before the next starts, so no task needs those two calls.
 class BlockingClock final : public Clock {
  public:
   [[nodiscard]] Instant now() const override { return std::chrono::steady_clock::now(); }

@@ -1,4 +1,6 @@
-// The seam through which a task waits for a descriptor.
+// The interface through which a task waits until a file descriptor can be read or written.
+//
+// The event loop (common/runtime/loop.hpp) implements it without blocking.
 #pragma once
 
 #include "common/async/clock.hpp"
@@ -12,11 +14,12 @@ class Poller {
  public:
   virtual ~Poller() = default;
 
-  /// False if the deadline came first. A descriptor has at most one waiter.
+  /// Waits until `fd` is ready. Returns false if the deadline came first. Only one task at a time
+  /// may wait for a descriptor.
   virtual Task<bool> wait(int fd, Ready what, Instant deadline) = 0;
 };
 
-/// Waits by blocking the calling thread, for programs that have no loop.
+/// Waits by blocking the calling thread, for programs that have no event loop.
 class BlockingPoller final : public Poller {
  public:
   Task<bool> wait(int fd, Ready what, Instant deadline) override;

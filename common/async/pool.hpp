@@ -1,4 +1,6 @@
-// The seam through which a task makes blocking calls without blocking its loop.
+// The interface through which a task makes a blocking call without blocking the event loop.
+//
+// The event loop (common/runtime/loop.hpp) makes and owns the real thread pools.
 #pragma once
 
 #include <functional>
@@ -12,8 +14,8 @@ class Pool {
  public:
   virtual ~Pool() = default;
 
-  /// Runs `work`, which may touch nothing that the loop can change meanwhile, and returns its
-  /// value.
+  /// Runs `work` and returns its value, which must not be void. The event loop goes on meanwhile,
+  /// so `work` must not touch anything that another task can change.
   template <class Work>
   Task<std::invoke_result_t<Work>> run(Work work) {
     std::optional<std::invoke_result_t<Work>> value;
@@ -24,8 +26,8 @@ class Pool {
   }
 
  protected:
-  /// Returns true and resumes `caller` on the loop after the work, or does it now and returns
-  /// false.
+  /// Either queues `work` and returns true, in which case `caller` is resumed on the event loop
+  /// afterwards, or runs `work` at once and returns false.
   virtual bool submit(const std::function<void()>& work, std::coroutine_handle<> caller) = 0;
 
  private:
@@ -36,7 +38,7 @@ class Pool {
   };
 };
 
-/// Does the work on the calling thread, for programs that have no loop.
+/// Runs the work on the calling thread, for programs that have no event loop.
 class InlinePool final : public Pool {
   bool submit(const std::function<void()>& work, std::coroutine_handle<> /*caller*/) override {
     work();

@@ -19,10 +19,10 @@ struct Signal::Waiter : std::suspend_always {
 
   void await_suspend(std::coroutine_handle<> waiting) {
     task = waiting;
-    const auto place = signal.waiters_.insert(signal.waiters_.end(), this);
+    const auto position = signal.waiters_.insert(signal.waiters_.end(), this);
     if (deadline == Instant::max()) return;
-    timer = signal.clock_.after(deadline - signal.clock_.now(), [this, place] {
-      signal.waiters_.erase(place);
+    timer = signal.clock_.after(deadline - signal.clock_.now(), [this, position] {
+      signal.waiters_.erase(position);
       task.resume();
     });
   }
@@ -74,14 +74,14 @@ Task<> Gate::track(Task<> task) {
   ++running_;
   {
     // NOLINTNEXTLINE(misc-const-correctness): co_await changes it.
-    Task<> owned = std::move(task);  // Its arguments are released before anybody is told.
+    Task<> owned = std::move(task);  // Its arguments are destroyed before join() returns.
     co_await owned;
   }
-  if (--running_ == 0) left_.notify_all();
+  if (--running_ == 0) all_ended_.notify_all();
 }
 
 Task<> Gate::join() {
-  while (running_ > 0) co_await left_.wait();
+  while (running_ > 0) co_await all_ended_.wait();
 }
 
 }  // namespace cistern

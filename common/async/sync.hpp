@@ -1,4 +1,5 @@
-// Ways for the tasks of one loop to wait for each other.
+// Synchronisation between the tasks of one event loop: a condition variable, a semaphore and a wait
+// group. They suspend tasks rather than block threads, and are not thread-safe.
 #pragma once
 
 #include <list>
@@ -9,15 +10,17 @@
 
 namespace cistern {
 
-/// A condition variable for tasks. Waiters resume from the loop, never inside notify.
+/// A condition variable for tasks. A waiter is resumed later by the event loop, and never inside a
+/// notify call. A notification that finds no waiter is lost.
 class Signal {
  public:
   explicit Signal(Clock& clock) : clock_(clock) {}
 
   Task<> wait();
-  /// False if the deadline came first.
+  /// Waits for a notification. Returns false if the deadline came first.
   Task<bool> wait_until(Instant deadline);
-  /// Waits until `condition` holds; false if `timeout` ran out first.
+  /// Waits until `condition` holds, and tests it after each notification. Returns false if
+  /// `timeout` ran out first.
   template <class Condition>
   Task<bool> wait_for(Duration timeout, Condition condition) {
     const Instant deadline = clock_.now() + timeout;
@@ -35,18 +38,20 @@ class Signal {
 };
 
 Task<> sleep_for(Clock& clock, Duration delay);
-/// Lets the loop's other work run.
+/// Suspends the task until the event loop has run the work that is already queued.
 Task<> yield(Clock& clock);
 
-/// Bounds how many tasks do something at once.
+/// Limits how many tasks do something at once. With one permit it is a mutex for tasks.
 class Semaphore {
  public:
   struct Release {
     void operator()(Semaphore* semaphore) const;
   };
+  /// Destroying a permit returns it to its semaphore, which must still exist.
   using Permit = std::unique_ptr<Semaphore, Release>;
 
   Semaphore(Clock& clock, size_t permits) : freed_(clock), permits_(permits) {}
+  /// Waits until a permit is free, and takes it.
   Task<Permit> acquire();
 
  private:
@@ -55,19 +60,22 @@ class Semaphore {
   size_t held_ = 0;
 };
 
-/// Runs tasks side by side and tells when all have ended. It must outlive them.
+/// A wait group: runs tasks concurrently, and lets another task wait until all have ended. The gate
+/// must outlive its tasks.
 class Gate {
  public:
-  explicit Gate(Clock& clock) : left_(clock) {}
+  explicit Gate(Clock& clock) : all_ended_(clock) {}
 
+  /// Starts `task`, which runs inside this call until it first waits.
   void spawn(Task<> task);
   [[nodiscard]] size_t running() const { return running_; }
+  /// Waits until no spawned task is running.
   Task<> join();
 
  private:
   Task<> track(Task<> task);
 
-  Signal left_;
+  Signal all_ended_;
   size_t running_ = 0;
 };
 

@@ -1,12 +1,13 @@
-// The coroutine type in which protocol logic is written.
+// Task, the coroutine type in which protocol logic is written.
 //
-// A Task knows no event loop: it is resumed by the clock, disk and transport that it was given, so
-// the same code runs under Asio, in a blocking client and over fakes. A task and all that it
-// touches are used by one thread at a time.
+// A Task does not depend on any event loop. It is resumed by the clock, pool or transport that it
+// waits for, so the same code runs under Asio, in a blocking client and over the tests' fakes. A
+// task and all that it touches are used by one thread at a time.
 //
-// Two rules keep coroutines sound. No lambda is a coroutine, since its captures die before its
-// frame. And no struct or owning lambda is built inside a co_await expression, which GCC before
-// 12.3 destroys twice: give it a name first.
+// Follow two rules when writing coroutines. First, never make a lambda a coroutine, since its
+// captures are destroyed before its frame is. Second, never construct a struct, or a lambda that
+// owns something, inside a co_await expression, since GCC before 12.3 destroys it twice. Put it in
+// a named variable first.
 #pragma once
 
 #include <coroutine>
@@ -35,7 +36,8 @@ struct Returned<void> {
 
 }  // namespace detail
 
-/// Starts when it is awaited, so it may borrow its arguments from a caller that awaits it at once.
+/// A coroutine that returns a T. It starts only when it is awaited. It may take arguments by
+/// reference if its caller keeps them alive, which a caller that awaits it at once does.
 template <class T = void>
 class [[nodiscard]] Task {
  public:
@@ -65,7 +67,8 @@ class [[nodiscard]] Task {
     Handle handle;
 
     [[nodiscard]] bool await_ready() const { return false; }
-    /// A task that never waits returns here, so a long loop of such tasks uses no stack.
+    /// Runs the task until it first waits. If it ends without waiting, the caller is not suspended,
+    /// so a long loop of such tasks does not grow the stack.
     bool await_suspend(std::coroutine_handle<> caller) {
       handle.resume();
       handle.promise().caller = caller;
@@ -84,14 +87,17 @@ class [[nodiscard]] Task {
   Handle handle_;
 };
 
-/// A task that can fail.
+/// A task that returns a value or an error.
 template <class T = Done>
 using Async = Task<Result<T>>;
 
-/// Starts a task that nobody awaits. It must own its arguments; Gate tells when it has ended.
+/// Starts a task that nobody awaits. The task must own its arguments, or they must outlive it. To
+/// learn when it has ended, use Gate::spawn (sync.hpp) instead.
 void detach(Task<> task);
 
-/// Runs a task whose every wait blocks the thread (see InlinePool and BlockingPoller).
+/// Runs a task to its end on the calling thread, and returns its value. Each of the task's waits
+/// must block the thread, as those of InlinePool and BlockingPoller do. Aborts if the task
+/// suspends.
 template <class T>
 T run_blocking(Task<T> task) {
   auto awaiter = task.operator co_await();

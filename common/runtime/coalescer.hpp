@@ -1,21 +1,24 @@
-// Does once, for all who wait, a job whose cost grows with the number of nodes.
+// Runs a job once for all the callers that want it at about the same time.
 //
-// If each node had it done for itself, the cost would be quadratic. The pause between crossings
-// grows with the nodes too, so the share of time that they take does not.
+// It is for jobs whose cost grows with the number of nodes, such as adding up the space of all
+// stores. If every node's request ran the job, the total cost would be quadratic. There is also a
+// pause of 250 µs for each node between runs, so the share of time that the job takes does not grow
+// with the nodes.
 #pragma once
 
 #include "common/async/sync.hpp"
 
 namespace cistern {
 
-/// It must outlive its passengers' calls.
+/// A coalescer must outlive all calls of run().
 template <class T = Done>
 class Coalescer {
  public:
   Coalescer(Clock& clock, size_t nodes, std::function<Async<T>()> job)
       : clock_(clock), pause_(kPausePerNode * nodes), job_(std::move(job)), lock_(clock, 1) {}
 
-  /// The outcome of a crossing that begins after this call.
+  /// Runs the job once for all concurrent callers. Returns the result of a run that started after
+  /// this call.
   Async<T> run() {
     const bool first = !next_;
     if (first) next_ = std::make_shared<Batch>(Batch{Signal(clock_)});
@@ -28,6 +31,7 @@ class Coalescer {
  private:
   static constexpr Duration kPausePerNode = 250us;
 
+  /// The callers that share one run of the job.
   struct Batch {
     Signal ended;
     std::optional<Result<T>> outcome{};
@@ -46,7 +50,9 @@ class Coalescer {
   Duration pause_;
   std::function<Async<T>()> job_;
   Semaphore lock_;
+  /// The batch that new callers join, whose run has not started. Null if nobody is waiting for one.
   std::shared_ptr<Batch> next_;
+  /// When the pause after the last run ends.
   Instant next_start_{};
 };
 

@@ -1,5 +1,5 @@
-// Memory for bulk data, in huge pages where the kernel has them. A device fills one of those
-// several times as fast as it does many small ones, and a copy has fewer to look up and pin.
+// Memory for bulk data, in huge pages where the kernel provides them. A device fills one huge page
+// several times as fast as it fills many small ones, and a copy has fewer pages to look up and pin.
 #pragma once
 
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 
 namespace cistern {
 
-/// For the heap. It is not cleared, so a page costs nothing until it is used.
+/// Allocate it on the heap. The bytes are not zeroed, so a page costs nothing until it is used.
 template <size_t Length>
 struct alignas(2 * kMiB) HugeMemory {
   HugeMemory() { ::madvise(this, sizeof *this, MADV_HUGEPAGE); }

@@ -13,7 +13,7 @@ namespace cistern::log {
 
 namespace {
 
-/// systemd.exec(5) has this test.
+/// True if standard error goes to systemd's journal. The test is the one in systemd.exec(5).
 bool goes_to_journal() {
   static const bool goes = [] {
     struct stat stream{};
@@ -36,7 +36,7 @@ void silence() { spdlog::set_level(spdlog::level::off); }
 void write(Level level, const std::string& message) {
   std::string line = printable(message);
   if (goes_to_journal()) {
-    // It keeps the time itself, and takes the priority as sd-daemon(3) says.
+    // The journal adds the time itself, and takes the priority as a prefix: see sd-daemon(3).
     line = fmt::format("<{}>{}: {}", level == Level::kInfo ? LOG_INFO : LOG_WARNING,
                        spdlog::default_logger_raw()->name(), line);
   }

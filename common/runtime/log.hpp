@@ -1,4 +1,5 @@
-// The daemons' log: one line for each event, on standard error.
+// The log of bbd and the workers: one line for each event, on standard error. Any thread may write
+// to it.
 #pragma once
 
 #include <fmt/format.h>
@@ -9,11 +10,11 @@ namespace cistern::log {
 
 enum class Level : uint8_t { kInfo, kWarning };
 
-/// `name` starts every line.
+/// Sets the log up, with `name` in every line. Call it once, when the program starts.
 void start(const std::string& name);
-/// For tests that would drown in it.
+/// Turns the log off, for tests that would write too much.
 void silence();
-/// Control characters are escaped, so users' text cannot forge a line.
+/// Writes one line. Control characters are escaped, so a user's text cannot forge another line.
 void write(Level level, const std::string& message);
 
 template <class... Args>
@@ -26,7 +27,8 @@ void warn(fmt::format_string<const Args&...> format, const Args&... args) {
   write(Level::kWarning, fmt::format(format, args...));
 }
 
-/// For what a program can cause in a tight loop: says so the 1st, 10th, 100th... time.
+/// A rate-limited warning, for an event that an application can cause in a tight loop. Only the
+/// 1st, 10th, 100th, ... occurrence is logged. It is not thread-safe.
 class Recurring {
  public:
   void warn(const std::string& message) {

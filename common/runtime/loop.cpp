@@ -17,21 +17,21 @@ namespace {
 namespace asio = boost::asio;
 using Descriptor = asio::posix::stream_descriptor;
 
-/// A blocking call, and the task that waits for it.
+/// The blocking call that a thread in run_inline() is to make, and the task that waits for it.
 struct InlineCall {
   const std::function<bool()>& allowed;
   const std::function<void()>* work = nullptr;
   std::coroutine_handle<> caller{};
 };
 
-/// The right to run tasks, which the loop's thread and its visitors have one at a time.
+/// The right to run tasks. The loop's thread and the threads in run_inline() hold it one at a time.
 struct LoopLock {
   std::mutex mutex;
-  /// Set while a visitor has the turn.
+  /// Set while a thread in run_inline() holds the mutex.
   InlineCall* inline_call = nullptr;
 
   template <class Action>
-  auto around(Action action) {
+  auto locked(Action action) {
     return [this, action = std::move(action)](auto... arguments) {
       const std::scoped_lock lock(mutex);
       action(arguments...);
@@ -54,7 +54,7 @@ class ThreadPool final : public Pool {
     }
     asio::post(threads_, [this, &work, caller] {
       work();
-      asio::post(loop_, lock_.around(caller));
+      asio::post(loop_, lock_.locked(caller));
     });
     return true;
   }
@@ -73,7 +73,7 @@ struct Readiness : std::suspend_always {
 
   void await_suspend(std::coroutine_handle<> task) {
     descriptor.async_wait(what == Ready::kToRead ? Descriptor::wait_read : Descriptor::wait_write,
-                          lock.around([this, task](const boost::system::error_code& error) {
+                          lock.locked([this, task](const boost::system::error_code& error) {
                             ready = error != asio::error::operation_aborted;
                             task.resume();
                           }));
@@ -89,14 +89,14 @@ class AsioLoop final : public Loop {
   }
 
   void post(std::function<void()> action) override {
-    asio::post(context_, lock_.around(std::move(action)));
+    asio::post(context_, lock_.locked(std::move(action)));
   }
 
   TimerId after(Duration delay, std::function<void()> action) override {
     const TimerId id{++timers_issued_};
     asio::steady_timer& timer = timers_.try_emplace(id, context_, delay).first->second;
     timer.async_wait(
-        lock_.around([this, id, action = std::move(action)](const boost::system::error_code&) {
+        lock_.locked([this, id, action = std::move(action)](const boost::system::error_code&) {
           if (timers_.erase(id) != 0) action();
         }));
     return id;
@@ -104,8 +104,8 @@ class AsioLoop final : public Loop {
 
   void cancel(TimerId timer) override { timers_.erase(timer); }
 
-  /// The descriptor is registered for this wait alone. That reports its level, so no edge is lost,
-  /// and leaves its owner free to close it.
+  /// The descriptor is registered with Asio for this wait alone. Registering reports its current
+  /// state, so no edge is lost, and between waits its owner is free to close it.
   Task<bool> wait(int fd, Ready what, Instant deadline) override {
     Descriptor descriptor(context_, fd);
     watched_.emplace(fd, &descriptor);

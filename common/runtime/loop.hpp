@@ -1,4 +1,5 @@
-// The real clock, poller and thread pools: one Boost.Asio event loop, asleep when idle.
+// The event loop: the real Clock, Poller and thread pools, built on Boost.Asio. It sleeps when it
+// has nothing to do.
 #pragma once
 
 #include <memory>
@@ -9,28 +10,33 @@
 
 namespace cistern {
 
+/// bbd and each worker make one at startup. Tasks run on the thread that calls run(), or on a
+/// thread that is inside run_inline(). A mutex lets only one of those threads run tasks at a time.
 class Loop : public Clock, public Poller {
  public:
-  /// Asio stays behind this function: it costs seconds in every file that includes it.
+  /// A factory keeps Asio out of this header, since Asio adds seconds to the compilation of every
+  /// file that includes it.
   static std::unique_ptr<Loop> create();
 
-  /// Threads for blocking calls. They live as long as the loop.
+  /// Makes a pool of threads for blocking calls. The pool lives as long as the loop.
   virtual Pool& add_pool(unsigned threads) = 0;
-  /// The same for calls to remote storage, which may hang. No visitor makes those: see
-  /// run_inline().
+  /// Makes a pool for calls to remote storage. Such calls may hang, so they always run on the
+  /// pool's own threads, and never on a thread that is inside run_inline().
   virtual Pool& add_remote_pool(unsigned threads) = 0;
 
   /// Ends any wait on `fd` as if its deadline had come.
   virtual void interrupt(int fd) = 0;
 
-  /// Lets another thread take the loop's place for `action`, once the loop's own thread is between
-  /// two of its steps. If `may_block` says so, the visitor also makes the blocking calls that
-  /// `action` gives to a pool, while the loop goes on, and carries on with the task that waited for
-  /// them. A request can so be served from start to end without waking any other thread.
+  /// Runs `action` on the calling thread as if that were the loop's thread, once the loop's mutex
+  /// is free. Call it only from other threads, such as FUSE's receivers.
+  ///
+  /// When `action` gives work to a pool, `may_block` is asked. If it returns true, the calling
+  /// thread releases the mutex, does the work itself, and then resumes the task that waited for it.
+  /// So a request can be served from start to end without waking another thread.
   virtual void run_inline(const std::function<void()>& action,
                           const std::function<bool()>& may_block) = 0;
 
-  /// Runs until stop().
+  /// Runs the loop on the calling thread until stop() is called.
   virtual void run() = 0;
   virtual void stop() = 0;
 };

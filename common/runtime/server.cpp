@@ -11,9 +11,9 @@ namespace cistern {
 namespace {
 
 constexpr size_t kMaxConnections = 65'536;
-constexpr size_t kMaxStrangers = 512;
+constexpr size_t kMaxUnidentified = 512;
 constexpr size_t kMaxRequestsOfUser = 1024;
-/// For a client to send its request, or to take its reply.
+/// How long a client may take to send its request, or to read its reply.
 constexpr Duration kClientTimeout = 30s;
 
 }  // namespace
@@ -56,20 +56,20 @@ Task<> Server::serve(Fd socket, [[maybe_unused]] Semaphore::Permit permit) {
 }
 
 Async<Frame> Server::receive(int socket) {
-  if (strangers_.size() == kMaxStrangers)
-    ::shutdown(strangers_.extract(strangers_.begin()).mapped(), SHUT_RDWR);
+  if (unidentified_.size() == kMaxUnidentified)
+    ::shutdown(unidentified_.extract(unidentified_.begin()).mapped(), SHUT_RDWR);
   const uint64_t number = ++accepted_;
-  strangers_[number] = socket;
+  unidentified_[number] = socket;
   auto frame = co_await receive_frame(poller_, socket, deadline_in(kClientTimeout));
-  if (strangers_.erase(number) == 0) co_return fail(ECONNRESET);
+  if (unidentified_.erase(number) == 0) co_return fail(ECONNRESET);
   co_return std::move(frame);
 }
 
 Async<> Server::answer(int socket, Frame request) {
   Authenticator::Opened opened;
   if (authenticator_ != nullptr) {
-    CO_TRY_LET(unsealed, authenticator_->open(request.payload));
-    opened = std::move(unsealed);
+    CO_TRY_LET(unwrapped, authenticator_->open(request.payload));
+    opened = std::move(unwrapped);
   }
   CO_TRY_LET(caller,
              authenticator_ == nullptr ? peer_of(socket) : Result(Caller{.uid = opened.sender}));

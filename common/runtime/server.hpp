@@ -1,7 +1,10 @@
-// Serves a Service on a listening socket: one request and one reply to a connection.
+// Serves the requests of a Service on a listening socket. Each connection carries one request and
+// one reply.
 //
-// Nobody can crowd others out. Of the connections that have yet to say who they are the oldest give
-// way, and each user may have only so many requests open.
+// Two limits keep one client from starving the others. At most 512 connections may be unidentified,
+// which means that their requests have not arrived yet; one more closes the oldest. And a user may
+// have at most 1024 requests in progress, unless it is root, the site's Slurm account or the
+// server's own user.
 #pragma once
 
 #include <map>
@@ -14,10 +17,13 @@
 
 namespace cistern {
 
-/// Lives as long as its loop runs.
+/// A server starts to accept when it is constructed, and cannot be stopped. So it must live as long
+/// as its event loop runs.
 class Server {
  public:
-  /// Callers are known by the notary if there is one, and otherwise by the kernel.
+  /// With an `authenticator`, that identifies the callers and wraps the replies. Without one, the
+  /// socket must be a Unix socket, and the kernel identifies them. `may_answer`, if given, is
+  /// called before each reply. If it returns false, the connection is closed without the reply.
   Server(Clock& clock, Poller& poller, Fd listener, const Service& service,
          const Authenticator* authenticator = nullptr, std::function<bool()> may_answer = {});
 
@@ -33,12 +39,12 @@ class Server {
   Fd listener_;
   const Service& service_;
   const Authenticator* authenticator_;
-  /// Asked before each reply, if there is one.
   std::function<bool()> may_answer_;
   Semaphore connections_;
-  /// The sockets whose requests are still coming, oldest first.
-  std::map<uint64_t, int> strangers_;
+  /// The sockets whose requests have not arrived yet, by order of acceptance.
+  std::map<uint64_t, int> unidentified_;
   uint64_t accepted_ = 0;
+  /// How many requests of each user are in progress.
   std::map<uid_t, size_t> open_requests_;
   log::Recurring refused_;
 };

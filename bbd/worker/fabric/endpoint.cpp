@@ -29,12 +29,12 @@ Status open_into(Owned<Object>& owner, const char* call, Opener opener) {
 
 using Infos = decltype(Endpoint::info);
 
-/// ofi_rxd makes RMA out of datagrams in software, and efa-direct sends no more than one packet.
-/// Each comes beside something better on the same device.
-bool is_unsuited(const fi_info& handle, const std::string& wanted) {
-  const std::string_view provider = handle.fabric_attr->prov_name;
+/// ofi_rxd emulates RMA over datagrams in software, and efa-direct cannot send more than one
+/// packet. A device that has either also has a better provider.
+bool is_unsuited(const fi_info& info, const std::string& wanted) {
+  const std::string_view provider = info.fabric_attr->prov_name;
   return (provider.ends_with("ofi_rxd") && provider != wanted) ||
-         handle.fabric_attr->name == std::string_view("efa-direct");
+         info.fabric_attr->name == std::string_view("efa-direct");
 }
 
 Result<Infos> find(const Port& port) {
@@ -147,9 +147,9 @@ Result<Endpoint> Endpoint::open(const Port& port, ByteSpan memory) {
   return self;
 }
 
-uint64_t Endpoint::remote_address(const std::byte* place) const {
-  if ((info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0) return reinterpret_cast<uint64_t>(place);
-  return static_cast<uint64_t>(place - memory.data());
+uint64_t Endpoint::remote_address(const std::byte* byte) const {
+  if ((info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0) return reinterpret_cast<uint64_t>(byte);
+  return static_cast<uint64_t>(byte - memory.data());
 }
 
 }  // namespace cistern::fabric

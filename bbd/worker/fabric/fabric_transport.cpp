@@ -26,7 +26,8 @@ struct PoolShape {
 
 constexpr size_t kReceivesOfRail = 64;
 
-// Loans and fetches have separate pools, so two nodes that lend to each other cannot deadlock.
+// Bulk buffers and fetches have separate pools, so two nodes that send bulk data to each other
+// cannot deadlock.
 constexpr std::array<PoolShape, 4> kPools{
     {{Use::kReceive, kMaxRails* kReceivesOfRail, kMaxFrameBytes},
      {Use::kSend, Outbox::kSendSlots, kMaxFrameBytes},
@@ -35,10 +36,12 @@ constexpr std::array<PoolShape, 4> kPools{
 
 constexpr Duration kShortestPoll = 50us;
 constexpr Duration kLongestPoll = 10ms;
-/// For a provider that cannot wake us, such as efa before libfabric 2.5.
+/// The longest pause between polls of a provider that has no wait descriptor, such as efa before
+/// libfabric 2.5.
 constexpr Duration kLongestBlindPoll = 500us;
-/// Less than an operation may wait in the outbox, in case the other routes never connect.
-constexpr Duration kShunTime = 10s;
+/// How long a route is avoided after a failure. It is less than an operation may wait in the
+/// outbox, in case the other routes never connect.
+constexpr Duration kAvoidTime = 10s;
 
 constexpr size_t pool_bytes() {
   size_t total = 0;
@@ -54,8 +57,8 @@ struct Slot : fi_context2 {
   NodeId peer{};
   Outbox::Operation operation{};
   Outbox::Share share{};
-  RouteUse route{};
-  /// What a fetch has brought.
+  RouteRef route{};
+  /// The bytes that a completed fetch has read into `memory`.
   ByteView fetched{};
 };
 
@@ -114,14 +117,14 @@ class FabricTransport final : public Transport {
   }
 
   std::optional<BulkBuffer> allocate_bulk(size_t length) override {
-    invariant(length <= kMaxBulkBytes, "a loan fits a slot");
+    invariant(length <= kMaxBulkBytes, "a bulk buffer fits a slot");
     std::vector<Slot*>& idle = idle_[Use::kBulk];
     if (idle.empty()) return {};
     Slot* slot = idle.back();
     idle.pop_back();
-    const auto place = static_cast<uint64_t>(slot->memory.data() - memory_->bytes.data());
-    in_use_[place] = slot;
-    return BulkBuffer{slot->memory.first(length), {place, rails_.front().endpoint.key(), length}};
+    const auto offset = static_cast<uint64_t>(slot->memory.data() - memory_->bytes.data());
+    in_use_[offset] = slot;
+    return BulkBuffer{slot->memory.first(length), {offset, rails_.front().endpoint.key(), length}};
   }
 
   void free_bulk(const Region& region) override {
@@ -141,7 +144,7 @@ class FabricTransport final : public Transport {
     poll_now_.notify_all();
   }
 
-  /// Callbacks are made from here alone.
+  /// Makes progress on one rail for ever. The transport's callbacks are called only from here.
   Task<> drive(const Endpoint& rail) {
     size_t receives = 0;
     for (Duration pause = kShortestPoll;;) {
@@ -153,12 +156,13 @@ class FabricTransport final : public Transport {
         continue;
       }
       pause = std::min(2 * pause, kLongestPoll);
-      co_await rest(rail, pause, !outbox_.is_empty() || receives < kReceivesOfRail);
+      co_await wait_for_work(rail, pause, !outbox_.is_empty() || receives < kReceivesOfRail);
     }
   }
 
-  /// An operation that was refused has no completion to wake us, and so asks for a `retry`.
-  Task<> rest(const Endpoint& rail, Duration pause, bool retry) {
+  /// Sleeps until the rail may have work. An operation that the provider refused has no completion
+  /// to end the sleep, so with `retry` the sleep lasts at most `pause`.
+  Task<> wait_for_work(const Endpoint& rail, Duration pause, bool retry) {
     fid* queue = &rail.completions->fid;
     if (rail.wait_fd < 0) {
       co_await poll_now_.wait_until(loop_.now() + std::min(pause, kLongestBlindPoll));
@@ -180,12 +184,13 @@ class FabricTransport final : public Transport {
     return true;
   }
 
-  /// A rail refuses until it has connected, so one that never can is passed over here.
+  /// Posts an operation on the best route that accepts it. A rail refuses until it has connected to
+  /// the peer, so one that can never connect is skipped here.
   bool post(NodeId peer, Outbox::Operation& operation, Outbox::Share share) {
     std::vector<Slot*>& idle = idle_[operation.take ? Use::kFetch : Use::kSend];
     Slot& slot = *idle.back();
     copy_bytes(operation.frame, slot.memory);
-    for (const RouteUse& route : peers_.at(peer).in_order(loop_.now())) {
+    for (const RouteRef& route : peers_.at(peer).by_preference(loop_.now())) {
       if (!post_on(*route, operation, slot)) continue;
       idle.pop_back();
       slot.peer = peer;
@@ -210,7 +215,8 @@ class FabricTransport final : public Transport {
     return error == 0;
   }
 
-  /// Makes progress, and tells whether anything completed. `receives` counts those still posted.
+  /// Handles the rail's completions, and returns true if there were any. `receives` counts the
+  /// receives that are still posted.
   bool reap(const Endpoint& rail, size_t& receives) {
     std::array<fi_cq_msg_entry, 16> entries{};
     const ssize_t count = fi_cq_read(rail.completions.get(), entries.data(), entries.size());
@@ -230,7 +236,7 @@ class FabricTransport final : public Transport {
       Slot& slot = *static_cast<Slot*>(entry.op_context);
       if (slot.use == Use::kReceive) --receives;
       if (slot.use == Use::kReceive && receiver_) receiver_(slot.memory.first(entry.len));
-      slot.use == Use::kFetch ? hand_over(slot) : recycle(slot);
+      slot.use == Use::kFetch ? deliver_fetched(slot) : recycle(slot);
     }
     return true;
   }
@@ -238,23 +244,23 @@ class FabricTransport final : public Transport {
   /// An operation that failed gets another try if the peer has a route that has not failed lately.
   void reroute(Slot& slot) {
     const Instant now = loop_.now();
-    if (slot.route) slot.route->shunned_until = now + kShunTime;
+    if (slot.route) slot.route->avoided_until = now + kAvoidTime;
     const auto peer = slot.route ? peers_.find(slot.peer) : peers_.end();
-    if (peer != peers_.end() && peer->second.can_replace(slot.route, now) &&
+    if (peer != peers_.end() && peer->second.can_reroute(slot.route, now) &&
         ++slot.operation.failures < kMaxRails) {
       outbox_.add(slot.peer, std::move(slot.operation));
     }
     recycle(slot);
   }
 
-  void hand_over(Slot& slot) {
-    const auto give_back = [this, &slot](const ByteView* /*bytes*/) {
+  void deliver_fetched(Slot& slot) {
+    const auto free_slot = [this, &slot](const ByteView* /*bytes*/) {
       recycle(slot);
       if (!outbox_.is_empty()) post_now();
     };
     slot.route = nullptr;
     slot.fetched = slot.memory.first(slot.operation.region.length);
-    std::exchange(slot.operation.take, nullptr)(Fetched(&slot.fetched, give_back));
+    std::exchange(slot.operation.take, nullptr)(Fetched(&slot.fetched, free_slot));
   }
 
   void recycle(Slot& slot) {

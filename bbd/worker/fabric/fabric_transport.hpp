@@ -1,4 +1,4 @@
-// The real transport: libfabric, driven from the loop.
+// The real Transport, which uses libfabric and is driven by the event loop.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,16 @@
 
 namespace cistern::fabric {
 
-/// The transport must live as long as the loop runs, and the process must not fork afterwards.
-/// It says how it goes in `used`, if that is given.
+/// Opens a transport on the rails that open_rails (rails.hpp) chooses, and describes them in `used`
+/// unless that is null. A worker opens one for each member that it runs, and one for each
+/// persistent buffer that its job uses. The transport must live as long as the loop runs, and the
+/// process must not fork afterwards.
 Result<std::unique_ptr<Transport>> open_transport(Loop& loop, const FabricConfig& config,
                                                   const std::string& source_address,
                                                   FabricUse* used = nullptr);
 
-/// Opens the same rails with as much memory, and closes them again.
+/// Tests whether open_transport would work: opens the same rails with as much registered memory,
+/// describes them, and closes them again.
 Result<FabricUse> try_fabric(const FabricConfig& config, const std::string& source_address);
 
 }  // namespace cistern::fabric

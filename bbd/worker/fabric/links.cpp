@@ -16,13 +16,13 @@
 namespace cistern::fabric {
 namespace {
 
-/// Asked of the driver and not of /sys, which may show another network namespace.
-template <class Question>
-bool ask_driver(const std::string& name, Question& question) {
+/// Runs an ethtool command. /sys has the same facts, but may show another network namespace.
+template <class Command>
+bool ask_driver(const std::string& name, Command& command) {
   const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   name.copy(&request.ifr_name[0], IFNAMSIZ - 1);
-  request.ifr_data = reinterpret_cast<char*>(&question);
+  request.ifr_data = reinterpret_cast<char*>(&command);
   return ::ioctl(socket.get(), SIOCETHTOOL, &request) == 0;
 }
 

@@ -30,20 +30,21 @@ Mac mac_of(ByteView bytes, ByteView key) {
 }
 
 /// A frame's first fields, which are never encrypted.
-struct Heading {
+struct FrameHeader {
   uint16_t version = kProtocolVersion;
   bool is_encrypted = false;
   NodeId sender{};
 };
 
-/// Encrypts or decrypts a sealed frame.
-void apply_frame_cipher(ByteView key, const Heading& heading, ByteSpan sealed) {
+/// Encrypts or decrypts, in place, the part of a frame between its header and its MAC.
+void apply_frame_cipher(ByteView key, const FrameHeader& header, ByteSpan wrapped) {
   const ByteSpan text =
-      sealed.first(sealed.size() - sizeof(Mac)).subspan(wire::encode(heading).size());
-  apply_cipher(derive_key(key, bytes_of("cistern: frames")), sealed.last(sizeof(Mac)), text, text);
+      wrapped.first(wrapped.size() - sizeof(Mac)).subspan(wire::encode(header).size());
+  apply_cipher(derive_key(key, bytes_of("cistern: frames")), wrapped.last(sizeof(Mac)), text, text);
 }
 
-/// The result keeps the place in which they arrived, so that it is as scarce.
+/// Returns a decrypted copy. The copy keeps the fetch slot in which the bytes arrived, so that the
+/// number of slots also bounds the number of copies.
 Fetched decrypted(ByteView key, Fetched arrived) {
   struct Plain {
     Fetched arrived;
@@ -62,7 +63,7 @@ Fetched decrypted(ByteView key, Fetched arrived) {
 struct Messenger::Frame {
   enum class Kind : uint8_t { kMessage, kBulkHandle, kFetched };
 
-  Heading heading{};
+  FrameHeader header{};
   Kind kind = Kind::kMessage;
   Epoch epoch{};
   BulkHandle handle{};
@@ -76,8 +77,8 @@ Messenger::Messenger(Clock& clock, Transport& transport, NodeId self, Bytes key,
       key_(std::move(key)),
       receiver_(std::move(receiver)),
       bulk_freed_(clock),
-      // Past any number that an earlier process in this place can have used.
-      bulks_made_(static_cast<uint64_t>(clock.wall_ns())) {
+      // Ids start above any that an earlier process of this member can have used.
+      last_bulk_id_(static_cast<uint64_t>(clock.wall_ns())) {
   transport_.set_receiver([this](ByteView frame) { receive(frame); });
 }
 
@@ -91,32 +92,30 @@ Result<std::vector<NodeId>> Messenger::join(const Membership& membership) {
     if (membership_.epoch != Epoch{}) replaced.push_back(NodeId{index});
   }
   membership_ = membership;
-  take_up_early_frames();
+  retry_early_frames();
   return replaced;
 }
 
 std::vector<ExternalClient> Messenger::admit(const ExternalClientList& list) {
   std::map<NodeId, ExternalClient> left = std::exchange(external_clients_, {});
-  for (const ExternalClient& external_client : list.external_clients) {
+  for (const ExternalClient& client : list.external_clients) {
     const Status reachable =
-        left.erase(external_client.node) > 0
-            ? kDone
-            : transport_.set_peer(external_client.node, external_client.address);
-    if (reachable) external_clients_[external_client.node] = external_client;
-    if (!reachable) log::warn("job {}: {}", external_client.job.job, reachable.error().message);
+        left.erase(client.node) > 0 ? kDone : transport_.set_peer(client.node, client.address);
+    if (reachable) external_clients_[client.node] = client;
+    if (!reachable) log::warn("job {}: {}", client.job.job, reachable.error().message);
   }
-  if (std::exchange(newest_external_client_, list.newest) != list.newest) take_up_early_frames();
+  if (std::exchange(newest_external_client_, list.newest) != list.newest) retry_early_frames();
   std::vector<ExternalClient> gone;
-  for (auto& [node, external_client] : left) {
+  for (auto& [node, client] : left) {
     transport_.drop_peer(node);
-    gone.push_back(std::move(external_client));
+    gone.push_back(std::move(client));
   }
   return gone;
 }
 
-void Messenger::take_up_early_frames() {
+void Messenger::retry_early_frames() {
   clock_.post([this] {
-    for (const Bytes& frame : std::exchange(early_, {})) receive(frame);
+    for (const Bytes& frame : std::exchange(early_frames_, {})) receive(frame);
   });
 }
 
@@ -135,14 +134,14 @@ void Messenger::send(NodeId peer, Bytes message) {
 Duration Messenger::pace(size_t bytes) {
   if (!bytes_per_second_) return 0s;
   const Instant now = clock_.now();
-  paid_until_ = std::max(paid_until_, now) + Duration(bytes * 1'000'000'000 / *bytes_per_second_);
-  return std::max<Duration>(paid_until_ - now - kBurst, 0s);
+  paced_until_ = std::max(paced_until_, now) + Duration(bytes * 1'000'000'000 / *bytes_per_second_);
+  return std::max<Duration>(paced_until_ - now - kBurst, 0s);
 }
 
 Async<BulkHandle> Messenger::allocate_bulk(size_t length, const Filler& fill) {
-  const BulkBuffer buffer = co_await await_memory(length);
-  Bytes apart(transport_.has_guessable_key() ? length : 0);
-  const ByteSpan bytes = apart.empty() ? buffer.memory : ByteSpan(apart);
+  const BulkBuffer buffer = co_await await_bulk_buffer(length);
+  Bytes plaintext(transport_.has_guessable_key() ? length : 0);
+  const ByteSpan bytes = plaintext.empty() ? buffer.memory : ByteSpan(plaintext);
   const auto checksum = co_await fill(bytes);
   if (checksum) co_return open_bulk(buffer, bytes, *checksum);
   free_bulk(buffer.region);
@@ -150,25 +149,26 @@ Async<BulkHandle> Messenger::allocate_bulk(size_t length, const Filler& fill) {
 }
 
 void Messenger::transmit(NodeId peer, Frame frame) {
-  frame.heading = {kProtocolVersion, transport_.has_guessable_key(), self_};
+  frame.header = {kProtocolVersion, transport_.has_guessable_key(), self_};
   frame.epoch = membership_.epoch;
-  Bytes sealed = wire::encode(frame);
+  Bytes wrapped = wire::encode(frame);
   const Bytes key = key_for(peer);
-  for (const unsigned char byte : mac_of(sealed, key)) sealed.push_back(std::byte{byte});
-  if (frame.heading.is_encrypted) apply_frame_cipher(key, frame.heading, sealed);
-  transport_.send(peer, std::move(sealed));
+  for (const unsigned char byte : mac_of(wrapped, key)) wrapped.push_back(std::byte{byte});
+  if (frame.header.is_encrypted) apply_frame_cipher(key, frame.header, wrapped);
+  transport_.send(peer, std::move(wrapped));
 }
 
 Task<> Messenger::send_as_bulk(NodeId peer, Bytes message) {
-  const BulkBuffer buffer = co_await await_memory(message.size());
+  const BulkBuffer buffer = co_await await_bulk_buffer(message.size());
   transmit(peer, {.kind = Frame::Kind::kBulkHandle,
                   .handle = open_bulk(buffer, message, crc32c(message))});
 }
 
-Task<BulkBuffer> Messenger::await_memory(size_t length) {
+Task<BulkBuffer> Messenger::await_bulk_buffer(size_t length) {
   for (;;) {
     if (const auto buffer = transport_.allocate_bulk(length)) {
-      // Only now, so that a small frame is never behind more than the loans that there are.
+      // Pace only once the buffer is taken, so that a small frame never waits behind more bytes
+      // than the bulk buffers hold.
       if (const Duration delay = pace(length); delay > 0s) co_await sleep_for(clock_, delay);
       co_return *buffer;
     }
@@ -184,7 +184,7 @@ BulkHandle Messenger::open_bulk(const BulkBuffer& buffer, ByteView bytes, uint32
   } else if (bytes.data() != buffer.memory.data()) {
     copy_bytes(bytes, buffer.memory);
   }
-  const uint64_t bulk_id = ++bulks_made_;
+  const uint64_t bulk_id = ++last_bulk_id_;
   open_bulks_[bulk_id] = {buffer.region,
                           clock_.after(kBulkTimeout, [this, bulk_id] { close_bulk(bulk_id); })};
   return {bulk_id, buffer.region, checksum, std::move(key)};
@@ -203,18 +203,18 @@ void Messenger::free_bulk(const Region& region) {
 }
 
 void Messenger::receive(ByteView arrived) {
-  static const size_t min_bytes = wire::encode(Heading{}).size() + sizeof(Mac);
+  static const size_t min_bytes = wire::encode(FrameHeader{}).size() + sizeof(Mac);
   if (arrived.size() < min_bytes) return;
-  const auto heading = wire::Reader(arrived).next<Heading>();
-  const auto [version, is_encrypted, sender] = heading;
+  const auto header = wire::Reader(arrived).next<FrameHeader>();
+  const auto [version, is_encrypted, sender] = header;
   Bytes plain;
   if (is_encrypted) {
     plain = copy_of(arrived);
-    apply_frame_cipher(key_for(sender), heading, plain);
+    apply_frame_cipher(key_for(sender), header, plain);
   }
-  const ByteView sealed = is_encrypted ? plain : arrived;
-  const ByteView body = sealed.first(sealed.size() - sizeof(Mac));
-  if (sodium_memcmp(mac_of(body, key_for(sender)).data(), sealed.last(sizeof(Mac)).data(),
+  const ByteView wrapped = is_encrypted ? plain : arrived;
+  const ByteView body = wrapped.first(wrapped.size() - sizeof(Mac));
+  if (sodium_memcmp(mac_of(body, key_for(sender)).data(), wrapped.last(sizeof(Mac)).data(),
                     sizeof(Mac)) != 0) {
     return;
   }
@@ -226,7 +226,7 @@ void Messenger::receive(ByteView arrived) {
   const auto frame = wire::decode<Frame>(body);
   if (!frame) return;
   if (frame->epoch > membership_.epoch || sender > newest_external_client_) {
-    if (early_.size() < kMaxEarlyFrames) early_.push_back(copy_of(arrived));
+    if (early_frames_.size() < kMaxEarlyFrames) early_frames_.push_back(copy_of(arrived));
     return;
   }
   const bool is_member = raw(sender) < membership_.members.size() &&
@@ -235,7 +235,7 @@ void Messenger::receive(ByteView arrived) {
   if (frame->kind == Frame::Kind::kMessage) receiver_(sender, frame->message);
   if (frame->kind == Frame::Kind::kBulkHandle) {
     fetch(sender, frame->handle,
-          [this, from = heading.sender](const Fetched& message) { receiver_(from, *message); });
+          [this, from = header.sender](const Fetched& message) { receiver_(from, *message); });
   }
   if (frame->kind == Frame::Kind::kFetched) close_bulk(frame->handle.bulk_id);
 }
@@ -248,7 +248,7 @@ void Messenger::fetch(NodeId sender, const BulkHandle& handle, Transport::FetchC
   auto check = [this, sender, handle, take = std::move(take)](Fetched bytes) {
     transmit(sender, {.kind = Frame::Kind::kFetched, .handle = {handle.bulk_id}});
     if (handle.key.size() == kCipherKeyBytes) bytes = decrypted(handle.key, std::move(bytes));
-    if (crc32c(*bytes) != handle.checksum) {  // Damaged, or read after the loan expired.
+    if (crc32c(*bytes) != handle.checksum) {  // Damaged, or read after its timeout.
       log::warn("a message from worker {} failed its checksum", raw(sender));
       return;
     }

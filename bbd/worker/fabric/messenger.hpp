@@ -1,11 +1,15 @@
-// Authenticated messages between a buffer's workers.
+// Authenticated one-way messages between a buffer's workers, over a Transport. Rpc (rpc.hpp) builds
+// calls on them.
 //
-// Every frame carries a MAC under the buffer's key, and the epoch of its sender. A small message
-// travels in its frame. A large one is lent: the frame says where it is and gives its checksum, and
-// the receiver reads it by RMA and says when it has.
+// Every frame carries its sender's epoch, and a MAC under the buffer's key or, to and from an
+// external client, under that client's key. A message of up to about 16 KiB travels in its frame. A
+// larger one is a *bulk transfer*: the sender puts it in a bulk buffer and sends a handle, and the
+// receiver reads the buffer by RMA and acknowledges that. The sender frees the buffer on the
+// acknowledgement, or after 30 s.
 //
-// Where strangers could read registered memory, nothing lies there in the clear. A frame is
-// encrypted with its MAC for a nonce, and a loan under a key of its own, which its offer carries.
+// If other users of the fabric could read the registered memory, everything in it is encrypted. A
+// frame is encrypted with its MAC as the nonce, and a bulk buffer under a key of its own, which its
+// handle carries.
 #pragma once
 
 #include <map>
@@ -16,64 +20,78 @@
 
 namespace cistern::fabric {
 
-/// Bytes on loan to a peer.
+/// All that a peer needs to read a bulk buffer and to verify its bytes.
 struct BulkHandle {
   uint64_t bulk_id = 0;
   Region region;
+  /// The CRC32C of the bytes before encryption.
   uint32_t checksum = 0;
-  /// Empty if the bytes are not encrypted.
+  /// The key that decrypts the bytes. Empty if they are not encrypted.
   Bytes key{};
 };
 
+/// Each Rpc owns one.
 class Messenger {
  public:
+  /// Is called with the sender and the bytes of each message. The bytes are valid only during the
+  /// call.
   using Receiver = std::function<void(NodeId, ByteView)>;
 
   Messenger(Clock& clock, Transport& transport, NodeId self, Bytes key, Receiver receiver);
 
-  /// Moves to a later epoch, and returns the peers whose process has been replaced.
+  /// Enters the membership's epoch, and returns the peers that have a new process in it. Does
+  /// nothing unless the epoch is later than the current one. Frames from a peer's earlier processes
+  /// are dropped from then on.
   Result<std::vector<NodeId>> join(const Membership& membership);
 
-  /// Lets a persistent buffer's guests in, and returns those that have left.
+  /// Sets the external clients of a persistent buffer. Returns the earlier ones that are not in
+  /// `list`, and so have left.
   std::vector<ExternalClient> admit(const ExternalClientList& list);
   [[nodiscard]] const std::map<NodeId, ExternalClient>& external_clients() const {
     return external_clients_;
   }
 
-  /// At most kMaxBulkBytes. It may be lost.
+  /// Sends a message of at most kMaxBulkBytes. It may be lost, and the sender is not told.
   void send(NodeId peer, Bytes message);
 
+  /// Limits the rate of bulk transfers, and of whatever else the caller passes to pace().
   void limit_rate(uint64_t bytes_per_second) { bytes_per_second_ = bytes_per_second; }
-  /// Counts bytes that are about to be sent against that limit, and returns how long they must
-  /// wait.
+  /// Counts bytes that are about to be sent against the rate limit, and returns how long the caller
+  /// must wait before it sends them.
   Duration pace(size_t bytes);
 
-  /// Fills memory that it is given, and returns the checksum of that. It must ask nothing of a
-  /// peer: such memory is scarce, and two workers would each hold what the other's answer needs.
+  /// Fills the memory that it is given, and returns the CRC32C of those bytes. It must not call a
+  /// peer: bulk buffers are scarce, so two workers could each hold the buffers that the other's
+  /// reply needs, and deadlock.
   using Filler = std::function<Async<uint32_t>(ByteSpan)>;
-  /// Lends bytes that are made in place, so that file data is not copied on its way out.
+  /// Waits for a free bulk buffer, has `fill` write into it, and returns its handle for the caller
+  /// to send. Filling it in place saves a copy of file data on its way out. Fails if `fill` does.
   Async<BulkHandle> allocate_bulk(size_t length, const Filler& fill);
-  /// Reads what a peer has lent. `take` is not called if that fails.
+  /// Reads a peer's bulk buffer, acknowledges it, and passes the bytes to `take`. `take` is never
+  /// called if the read or the checksum fails.
   void fetch(NodeId sender, const BulkHandle& handle, Transport::FetchCallback take);
-  /// Ends a peer's loan without reading it.
+  /// Tells a peer that it can free a bulk buffer, without reading it.
   void decline(NodeId sender, const BulkHandle& handle);
 
   [[nodiscard]] const Membership& membership() const { return membership_; }
+  /// How many bytes have been read from peers by RMA.
   [[nodiscard]] uint64_t fetched_bytes() const { return fetched_bytes_; }
 
  private:
   struct Frame;
+  /// A bulk buffer that waits for a peer to read it.
   struct OpenBulk {
     Region region;
     TimerId expiry;
   };
 
   [[nodiscard]] Bytes key_for(NodeId peer) const;
-  void take_up_early_frames();
+  void retry_early_frames();
   void transmit(NodeId peer, Frame frame);
   Task<> send_as_bulk(NodeId peer, Bytes message);
-  Task<BulkBuffer> await_memory(size_t length);
-  /// `bytes` are in its memory already, or else are copied there.
+  Task<BulkBuffer> await_bulk_buffer(size_t length);
+  /// Makes the handle of a bulk buffer, and starts its timeout. `bytes` are copied or encrypted
+  /// into the buffer, unless they are there already.
   BulkHandle open_bulk(const BulkBuffer& buffer, ByteView bytes, uint32_t checksum);
   void free_bulk(const Region& region);
   void close_bulk(uint64_t bulk_id);
@@ -87,16 +105,17 @@ class Messenger {
   Membership membership_;
   std::map<NodeId, ExternalClient> external_clients_;
   NodeId newest_external_client_ = kExternalIdBase;
-  /// Frames from an epoch or a guest that this worker has yet to hear of.
-  std::vector<Bytes> early_;
-  /// Its waiters are bounded by the calls in flight.
+  /// Frames from an epoch or an external client that this worker does not know yet. They are
+  /// processed again when it learns of a new one.
+  std::vector<Bytes> early_frames_;
+  /// Wakes the tasks that wait for a bulk buffer. The calls in flight bound their number.
   Signal bulk_freed_;
   std::map<uint64_t, OpenBulk> open_bulks_;
-  uint64_t bulks_made_;
+  uint64_t last_bulk_id_;
   uint64_t fetched_bytes_ = 0;
   std::optional<uint64_t> bytes_per_second_;
-  /// When all that has been counted will have been paid for.
-  Instant paid_until_{};
+  /// When all the bytes counted by pace() will have been sent, at the limited rate.
+  Instant paced_until_{};
 };
 
 }  // namespace cistern::fabric

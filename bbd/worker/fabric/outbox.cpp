@@ -41,7 +41,7 @@ bool Outbox::post_first(LaneId id, Lane& lane) {
   const auto [peer, fetches] = id;
   const std::shared_ptr<Done>& all = fetches ? fetches_ : sends_;
   const size_t idle = (fetches ? kFetchSlots : kSendSlots) - in_use(all);
-  // At most half of what the others have left.
+  // A peer may occupy at most half of the slots that the other peers have left.
   if (in_use(lane.shares) >= std::min(idle, kMaxSlotsOfPeer)) return false;
   return post_(peer, lane.queue.front(), {all, lane.shares});
 }

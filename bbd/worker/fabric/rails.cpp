@@ -15,10 +15,10 @@ namespace cistern::fabric {
 namespace {
 
 constexpr std::string_view kTcp = "tcp";
-/// Best first.
+/// The providers to try, best first.
 constexpr auto kProviders = std::to_array<std::string_view>({"cxi", "efa", "verbs", kTcp});
 
-/// Gathers rails, and remembers why the first port that failed did.
+/// Opens rails and collects them. It remembers the first error, in case no rail opens.
 class Opener {
  public:
   explicit Opener(ByteSpan memory) : memory_(memory) {}
@@ -32,7 +32,7 @@ class Opener {
     return static_cast<bool>(endpoint);
   }
 
-  /// It leaves room for the home rail.
+  /// Opens as many of the ports as leave room for the home rail. Returns true if any opened.
   bool open_all(std::span<const Port> ports) {
     const size_t before = rails_.size();
     for (const Port& port : ports) {
@@ -41,7 +41,7 @@ class Opener {
     return rails_.size() > before;
   }
 
-  /// It comes last.
+  /// Call it last: the home rail must be the last of the rails.
   void open_home(const Port& port, bool is_fast) {
     if (!open(port)) return;
     rails_.back().is_home = true;
@@ -79,9 +79,11 @@ void open_named(Opener& opener, const FabricConfig& config) {
   }
 }
 
-bool stays_here(const std::string& source) { return source.starts_with("127.") || source == "::1"; }
+bool is_loopback(const std::string& source) {
+  return source.starts_with("127.") || source == "::1";
+}
 
-/// Empty if there is none.
+/// Returns the device's name, or an empty string if there is none.
 std::string find_active_rdma_device() {
   const std::string devices = "/sys/class/infiniband";
   for (const std::string& device : names_in(devices)) {
@@ -99,7 +101,7 @@ void open_best(Opener& opener, const FabricConfig& config, const std::string& so
   const std::string tcp(config.provider == kAnyProvider ? kTcp : config.provider);
   const Port home{.provider = tcp, .source = source};
   for (const std::string_view provider : kProviders) {
-    if (config.provider != kAnyProvider || stays_here(source) || provider == kTcp) break;
+    if (config.provider != kAnyProvider || is_loopback(source) || provider == kTcp) break;
     if (!opener.open_all(ports_of(provider))) continue;
     opener.open_home(home, false);
     return;
@@ -122,7 +124,7 @@ Result<std::vector<Rail>> open_rails(const FabricConfig& config, const std::stri
   } else if (config.provider == kAnyProvider || config.provider.starts_with(kTcp)) {
     open_best(opener, config, source);
   } else if (!opener.open_all(ports_of(config.provider))) {
-    opener.open({config.provider});  // For its error.
+    opener.open({config.provider});  // This records why the provider cannot be used.
   }
   return opener.finish();
 }
@@ -130,7 +132,7 @@ Result<std::vector<Rail>> open_rails(const FabricConfig& config, const std::stri
 FabricUse use_of(std::span<const Rail> rails, const FabricConfig& config,
                  const std::string& source) {
   FabricUse used{describe(rails), rails.front().endpoint.provider()};
-  if (config.provider != kAnyProvider || !config.interfaces.empty() || stays_here(source) ||
+  if (config.provider != kAnyProvider || !config.interfaces.empty() || is_loopback(source) ||
       !used.provider.starts_with(kTcp))
     return used;
   const std::string device = find_active_rdma_device();

@@ -7,8 +7,8 @@
 namespace cistern::fabric {
 namespace {
 
-/// One rail, in an address.
-struct Card {
+/// Describes one rail in a transport's address.
+struct RailAddress {
   std::string provider;
   Bytes name;
   uint64_t base = 0;
@@ -21,34 +21,37 @@ struct Card {
 }  // namespace
 
 Bytes address_of(std::span<const Rail> rails) {
-  std::vector<Card> cards;
+  std::vector<RailAddress> rail_addresses;
   for (const auto& [endpoint, is_home, is_fallback] : rails) {
-    cards.push_back({endpoint.provider(), endpoint.address,
-                     endpoint.remote_address(endpoint.memory.data()),
-                     endpoint.key() ^ rails.front().endpoint.key(), is_home, is_fallback,
-                     endpoint.has_secret_key()});
+    rail_addresses.push_back({endpoint.provider(), endpoint.address,
+                              endpoint.remote_address(endpoint.memory.data()),
+                              endpoint.key() ^ rails.front().endpoint.key(), is_home, is_fallback,
+                              endpoint.has_secret_key()});
   }
-  return wire::encode(cards);
+  return wire::encode(rail_addresses);
 }
 
 Result<Routes> Routes::make(std::span<const Rail> rails, ByteView address) {
-  TRY_LET(cards, wire::decode<std::vector<Card>>(address));
+  TRY_LET(rail_addresses, wire::decode<std::vector<RailAddress>>(address));
   Routes made;
-  made.has_guessable_key_ = !std::ranges::all_of(cards, &Card::has_secret_key);
-  // A peer whose interfaces are named has no home rail, and is then paired in order alone.
-  const bool by_home = rails.back().is_home && std::ranges::any_of(cards, &Card::is_home);
+  made.has_guessable_key_ = !std::ranges::all_of(rail_addresses, &RailAddress::has_secret_key);
+  // A node whose configuration names its interfaces has no home rail. All rails are then paired in
+  // order.
+  const bool by_home =
+      rails.back().is_home && std::ranges::any_of(rail_addresses, &RailAddress::is_home);
   for (size_t index = 0; index < rails.size(); ++index) {
     const Rail& rail = rails[index];
-    const auto card = std::ranges::find_if(cards, [&](const Card& each) {
+    const auto peer_rail = std::ranges::find_if(rail_addresses, [&](const RailAddress& each) {
       return each.provider == rail.endpoint.provider() &&
              (!by_home || each.is_home == rail.is_home);
     });
-    if (card == cards.end()) continue;
-    Route route{index, FI_ADDR_NOTAVAIL, card->base, card->key_difference,
-                rail.is_fallback || card->is_fallback};
-    if (fi_av_insert(rail.endpoint.peers.get(), card->name.data(), 1, &route.peer, 0, nullptr) == 1)
+    if (peer_rail == rail_addresses.end()) continue;
+    Route route{index, FI_ADDR_NOTAVAIL, peer_rail->base, peer_rail->key_difference,
+                rail.is_fallback || peer_rail->is_fallback};
+    if (fi_av_insert(rail.endpoint.peers.get(), peer_rail->name.data(), 1, &route.peer, 0,
+                     nullptr) == 1)
       made.routes_.push_back(std::make_shared<Route>(route));
-    cards.erase(card);
+    rail_addresses.erase(peer_rail);
   }
   if (!made.routes_.empty()) return made;
   return fail(EHOSTUNREACH,
@@ -57,24 +60,24 @@ Result<Routes> Routes::make(std::span<const Rail> rails, ByteView address) {
 }
 
 void Routes::remove_from(std::span<const Rail> rails) {
-  for (const RouteUse& route : std::exchange(routes_, {}))
+  for (const RouteRef& route : std::exchange(routes_, {}))
     fi_av_remove(rails[route->rail].endpoint.peers.get(), &route->peer, 1, 0);
 }
 
-std::span<const RouteUse> Routes::in_order(Instant now) {
-  std::ranges::sort(routes_, {}, [now](const RouteUse& route) {
-    return std::tuple(route->shunned_until > now, route->is_fallback, route.use_count(),
+std::span<const RouteRef> Routes::by_preference(Instant now) {
+  std::ranges::sort(routes_, {}, [now](const RouteRef& route) {
+    return std::tuple(route->avoided_until > now, route->is_fallback, route.use_count(),
                       route->rail);
   });
-  const auto shunned = std::ranges::find_if(
-      routes_, [now](const RouteUse& route) { return route->shunned_until > now; });
-  return {routes_.begin(), shunned == routes_.begin() ? routes_.end() : shunned};
+  const auto avoided = std::ranges::find_if(
+      routes_, [now](const RouteRef& route) { return route->avoided_until > now; });
+  return {routes_.begin(), avoided == routes_.begin() ? routes_.end() : avoided};
 }
 
-bool Routes::can_replace(const RouteUse& failed, Instant now) const {
+bool Routes::can_reroute(const RouteRef& failed, Instant now) const {
   return std::ranges::count(routes_, failed) > 0 &&
          std::ranges::any_of(routes_,
-                             [now](const RouteUse& route) { return route->shunned_until <= now; });
+                             [now](const RouteRef& route) { return route->avoided_until <= now; });
 }
 
 }  // namespace cistern::fabric

@@ -17,14 +17,15 @@ struct Envelope {
   Kind kind = Kind::kRequest;
   uint64_t call = 0;
   ByteView body{};
-  /// In a request: see Peer::given_up.
+  /// Only in a request: the sender's Peer::given_up.
   uint64_t given_up = 0;
 };
 
 constexpr size_t kMaxBodyBytes = kMaxBulkBytes - sizeof(Envelope);
-constexpr size_t kMaxEnclosedBytes = kMaxFrameBytes / 2;
+constexpr size_t kMaxInlineDataBytes = kMaxFrameBytes / 2;
 
-Bytes enclose(Envelope::Kind kind, uint64_t call, ByteView body = {}, uint64_t given_up = 0) {
+Bytes encode_envelope(Envelope::Kind kind, uint64_t call, ByteView body = {},
+                      uint64_t given_up = 0) {
   return wire::encode(Envelope{kind, call, body, given_up});
 }
 
@@ -41,7 +42,7 @@ Rpc::Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, B
       node_count_(node_count),
       messenger_(clock, transport, self, std::move(key),
                  [this](NodeId peer, ByteView message) { receive(peer, message); }) {
-  // Past any number that an earlier process in this place can have used.
+  // Call numbers start above any that an earlier process of this member can have used.
   for (uint32_t node = 0; node < node_count; ++node)
     peers_[NodeId{node}] = {static_cast<uint64_t>(clock.wall_ns())};
 }
@@ -50,7 +51,7 @@ Status Rpc::join(const Membership& membership) {
   TRY_LET(replaced, messenger_.join(membership));
   for (const NodeId peer : replaced) {
     peers_[peer].silent_since.reset();
-    peers_[peer].withdrawn = 0;  // Its successor counts by another clock.
+    peers_[peer].given_up_by_peer = 0;  // The new process numbers its calls afresh.
     fail_calls_to(peer, fail(EIO, "worker {} of the buffer was restarted", raw(peer)));
   }
   return kDone;
@@ -58,11 +59,10 @@ Status Rpc::join(const Membership& membership) {
 
 std::vector<ExternalClient> Rpc::admit(const ExternalClientList& list) {
   std::vector<ExternalClient> gone = messenger_.admit(list);
-  for (const ExternalClient& external_client : list.external_clients)
-    peers_.try_emplace(external_client.node, Peer{static_cast<uint64_t>(clock_.wall_ns())});
-  for (const ExternalClient& external_client : gone)
-    fail_calls_to(external_client.node,
-                  fail(EIO, "job {} has left the buffer", external_client.job.job));
+  for (const ExternalClient& client : list.external_clients)
+    peers_.try_emplace(client.node, Peer{static_cast<uint64_t>(clock_.wall_ns())});
+  for (const ExternalClient& client : gone)
+    fail_calls_to(client.node, fail(EIO, "job {} has left the buffer", client.job.job));
   std::erase_if(peers_, [this](const auto& entry) {
     const auto call = calls_.lower_bound({entry.first, 0});
     return has_left(entry.first) && (call == calls_.end() || call->first.first != entry.first);
@@ -79,7 +79,7 @@ void Rpc::fail_calls_to(NodeId peer, const Error& error) {
   }
 }
 
-std::vector<NodeId> Rpc::everyone(bool with_external_clients) const {
+std::vector<NodeId> Rpc::all_nodes(bool with_external_clients) const {
   std::vector<NodeId> nodes;
   for (const auto& [node, peer] : peers_) {
     if (!is_external(node) || (with_external_clients && incarnation_of(node)))
@@ -100,7 +100,7 @@ Status Rpc::check_intact(NodeId node, Epoch epoch) const {
 
 Async<BulkData> Rpc::pack(size_t length, const Messenger::Filler& fill) {
   if (length > kMaxDataBytes) co_return fail(EMSGSIZE);
-  if (length > kMaxEnclosedBytes) {
+  if (length > kMaxInlineDataBytes) {
     CO_TRY_LET(handle, co_await messenger_.allocate_bulk(length, fill));
     co_return BulkData(handle);
   }
@@ -118,24 +118,24 @@ Async<BulkData> Rpc::pack(ByteView bytes) {
 Async<Fetched> Rpc::unpack(NodeId sender, const BulkData& bulk_data, Timeout timeout) {
   if (const auto* bytes = std::get_if<Bytes>(&bulk_data))
     co_return std::make_shared<const ByteView>(*bytes);
-  struct PendingVersion {
+  struct PendingFetch {
     Signal signal;
     Fetched bytes{};
   };
   // A read cannot be cancelled, so it may complete when nobody waits for it any more.
-  const auto arrival = std::make_shared<PendingVersion>(PendingVersion{Signal(clock_)});
+  const auto pending = std::make_shared<PendingFetch>(PendingFetch{Signal(clock_)});
   messenger_.fetch(sender, std::get<BulkHandle>(bulk_data),
-                   [awaited = std::weak_ptr(arrival)](Fetched bytes) {
+                   [awaited = std::weak_ptr(pending)](Fetched bytes) {
                      if (const auto waiting = awaited.lock()) {
                        waiting->bytes = std::move(bytes);
                        waiting->signal.notify_all();
                      }
                    });
-  const bool brief = timeout == Timeout::kShort;
-  co_await arrival->signal.wait_until(clock_.now() + (brief ? kShortTimeout : kSilenceTimeout));
-  if (arrival->bytes) co_return std::move(arrival->bytes);
+  const bool is_short = timeout == Timeout::kShort;
+  co_await pending->signal.wait_until(clock_.now() + (is_short ? kShortTimeout : kSilenceTimeout));
+  if (pending->bytes) co_return std::move(pending->bytes);
   last_outage_ns_ = clock_.wall_ns();
-  co_return fail(brief ? ETIMEDOUT : EIO, "data from worker {} of the buffer did not arrive",
+  co_return fail(is_short ? ETIMEDOUT : EIO, "data from worker {} of the buffer did not arrive",
                  raw(sender));
 }
 
@@ -143,7 +143,8 @@ Async<Bytes> Rpc::exchange(NodeId node, Bytes request, bool repeatable) {
   if (node == self_) co_return co_await handle(self_, request);
   if (request.size() > kMaxBodyBytes) co_return fail(EMSGSIZE);
   if (!incarnation_of(node)) co_return fail(EIO, "a job has left the buffer");
-  // A peer that has long been silent is not waited for afresh by each call.
+  // The timeout runs from when the peer fell silent, so that each new call does not wait for all of
+  // it again.
   const Instant start = peers_.at(node).silent_since.value_or(clock_.now());
   const Instant deadline = start + (repeatable ? kRepeatTimeout : kSilenceTimeout);
   for (;;) {
@@ -159,28 +160,30 @@ Async<Bytes> Rpc::exchange(NodeId node, Bytes request, bool repeatable) {
 
 Async<BulkData> Rpc::await_bulk_data(NodeId peer, Bytes request) {
   if (request.size() > kMaxBodyBytes) co_return fail(EMSGSIZE);
-  // If nobody is asking it, it may have come back unnoticed.
+  // Fail at once only if another call is probing the silent peer. Otherwise the peer may have come
+  // back unnoticed.
   const auto other = calls_.lower_bound({peer, 0});
   if (is_suspect(peer) && other != calls_.end() && other->first.first == peer)
     co_return fail(ETIMEDOUT);
-  const auto delivery = std::make_shared<Delivery>(Delivery{Signal(clock_)});
-  detach(ask_for_bulk_data(peer, std::move(request), delivery));
-  for (bool first = true; !delivery->bulk_data && (first || !is_suspect(peer)); first = false)
-    co_await delivery->made.wait_until(clock_.now() + 1s);
-  co_return std::move(delivery->bulk_data).value_or(fail(ETIMEDOUT));
+  const auto pending = std::make_shared<PendingReply>(PendingReply{Signal(clock_)});
+  detach(request_bulk_data(peer, std::move(request), pending));
+  for (bool first = true; !pending->bulk_data && (first || !is_suspect(peer)); first = false)
+    co_await pending->arrived.wait_until(clock_.now() + 1s);
+  co_return std::move(pending->bulk_data).value_or(fail(ETIMEDOUT));
 }
 
-/// It outlives a caller that gives up, since a peer has few loans, and waits long for each.
-Task<> Rpc::ask_for_bulk_data(NodeId peer, Bytes request, std::weak_ptr<Delivery> awaited) {
+/// This task outlives a caller that gives up, so that it can decline a late reply. The peer has few
+/// bulk buffers, and would otherwise keep this one for 30 s.
+Task<> Rpc::request_bulk_data(NodeId peer, Bytes request, std::weak_ptr<PendingReply> awaited) {
   const Result<Bytes> reply = co_await attempt(peer, request, kSilenceTimeout);
   Result<BulkData> bulk_data = fail(ETIMEDOUT);
   if (reply) {
     auto decoded = wire::decode<Result<BulkData>>(*reply);
     bulk_data = decoded ? std::move(*decoded) : decoded.error();
   }
-  if (const auto delivery = awaited.lock()) {
-    delivery->bulk_data = std::move(bulk_data);
-    delivery->made.notify_all();
+  if (const auto pending = awaited.lock()) {
+    pending->bulk_data = std::move(bulk_data);
+    pending->arrived.notify_all();
   } else if (bulk_data && std::holds_alternative<BulkHandle>(*bulk_data)) {
     messenger_.decline(peer, std::get<BulkHandle>(*bulk_data));
   }
@@ -194,16 +197,16 @@ bool Rpc::is_suspect(NodeId peer) const {
 Async<Bytes> Rpc::attempt(NodeId node, ByteView request, Duration timeout) {
   ++remote_calls_;
   Peer& peer = peers_.at(node);
-  const uint64_t id = ++peer.calls_made;
+  const uint64_t id = ++peer.last_call;
   Call call{Signal(clock_), clock_.now()};
   calls_[{node, id}] = &call;
   if (!peer.silent_since) peer.silent_since = clock_.now();
-  messenger_.send(node, enclose(Envelope::Kind::kRequest, id, request, peer.given_up));
+  messenger_.send(node, encode_envelope(Envelope::Kind::kRequest, id, request, peer.given_up));
   while (!call.reply && clock_.now() - call.last_heard <= timeout) {
     co_await call.answered.wait_until(clock_.now() + kProbeInterval);
     if (call.reply) break;
     if (!peer.silent_since) peer.silent_since = clock_.now();
-    messenger_.send(node, enclose(Envelope::Kind::kProbe, id));
+    messenger_.send(node, encode_envelope(Envelope::Kind::kProbe, id));
   }
   calls_.erase({node, id});
   if (observer_) observer_();
@@ -216,16 +219,16 @@ Async<Bytes> Rpc::attempt(NodeId node, ByteView request, Duration timeout) {
 
 void Rpc::receive(NodeId peer, ByteView message) {
   const auto envelope = wire::decode<Envelope>(message);
-  if (!envelope || !incarnation_of(peer)) return;  // A large message may outlast its guest.
+  if (!envelope || !incarnation_of(peer)) return;  // It may have left during a bulk transfer.
   Peer& sender = peers_.at(peer);
   sender.silent_since.reset();
   if (envelope->kind == Envelope::Kind::kRequest) {
-    sender.withdrawn = std::max(sender.withdrawn, envelope->given_up);
-    if (!sender.take(envelope->call)) return;
+    sender.given_up_by_peer = std::max(sender.given_up_by_peer, envelope->given_up);
+    if (!sender.accept(envelope->call)) return;
     detach(serve(peer, envelope->call, copy_of(envelope->body)));
   } else if (envelope->kind == Envelope::Kind::kProbe) {
     if (!serving_.contains({peer, envelope->call})) return;
-    messenger_.send(peer, enclose(Envelope::Kind::kWorking, envelope->call));
+    messenger_.send(peer, encode_envelope(Envelope::Kind::kWorking, envelope->call));
   } else if (const auto found = calls_.find({peer, envelope->call}); found != calls_.end()) {
     Call& call = *found->second;
     call.last_heard = clock_.now();
@@ -237,15 +240,15 @@ void Rpc::receive(NodeId peer, ByteView message) {
   }
 }
 
-bool Rpc::Peer::take(uint64_t call) {
-  if (call <= withdrawn) return false;
-  const auto after = taken.upper_bound(call);
-  auto run = after == taken.begin() ? taken.end() : std::prev(after);
-  if (run != taken.end() && call < run->second) return false;
-  if (run == taken.end() || run->second != call) run = taken.emplace(call, call).first;
+bool Rpc::Peer::accept(uint64_t call) {
+  if (call <= given_up_by_peer) return false;
+  const auto after = received.upper_bound(call);
+  auto run = after == received.begin() ? received.end() : std::prev(after);
+  if (run != received.end() && call < run->second) return false;
+  if (run == received.end() || run->second != call) run = received.emplace(call, call).first;
   run->second = call + 1;
-  if (after != taken.end() && after->first == run->second)
-    run->second = taken.extract(after).mapped();
+  if (after != received.end() && after->first == run->second)
+    run->second = received.extract(after).mapped();
   return true;
 }
 
@@ -254,17 +257,17 @@ Task<> Rpc::serve(NodeId peer, uint64_t call, Bytes request) {
   Bytes reply = co_await handle(peer, request);
   serving_.erase({peer, call});
   if (reply.size() > kMaxBodyBytes) reply = encode_failure(fail(EMSGSIZE));
-  messenger_.send(peer, enclose(Envelope::Kind::kReply, call, reply));
+  messenger_.send(peer, encode_envelope(Envelope::Kind::kReply, call, reply));
 }
 
 Task<Bytes> Rpc::handle(NodeId peer, ByteView request) {
   Bytes reply;
   if (peer == self_ || !is_external(peer)) {
-    Caller nobody;
-    reply = co_await service_.handle(request, nobody);
+    Caller anonymous;
+    reply = co_await service_.handle(request, anonymous);
   } else if (external_handler_ && incarnation_of(peer)) {
-    const ExternalClient external_client = messenger_.external_clients().at(peer);
-    reply = co_await external_handler_(external_client, request);
+    const ExternalClient client = messenger_.external_clients().at(peer);
+    reply = co_await external_handler_(client, request);
   } else {
     reply = encode_failure(fail(EPERM));
   }

@@ -1,10 +1,13 @@
-// Calls between a buffer's workers.
+// Remote procedure calls between a buffer's workers. common/control/service.hpp says what a request
+// is.
 //
-// A handler runs at most once for a call, even if the network repeats it. A call may take as long
-// as its handler needs, but a caller that hears nothing asks whether the work goes on, and gives up
-// on a peer that does not say so. Only a request that is marked `kRepeatable` is then made again,
-// for a while, so that it reaches whoever takes that peer's place. A request that was given up
-// never begins after one that was made later, which it might undo.
+// A handler runs at most once for a call, even if the network duplicates the request. A call may
+// take as long as its handler needs. Every 2 s the caller sends a probe, which the peer answers
+// while the handler runs, and after 30 s without an answer the caller gives up.
+//
+// Only a request that declares `kRepeatable` is then sent again, for up to 60 s in all, so that it
+// reaches the process that replaces the peer. A request that was given up never starts after one
+// that was sent later, which it might undo.
 #pragma once
 
 #include <map>
@@ -16,120 +19,148 @@
 
 namespace cistern::fabric {
 
-/// File data in a reply: a little travels in it, and more is read by RMA.
+/// File data in a request or a reply. Up to 8 KiB travels inline. For more, the message has a
+/// handle, and the receiver reads the bytes by RMA. See Rpc::pack and Rpc::unpack.
 using BulkData = std::variant<Bytes, BulkHandle>;
 
-/// A reader that has another way waits briefly for a silent peer, and then gets ETIMEDOUT.
+/// How long to wait for a silent peer. kShort fails with ETIMEDOUT after about 3 s, and is for a
+/// reader that can get the bytes elsewhere. kFull fails with EIO after 30 s.
 enum class Timeout : uint8_t { kShort, kFull };
 
+/// Each member's worker::Engine owns one, and so does each external client of a persistent buffer.
 class Rpc {
  public:
-  /// Returns the encoded reply to a request.
+  /// Serves an external client's encoded request, and returns the encoded reply.
   using ExternalHandler = std::function<Task<Bytes>(const ExternalClient&, ByteView)>;
 
   Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key);
 
   [[nodiscard]] NodeId self() const { return self_; }
-  /// The member that does for this worker what takes a shard or a store: itself, unless it is a
-  /// guest.
+  /// The member that this worker uses when it needs a shard or a store of its own. For a member
+  /// that is itself. External clients have neither, and are spread over the members.
   [[nodiscard]] NodeId home() const { return NodeId{raw(self_) % node_count_}; }
+  /// The number of members. External clients are not counted.
   [[nodiscard]] uint32_t node_count() const { return node_count_; }
   [[nodiscard]] uint64_t fetched_bytes() const { return messenger_.fetched_bytes(); }
   [[nodiscard]] uint64_t remote_calls() const { return remote_calls_; }
+  /// The current epoch, or Epoch{} before the first join().
   [[nodiscard]] Epoch epoch() const { return messenger_.membership().epoch; }
-  /// From the first join on.
+  /// What the current membership says of a member. Call it only after the first join().
   [[nodiscard]] const MemberInfo& member(NodeId node) const {
     return messenger_.membership().members.at(raw(node));
   }
+  /// True if `node` is an external client that is no longer admitted.
   [[nodiscard]] bool has_left(NodeId node) const {
     return is_external(node) && !incarnation_of(node);
   }
-  /// EIO if `node` may have lost what it was given in `epoch` or later, and had not synced.
+  /// EIO if `node` has rebooted or failed over after `epoch`, and so may have lost what it had been
+  /// given and had not synced.
   [[nodiscard]] Status check_intact(NodeId node, Epoch epoch) const;
+  /// The handlers of the requests that this worker serves. Each layer adds its own.
   Service& service() { return service_; }
   [[nodiscard]] const Service& service() const { return service_; }
 
-  /// Calls to a peer whose process was replaced fail at once.
+  /// Enters a new epoch. Calls in flight to a peer whose process has been replaced fail at once
+  /// with EIO, or are sent again if they are repeatable.
   Status join(const Membership& membership);
-  /// Calls to a guest that has left do too. Returns those.
+  /// Sets the external clients of a persistent buffer, and returns those that have left. Calls in
+  /// flight to those fail at once with EIO.
   std::vector<ExternalClient> admit(const ExternalClientList& list);
-  /// Has `handler` answer all that guests ask. Without one, they are refused.
+  /// Has `handler` serve all requests from external clients. Without one, those fail with EPERM.
   void set_external_handler(ExternalHandler handler) { external_handler_ = std::move(handler); }
-  /// When a call last failed or was given up for want of its peer, by Clock::wall_ns.
+  /// When a call or a fetch last failed because its peer was silent, replaced or gone, by
+  /// Clock::wall_ns. 0 if that has never happened.
   [[nodiscard]] int64_t last_outage_ns() const { return last_outage_ns_; }
-  /// For file data and large messages. Small requests and replies never wait.
+  /// Limits the rate at which file data and large messages are sent. Small requests and replies
+  /// never wait.
   void limit_rate(uint64_t bytes_per_second) { messenger_.limit_rate(bytes_per_second); }
   /// `observer` runs after each call that this worker has served or made.
   void on_call(std::function<void()> observer) { observer_ = std::move(observer); }
 
-  /// And this one after each that was given up, and again if it is answered after all.
+  /// `observer` runs with the peer's id each time a call is given up, and again if that call's
+  /// reply arrives after all.
   void on_silence(std::function<void(NodeId)> observer) { silence_observer_ = std::move(observer); }
 
-  /// A call to this worker itself stays off the fabric. EIO if the peer is silent.
+  /// Sends a request to `node`, and returns its reply as an Async<Request::Reply>. A call to this
+  /// worker itself does not use the fabric. EIO if the peer is silent.
   template <class Request>
   auto call(NodeId node, const Request& request) {
     constexpr bool kRepeatable = requires { Request::kRepeatable; };
     return decode_reply<Request>(exchange(node, encode_request(request), kRepeatable));
   }
-  /// Name the request first: see common/async/task.hpp.
+  /// Forbids a temporary as the request. Put it in a named variable: common/async/task.hpp says
+  /// why.
   template <class Request>
   void call(NodeId node, const Request&& request) = delete;
 
-  /// A call with brief patience.
+  /// Calls another worker for file data with Timeout::kShort. The request is never sent again.
   template <class Request>
   Async<BulkData> try_call(NodeId peer, const Request& request) {
     static_assert(std::is_same_v<typename Request::Reply, BulkData>);
     return await_bulk_data(peer, encode_request(request));
   }
 
-  /// Calls every member at once, and returns the replies in their order or the first error.
+  /// Calls every member at once, including this one. Returns the replies in the members' order, or
+  /// the first error.
   template <class Request>
   auto call_all(const Request& request) {
-    return call_each(everyone(false), request);
+    return call_each(all_nodes(false), request);
   }
-  /// The same, and the guests too.
+  /// Does what call_all does, but for all that may have the buffer mounted: the members and the
+  /// external clients.
   template <class Request>
   auto call_mounts(const Request& request) {
-    return call_each(everyone(true), request);
+    return call_each(all_nodes(true), request);
   }
+  /// Does what call_all does, but for the external clients alone.
   template <class Request>
   auto call_external_clients(const Request& request) {
-    std::vector<NodeId> external_clients = everyone(true);
+    std::vector<NodeId> external_clients = all_nodes(true);
     std::erase_if(external_clients, std::not_fn(is_external));
     return call_each(std::move(external_clients), request);
   }
 
-  /// At most kMaxDataBytes.
+  /// Makes a BulkData of `length` bytes, which `fill` writes in place. EMSGSIZE if that is more
+  /// than kMaxDataBytes.
   Async<BulkData> pack(size_t length, const Messenger::Filler& fill);
-  /// The same for bytes that are at hand. They must stay until it returns.
+  /// Makes a BulkData from a copy of `bytes`, which must stay valid until the task ends.
   Async<BulkData> pack(ByteView bytes);
-  /// `bulk_data` must outlive the result.
+  /// Returns the bytes of a BulkData that `sender` packed, and reads them by RMA if they are not
+  /// inline. `bulk_data` must outlive the result.
   Async<Fetched> unpack(NodeId sender, const BulkData& bulk_data, Timeout timeout = Timeout::kFull);
 
  private:
+  /// A call that this worker has made, and that waits for its reply.
   struct Call {
     Signal answered;
     Instant last_heard;
     std::optional<Result<Bytes>> reply{};
   };
 
-  struct Delivery {
-    Signal made;
+  /// Where the reply to a try_call is put, if its caller is still waiting.
+  struct PendingReply {
+    Signal arrived;
     std::optional<Result<BulkData>> bulk_data{};
   };
 
   struct Peer {
-    uint64_t calls_made = 0;
-    /// The highest number of a call to it that was given up, and the same of its own calls.
+    /// The number of the last call to the peer.
+    uint64_t last_call = 0;
+    /// The highest number of a call to the peer that this worker has given up. Each request carries
+    /// it.
     uint64_t given_up = 0;
-    uint64_t withdrawn = 0;
-    /// Since when it has answered nothing, though asked.
+    /// The highest number of a call that the peer says it has given up. Requests up to that number
+    /// are dropped.
+    uint64_t given_up_by_peer = 0;
+    /// When the first request or probe was sent after the peer was last heard from. Empty if none
+    /// has been.
     std::optional<Instant> silent_since{};
-    /// The numbers of its calls that have come, as runs from a first to one past the last.
-    std::map<uint64_t, uint64_t> taken{};
+    /// The numbers of the calls received from the peer, as ranges from the first to one past the
+    /// last.
+    std::map<uint64_t, uint64_t> received{};
 
-    /// False for a call that has come before, or too late.
-    bool take(uint64_t call);
+    /// Records that a call has arrived. Returns false if it is a duplicate, or has been given up.
+    bool accept(uint64_t call);
   };
 
   template <class T>
@@ -153,13 +184,15 @@ class Rpc {
     co_return replies;
   }
 
-  [[nodiscard]] std::vector<NodeId> everyone(bool with_external_clients) const;
-  /// Differs for each process that a peer has. None if it is no peer.
+  [[nodiscard]] std::vector<NodeId> all_nodes(bool with_external_clients) const;
+  /// Returns a value that differs for each process of a peer, or nothing for an external client
+  /// that has left.
   [[nodiscard]] std::optional<Epoch> incarnation_of(NodeId peer) const;
   void fail_calls_to(NodeId peer, const Error& error);
   Async<Bytes> exchange(NodeId node, Bytes request, bool repeatable);
   Async<BulkData> await_bulk_data(NodeId peer, Bytes request);
-  Task<> ask_for_bulk_data(NodeId peer, Bytes request, std::weak_ptr<Delivery> awaited);
+  Task<> request_bulk_data(NodeId peer, Bytes request, std::weak_ptr<PendingReply> awaited);
+  /// True if the peer has been silent for longer than the short timeout.
   [[nodiscard]] bool is_suspect(NodeId peer) const;
   Async<Bytes> attempt(NodeId node, ByteView request, Duration timeout);
   void receive(NodeId peer, ByteView message);
@@ -175,10 +208,13 @@ class Rpc {
   int64_t last_outage_ns_ = 0;
   std::function<void()> observer_;
   std::function<void(NodeId)> silence_observer_;
-  /// A guest that has left stays here until its last call has ended.
+  /// The members and the external clients. A client that has left stays here while a call to it is
+  /// in flight.
   std::map<NodeId, Peer> peers_;
   uint64_t remote_calls_ = 0;
+  /// This worker's calls in flight, by peer and number.
   std::map<std::pair<NodeId, uint64_t>, Call*> calls_;
+  /// The peers' calls whose handlers are running here.
   std::set<std::pair<NodeId, uint64_t>> serving_;
 };
 

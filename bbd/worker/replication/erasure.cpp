@@ -37,14 +37,15 @@ Solver::Solver(std::vector<uint32_t> sources, uint32_t wanted) : sources_(std::m
 }
 
 void Solver::add(uint32_t source, ByteView bytes, ByteSpan sum) const {
-  const auto place = std::ranges::find(sources_, source);
-  invariant(place != sources_.end() && bytes.size() <= sum.size(), "a source is a part of its sum");
-  // ISA-L changes neither of these, but does not say so.
+  const auto position = std::ranges::find(sources_, source);
+  invariant(position != sources_.end() && bytes.size() <= sum.size(),
+            "a source is a part of its sum");
+  // ISA-L changes neither the tables nor the data, but does not declare them const.
   auto* tables = const_cast<unsigned char*>(tables_.data());
   auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
   auto* target = reinterpret_cast<unsigned char*>(sum.data());
   ec_encode_data_update(static_cast<int>(bytes.size()), static_cast<int>(sources_.size()), 1,
-                        static_cast<int>(place - sources_.begin()), tables, data, &target);
+                        static_cast<int>(position - sources_.begin()), tables, data, &target);
 }
 
 }  // namespace cistern::replication

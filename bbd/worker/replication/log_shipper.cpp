@@ -3,7 +3,8 @@
 namespace cistern::replication {
 
 Async<> LogShipper::ship(NodeId replica_holder, const store::JournalGeneration& generation) {
-  Shipment shipment = std::exchange(shipments_[replica_holder], {});  // A failure begins afresh.
+  // The shipment is put back only on success, so the next call after a failure starts a new one.
+  Shipment shipment = std::exchange(shipments_[replica_holder], {});
   if (shipment.sent.file != generation.file ||
       shipment.incarnation != rpc_.member(replica_holder).since) {
     shipment = {

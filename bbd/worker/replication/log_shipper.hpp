@@ -1,4 +1,8 @@
-// Brings the partners' copies of one journal up to date.
+// Keeps the replicas of one journal up to date, by sending each replica holder the bytes that it
+// lacks.
+//
+// A *shipment* is one generation of the journal as it is sent to one holder, from its first byte
+// on. A new shipment starts after a compaction, a failure or a restart of the holder.
 #pragma once
 
 #include "bbd/worker/replication/replica_set.hpp"
@@ -6,13 +10,15 @@
 
 namespace cistern::replication {
 
+/// The Mirror owns one for each journal.
 class LogShipper {
  public:
   LogShipper(Pool& pool, fabric::Rpc& rpc) : pool_(pool), rpc_(rpc) {}
 
-  /// Returns once the partner has synced it. One call at a time for each partner.
+  /// Sends the holder what it lacks of `generation`, and returns once it has synced that. Make only
+  /// one call at a time for each holder.
   Async<> ship(NodeId replica_holder, const store::JournalGeneration& generation);
-  /// Whether the partner has had the whole of some edition.
+  /// True if a ship() to this holder has ever succeeded, so that it has a usable journal.
   [[nodiscard]] bool has_reached(NodeId replica_holder) const {
     return reached_.contains(replica_holder);
   }
@@ -20,8 +26,9 @@ class LogShipper {
  private:
   struct Shipment {
     uint64_t number = 0;
-    /// What the partner has, and which of its processes took it.
+    /// The generation, with the length that the holder has.
     store::JournalGeneration sent{};
+    /// The epoch in which the holder's process that received it joined.
     Epoch incarnation{};
   };
 

@@ -12,7 +12,7 @@ constexpr size_t kPiecesInFlight = 6;
 constexpr size_t kFreesPerRequest = 16'384;
 constexpr Duration kRetryInterval = 10s;
 
-/// Moves some of `from` into the result.
+/// Removes as many elements from `from` as fit in one request, and returns them.
 template <class T>
 std::vector<T> take_some(std::vector<T>& from) {
   const auto first = from.end() - static_cast<ptrdiff_t>(std::min(from.size(), kFreesPerRequest));
@@ -41,7 +41,7 @@ Mirror::Mirror(const store::Device& device, fabric::Rpc& rpc, store::Store& stor
 
 void Mirror::ship(store::Journal& journal) {
   journals_.emplace_back(&journal, LogShipper(pool_, rpc_));
-  if (rpc_.node_count() > 1) journal.ship_by(journal_rounds_);
+  if (rpc_.node_count() > 1) journal.replicate_with(journal_rounds_);
 }
 
 void Mirror::join() {
@@ -87,7 +87,7 @@ uint64_t Mirror::bytes_missing_on(std::span<const NodeId> holders) const {
     const bool exposed = stripes_.is_exposed(id);
     if (!is_protected(id) || (stripes_.needs_no_replicas(id) && !exposed)) continue;
     uint64_t safe = holders.empty() || exposed ? 0 : segment.length();
-    for (const NodeId node : holders) safe = std::min(safe, copied_length(replicas_, node, id));
+    for (const NodeId node : holders) safe = std::min(safe, sent_length(replicas_, node, id));
     total += std::min(segment.length() - safe, segment.live_bytes());
   }
   return total;
@@ -150,7 +150,8 @@ std::vector<Extent> Mirror::unreadable_blocks() const {
   return blocks;
 }
 
-/// What a loss of power has torn is left out: its writers have been told of that loss.
+/// Blocks that a loss of power has torn are left out, since their writers have been told of that
+/// loss.
 std::vector<Extent> Mirror::damaged() const {
   std::vector<Extent> blocks = unreadable_blocks();
   std::erase_if(blocks,
@@ -165,8 +166,8 @@ std::vector<Extent> Mirror::damaged() const {
 /// Call it after a round that has reached every holder.
 void Mirror::review_unreadable(std::span<const Extent> retried) {
   for (const Extent& block : retried) {
-    const Block place(block.segment, block.offset);
-    if (unreadable_.at(place) != round_) unreadable_.erase(place);
+    const Block key(block.segment, block.offset);
+    if (unreadable_.at(key) != round_) unreadable_.erase(key);
   }
   if (!retried.empty()) retry_due_ = false;
   if (unreadable_blocks().empty()) unreadable_.clear();
@@ -196,13 +197,12 @@ Async<> Mirror::update(NodeId node, const Inventory& inventory) {
     CO_TRY(co_await rpc_.call(node, reservation));
     replica.reserved_bytes = reservation.bytes;
   }
-  const bool filled = std::exchange(replica.unsynced, true) ||
-                      replica.copied != inventory.lengths || !inventory.retries.empty() ||
-                      !replica.corrupt.empty();
+  const bool filled = std::exchange(replica.unsynced, true) || replica.sent != inventory.lengths ||
+                      !inventory.retries.empty() || !replica.corrupt.empty();
   CO_TRY(co_await fill(node, replica, inventory));
   const SyncReplica sync{rpc_.self()};
   if (filled) CO_TRY(co_await rpc_.call(node, sync));
-  // A new process there has not synced what the last one was given.
+  // A holder's new process has not synced what its previous process was sent.
   if (rpc_.member(node).since != incarnation) co_return fail(EIO, "a replica holder was restarted");
   replica.unsynced = false;
   co_return co_await index_.ship(node, inventory.log);
@@ -211,29 +211,29 @@ Async<> Mirror::update(NodeId node, const Inventory& inventory) {
 Async<> Mirror::survey(NodeId node, ReplicaState& replica) {
   const ListReplicaSegments request{rpc_.self(), numbers_.next()};
   CO_TRY_LET(listed, co_await rpc_.call(node, request));
-  replica.copied.clear();
+  replica.sent.clear();
   replica.reserved_bytes.reset();
   for (const SegmentId id : listed.segments) {
     const auto own = store_.segments().find(id);
     const bool trusted =
         listed.complete && own != store_.segments().end() && !stripes_.is_in_stripe(id);
-    replica.copied[id] = trusted ? own->second.synced().length : 0;
+    replica.sent[id] = trusted ? own->second.synced().length : 0;
   }
   co_return kDone;
 }
 
 Async<> Mirror::prune(NodeId node, ReplicaState& replica, const Inventory& inventory) {
   std::vector<SegmentId> dead;
-  for (const auto& [id, length] : replica.copied) {
+  for (const auto& [id, length] : replica.sent) {
     if (!inventory.lengths.contains(id)) dead.push_back(id);
   }
   for (std::vector<Extent> holes = std::exchange(replica.holes, {});
        !dead.empty() || !holes.empty();) {
     const FreeReplicaSpace request{rpc_.self(), numbers_.next(), take_some(dead), take_some(holes)};
     for (const SegmentId id : request.dead)
-      replica.copied[id] = 0;  // It may be freed even if the answer is lost.
+      replica.sent[id] = 0;  // It may be freed even if the answer is lost.
     CO_TRY(co_await rpc_.call(node, request));
-    for (const SegmentId id : request.dead) replica.copied.erase(id);
+    for (const SegmentId id : request.dead) replica.sent.erase(id);
   }
   co_return kDone;
 }
@@ -241,19 +241,19 @@ Async<> Mirror::prune(NodeId node, ReplicaState& replica, const Inventory& inven
 Async<> Mirror::fill(NodeId node, ReplicaState& replica, const Inventory& inventory) {
   Status outcome = kDone;
   Semaphore in_flight(clock_, kPiecesInFlight);
-  Gate copies(clock_);
+  Gate sending(clock_);
   for (const auto& [id, length] : inventory.lengths) {
-    const uint64_t copied = replica.copied[id];
+    const uint64_t sent = replica.sent[id];
     const auto segment = store_.segments().find(id);
-    if (segment == store_.segments().end() || copied >= length) continue;
-    // The start of the last block was passed over if all of that was dead then.
+    if (segment == store_.segments().end() || sent >= length) continue;
+    // Start at a block boundary, since the last block was skipped if it had no live byte then.
     const std::vector<Range> ranges =
-        segment->second.stored_within({store::round_down(copied), length});
+        segment->second.stored_within({store::round_down(sent), length});
     for (const Range range : ranges) {
       const std::vector<Extent> pieces = store::cut_up(id, range, fabric::kMaxDataBytes);
       for (auto piece = pieces.begin(); outcome && piece != pieces.end(); ++piece) {
         Semaphore::Permit permit = co_await in_flight.acquire();
-        copies.spawn(copy_concurrently(node, *piece, std::move(permit), outcome));
+        sending.spawn(send_concurrently(node, *piece, std::move(permit), outcome));
       }
     }
   }
@@ -264,30 +264,30 @@ Async<> Mirror::fill(NodeId node, ReplicaState& replica, const Inventory& invent
   blocks.insert(blocks.end(), inventory.retries.begin(), inventory.retries.end());
   for (const Extent& block : blocks) {
     Semaphore::Permit permit = co_await in_flight.acquire();
-    if (outcome) copies.spawn(copy_concurrently(node, block, std::move(permit), outcome));
+    if (outcome) sending.spawn(send_concurrently(node, block, std::move(permit), outcome));
   }
-  co_await copies.join();
-  if (outcome) replica.copied = inventory.lengths;
+  co_await sending.join();
+  if (outcome) replica.sent = inventory.lengths;
   co_return outcome;
 }
 
-Task<> Mirror::copy_concurrently(NodeId node, Extent piece,
+Task<> Mirror::send_concurrently(NodeId node, Extent piece,
                                  [[maybe_unused]] Semaphore::Permit permit, Status& outcome) {
-  Status copied = co_await copy(node, piece);
-  if (copied.code() == ESTALE) {  // Some of its blocks are gone or damaged. The others are wanted.
+  Status sent = co_await send_piece(node, piece);
+  if (sent.code() == ESTALE) {  // Some of its blocks are gone or damaged. The others are wanted.
     const std::vector<Extent> blocks = store::cut_up(piece.segment, range_of(piece), kBlockBytes);
     for (const Extent& block : blocks) {
-      copied = co_await copy(node, block);
-      if (copied.code() == ESTALE) copied = kDone;
-      if (!copied) break;
+      sent = co_await send_piece(node, block);
+      if (sent.code() == ESTALE) sent = kDone;
+      if (!sent) break;
     }
   }
-  if (outcome) outcome = copied;
+  if (outcome) outcome = sent;
 }
 
 /// Damage is never sent, since it might replace a good replica. ESTALE if the piece is to be left
 /// out, or to be tried a block at a time.
-Async<> Mirror::copy(NodeId node, const Extent& piece) {
+Async<> Mirror::send_piece(NodeId node, const Extent& piece) {
   const fabric::Messenger::Filler filler = [&](ByteSpan into) { return read_piece(piece, into); };
   auto bulk_data = co_await rpc_.pack(piece.length, filler);
   if (!bulk_data && bulk_data.code() != ESTALE && piece.length <= kBlockBytes) {
@@ -295,7 +295,8 @@ Async<> Mirror::copy(NodeId node, const Extent& piece) {
     bulk_data = co_await rpc_.pack(piece.length, filler);
     if (!bulk_data && bulk_data.code() != ESTALE) {
       note_unreadable(piece, bulk_data.error());
-      if (const auto start = store_.synced_start(piece)) co_return co_await copy(node, *start);
+      if (const auto start = store_.synced_start(piece))
+        co_return co_await send_piece(node, *start);
     }
   }
   if (!bulk_data) co_return fail(ESTALE);

@@ -83,9 +83,9 @@ class Mirror {
   Async<> prune(NodeId node, ReplicaState& replica, const Inventory& inventory);
   /// Sends what it lacks.
   Async<> fill(NodeId node, ReplicaState& replica, const Inventory& inventory);
-  Task<> copy_concurrently(NodeId node, store::Extent piece, Semaphore::Permit permit,
+  Task<> send_concurrently(NodeId node, store::Extent piece, Semaphore::Permit permit,
                            Status& outcome);
-  Async<> copy(NodeId node, const store::Extent& piece);
+  Async<> send_piece(NodeId node, const store::Extent& piece);
   Async<uint32_t> read_piece(const store::Extent& piece, ByteSpan into);
 
   void note_unreadable(const store::Extent& block, const Error& cause);

@@ -1,82 +1,96 @@
-// What a worker, the owner, asks of the partners that keep its copies.
+// The requests that a primary sends to its replica holders. mirror.hpp sends most of them, and
+// replica_store.hpp serves them.
 //
-// A partner has the owner's journals and its protected segments, byte for byte and under the
-// same names. So it can open them as if they were the owner's device after a loss of power.
+// A holder has the primary's journals and protected segments, byte for byte and under the same
+// names (see store::replica_disk). So in a failover it can open them as if they were the primary's
+// own device after a loss of power.
+//
+// The network may reorder requests, so some carry a sequence `number` (see replica_set.hpp). The
+// holder refuses with EIO a reservation that a later reservation has overtaken, a write that a
+// later free has overtaken, and a free that a later write has overtaken.
 #pragma once
 
 #include "bbd/worker/store/protocol.hpp"
 
 namespace cistern::replication {
 
-// A request with a number is refused if one with a higher number has overtaken it: a claim by a
-// claim, a write by a free, or a free by a write.
-
 struct ReplicaSegments {
   std::vector<SegmentId> segments;
-  /// It has had the store's journal, and so all that was synced since.
+  /// The holder has a replica of the store's journal. It has therefore been filled once, and has
+  /// each listed segment at least up to its watermark.
   bool complete = false;
 };
 
+/// Asks a holder which of the primary's segments it has files for.
 struct ListReplicaSegments {
-  static constexpr std::string_view kName = "copy.list";
+  static constexpr std::string_view kName = "replica.list";
   using Reply = ReplicaSegments;
   NodeId primary{};
-  /// It counts as a free, so that no earlier write can add to the list.
+  /// The request is ordered as a free is, so that no earlier write can add to the list afterwards.
   uint64_t number = 0;
 };
 
-/// Says how much the owner's copies take from now on. ENOSPC if that does not fit.
+/// Sets how many bytes of the holder's capacity the primary's replica takes from now on. ENOSPC if
+/// that does not fit.
 struct ReserveReplicaSpace {
-  static constexpr std::string_view kName = "copy.claim";
+  static constexpr std::string_view kName = "replica.reserve";
   using Reply = Done;
   NodeId primary{};
   uint64_t number = 0;
   uint64_t bytes = 0;
 };
 
+/// Writes an extent to the replica of its segment. The bytes are durable only after a SyncReplica.
 struct WriteReplica {
-  static constexpr std::string_view kName = "copy.write";
+  static constexpr std::string_view kName = "replica.write";
   using Reply = Done;
   NodeId primary{};
   uint64_t number = 0;
   store::Extent extent;
   fabric::BulkData bytes;
-  /// Of a segment that is finished and has all of its blocks, and else 0.
+  /// The segment's length if it takes no more appends and has no holes, and otherwise 0. It lets
+  /// the holder use a recycled file.
   uint64_t whole_length = 0;
 };
 
+/// Makes all of the primary's completed WriteReplica requests durable.
 struct SyncReplica {
-  static constexpr std::string_view kName = "copy.sync";
+  static constexpr std::string_view kName = "replica.sync";
   using Reply = Done;
   NodeId primary{};
 };
 
-/// Unchecked: the owner has the checksums.
+/// Reads up to a MiB of a replica, for a repair. The holder does not verify the bytes, since the
+/// primary has the checksums.
 struct ReadReplicaUnchecked {
-  static constexpr std::string_view kName = "copy.read";
+  static constexpr std::string_view kName = "replica.read_unchecked";
   using Reply = Bytes;
   NodeId primary{};
   store::Extent extent;
 };
 
-/// Answers as SegmentFiles::sum does.
+/// For the scrubber. The reply has the checksums that the blocks of up to a MiB have on the
+/// holder's device, or none if they cannot be read.
 struct ChecksumReplica {
-  static constexpr std::string_view kName = "copy.sum";
+  static constexpr std::string_view kName = "replica.checksum";
   using Reply = std::vector<uint32_t>;
   NodeId primary{};
   store::Extent extent;
 };
 
-/// From any worker that the owner has failed. It is checked against the copy of the owner's index.
+/// A store::Read from any worker that could not get the bytes from their primary. The holder
+/// verifies them against its replica of the primary's index. ESTALE may also mean that they have
+/// not been replicated yet.
 struct ReadReplica {
-  static constexpr std::string_view kName = "copy.read_kept";
+  static constexpr std::string_view kName = "replica.read";
   using Reply = fabric::BulkData;
   NodeId primary{};
   store::Read read;
 };
 
+/// Deletes the replicas of the `dead` segments, and punches `holes` out of others.
 struct FreeReplicaSpace {
-  static constexpr std::string_view kName = "copy.free";
+  static constexpr std::string_view kName = "replica.free";
   using Reply = Done;
   NodeId primary{};
   uint64_t number = 0;
@@ -84,10 +98,12 @@ struct FreeReplicaSpace {
   std::vector<store::Extent> holes{};
 };
 
-/// The next piece of a journal. One at offset 0 begins a new shipment, with a higher number, which
-/// replaces the copy at its first sync. EIO for a piece that is not the next.
+/// Writes the next piece of a journal's replica. A piece at offset 0 begins a new shipment (see
+/// log_shipper.hpp), which must have a higher number than the last. The shipment goes into a
+/// temporary file, which replaces the old replica at its first sync. EIO for a piece that is out of
+/// order.
 struct WriteLog {
-  static constexpr std::string_view kName = "copy.write_log";
+  static constexpr std::string_view kName = "replica.write_log";
   using Reply = Done;
   NodeId primary{};
   std::string name;

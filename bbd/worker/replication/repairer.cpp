@@ -8,7 +8,8 @@ namespace {
 using store::Extent;
 using store::kBlockBytes;
 
-/// A replica that is out of reach cannot be told from one that is damaged too, so it keeps trying.
+/// A replica that is unreachable cannot be told from one that is damaged too, so the repairer tries
+/// this many times before it gives up.
 constexpr uint32_t kMaxFailedRounds = 100;
 
 }  // namespace
@@ -64,10 +65,10 @@ Async<> Repairer::repair(const Extent& extent) {
 /// After a failover, readers, the mirror and the stripes all want the same pieces at once. Only the
 /// first rebuilds a piece, and the others then find it sound.
 Async<> Repairer::repair_exclusively(const Extent& piece) {
-  const std::pair place(piece.segment, piece.offset / fabric::kMaxDataBytes);
-  while (!under_repair_.insert(place).second) co_await repair_ended_.wait();
+  const std::pair key(piece.segment, piece.offset / fabric::kMaxDataBytes);
+  while (!under_repair_.insert(key).second) co_await repair_ended_.wait();
   const Status repaired = co_await repair_piece(piece);
-  under_repair_.erase(place);
+  under_repair_.erase(key);
   repair_ended_.notify_all();
   co_return repaired;
 }
@@ -114,9 +115,9 @@ Async<> Repairer::repair_block(const Extent& block) {
 Async<> Repairer::restore_from(NodeId holder, const Extent& block) {
   ReadReplicaUnchecked request{rpc_.self(), block};
   auto replica = co_await rpc_.call(holder, request);
-  const uint64_t copied = copied_length(replicas_, holder, block.segment);
-  if (!replica && copied > block.offset && copied < range_of(block).end) {
-    request.extent.length = copied - block.offset;
+  const uint64_t sent = sent_length(replicas_, holder, block.segment);
+  if (!replica && sent > block.offset && sent < range_of(block).end) {
+    request.extent.length = sent - block.offset;
     replica = co_await rpc_.call(holder, request);
   }
   if (const auto start = store_.synced_start(block); !replica && start) {

@@ -27,7 +27,7 @@ class Repairer {
   /// How many bytes of those segments have yet to be restored.
   [[nodiscard]] uint64_t missing_bytes() const;
 
-  /// Counts and logs a repair. The scrubber calls it for the replicas and parity that it mends.
+  /// Counts and logs a repair. The scrubber calls it for the replicas and parity that it fixes.
   void note_repair(uint64_t bytes);
   [[nodiscard]] uint64_t repaired_blocks() const { return repaired_blocks_; }
   /// `observer` runs whenever one of those two figures may have changed.

@@ -5,7 +5,7 @@
 namespace cistern::replication {
 namespace {
 
-Task<> keep_failure(Async<> task, Status& outcome) {
+Task<> keep_first_error(Async<> task, Status& outcome) {
   const Status done = co_await task;
   if (outcome) outcome = done;
 }
@@ -18,11 +18,11 @@ Async<> for_each_replica_holder(Clock& clock, const fabric::Rpc& rpc,
   Status outcome = kDone;
   Gate all(clock);
   for (const NodeId replica_holder : replica_set)
-    all.spawn(keep_failure(each(replica_holder), outcome));
+    all.spawn(keep_first_error(each(replica_holder), outcome));
   co_await all.join();
-  // One that has joined meanwhile lacks what the others have.
+  // A holder that has been added meanwhile lacks what the others were sent.
   if (rpc.member(rpc.self()).replica_set != replica_set)
-    co_return fail(EIO, "a partner was replaced");
+    co_return fail(EIO, "a replica holder was replaced");
   co_return outcome;
 }
 

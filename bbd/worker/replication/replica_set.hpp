@@ -1,4 +1,5 @@
-// How an owner addresses its partners: all at once, and with numbered requests.
+// Helpers with which a primary sends requests to its *replica set*, which is all of its replica
+// holders.
 #pragma once
 
 #include "bbd/worker/fabric/rpc.hpp"
@@ -6,12 +7,14 @@
 
 namespace cistern::replication {
 
-/// Runs `each` for all partners at once, and returns the first error.
+/// Runs `each` for all of this member's replica holders at once, waits for all, and returns the
+/// first error. EIO if the replica set has changed meanwhile.
 Async<> for_each_replica_holder(Clock& clock, const fabric::Rpc& rpc,
                                 const std::function<Async<>(NodeId)>& each);
 
-/// Numbers that rise, even from one process of a worker to the next, so that a partner can tell a
-/// request that has been overtaken.
+/// Issues increasing numbers for requests, so that a holder can detect a request that a later one
+/// has overtaken. The numbers contain the epoch in which this process joined, so they also increase
+/// across restarts. Use it only after the first join.
 class SequenceNumbers {
  public:
   explicit SequenceNumbers(const fabric::Rpc& rpc) : rpc_(rpc) {}

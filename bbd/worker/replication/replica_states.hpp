@@ -16,7 +16,7 @@ struct ReplicaState {
   /// date.
   Epoch incarnation{};
   /// How much of each segment has been written there.
-  Lengths copied{};
+  Lengths sent{};
   /// The space that the holder has reserved. Empty if that is not known.
   std::optional<uint64_t> reserved_bytes{};
   /// Some of what was written there has not been synced.
@@ -26,9 +26,9 @@ struct ReplicaState {
   /// Blocks that the scrubber has found corrupt there, and that are to be sent again.
   std::vector<store::Extent> corrupt{};
 
-  [[nodiscard]] uint64_t copied_length(SegmentId segment) const {
-    const auto found = copied.find(segment);
-    return found == copied.end() ? 0 : found->second;
+  [[nodiscard]] uint64_t sent_length(SegmentId segment) const {
+    const auto found = sent.find(segment);
+    return found == sent.end() ? 0 : found->second;
   }
 };
 
@@ -37,9 +37,9 @@ struct ReplicaState {
 using ReplicaStates = std::map<NodeId, ReplicaState>;
 
 /// How much of a segment `holder` has been sent.
-inline uint64_t copied_length(const ReplicaStates& replicas, NodeId holder, SegmentId segment) {
+inline uint64_t sent_length(const ReplicaStates& replicas, NodeId holder, SegmentId segment) {
   const auto found = replicas.find(holder);
-  return found == replicas.end() ? 0 : found->second.copied_length(segment);
+  return found == replicas.end() ? 0 : found->second.sent_length(segment);
 }
 
 }  // namespace cistern::replication

@@ -37,7 +37,7 @@ Task<> Scrubber::scrub_segment(SegmentId id, ByteSpan scratch) {
   for (const store::Extent& piece : pieces) {
     const Result<uint64_t> read = co_await scrub_piece(piece, scratch.first(piece.length));
     if (!read && read.code() != ESTALE) {
-      beyond_repair_.warn(fmt::format("scrubbing cannot mend {}: {}",
+      beyond_repair_.warn(fmt::format("scrubbing cannot repair {}: {}",
                                       store::SegmentFiles::name_of(id), read.error().message));
     }
     co_await throttle(read ? *read : piece.length);
@@ -74,14 +74,14 @@ Async<uint64_t> Scrubber::scrub_piece(const store::Extent& piece, ByteSpan scrat
 
 bool Scrubber::has_replica(NodeId holder, const store::Extent& piece) const {
   return store_.segments().contains(piece.segment) && !stripes_.needs_no_replicas(piece.segment) &&
-         copied_length(replicas_, holder, piece.segment) >= range_of(piece).end;
+         sent_length(replicas_, holder, piece.segment) >= range_of(piece).end;
 }
 
 Task<> Scrubber::scrub_parity(const store::Extent& unit, ByteSpan scratch) {
   const std::vector<store::Extent> pieces =
       store::cut_up(unit.segment, range_of(unit), scratch.size());
   for (const store::Extent& piece : pieces) {
-    // It fails if the stripe has gone, or its data is out of reach or has yet to be mended.
+    // This fails if the stripe has gone, or if its data is unreachable or has yet to be repaired.
     const auto scrubbed = co_await codec_.scrub(piece, scratch.first(piece.length));
     if (scrubbed) {
       for (const store::Extent& block : scrubbed->repaired) repairer_.note_repair(block.length);

@@ -50,10 +50,10 @@ Async<fabric::BulkData> StoreRequests::read(const store::Read& request) {
   auto bulk_data = co_await pack_extents(rpc_, request, reader);
   if (bulk_data || bulk_data.code() == ESTALE || bulk_data.code() == EMSGSIZE)
     co_return std::move(bulk_data);
-  const Reader repairer = std::bind_front(&ProtectedStore::read, &store_);
+  const Reader repairing_reader = std::bind_front(&ProtectedStore::read, &store_);
   // A repair calls peers, so it must not hold a bulk buffer meanwhile. See Messenger::Filler.
   Bytes bytes(length_of(request));
-  CO_TRY(co_await read_together(request, repairer, bytes));
+  CO_TRY(co_await read_together(request, repairing_reader, bytes));
   co_return co_await rpc_.pack(bytes);
 }
 

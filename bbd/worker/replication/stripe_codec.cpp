@@ -93,8 +93,8 @@ Async<> StripeCodec::encode(const EncodeStripe& request) {
     parity.resize(std::min(length - at, fabric::kMaxDataBytes));
     const Failures failures = co_await solve(own_unit, sources, at, parity);
     if (!failures.empty()) done = failures.begin()->second;
-    const store::Extent place{own_unit.stripe.id, at, parity.size()};
-    if (done) done = co_await device_.pool.run([&] { return parity_files_.put(place, parity); });
+    const store::Extent extent{own_unit.stripe.id, at, parity.size()};
+    if (done) done = co_await device_.pool.run([&] { return parity_files_.put(extent, parity); });
   }
   co_return co_await sync_parity(own_unit.stripe.id, done);
 }
@@ -124,7 +124,7 @@ Async<StripeCodec::Scrubbed> StripeCodec::scrub(const store::Extent& piece, Byte
   const Failures failures = co_await solve(own_unit, sources, piece.offset, scratch);
   if (!failures.empty()) co_return failures.begin()->second;
   const std::vector<uint32_t> found =
-      co_await device_.pool.run([&] { return parity_files_.sum(piece); });
+      co_await device_.pool.run([&] { return parity_files_.read_checksums(piece); });
   const std::vector<store::Extent> corrupt =
       store::differing_blocks(piece, store::checksum_blocks(piece.offset, scratch), found);
   Scrubbed scrubbed{.read_bytes = piece.length * (sources.size() + 1)};

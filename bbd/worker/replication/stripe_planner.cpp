@@ -3,23 +3,26 @@
 namespace cistern::replication {
 namespace {
 
-/// A rebuild reads so many units for each that it makes.
+/// Bounds the cost of a rebuild, which reads as many units as the stripe has data units.
 constexpr size_t kMaxDataUnits = 8;
 
-/// Members by their loose segments, then the parity that they have been given, then their number.
+/// Members, sorted by how many unstriped segments they have, then by how many parity units they
+/// have been given, and then by id.
 using Order = std::set<std::tuple<size_t, size_t, uint32_t>>;
 
-/// Those with most to give, one from each domain that the stripe does not have yet.
-std::vector<uint32_t> choose_data_shards(const Order& order, const std::vector<MemberInfo>& members,
-                                         std::set<uint64_t>& domains) {
-  std::vector<uint32_t> data_shards;
-  for (auto next = order.rbegin(); next != order.rend() && data_shards.size() < kMaxDataUnits;
+/// Chooses the members with the most unstriped segments, one from each failure domain that is not
+/// yet in `domains`.
+std::vector<uint32_t> choose_data_members(const Order& order,
+                                          const std::vector<MemberInfo>& members,
+                                          std::set<uint64_t>& domains) {
+  std::vector<uint32_t> data_members;
+  for (auto next = order.rbegin(); next != order.rend() && data_members.size() < kMaxDataUnits;
        ++next) {
-    const auto [unstriped, kept, node] = *next;
+    const auto [unstriped, parity_units, node] = *next;
     if (unstriped == 0) break;
-    if (domains.insert(members[node].domain).second) data_shards.push_back(node);
+    if (domains.insert(members[node].domain).second) data_members.push_back(node);
   }
-  return data_shards;
+  return data_members;
 }
 
 }  // namespace
@@ -28,13 +31,14 @@ std::vector<Stripe> plan_stripes(const std::vector<MemberInfo>& members,
                                  std::vector<std::vector<store::Extent>> unstriped,
                                  uint32_t losses) {
   for (auto& segments : unstriped) std::ranges::sort(segments, {}, &store::Extent::length);
-  std::vector<size_t> kept(members.size());
-  // The keepers have least to give, so that all members run out together.
-  const auto place_of = [&](uint32_t node) {
-    return std::tuple(unstriped[node].size(), kept[node], node);
+  std::vector<size_t> parity_units(members.size());
+  // Parity goes to the members with the fewest unstriped segments, so that all members run out of
+  // segments together.
+  const auto sort_key = [&](uint32_t node) {
+    return std::tuple(unstriped[node].size(), parity_units[node], node);
   };
   Order order;
-  for (uint32_t node = 0; node < members.size(); ++node) order.insert(place_of(node));
+  for (uint32_t node = 0; node < members.size(); ++node) order.insert(sort_key(node));
   for (std::vector<Stripe> stripes;;) {
     Stripe stripe;
     std::set<uint64_t> domains;
@@ -44,19 +48,19 @@ std::vector<Stripe> plan_stripes(const std::vector<MemberInfo>& members,
       if (members[node].holds_replicas() && domains.insert(members[node].domain).second)
         stripe.parity_holders.push_back(NodeId{node});
     }
-    const std::vector<uint32_t> data_shards = choose_data_shards(order, members, domains);
-    if (stripe.parity_holders.size() < losses || data_shards.size() < 2) return stripes;
+    const std::vector<uint32_t> data_members = choose_data_members(order, members, domains);
+    if (stripe.parity_holders.size() < losses || data_members.size() < 2) return stripes;
 
     for (const NodeId parity_holder : stripe.parity_holders) {
-      order.erase(place_of(raw(parity_holder)));
-      ++kept[raw(parity_holder)];
-      order.insert(place_of(raw(parity_holder)));
+      order.erase(sort_key(raw(parity_holder)));
+      ++parity_units[raw(parity_holder)];
+      order.insert(sort_key(raw(parity_holder)));
     }
-    for (const uint32_t node : data_shards) {
-      order.erase(place_of(node));
+    for (const uint32_t node : data_members) {
+      order.erase(sort_key(node));
       stripe.data.push_back(unstriped[node].back());
       unstriped[node].pop_back();
-      order.insert(place_of(node));
+      order.insert(sort_key(node));
     }
     stripes.push_back(std::move(stripe));
   }
@@ -84,25 +88,26 @@ Async<> StripePlanner::plan() {
   const uint64_t incarnation = first_serial(rpc_.member(rpc_.self()).since);
 
   Status outcome = kDone;
-  Semaphore room(clock_, std::max(rpc_.node_count() / 2, 1U));
+  Semaphore in_flight(clock_, std::max(rpc_.node_count() / 2, 1U));
   Gate forming(clock_);
   for (Stripe& stripe : stripes) {
     stripe.id = SegmentId{incarnation + ++stripes_planned_};
     stripe.planned = epoch;
-    Semaphore::Permit permit = co_await room.acquire();
-    if (outcome) forming.spawn(form_beside(stripe, std::move(permit), outcome));
+    Semaphore::Permit permit = co_await in_flight.acquire();
+    if (outcome) forming.spawn(form_concurrently(stripe, std::move(permit), outcome));
   }
   co_await forming.join();
   co_return outcome;
 }
 
-Task<> StripePlanner::form_beside(Stripe stripe, [[maybe_unused]] Semaphore::Permit permit,
-                                  Status& outcome) {
+Task<> StripePlanner::form_concurrently(Stripe stripe, [[maybe_unused]] Semaphore::Permit permit,
+                                        Status& outcome) {
   const Status formed = co_await form(stripe);
   if (formed) co_return;
   if (formed.code() != ESTALE) outcome = formed;
   const LeaveStripe leave{stripe.id};
-  std::ignore = co_await rpc_.call(stripe.holder(0), leave);  // Or they do so in time.
+  // If this fails, the holders dissolve the stripe when its commit times out.
+  std::ignore = co_await rpc_.call(stripe.holder(0), leave);
 }
 
 Async<> StripePlanner::form(const Stripe& stripe) {

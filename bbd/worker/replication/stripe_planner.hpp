@@ -1,6 +1,8 @@
-// The leader's part in parity: plans stripes, and sees each one through to its seal.
+// The leader's part in parity: it groups segments into stripes, and takes each stripe through the
+// steps of stripe_protocol.hpp up to its commit.
 //
-// It keeps nothing. A stripe that it leaves unsealed is given up by its own holders.
+// The planner keeps no record of stripes. If it leaves one uncommitted, the holders of its units
+// dissolve it after 60 s.
 #pragma once
 
 #include "bbd/worker/replication/stripe_protocol.hpp"
@@ -8,19 +10,25 @@
 
 namespace cistern::replication {
 
-/// `unstriped` has each member's segments. Those that find no company are left out.
+/// Groups segments into stripes. `unstriped` has the candidate segments of each member. Each stripe
+/// gets 2 to 8 data units and `losses` parity units, all in different failure domains. Segments
+/// that fit in no stripe are left out. The caller sets each stripe's `id` and `planned`.
 std::vector<Stripe> plan_stripes(const std::vector<MemberInfo>& members,
                                  std::vector<std::vector<store::Extent>> unstriped,
                                  uint32_t losses);
 
+/// Every DataServer owns one, but only the leader's is sent PlanSoon, and so has work.
 class StripePlanner {
  public:
+  /// `losses` is how many lost members a stripe must survive.
   StripePlanner(Clock& clock, fabric::Rpc& rpc, uint32_t losses);
 
  private:
   Status plan_soon(const PlanSoon& request);
+  /// One round: asks all members for their unstriped segments, and forms stripes of them.
   Async<> plan();
-  Task<> form_beside(Stripe stripe, Semaphore::Permit permit, Status& outcome);
+  Task<> form_concurrently(Stripe stripe, Semaphore::Permit permit, Status& outcome);
+  /// Has the stripe's holders join it, encode it and commit it.
   Async<> form(const Stripe& stripe);
 
   Clock& clock_;

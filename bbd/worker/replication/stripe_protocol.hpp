@@ -1,11 +1,15 @@
-// What workers say to each other about stripes.
+// The requests with which members form, read and dissolve stripes.
 //
-// Bytes that are to have parity are mirrored first, so parity is never on the way of a write. The
-// leader then joins finished segments from different failure domains in a stripe, has keepers in
-// yet others encode it, and seals it, whereupon the copies go.
+// A *stripe* has data units, which are whole segments, and parity units. Each unit is on a member
+// in a different failure domain, its *holder*. Data that is to have parity is mirrored first, so no
+// write waits for parity. The leader then forms a stripe in three steps: every holder joins it, the
+// parity holders encode their units, and every holder commits it. The replicas of the data units
+// are then freed.
 //
-// No member may change while another relies on the stripe, so releases wait. Whoever has one
-// waiting, or sees that a node has lost something, has all leave: each mirrors what it still needs.
+// No unit may change while another holder relies on the stripe, so releases from a data unit are
+// deferred. A holder that has a deferred release, or sees that another holder may have lost its
+// unit, *dissolves* the stripe: it has every holder leave, and each first mirrors the data that it
+// still needs.
 #pragma once
 
 #include "bbd/worker/store/protocol.hpp"
@@ -13,13 +17,15 @@
 namespace cistern::replication {
 
 struct Stripe {
-  /// It also names the keepers' files.
+  /// The stripe's id, which also names the files of its parity units.
   SegmentId id{};
+  /// The epoch in which the leader planned the stripe.
   Epoch planned{};
-  /// Whole segments, which count as padded with zeros to the longest.
+  /// The data units. For encoding, each counts as padded with zeros to the length of the longest.
   std::vector<store::Extent> data{};
   std::vector<NodeId> parity_holders{};
 
+  /// The number of units. They are numbered from 0, the data units first.
   [[nodiscard]] uint32_t units() const {
     return static_cast<uint32_t>(data.size() + parity_holders.size());
   }
@@ -33,46 +39,55 @@ struct Stripe {
   }
 };
 
-/// To the leader: the sender has segments that could go into stripes.
+/// From a member to the leader: the sender has segments that could go into stripes. The reply does
+/// not wait for the planning.
 struct PlanSoon {
   static constexpr std::string_view kName = "stripe.plan_soon";
   using Reply = Done;
 };
 
+/// From the leader to every member. The reply lists the member's segments that could go into
+/// stripes.
 struct ListUnstriped {
-  static constexpr std::string_view kName = "stripe.list_loose";
+  static constexpr std::string_view kName = "stripe.list_unstriped";
   using Reply = std::vector<store::Extent>;
 };
 
-/// These three go to the holders of a stripe in turn: to all, to its keepers, and to all again.
-/// ESTALE if the stripe has come to nothing.
+/// The first step, from the leader to each holder. The holder journals its unit, and pins and syncs
+/// it if it is a data unit. ESTALE if that segment can no longer go into a stripe.
 struct JoinStripe {
   static constexpr std::string_view kName = "stripe.join";
   using Reply = Done;
   Stripe stripe;
 };
 
+/// The second step, from the leader to each parity holder, which reads the data units and writes
+/// and syncs its parity. ESTALE if the stripe is being dissolved or has gone.
 struct EncodeStripe {
   static constexpr std::string_view kName = "stripe.encode";
   using Reply = Done;
   SegmentId stripe{};
 };
 
+/// The third step, from the leader to each holder: the parity is complete, so the data units need
+/// no replicas. ESTALE if the stripe is being dissolved or has gone.
 struct CommitStripe {
-  static constexpr std::string_view kName = "stripe.seal";
+  static constexpr std::string_view kName = "stripe.commit";
   using Reply = Done;
   SegmentId stripe{};
 };
 
-/// Answered once the holder does not rely on the stripe, and never will. It keeps its unit until
-/// all others have answered it the same.
+/// From a holder that dissolves a stripe to every holder, or from the leader if it cannot form the
+/// stripe. The reply means that the receiver no longer relies on the stripe, and never will again.
+/// The receiver keeps its own unit until it has had that reply from all holders itself.
 struct LeaveStripe {
   static constexpr std::string_view kName = "stripe.leave";
   using Reply = Done;
   SegmentId stripe{};
 };
 
-/// A range of the holder's own unit.
+/// From a holder that encodes, scrubs or rebuilds its unit to another holder. The reply has a range
+/// of the receiver's unit. ESTALE if the receiver has no unit of the stripe.
 struct ReadUnit {
   static constexpr std::string_view kName = "stripe.read";
   static constexpr bool kRepeatable = true;
@@ -80,12 +95,14 @@ struct ReadUnit {
   SegmentId stripe{};
   uint64_t offset = 0;
   uint64_t length = 0;
-  /// ESTALE if the holder has begun to leave.
+  /// The bytes are for computing parity. The read then fails with ESTALE if the receiver has begun
+  /// to leave the stripe.
   bool to_encode = false;
 };
 
-/// From a node that finds the buffer full. Answered when stripes and copies have let go of the dead
-/// bytes that they can.
+/// From a client that finds the buffer full. The receiver at once dissolves the stripes that have
+/// deferred releases, and replies when those and its replicas have freed the dead bytes that they
+/// can.
 struct HurryStripes {
   static constexpr std::string_view kName = "stripe.hurry";
   using Reply = Done;

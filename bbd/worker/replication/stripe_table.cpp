@@ -32,7 +32,7 @@ Status StripeTable::recover(store::RecoveryMode recovery_mode) {
   std::set<SegmentId> ids;
   for (auto& [id, unit] : units) {
     // Its parity is missing, as when one of several devices has been emptied.
-    if (unit.committed && !unit.has_data() && !parity_files_.reaches(id, unit.length()))
+    if (unit.committed && !unit.has_data() && !parity_files_.has_length(id, unit.length()))
       unit.leaving = true;
     ids.insert(add(unit)->unit.stripe.id);
   }

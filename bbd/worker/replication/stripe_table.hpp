@@ -55,7 +55,8 @@ class StripeTable {
   [[nodiscard]] EntryPtr find_by_segment(SegmentId segment) const;
 
   [[nodiscard]] bool is_in_stripe(SegmentId segment) const { return by_segment_.contains(segment); }
-  /// True if parity protects the segment, or if it is only kept for its stripe's sake.
+  /// True if parity protects the segment, or if all of it has been released and only its stripe
+  /// keeps it.
   [[nodiscard]] bool needs_no_replicas(SegmentId segment) const;
   /// True if the segment relies on a stripe that is degraded.
   [[nodiscard]] bool is_exposed(SegmentId segment) const;

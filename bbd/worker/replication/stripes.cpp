@@ -118,10 +118,10 @@ Async<> Stripes::mirror_again(Entry& entry) {
   CO_TRY(co_await make_whole(own));
   entry.wants_replicas = true;
   mirror_.note_stripes_changed();
-  const Status copied = co_await mirror_.catch_up();
-  entry.wants_replicas = static_cast<bool>(copied);
-  if (copied) entry.unit.committed = false;
-  co_return copied;
+  const Status replicated = co_await mirror_.catch_up();
+  entry.wants_replicas = static_cast<bool>(replicated);
+  if (replicated) entry.unit.committed = false;
+  co_return replicated;
 }
 
 Async<> Stripes::make_whole(const store::Extent& segment) {
@@ -187,7 +187,7 @@ void Stripes::review() {
   }
 }
 
-/// A segment that has stopped growing takes no more appends, so that it can go into a stripe.
+/// This also closes each segment that has stopped growing, so that it can go into a stripe.
 void Stripes::announce_unstriped() {
   const std::map<SegmentId, uint64_t> before = std::exchange(open_lengths_, {});
   bool any = false;

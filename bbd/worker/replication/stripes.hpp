@@ -54,7 +54,8 @@ class Stripes {
   StripeTable& table_;
   Mirror& mirror_;
   Repairer& repairer_;
-  /// A longer segment stays mirrored, since the headroom could not take its replica.
+  /// The longest segment that may go into a stripe. A longer one stays mirrored, since the headroom
+  /// could not take its replica.
   uint64_t longest_bytes_;
   /// One segment is mirrored again at a time, since each takes room until it is in a new stripe.
   Semaphore mirror_lock_{clock_, 1};

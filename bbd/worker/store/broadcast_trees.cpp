@@ -6,11 +6,12 @@ namespace {
 constexpr size_t kMaxTrees = 4096;
 constexpr size_t kServedReaders = 2;
 constexpr uint32_t kChildren = 2;
-/// A reader of the middle of a piece fetches all of it, if that is at most so many times as much.
-constexpr uint64_t kMaxSurplus = 4;
-/// A keeper that reads on soon lets go of a piece, so one that came earlier than this is a last
-/// resort.
-constexpr Duration kCompany = 100ms;
+/// A reader that starts in the middle of a piece is redirected, and so fetches all of it, only if
+/// the piece is at most this many times as long as its read.
+constexpr uint64_t kMaxReadAmplification = 4;
+/// A relay node that goes on reading soon evicts a piece. So one that joined the tree longer ago
+/// than this is used only if there is no other.
+constexpr Duration kRelayMaxAge = 100ms;
 
 }  // namespace
 
@@ -21,9 +22,10 @@ std::optional<ReadRedirect> BroadcastTrees::redirect_read(NodeId reader,
     Tree& tree = tree_at(wanted);
     if (tree.served.size() < kServedReaders) tree.served.insert(reader);
     const Extent& piece = tree.piece;
-    const bool fits = piece.offset == wanted.offset || piece.length <= kMaxSurplus * wanted.length;
+    const bool fits =
+        piece.offset == wanted.offset || piece.length <= kMaxReadAmplification * wanted.length;
     if (&wanted == extents.data() && fits && !tree.served.contains(reader))
-      return ReadRedirect{piece, adopt(tree, reader)};
+      return ReadRedirect{piece, add_relay(tree, reader)};
   }
   return std::nullopt;
 }
@@ -44,12 +46,13 @@ BroadcastTrees::Tree& BroadcastTrees::tree_at(const Extent& wanted) {
   return trees_[key_of(wanted)] = {wanted, now};
 }
 
-/// Readers that come together fill a tree level by level, and stragglers follow one another.
-NodeId BroadcastTrees::adopt(Tree& tree, NodeId reader) {
+/// Adds `reader` to the tree, and returns its parent. Readers that come together fill the tree
+/// level by level, and late ones form a chain.
+NodeId BroadcastTrees::add_relay(Tree& tree, NodeId reader) {
   const Instant now = clock_.now();
   std::deque<RelayNode>& relays = tree.relays;
   while (!relays.empty() && (relays.front().node == reader ||
-                             (relays.size() > 1 && now - relays.front().since > kCompany))) {
+                             (relays.size() > 1 && now - relays.front().since > kRelayMaxAge))) {
     relays.pop_front();
   }
   const NodeId parent = relays.empty() ? primary_ : relays.front().node;

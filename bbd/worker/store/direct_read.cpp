@@ -26,8 +26,9 @@ size_t read_direct(int fd, uint64_t offset, ByteSpan into) {
   const auto address = reinterpret_cast<uintptr_t>(into.data());
   const bool aligned = (offset | address | into.size()) % kAlignmentBytes == 0;
   if (into.size() < kMinDirectBytes || !aligned || is_cached(fd, offset)) return 0;
-  // The flag belongs to an open file, and other threads use this one meanwhile. To keep a second
-  // one would double the descriptors, and save little beside a read of this size.
+  // O_DIRECT is a flag of the open file, which other threads are using, so the file is opened
+  // again. Keeping that second descriptor would double their number, and save little beside a read
+  // of this size.
   const auto direct = open_file(fmt::format("/proc/self/fd/{}", fd), O_RDONLY | O_DIRECT);
   if (!direct) return 0;
   const ssize_t length =

@@ -1,4 +1,5 @@
-// The seam to a worker's directories on its devices.
+// The interface to a worker's directories on the node's devices. The stores and the journals do all
+// their I/O through it, so tests can replace it with a fake that loses unsynced data.
 #pragma once
 
 #include <memory>
@@ -11,21 +12,24 @@
 
 namespace cistern::store {
 
-/// Calls block, and may be made from several threads at once.
+/// An open file. Calls block, and may be made from several threads at once.
 class DiskFile {
  public:
   virtual ~DiskFile() = default;
 
-  /// Short only at the end of the file.
+  /// Returns the number of bytes read, which is less than asked for only at the end of the file.
   virtual Result<size_t> read(uint64_t offset, ByteSpan into) = 0;
-  /// The same past the page cache, or nothing where that would not pay. See cold_read.hpp.
+  /// Reads past the page cache, and returns the number of bytes read. Returns 0 where that would
+  /// not be faster, or fails: see direct_read.hpp.
   virtual size_t read_direct(uint64_t /*offset*/, ByteSpan /*into*/) { return 0; }
   virtual Status write(uint64_t offset, ByteView bytes) = 0;
-  /// Gives a range's space back to the device.
+  /// Punches a hole, which gives the range's space back to the device.
   virtual Status punch(uint64_t offset, uint64_t length) = 0;
   virtual Status truncate(uint64_t length) = 0;
-  /// Has the device start on what has been written, and promises nothing.
+  /// Starts to write the file's dirty pages to the device. It does not wait, and makes nothing
+  /// durable.
   virtual void write_behind() = 0;
+  /// Makes the file's bytes durable.
   virtual Status sync() = 0;
 };
 
@@ -38,27 +42,34 @@ class Disk {
   virtual ~Disk() = default;
 
   virtual Result<std::unique_ptr<DiskFile>> open(const std::string& name, IfAbsent absent) = 0;
-  /// A descriptor through which another process can read the file.
+  /// Opens a file read-only, and returns a descriptor that can be passed to another process.
   virtual Result<Fd> open_descriptor(const std::string& name) = 0;
   virtual Result<std::vector<std::string>> list() = 0;
   virtual Status rename(const std::string& from, const std::string& to) = 0;
   virtual Status remove(const std::string& name) = 0;
+  /// Makes the creations, renames and removals so far durable. It does not sync the files' bytes.
   virtual Status sync() = 0;
   virtual Result<uint64_t> free_bytes() = 0;
 };
 
-/// Several devices as one. A file lies whole on one of them, and new files go to each in turn while
-/// it has room. NAME.SUFFIX is made beside NAME, so that it can be renamed over that.
+/// Combines the directories on several devices into one Disk. Each file is wholly on one device.
+/// New files go to the devices round robin, skipping those with less than 512 MiB free. NAME.SUFFIX
+/// is created on the same device as NAME, so that it can be renamed over NAME.
 Result<std::unique_ptr<Disk>> join_disks(std::vector<std::unique_ptr<Disk>> disks);
 
-/// See RecycledFiles.
+/// The start of a recycled file's name. See recycled_files.hpp.
 inline constexpr std::string_view kRecycledPrefix = "spare-";
 
-/// The files of `whole` in which it keeps another worker's copies, under their own names. One can
-/// be renamed to a spare of `whole`, and back.
+/// Returns a view of the files in `whole` that are the replica of `primary`. In `whole` their names
+/// start with "copy-<primary>-", and in the view they have the names that they have on the primary.
+/// rename() adds no prefix to a name that starts with kRecycledPrefix, so a file can move to and
+/// from the recycled files of `whole`.
+///
+/// A member keeps its parity units in the view for its own id.
 std::unique_ptr<Disk> replica_disk(Disk& whole, NodeId primary);
 
-/// The real one. It goes by descriptor, since the worker may not pass through the parent directory.
+/// Returns the real Disk for a directory. It takes a descriptor and not a path, since the worker's
+/// user may not search the parent directory.
 std::unique_ptr<Disk> make_posix_disk(Fd directory);
 
 }  // namespace cistern::store

@@ -49,7 +49,8 @@ std::vector<CheckedRead> plan_reads(const Index& index, std::span<const ExtentRe
     const Segment& segment = index.at(one.extent.segment);
     const Range blocks = segment.blocks_around(range_of(one.extent));
     CheckedRead& read = reads.emplace_back(CheckedRead{one, blocks, segment.checksums(blocks)});
-    // Damage to what has been appended to their last block since must not cost synced bytes.
+    // A read of synced bytes is verified only up to the watermark, so that it survives damage to
+    // what has since been appended to the same block.
     const Watermark synced = segment.synced();
     if (range_of(one.extent).end <= synced.length && synced.length < blocks.end) {
       read.blocks.end = synced.length;
@@ -68,8 +69,8 @@ JournaledIndex::JournaledIndex(const Device& device)
 Status JournaledIndex::recover(RecoveryMode recovery_mode, SegmentFiles& files) {
   TRY_LET(index, replay_index(journal_, recovery_mode));
   segments_ = std::move(index);
-  // A segment that cannot be mended fails its own reads, and no others.
-  for (auto& [id, segment] : segments_) std::ignore = files.mend(id, segment);
+  // A segment that cannot be repaired fails its own reads, and no others.
+  for (auto& [id, segment] : segments_) std::ignore = files.repair_torn_tail(id, segment);
   std::erase_if(segments_, [](const auto& entry) { return entry.second.is_dead(); });
   for (const auto& [id, segment] : segments_) {
     if (!is_unwritten(id)) unsynced_.insert(id);

@@ -33,7 +33,8 @@ struct Synced {
 /// Any record of the journal. An Extent says that those bytes were released.
 using IndexChange = std::variant<Extended, Extent, Synced>;
 
-/// Builds an index from a journal. Blocks, and fails as Journal::replay does.
+/// Builds an index from a journal. With kFailover it leaves out the unprotected segments, which a
+/// replica does not have. Blocks, and fails as Journal::replay does.
 Result<Index> replay_index(const Journal& journal, RecoveryMode recovery_mode);
 
 /// True if no byte of the extent has been released.

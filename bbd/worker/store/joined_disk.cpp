@@ -8,14 +8,15 @@
 namespace cistern::store {
 namespace {
 
-/// Room for the segments that are still growing on a device, and for the journals.
+/// A device with this much free has room for the segments that are still growing on it, and for the
+/// journals.
 constexpr uint64_t kAmpleBytes = 512 * kMiB;
 
 class JoinedDisk final : public Disk {
  public:
   explicit JoinedDisk(std::vector<std::unique_ptr<Disk>> disks) : disks_(std::move(disks)) {}
 
-  Status take_stock() {
+  Status find_files() {
     for (const auto& disk : disks_) {
       TRY_LET(names, disk->list());
       for (const std::string& name : names) homes_[name] = disk.get();
@@ -88,14 +89,15 @@ class JoinedDisk final : public Disk {
     return home->second;
   }
 
-  /// The next that has ample room, or else the one that has most.
+  /// Chooses the device for a new file: that of the file which it is to replace, or else the next
+  /// that has ample room, or else the one that has most.
   Disk& choose(const std::string& name) {
     const auto original = homes_.find(name.substr(0, name.rfind('.')));
     if (original != homes_.end()) return *original->second;
     Disk* best = disks_.front().get();
     uint64_t most = 0;
     for (size_t tried = 0; tried < disks_.size() && most < kAmpleBytes; ++tried) {
-      Disk& disk = *disks_[lock_++ % disks_.size()];
+      Disk& disk = *disks_[next_disk_++ % disks_.size()];
       if (const auto free = disk.free_bytes(); free && *free > most) {
         best = &disk;
         most = *free;
@@ -107,7 +109,7 @@ class JoinedDisk final : public Disk {
   std::vector<std::unique_ptr<Disk>> disks_;
   std::mutex mutex_;
   std::map<std::string, Disk*> homes_;
-  size_t lock_ = 0;
+  size_t next_disk_ = 0;
 };
 
 }  // namespace
@@ -115,7 +117,7 @@ class JoinedDisk final : public Disk {
 Result<std::unique_ptr<Disk>> join_disks(std::vector<std::unique_ptr<Disk>> disks) {
   if (disks.size() == 1) return std::move(disks.front());
   auto joined = std::make_unique<JoinedDisk>(std::move(disks));
-  TRY(joined->take_stock());
+  TRY(joined->find_files());
   return std::unique_ptr<Disk>(std::move(joined));
 }
 

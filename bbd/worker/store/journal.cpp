@@ -9,7 +9,7 @@
 namespace cistern::store {
 namespace {
 
-/// Of the framing and the encoding. A record that gains a field keeps it.
+/// The version of the framing and the encoding. Adding a field to a record does not change it.
 constexpr uint32_t kJournalFormat = 3;
 constexpr uint64_t kSlackBytes = kMiB;
 
@@ -22,18 +22,19 @@ void append_framed(Bytes& log, ByteView record) {
   }
 }
 
-/// So that one which is torn or damaged is not believed.
+/// A number stored with its inverse, so that a torn or damaged one is detected.
 template <class Number>
-struct Guarded {
+struct WithInverse {
   Number value = 0;
   Number inverse = ~value;
 
   [[nodiscard]] bool is_sound() const { return value == ~inverse; }
 };
-using Format = Guarded<uint32_t>;
-using SyncedLength = Guarded<uint64_t>;
+using Format = WithInverse<uint32_t>;
+using SyncedLength = WithInverse<uint64_t>;
 
-/// It reaches the disk later than what it speaks of, and so never says too much.
+/// Records the synced length in the file's header. The header reaches the device no earlier than
+/// the bytes that it covers, so it never overstates.
 Status note_synced(DiskFile& file, uint64_t length) {
   return file.write(sizeof(Format), wire::encode(SyncedLength{length}));
 }
@@ -60,8 +61,8 @@ Journal::Journal(const Device& device, std::string name, Snapshot snapshot)
     : device_(device),
       snapshot_(std::move(snapshot)),
       generation_{std::move(name)},
-      writer_(device.clock, 1),
-      syncer_(device.clock, 1) {}
+      write_lock_(device.clock, 1),
+      sync_lock_(device.clock, 1) {}
 
 Status Journal::replay(RecoveryMode recovery_mode,
                        const std::function<Status(ByteView)>& apply) const {
@@ -80,10 +81,11 @@ Status Journal::replay(RecoveryMode recovery_mode,
     return fail(ENOTSUP, "{} has format {}, and this version of Cistern reads formats {} and {}",
                 name, format.value, released::kJournalFormat, kJournalFormat);
   }
-  const auto claimed = reader.next<SyncedLength>();
+  const auto recorded = reader.next<SyncedLength>();
   if (!format.is_sound() || !reader.ok()) return fail(ENODEV, "{} is damaged at its start", name);
-  const uint64_t synced = claimed.is_sound() ? claimed.value : 0;
-  // A copy may have been sent a later length than its records reach.
+  const uint64_t synced = recorded.is_sound() ? recorded.value : 0;
+  // A replica's header may have been read and sent after a later sync, and so have a length that
+  // its records do not reach.
   if (recovery_mode != RecoveryMode::kFailover && contents->size() < synced)
     return fail(ENODEV, "{} has been cut short", name);
   while (!reader.rest().empty()) {
@@ -103,7 +105,7 @@ Status Journal::replay(RecoveryMode recovery_mode,
 Status Journal::start() {
   TRY_LET(temp_file, write_snapshot());
   TRY(install(*temp_file));
-  adopt(std::move(temp_file));
+  switch_to(std::move(temp_file));
   return kDone;
 }
 
@@ -113,23 +115,23 @@ void Journal::append(ByteView record) {
 }
 
 Async<> Journal::flush() {
-  const Semaphore::Permit lock = co_await writer_.acquire();
+  const Semaphore::Permit lock = co_await write_lock_.acquire();
   const Status written = co_await write_queued();
   broken_ = !written;
   co_return written;
 }
 
 Async<> Journal::sync() {
-  if (shipping_ == nullptr) co_return co_await sync_here();
+  if (shipping_ == nullptr) co_return co_await sync_locally();
   CO_TRY(co_await flush());
   shipping_->hurry();
-  CO_TRY(co_await sync_here());
+  CO_TRY(co_await sync_locally());
   co_return co_await shipping_->catch_up();
 }
 
-/// Records go on being written meanwhile.
-Async<> Journal::sync_here() {
-  const Semaphore::Permit lock = co_await syncer_.acquire();
+/// Syncs this member's own file. Flushes go on meanwhile.
+Async<> Journal::sync_locally() {
+  const Semaphore::Permit lock = co_await sync_lock_.acquire();
   if (!std::exchange(unsynced_, false)) co_return kDone;
   Status synced = co_await flush();
   const JournalGeneration generation = generation_;
@@ -139,7 +141,7 @@ Async<> Journal::sync_here() {
     co_return kDone;
   }
   unsynced_ = true;
-  const Semaphore::Permit writing = co_await writer_.acquire();
+  const Semaphore::Permit writing = co_await write_lock_.acquire();
   rewrite_at_ = 0;
   broken_ = true;
   co_return synced;
@@ -149,7 +151,7 @@ Async<> Journal::write_queued() {
   if (file_bytes_ >= rewrite_at_) {
     CO_TRY_LET(temp_file, write_snapshot());
     CO_TRY(co_await device_.pool.run([&] { return install(*temp_file); }));
-    adopt(std::move(temp_file));
+    switch_to(std::move(temp_file));
   } else if (queued_.empty()) {
     co_return kDone;
   } else {
@@ -165,7 +167,8 @@ Async<> Journal::write_queued() {
   co_return kDone;
 }
 
-/// In pieces, since the whole would take half as much memory again as the state itself.
+/// Writes the snapshot a MiB at a time, since all of it at once would take half as much memory
+/// again as the state itself.
 Result<std::unique_ptr<DiskFile>> Journal::write_snapshot() {
   queued_.clear();
   file_bytes_ = rewrite_at_ = 0;
@@ -193,7 +196,7 @@ Status Journal::install(DiskFile& temp_file) const {
   return device_.disk.sync();
 }
 
-void Journal::adopt(std::unique_ptr<DiskFile> temp_file) {
+void Journal::switch_to(std::unique_ptr<DiskFile> temp_file) {
   generation_.file = std::move(temp_file);
   generation_.length = file_bytes_;
   rewrite_at_ = (2 * file_bytes_) + kSlackBytes;

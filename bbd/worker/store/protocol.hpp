@@ -1,4 +1,6 @@
-// What workers ask of each other's stores.
+// The requests that a member's store serves, and the Extent by which they name stored bytes.
+//
+// Members and external clients send them. replication/store_requests.hpp has the handlers.
 #pragma once
 
 #include <string_view>
@@ -11,55 +13,61 @@
 
 namespace cistern::store {
 
-/// A run of stored bytes, which never change. It names a segment, not a node.
+/// A range of bytes in a segment. Stored bytes never change. An extent names a segment and not a
+/// node, so it stays valid after a failover.
 struct Extent {
   SegmentId segment{};
   uint64_t offset = 0;
   uint64_t length = 0;
 
+  /// Returns the `count` bytes that start `skip` bytes into this extent.
   [[nodiscard]] Extent slice(uint64_t skip, uint64_t count) const {
     return {segment, offset + skip, count};
   }
   bool operator==(const Extent&) const = default;
 };
 
-/// The node whose store has a segment.
+/// Returns a segment's *primary*: the member whose store wrote it.
 inline NodeId primary_of(SegmentId segment) { return home_of(segment); }
 
-/// Whether the segment is older than its holder's last reboot or failover, which may have torn it.
+/// True if the segment was created before its primary's last reboot or failover, which may have
+/// torn its unsynced bytes.
 inline bool predates_crash(const fabric::Rpc& rpc, SegmentId segment) {
   const uint64_t serial = raw(segment) % (uint64_t{1} << kProtectionShift);
   return serial < first_serial(rpc.member(primary_of(segment)).intact_since);
 }
 
-/// A blank segment is capacity set aside by fallocate(2). It has no bytes, and reads as zeros.
+/// This bit of a segment's id says that it is *unwritten*: capacity that fallocate(2) has reserved.
+/// Such a segment has a length but no file, and a file reads as zeros there.
 inline constexpr uint64_t kUnwrittenBit = uint64_t{1} << (kSerialBits - 1);
 inline bool is_unwritten(SegmentId segment) { return (raw(segment) & kUnwrittenBit) != 0; }
 
 struct Space {
   uint64_t capacity_bytes = 0;
-  /// What files refer to, and the copies of that. The device also holds some dead bytes, which are
-  /// not the user's concern.
+  /// The live bytes and the unwritten extents, and the replicas and parity held for other members.
+  /// Dead bytes also take space on the device, but are not charged to the user.
   uint64_t used_bytes = 0;
 };
 
-/// Stores as many of the bytes as fit in one extent. ENOSPC if none does.
+/// From a writer, to its own member's store or to another that it spills to. Stores as many of the
+/// bytes as fit in one extent, and replies with that extent. ENOSPC if no byte fits.
 struct Append {
   static constexpr std::string_view kName = "store.append";
   using Reply = Extent;
   ByteView bytes;
-  /// The files that they are for, so that the cleaner can find out where they went.
+  /// The files that the bytes are for. The cleaner asks those files which bytes they still use.
   std::vector<InodeId> owners{};
-  /// They are about to replace as many of this store's, so they need no room of their own.
+  /// The bytes are about to replace as many in this store, so they are accepted even if it is full.
   bool replacing = false;
 
-  /// Files that share an append have one protection.
+  /// The protection that the bytes need. All files that share an append have the same.
   [[nodiscard]] Protection protection() const {
     return owners.empty() ? Protection::kNone : protection_of(owners.front());
   }
 };
 
-/// Sets aside as much of the length as fits, in a blank extent. ENOSPC if nothing does.
+/// From a client that serves fallocate(2). Reserves as much of the length as fits, and replies with
+/// an unwritten extent. ENOSPC if no byte fits.
 struct Reserve {
   static constexpr std::string_view kName = "store.reserve";
   using Reply = Extent;
@@ -67,8 +75,8 @@ struct Reserve {
   InodeId owner{};
 };
 
-/// The extents' bytes, one after another. ESTALE if one has been released, and EIO if one fails its
-/// checksum.
+/// From a reader to the extents' primary. The reply has their bytes, concatenated. ESTALE if one
+/// has been released, and EIO if a block fails its checksum and cannot be repaired.
 struct Read {
   static constexpr std::string_view kName = "store.read";
   static constexpr bool kRepeatable = true;
@@ -76,19 +84,22 @@ struct Read {
   std::vector<Extent> extents;
 };
 
-/// Less is as cheap to send as to refer, and more always comes on loan.
+/// The shortest extent that is read through a broadcast tree (broadcast_trees.hpp). A shorter one
+/// is as cheap to send as to redirect. One of this length is never sent inline, which ReadShared
+/// relies on.
 inline constexpr uint64_t kMinSharedBytes = 2 * fabric::kMaxFrameBytes;
-/// For how long a reader keeps what it was referred to, if it does not need the room.
+/// How long a relay node keeps a piece, unless it needs the memory sooner.
 inline constexpr Duration kRelayTtl = 10s;
 
-/// The reader is to get this piece from `parent`, and keep it for others.
+/// Tells a reader to get `piece` from `parent`, and to keep it for later readers.
 struct ReadRedirect {
   Extent piece;
   NodeId parent{};
 };
 
-/// A Read by a member, whose first extent has kMinSharedBytes or more. What is enclosed in the
-/// reply, and not lent, is a ReadRedirect for the start of that.
+/// A Read that the store may redirect. Only members send it, and its first extent has at least
+/// kMinSharedBytes. A reply with a bulk handle is the data. An inline reply is an encoded
+/// ReadRedirect for the start of the first extent.
 struct ReadShared {
   static constexpr std::string_view kName = "store.read_shared";
   static constexpr bool kRepeatable = true;
@@ -97,7 +108,9 @@ struct ReadShared {
   Read read;
 };
 
-/// Says that no file refers to these bytes any more. Saying so twice is harmless.
+/// Tells a store that no file uses these bytes any more. A shard sends it for bytes that a file has
+/// dropped, and a client or the sweeper for bytes that reached no file. Releasing bytes twice is
+/// harmless.
 struct Release {
   static constexpr std::string_view kName = "store.release";
   using Reply = Done;
@@ -105,34 +118,37 @@ struct Release {
 };
 
 struct SyncOutcome {
-  /// Some protected bytes could not be read, and so have no copy. Secure tells whose they are.
+  /// Some protected bytes could not be read, and so have no replica. MakeDurable tells which.
   bool has_damage = false;
 };
 
+/// From a client. Makes all that the store has been given so far survive a loss of power.
 struct Sync {
   static constexpr std::string_view kName = "store.sync";
   static constexpr bool kRepeatable = true;
   using Reply = SyncOutcome;
-  /// Also waits until the partners have all that is protected.
+  /// Also wait until the replica holders have all the protected bytes.
   bool protect = true;
 };
 
-/// Part of one of a request's extents.
+/// Bytes of a MakeDurable request that cannot be made durable.
 struct Loss {
+  /// Which of the request's extents `part` is in.
   uint32_t index = 0;
   Extent part;
 };
 
-/// Makes these extents survive a loss of power and, if they are protected, of a node. The reply
-/// lists the parts that a crash has taken already, that went bad before they were copied, or that
-/// have been released.
+/// From a shard's undo log or from the cleaner. Makes these extents survive a loss of power and, if
+/// they are protected, the loss of a node. The reply lists the parts that a crash has already
+/// taken, that became unreadable before they were replicated, or that have been released.
 struct MakeDurable {
-  static constexpr std::string_view kName = "store.secure";
+  static constexpr std::string_view kName = "store.make_durable";
   static constexpr bool kRepeatable = true;
   using Reply = std::vector<Loss>;
   std::vector<Extent> extents;
 };
 
+/// Asks a store for its capacity and how much of that is used.
 struct GetSpace {
   static constexpr std::string_view kName = "store.space";
   static constexpr bool kRepeatable = true;

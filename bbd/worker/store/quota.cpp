@@ -35,8 +35,8 @@ uint64_t Quota::room_with_margin() const {
 uint64_t Quota::room_for_recycled_files() const { return left_of(capacity_bytes_, footprint()); }
 
 bool Quota::needs_cleaning() const {
-  // Dead bytes in protected segments also fill the replica holders' devices, however empty these
-  // are.
+  // Dead bytes in protected segments also fill the replica holders' devices, however much room this
+  // member has.
   return protected_.dead > margin_bytes_ / 2 ||
          (unprotected_.dead + protected_.dead > margin_bytes_ / 2 && footprint() > capacity_bytes_);
 }

@@ -2,8 +2,9 @@
 //
 // The capacity limits *live* bytes, which are those that some file uses. So ENOSPC does not depend
 // on how a file was written. *Dead* bytes have been released but share a block with live ones, and
-// still take space. They may overflow the capacity by a margin of a sixteenth. Once half of the
-// margin is full the store needs cleaning, and the cleaner works in the other half.
+// still take space. They may overflow the capacity by a margin of a sixteenth, and at least 2 MiB.
+// Once half of the margin is full the store needs cleaning, and the cleaner works in the other
+// half.
 //
 // The replicas and the parity that the member holds for others count against the same capacity.
 #pragma once

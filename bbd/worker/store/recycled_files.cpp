@@ -12,9 +12,9 @@ Status RecycledFiles::clear() {
 
 Status RecycledFiles::keep(Disk& view, const std::string& name, uint64_t length) {
   const std::scoped_lock lock(mutex_);
-  const std::string spare = fmt::format("{}{}", kRecycledPrefix, ++named_);
-  TRY(view.rename(name, spare));
-  by_length_.emplace(length, spare);
+  const std::string recycled = fmt::format("{}{}", kRecycledPrefix, ++last_number_);
+  TRY(view.rename(name, recycled));
+  by_length_.emplace(length, recycled);
   bytes_ += length;
   return kDone;
 }
@@ -23,9 +23,9 @@ Result<bool> RecycledFiles::take(Disk& view, const std::string& name, uint64_t l
   const std::scoped_lock lock(mutex_);
   if (by_length_.empty()) return false;
   const auto enough = by_length_.lower_bound(length);
-  const auto spare = by_length_.extract(enough == by_length_.end() ? std::prev(enough) : enough);
-  bytes_ -= spare.key();
-  const Status renamed = view.rename(spare.mapped(), name);
+  const auto recycled = by_length_.extract(enough == by_length_.end() ? std::prev(enough) : enough);
+  bytes_ -= recycled.key();
+  const Status renamed = view.rename(recycled.mapped(), name);
   if (renamed.code() == ENOENT) return false;
   TRY(renamed);
   return true;
@@ -35,10 +35,11 @@ Status RecycledFiles::trim(uint64_t limit_bytes) {
   for (;;) {
     std::unique_lock lock(mutex_);
     if (bytes_ <= limit_bytes) return kDone;
-    const auto spare = by_length_.extract(by_length_.begin());
-    bytes_ -= spare.key();
+    const auto recycled = by_length_.extract(by_length_.begin());
+    bytes_ -= recycled.key();
     lock.unlock();  // Freeing its pages takes long.
-    if (const Status removed = disk_.remove(spare.mapped()); removed.code() != ENOENT) TRY(removed);
+    if (const Status removed = disk_.remove(recycled.mapped()); removed.code() != ENOENT)
+      TRY(removed);
   }
 }
 

@@ -1,7 +1,5 @@
-// The files of dead segments, kept for new ones to overwrite, since fresh pages are slow.
-//
-// They are the device's, whether they held its own segments or copies. Calls block, and may be made
-// from several threads at once.
+// Keeps the files of large dead segments for new segments to overwrite. Overwriting a file is
+// faster than writing a new one, which needs fresh pages.
 #pragma once
 
 #include <map>
@@ -12,20 +10,24 @@
 
 namespace cistern::store {
 
-/// A shorter file is not worth keeping.
+/// A shorter file is not worth recycling.
 inline constexpr uint64_t kMinRecycledBytes = 4 * kMiB;
 
+/// A Store owns one, and shares it with the replicas on the same Disk: a file of either kind can be
+/// reused for the other. Calls block, and may be made from several threads at once.
 class RecycledFiles {
  public:
   explicit RecycledFiles(Disk& disk) : disk_(disk) {}
 
-  /// Deletes those of an earlier process.
+  /// Deletes the recycled files that an earlier process left. Call it first.
   Status clear();
-  /// `view` is the disk, or some worker's copies on it. Nobody may have the file open.
+  /// Turns the file `name` into a recycled file. `view` is the disk itself, or a replica_disk() of
+  /// it. Nobody may have the file open.
   Status keep(Disk& view, const std::string& name, uint64_t length);
-  /// Gives the name to the spare that best fits the length. False if there is none.
+  /// Renames a recycled file to `name` in `view`: the shortest that has `length` bytes, or else the
+  /// longest. Returns false if there is none.
   Result<bool> take(Disk& view, const std::string& name, uint64_t length);
-  /// Deletes some, until the rest take no more than this.
+  /// Deletes recycled files, shortest first, until the rest take at most `limit_bytes`.
   Status trim(uint64_t limit_bytes);
 
  private:
@@ -33,7 +35,8 @@ class RecycledFiles {
   std::mutex mutex_;
   std::multimap<uint64_t, std::string> by_length_;
   uint64_t bytes_ = 0;
-  uint64_t named_ = 0;
+  /// The number in the name of the newest recycled file.
+  uint64_t last_number_ = 0;
 };
 
 }  // namespace cistern::store

@@ -3,9 +3,9 @@
 namespace cistern::store {
 namespace {
 
-class CopyDisk final : public Disk {
+class ReplicaDisk final : public Disk {
  public:
-  CopyDisk(Disk& whole, NodeId primary)
+  ReplicaDisk(Disk& whole, NodeId primary)
       : whole_(whole), prefix_(fmt::format("copy-{}-", raw(primary))) {}
 
   Result<std::unique_ptr<DiskFile>> open(const std::string& name, IfAbsent absent) override {
@@ -41,7 +41,7 @@ class CopyDisk final : public Disk {
 }  // namespace
 
 std::unique_ptr<Disk> replica_disk(Disk& whole, NodeId primary) {
-  return std::make_unique<CopyDisk>(whole, primary);
+  return std::make_unique<ReplicaDisk>(whole, primary);
 }
 
 }  // namespace cistern::store

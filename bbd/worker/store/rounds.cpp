@@ -27,7 +27,7 @@ Async<> Rounds::catch_up() {
     return covered_ >= wanted || (rounds_ended_ > earlier_rounds && !last_ && last_.code() != EIO);
   });
   if (covered_ >= wanted) co_return kDone;
-  co_return last_ ? fail(EIO, "copying to another node takes too long") : last_;
+  co_return last_ ? fail(EIO, "replicating to another node takes too long") : last_;
 }
 
 void Rounds::start_in(Duration delay) {

@@ -106,7 +106,8 @@ std::vector<Range> Segment::release(Range range) {
     if (was.begin < cut.begin) live_.emplace(was.begin, cut.begin);
     if (cut.end < was.end) next = live_.emplace(cut.end, was.end).first;
 
-    // Of the blocks that the cut touches, those that lie wholly between its living neighbours.
+    // Free the blocks that the cut touches and that lie wholly between the neighbouring live
+    // ranges.
     const uint64_t gap_begin = next == live_.begin() ? 0 : std::prev(next)->second;
     const uint64_t gap_end = next == live_.end() ? length_ : next->first;
     const Range blocks{std::max(round_down(cut.begin), round_up(gap_begin)),

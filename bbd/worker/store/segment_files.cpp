@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::string_view kPrefix = "segment-";
 constexpr size_t kMaxOpenFiles = 512;
-/// So that bytes are summed while they are still in the core's own cache.
+/// I/O is done in steps, so that bytes are checksummed while they are still in the core's own
+/// cache.
 constexpr uint64_t kStepBytes = 8 * kBlockBytes;
 constexpr uint64_t kWriteStepBytes = 32 * kBlockBytes;
 
@@ -59,9 +60,10 @@ std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint3
   return differing;
 }
 
-/// A verified block, of which a read wanted only a part.
+/// A verified block of which a read wanted only a part. It is kept in case the next read wants
+/// more.
 struct SegmentFiles::Block {
-  Extent place{};
+  Extent location{};
   alignas(64) std::array<std::byte, kBlockBytes> bytes;
 };
 
@@ -104,9 +106,10 @@ Status SegmentFiles::read(const CheckedRead& read, Block& last) {
     if (length > 0) {
       TRY(read_run(*file, read, offset, into.first(length)));
     } else {
-      const Extent place{extent.segment, start, std::min(kBlockBytes, read.blocks.end - start)};
-      const ByteSpan block = ByteSpan(last.bytes).first(place.length);
-      if (std::exchange(last.place, place) != place) TRY(read_blocks(*file, read, start, block));
+      const Extent location{extent.segment, start, std::min(kBlockBytes, read.blocks.end - start)};
+      const ByteSpan block = ByteSpan(last.bytes).first(location.length);
+      if (std::exchange(last.location, location) != location)
+        TRY(read_blocks(*file, read, start, block));
       length = std::min(into.size(), block.size() - (offset - start));
       copy_bytes(block.subspan(offset - start, length), into);
     }
@@ -120,18 +123,18 @@ Status SegmentFiles::put(const Extent& extent, ByteView bytes) {
   return write_at(*file, extent, bytes);
 }
 
-Status SegmentFiles::write_at(DiskFile& file, const Extent& place, ByteView bytes) {
-  Status written = file.write(place.offset, bytes);
+Status SegmentFiles::write_at(DiskFile& file, const Extent& location, ByteView bytes) {
+  Status written = file.write(location.offset, bytes);
   if (written.code() == ENOSPC && recycled_files_.trim(0))
-    written = file.write(place.offset, bytes);
+    written = file.write(location.offset, bytes);
   if (written) return written;
-  // As a spare, the file would draw the next segment to the same bad device.
+  // Do not recycle this file, which would put another segment on the same bad device.
   const std::scoped_lock lock(mutex_);
-  reusable_.erase(place.segment);
+  recyclable_.erase(location.segment);
   return written;
 }
 
-bool SegmentFiles::reaches(SegmentId segment, uint64_t length) {
+bool SegmentFiles::has_length(SegmentId segment, uint64_t length) {
   std::byte last{};
   return length == 0 || get({segment, length - 1, 1}, ByteSpan(&last, 1));
 }
@@ -143,9 +146,10 @@ Status SegmentFiles::get(const Extent& extent, ByteSpan into) {
   return fail(EIO, "{} ends too soon", name_of(extent.segment));
 }
 
-std::vector<uint32_t> SegmentFiles::sum(const Extent& extent) {
-  const auto room = std::make_unique<AlignedBuffer>();
-  const ByteSpan into = ByteSpan(room->bytes).first(std::min(extent.length, room->bytes.size()));
+std::vector<uint32_t> SegmentFiles::read_checksums(const Extent& extent) {
+  const auto buffer = std::make_unique<AlignedBuffer>();
+  const ByteSpan into =
+      ByteSpan(buffer->bytes).first(std::min(extent.length, buffer->bytes.size()));
   const auto file = open(extent.segment);
   if (!file || ((*file)->read_direct(extent.offset, into) < into.size() && !get(extent, into)))
     return {};
@@ -162,19 +166,19 @@ Result<std::vector<SegmentId>> SegmentFiles::list() {
   return segments;
 }
 
-Status SegmentFiles::mend(SegmentId id, Segment& segment) {
+Status SegmentFiles::repair_torn_tail(SegmentId id, Segment& segment) {
   const Watermark synced = segment.synced();
   if (synced.length == segment.length() || synced.length % kBlockBytes == 0) return kDone;
-  const Range place = segment.blocks_around({synced.length, synced.length + 1});
-  Bytes block(place.size());
+  const Range location = segment.blocks_around({synced.length, synced.length + 1});
+  Bytes block(location.size());
   TRY_LET(file, open(id));
-  TRY_LET(length, file->read(place.begin, block));
-  const ByteView kept = ByteView(block).first(synced.length - place.begin);
-  const bool whole = length == block.size() && crc32c(block) == segment.checksums(place).front();
+  TRY_LET(length, file->read(location.begin, block));
+  const ByteView kept = ByteView(block).first(synced.length - location.begin);
+  const bool whole = length == block.size() && crc32c(block) == segment.checksums(location).front();
   if (whole || crc32c(kept) != synced.tail_checksum) return kDone;
   TRY(file->write(synced.length, ByteView(block).subspan(kept.size())));
-  segment.replace_checksum(place.begin, crc32c(block));
-  segment.release({synced.length, place.end});
+  segment.replace_checksum(location.begin, crc32c(block));
+  segment.release({synced.length, location.end});
   return kDone;
 }
 
@@ -193,17 +197,17 @@ Status SegmentFiles::sync(const std::set<SegmentId>& segments) {
   return segments.empty() ? Status(kDone) : disk_.sync();
 }
 
-Status SegmentFiles::expect(const Extent& whole) {
+Status SegmentFiles::prepare_file(const Extent& whole) {
   if (whole.length < kMinRecycledBytes) return kDone;
   const std::string name = name_of(whole.segment);
   const std::scoped_lock lock(mutex_);
-  if (!reusable_.emplace(whole.segment, whole.length).second) return kDone;
+  if (!recyclable_.emplace(whole.segment, whole.length).second) return kDone;
   if (disk_.open(name, IfAbsent::kFail).code() != ENOENT) return kDone;
   TRY_LET(taken, recycled_files_.take(disk_, name, whole.length));
   if (!taken) return kDone;
   TRY_LET(file, disk_.open(name, IfAbsent::kFail));
   Status cut = file->truncate(whole.length);
-  if (!cut) reusable_.erase(whole.segment);
+  if (!cut) recyclable_.erase(whole.segment);
   return cut;
 }
 
@@ -216,7 +220,7 @@ Status SegmentFiles::free(std::span<const SegmentId> dead, std::span<const Exten
   for (const Extent& hole : holes) {
     if (const auto file = open(hole.segment)) TRY((*file)->punch(hole.offset, hole.length));
     const std::scoped_lock lock(mutex_);
-    reusable_.erase(hole.segment);
+    recyclable_.erase(hole.segment);
   }
   return freed;
 }
@@ -243,14 +247,15 @@ void SegmentFiles::close_all() {
 }
 
 Status SegmentFiles::remove(SegmentId segment) {
-  // The last close of a deleted file frees its pages, which takes long and is not for the lock.
+  // The last close of a deleted file frees its pages, which is slow. This reference delays that
+  // until the lock has been released.
   const auto closing = open(segment);
   const std::scoped_lock lock(mutex_);
   open_.erase(segment);
-  const auto reusable = reusable_.extract(segment);
-  // A write that is still under way would land in another segment.
+  const auto recyclable = recyclable_.extract(segment);
+  // A file in use is not recycled, since a write still under way would land in another segment.
   const bool idle = closing && closing->use_count() == 1;
-  if (reusable && idle && recycled_files_.keep(disk_, name_of(segment), reusable.mapped()))
+  if (recyclable && idle && recycled_files_.keep(disk_, name_of(segment), recyclable.mapped()))
     return kDone;
   return disk_.remove(name_of(segment));
 }

@@ -1,5 +1,7 @@
-// The files that hold a store's segments. Calls block, and may be made from several threads at
-// once.
+// The I/O on segments' files. Each segment is one file, named "segment-" and its id in hexadecimal.
+//
+// A file has only the segment's bytes. The checksums are in the index, so a caller passes in those
+// that a read needs.
 #pragma once
 
 #include <mutex>
@@ -17,26 +19,32 @@ inline Range range_of(const Extent& extent) {
   return {extent.offset, extent.offset + extent.length};
 }
 
-/// Cuts a range at each multiple of `step`.
+/// Splits a range of a segment into extents, at each multiple of `step`.
 std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step);
 
-/// The blocks of `extent` for which `found`, as SegmentFiles::sum gives it, is not `expected`.
+/// Compares two lists of the checksums of an extent's blocks, and returns the blocks that differ. A
+/// block that `found` lacks counts as different, so `found` may be the empty result of a failed
+/// SegmentFiles::read_checksums.
 std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint32_t> expected,
                                      std::span<const uint32_t> found);
 
-/// Where an extent's bytes are wanted.
+/// An extent to read, and the memory to read it into.
 struct ExtentRead {
   Extent extent;
   ByteSpan into;
 };
 
-/// A read, and all that it takes to verify it without a look at the store.
+/// A read with the checksums that verify it, so that a pool thread can do it without the index.
+/// plan_reads (index.hpp) makes these.
 struct CheckedRead {
   ExtentRead wanted;
+  /// The range that `checksums` cover, one for each block.
   Range blocks;
   std::vector<uint32_t> checksums;
 };
 
+/// The Store has one for its own segments, the ReplicaStore one for each primary, and the
+/// StripeTable one for parity units. Calls block, and may be made from several threads at once.
 class SegmentFiles {
  public:
   SegmentFiles(Disk& disk, RecycledFiles& recycled_files)
@@ -44,31 +52,38 @@ class SegmentFiles {
 
   static std::string name_of(SegmentId segment);
 
-  /// Returns the checksums of the blocks that the bytes reach. See checksum_blocks for `tail`.
+  /// Writes an append, and returns the checksums of the blocks that it reaches. `tail` is the
+  /// checksum of what the first of those blocks holds already.
   Result<std::vector<uint32_t>> write(const Extent& extent, ByteView bytes, uint32_t tail);
-  /// EIO if a block fails its checksum. Neighbours that share a block read it once.
+  /// Reads and verifies. EIO if a block cannot be read or fails its checksum. Consecutive reads
+  /// that share a block read it once.
   Status read(std::span<const CheckedRead> reads);
-  /// These two go past the checksums, for copies and repairs. A missing file is made.
+  /// Writes without computing checksums, for replicas, parity and repairs. Creates a missing file.
   Status put(const Extent& extent, ByteView bytes);
+  /// Reads without verifying. EIO if the file ends too soon.
   Status get(const Extent& extent, ByteSpan into);
-  /// The checksums that the blocks of up to a MiB have now. None if they cannot be read.
-  std::vector<uint32_t> sum(const Extent& extent);
-  /// Whether its file is there, and so long at least.
-  bool reaches(SegmentId segment, uint64_t length);
+  /// Reads an extent of up to a MiB, and returns the checksums that its blocks have on the device.
+  /// Returns none if it cannot be read.
+  std::vector<uint32_t> read_checksums(const Extent& extent);
+  /// True if the segment's file exists and has at least `length` bytes, or if `length` is 0.
+  bool has_length(SegmentId segment, uint64_t length);
   Result<std::vector<SegmentId>> list();
   Result<Fd> open_descriptor(SegmentId segment) { return disk_.open_descriptor(name_of(segment)); }
 
-  /// Later appends share the block in which the synced bytes end. If a loss of power has torn them,
-  /// this drops them from that block, so that the synced bytes pass its checksum again.
-  Status mend(SegmentId id, Segment& segment);
+  /// For recovery. The block in which the synced bytes end also holds later appends. If a loss of
+  /// power has torn those, this releases them from that block and updates its checksum in
+  /// `segment`, so that the synced bytes can be verified again.
+  Status repair_torn_tail(SegmentId id, Segment& segment);
 
+  /// Starts to write the segment's dirty pages to the device, and does not wait.
   void write_behind(SegmentId segment);
+  /// Syncs the segments' files, and then the directory. Skips the files that no longer exist.
   Status sync(const std::set<SegmentId>& segments);
 
-  /// Says that all of a segment is about to be written. If it is large, it gets a spare for its
-  /// file, and leaves one when it is freed.
-  Status expect(const Extent& whole);
-  /// Takes segments to delete, and ranges to punch out of others.
+  /// Call it before writing a segment whose final length is known. A segment of kMinRecycledBytes
+  /// or more then gets a recycled file if there is one, and its file is recycled when it is freed.
+  Status prepare_file(const Extent& whole);
+  /// Deletes or recycles the files of the `dead` segments, and punches `holes` out of others.
   Status free(std::span<const SegmentId> dead, std::span<const Extent> holes = {});
   Status remove_all_but(const std::set<SegmentId>& kept);
   void close_all();
@@ -78,15 +93,16 @@ class SegmentFiles {
 
   Status read(const CheckedRead& read, Block& last);
   Result<std::shared_ptr<DiskFile>> open(SegmentId segment, IfAbsent absent = IfAbsent::kFail);
-  Status write_at(DiskFile& file, const Extent& place, ByteView bytes);
+  Status write_at(DiskFile& file, const Extent& location, ByteView bytes);
   Status remove(SegmentId segment);
 
   Disk& disk_;
   RecycledFiles& recycled_files_;
   std::mutex mutex_;
-  /// The lengths of the segments that will leave spares.
-  std::unordered_map<SegmentId, uint64_t> reusable_;
-  /// All that are in use, and some more, to save the calls and so that the kernel reads ahead.
+  /// The segments whose files can be recycled when they are freed, with their lengths.
+  std::unordered_map<SegmentId, uint64_t> recyclable_;
+  /// The open files. Idle ones stay open until there are 512 in all, which saves system calls and
+  /// keeps the kernel's read-ahead going.
   std::unordered_map<SegmentId, std::shared_ptr<DiskFile>> open_;
 };
 

@@ -33,7 +33,7 @@ Status Store::recover(RecoveryMode recovery_mode) {
     const uint64_t synced = segment.synced().length;
     const Range blocks{0, synced == segment.length() ? synced : round_down(synced)};
     if (recovery_mode != RecoveryMode::kRestart || !is_protected(id) ||
-        files_.reaches(id, blocks.end))
+        files_.has_length(id, blocks.end))
       continue;
     for (const Range range : segment.stored_within(blocks))
       missing_.push_back({id, range.begin, range.size()});
@@ -102,7 +102,7 @@ Async<Extent> Store::append_alone(ByteView bytes, const Append& request) {
   quota_.add_live(extent.segment, extent.length);
   const uint64_t recycled_limit = quota_.room_for_recycled_files();
   const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
-    TRY(files_.expect(extent));
+    TRY(files_.prepare_file(extent));
     TRY(recycled_files_.trim(recycled_limit));
     return files_.write(extent, bytes, 0);
   });

@@ -25,7 +25,7 @@ Async<> Store::read(std::span<const ExtentRead> wanted) {
   last_read_ = device_.clock.now();
   if (!can_read(segments(), wanted)) co_return fail(ESTALE);
   const Status verified = co_await read_checked(wanted);
-  // They may have been punched out under the read.
+  // A read also fails if its bytes were released and punched out meanwhile, which is not damage.
   co_return verified || can_read(segments(), wanted) ? verified : fail(ESTALE);
 }
 
