@@ -1,8 +1,9 @@
-# Settings are samples only: installing overwrites no file of the site's.
+# Configuration files are installed as samples, so installing never overwrites a site's own.
 set(samples bbd.toml burst_buffer.conf burst_buffer.lua cistern.rules.yml job_submit.lua plugstack.conf slurm.conf)
 set(units bbd.service bbd-coordinator.service cistern-metrics.service cistern-metrics.timer)
 
-# They name the prefix, which `cmake --install` may be told only then.
+# Installs files that mention /usr/local, and puts the real prefix in its place. That is done at
+# install time, because `cmake --install --prefix` may change the prefix.
 function(install_with_prefix destination)
   install(FILES ${ARGN} DESTINATION ${destination})
   list(TRANSFORM ARGN PREPEND ${destination}/)

@@ -1,3 +1,3 @@
--- burst_buffer.lua, beside slurm.conf.
+-- Install this as burst_buffer.lua, in the same directory as slurm.conf.
 
 dofile("/usr/local/share/cistern/staging.lua")

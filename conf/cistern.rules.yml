@@ -1,4 +1,5 @@
-# Sample alerts for Prometheus, on what `bbctl metrics` prints. Name this file under rule_files.
+# Sample Prometheus alerts for the metrics that `bbctl metrics` prints. To use them, list this file
+# under rule_files in Prometheus's configuration.
 groups:
   - name: cistern
     rules:

@@ -1,11 +1,11 @@
 #!/bin/bash
-# Installs what is missing for the named purposes of debian-packages.txt, and leaves no service of
-# theirs running or enabled.
+# Installs the missing packages that debian-packages.txt lists for the purposes given as arguments.
+# It neither starts nor enables any service that those packages bring.
 set -euo pipefail
 
 missing=()
 while read -r package; do
-  # Debian's versions of Boost exclude each other, and whichever is there stays.
+  # Debian's versions of Boost conflict with each other, so keep whichever is installed.
   if [[ $package == libboost-dev && -e /usr/include/boost/version.hpp ]]; then continue; fi
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
     missing+=("$package")

@@ -1,4 +1,5 @@
--- A job_submit.lua, beside slurm.conf. A site that has its own ends its two functions as these end.
+-- Install this as job_submit.lua, in the same directory as slurm.conf. If you already have one,
+-- copy the dofile line into it, and end its two functions with the return lines below.
 
 local cistern = dofile("/usr/local/share/cistern/cistern.lua")
 

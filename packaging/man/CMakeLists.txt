@@ -1,4 +1,5 @@
-# add_page(NAME.SECTION [SUBJECT]): makes a page from its .in file, and from a program's --help or a file.
+# add_page(NAME.SECTION [SUBJECT]): makes a man page from the template NAME.SECTION.in.
+# SUBJECT is the program whose --help goes into the page, or the file whose text does.
 function(add_page page)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/make-page.sh)
   add_custom_command(OUTPUT ${page} DEPENDS ${script} ${page}.in ${ARGN} VERBATIM

@@ -1,14 +1,15 @@
 #!/bin/bash
-# Fills in a man page from what it describes, so that the two cannot differ.
+# Makes a man page from a template and from SUBJECT, the program or file that the page describes, so
+# that the two cannot differ.
 #   make-page.sh TEMPLATE PAGE VERSION [SUBJECT]
-# A line @COMMANDS@ becomes the help of a CLI11 program and of all its subcommands, @HELP@ any other
-# program's help as it stands, and @FILE@ the text of a file.
+# In the template, a line @COMMANDS@ becomes the help of a CLI11 program and all of its subcommands.
+# @HELP@ becomes any other program's help, unchanged, and @FILE@ becomes the text of a file.
 set -euo pipefail
 template=$1 page=$2 version=$3 subject=${4:-}
 
 escape() { sed 's/\\/\\e/g; s/-/\\-/g; s/^[.'\'']/\\\&&/'; }
 
-# Lines are filled, but break where they did.
+# Keeps the input's line breaks, and still lets man wrap lines that are too long.
 keep_lines() { escape | sed 's/^$/.PP/; t; s/^ *//; s/$/\n.br/'; }
 
 # CLI11 starts each description in column 31, on the next line if the term is too long for that.
