@@ -32,4 +32,4 @@ groups:
       - alert: CisternDataExposed
         expr: min_over_time(cistern_exposed_bytes[30m]) > 100e9
         annotations:
-          summary: Protected data has waited half an hour for its copies.
+          summary: Protected data has waited half an hour for its replicas.

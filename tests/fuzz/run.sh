@@ -12,7 +12,7 @@ cmake --build --preset fuzz --parallel "$(nproc)"
 corpus=build/fuzz/corpus
 mkdir -p "$corpus"/{wire,log,manifest,directives}
 cp examples/*.sbatch "$corpus/directives"
-awk '/^```/ {inside = $0 == "```json"; next} inside' docs/checkpoint-format.md >"$corpus/manifest/sample"
+tar -xOf tests/cluster/released/34fb463.tar.xz stored/checkpoints/arrays/actor/7/manifest.json >"$corpus/manifest/sample"
 for parser in wire log manifest directives; do
   CISTERN_FUZZ=$parser build/fuzz/bin/fuzz_parsers -max_total_time="${1:-600}" -artifact_prefix=build/fuzz/ \
     -verbosity=0 -print_final_stats=1 "$corpus/$parser"
