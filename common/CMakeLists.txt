@@ -4,7 +4,7 @@ add_library(cistern_common STATIC
   system/shared_memory.cpp system/unforked.cpp
   encoding/wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
-  plan/checkpoint_keys.cpp plan/directive.cpp plan/job_environment.cpp plan/list_file.cpp
+  plan/checkpoint_keys.cpp plan/directive.cpp plan/job_environment.cpp plan/list_file.cpp plan/location.cpp
   plan/object_path.cpp plan/options.cpp plan/parser.cpp plan/paths.cpp plan/patterns.cpp plan/places.cpp
   plan/settings.cpp plan/site_rules.cpp plan/volumes.cpp
   control/buffer_state.cpp control/client.cpp control/service.cpp control/site_protocol.cpp

@@ -21,6 +21,7 @@ namespace cistern::tagged {
 
 using Tag = protozero::pbf_tag_type;
 using wire::Scalar;
+using wire::Textual;
 
 /// Writes the fields of one message. A list or an optional is a message with each item under tag 1,
 /// and a variant is one with a single field, tagged by its alternative.
@@ -34,6 +35,8 @@ class Writer {
       message_.add_double(tag, value);
     } else if constexpr (Scalar<T>) {
       message_.add_uint64(tag, static_cast<uint64_t>(value));
+    } else if constexpr (Textual<T>) {
+      put(tag, value.text());
     } else {
       Writer fields(*this, tag);
       Tag next = 0;
@@ -112,6 +115,8 @@ class Reader {
       value = expect(protozero::pbf_wire_type::fixed64).get_double();
     } else if constexpr (Scalar<T>) {
       value = static_cast<T>(expect(protozero::pbf_wire_type::varint).get_uint64());
+    } else if constexpr (Textual<T>) {
+      value = T::parse(get_bytes().to_string());
     } else {
       Reader fields(get_bytes());
       while (const Tag tag = fields.next(kFieldCount<T>)) {

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <bit>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -26,12 +27,20 @@ static_assert(std::endian::native == std::endian::little);
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
+/// A class, such as Location, that both encodings treat exactly as the string that is its text.
+template <class T>
+concept Textual = requires(const T& value) {
+  { T::parse(value.text()) } -> std::same_as<T>;
+};
+
 class Writer {
  public:
   template <class T>
   void put(const T& value) {
     if constexpr (Scalar<T>) {
       put_raw(std::as_bytes(std::span(&value, 1)));
+    } else if constexpr (Textual<T>) {
+      put(value.text());
     } else {
       for_each_field(value, [this](const auto& field) { this->put(field); });
     }
@@ -81,6 +90,8 @@ class Reader {
     if constexpr (Scalar<T>) {
       const ByteView bytes = get_raw(sizeof value);
       if (ok_) std::memcpy(&value, bytes.data(), sizeof value);
+    } else if constexpr (Textual<T>) {
+      value = T::parse(next<std::string>());
     } else {
       for_each_field(value, [this](auto& field) { this->get(field); });
     }
