@@ -8,6 +8,7 @@
 #include "common/base/ids.hpp"
 #include "common/base/text.hpp"
 #include "common/plan/directive.hpp"
+#include "common/plan/location.hpp"
 #include "common/plan/site_rules.hpp"
 #include "common/plan/volumes.hpp"
 #include "common/system/posix.hpp"
@@ -30,7 +31,8 @@ std::string_view word_for(IfExisting existing) {
 Json to_json(const std::vector<Staging>& directives) {
   Json list = Json::array();
   for (const Staging& staging : directives) {
-    list.push_back({{"source", staging.source}, {"destination", staging.destination}});
+    list.push_back(
+        {{"source", staging.source.text()}, {"destination", staging.destination.text()}});
   }
   return list;
 }
@@ -51,7 +53,7 @@ void add_volumes(const Plan& plan, Json& whole) {
     Json one{{"name", volume.name}, {"mode", mode_of(volume)}};
     one.update(volume.is_persistent() ? Json{{"stage_in", to_json(volume.stage_in)},
                                              {"stage_out", to_json(volume.stage_out)}}
-                                      : Json{{"source", volume.source}});
+                                      : Json{{"source", volume.source.text()}});
     whole[volume.is_persistent() ? "persistentdw" : "dataset"].push_back(one);
   }
   for (const PersistentSpec& spec : plan.creations) {
@@ -68,7 +70,7 @@ Json to_json(const ParsedScript& parsed, uint32_t nodes) {
   Json checkpoint;
   if (plan.checkpoint) {
     checkpoint = {
-        {"destination", plan.checkpoint->destination},
+        {"destination", plan.checkpoint->destination.text()},
         {"keep", plan.checkpoint->keep},
         {"drain_every", plan.checkpoint->drain_every},
         {"max_restarts",
@@ -95,9 +97,15 @@ Json to_json(const ParsedScript& parsed, uint32_t nodes) {
   return whole;
 }
 
-void print_staging(std::string_view verb, const Staging& staging, std::string_view more) {
-  fmt::print("{:<11} {} -> {}\n{:<11} type={} missing={} {}\n", verb, printable(staging.source),
-             staging.is_list() ? "as listed" : printable(staging.destination), "",
+/// `top` is what to call the top of the buffer: "$BB_JOB", or a persistent buffer's variable.
+void print_staging(std::string_view verb, const Staging& staging, std::string_view more,
+                   const std::string& top = Location::job_files().text()) {
+  const auto shown = [&](const Location& place) {
+    return place.in_job_files() ? top + printable(place.suffix_after(Location::job_files()))
+                                : printable(place);
+  };
+  fmt::print("{:<11} {} -> {}\n{:<11} type={} missing={} {}\n", verb, shown(staging.source),
+             staging.is_list() ? "as listed" : shown(staging.destination), "",
              word_for(staging.type), word_for(staging.missing), more);
 }
 
@@ -131,14 +139,10 @@ void print_volumes(const Plan& plan) {
     fmt::print("{:<11} {} -> {} mode={}\n", volume.is_persistent() ? "persistent" : "dataset",
                volume.is_persistent() ? volume.name : printable(volume.source), variable,
                mode_of(volume));
-    for (Staging staging : volume.stage_in) {
-      staging.destination.replace(0, kBufferRoot.size(), variable);
-      print_staging("stage_in", staging, "mode=wait");
-    }
-    for (Staging staging : volume.stage_out) {
-      staging.source.replace(0, kBufferRoot.size(), variable);
-      print_staging("stage_out", staging, outward_keys(staging));
-    }
+    for (const Staging& staging : volume.stage_in)
+      print_staging("stage_in", staging, "mode=wait", variable);
+    for (const Staging& staging : volume.stage_out)
+      print_staging("stage_out", staging, outward_keys(staging), variable);
   }
 }
 

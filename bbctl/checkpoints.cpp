@@ -28,7 +28,7 @@ Json listing_of(const StoredVersion& stored) {
              {"version", stored.number},
              {"state", condition_of(stored.found)},
              {"latest", stored.latest},
-             {"directory", stored.found.directory}};
+             {"directory", stored.found.directory.text()}};
   if (!manifest) {
     entry["error"] = manifest.error().message;
     return entry;

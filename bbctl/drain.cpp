@@ -51,14 +51,15 @@ Result<int> wait(const JobOptions& options) {
 Result<int> retry(const JobOptions& options) {
   TRY_LET(job, find_job(options.job));
   RetryDrain request{.job = job.id};
-  if (is_object_path(options.destination)) {
+  if (Location::parse(options.destination).in_object_store()) {
     TRY_LET(directory, read_object_directory(options.destination));
     request.redirect = directory;
   } else if (!options.destination.empty()) {
     std::error_code error;
-    request.redirect = std::filesystem::absolute(options.destination, error);
+    std::string path = std::filesystem::absolute(options.destination, error);
     if (error) return fail(error.value()).within("cannot find the working directory");
-    if (request.redirect.size() > 1 && request.redirect.ends_with('/')) request.redirect.pop_back();
+    if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+    request.redirect = Location::file_system(path);
   }
   const Status retried = job.site.coordinator().ask(request);
   // A bbctl run that was killed has had no drain yet.

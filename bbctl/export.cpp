@@ -43,7 +43,7 @@ Status write_flat(const StoredVersion& stored, const std::string& temp_file,
   TRY_LET(fd, open_file(temp_file, O_WRONLY | O_CREAT | O_EXCL, 0666));
   const auto warnings = [&] {
     Meter meter("exporting", stored.bytes());
-    return ckpt::export_version(stored.found.directory, *stored.found.manifest, temp_file,
+    return ckpt::export_version(stored.found.directory.text(), *stored.found.manifest, temp_file,
                                 [&](uint64_t bytes) { meter.advance(bytes); });
   }();
   TRY(warnings);

@@ -22,15 +22,15 @@ constexpr Duration kWorkerTimeout = 20s;
 
 struct JobPath {
   std::string job;
-  /// Starts with kBufferRoot.
-  std::string path;
+  /// In the job's files.
+  Location path;
 };
 
 Result<JobPath> read_job_path(const std::string& written) {
   const size_t colon = std::min(written.find(':'), written.size());
-  std::string_view rest = std::string_view(written).substr(std::min(colon + 1, written.size()));
-  if (is_within(rest, kBufferRoot)) rest.remove_prefix(kBufferRoot.size());
-  std::string path(kBufferRoot);
+  const Location given = Location::parse(written.substr(std::min(colon + 1, written.size())));
+  Location path = Location::job_files();
+  const std::string rest = given.in_job_files() ? given.suffix_after(path) : given.text();
   for (const std::string_view name : split(rest, '/')) {
     if (name.empty() || name == ".") continue;
     path = name == ".." ? parent_of(path) : join_path(path, name);
@@ -46,12 +46,12 @@ struct RemoteBuffer {
 
   KeyAuthenticator authenticator;
   Client worker;
-  std::unique_ptr<stage::Tree> tree = stage::remote::make_tree(worker);
+  std::unique_ptr<stage::ReadableTree> tree = stage::remote::make_tree(worker);
 };
 
 Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job,
                                               std::optional<uint32_t> restart) {
-  const std::string top(kBufferRoot);
+  const Location top = Location::job_files();
   for (const Instant deadline = deadline_in(kWorkerTimeout);; std::this_thread::sleep_for(100ms)) {
     const auto access = job.site.coordinator().ask(ReachFiles{job.id, restart});
     if (!access && access.code() != EAGAIN) return access.error();
@@ -67,7 +67,8 @@ Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job,
 /// Calls `show` for each entry of a directory that the wildcards in `selection` match, or else for
 /// all. Names start from the selection's source.
 template <class Show>
-Status walk(stage::Tree& tree, const Staging& selection, const std::string& below, Show show) {
+Status walk(stage::ReadableTree& tree, const Staging& selection, const std::string& below,
+            Show show) {
   TRY_LET(listing, run_blocking(tree.scan(join_path(selection.source, below))));
   for (;;) {
     TRY_LET(page, run_blocking(listing->next()));
@@ -116,19 +117,20 @@ struct LocalCopyPool final : stage::CopyPool {
 
 /// As with `cp -r`, a directory goes inside a destination that exists. The buffer's top has no
 /// name, so its contents do.
-Result<Staging> staging_for(stage::Tree& buffer, const std::string& source,
+Result<Staging> staging_for(stage::ReadableTree& buffer, const Location& source,
                             const std::string& written) {
-  if (is_object_path(written)) return fail(EINVAL, "cp writes to a file system; name a directory");
+  if (Location::parse(written).in_object_store())
+    return fail(EINVAL, "cp writes to a file system; name a directory");
   std::error_code error;
-  Staging staging{.source = source,
-                  .destination = std::filesystem::absolute(written, error),
-                  .into_directory = written.ends_with('/')};
+  std::string destination = std::filesystem::absolute(written, error);
   if (error) return fail(error.value()).within(quote(written));
-  while (staging.destination.size() > 1 && staging.destination.ends_with('/'))
-    staging.destination.pop_back();
+  while (destination.size() > 1 && destination.ends_with('/')) destination.pop_back();
+  Staging staging{.source = source,
+                  .destination = Location::file_system(destination),
+                  .into_directory = written.ends_with('/')};
   const auto found = run_blocking(buffer.stat(source, stage::Links::kFollow));
-  if (found && found->kind == stage::Kind::kDirectory && source != kBufferRoot &&
-      std::filesystem::is_directory(staging.destination, error))
+  if (found && found->kind == stage::Kind::kDirectory && source != Location::job_files() &&
+      std::filesystem::is_directory(destination, error))
     staging.destination = join_path(staging.destination, name_of(source));
   return staging;
 }
@@ -139,7 +141,7 @@ Result<int> list_files(const FilesOptions& options) {
   TRY_LET(wanted, read_job_path(options.source));
   TRY_LET(job, find_job(wanted.job));
   TRY_LET(buffer, connect(job, options.restart));
-  stage::Tree& tree = *buffer->tree;
+  stage::ReadableTree& tree = *buffer->tree;
   const Staging selection = run_blocking(stage::expand_wildcards(tree, {.source = wanted.path}));
   TRY_LET(found, run_blocking(tree.stat(selection.source, stage::Links::kFollow)));
   Json files = Json::array();
@@ -169,7 +171,7 @@ Result<int> copy_files(const FilesOptions& options) {
   BlockingClock clock;
   InlinePool here;
   const auto files = stage::make_posix_tree(here, print_warning);
-  LocalCopyPool copy_pool({*buffer->tree, {*files}});
+  LocalCopyPool copy_pool(stage::Trees::with_remote_buffer(*buffer->tree, {*files}));
   const stage::Context context{clock, copy_pool.trees, copy_pool, {.tag = "cp"}};
   TRY_LET(warnings, run_blocking(stage::run_request(context, staging)));
   std::ranges::for_each(warnings, print_warning);

@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "common/base/text.hpp"
-#include "common/plan/object_path.hpp"
 #include "stage/posix/posix_tree.hpp"
 
 namespace cistern::bbctl {
@@ -15,7 +14,7 @@ namespace filesystem = std::filesystem;
 
 StoredVersion describe(stage::Version version) {
   std::error_code unknown;
-  const filesystem::path real = filesystem::weakly_canonical(version.directory, unknown);
+  const filesystem::path real = filesystem::weakly_canonical(version.directory.text(), unknown);
   const bool latest =
       filesystem::equivalent(real, real.parent_path() / stage::kLatestName, unknown);
   if (version.manifest)
@@ -33,8 +32,9 @@ uint64_t StoredVersion::bytes() const {
   return total;
 }
 
-Result<std::vector<StoredVersion>> find_stored(const std::string& directory) {
-  if (is_object_path(directory)) {
+Result<std::vector<StoredVersion>> find_stored(const std::string& written) {
+  const Location directory = Location::parse(written);
+  if (directory.in_object_store()) {
     return fail(
         ENOTSUP,
         "this command reads no S3; copy {} to a directory, or stage it in under 'bbctl run'",

@@ -17,9 +17,9 @@ struct StoredVersion {
   [[nodiscard]] uint64_t bytes() const;
 };
 
-/// `directory` is a destination, one checkpoint in it, or one version. They come by name, and each
+/// `written` is a destination, one checkpoint in it, or one version. They come by name, and each
 /// name's newest first.
-Result<std::vector<StoredVersion>> find_stored(const std::string& directory);
+Result<std::vector<StoredVersion>> find_stored(const std::string& written);
 /// Likewise, but none is an error.
 Result<std::vector<StoredVersion>> require_stored(const std::string& directory);
 

@@ -26,7 +26,7 @@ std::vector<std::string> faults_in(const StoredVersion& stored) {
   Meter meter(fmt::format("{} {}", printable(stored.name), stored.number), stored.bytes());
   std::vector<std::string> faults;
   for (const ManifestFile& file : manifest->files) {
-    const Status sound = verify_file(stored.found.directory, file, meter);
+    const Status sound = verify_file(stored.found.directory.text(), file, meter);
     if (!sound) faults.push_back(sound.error().message);
   }
   return faults;
@@ -43,7 +43,7 @@ Result<int> verify(const StoredOptions& options) {
     all_intact = all_intact && faults.empty();
     list.push_back({{"name", stored.name},
                     {"version", stored.number},
-                    {"directory", stored.found.directory},
+                    {"directory", stored.found.directory.text()},
                     {"intact", faults.empty()},
                     {"errors", faults}});
     if (options.json) continue;

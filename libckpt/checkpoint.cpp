@@ -10,7 +10,6 @@
 
 #include "common/base/checksum.hpp"
 #include "common/plan/job_environment.hpp"
-#include "common/plan/object_path.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
 #include "stage/posix/client_cache.hpp"
@@ -77,7 +76,7 @@ Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> grou
   const Result<BufferFacts> facts = backend->describe();
   const Result<Options> options = facts ? reader(facts->directive) : facts.error();
   const std::string identity =
-      options ? (root.empty() ? "" : "+") + options->checkpoint_set.directory() : "";
+      options ? (root.empty() ? "" : "+") + options->checkpoint_set.directory().text() : "";
   TRY(group->begin(Call::kOpen,
                    {status_of(options), static_cast<int64_t>(fingerprint(identity)),
                     "the checkpoint's name, its destination, or whether there is a buffer"}));
@@ -103,10 +102,10 @@ Checkpoint::Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Backend> ba
 Result<Checkpoint::Opening> Checkpoint::open_set(Backend& backend, const Options& options) {
   Opening opening{.checkpoint_set = options.checkpoint_set};
   std::error_code error;  // Two spellings of one place must be one stream.
-  const auto real =
-      std::filesystem::weakly_canonical(opening.checkpoint_set.policy.destination, error);
-  if (!error && !is_object_path(opening.checkpoint_set.policy.destination))
-    opening.checkpoint_set.policy.destination = absolute_path(real);
+  Location& destination = opening.checkpoint_set.policy.destination;
+  const auto real = std::filesystem::weakly_canonical(destination.text(), error);
+  if (!error && !destination.in_object_store())
+    destination = Location::file_system(absolute_path(real));
   TRY_LET(opened, open_when_free(backend, opening.checkpoint_set));
   if (!opened.warning.empty()) warn(opened.warning);
   opening.opened = opened;

@@ -1,5 +1,5 @@
 add_library(cistern_stage STATIC
-  name_lock.cpp placement.cpp temp_file_receiver.cpp tree.cpp
+  file.cpp file_system.cpp info.cpp name_lock.cpp placement.cpp temp_file_receiver.cpp temp_names.cpp tree.cpp
   copy/directives.cpp copy/directories.cpp copy/dispatcher.cpp copy/leftovers.cpp copy/link_targets.cpp
   copy/links.cpp copy/transfer.cpp copy/wildcards.cpp copy/work_item.cpp
   reconcile/change.cpp reconcile/replay.cpp

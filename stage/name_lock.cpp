@@ -2,6 +2,7 @@
 
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -17,7 +18,7 @@ bool is_temp_file_name(const std::string& name) {
 
 }  // namespace
 
-NameLock::NameLock(Tree& tree, const std::string& destination, std::string temp_file_name)
+NameLock::NameLock(FileSystem& tree, const Location& destination, std::string temp_file_name)
     : tree_(tree),
       path_(join_path(parent_of(destination),
                       fmt::format("{}{:016x}", kLockPrefix, fingerprint(name_of(destination))))),
@@ -34,7 +35,7 @@ Task<> NameLock::acquire() {
     if (!holder) co_return;
     if (std::exchange(last_holder, *holder) != *holder) looks = 0;
     if (++looks < kLooksAtOneHolder) continue;
-    const std::string temp_file = join_path(parent_of(path_), *holder);
+    const Location temp_file = join_path(parent_of(path_), *holder);
     if (is_temp_file_name(*holder) && *holder != temp_file_name_)
       std::ignore = co_await tree_.remove(temp_file);
     const Status broken = co_await tree_.remove(path_);
@@ -50,7 +51,7 @@ Task<bool> NameLock::release() {
   co_return false;
 }
 
-Task<> NameLock::sweep(Tree& tree, const std::string& path, const std::string& prefix) {
+Task<> NameLock::sweep(FileSystem& tree, const Location& path, const std::string& prefix) {
   if (!name_of(path).starts_with(kLockPrefix)) co_return;
   const auto holder = co_await tree.read_symlink(path);
   if (holder && holder->starts_with(prefix)) std::ignore = co_await tree.remove(path);

@@ -5,13 +5,13 @@
 // lock is broken, and its draft is removed first so that it cannot rename after all.
 #pragma once
 
-#include "stage/tree.hpp"
+#include "stage/file_system.hpp"
 
 namespace cistern::stage {
 
 class NameLock {
  public:
-  NameLock(Tree& tree, const std::string& destination, std::string temp_file_name);
+  NameLock(FileSystem& tree, const Location& destination, std::string temp_file_name);
 
   /// It goes on without the lock where none can be made, as on storage with no symbolic links.
   Task<> acquire();
@@ -19,11 +19,11 @@ class NameLock {
   Task<bool> release();
 
   /// Removes `path` if it is a lock whose holder's draft had a name with this prefix.
-  static Task<> sweep(Tree& tree, const std::string& path, const std::string& prefix);
+  static Task<> sweep(FileSystem& tree, const Location& path, const std::string& prefix);
 
  private:
-  Tree& tree_;
-  std::string path_;
+  FileSystem& tree_;
+  Location path_;
   std::string temp_file_name_;
   bool held_ = false;
 };

@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kMaxClockSkewNs = 60'000'000'000;
 
 /// A rename that gives EEXIST for a name that is taken. Without hard links it has to look first.
-Async<> rename_to_free(Tree& tree, const std::string& from, const std::string& to) {
+Async<> rename_to_free(FileSystem& tree, const Location& from, const Location& to) {
   const Status linked = co_await tree.link(from, to);
   if (linked) co_return co_await tree.remove(from);
   if (linked.code() != ENOTSUP) co_return linked;
@@ -20,17 +20,17 @@ Async<> rename_to_free(Tree& tree, const std::string& from, const std::string& t
 }
 
 /// Renames a file to the first free name for a backup of `path`, and returns that.
-Async<std::string> put_aside(Tree& tree, const std::string& file, const std::string& path) {
+Async<Location> put_aside(FileSystem& tree, const Location& file, const Location& path) {
   for (uint32_t number = 1;; ++number) {
-    const std::string aside = backup_name(path, number);
+    const Location aside = backup_name(path, number);
     const Status moved = co_await rename_to_free(tree, file, aside);
     if (moved) co_return aside;
     if (moved.code() != EEXIST) co_return moved.error();
   }
 }
 
-Async<> back_up_and_place(Tree& tree, const std::string& temp_file,
-                          const std::string& destination) {
+Async<> back_up_and_place(FileSystem& tree, const Location& temp_file,
+                          const Location& destination) {
   CO_TRY_LET(there, co_await tree.stat(destination, Links::kKeep));
   if (there.kind == Kind::kDirectory) co_return fail(EISDIR).within(quote(destination));
   CO_TRY_LET(aside, co_await put_aside(tree, temp_file, destination));
@@ -42,7 +42,7 @@ Async<> back_up_and_place(Tree& tree, const std::string& temp_file,
   co_return co_await rename_to_free(tree, temp_file, destination);
 }
 
-Async<> take_name(Tree& tree, const std::string& temp_file, const std::string& destination,
+Async<> take_name(FileSystem& tree, const Location& temp_file, const Location& destination,
                   IfExisting existing) {
   if (existing == IfExisting::kReplace) co_return co_await tree.rename(temp_file, destination);
   const Status placed = co_await rename_to_free(tree, temp_file, destination);
@@ -53,10 +53,10 @@ Async<> take_name(Tree& tree, const std::string& temp_file, const std::string& d
   co_return co_await back_up_and_place(tree, temp_file, destination);
 }
 
-Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
-                        const std::string& other, uint64_t length) {
-  CO_TRY_LET(our_file, co_await tree.open(one, OpenMode::kRead));
-  CO_TRY_LET(their_file, co_await other_tree.open(other, OpenMode::kRead));
+Async<bool> start_alike(ReadableTree& tree, const Location& one, ReadableTree& other_tree,
+                        const Location& other, uint64_t length) {
+  CO_TRY_LET(our_file, co_await tree.open_to_read(one));
+  CO_TRY_LET(their_file, co_await other_tree.open_to_read(other));
   Bytes our_bytes;
   Bytes their_bytes;
   for (uint64_t at = 0; at < length; at += kMiB) {
@@ -71,7 +71,8 @@ Async<bool> start_alike(Tree& tree, const std::string& one, Tree& other_tree,
 
 /// Whether another attempt at this very copy has arrived first, as one can that was given up on.
 /// It stays, since a cache may have taken it for the file's source.
-Task<bool> is_twin(Tree& tree, const std::string& temp_file, const Copy& copy, const Info& there) {
+Task<bool> is_twin(FileSystem& tree, const Location& temp_file, const Copy& copy,
+                   const Info& there) {
   if (there.kind != Kind::kFile || there.size != copy.info.size ||
       there.ctime_ns <= copy.info.ctime_ns) {
     co_return false;
@@ -85,8 +86,8 @@ Task<bool> is_twin(Tree& tree, const std::string& temp_file, const Copy& copy, c
 
 }  // namespace
 
-Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
-                               const std::string& other) {
+Async<bool> have_same_contents(ReadableTree& tree, const Location& one, ReadableTree& other_tree,
+                               const Location& other) {
   CO_TRY_LET(ours, co_await tree.stat(one, Links::kKeep));
   CO_TRY_LET(theirs, co_await other_tree.stat(other, Links::kKeep));
   if (ours.kind != theirs.kind || ours.size != theirs.size) co_return false;
@@ -103,13 +104,13 @@ Task<bool> would_spoil(const Trees& trees, const Copy& copy) {
   const auto there = co_await to.stat(copy.destination, Links::kFollow);
   if (!there) co_return there.code() != ENOENT;
   if (there->kind != Kind::kFile || there->size > copy.info.size) co_return true;
-  const auto grown =
-      co_await start_alike(trees.of(copy.source), copy.source, to, copy.destination, there->size);
+  const auto grown = co_await start_alike(trees.to_read(copy.source), copy.source, to,
+                                          copy.destination, there->size);
   co_return !grown || !*grown;
 }
 
 std::pair<Copy, std::string> as_partial(const Copy& copy) {
-  const Copy partial{copy.source, copy.destination + ".partial", copy.info};
+  const Copy partial{copy.source, copy.destination.with_suffix(".partial"), copy.info};
   return {partial, fmt::format("{} was never closed by its writer, or a write to it failed, and so "
                                "it goes to {}; rename that if it is good",
                                quote(copy.source), quote(partial.destination))};
@@ -129,32 +130,32 @@ bool supersedes(const Info& there, const Copy& copy) {
   return is_newer(there, copy.info) && last_written_ns(there) > copy.replaces_ns;
 }
 
-Error superseded(const std::string& path) { return fail(EALREADY, "{} is newer", quote(path)); }
+Error superseded(const Location& path) { return fail(EALREADY, "{} is newer", quote(path)); }
 
 Async<Beside> name_beside(const Trees& trees, const Copy& copy) {
   Tree& to = trees.of(copy.destination);
   for (uint32_t number = 0;; ++number) {
-    const std::string name = number == 0 ? copy.destination : backup_name(copy.destination, number);
+    const Location name = number == 0 ? copy.destination : backup_name(copy.destination, number);
     const auto there = co_await to.stat(name, Links::kKeep);
     if (there.code() == ENOENT) co_return Beside{name};
     CO_TRY(there);
     if (there->kind != Kind::kFile || there->size != copy.info.size) continue;
     const auto same =
-        co_await start_alike(trees.of(copy.source), copy.source, to, name, there->size);
+        co_await start_alike(trees.to_read(copy.source), copy.source, to, name, there->size);
     if (same && *same) co_return Beside{name, true};
   }
 }
 
-std::string kept_beside(const Copy& copy, const std::string& beside) {
+std::string kept_beside(const Copy& copy, const Location& beside) {
   return fmt::format("{} was written after {}, and so stays; this job's file is {}",
                      quote(copy.destination), quote(copy.source), quote(beside));
 }
 
-Async<std::string> back_up(Tree& tree, const std::string& path) {
+Async<Location> back_up(FileSystem& tree, const Location& path) {
   return put_aside(tree, path, path);
 }
 
-Async<> place(Tree& tree, const std::string& temp_file, const Copy& copy,
+Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
               const CopyOptions& options) {
   if (!options.keeps_newer)
     co_return co_await take_name(tree, temp_file, copy.destination, options.existing);

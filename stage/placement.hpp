@@ -5,11 +5,12 @@
 #pragma once
 
 #include "stage/receiver.hpp"
+#include "stage/trees.hpp"
 
 namespace cistern::stage {
 
-Async<bool> have_same_contents(Tree& tree, const std::string& one, Tree& other_tree,
-                               const std::string& other);
+Async<bool> have_same_contents(ReadableTree& tree, const Location& one, ReadableTree& other_tree,
+                               const Location& other);
 
 /// True if the copy's source is unfinished, and replacing the destination would lose something. It
 /// would not if there is no such file, or the source is that file with more at its end.
@@ -26,10 +27,10 @@ bool is_newer(const Info& there, const Info& ours, int64_t now_ns);
 bool supersedes(const Info& there, const Copy& copy);
 /// EALREADY: what a receiver answers instead of replacing a newer file. See
 /// CopyOptions::keeps_newer.
-Error superseded(const std::string& path);
+Error superseded(const Location& path);
 
 struct Beside {
-  std::string name;
+  Location name;
   /// That name has the copy's contents already. It may then be the destination itself.
   bool has_contents = false;
 };
@@ -37,16 +38,16 @@ struct Beside {
 Async<Beside> name_beside(const Trees& trees, const Copy& copy);
 
 /// The warning for a copy that has gone there.
-std::string kept_beside(const Copy& copy, const std::string& beside);
+std::string kept_beside(const Copy& copy, const Location& beside);
 
 /// Moves a file to its first free backup name, and returns that.
-Async<std::string> back_up(Tree& tree, const std::string& path);
+Async<Location> back_up(FileSystem& tree, const Location& path);
 
 /// Gives a finished draft the name `copy.destination`. Unless it replaces, it loses nothing that
 /// another job puts there at the same moment, and if it keeps newer files it loses none of those. A
 /// file with the draft's own contents is never in the way, and is left as it is. The draft is gone
 /// after a success.
-Async<> place(Tree& tree, const std::string& temp_file, const Copy& copy,
+Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
               const CopyOptions& options);
 
 }  // namespace cistern::stage

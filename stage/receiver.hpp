@@ -2,6 +2,8 @@
 #pragma once
 
 #include "common/base/text.hpp"
+#include "common/plan/plan.hpp"
+#include "stage/temp_names.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::stage {
@@ -56,7 +58,7 @@ class Receiver {
   /// These two give ENOTSUP where there are no such links.
   virtual Async<> store_symlink(const Copy& copy, const std::string& target,
                                 const CopyOptions& options) = 0;
-  virtual Async<> store_link(const Copy& copy, const std::string& existing,
+  virtual Async<> store_link(const Copy& copy, const Location& existing,
                              const CopyOptions& options) = 0;
 
   // A larger file goes through the rest. Any worker may fill a part, and one does all else.
@@ -73,9 +75,7 @@ class Receiver {
   virtual Task<> abandon(const Copy& copy, const TempFile& temp_file) = 0;
 
   /// Removes what earlier attempts left in `directory`, once all of its files have arrived.
-  virtual Task<> sweep(const std::string& /*directory*/, const CopyOptions& /*options*/) {
-    co_return;
-  }
+  virtual Task<> sweep(const Location& /*directory*/, const CopyOptions& /*options*/) { co_return; }
 };
 
 /// What the names of a transfer's temporary files start with. Receiver::sweep goes by it.
@@ -83,13 +83,13 @@ inline std::string temporary_prefix(const CopyOptions& options) {
   return fmt::format("{}{}.", kTemporaryPrefix, options.tag);
 }
 
-inline Error in_the_way(const std::string& path) {
+inline Error in_the_way(const Location& path) {
   return fail(EEXIST, "{} exists, and existing=fail keeps it; move it away", quote(path));
 }
 
 /// Where the `number`th backup of a file goes, counting from 1, as with `cp --backup=numbered`.
-inline std::string backup_name(const std::string& path, uint32_t number) {
-  return fmt::format("{}.~{}~", path, number);
+inline Location backup_name(const Location& path, uint32_t number) {
+  return path.with_suffix(fmt::format(".~{}~", number));
 }
 
 }  // namespace cistern::stage

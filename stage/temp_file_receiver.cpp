@@ -23,13 +23,17 @@ std::string prefix_for(const Copy& copy, const CopyOptions& options) {
   return fmt::format("{}{:016x}.", temporary_prefix(options), fingerprint(copy.destination));
 }
 
-std::string new_temp_file_name(const Copy& copy, const CopyOptions& options) {
+Location new_temp_file_name(const Copy& copy, const CopyOptions& options) {
   return join_path(parent_of(copy.destination), prefix_for(copy, options) + unique_suffix());
 }
 
+/// This receiver names a TempFile by the text of its location.
+Location location_of(const TempFile& temp_file) { return Location::parse(temp_file.name); }
+Location location_of(const FilePart& part) { return Location::parse(part.temp_file); }
+
 /// What is staged in can be staged in again; what is drained may soon be the only copy.
 Async<> close_temp_file(const Copy& copy, File& file) {
-  return Trees::in_buffer(copy.destination) ? file.close() : sync_and_close(file);
+  return copy.destination.in_buffer() ? file.close() : sync_and_close(file);
 }
 
 /// Starts a receipt, so that it is good for these bytes of this version of the source alone.
@@ -53,7 +57,7 @@ uint64_t place_of_part_record(const Copy& copy, uint32_t index) {
 }
 
 bool carries_part_records(const Copy& copy, const TempFile& temp_file) {
-  return temp_file.part_records.size() > 1 && !Trees::in_buffer(copy.destination);
+  return temp_file.part_records.size() > 1 && !copy.destination.in_buffer();
 }
 
 Async<> copy_range(const Copy& copy, Range range, File& from, File& to) {
@@ -73,11 +77,11 @@ Async<> copy_range(const Copy& copy, Range range, File& from, File& to) {
 Task<> TempFileReceiver::store(std::span<Payload> payloads, const CopyOptions& options) {
   struct Written {
     Payload& payload;
-    std::string temp_file;
+    Location temp_file;
     std::unique_ptr<File> file{};
   };
   if (payloads.empty()) co_return;
-  const std::string directory = parent_of(payloads.front().copy.destination);
+  const Location directory = parent_of(payloads.front().copy.destination);
   co_await tree_.revalidate(directory);
   while (!payloads.empty()) {
     const std::span group = payloads.first(std::min(payloads.size(), kTempFilesPerSync));
@@ -101,19 +105,19 @@ Task<> TempFileReceiver::store(std::span<Payload> payloads, const CopyOptions& o
 }
 
 Async<std::unique_ptr<File>> TempFileReceiver::write_temp_file(const Payload& payload,
-                                                               const std::string& temp_file) {
+                                                               const Location& temp_file) {
   CO_TRY_LET(file, co_await tree_.create_like(temp_file, payload.copy.info));
   CO_TRY(co_await file->write(0, payload.contents));
   co_return std::move(file);
 }
 
-Async<> TempFileReceiver::stamp(const Copy& copy, const std::string& temp_file) {
+Async<> TempFileReceiver::stamp(const Copy& copy, const Location& temp_file) {
   Info info = copy.info;
   info.origin = fingerprint(copy.source);
   co_return co_await tree_.stamp(temp_file, info);
 }
 
-Async<> TempFileReceiver::finish(const Copy& copy, const std::string& temp_file,
+Async<> TempFileReceiver::finish(const Copy& copy, const Location& temp_file,
                                  const CopyOptions& options) {
   CO_TRY(co_await stamp(copy, temp_file));
   co_return co_await place(tree_, temp_file, copy, options);
@@ -121,16 +125,16 @@ Async<> TempFileReceiver::finish(const Copy& copy, const std::string& temp_file,
 
 Async<> TempFileReceiver::store_symlink(const Copy& copy, const std::string& target,
                                         const CopyOptions& options) {
-  const std::string temp_file = new_temp_file_name(copy, options);
+  const Location temp_file = new_temp_file_name(copy, options);
   CO_TRY(co_await tree_.make_symlink(target, temp_file));
   const Status stored = co_await finish(copy, temp_file, options);
   if (!stored) std::ignore = co_await tree_.remove(temp_file);
   co_return stored;
 }
 
-Async<> TempFileReceiver::store_link(const Copy& copy, const std::string& existing,
+Async<> TempFileReceiver::store_link(const Copy& copy, const Location& existing,
                                      const CopyOptions& options) {
-  const std::string temp_file = new_temp_file_name(copy, options);
+  const Location temp_file = new_temp_file_name(copy, options);
   CO_TRY(co_await tree_.link(existing, temp_file));
   const Status stored = co_await place(tree_, temp_file, copy, options);
   // A rename between two names of one file leaves both.
@@ -139,15 +143,16 @@ Async<> TempFileReceiver::store_link(const Copy& copy, const std::string& existi
 }
 
 Async<TempFile> TempFileReceiver::begin(const Copy& copy, const CopyOptions& options) {
-  TempFile temp_file{new_temp_file_name(copy, options), options.part_bytes,
+  const Location path = new_temp_file_name(copy, options);
+  TempFile temp_file{path.text(), options.part_bytes,
                      std::vector<std::string>(divide_up(copy.info.size, options.part_bytes)), true};
-  const std::string directory = parent_of(copy.destination);
+  const Location directory = parent_of(copy.destination);
   co_await tree_.revalidate(directory);
   if (options.is_retry && temp_file.part_records.size() > 1) {
     const bool resumed = co_await resume(copy, temp_file, options);
     if (resumed) co_return temp_file;
   }
-  CO_TRY_LET(file, co_await tree_.create_like(temp_file.name, copy.info));
+  CO_TRY_LET(file, co_await tree_.create_like(path, copy.info));
   Status made = kDone;
   if (copy.info.sparse) made = co_await file->resize(copy.info.size);
   if (made && copy.info.sparse) made = co_await close_temp_file(copy, *file);
@@ -157,9 +162,9 @@ Async<TempFile> TempFileReceiver::begin(const Copy& copy, const CopyOptions& opt
   co_return made.error();
 }
 
-Task<std::vector<std::string>> TempFileReceiver::find_temp_files(const std::string& directory,
-                                                                 const std::string& prefix) {
-  std::vector<std::string> temp_files;
+Task<std::vector<Location>> TempFileReceiver::find_temp_files(const Location& directory,
+                                                              const std::string& prefix) {
+  std::vector<Location> temp_files;
   const auto names = co_await tree_.list(directory);
   if (!names) co_return temp_files;  // A drop box can be written, but not listed.
   for (const std::string& name : *names) {
@@ -172,11 +177,11 @@ Task<std::vector<std::string>> TempFileReceiver::find_temp_files(const std::stri
 /// room the copy may need.
 Task<bool> TempFileReceiver::resume(const Copy& copy, TempFile& temp_file,
                                     const CopyOptions& options) {
-  const std::string directory = parent_of(copy.destination);
+  const Location directory = parent_of(copy.destination);
   const std::string prefix = prefix_for(copy, options);
-  const std::vector<std::string> temp_files = co_await find_temp_files(directory, prefix);
+  const std::vector<Location> temp_files = co_await find_temp_files(directory, prefix);
   bool resumed = false;
-  for (const std::string& earlier : temp_files) {
+  for (const Location& earlier : temp_files) {
     Status taken = fail(ENOENT);
     if (!resumed && options.resumable && carries_part_records(copy, temp_file))
       taken = co_await read_part_records(copy, earlier, temp_file);
@@ -187,7 +192,7 @@ Task<bool> TempFileReceiver::resume(const Copy& copy, TempFile& temp_file,
 }
 
 /// Renames `earlier` to the draft's name and reads its receipts. ENOENT if none of those is good.
-Async<> TempFileReceiver::read_part_records(const Copy& copy, const std::string& earlier,
+Async<> TempFileReceiver::read_part_records(const Copy& copy, const Location& earlier,
                                             TempFile& temp_file) {
   CO_TRY(co_await tree_.stat(earlier, Links::kKeep));  // Another node may have made it longer.
   CO_TRY_LET(file, co_await tree_.open(earlier, OpenMode::kRead));
@@ -202,13 +207,15 @@ Async<> TempFileReceiver::read_part_records(const Copy& copy, const std::string&
       part_records[index] = part_record;
   }
   if (std::ranges::all_of(part_records, &std::string::empty)) co_return fail(ENOENT);
-  CO_TRY(co_await tree_.rename(earlier, temp_file.name));
+  const Location path = location_of(temp_file);
+  CO_TRY(co_await tree_.rename(earlier, path));
   temp_file.part_records = std::move(part_records);
   co_return kDone;
 }
 
 Async<std::string> TempFileReceiver::fill(const Copy& copy, const FilePart& part, File& source) {
-  CO_TRY_LET(file, co_await tree_.open(part.temp_file, OpenMode::kUpdate));
+  const Location path = location_of(part);
+  CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kUpdate));
   for (Range rest = part.range; rest.begin < rest.end;) {
     Result<Range> data = rest;
     if (copy.info.sparse) data = co_await source.find_data(rest);
@@ -218,7 +225,7 @@ Async<std::string> TempFileReceiver::fill(const Copy& copy, const FilePart& part
   }
   CO_TRY(co_await close_temp_file(copy, *file));
   const std::string part_record = source_fingerprint(copy, part.range);
-  if (Trees::in_buffer(copy.destination)) co_return part_record;
+  if (copy.destination.in_buffer()) co_return part_record;
   CO_TRY_LET(sample, co_await sample_of(source, part.range));
   co_return part_record + sample;
 }
@@ -226,7 +233,8 @@ Async<std::string> TempFileReceiver::fill(const Copy& copy, const FilePart& part
 /// A receipt that is lost only has its part copied again.
 Task<> TempFileReceiver::remember(const Copy& copy, const TempFile& temp_file, uint32_t index) {
   if (!carries_part_records(copy, temp_file)) co_return;
-  const auto file = co_await tree_.open(temp_file.name, OpenMode::kUpdate);
+  const Location path = location_of(temp_file);
+  const auto file = co_await tree_.open(path, OpenMode::kUpdate);
   if (!file) co_return;
   std::ignore = co_await (*file)->write(place_of_part_record(copy, index),
                                         bytes_of(temp_file.part_records[index]));
@@ -235,13 +243,14 @@ Task<> TempFileReceiver::remember(const Copy& copy, const TempFile& temp_file, u
 
 Async<> TempFileReceiver::publish(const Copy& copy, const TempFile& temp_file,
                                   const CopyOptions& options) {
+  const Location path = location_of(temp_file);
   if (options.resumable && carries_part_records(copy, temp_file)) {
-    CO_TRY_LET(file, co_await tree_.open(temp_file.name, OpenMode::kUpdate));
+    CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kUpdate));
     CO_TRY(co_await file->resize(copy.info.size));
     CO_TRY(co_await sync_and_close(*file));
   }
   if (carries_part_records(copy, temp_file)) CO_TRY(co_await check_parts(copy, temp_file));
-  co_return co_await finish(copy, temp_file.name, options);
+  co_return co_await finish(copy, path, options);
 }
 
 /// Other nodes wrote the parts. This one must find the draft's size, and each part's end, as they
@@ -249,9 +258,10 @@ Async<> TempFileReceiver::publish(const Copy& copy, const TempFile& temp_file,
 Async<> TempFileReceiver::check_parts(const Copy& copy, const TempFile& temp_file) {
   const Error incomplete =
       fail(EIO, "the storage has not kept all that was written for {}", quote(copy.destination));
-  CO_TRY_LET(found, co_await tree_.stat(temp_file.name, Links::kKeep));
+  const Location path = location_of(temp_file);
+  CO_TRY_LET(found, co_await tree_.stat(path, Links::kKeep));
   if (found.size != copy.info.size) co_return incomplete;
-  CO_TRY_LET(file, co_await tree_.open(temp_file.name, OpenMode::kRead));
+  CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kRead));
   for (uint32_t index = 0; index < temp_file.part_records.size(); ++index) {
     if (temp_file.part_records[index].empty()) continue;  // It is all hole.
     const Range range = temp_file.part(index, copy.info.size).range;
@@ -262,15 +272,16 @@ Async<> TempFileReceiver::check_parts(const Copy& copy, const TempFile& temp_fil
 }
 
 Task<> TempFileReceiver::abandon(const Copy& /*copy*/, const TempFile& temp_file) {
-  std::ignore = co_await tree_.remove(temp_file.name);
+  const Location path = location_of(temp_file);
+  std::ignore = co_await tree_.remove(path);
 }
 
-Task<> TempFileReceiver::sweep(const std::string& directory, const CopyOptions& options) {
+Task<> TempFileReceiver::sweep(const Location& directory, const CopyOptions& options) {
   if (!options.is_retry) co_return;
   const std::string prefix = temporary_prefix(options);
   const std::string any(kTemporaryPrefix);
-  const std::vector<std::string> found = co_await find_temp_files(directory, any);
-  for (const std::string& path : found) {
+  const std::vector<Location> found = co_await find_temp_files(directory, any);
+  for (const Location& path : found) {
     if (name_of(path).starts_with(prefix)) std::ignore = co_await tree_.remove(path);
     co_await NameLock::sweep(tree_, path, prefix);
   }

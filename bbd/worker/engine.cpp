@@ -63,7 +63,7 @@ Async<> Engine::quiesce() {
   co_return settled;
 }
 
-Task<Outcome> Engine::drain(const std::string& redirect) {
+Task<Outcome> Engine::drain(const Location& redirect) {
   Outcome outcome = co_await committer_.finish(redirect);
   outcome.add(co_await staging_.stage_out(redirect));
   if (!outcome.failure.empty()) staging_.note_failed_attempt();

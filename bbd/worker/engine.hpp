@@ -40,7 +40,7 @@ class Engine final {
   Async<> quiesce();
   /// Drains the newest checkpoints, and then the job's files. Only for the leader. If `redirect` is
   /// not empty, all goes under that directory and not to the plan's destinations.
-  Task<Outcome> drain(const std::string& redirect);
+  Task<Outcome> drain(const Location& redirect);
 
   [[nodiscard]] Usage usage() const;
   [[nodiscard]] const report::SaveLog& saves() const { return committer_.saves(); }
@@ -49,7 +49,7 @@ class Engine final {
   replication::DataServer& data() { return data_; }
   JobStaging& staging() { return staging_; }
   /// The buffer by path, as staging sees it.
-  stage::Tree& buffer() { return client_.tree(); }
+  stage::BufferFileSystem& buffer() { return client_.tree(); }
   /// The buffer by inode, as FUSE serves it, and the three parts of that view.
   client::View& mount() { return client_.mount(); }
   client::MetadataClient& client() { return mount().client; }

@@ -13,7 +13,7 @@ namespace cistern::worker {
 class FileServer {
  public:
   /// Listens on a free TCP port of `host`, a numeric address.
-  static Result<std::unique_ptr<FileServer>> start(Loop& loop, stage::Tree& buffer,
+  static Result<std::unique_ptr<FileServer>> start(Loop& loop, stage::ReadableTree& buffer,
                                                    const std::string& host, ByteView buffer_key) {
     TRY_LET(listener, listen_on(host + ":0"));
     TRY_LET(port, port_of(listener.get()));
@@ -24,7 +24,8 @@ class FileServer {
   [[nodiscard]] const std::string& address() const { return address_; }
 
  private:
-  FileServer(Loop& loop, stage::Tree& buffer, Fd listener, std::string address, ByteView buffer_key)
+  FileServer(Loop& loop, stage::ReadableTree& buffer, Fd listener, std::string address,
+             ByteView buffer_key)
       : address_(std::move(address)),
         authenticator_(fabric::reading_key(buffer_key)),
         tree_(buffer, service_),

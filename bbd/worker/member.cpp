@@ -121,7 +121,7 @@ Task<Outcome> Member::stage_all_in() {
   co_return outcome;
 }
 
-Task<Outcome> Member::drain_all(const std::string& redirect) {
+Task<Outcome> Member::drain_all(const Location& redirect) {
   Outcome outcome = co_await engine_->drain(redirect);
   auto staging = host_.stage_volumes_out(redirect);
   outcome.add(co_await staging);
@@ -134,7 +134,7 @@ Task<> Member::stage_in() {
   host_.note_milestone();
 }
 
-Task<> Member::drain(uint32_t attempt, std::string redirect) {
+Task<> Member::drain(uint32_t attempt, Location redirect) {
   auto draining = outlast_restarts([&] { return drain_all(redirect); });
   const Outcome outcome = co_await draining;
   const ReportNow last_figures;

@@ -23,7 +23,7 @@ class MemberHost {
   virtual Task<> tell_owner(const Outcome& news) = 0;
   /// For the leader: what the job's datasets and persistent buffers need at its start and end.
   virtual Task<Outcome> stage_volumes_in() { co_return Outcome{}; }
-  virtual Task<Outcome> stage_volumes_out(std::string /*redirect*/) { co_return Outcome{}; }
+  virtual Task<Outcome> stage_volumes_out(Location /*redirect*/) { co_return Outcome{}; }
   /// For the leader too. See RequestStagingGrant.
   virtual Async<StagingGrant> request_staging_grant(bool /*wants_bytes*/) {
     co_return fail(ENOTCONN);
@@ -65,9 +65,9 @@ class Member {
   Task<> quiesce();
   Task<Outcome> outlast_restarts(std::function<Task<Outcome>()> attempt);
   Task<Outcome> stage_all_in();
-  Task<Outcome> drain_all(const std::string& redirect);
+  Task<Outcome> drain_all(const Location& redirect);
   Task<> stage_in();
-  Task<> drain(uint32_t attempt, std::string redirect);
+  Task<> drain(uint32_t attempt, Location redirect);
   void give_up(const Error& error);
   [[nodiscard]] bool is_promoted() const {
     return setup_.recovery_mode == store::RecoveryMode::kFailover;

@@ -16,7 +16,7 @@ constexpr unsigned kBackingThreads = 8;
 constexpr Duration kProgressInterval = 1s;
 constexpr Duration kRetryInterval = 500ms;
 
-std::unique_ptr<stage::Tree> make_object_tree(Loop& loop, const Launch& launch) {
+std::unique_ptr<stage::ObjectStore> make_object_tree(Loop& loop, const Launch& launch) {
   const Assignment& assignment = launch.assignment;
   return stage::s3::make_tree(
       {loop, std::bind_front(&Loop::add_remote_pool, &loop), launch.s3,
@@ -102,7 +102,7 @@ Task<> Worker::close_to_job() {
   co_await volumes_->close();
 }
 
-Task<Outcome> Worker::stage_volumes_out(std::string redirect) {
+Task<Outcome> Worker::stage_volumes_out(Location redirect) {
   co_return co_await volumes_->stage_out(redirect);
 }
 

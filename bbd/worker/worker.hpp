@@ -27,7 +27,7 @@ class Worker final : private MemberHost {
   Task<> close_to_job() override;
   Task<> tell_owner(const Outcome& news) override;
   Task<Outcome> stage_volumes_in() override { return volumes_->stage_in(); }
-  Task<Outcome> stage_volumes_out(std::string redirect) override;
+  Task<Outcome> stage_volumes_out(Location redirect) override;
   Async<StagingGrant> request_staging_grant(bool wants_bytes) override;
   void note_milestone() override;
   void note_progress() override;
@@ -49,8 +49,8 @@ class Worker final : private MemberHost {
   Pool& device_pool_;
   Pool& backing_pool_;
   std::unique_ptr<store::Disk> disk_;
-  std::unique_ptr<stage::Tree> backing_;
-  std::unique_ptr<stage::Tree> objects_;
+  std::unique_ptr<stage::BackingFileSystem> backing_;
+  std::unique_ptr<stage::ObjectStore> objects_;
   checkpoint::ObjectStoreProxy object_store_proxy_;
   std::unique_ptr<HostedMembers> members_;
   std::unique_ptr<Volumes> volumes_;

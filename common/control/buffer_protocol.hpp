@@ -139,7 +139,7 @@ struct RetryDrain {
   static constexpr std::string_view kName = "buffer.retry";
   using Reply = Done;
   uint32_t job = 0;
-  std::string redirect;
+  Location redirect;
 };
 
 struct DiscardBuffer {

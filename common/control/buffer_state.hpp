@@ -12,6 +12,7 @@
 #include "common/control/credentials.hpp"
 #include "common/control/submission_info.hpp"
 #include "common/plan/job_environment.hpp"
+#include "common/plan/location.hpp"
 #include "common/plan/plan.hpp"
 
 namespace cistern {
@@ -185,7 +186,7 @@ struct DesiredState {
   /// Counts drains, from 1.
   uint32_t drain_attempt = 0;
   /// If not empty, the drain goes under this directory and not to the plan's destinations.
-  std::string redirect;
+  Location redirect;
   /// Why the buffer did not start, or did not drain.
   std::string failure;
   /// When the data of a failed drain expires, in seconds since 1970, or 0 if that is not settled.
@@ -199,9 +200,10 @@ struct DesiredState {
 };
 
 /// Where a destination goes under a redirection: at its whole path, so that no two can collide.
-inline std::string redirected(const std::string& destination, const std::string& redirect) {
-  if (redirect.empty() || !destination.starts_with(kObjectScheme)) return redirect + destination;
-  return redirect + "/s3/" + destination.substr(kObjectScheme.size());
+inline Location redirected(const Location& destination, const Location& redirect) {
+  if (redirect.empty()) return destination;
+  return redirect.with_suffix(
+      destination.in_object_store() ? "/s3/" + destination.bucket_and_names() : destination.text());
 }
 
 /// What the owner of a held buffer can do, and by when: in seconds since 1970, or 0 for any time.
@@ -262,8 +264,8 @@ struct Usage {
 
 /// A place in the plan, and where its symbolic links lead.
 struct Alias {
-  std::string path;
-  std::string real_path;
+  Location path;
+  Location real_path;
 
   bool operator==(const Alias&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/result.hpp"
+#include "common/plan/location.hpp"
 #include "common/plan/plan.hpp"
 
 namespace cistern {
@@ -17,7 +18,7 @@ struct CheckpointSet {
   uint32_t umask = 077;
 
   /// Where the versions lie on backing storage.
-  [[nodiscard]] std::string directory() const { return policy.destination + "/" + name; }
+  [[nodiscard]] Location directory() const { return policy.destination.with_suffix("/" + name); }
 };
 
 struct BufferFacts {
@@ -55,9 +56,6 @@ struct OpenSet {
   using Reply = OpenedSet;
   CheckpointSet checkpoint_set;
 };
-
-/// What staging calls the directory that holds every stream's in the buffer.
-inline constexpr std::string_view kCheckpointsPath = "$CHECKPOINTS";
 
 /// In a stream's directory in the buffer, a save's files gather under this and its sequence.
 inline constexpr std::string_view kPendingPrefix = "arriving-";
@@ -146,14 +144,14 @@ struct OpenSegment {
 struct ListStored {
   static constexpr std::string_view kName = "ckpt.list_stored";
   using Reply = Done;
-  std::string directory;
+  Location directory;
 };
 
 /// Notes why one of those is damaged or, with no reason, that it no longer is.
 struct NoteDamage {
   static constexpr std::string_view kName = "ckpt.note_damage";
   using Reply = Done;
-  std::string version_directory;
+  Location version_directory;
   std::string reason;
 };
 

@@ -1,7 +1,6 @@
 #include "common/plan/checkpoint_keys.hpp"
 
 #include "common/base/text.hpp"
-#include "common/plan/object_path.hpp"
 #include "common/plan/paths.hpp"
 
 namespace cistern {
@@ -27,7 +26,7 @@ std::optional<Protection> read_protection(const Settings& settings) {
 }
 
 Status check_destination(const CheckpointPolicy& policy) {
-  if (policy.max_restarts == 0 || !is_object_path(policy.destination)) return kDone;
+  if (policy.max_restarts == 0 || !policy.destination.in_object_store()) return kDone;
   return fail(EINVAL,
               "max_restarts= counts runs in files that a destination in S3 cannot have; leave it "
               "out, or use a directory");
@@ -37,7 +36,8 @@ Result<CheckpointPolicy> read_checkpoint_keys(const Settings& settings, const Jo
                                               CheckpointPolicy policy) {
   if (const auto written = settings.find("destination")) {
     TRY_LET(destination, resolve_backing_path(*written, job));
-    if (is_object_path(destination) && destination.ends_with('/')) destination.pop_back();
+    if (destination.in_object_store() && destination.has_final_slash())
+      destination = parent_of(destination);
     policy.destination = destination;
   }
   TRY(read_positive(settings, "keep", policy.keep));

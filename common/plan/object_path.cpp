@@ -1,5 +1,6 @@
 #include "common/plan/object_path.hpp"
 
+#include <algorithm>
 #include <cctype>
 
 #include "common/base/text.hpp"
@@ -30,31 +31,32 @@ std::string name_for_key(std::string_view piece) {
   return fmt::format("{}{}", piece, needs_escape(piece) ? kEscape : "");
 }
 
-Result<std::string> read_object_path(std::string_view written) {
-  const std::string_view rest = written.substr(kObjectScheme.size());
+Result<Location> read_object_path(std::string_view written) {
+  const Location address = Location::parse(std::string(written));
+  const std::string rest = address.in_object_store() ? address.bucket_and_names() : "";
   const std::vector<std::string_view> pieces = split(rest, '/');
   // It is not quoted, since it may be a password.
-  if (!is_object_path(written) || !is_bucket(pieces.front())) {
+  if (!is_bucket(pieces.front())) {
     return fail(EINVAL,
                 "write s3://BUCKET/KEY, where BUCKET has letters, digits, '.', '-' and '_'; the "
                 "endpoint and credentials belong in ~/.aws");
   }
   if (rest.size() > pieces.front().size() + 1 + kMaxKeyBytes)
     return fail(EINVAL, "a key in S3 has at most {} bytes; shorten it", kMaxKeyBytes);
-  std::string path = fmt::format("{}{}", kObjectScheme, pieces.front());
+  std::string path(pieces.front());
   for (const std::string_view& piece : std::span(pieces).subspan(1))
     path += "/" + (piece.empty() && &piece == &pieces.back() ? "" : name_for_key(piece));
-  return path;
+  return Location::object_store(path);
 }
 
-Result<std::string> read_object_directory(std::string_view written) {
+Result<Location> read_object_directory(std::string_view written) {
   TRY_LET(path, read_object_path(written));
-  if (path.ends_with('/')) path.pop_back();
-  return path;
+  return path.has_final_slash() ? parent_of(path) : path;
 }
 
-Object object_at(std::string_view path) {
-  const std::vector<std::string_view> names = split(path.substr(kObjectScheme.size()), '/');
+Object object_at(const Location& path) {
+  const std::string rest = path.bucket_and_names();
+  const std::vector<std::string_view> names = split(rest, '/');
   std::vector<std::string> pieces;
   for (std::string_view name : std::span(names).subspan(1)) {
     if (needs_escape(name) && name.ends_with(kEscape)) name.remove_suffix(kEscape.size());

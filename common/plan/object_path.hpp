@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/base/result.hpp"
-#include "common/plan/plan.hpp"
+#include "common/plan/location.hpp"
 
 namespace cistern {
 
@@ -16,17 +16,12 @@ struct Object {
   std::string key{};
 };
 
-inline bool is_object_path(std::string_view path) { return path.starts_with(kObjectScheme); }
-inline bool is_on_backing(std::string_view path) {
-  return path.starts_with('/') || is_object_path(path);
-}
-
 /// The path for "s3://BUCKET/KEY" as a user writes it.
-Result<std::string> read_object_path(std::string_view written);
+Result<Location> read_object_path(std::string_view written);
 /// The same for a directory that names are joined to, without its final slash.
-Result<std::string> read_object_directory(std::string_view written);
+Result<Location> read_object_directory(std::string_view written);
 
-Object object_at(std::string_view path);
+Object object_at(const Location& path);
 /// The name for what a key has between two slashes.
 std::string name_for_key(std::string_view piece);
 

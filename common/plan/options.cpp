@@ -4,7 +4,7 @@
 #include <map>
 
 #include "common/base/text.hpp"
-#include "common/plan/plan.hpp"
+#include "common/plan/location.hpp"
 #include "common/system/posix.hpp"
 
 namespace cistern {
@@ -28,23 +28,24 @@ void override(Directive& directive, const Setting& setting) {
   directive.settings.push_back(setting);
 }
 
-Result<std::string> in_buffer(std::string_view path) {
+Result<std::string> buffer_path_for(std::string_view path) {
   if (path.empty() || path.starts_with('/')) {
     return fail(EINVAL,
                 "{} is not in the buffer; give a relative path, or keep the shell from $BB_JOB "
                 "with single quotes",
                 quote(path));
   }
-  return path.starts_with('$') ? std::string(path) : join_path(kBufferRoot, path);
+  return path.starts_with('$') ? std::string(path) : join_path(Location::job_files(), path).text();
 }
 
 Result<Directive> staging_for(const std::string& place, bool inward, std::string_view value) {
   std::vector<std::string_view> paths = split(value, ',');
-  if (inward && paths.size() == 1) paths.push_back(kBufferRoot);
+  const Location top = Location::job_files();
+  if (inward && paths.size() == 1) paths.emplace_back(top.text());
   if (paths.size() != 2 || paths[inward ? 0 : 1].empty()) {
     return fail(EINVAL, "{} is not SRC,DST; a path that has a comma needs --bb-plan", quote(value));
   }
-  TRY_LET(inside, in_buffer(paths[inward ? 1 : 0]));
+  TRY_LET(inside, buffer_path_for(paths[inward ? 1 : 0]));
   return Directive{place,
                    inward ? "stage_in" : "stage_out",
                    {{"source", inward ? std::string(paths[0]) : inside},

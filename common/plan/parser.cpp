@@ -6,7 +6,6 @@
 #include "common/base/text.hpp"
 #include "common/plan/checkpoint_keys.hpp"
 #include "common/plan/directive.hpp"
-#include "common/plan/object_path.hpp"
 #include "common/plan/paths.hpp"
 #include "common/plan/patterns.hpp"
 #include "common/plan/settings.hpp"
@@ -148,12 +147,12 @@ class Parser {
     }
     if (!written) return fail(EINVAL, "type=cache needs the directory to cache; add pfs=DIR");
     TRY_LET(directory, resolve_backing_path(*written, job_));
-    if (is_object_path(directory))
+    if (directory.in_object_store())
       return fail(EINVAL, "a cache is of a file system; for S3, use stage_in with mode=lazy");
     if (!plan_.stage_in.empty() || !plan_.stage_out.empty()) return staging_in_a_cache();
     plan_.stage_in.push_back({.place = place,
                               .source = std::move(directory),
-                              .destination = std::string(kBufferRoot),
+                              .destination = Location::job_files(),
                               .type = SourceType::kDirectory,
                               .mode = Mode::kCache});
     return kDone;
@@ -211,7 +210,7 @@ class Parser {
     if (settings.is("existing", "backup")) staging.existing = IfExisting::kBackUp;
     if (settings.is("existing", "fail")) staging.existing = IfExisting::kFail;
     staging.when_closed = settings.is("when", "closed");
-    if (staging.when_closed && (staging.is_list() || is_object_path(staging.destination))) {
+    if (staging.when_closed && (staging.is_list() || staging.destination.in_object_store())) {
       return fail(EINVAL, "when=closed needs one destination in a file system; use when=end for {}",
                   staging.is_list() ? "a list" : "S3");
     }
@@ -230,7 +229,7 @@ class Parser {
     if (!written) return std::vector<std::string>();
     if (staging.type == SourceType::kFile)
       return fail(EINVAL, "{}= chooses among a directory's files; remove it, or type=file", key);
-    return read_patterns(*written, staging.is_list() ? "" : staging.source, job_);
+    return read_patterns(*written, staging.is_list() ? Location() : staging.source, job_);
   }
 
   Result<Staging> read_staging(const std::string& place, const Settings& settings, bool inward) {

@@ -118,7 +118,7 @@ Result<std::string> expand(std::string_view text, const JobFacts& job) {
   return path;
 }
 
-Result<std::string> resolve_buffer_path(std::string_view written, const JobFacts& job) {
+Result<Location> resolve_buffer_path(std::string_view written, const JobFacts& job) {
   std::string_view rest = written;
   const std::string_view variable = take_variable(rest);
   if (!names_the_buffer(variable)) {
@@ -130,7 +130,7 @@ Result<std::string> resolve_buffer_path(std::string_view written, const JobFacts
     return fail(EINVAL, "{} is beside the buffer; put a '/' after the variable", quote(written));
   }
   TRY_LET(expanded, expand(rest, job));
-  std::string path(kBufferRoot);
+  Location path = Location::job_files();
   for (const std::string_view name : split(expanded, '/')) {
     if (name.empty() || name == ".") continue;
     path = name == ".." ? parent_of(path) : join_path(path, name);
@@ -139,8 +139,8 @@ Result<std::string> resolve_buffer_path(std::string_view written, const JobFacts
   return path;
 }
 
-Result<std::string> resolve_backing_path(std::string_view written, const JobFacts& job) {
-  if (is_object_path(lowercase(written))) {
+Result<Location> resolve_backing_path(std::string_view written, const JobFacts& job) {
+  if (Location::parse(lowercase(written)).in_object_store()) {
     TRY_LET(address, expand(written, job));
     return read_object_path(address);
   }
@@ -152,7 +152,7 @@ Result<std::string> resolve_backing_path(std::string_view written, const JobFact
   if (in_home) expanded = job.home + expanded;
   if (!expanded.starts_with('/')) expanded = join_path(job.directory, expanded);
 
-  std::string path = "/";
+  Location path = Location::file_system("/");
   for (const std::string_view name : split(expanded, '/')) {
     // ".." stays: after a symbolic link, only the file system knows where it leads.
     if (!name.empty() && name != ".") path = join_path(path, name);

@@ -39,17 +39,17 @@ std::string literally(std::string_view text) {
 }
 
 /// As in "$BB_JOB/out/tmp", for the source "$BB_JOB/out".
-Result<std::string> from_buffer_path(std::string_view written, const std::string& source,
+Result<std::string> from_buffer_path(std::string_view written, const Location& source,
                                      const JobFacts& job) {
   TRY_LET(path, resolve_buffer_path(written, job));
   if (source.empty() || path == source || !is_within(path, source)) {
     return fail(EINVAL, "{} is not under the source; write a pattern from the source's top",
                 quote(written));
   }
-  return path.substr(source.size()) + (written.ends_with('/') ? "/" : "");
+  return path.suffix_after(source) + (written.ends_with('/') ? "/" : "");
 }
 
-Result<std::string> read_pattern(std::string_view written, const std::string& source,
+Result<std::string> read_pattern(std::string_view written, const Location& source,
                                  const JobFacts& job) {
   const bool in_buffer = std::ranges::any_of(
       std::array{"$BB_JOB", "${BB_JOB}", "$DW_JOB_STRIPED", "${DW_JOB_STRIPED}"},
@@ -103,7 +103,7 @@ bool matches(std::string_view pattern, std::string_view path, bool is_directory)
 
 }  // namespace
 
-Result<std::vector<std::string>> read_patterns(std::string_view written, const std::string& source,
+Result<std::vector<std::string>> read_patterns(std::string_view written, const Location& source,
                                                const JobFacts& job) {
   for (size_t at = written.find('{'); at != std::string_view::npos;
        at = written.find('{', at + 1)) {
@@ -137,14 +137,14 @@ Verdict judge(const Patterns& patterns, Verdict above, std::string_view path, bo
              : Verdict::kUnnamed;
 }
 
-Verdict judge(const Staging& directive, std::string_view path, bool is_directory) {
+Verdict judge(const Staging& directive, const Location& path, bool is_directory) {
   if (directive.is_list() || !is_within(path, directive.source)) return Verdict::kUnmatched;
   Verdict verdict = verdict_on_top(directive.patterns);
   if (path == directive.source) return is_directory ? verdict : Verdict::kIncluded;
-  const std::string_view rest = path.substr(join_path(directive.source, "").size());
+  const std::string rest = path.suffix_after(join_path(directive.source, ""));
   for (size_t end = 0; end != std::string_view::npos && verdict >= Verdict::kUnnamed;) {
     end = rest.find('/', end + 1);
-    verdict = judge(directive.patterns, verdict, rest.substr(0, end),
+    verdict = judge(directive.patterns, verdict, std::string_view(rest).substr(0, end),
                     is_directory || end != std::string_view::npos);
   }
   return verdict;

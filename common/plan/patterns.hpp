@@ -7,12 +7,13 @@
 #pragma once
 
 #include "common/base/result.hpp"
+#include "common/plan/location.hpp"
 #include "common/plan/plan.hpp"
 
 namespace cistern {
 
 /// The patterns in one value, which has commas between them. `source` is empty for a list's.
-Result<std::vector<std::string>> read_patterns(std::string_view written, const std::string& source,
+Result<std::vector<std::string>> read_patterns(std::string_view written, const Location& source,
                                                const JobFacts& job);
 
 enum class Verdict : uint8_t {
@@ -30,6 +31,6 @@ inline Verdict verdict_on_top(const Patterns& patterns) {
 /// `path` is from the top of the source, and `above` the verdict on its directory.
 Verdict judge(const Patterns& patterns, Verdict above, std::string_view path, bool is_directory);
 /// The same from the top down, for any path in the directive's tree. kUnmatched outside its source.
-Verdict judge(const Staging& directive, std::string_view path, bool is_directory);
+Verdict judge(const Staging& directive, const Location& path, bool is_directory);
 
 }  // namespace cistern

@@ -3,17 +3,20 @@
 namespace cistern {
 namespace {
 
-std::string place_of_source(const Staging& in) {
-  if (in.is_list()) return "/";
-  const size_t wildcard = in.source.find_first_of("*?[");
+/// What a list counts as naming.
+Location anywhere() { return Location::file_system("/"); }
+
+Location place_of_source(const Staging& in) {
+  if (in.is_list()) return anywhere();
+  const size_t wildcard = in.source.text().find_first_of("*?[");
   if (wildcard == std::string::npos) return in.source;
-  return in.source.substr(0, std::max<size_t>(in.source.rfind('/', wildcard), 1));
+  return in.source.truncated(std::max<size_t>(in.source.text().rfind('/', wildcard), 1));
 }
 
 }  // namespace
 
-std::vector<std::string> places_read(const Plan& plan) {
-  std::vector<std::string> places;
+std::vector<Location> places_read(const Plan& plan) {
+  std::vector<Location> places;
   const auto add = [&](const std::vector<Staging>& directives) {
     for (const Staging& in : directives) places.push_back(place_of_source(in));
   };
@@ -25,10 +28,11 @@ std::vector<std::string> places_read(const Plan& plan) {
   return places;
 }
 
-std::vector<std::string> places_written(const Plan& plan) {
-  std::vector<std::string> places;
+std::vector<Location> places_written(const Plan& plan) {
+  std::vector<Location> places;
   const auto add = [&](const std::vector<Staging>& directives) {
-    for (const Staging& out : directives) places.push_back(out.is_list() ? "/" : out.destination);
+    for (const Staging& out : directives)
+      places.push_back(out.is_list() ? anywhere() : out.destination);
   };
   add(plan.stage_out);
   for (const Volume& volume : plan.volumes) add(volume.stage_out);

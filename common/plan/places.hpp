@@ -2,13 +2,14 @@
 // it.
 #pragma once
 
+#include "common/plan/location.hpp"
 #include "common/plan/plan.hpp"
 
 namespace cistern {
 
 /// Only its user may read a list, so a list counts as naming the root. A source with wildcards
 /// counts as naming the directory above the first.
-std::vector<std::string> places_read(const Plan& plan);
-std::vector<std::string> places_written(const Plan& plan);
+std::vector<Location> places_read(const Plan& plan);
+std::vector<Location> places_written(const Plan& plan);
 
 }  // namespace cistern

@@ -9,14 +9,9 @@
 
 #include "common/base/ids.hpp"
 #include "common/base/units.hpp"
+#include "common/plan/location.hpp"
 
 namespace cistern {
-
-/// Paths in the buffer start with this word; paths on backing storage are absolute.
-inline constexpr std::string_view kBufferRoot = "$BB_JOB";
-
-/// And those in an object store with this one.
-inline constexpr std::string_view kObjectScheme = "s3://";
 
 inline constexpr const char* kDefaultPool = "default";
 /// No job can ask for this one.
@@ -46,8 +41,8 @@ struct Patterns {
 struct Staging {
   /// See Directive.
   std::string place{};
-  std::string source;
-  std::string destination;
+  Location source;
+  Location destination;
   SourceType type = SourceType::kAny;
   IfMissing missing = IfMissing::kFail;
   /// The destination was written with a final slash, so a file goes inside it.
@@ -64,7 +59,7 @@ struct Staging {
 inline constexpr uint32_t kKeepAll = UINT32_MAX;
 
 struct CheckpointPolicy {
-  std::string destination;
+  Location destination;
   /// How many versions stay on backing storage.
   uint32_t keep = 2;
   /// While the job runs, one save in this many is drained.
@@ -86,12 +81,12 @@ struct Volume {
   std::string name;
   Kind kind = Kind::kDataset;
   /// A dataset's.
-  std::string source{};
+  Location source{};
   /// The job starts only once the nodes have the dataset.
   bool waits = false;
   /// The user whose persistent buffer it is, if that is another.
   std::string owner{};
-  /// A persistent buffer's, whose top these call kBufferRoot.
+  /// A persistent buffer's, whose top these call Location::job_files().
   std::vector<Staging> stage_in{};
   std::vector<Staging> stage_out{};
 

@@ -144,7 +144,7 @@ Result<std::pair<CacheDirectoryGrant, Fd>> DatasetCache::open_directory(
                                   !before.status.in_use};
 
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
-  own.label = {{owner.uid, dataset.name, dataset.source,
+  own.label = {{owner.uid, dataset.name, dataset.source.text(),
                 std::max(before.status.bytes, kept + grant.bytes), now.count()},
                whole ? spec.version : 0};
   TRY(evict_down_to(minus(capacity, own.label.status.bytes), others));

@@ -6,6 +6,7 @@
 
 #include "common/control/checkpoint_protocol.hpp"
 #include "common/control/stall_protocol.hpp"
+#include "stage/buffer.hpp"
 #include "stage/checkpoint/versions.hpp"
 
 namespace cistern::ckpt {
@@ -27,12 +28,12 @@ class ObjectStoreAccess {
  public:
   virtual ~ObjectStoreAccess() = default;
 
-  virtual Result<std::vector<stage::Version>> list(const std::string& directory) = 0;
+  virtual Result<std::vector<stage::Version>> list(const Location& directory) = 0;
   /// Copies one to a new directory in its stream's own in the buffer. ENOENT if it has gone, and
   /// no other failure says anything about the version.
-  virtual Status fetch(const std::string& version_directory, const std::string& copy) = 0;
+  virtual Status fetch(const Location& version_directory, const std::string& copy) = 0;
   /// See NoteDamage.
-  virtual void note_damage(const std::string& version_directory, const std::string& reason) = 0;
+  virtual void note_damage(const Location& version_directory, const std::string& reason) = 0;
 };
 
 /// It is for one thread at a time, but for open_segment() and start_transfer().

@@ -8,7 +8,6 @@
 
 #include "common/async/blocking_clock.hpp"
 #include "common/encoding/wire.hpp"
-#include "common/plan/object_path.hpp"
 #include "common/system/process.hpp"
 #include "libckpt/backend/backend.hpp"
 #include "libckpt/base/background.hpp"
@@ -31,12 +30,12 @@ using PartRecord = Result<std::vector<ManifestFile>>;
 struct Storage final : stage::CopyPool {
   BlockingClock clock;
   InlinePool pool;
-  std::unique_ptr<stage::Tree> tree = stage::make_posix_tree(pool);
+  std::unique_ptr<stage::BackingFileSystem> tree = stage::make_posix_tree(pool);
+  stage::Trees trees = stage::Trees::without_buffer({*tree});
 
   [[nodiscard]] uint32_t size() const override { return 1; }
   Async<stage::WorkItem::Reply> assign(NodeId /*worker*/,
                                        const stage::WorkItem& work_item) override {
-    const stage::Trees trees{*tree, {*tree}};
     co_return co_await stage::carry_out(trees, work_item);
   }
 };
@@ -44,14 +43,15 @@ struct Storage final : stage::CopyPool {
 /// The handles of one process share their claim on a directory.
 class SharedLock {
  public:
-  explicit SharedLock(const std::string& directory) : claim_(*storage_.tree, directory, owner()) {}
+  explicit SharedLock(const Location& directory)
+      : claim_(storage_.trees.backing(), directory, owner()) {}
   SharedLock(const SharedLock&) = delete;
   SharedLock& operator=(const SharedLock&) = delete;
   ~SharedLock() { run_blocking(claim_.release()); }
 
-  static std::shared_ptr<SharedLock> on(const std::string& directory) {
+  static std::shared_ptr<SharedLock> on(const Location& directory) {
     static std::mutex mutex;
-    static std::map<std::string, std::weak_ptr<SharedLock>> claims;
+    static std::map<Location, std::weak_ptr<SharedLock>> claims;
     const std::scoped_lock lock(mutex);
     std::erase_if(claims, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<SharedLock> claim = claims[directory].lock();
@@ -80,7 +80,7 @@ class DirectTransfer final : public Transfer {
   explicit DirectTransfer(const Staging& request) {
     copier_.start([this, request]() -> Status {
       const stage::Context context{storage_.clock,
-                                   {*storage_.tree, {*storage_.tree}},
+                                   storage_.trees,
                                    storage_,
                                    {fmt::format("{}-{:x}", ::getpid(), storage_.clock.wall_ns())}};
       TRY_LET(warnings, run_blocking(stage::run_request(context, request)));
@@ -106,20 +106,20 @@ class DirectTransfer final : public Transfer {
   Background copier_;
 };
 
-Status check_reach(const std::string& path) {
-  if (!is_object_path(path)) return kDone;
+Status check_reach(const Location& path) {
+  if (!path.in_object_store()) return kDone;
   return fail(ENODEV,
               "{} is reached through a buffer, and this process has none; ask for one, or start "
               "it with 'bbctl run'",
               quote(path));
 }
 
-std::string save_directory(const PartId& save) {
-  return fmt::format("{}/{}{}", save.checkpoint_set.directory(), stage::kScratchPrefix,
-                     save.sequence);
+Location save_directory(const PartId& save) {
+  return join_path(save.checkpoint_set.directory(),
+                   fmt::format("{}{}", stage::kTemporaryPrefix, save.sequence));
 }
 
-std::string files_directory(const PartId& save) { return join_path(save_directory(save), "files"); }
+Location files_directory(const PartId& save) { return join_path(save_directory(save), "files"); }
 
 class DirectBackend final : public Backend {
  public:
@@ -134,11 +134,11 @@ class DirectBackend final : public Backend {
 
   [[nodiscard]] std::string pending_directory(const OpenedSet& /*opened*/,
                                               const PartId& save) const override {
-    return files_directory(save);
+    return files_directory(save).text();
   }
 
   void discard(const OpenedSet& /*opened*/, const PartId& save) override {
-    std::ignore = remove_all(save_directory(save));
+    std::ignore = remove_all(save_directory(save).text());
   }
 
   Status hand_over(const CapturePart& request, int arena) override {
@@ -161,7 +161,7 @@ class DirectBackend final : public Backend {
     const CapturePart& request = *reported_;
     TRY(collect(request));
     const PartId& save = request.part;
-    const std::string version =
+    const Location version =
         join_path(save.checkpoint_set.directory(), std::to_string(save.version));
     const auto manifest = run_blocking(stage::read_manifest(*storage_.tree, version));
     if (manifest) news.committed_sequence = manifest->sequence;
@@ -177,15 +177,15 @@ class DirectBackend final : public Backend {
   [[nodiscard]] Result<std::unique_ptr<Transfer>> start_transfer(
       Direction /*direction*/, const std::string& source,
       const std::string& destination) const override {
-    if (source.starts_with(kBufferRoot) || destination.starts_with(kBufferRoot)) {
-      return fail(ENODEV, "this process has no buffer, and so no {}", kBufferRoot);
+    if (starts_with_buffer_variable(source) || starts_with_buffer_variable(destination)) {
+      return fail(ENODEV, "this process has no buffer, and so no {}", Location::job_files());
     }
-    TRY(check_reach(source));
-    TRY(check_reach(destination));
-    const Staging request{.source = absolute_path(source),
-                          .destination = absolute_path(destination),
+    TRY(check_reach(Location::parse(source)));
+    TRY(check_reach(Location::parse(destination)));
+    const Staging request{.source = Location::file_system(absolute_path(source)),
+                          .destination = Location::file_system(absolute_path(destination)),
                           .into_directory = destination.ends_with('/')};
-    if (request.destination.starts_with(join_path(request.source, ""))) {
+    if (request.destination.text().starts_with(join_path(request.source, "").text())) {
       return fail(EINVAL, "{} cannot be copied into itself", quote(source));
     }
     return std::unique_ptr<Transfer>(std::make_unique<DirectTransfer>(request));
@@ -219,51 +219,51 @@ class DirectBackend final : public Backend {
   }
 
   Status report(const CapturePart& request, const PartRecord& part_record) {
-    const std::string directory = save_directory(request.part);
-    const std::string part_records = join_path(directory, "receipts");
+    const Location directory = save_directory(request.part);
+    const Location part_records = join_path(directory, "receipts");
     const std::string name = std::to_string(request.part.rank);
-    const std::string temp_file = join_path(directory, name);
-    TRY(make_directories(part_records));
+    const Location temp_file = join_path(directory, name);
+    TRY(make_directories(part_records.text()));
     TRY(run_blocking(stage::write_new(*storage_.tree, temp_file, wire::encode(part_record))));
     TRY(run_blocking(storage_.tree->rename(temp_file, join_path(part_records, name))));
     return collect(reported_.emplace(request));
   }
 
   Status collect(const CapturePart& request) {
-    const std::string directory = save_directory(request.part);
-    const std::string part_records = join_path(directory, "receipts");
+    const Location directory = save_directory(request.part);
+    const Location part_records = join_path(directory, "receipts");
     // Several ranks may find them all, but only one can take them. Each has its own name for that:
     // a client that has cached the old name takes a rename to the winner's for one that is done.
-    const std::string taken = fmt::format("{}/taken-{}", directory, request.part.rank);
+    const Location taken = join_path(directory, fmt::format("taken-{}", request.part.rank));
     const auto names = run_blocking(storage_.tree->list(part_records));
     if (names && names->size() < request.part_count) return kDone;
     const Status won =
         names ? run_blocking(storage_.tree->rename(part_records, taken)) : status_of(names);
     if (won.code() == ENOENT || won.code() == ENOTDIR || won.code() == ESTALE) return kDone;
     Status committed = won ? commit(request.part, taken, *names) : won;
-    if (won) std::ignore = remove_all(directory);
+    if (won) std::ignore = remove_all(directory.text());
     return committed;
   }
 
-  Status commit(const PartId& save, const std::string& part_records,
+  Status commit(const PartId& save, const Location& part_records,
                 std::span<const std::string> names) {
     std::vector<ManifestFile> files;
     for (const std::string& name : names) {
-      TRY_LET(bytes, read_file(join_path(part_records, name), kGiB));
+      TRY_LET(bytes, read_file(join_path(part_records, name).text(), kGiB));
       TRY_LET(part_record, wire::decode<PartRecord>(bytes_of(bytes)));
       TRY(part_record);
       std::ranges::move(*part_record, std::back_inserter(files));
     }
-    stage::Tree& tree = *storage_.tree;
-    const std::string directory = save.checkpoint_set.directory();
+    stage::BackingFileSystem& tree = *storage_.tree;
+    const Location directory = save.checkpoint_set.directory();
     const auto newest =
         run_blocking(stage::read_manifest(tree, join_path(directory, stage::kLatestName)));
     if (newest && newest->sequence > save.sequence) return stage::overtaken();
 
-    const std::string temp_file = files_directory(save);
+    const Location temp_file = files_directory(save);
     TRY_LET(manifest, run_blocking(stage::write_manifest(storage_.clock, tree, temp_file, save,
                                                          std::move(files))));
-    TRY(sync_directory(temp_file));
+    TRY(sync_directory(temp_file.text()));
     TRY(run_blocking(stage::check_whole(tree, temp_file, manifest)));
     TRY_LET(warnings, run_blocking(stage::publish_version(tree, temp_file, manifest, directory,
                                                           save.checkpoint_set.policy.keep)));

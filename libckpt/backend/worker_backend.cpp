@@ -56,7 +56,7 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
   Result<BufferFacts> describe() override { return worker_.ask(DescribeBuffer{}); }
 
   Result<OpenedSet> open(const CheckpointSet& checkpoint_set) override {
-    if (under_mount(checkpoint_set.policy.destination)) {
+    if (under_mount(checkpoint_set.policy.destination.text())) {
       return fail(
           EINVAL,
           "the destination {} is in the buffer, which ends with the job; name backing storage",
@@ -131,24 +131,25 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
   ObjectStoreAccess* object_store() override { return this; }
 
  private:
-  Result<std::vector<stage::Version>> list(const std::string& directory) override {
+  Result<std::vector<stage::Version>> list(const Location& directory) override {
     Fd memory;
     TRY(worker_.ask(ListStored{directory}, kOpenTimeout, {.received = &memory}));
     TRY_LET(bytes, read_all(memory.get(), SIZE_MAX));
     return wire::decode<std::vector<stage::Version>>(bytes_of(bytes));
   }
 
-  Status fetch(const std::string& version_directory, const std::string& copy) override {
-    const Staging staging{.source = join_path(version_directory, ""),
-                          .destination = fmt::format("{}/{}/{}", kCheckpointsPath,
-                                                     name_of(parent_of(copy)), name_of(copy))};
+  Status fetch(const Location& version_directory, const std::string& copy) override {
+    const Staging staging{
+        .source = join_path(version_directory, ""),
+        .destination = join_path(Location::checkpoints(),
+                                 fmt::format("{}/{}", name_of(parent_of(copy)), name_of(copy)))};
     const auto id = worker_.ask(StartTransfer{staging});
     Status fetched = id ? WorkerTransfer(worker_, *id).wait() : id.error();
     if (fetched || (id && fetched.code() == ENOENT)) return fetched;
     return Error{ECOMM, fetched.error().message};
   }
 
-  void note_damage(const std::string& version_directory, const std::string& reason) override {
+  void note_damage(const Location& version_directory, const std::string& reason) override {
     std::ignore = worker_.ask(NoteDamage{version_directory, reason});
   }
 
@@ -161,21 +162,23 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
     return rest;
   }
 
-  [[nodiscard]] Result<std::string> in_buffer(std::string path) const {
-    if (is_within(path, kBufferRoot)) {
-      path.replace(0, kBufferRoot.size(), mount_);
+  [[nodiscard]] Result<Location> in_buffer(std::string path) const {
+    const Location top = Location::job_files();
+    if (const Location written = Location::parse(path); written.in_job_files()) {
+      path = mount_ + written.suffix_after(top);
     } else if (!path.starts_with('/')) {
       path = under_mount(absolute_path(".")) ? absolute_path(path) : join_path(mount_, path);
     }
     const auto rest = under_mount(path);
     if (!rest) return fail(EINVAL, "{} is not in the buffer, {}", quote(path), quote(mount_));
-    return rest->empty() ? std::string(kBufferRoot) : join_path(kBufferRoot, *rest);
+    return rest->empty() ? top : join_path(top, *rest);
   }
 
-  [[nodiscard]] Result<std::string> on_backing(const std::string& path) const {
-    if (is_object_path(path)) return read_object_path(path);
-    std::string absolute = absolute_path(path);
-    if (!under_mount(absolute) && !path.starts_with(kBufferRoot)) return absolute;
+  [[nodiscard]] Result<Location> on_backing(const std::string& path) const {
+    if (Location::parse(path).in_object_store()) return read_object_path(path);
+    const std::string absolute = absolute_path(path);
+    if (!under_mount(absolute) && !starts_with_buffer_variable(path))
+      return Location::file_system(absolute);
     return fail(EINVAL, "{} is in the buffer, where a path on backing storage belongs",
                 quote(path));
   }

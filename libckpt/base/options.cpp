@@ -96,8 +96,8 @@ Result<Options> read_options(const std::string& name, std::string_view text,
                   "checkpoints have no destination; set CISTERN_CKPT_DIR, or add "
                   "'#BB checkpoint destination=DIR' to the job script");
     }
-    policy.destination = std::filesystem::path(facts.directory) / fallback;
-    if (is_object_path(fallback)) {
+    policy.destination = Location::file_system(std::filesystem::path(facts.directory) / fallback);
+    if (Location::parse(fallback).in_object_store()) {
       TRY_LET(directory, read_object_directory(fallback));
       policy.destination = directory;
       TRY(check_destination(policy));

@@ -30,7 +30,7 @@ class BorrowedGroup final : public Group {
 
 Result<Options> options_for(const std::string& name, const ChannelOptions& channel_options,
                             const std::optional<CheckpointPolicy>& directive) {
-  CheckpointPolicy policy{channel_options.destination, channel_options.keep,
+  CheckpointPolicy policy{Location::file_system(channel_options.destination), channel_options.keep,
                           channel_options.drain_every};
   policy.protection = channel_options.protection;
   if (directive && policy.destination.empty()) policy.destination = directive->destination;
@@ -135,7 +135,7 @@ Status Channel::remove(const std::function<bool(const std::string&)>& doomed, bo
     for (const stage::Version& version : versions) {
       if (!version.manifest || !doomed(version.manifest->label)) continue;
       if (is_in_buffer(*checkpoint_, version)) {
-        TRY(remove_from_buffer(version.directory));
+        TRY(remove_from_buffer(version.directory.text()));
         continue;
       }
       if (with_files) TRY(run_blocking(stage::unpublish(*tree, version)));
@@ -158,7 +158,7 @@ Level Channel::due_level() const {
 }
 
 std::string link_path(const CheckpointSet& checkpoint_set, const std::string& path) {
-  return std::filesystem::path(path).lexically_relative(checkpoint_set.directory());
+  return std::filesystem::path(path).lexically_relative(checkpoint_set.directory().text());
 }
 
 }  // namespace cistern::ckpt::compat

@@ -7,7 +7,6 @@
 
 #include "common/base/text.hpp"
 #include "common/base/units.hpp"
-#include "common/plan/object_path.hpp"
 #include "common/system/posix.hpp"
 #include "libckpt/base/paths.hpp"
 #include "libckpt/base/warning.hpp"
@@ -71,7 +70,7 @@ std::map<std::string, std::string> variables_starting_with(std::string_view pref
 }
 
 Result<std::string> read_directory(std::string_view key, const std::string& written) {
-  if (is_object_path(written)) {
+  if (Location::parse(written).in_object_store()) {
     return fail(EINVAL, "{} cannot be {}; name a directory on a file system", key, quote(written));
   }
   return absolute_path(std::filesystem::path(absolute_path(written)).lexically_normal());

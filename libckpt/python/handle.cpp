@@ -94,7 +94,8 @@ Handle::Handle(py::object group, const std::string& name, std::string options,
   checkpoint_ =
       value_of(Checkpoint::open(std::move(ranks), [&](std::optional<CheckpointPolicy> policy) {
         if (!destination.empty())
-          policy.emplace(policy.value_or(CheckpointPolicy{})).destination = destination;
+          policy.emplace(policy.value_or(CheckpointPolicy{})).destination =
+              Location::parse(destination);
         return read_options(name, options, policy);
       }));
 }
@@ -105,8 +106,9 @@ Handle::~Handle() {
 }
 
 std::string Handle::directory() {
-  return call(
-      [](Checkpoint& checkpoint) { return Result(checkpoint.checkpoint_set().directory()); });
+  return call([](Checkpoint& checkpoint) {
+    return Result(checkpoint.checkpoint_set().directory().text());
+  });
 }
 
 void Handle::save(int64_t version, Arrays arrays, bool deferred) {

@@ -29,7 +29,7 @@ void translate(std::exception_ptr thrown) {
 
 py::object destination(const std::string& name, const std::string& options) {
   return to_text(cistern::ckpt::python::value_of(cistern::ckpt::read_options(name, options, {}))
-                     .checkpoint_set.policy.destination);
+                     .checkpoint_set.policy.destination.text());
 }
 
 std::map<std::string, uint64_t> sizes_of(const Found& found) {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "common/checkpoint/manifest.hpp"
-#include "stage/tree.hpp"
+#include "stage/buffer.hpp"
 
 namespace cistern::ckpt {
 

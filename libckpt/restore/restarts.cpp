@@ -57,7 +57,7 @@ void Restarts::end_try() {
 }
 
 std::string Restarts::directory() const {
-  return join_path(checkpoint_set_.directory(), ".restarts");
+  return join_path(checkpoint_set_.directory(), ".restarts").text();
 }
 
 }  // namespace cistern::ckpt

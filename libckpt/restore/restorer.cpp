@@ -7,7 +7,6 @@
 #include <chrono>
 
 #include "common/async/blocking_clock.hpp"
-#include "common/plan/object_path.hpp"
 #include "libckpt/base/warning.hpp"
 #include "libckpt/restore/restore_plan.hpp"
 #include "stage/posix/client_cache.hpp"
@@ -42,7 +41,12 @@ bool is_copy_of(const Result<std::optional<Candidate>>& offered, uint64_t sequen
   return candidate && candidate->manifest.sequence == sequence;
 }
 
-void strike_out(std::span<stage::Version> versions, const std::string& unreached) {
+/// Requires a version whose manifest could be read.
+Candidate candidate_for(const stage::Version& version, bool suspect) {
+  return {version.directory.text(), *version.manifest, suspect, version.directory};
+}
+
+void strike_out(std::span<stage::Version> versions, const Location& unreached) {
   for (stage::Version& copy : versions) {
     if (copy.directory == unreached) copy.manifest = fail(EIO, "it was out of reach");
   }
@@ -57,13 +61,14 @@ Result<std::vector<stage::Version>> find_versions(Backend& backend,
   const auto tree = stage::make_posix_tree(pool);
   const int64_t began_ns = BlockingClock().wall_ns();
   std::vector<stage::Version> versions;
-  for (const std::string& directory : {opened.buffer_directory, checkpoint_set.directory()}) {
+  const Location in_mount = Location::file_system(opened.buffer_directory);
+  for (const Location& directory : {in_mount, checkpoint_set.directory()}) {
     if (directory.empty()) continue;
-    TRY_LET(found, is_object_path(directory)
+    TRY_LET(found, directory.in_object_store()
                        ? backend.object_store()->list(directory)
                        : run_blocking(stage::list_versions(*tree, directory)));
     const auto is_unreadable = [](const stage::Version& version) { return !version.manifest; };
-    if (directory == opened.buffer_directory && std::ranges::any_of(found, is_unreadable))
+    if (directory == in_mount && std::ranges::any_of(found, is_unreadable))
       TRY(backend.check_for_outage(began_ns));
     std::ranges::move(found, std::back_inserter(versions));
   }
@@ -130,7 +135,7 @@ void Restorer::note_survival() {
 }
 
 Status Restorer::fetch(Candidate& candidate) {
-  if (!is_object_path(candidate.home)) return kDone;
+  if (!candidate.home.in_object_store()) return kDone;
   drop_fetched();
   // The name is one that the next open clears away, and that no other handle has.
   TRY_LET(copy, group_.from_first([&]() -> Result<std::string> {
@@ -161,7 +166,7 @@ Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   }
   TRY_LET(first, first_usable(versions, version));
   if (first == nullptr) return nullptr;
-  return &peeked_.emplace(version, Candidate{first->directory, *first->manifest}).second;
+  return &peeked_.emplace(version, candidate_for(*first, false)).second;
 }
 
 /// A node that did not answer may be back by the second try, or have been dropped.
@@ -210,11 +215,11 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
 
 Status Restorer::try_one(Candidate& candidate, const Attempt& attempt) {
   // To this node, the name may still mean a version that this one has displaced.
-  if (!is_object_path(candidate.home) && !is_in_buffer(candidate))
-    stage::revalidate_path(candidate.home);
+  if (!candidate.home.in_object_store() && !is_in_buffer(candidate))
+    stage::revalidate_path(candidate.home.text());
   Status tried = attempt(candidate);
   if (!tried) drop_fetched();
-  if (tried || candidate.directory == candidate.home) return tried;
+  if (tried || candidate.directory == candidate.home.text()) return tried;
   return tried.error().within("the copy of " + quote(candidate.home));
 }
 
@@ -238,7 +243,7 @@ Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& ve
     if (first == nullptr) return std::optional<Candidate>();
     const uint64_t sequence = first->manifest->sequence;
     if (version || !restarts_.is_spent(sequence)) {
-      return std::optional(Candidate{first->directory, *first->manifest, first->damaged});
+      return std::optional(candidate_for(*first, first->damaged));
     }
     TRY(reject(*first));
     for (stage::Version& copy : versions) {
@@ -252,7 +257,7 @@ Status Restorer::reject(const stage::Version& version) {
                                      true));  // It is to be kept, and marked where it is kept.
   TRY(news.last);
   const std::string directory =
-      join_path(checkpoint_set_.directory(), std::to_string(version.manifest->version));
+      join_path(checkpoint_set_.directory(), std::to_string(version.manifest->version)).text();
   const std::string why = fmt::format("{} runs have crashed after restoring version {} of {}",
                                       checkpoint_set_.policy.max_restarts,
                                       version.manifest->version, quote(checkpoint_set_.name));
@@ -290,7 +295,7 @@ Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Vers
 }
 
 bool Restorer::is_in_buffer(const Candidate& candidate) const {
-  return parent_of(candidate.home) == opened_.buffer_directory;
+  return parent_of(candidate.home).text() == opened_.buffer_directory;
 }
 
 void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {
@@ -299,7 +304,7 @@ void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {
   if (!outcome) warn("passing over a damaged version: " + outcome.error().message);
   if (parent_of(tried.home) != checkpoint_set_.directory()) return;
   // For retention, which then keeps an intact version more. The place may be read-only.
-  if (is_object_path(tried.home)) {
+  if (tried.home.in_object_store()) {
     if (!outcome || tried.suspect)
       backend_.object_store()->note_damage(tried.home,
                                            outcome ? "" : outcome.error().message + "\n");

@@ -25,7 +25,7 @@ struct Candidate {
   /// An earlier restore found it damaged, though it may have been repaired since.
   bool suspect = false;
   /// Where it lies, which is elsewhere if it is fetched from an object store.
-  std::string home = directory;
+  Location home{};
 };
 
 /// Where a version is asked for, no number means the newest. Where one is returned, none means that
@@ -86,7 +86,7 @@ class Restorer {
   Restarts restarts_;
   std::string fetched_;
   /// The copies that this handle found damaged, and the saves that its application refused.
-  std::set<std::pair<uint64_t, std::string>> damaged_;
+  std::set<std::pair<uint64_t, Location>> damaged_;
   std::set<uint64_t> refused_;
   std::optional<std::pair<std::optional<int64_t>, Candidate>> peeked_;
 };

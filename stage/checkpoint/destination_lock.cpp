@@ -2,9 +2,10 @@
 
 #include <array>
 
+#include "common/base/ids.hpp"
 #include "common/base/text.hpp"
-#include "common/plan/object_path.hpp"
 #include "stage/checkpoint/versions.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -31,7 +32,7 @@ Holder parse_holder(const Result<std::string>& text) {
   return holder;
 }
 
-Error refusal(const Holder& holder, const std::string& directory) {
+Error refusal(const Holder& holder, const Location& directory) {
   if (holder.state == DestinationLock::State::kDraining) {
     return fail(EAGAIN, "{} is still draining to {}", holder.name, quote(directory));
   }
@@ -50,11 +51,11 @@ Error refusal(const Holder& holder, const std::string& directory) {
 Async<std::string> DestinationLock::take(uint32_t umask) {
   if (lock_) co_return std::string();
   const Info like = made_under(umask, Kind::kDirectory);
-  const auto made = co_await make_directories(backing_, directory_, like);
-  if (made && *made && !is_object_path(directory_)) made_directory_ = true;
-  const std::string file = path();
+  const auto made = co_await tree().make_directories(directory_, like);
+  if (made && *made && !directory_.in_object_store()) made_directory_ = true;
+  const Location file = path();
   auto lock = co_await backing_.lock(file);
-  const Holder before = parse_holder(co_await read_text(backing_, file));
+  const Holder before = parse_holder(co_await read_text(tree(), file));
   if (lock.code() == EAGAIN) co_return refusal(before, directory_);
   const bool is_read_only = lock.code() == EACCES || lock.code() == EROFS;
   if (!lock && (!made || is_read_only || lock.code() == ENOTSUP)) co_return std::string();
@@ -62,8 +63,11 @@ Async<std::string> DestinationLock::take(uint32_t umask) {
 
   lock_ = std::move(*lock);
   co_await announce(State::kRunning);
-  co_await undo_displacement(backing_, directory_);
-  co_await clear_scratch();
+  // An object store displaces nothing, and its drains clear what is unfinished: see clear_partial.
+  if (!directory_.in_object_store()) {
+    co_await undo_displacement(backing_.files, directory_);
+    co_await clear_scratch();
+  }
   if (before.state == State::kRunning || before.name == owner_) co_return std::string();
   co_return fmt::format("{} did not finish draining to {}, which may lack its last saves",
                         before.name, quote(directory_));
@@ -87,27 +91,27 @@ Task<> DestinationLock::announce(State state) {
 
 Task<> DestinationLock::release() {
   if (!lock_) co_return;
-  const std::string file = path();
+  const Location file = path();
   const bool held = co_await is_held();
-  if (held) std::ignore = co_await backing_.remove(file);  // Or else it is another job's by now.
+  if (held) std::ignore = co_await tree().remove(file);  // Or else it is another job's by now.
   std::ignore = co_await lock_->close();
   lock_.reset();
-  if (made_directory_) std::ignore = co_await backing_.remove(directory_);  // Only if it is empty.
+  if (made_directory_) std::ignore = co_await tree().remove(directory_);  // Only if it is empty.
 }
 
 Task<> DestinationLock::clear_scratch() {
-  const auto names = co_await backing_.list(directory_);
+  const auto names = co_await backing_.files.list(directory_);
   if (!names) co_return;
   for (const std::string& name : *names) {
-    if (!name.starts_with(kScratchPrefix)) continue;
+    if (!name.starts_with(kTemporaryPrefix)) continue;
     // Renamed first, so that a writer that has only lost its lock cannot publish half of it.
-    const std::string found = join_path(directory_, name);
-    const std::string doomed = name.ends_with(".dead") ? found : found + ".dead";
-    const Status renamed = co_await backing_.rename(found, doomed);
-    if (renamed) std::ignore = co_await remove_all(backing_, doomed);
+    const Location found = join_path(directory_, name);
+    const Location doomed = name.ends_with(".dead") ? found : found.with_suffix(".dead");
+    const Status renamed = co_await backing_.files.rename(found, doomed);
+    if (renamed) std::ignore = co_await remove_all(backing_.files, doomed);
   }
 }
 
-std::string DestinationLock::path() const { return join_path(directory_, kLockFileName); }
+Location DestinationLock::path() const { return join_path(directory_, kLockFileName); }
 
 }  // namespace cistern::stage

@@ -6,7 +6,7 @@
 // one.
 #pragma once
 
-#include "stage/tree.hpp"
+#include "stage/backing.hpp"
 
 namespace cistern::stage {
 
@@ -16,7 +16,7 @@ class DestinationLock {
   enum class State : uint8_t { kRunning, kDraining, kHeld };
 
   /// `owner` names the job to others.
-  DestinationLock(Tree& backing, std::string directory, std::string owner)
+  DestinationLock(Backing backing, Location directory, std::string owner)
       : backing_(backing), directory_(std::move(directory)), owner_(std::move(owner)) {}
 
   /// Takes the claim unless it has it, and clears away what dead jobs left unfinished. Its value is
@@ -30,10 +30,11 @@ class DestinationLock {
 
  private:
   Task<> clear_scratch();
-  [[nodiscard]] std::string path() const;
+  [[nodiscard]] Location path() const;
+  [[nodiscard]] Tree& tree() const { return backing_.of(directory_); }
 
-  Tree& backing_;
-  std::string directory_;
+  Backing backing_;
+  Location directory_;
   std::string owner_;
   bool made_directory_ = false;
   std::unique_ptr<File> lock_;

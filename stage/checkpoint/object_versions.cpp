@@ -21,7 +21,7 @@ bool is_version_name(std::string_view name) {
          (again == std::string_view::npos || is_number(name.substr(again + kAgain.size())));
 }
 
-std::string partial_mark(const std::string& version_directory) {
+Location partial_mark(const Location& version_directory) {
   return join_path(parent_of(version_directory),
                    fmt::format("{}{}", kPartialPrefix, name_of(version_directory)));
 }
@@ -30,24 +30,24 @@ bool has_name(std::span<const std::string> sorted, const std::string& name) {
   return std::ranges::binary_search(sorted, name);
 }
 
-Task<> remove_noting(Tree& tree, std::string path, Status& outcome,
+Task<> remove_noting(Tree& tree, Location path, Status& outcome,
                      [[maybe_unused]] Semaphore::Permit permit) {
   const Status removed = co_await tree.remove(path);
   if (!removed) outcome = removed;
 }
 
-Async<> remove_prefix(Clock& clock, Tree& tree, const std::string& directory) {
+Async<> remove_prefix(Clock& clock, Tree& tree, const Location& directory) {
   CO_TRY_LET(listing, co_await tree.scan(directory));
   for (bool first = true;; first = false) {
     CO_TRY_LET(page, co_await listing->next());
-    const std::string marker = join_path(directory, "");  // Only an empty directory has one.
+    const Location marker = join_path(directory, "");  // Only an empty directory has one.
     if (page.empty() && first) co_return co_await tree.remove(marker);
     if (page.empty()) co_return kDone;
     Status outcome = kDone;
     Semaphore room(clock, kConcurrentRemovals);
     Gate removals(clock);
     for (const Entry& entry : page) {
-      const std::string path = join_path(directory, entry.name);
+      const Location path = join_path(directory, entry.name);
       if (entry.info && entry.info->kind == Kind::kDirectory) {
         const Status removed = co_await remove_prefix(clock, tree, path);
         if (!removed) outcome = removed;
@@ -61,22 +61,22 @@ Async<> remove_prefix(Clock& clock, Tree& tree, const std::string& directory) {
   }
 }
 
-Async<> upload_files(const Context& context, const std::string& source, const Manifest& manifest,
-                     const std::string& target) {
+Async<> upload_files(const Context& context, const Location& source, const Manifest& manifest,
+                     const Location& target) {
   Tree& tree = context.trees.of(target);
   const Staging files{.source = source,
                       .destination = target,
                       .patterns = {.exclude = {join_path("/", kManifestName)}}};
   CO_TRY(co_await transfer_whole(context, files));
   CO_TRY(co_await check_presence(tree, target, manifest.files));
-  const std::string path = join_path(target, kManifestName);
+  const Location path = join_path(target, kManifestName);
   const std::string text = format_manifest(manifest);
   co_return co_await put_text(tree, path, text);
 }
 
 }  // namespace
 
-Async<std::vector<Version>> list_object_versions(Tree& tree, const std::string& directory) {
+Async<std::vector<Version>> list_object_versions(ReadableTree& tree, const Location& directory) {
   std::vector<Version> versions;
   CO_TRY_LET(names, co_await tree.list(directory));
   for (const std::string& name : names) {
@@ -94,8 +94,8 @@ Async<std::vector<Version>> list_object_versions(Tree& tree, const std::string& 
   co_return versions;
 }
 
-Async<> upload_version(const Context& context, const std::string& source, const Manifest& manifest,
-                       const std::string& directory) {
+Async<> upload_version(const Context& context, const Location& source, const Manifest& manifest,
+                       const Location& directory) {
   Tree& tree = context.trees.of(directory);
   // What stays only takes a name, and is reported after the drain.
   std::ignore = co_await clear_partial(context, directory, context.has_lock);
@@ -103,39 +103,39 @@ Async<> upload_version(const Context& context, const std::string& source, const 
   std::string name = std::to_string(manifest.version);
   for (uint32_t again = 1;
        has_name(names, name) || has_name(names, std::string(kPartialPrefix) + name); ++again) {
-    const std::string taken = join_path(directory, name);
+    const Location taken = join_path(directory, name);
     const auto there = co_await read_manifest(tree, taken);
     if (there && format_manifest(*there) == format_manifest(manifest)) co_return kDone;
     name = fmt::format("{}{}{}", manifest.version, kAgain, again);
   }
-  const std::string target = join_path(directory, name);
-  const std::string mark = partial_mark(target);
+  const Location target = join_path(directory, name);
+  const Location mark = partial_mark(target);
   CO_TRY(co_await put_text(tree, mark, context.options.tag));
   const Status uploaded = co_await upload_files(context, source, manifest, target);
   std::ignore = co_await clear_partial(context, directory, false);
   co_return uploaded;
 }
 
-Async<> withdraw_version(Tree& tree, const std::string& version_directory) {
-  const std::string mark = partial_mark(version_directory);
+Async<> withdraw_version(Tree& tree, const Location& version_directory) {
+  const Location mark = partial_mark(version_directory);
   const std::string text = kRetired;
   CO_TRY(co_await put_text(tree, mark, text));
-  const std::string manifest = join_path(version_directory, kManifestName);
+  const Location manifest = join_path(version_directory, kManifestName);
   co_return co_await tree.remove(manifest);
 }
 
-Async<> clear_partial(const Context& context, const std::string& directory, bool others_too) {
+Async<> clear_partial(const Context& context, const Location& directory, bool others_too) {
   Tree& tree = context.trees.of(directory);
   CO_TRY_LET(names, co_await tree.list(directory));
   for (const std::string& name : names) {
     if (!name.starts_with(kPartialPrefix)) continue;
     const std::string version_name = name.substr(kPartialPrefix.size());
     if (!is_version_name(version_name)) continue;
-    const std::string mark = join_path(directory, name);
+    const Location mark = join_path(directory, name);
     CO_TRY_LET(whose, co_await read_text(tree, mark));
     if (!others_too && whose != context.options.tag && whose != kRetired) continue;
-    const std::string version = join_path(directory, version_name);
-    const std::string manifest = join_path(version, kManifestName);
+    const Location version = join_path(directory, version_name);
+    const Location manifest = join_path(version, kManifestName);
     const auto whole = co_await tree.stat(manifest, Links::kKeep);
     if (!whole && whole.code() != ENOENT) co_return whole.error();
     if (!whole) CO_TRY(co_await remove_prefix(context.clock, tree, version));
@@ -144,7 +144,7 @@ Async<> clear_partial(const Context& context, const std::string& directory, bool
   co_return kDone;
 }
 
-Async<> put_text(Tree& tree, const std::string& path, const std::string& text) {
+Async<> put_text(Tree& tree, const Location& path, const std::string& text) {
   const timespec now{std::time(nullptr), 0};
   const Info info{Kind::kFile, 0644, text.size(), to_nanoseconds(now)};
   Payload payload{{path, path, info}, copy_of(bytes_of(text))};

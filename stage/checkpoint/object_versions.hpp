@@ -11,18 +11,18 @@
 namespace cistern::stage {
 
 /// See list_versions. Those that are on their way in or out are left out.
-Async<std::vector<Version>> list_object_versions(Tree& tree, const std::string& directory);
+Async<std::vector<Version>> list_object_versions(ReadableTree& tree, const Location& directory);
 
 /// Copies the version in the buffer's `source` into `directory`, unless it is there.
-Async<> upload_version(const Context& context, const std::string& source, const Manifest& manifest,
-                       const std::string& directory);
+Async<> upload_version(const Context& context, const Location& source, const Manifest& manifest,
+                       const Location& directory);
 
 /// It is no version after this, and clear_partial deletes its files.
-Async<> withdraw_version(Tree& tree, const std::string& version_directory);
+Async<> withdraw_version(Tree& tree, const Location& version_directory);
 /// Another job's upload may still be going on, unless this one has the claim.
-Async<> clear_partial(const Context& context, const std::string& directory, bool others_too);
+Async<> clear_partial(const Context& context, const Location& directory, bool others_too);
 
 /// Makes or replaces a small object.
-Async<> put_text(Tree& tree, const std::string& path, const std::string& text);
+Async<> put_text(Tree& tree, const Location& path, const std::string& text);
 
 }  // namespace cistern::stage

@@ -40,9 +40,9 @@ Error cleared_away() {
 
 }  // namespace
 
-Async<> check_presence(Tree& tree, const std::string& directory,
+Async<> check_presence(ReadableTree& tree, const Location& directory,
                        std::span<const ManifestFile> files) {
-  std::map<std::string, std::set<std::string>> wanted;
+  std::map<Location, std::set<std::string>> wanted;
   for (const ManifestFile& file : files) {
     wanted[parent_of(join_path(directory, file.name))].insert(name_of(file.name));
   }
@@ -55,8 +55,8 @@ Async<> check_presence(Tree& tree, const std::string& directory,
   co_return kDone;
 }
 
-Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range) {
-  CO_TRY_LET(file, co_await tree.open(range.path, OpenMode::kRead));
+Async<std::vector<uint32_t>> digest(Pool& pool, ReadableTree& tree, const Digest& range) {
+  CO_TRY_LET(file, co_await tree.open_to_read(range.path));
   std::vector<uint32_t> checksums;
   Bytes buffer(std::min(range.length, kChunkBytes));
   for (uint64_t done = 0; done < range.length; done += kChunkBytes) {
@@ -77,7 +77,7 @@ Async<> PendingVersion::store(std::span<const ArenaRange> ranges, int arena) {
 
 Async<> PendingVersion::store_range(const ArenaRange& range, int arena) {
   CO_TRY(check_name(range.name.substr(range.name.starts_with('.') ? 1 : 0)));  // It may be hidden.
-  const std::string path = join_path(directory_, range.name);
+  const Location path = join_path(directory_, range.name);
   auto file = std::ranges::find(stored_, range.name, &ManifestFile::name);
   if (file == stored_.end()) {
     file = stored_.insert(file, {.name = range.name});
@@ -121,11 +121,11 @@ Async<> PendingVersion::adopt_files(const Digester& digester, size_t concurrency
 }
 
 Async<> PendingVersion::find_files(const std::string& prefix) {
-  const std::string here = join_path(directory_, prefix);
+  const Location here = join_path(directory_, prefix);
   CO_TRY_LET(names, co_await tree_.list(here));
   for (const std::string& leaf : names) {
     const std::string name = prefix + leaf;
-    const std::string path = join_path(directory_, name);
+    const Location path = join_path(directory_, name);
     if (name == kPendingManifestName) continue;
     CO_TRY(check_file_name(name));
     CO_TRY_LET(info, co_await tree_.stat(path, Links::kKeep));
@@ -162,7 +162,7 @@ Async<std::vector<ManifestFile>> PendingVersion::finish() {
   Info info = made_under(umask_, Kind::kFile, clock_.wall_ns());
   info.origin = kChecksummed;
   for (const ManifestFile& file : stored_) {
-    const std::string path = join_path(directory_, file.name);
+    const Location path = join_path(directory_, file.name);
     CO_TRY(co_await tree_.stamp(path, info));
     CO_TRY(co_await make_last(path));
   }
@@ -172,18 +172,18 @@ Async<std::vector<ManifestFile>> PendingVersion::finish() {
 }
 
 /// In the buffer, one sync of the directory covers all that this worker wrote.
-Async<> PendingVersion::make_last(const std::string& path) {
-  if (Trees::in_buffer(path)) co_return kDone;
+Async<> PendingVersion::make_last(const Location& path) {
+  if (path.in_buffer()) co_return kDone;
   CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kRead));
   co_return co_await sync_and_close(*file);
 }
 
-Async<Manifest> write_manifest(Clock& clock, Tree& tree, const std::string& directory,
+Async<Manifest> write_manifest(Clock& clock, FileSystem& tree, const Location& directory,
                                const PartId& save, std::vector<ManifestFile> files) {
-  const std::string temp_file_path = join_path(directory, kPendingManifestName);
+  const Location temp_file_path = join_path(directory, kPendingManifestName);
   const auto temp_file = co_await read_text(tree, temp_file_path);
   if (!temp_file) co_return temp_file.code() == ENOENT ? cleared_away() : temp_file.error();
-  if (Trees::in_buffer(directory)) CO_TRY(co_await check_presence(tree, directory, files));
+  if (directory.in_buffer()) CO_TRY(co_await check_presence(tree, directory, files));
   CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*temp_file)));
   manifest.version = save.version;
   manifest.sequence = save.sequence;
@@ -191,7 +191,7 @@ Async<Manifest> write_manifest(Clock& clock, Tree& tree, const std::string& dire
   manifest.files = std::move(files);
   std::ranges::sort(manifest.files, {}, &ManifestFile::name);
 
-  const std::string path = join_path(directory, kManifestName);
+  const Location path = join_path(directory, kManifestName);
   const std::string text = format_manifest(manifest);
   CO_TRY(co_await tree.remove(temp_file_path));
   Info info = made_under(save.checkpoint_set.umask, Kind::kFile, clock.wall_ns());

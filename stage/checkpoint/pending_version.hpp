@@ -9,7 +9,7 @@
 #include "common/async/sync.hpp"
 #include "common/checkpoint/manifest.hpp"
 #include "common/control/checkpoint_protocol.hpp"
-#include "stage/tree.hpp"
+#include "stage/file_system.hpp"
 
 namespace cistern::stage {
 
@@ -21,12 +21,12 @@ struct Digest {
   static constexpr std::string_view kName = "stage.digest";
   static constexpr bool kRepeatable = true;
   using Reply = std::vector<uint32_t>;
-  std::string path;
+  Location path;
   uint64_t offset = 0;
   uint64_t length = 0;
 };
 
-Async<std::vector<uint32_t>> digest(Pool& pool, Tree& tree, const Digest& range);
+Async<std::vector<uint32_t>> digest(Pool& pool, ReadableTree& tree, const Digest& range);
 /// Has that done wherever it is cheapest.
 using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
 
@@ -34,7 +34,7 @@ using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
 class PendingVersion {
  public:
   /// `umask` is the application's.
-  PendingVersion(Clock& clock, Pool& pool, Tree& tree, std::string directory, uint32_t umask)
+  PendingVersion(Clock& clock, Pool& pool, FileSystem& tree, Location directory, uint32_t umask)
       : clock_(clock), pool_(pool), tree_(tree), directory_(std::move(directory)), umask_(umask) {}
 
   /// Checksums and stores ranges of an arena. After a failure it may be called again.
@@ -49,12 +49,12 @@ class PendingVersion {
   Async<> find_files(const std::string& prefix);
   Task<> digest_range(const Digester& digester, ManifestFile& file, uint64_t offset,
                       Semaphore::Permit permit);
-  Async<> make_last(const std::string& path);
+  Async<> make_last(const Location& path);
 
   Clock& clock_;
   Pool& pool_;
-  Tree& tree_;
-  std::string directory_;
+  FileSystem& tree_;
+  Location directory_;
   uint32_t umask_;
   std::vector<ManifestFile> stored_;
   std::vector<ManifestFile> adopted_;
@@ -63,11 +63,11 @@ class PendingVersion {
 
 /// EIO unless each of `files` is in `directory`. The directory may have been cleared away after an
 /// early part was written, and made anew by a late one.
-Async<> check_presence(Tree& tree, const std::string& directory,
+Async<> check_presence(ReadableTree& tree, const Location& directory,
                        std::span<const ManifestFile> files);
 
 /// Turns the draft in `directory` into the manifest of `files`, which are those of all parts.
-Async<Manifest> write_manifest(Clock& clock, Tree& tree, const std::string& directory,
+Async<Manifest> write_manifest(Clock& clock, FileSystem& tree, const Location& directory,
                                const PartId& save, std::vector<ManifestFile> files);
 
 }  // namespace cistern::stage

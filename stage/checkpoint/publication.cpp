@@ -6,6 +6,7 @@
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
 #include "common/encoding/wire.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -14,10 +15,10 @@ constexpr std::string_view kRecordName = "cistern.published";
 constexpr uint64_t kCopyStepBytes = 4 * kMiB;
 
 struct PublicName {
-  std::string file;
-  std::string path;
+  Location file;
+  Location path;
   /// Directories below this one are there for the version's sake.
-  std::string root;
+  Location root;
 };
 
 /// What a name was given. The record has one for each, in order.
@@ -30,23 +31,36 @@ struct Imprint {
 
 std::vector<PublicName> public_names(const Version& version) {
   const std::vector<ManifestFile>& files = version.manifest->files;
-  const std::filesystem::path base = parent_of(version.directory);
+  const std::filesystem::path base = parent_of(version.directory).text();
   std::vector<PublicName> names;
   for (const ManifestLink& link : version.manifest->links) {
-    std::string root = (base / link.path).lexically_normal();
-    if (root.ends_with('/')) root.pop_back();
+    std::string normal = (base / link.path).lexically_normal();
+    if (normal.ends_with('/')) normal.pop_back();
+    const Location root = Location::file_system(normal);
     for (auto file = std::ranges::lower_bound(files, link.name, {}, &ManifestFile::name);
          file != files.end() && file->name.starts_with(link.name); ++file) {
       if (!is_within(file->name, link.name)) continue;
       names.push_back({join_path(version.directory, file->name),
-                       root + file->name.substr(link.name.size()), root});
+                       root.with_suffix(file->name.substr(link.name.size())), root});
     }
   }
   return names;
 }
 
-Async<> copy_whole_file(Tree& tree, const std::string& from, const Info& info,
-                        const std::string& to) {
+Location temp_file_for(const PublicName& name) {
+  return join_path(parent_of(name.path),
+                   fmt::format("{}{:016x}", kTemporaryPrefix, fingerprint(name.path)));
+}
+
+Location temp_file_for(const Location& record) { return record.with_suffix(".new"); }
+
+Error not_published(const Version& version, const Error& cause) {
+  return cause.within(
+      fmt::format("a file of {} is not under its own name yet", quote(version.directory)));
+}
+
+Async<> copy_whole_file(FileSystem& tree, const Location& from, const Info& info,
+                        const Location& to) {
   CO_TRY_LET(source, co_await tree.open(from, OpenMode::kRead));
   CO_TRY_LET(target, co_await tree.create_like(to, info));
   Bytes buffer(std::min(info.size, kCopyStepBytes));
@@ -60,9 +74,8 @@ Async<> copy_whole_file(Tree& tree, const std::string& from, const Info& info,
 }
 
 /// By way of a draft, whose name is the same on the next attempt.
-Async<Imprint> replace_name(Tree& tree, const PublicName& name, const Info& info) {
-  const std::string temp_file = join_path(
-      parent_of(name.path), fmt::format("{}{:016x}", kScratchPrefix, fingerprint(name.path)));
+Async<Imprint> replace_name(FileSystem& tree, const PublicName& name, const Info& info) {
+  const Location temp_file = temp_file_for(name);
   std::ignore = co_await tree.remove(temp_file);
   Status made = co_await tree.link(name.file, temp_file);
   const bool copied = made.code() == EXDEV || made.code() == ENOTSUP;
@@ -75,15 +88,16 @@ Async<Imprint> replace_name(Tree& tree, const PublicName& name, const Info& info
   co_return Imprint{copied ? Imprint::How::kCopied : Imprint::How::kLinked, now.size, now.mtime_ns};
 }
 
-Async<Imprint> make_name(Tree& tree, const PublicName& name) {
+Async<Imprint> make_name(FileSystem& tree, const PublicName& name) {
   CO_TRY_LET(info, co_await tree.stat(name.file, Links::kKeep));
   const Status linked = co_await tree.link(name.file, name.path);
   if (linked) co_return Imprint{Imprint::How::kLinked, info.size, info.mtime_ns};
   co_return co_await replace_name(tree, name, info);
 }
 
-Async<> write_record(Tree& tree, const std::string& record, const std::vector<Imprint>& imprints) {
-  const std::string temp_file = record + ".new";
+Async<> write_record(FileSystem& tree, const Location& record,
+                     const std::vector<Imprint>& imprints) {
+  const Location temp_file = temp_file_for(record);
   const Bytes contents = wire::encode(imprints);
   CO_TRY(co_await remove_all(tree, temp_file));
   CO_TRY(co_await write_new(tree, temp_file, contents));
@@ -91,10 +105,10 @@ Async<> write_record(Tree& tree, const std::string& record, const std::vector<Im
 }
 
 /// One name that cannot be made does not hold up the others.
-Async<> make_names(Tree& tree, const std::vector<PublicName>& names,
-                   const std::set<std::string>& taken, const std::string& record) {
+Async<> make_names(FileSystem& tree, const std::vector<PublicName>& names,
+                   const std::set<Location>& taken, const Location& record) {
   std::vector<Imprint> imprints(names.size());
-  std::set<std::string> parents;
+  std::set<Location> parents;
   Status outcome = kDone;
   for (size_t i = 0; i < names.size(); ++i) {
     if (taken.contains(names[i].path)) continue;
@@ -105,11 +119,11 @@ Async<> make_names(Tree& tree, const std::vector<PublicName>& names,
     if (!made && outcome) outcome = made.error();
   }
   CO_TRY(outcome);
-  for (const std::string& parent : parents) CO_TRY(co_await tree.sync_directory(parent));
+  for (const Location& parent : parents) CO_TRY(co_await tree.sync_directory(parent));
   co_return co_await write_record(tree, record, imprints);
 }
 
-Task<bool> is_as_published(Tree& tree, const PublicName& name, const Imprint& imprint) {
+Task<bool> is_as_published(FileSystem& tree, const PublicName& name, const Imprint& imprint) {
   if (imprint.how == Imprint::How::kNever) co_return false;
   const auto found = co_await tree.stat(name.path, Links::kKeep);
   if (!found || found->size != imprint.size || found->mtime_ns != imprint.mtime_ns) co_return false;
@@ -123,7 +137,15 @@ Task<bool> is_as_published(Tree& tree, const PublicName& name, const Imprint& im
 Async<bool> Publisher::publish(const Version& version) {
   const std::vector<PublicName> names = public_names(version);
   if (names.empty()) co_return true;
-  const std::string record = join_path(version.directory, kRecordName);
+  const Location record = join_path(version.directory, kRecordName);
+  if (version.directory.in_object_store()) {  // The error names the first file to be written.
+    const auto first = std::ranges::find_if(
+        names, [this](const PublicName& name) { return !taken_.contains(name.path); });
+    const Location needed = first != names.end() ? temp_file_for(*first) : temp_file_for(record);
+    for (const PublicName& name : names) taken_.insert(name.path);
+    co_return not_published(
+        version, fail(ENOTSUP, "S3 has no writes in place, which {} needs", quote(needed)));
+  }
   Status published = status_of(co_await tree_.stat(record, Links::kKeep));
   if (published.code() == ENOENT) published = co_await make_names(tree_, names, taken_, record);
 
@@ -134,28 +156,28 @@ Async<bool> Publisher::publish(const Version& version) {
     named = found.code() != ENOENT;
   }
   if (published) co_return named;
-  co_return published.error().within(
-      fmt::format("a file of {} is not under its own name yet", quote(version.directory)));
+  co_return not_published(version, published.error());
 }
 
-Async<> unpublish(Tree& tree, const Version& version) {
+Async<> unpublish(FileSystem& tree, const Version& version) {
   const std::vector<PublicName> names = public_names(version);
   if (names.empty()) co_return kDone;
-  const std::string record = join_path(version.directory, kRecordName);
+  const Location record = join_path(version.directory, kRecordName);
   const auto text = co_await read_text(tree, record);
   if (!text) co_return text.code() == ENOENT ? Status(kDone) : text.error();
   const auto imprints = wire::decode<std::vector<Imprint>>(bytes_of(*text));
   if (!imprints || imprints->size() != names.size()) co_return kDone;  // None is known to be ours.
 
-  std::set<std::string, std::greater<>> emptied;  // Each comes before its parent.
+  std::set<Location, std::greater<>> emptied;  // Each comes before its parent.
   for (size_t i = 0; i < names.size(); ++i) {
     const bool ours = co_await is_as_published(tree, names[i], (*imprints)[i]);
     if (!ours) continue;
     CO_TRY(co_await tree.remove(names[i].path));
-    for (auto up = parent_of(names[i].path); up.size() > names[i].root.size(); up = parent_of(up))
+    for (auto up = parent_of(names[i].path); up.text().size() > names[i].root.text().size();
+         up = parent_of(up))
       emptied.insert(up);
   }
-  for (const std::string& directory : emptied) {
+  for (const Location& directory : emptied) {
     const auto found = co_await tree.stat(directory, Links::kKeep);
     if (found && found->kind == Kind::kDirectory) std::ignore = co_await tree.remove(directory);
   }

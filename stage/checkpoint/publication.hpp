@@ -14,20 +14,21 @@ namespace cistern::stage {
 /// Takes one checkpoint's versions, newest first. Their manifests must be readable.
 class Publisher {
  public:
-  explicit Publisher(Tree& tree) : tree_(tree) {}
+  explicit Publisher(FileSystem& tree) : tree_(tree) {}
 
   /// Makes the version's names, unless it has already, but for those that a newer version has.
   /// Interrupted, it leaves the old file or the new one under each, and may be run again.
   /// False if the version has had names, and all are gone or a newer version's now.
+  /// ENOTSUP for a version that asks for names and is in an object store, which cannot make them.
   Async<bool> publish(const Version& version);
 
  private:
-  Tree& tree_;
-  std::set<std::string> taken_;
+  FileSystem& tree_;
+  std::set<Location> taken_;
 };
 
 /// Removes those of the version's names that still hold what was published, and the directories
 /// that this empties.
-Async<> unpublish(Tree& tree, const Version& version);
+Async<> unpublish(FileSystem& tree, const Version& version);
 
 }  // namespace cistern::stage

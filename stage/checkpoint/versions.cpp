@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "common/base/text.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 
@@ -16,9 +17,9 @@ bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory) {
+Async<Manifest> read_manifest(ReadableTree& tree, const Location& version_directory) {
   co_await tree.revalidate(version_directory);  // A later save may have displaced the version.
-  const std::string path = join_path(version_directory, kManifestName);
+  const Location path = join_path(version_directory, kManifestName);
   CO_TRY_LET(text, co_await read_text(tree, path));
   auto manifest = parse_manifest(text);
   if (!manifest) co_return manifest.error().within(quote(path));
@@ -29,55 +30,55 @@ Error overtaken() {
   return fail(EBUSY, "the checkpoint has been opened again elsewhere, and saved to from there");
 }
 
-Async<uint32_t> first_free_displacement(Tree& tree, const std::string& version_directory) {
+Async<uint32_t> first_free_displacement(ReadableTree& tree, const Location& version_directory) {
   for (uint32_t number = 1;; ++number) {
-    const std::string aside = displaced_name(version_directory, number);
+    const Location aside = displaced_name(version_directory, number);
     const auto taken = co_await tree.stat(aside, Links::kKeep);
     if (taken.code() == ENOENT) co_return number;
     if (!taken) co_return taken.error();
   }
 }
 
-std::string displaced_name(const std::string& version_directory, uint32_t number) {
-  return fmt::format("{}.displaced-{}", version_directory, number);
+Location displaced_name(const Location& version_directory, uint32_t number) {
+  return version_directory.with_suffix(fmt::format(".displaced-{}", number));
 }
 
-Task<> undo_displacement(Tree& tree, const std::string& directory) {
-  const std::string link = join_path(directory, kLatestName);
+Task<> undo_displacement(FileSystem& tree, const Location& directory) {
+  const Location link = join_path(directory, kLatestName);
   const auto named = co_await tree.read_symlink(link);
   const auto reached = co_await tree.stat(link, Links::kFollow);
   if (!named || reached.code() != ENOENT) co_return;
   // Unless a draft is waiting, it was its owner who removed the version.
   const auto names = co_await tree.list(directory);
   const auto is_temp_file = [](const std::string& name) {
-    return name.starts_with(kScratchPrefix);
+    return name.starts_with(kTemporaryPrefix);
   };
   if (!names || std::ranges::none_of(*names, is_temp_file)) co_return;
-  const std::string missing = join_path(directory, *named);
+  const Location missing = join_path(directory, *named);
   const auto number = co_await first_free_displacement(tree, missing);
   if (!number || *number == 1) co_return;
-  const std::string last = displaced_name(missing, *number - 1);
+  const Location last = displaced_name(missing, *number - 1);
   std::ignore = co_await tree.rename(last, missing);
 }
 
-Task<Version> read_version(Tree& tree, const std::string& directory) {
+Task<Version> read_version(ReadableTree& tree, const Location& directory) {
   Version version{.directory = directory};
   version.manifest = co_await read_manifest(tree, directory);
-  const std::string damaged = join_path(directory, kDamagedName);
-  const std::string rejected = join_path(directory, kRejectedName);
+  const Location damaged = join_path(directory, kDamagedName);
+  const Location rejected = join_path(directory, kRejectedName);
   version.damaged = static_cast<bool>(co_await tree.stat(damaged, Links::kKeep));
   version.rejected = static_cast<bool>(co_await tree.stat(rejected, Links::kKeep));
   co_return version;
 }
 
-Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directory) {
+Async<std::vector<Version>> list_versions(ReadableTree& tree, const Location& directory) {
   std::vector<Version> versions;
   const auto names = co_await tree.list(directory);
   if (names.code() == ENOENT) co_return versions;
   if (!names) co_return names.error();
   for (const std::string& name : *names) {
     if (!is_number(name)) continue;
-    const std::string path = join_path(directory, name);
+    const Location path = join_path(directory, name);
     Version version = co_await read_version(tree, path);
     if (!version.manifest) {
       const auto still_there = co_await tree.stat(version.directory, Links::kKeep);

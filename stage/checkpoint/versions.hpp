@@ -2,17 +2,15 @@
 #pragma once
 
 #include "common/checkpoint/manifest.hpp"
-#include "stage/tree.hpp"
+#include "stage/file_system.hpp"
 
 namespace cistern::stage {
 
-/// Starts the name of all that is on its way into or out of a checkpoint's directory.
-inline constexpr std::string_view kScratchPrefix = ".cistern-";
 /// What names the newest version in a checkpoint's directory.
 inline constexpr std::string_view kLatestName = "latest";
 
 struct Version {
-  std::string directory;
+  Location directory;
   Result<Manifest> manifest;
   /// A restore has found it damaged. It does not count towards those that are kept.
   bool damaged = false;
@@ -32,20 +30,20 @@ Error overtaken();
 
 /// Of two saves with one version number, the older is kept under a name that is never restored or
 /// retired. This is the first such name for `version_directory` that is free, and its number.
-Async<uint32_t> first_free_displacement(Tree& tree, const std::string& version_directory);
-std::string displaced_name(const std::string& version_directory, uint32_t number);
+Async<uint32_t> first_free_displacement(ReadableTree& tree, const Location& version_directory);
+Location displaced_name(const Location& version_directory, uint32_t number);
 
 /// If a version was moved aside and its successor never took its place, moves it back.
-Task<> undo_displacement(Tree& tree, const std::string& directory);
+Task<> undo_displacement(FileSystem& tree, const Location& directory);
 
 /// Its error is the manifest's.
-Task<Version> read_version(Tree& tree, const std::string& directory);
+Task<Version> read_version(ReadableTree& tree, const Location& directory);
 
-Async<Manifest> read_manifest(Tree& tree, const std::string& version_directory);
+Async<Manifest> read_manifest(ReadableTree& tree, const Location& version_directory);
 
 /// The subdirectories that are named by a number, newest first, and after them any whose manifest
 /// cannot be read. A missing directory has none.
-Async<std::vector<Version>> list_versions(Tree& tree, const std::string& directory);
+Async<std::vector<Version>> list_versions(ReadableTree& tree, const Location& directory);
 
 /// Keeps the order of versions that are equally new.
 void sort_newest_first(std::vector<Version>& versions);

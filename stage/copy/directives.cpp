@@ -29,7 +29,7 @@ Status check_type(const Staging& directive, Kind kind) {
 }
 
 Task<Outcome> run_directive(const Context& context, const Staging& written) {
-  Tree& from = context.trees.of(written.source);
+  ReadableTree& from = context.trees.to_read(written.source);
   const Staging directive = co_await expand_wildcards(from, written);
   const auto source = co_await from.stat(directive.source, Links::kFollow);
   const bool has_wildcards = !directive.patterns.wildcards.empty();
@@ -40,7 +40,7 @@ Task<Outcome> run_directive(const Context& context, const Staging& written) {
 
   Staging spelled = directive;
   // What is read later must be known by its own name, wherever a link to it points by then.
-  if (!Trees::in_buffer(directive.source))
+  if (!directive.source.in_buffer())
     spelled.source = co_await spell(
         from, directive.source, directive.mode == Mode::kWait ? source->kind : Kind::kDirectory);
   spelled.destination = co_await spell_destination(context.trees, directive, source->kind);
@@ -51,13 +51,13 @@ Task<Outcome> run_directive(const Context& context, const Staging& written) {
 Async<std::vector<Staging>> entries_of(const Context& context, const Staging& directive,
                                        const JobFacts& job) {
   if (!directive.is_list()) co_return std::vector{directive};
-  Tree& tree = context.trees.of(directive.source);
+  ReadableTree& tree = context.trees.to_read(directive.source);
   CO_TRY_LET(info, co_await tree.stat(directive.source, Links::kFollow));
   if (info.kind != Kind::kFile || info.size > kMaxListBytes) {
     co_return fail(EINVAL, "a list is a file of at most {}, and {} is not",
                    format_size(kMaxListBytes), quote(directive.source));
   }
-  const std::string path = co_await tree.real_path(directive.source);
+  const Location path = co_await tree.real_path(directive.source);
   CO_TRY_LET(text, co_await read_text(tree, path));
   auto entries = read_list(text, directive, job);
   if (!entries) co_return entries.error().within(quote(directive.source));
@@ -75,30 +75,30 @@ Outcome labelled(const std::string& label, Outcome outcome) {
 
 }  // namespace
 
-Task<std::string> spell(Tree& tree, const std::string& path, Kind kind) {
+Task<Location> spell(ReadableTree& tree, const Location& path, Kind kind) {
   if (kind == Kind::kDirectory) co_return co_await tree.real_path(path);
-  const std::string parent = parent_of(path);
-  const std::string real_parent = co_await tree.real_path(parent);
+  const Location parent = parent_of(path);
+  const Location real_parent = co_await tree.real_path(parent);
   co_return join_path(real_parent, name_of(path));
 }
 
-Task<std::string> spell_destination(const Trees& trees, const Staging& directive, Kind kind) {
-  std::string destination = directive.destination;
+Task<Location> spell_destination(const Trees& trees, const Staging& directive, Kind kind) {
+  Location destination = directive.destination;
   if (kind == Kind::kFile) {
     const auto existing = co_await trees.of(destination).stat(destination, Links::kFollow);
     if (directive.into_directory || (existing && existing->kind == Kind::kDirectory))
       destination = join_path(destination, name_of(directive.source));
   }
-  if (Trees::in_buffer(destination)) co_return destination;
+  if (destination.in_buffer()) co_return destination;
   co_return co_await spell(trees.of(destination), destination, kind);
 }
 
 Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives,
-                             const JobFacts& job, const std::string& redirect) {
+                             const JobFacts& job, const Location& redirect) {
   Outcome whole;
   for (const Staging& directive : directives) {
     const bool inward =
-        directive.type == SourceType::kInwardList || Trees::in_buffer(directive.destination);
+        directive.type == SourceType::kInwardList || directive.destination.in_buffer();
     std::string_view verb = inward ? "stage_in" : "stage_out";
     if (directive.mode == Mode::kCache) verb = "type=cache";
     const std::string label = fmt::format("{}: {}: ", directive.place, verb);
@@ -116,7 +116,7 @@ Task<Outcome> run_directives(const Context& context, std::span<const Staging> di
 }
 
 Async<std::vector<std::string>> run_request(const Context& context, const Staging& request) {
-  Tree& from = context.trees.of(request.source);
+  ReadableTree& from = context.trees.to_read(request.source);
   const Staging expanded = co_await expand_wildcards(from, request);
   const auto source = co_await from.stat(expanded.source, Links::kFollow);
   if (!source && request.missing == IfMissing::kFail) co_return source.error();

@@ -6,7 +6,7 @@ namespace cistern::stage {
 namespace {
 
 /// The umask of something in `directory` or, failing that, in the first directories under it.
-Task<std::optional<uint16_t>> find_umask(Tree& tree, const std::string& directory,
+Task<std::optional<uint16_t>> find_umask(ReadableTree& tree, const Location& directory,
                                          int& directories_left) {
   if (--directories_left < 0) co_return std::nullopt;
   const auto listing = co_await tree.scan(directory);
@@ -18,7 +18,7 @@ Task<std::optional<uint16_t>> find_umask(Tree& tree, const std::string& director
   }
   for (const Entry& entry : *page) {
     if (!entry.info || entry.info->kind != Kind::kDirectory) continue;
-    const std::string below = join_path(directory, entry.name);
+    const Location below = join_path(directory, entry.name);
     const auto umask = co_await find_umask(tree, below, directories_left);
     if (umask) co_return umask;
   }
@@ -32,24 +32,23 @@ Info opened_to_owner(Info directory) {
   return directory;
 }
 
-Task<std::optional<Info>> open_up(Tree& tree, const std::string& path) {
+Task<std::optional<Info>> open_up(Tree& tree, const Location& path) {
   const auto found = co_await tree.stat(path, Links::kFollow);
   if (!found || found->kind != Kind::kDirectory || is_open_to_owner(*found)) co_return std::nullopt;
   const Info open = opened_to_owner(*found);
-  std::ignore = co_await tree.stamp(path, open);  // Or else the copy says why it fails.
+  std::ignore = co_await tree.stamp_directory(path, open);  // Or else the copy says why it fails.
   co_return *found;
 }
 
-Async<> close_again(Tree& tree, const std::string& path, const Info& before) {
+Async<> close_again(Tree& tree, const Location& path, const Info& before) {
   CO_TRY_LET(now, co_await tree.stat(path, Links::kFollow));
   now.permissions = before.permissions;
-  co_return co_await tree.stamp(path, now);
+  co_return co_await tree.stamp_directory(path, now);
 }
 
-Task<Info> with_umask(Tree& tree, const std::string& source, Info found) {
+Task<Info> with_umask(ReadableTree& tree, const Location& source, Info found) {
   CreationMode& creation = found.creation;
-  if (creation.umask || found.kind != Kind::kDirectory || !Trees::in_buffer(source))
-    co_return found;
+  if (creation.umask || found.kind != Kind::kDirectory || !source.in_buffer()) co_return found;
   int directories_left = 16;
   creation.umask = co_await find_umask(tree, source, directories_left);
   if (creation.umask && creation.requested != 0)

@@ -40,8 +40,9 @@ Task<> Dispatcher::send(const Copy& copy) {
       (!small || parent_of(copy.destination) != parent_of(batch_.front().destination)))
     co_await send_batch();
   batch_.push_back(copy);
-  batch_bytes_ += (name_only ? 0 : copy.info.size) +
-                  (kBytesPerPathByte * (copy.source.size() + copy.destination.size()));
+  batch_bytes_ +=
+      (name_only ? 0 : copy.info.size) +
+      (kBytesPerPathByte * (copy.source.text().size() + copy.destination.text().size()));
   if (!small || batch_.size() == kFilesPerBatch || batch_bytes_ >= kBatchBytes)
     co_await send_batch();
 }
@@ -61,11 +62,11 @@ Async<bool> Dispatcher::make_directory(const Copy& copy) {
 
 /// Each worker copies its own files, so on storage that is local to each node they would be
 /// scattered. Of the first and the last worker, at least one is not this one.
-Async<> Dispatcher::check_shared(const std::string& path) {
+Async<> Dispatcher::check_shared(const Location& path) {
   const uint32_t workers = context_.copy_pool.size();
-  if (workers == 1 || is_object_path(path)) co_return kDone;
-  Tree& tree = context_.trees.of(path);
-  const std::string probe = join_path(path, temporary_prefix(options_) + unique_suffix());
+  if (workers == 1 || path.in_object_store()) co_return kDone;
+  FileSystem& tree = context_.trees.backing().files;
+  const Location probe = join_path(path, temporary_prefix(options_) + unique_suffix());
   const Status made = co_await tree.make_directory(probe);
   if (!made) co_return kDone;  // A copy says why, if there is any to make.
   const WorkItem look{WorkItem::Work::kLook, {{.destination = probe}}};
@@ -83,7 +84,7 @@ Async<> Dispatcher::check_shared(const std::string& path) {
 }
 
 Async<> Dispatcher::before_replacing(std::span<const Copy> copies) {
-  std::vector<std::string> paths;
+  std::vector<Location> paths;
   for (const Copy& copy : copies) paths.push_back(copy.destination);
   return context_.copy_pool.before_replacing(std::move(paths));
 }
@@ -121,7 +122,7 @@ Async<> Dispatcher::send_parts(LargeFile& file) {
   const Copy& copy = file.copy;
   std::unique_ptr<File> holey;
   if (copy.info.sparse && file.temp_file.keeps_holes) {
-    CO_TRY_LET(source, co_await context_.trees.of(copy.source).open(copy.source, OpenMode::kRead));
+    CO_TRY_LET(source, co_await context_.trees.to_read(copy.source).open_to_read(copy.source));
     holey = std::move(source);
   }
   for (uint64_t at = 0; at < copy.info.size && file.outcome;) {
@@ -160,7 +161,7 @@ Task<> Dispatcher::deliver_part(LargeFile& file, uint32_t index,
 Task<> Dispatcher::finish(std::unique_ptr<LargeFile> file) {
   co_await file->parts.join();
   const Copy& copy = file->copy;
-  if (file->outcome && Trees::in_buffer(copy.source))
+  if (file->outcome && copy.source.in_buffer())
     file->outcome = co_await before_replacing({&copy, 1});
   if (file->outcome)
     file->outcome = co_await complete(context_.trees, copy, file->temp_file, options_);
@@ -170,10 +171,12 @@ Task<> Dispatcher::finish(std::unique_ptr<LargeFile> file) {
 }
 
 Async<WorkItem::Reply> Dispatcher::assign(const WorkItem& work_item) {
-  const std::string& source = work_item.copies.front().source;
-  if (work_item.work == WorkItem::Work::kFiles && Trees::in_buffer(source))
+  const Location& source = work_item.copies.front().source;
+  if (work_item.work == WorkItem::Work::kFiles && source.in_buffer())
     CO_TRY(co_await before_replacing(work_item.copies));
-  const auto holder = co_await context_.trees.of(source).holder(source, work_item.part.range.begin);
+  std::optional<NodeId> holder;
+  if (source.in_buffer() && context_.trees.has_buffer())
+    holder = co_await context_.trees.buffer().holder(source, work_item.part.range.begin);
   const NodeId worker = holder ? *holder : NodeId{file_turn_++ % context_.copy_pool.size()};
   co_return co_await context_.copy_pool.assign(worker, work_item);
 }

@@ -22,7 +22,7 @@ class Dispatcher {
   /// True if it is new.
   Async<bool> make_directory(const Copy& copy);
   /// Fails if the workers do not all see the same directory at `path`, on backing storage.
-  Async<> check_shared(const std::string& path);
+  Async<> check_shared(const Location& path);
   /// See CopyPool. It sees to that itself for what it is sent.
   Async<> before_replacing(std::span<const Copy> copies);
 

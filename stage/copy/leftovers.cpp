@@ -9,10 +9,10 @@ namespace {
 struct Leftovers {
   uint64_t files = 0;
   uint64_t bytes = 0;
-  std::string example;
+  Location example;
 };
 
-Async<> gather(Tree& buffer, std::span<const Staging> directives, const std::string& directory,
+Async<> gather(ReadableTree& buffer, std::span<const Staging> directives, const Location& directory,
                Leftovers& found) {
   CO_TRY_LET(listing, co_await buffer.scan(directory));
   for (;;) {
@@ -20,7 +20,7 @@ Async<> gather(Tree& buffer, std::span<const Staging> directives, const std::str
     if (page.empty()) co_return kDone;
     for (const Entry& entry : page) {
       CO_TRY(entry.info);
-      const std::string path = join_path(directory, entry.name);
+      const Location path = join_path(directory, entry.name);
       const bool is_directory = entry.info->kind == Kind::kDirectory;
       const auto decides = [&](const Staging& directive) {
         const Verdict verdict = judge(directive, path, is_directory);
@@ -37,9 +37,9 @@ Async<> gather(Tree& buffer, std::span<const Staging> directives, const std::str
 
 }  // namespace
 
-Async<std::string> describe_leftovers(Tree& buffer, std::span<const Staging> directives) {
+Async<std::string> describe_leftovers(ReadableTree& buffer, std::span<const Staging> directives) {
   Leftovers found;
-  const std::string top(kBufferRoot);
+  const Location top = Location::job_files();
   CO_TRY(co_await gather(buffer, directives, top, found));
   if (found.files < 2) co_return found.files == 0 ? "" : quote(found.example);
   co_return fmt::format("{} files ({}), such as {}", found.files, format_size(found.bytes),

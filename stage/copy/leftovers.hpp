@@ -1,6 +1,7 @@
 // Finds the files that a job wrote and that no stage_out has taken.
 #pragma once
 
+#include "common/plan/plan.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::stage {
@@ -13,6 +14,6 @@ inline bool is_only_copy(const Info& info) {
 
 /// Says in a few words what they are, as in "3 files (2 MiB), such as '$BB_JOB/a'". Empty if there
 /// are none. It comes after `directives` have run. What their exclude= names does not count.
-Async<std::string> describe_leftovers(Tree& buffer, std::span<const Staging> directives);
+Async<std::string> describe_leftovers(ReadableTree& buffer, std::span<const Staging> directives);
 
 }  // namespace cistern::stage

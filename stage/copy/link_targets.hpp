@@ -1,7 +1,8 @@
 // What a symbolic link must say, so that its copy leads where it does.
 #pragma once
 
-#include "stage/tree.hpp"
+#include "common/plan/plan.hpp"
+#include "stage/trees.hpp"
 
 namespace cistern::stage {
 

@@ -26,15 +26,15 @@ Async<> Linker::store_symlink(const Copy& copy, const std::string& target) {
 /// Jobs link their inputs into the buffer. Copied back, such a link must not take the place of
 /// what it names, and no link may take the place of data.
 Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
-  const std::string& destination = copy.destination;
-  if (Trees::in_buffer(destination)) co_return true;
+  const Location& destination = copy.destination;
+  if (destination.in_buffer()) co_return true;
   Tree& tree = trees_.of(destination);
   const auto existing = co_await tree.stat(destination, Links::kKeep);
   if (!existing) co_return true;
-  const std::string named =
-      target.starts_with('/') ? target : join_path(parent_of(destination), target);
-  const std::string before = co_await tree.real_path(destination);
-  const std::string after = co_await tree.real_path(named);
+  const Location named = target.starts_with('/') ? Location::file_system(target)
+                                                 : join_path(parent_of(destination), target);
+  const Location before = co_await tree.real_path(destination);
+  const Location after = co_await tree.real_path(named);
   if (before == after) co_return false;
   const bool newer = options_.keeps_newer && is_newer(*existing, copy.info, clock_.wall_ns());
   if (existing->kind == Kind::kSymlink && !newer) co_return true;

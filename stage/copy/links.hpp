@@ -29,7 +29,7 @@ class Linker {
 
  private:
   struct First {
-    std::string destination;
+    Location destination;
     uint32_t names_to_come = 0;
   };
 
@@ -43,7 +43,7 @@ class Linker {
   std::unordered_map<uint64_t, First> firsts_;
   bool overflowed_ = false;
   /// Each with the destination of its first name.
-  std::vector<std::pair<Copy, std::string>> waiting_;
+  std::vector<std::pair<Copy, Location>> waiting_;
 };
 
 }  // namespace cistern::stage

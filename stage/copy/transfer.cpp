@@ -21,8 +21,7 @@ CopyOptions options_for(const Context& context, const Staging& staging) {
   options.existing = staging.existing;
   options.mode = staging.mode;
   // A checkpoint drains into a directory of its own.
-  options.keeps_newer =
-      is_within(staging.source, kBufferRoot) && staging.existing != IfExisting::kFail;
+  options.keeps_newer = staging.source.in_job_files() && staging.existing != IfExisting::kFail;
   return options;
 }
 
@@ -32,9 +31,9 @@ class Transfer {
   Transfer(const Context& context, const Staging& staging)
       : trees_(context.trees),
         staging_(staging),
-        from_(trees_.of(staging.source)),
+        from_(trees_.to_read(staging.source)),
         to_(trees_.of(staging.destination)),
-        inward_(Trees::in_buffer(staging.destination)),
+        inward_(staging.destination.in_buffer()),
         options_(options_for(context, staging)),
         findings_(inward_),
         dispatcher_(context, options_, findings_),
@@ -81,8 +80,8 @@ class Transfer {
       CO_TRY(co_await visit_directory(top));
       co_return top.reached ? kDone : note_no_match();
     }
-    const std::string parent = parent_of(copy.destination);
-    CO_TRY(co_await make_directories(to_, parent, info));
+    const Location parent = parent_of(copy.destination);
+    CO_TRY(co_await to_.make_directories(parent, info));
     if (!inward_) CO_TRY(co_await dispatcher_.check_shared(parent));
     left_.push_back({{.destination = parent}});
     co_return co_await visit_leaf(copy);
@@ -157,16 +156,16 @@ class Transfer {
   /// For a link that leaves the tree. Empty if what it names should be copied in its place.
   Task<std::optional<std::string>> find_target(const Level& level, const Copy& link,
                                                const std::string& target) {
-    const std::string named = co_await from_.real_path(link.source);
+    const Location named = co_await from_.real_path(link.source);
     // A cache stands for its directory, where a write through the link changes the file itself.
-    if (staging_.mode == Mode::kCache) co_return named;
+    if (staging_.mode == Mode::kCache) co_return named.text();
     std::vector<Staging> copied{staging_};
     for (const Level* top = &level; top != nullptr; top = top->parent) {
       if (top->depth > 0) continue;
       const Copy& directory = top->directory.copy;
-      const std::string real = co_await from_.real_path(directory.source);
+      const Location real = co_await from_.real_path(directory.source);
       // A copy of what is above the link would hold the link again.
-      if (named != real && is_within(real, named)) co_return inward_ ? named : target;
+      if (named != real && is_within(real, named)) co_return inward_ ? named.text() : target;
       if (top->parent != nullptr)
         copied.push_back({.source = real, .destination = directory.destination});
     }
@@ -243,11 +242,11 @@ class Transfer {
     CO_TRY_LET(made, co_await dispatcher_.make_directory(copy));
     if (level.parent == nullptr && !inward_)
       CO_TRY(co_await dispatcher_.check_shared(copy.destination));
-    if (made && options_.resumable)
-      co_await from_.drain_tag(copy.info, drain_tag_for(copy.destination));
+    if (made && options_.resumable && copy.source.in_buffer())
+      co_await trees_.buffer().drain_tag(copy.info, drain_tag_for(copy.destination));
     // Before the job has started, all that is in the buffer is the stage-in's.
     const bool made_before =
-        inward_ ? options_.resumable && copy.destination != kBufferRoot : is_tagged(copy);
+        inward_ ? options_.resumable && copy.destination != Location::job_files() : is_tagged(copy);
     level.directory.made = made || made_before;
     // As rsync does. But a destination that its owner has locked, and the job has not, stays so.
     if (!made && !inward_ && (level.parent != nullptr || !is_open_to_owner(copy.info)))
@@ -264,7 +263,7 @@ class Transfer {
   }
 
   Async<> finish(const Directory& directory) {
-    const std::string& path = directory.copy.destination;
+    const Location& path = directory.copy.destination;
     // After a failure, the next attempt may take up a large file's draft.
     if (!findings_.has_failed()) co_await to_.receiver().sweep(path, options_);
     if (!inward_) CO_TRY(co_await to_.sync_directory(path));
@@ -273,13 +272,13 @@ class Transfer {
     // Left writable after a failure, or a retry could not finish its contents.
     const Info info =
         findings_.has_failed() ? opened_to_owner(directory.copy.info) : directory.copy.info;
-    CO_TRY(co_await to_.stamp(path, info));
+    CO_TRY(co_await to_.stamp_directory(path, info));
     co_return co_await bind_if_cached(directory.copy);
   }
 
   Async<> bind_if_cached(const Copy& copy) {
     if (staging_.mode != Mode::kCache) co_return kDone;
-    co_return co_await to_.bind(copy);
+    co_return co_await trees_.buffer().bind(copy);
   }
 
   Status note_no_match() {
@@ -295,7 +294,7 @@ class Transfer {
 
   const Trees& trees_;
   const Staging& staging_;
-  Tree& from_;
+  ReadableTree& from_;
   Tree& to_;
   bool inward_;
   CopyOptions options_;

@@ -4,18 +4,19 @@
 // all matches, and each keeps its path from the first wildcard on: two never get the same name.
 #pragma once
 
+#include "common/plan/plan.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::stage {
 
 /// Returns `directive` as it is if its source has no wildcards, or something has that very name.
-Task<Staging> expand_wildcards(Tree& tree, Staging directive);
+Task<Staging> expand_wildcards(ReadableTree& tree, Staging directive);
 
 /// For use before the sources exist: `directives`, and then each that has wildcards again,
 /// expanded.
 std::vector<Staging> with_expansions(std::span<const Staging> directives);
 
 /// The source as it was written.
-std::string written_source(const Staging& directive);
+Location written_source(const Staging& directive);
 
 }  // namespace cistern::stage

@@ -11,13 +11,12 @@ namespace {
 /// A mark must never outlast the name that it stands for.
 Task<> tag_drained(const Trees& trees, std::span<const Copy* const> arrived,
                    const CopyOptions& options) {
-  if (!options.resumable || arrived.empty() || !Trees::in_buffer(arrived.front()->source))
-    co_return;
-  const std::string directory = parent_of(arrived.front()->destination);
+  if (!options.resumable || arrived.empty() || !arrived.front()->source.in_buffer()) co_return;
+  const Location directory = parent_of(arrived.front()->destination);
   const Status synced = co_await trees.of(directory).sync_directory(directory);
   if (!synced) co_return;
   for (const Copy* copy : arrived)
-    co_await trees.buffer.drain_tag(copy->info, drain_tag_for(copy->destination));
+    co_await trees.buffer().drain_tag(copy->info, drain_tag_for(copy->destination));
 }
 
 Task<std::vector<Status>> copy_small_files(const Trees& trees, const WorkItem& work_item) {
@@ -25,7 +24,7 @@ Task<std::vector<Status>> copy_small_files(const Trees& trees, const WorkItem& w
   payloads.reserve(work_item.copies.size());
   for (const Copy& copy : work_item.copies) payloads.push_back({copy});
   const Copy& first = work_item.copies.front();
-  co_await trees.of(first.source).load(payloads);
+  co_await trees.to_read(first.source).load(payloads);
   co_await trees.of(first.destination).receiver().store(payloads, work_item.options);
 
   std::vector<Status> outcomes;
@@ -39,12 +38,12 @@ Task<std::vector<Status>> copy_small_files(const Trees& trees, const WorkItem& w
 }
 
 /// The last stretch may take in holes too, so that a file's fit in a message.
-Async<std::vector<Range>> find_all_data(Tree& tree, const Copy& copy) {
+Async<std::vector<Range>> find_all_data(ReadableTree& tree, const Copy& copy) {
   constexpr size_t kMaxRanges = 4096;
   std::vector<Range> data;
   Range rest{0, copy.info.size};
   if (copy.info.sparse) {
-    CO_TRY_LET(file, co_await tree.open(copy.source, OpenMode::kRead));
+    CO_TRY_LET(file, co_await tree.open_to_read(copy.source));
     while (rest.begin < rest.end && data.size() < kMaxRanges) {
       CO_TRY_LET(found, co_await file->find_data(rest));
       if (found.begin < found.end) data.push_back(found);
@@ -58,14 +57,14 @@ Async<std::vector<Range>> find_all_data(Tree& tree, const Copy& copy) {
 Async<> make_names(const Trees& trees, const WorkItem& work_item) {
   std::vector<Stub> stubs;
   for (const Copy& copy : work_item.copies) {
-    CO_TRY_LET(data, co_await find_all_data(trees.of(copy.source), copy));
+    CO_TRY_LET(data, co_await find_all_data(trees.to_read(copy.source), copy));
     stubs.push_back({copy, std::move(data)});
   }
-  co_return co_await trees.buffer.create_stubs(stubs, work_item.options.mode == Mode::kCache);
+  co_return co_await trees.buffer().create_stubs(stubs, work_item.options.mode == Mode::kCache);
 }
 
 Async<std::string> fill_part(const Trees& trees, const Copy& copy, const FilePart& part) {
-  CO_TRY_LET(source, co_await trees.of(copy.source).open_part(copy, part.range));
+  CO_TRY_LET(source, co_await trees.to_read(copy.source).open_part(copy, part.range));
   co_return co_await trees.of(copy.destination).receiver().fill(copy, part, *source);
 }
 
@@ -103,7 +102,7 @@ Task<WorkItem::Reply> carry_out(const Trees& trees, const WorkItem& work_item) {
   const Copy& first = work_item.copies.front();
   if (work_item.work == WorkItem::Work::kDirectory) {
     const auto made =
-        co_await make_directories(trees.of(first.destination), first.destination, first.info);
+        co_await trees.of(first.destination).make_directories(first.destination, first.info);
     reply.outcomes.push_back(status_of(made));
     reply.made = made && *made;
   } else if (work_item.work == WorkItem::Work::kLook) {
@@ -127,13 +126,13 @@ Task<WorkItem::Reply> carry_out(const Trees& trees, const WorkItem& work_item) {
 
 Async<> complete(const Trees& trees, const Copy& copy, const TempFile& temp_file,
                  const CopyOptions& options) {
-  CO_TRY(co_await check_unchanged(trees.of(copy.source), copy));
+  CO_TRY(co_await check_unchanged(trees.to_read(copy.source), copy));
   CO_TRY(co_await trees.of(copy.destination).receiver().publish(copy, temp_file, options));
   const std::vector arrived{&copy};
   co_await tag_drained(trees, arrived, options);
   co_return kDone;
 }
 
-uint64_t drain_tag_for(const std::string& destination) { return fingerprint(destination); }
+uint64_t drain_tag_for(const Location& destination) { return fingerprint(destination); }
 
 }  // namespace cistern::stage

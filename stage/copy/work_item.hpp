@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stage/receiver.hpp"
+#include "stage/trees.hpp"
 
 namespace cistern::stage {
 
@@ -47,7 +48,7 @@ struct WorkItem {
     return work != Work::kDirectory && work != Work::kLook;
   }
   [[nodiscard]] Purpose purpose() const {
-    const bool drains = !copies.empty() && Trees::in_buffer(copies.front().source);
+    const bool drains = !copies.empty() && copies.front().source.in_buffer();
     return drains ? Purpose::kDrain : Purpose::kStageIn;
   }
   /// How much it moves, at most.
@@ -62,7 +63,7 @@ Async<> complete(const Trees& trees, const Copy& copy, const TempFile& temp_file
 
 /// What a resumable transfer leaves on a file that has reached `destination`, and on a directory
 /// for which it has made that.
-uint64_t drain_tag_for(const std::string& destination);
+uint64_t drain_tag_for(const Location& destination);
 
 /// Counts toward the limits on streams for as long as it lives.
 using StreamSlot = std::shared_ptr<void>;
@@ -77,7 +78,7 @@ class CopyPool {
   virtual Async<WorkItem::Reply> assign(NodeId worker, const WorkItem& work_item) = 0;
   /// Comes before paths on backing storage lose what they hold, which the buffer may have yet to
   /// read.
-  virtual Async<> before_replacing(std::vector<std::string> /*paths*/) { co_return kDone; }
+  virtual Async<> before_replacing(std::vector<Location> /*paths*/) { co_return kDone; }
   /// For bytes that move outside any piece: waits until the site's rate has room for them. Those
   /// that are read `ahead`, with nobody waiting, give way to all others.
   virtual Async<> throttle(uint64_t /*bytes*/, bool /*ahead*/) { co_return kDone; }

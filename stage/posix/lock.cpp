@@ -10,10 +10,11 @@
 #include "common/async/clock.hpp"
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
+#include "common/base/units.hpp"
 #include "common/system/directory.hpp"
 #include "common/system/process.hpp"
 #include "stage/posix/client_cache.hpp"
-#include "stage/tree.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 namespace {

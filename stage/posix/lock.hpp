@@ -39,8 +39,8 @@ struct LockedFile {
   std::unique_ptr<LeaseFile> lease;
 };
 
-/// See Tree::lock. A lease that another node's process has left is watched until it expires, or is
-/// renewed.
+/// See Lockable::lock. A lease that another node's process has left is watched until it expires, or
+/// is renewed.
 Result<LockedFile> lock_file(const std::string& path);
 
 }  // namespace cistern::stage

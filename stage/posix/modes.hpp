@@ -4,7 +4,7 @@
 // until it is finished. All of these calls block.
 #pragma once
 
-#include "stage/tree.hpp"
+#include "stage/info.hpp"
 
 namespace cistern::stage {
 

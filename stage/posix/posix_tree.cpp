@@ -35,11 +35,11 @@ constexpr const char* kWrittenXattr = "user.cistern.written";
 
 using Warn = std::function<void(const std::string&)>;
 
-Error cannot(int code, std::string_view verb, const std::string& path) {
+Error cannot(int code, std::string_view verb, const Location& path) {
   return fail(code).within(fmt::format("cannot {} {}", verb, quote(path)));
 }
 
-Status checked(int returned, std::string_view verb, const std::string& path) {
+Status checked(int returned, std::string_view verb, const Location& path) {
   if (returned != 0) return cannot(errno, verb, path);
   return kDone;
 }
@@ -64,17 +64,17 @@ Info info_of(const struct statx& found) {
 }
 
 /// `path` is for the error.
-Result<Info> info_at(int directory, const char* name, int flags, const std::string& path) {
+Result<Info> info_at(int directory, const char* name, int flags, const Location& path) {
   const auto found = stat_at_server(directory, name, flags);
   if (!found) return cannot(found.code(), "find", path);
   return info_of(*found);
 }
 
-Result<Info> stat_path(const std::string& path, Links links) {
-  revalidate_name(path);
+Result<Info> stat_path(const Location& path, Links links) {
+  revalidate_name(path.text());
   auto found = info_at(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, path);
   if (!found || found->kind != Kind::kSymlink || links == Links::kKeep) return found;
-  revalidate_path(path);
+  revalidate_path(path.text());
   return info_at(AT_FDCWD, path.c_str(), 0, path);
 }
 
@@ -83,7 +83,7 @@ bool is_refusal(int code) {
   return code == EPERM || code == EACCES || code == ENOTSUP || code == ENOSYS || code == EINVAL;
 }
 
-Status set_attributes(const std::string& path, const Info& info, const Warn& warn) {
+Status set_attributes(const Location& path, const Info& info, const Warn& warn) {
   const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
   if (info.kind == Kind::kSymlink) {  // Not every file system can.
     ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
@@ -93,7 +93,7 @@ Status set_attributes(const std::string& path, const Info& info, const Warn& war
     ::setxattr(path.c_str(), kWrittenXattr, &info.written_ns, sizeof info.written_ns, 0);
   const Status dated =
       checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time of", path);
-  const Status permitted = set_final_mode(path, info);
+  const Status permitted = set_final_mode(path.text(), info);
   Status set = permitted ? dated : cannot(permitted.code(), "set the mode of", path);
   if (!is_refusal(set.code())) return set;
   warn(fmt::format(
@@ -113,11 +113,11 @@ Status check_source(const Fd& source, const Copy& copy) {
 Result<Fd> open_source(const Copy& copy) {
   return past_cache(
       [&]() -> Result<Fd> {
-        TRY_LET(source, open_file(copy.source, O_RDONLY));
+        TRY_LET(source, open_file(copy.source.text(), O_RDONLY));
         TRY(check_source(source, copy));
         return std::move(source);
       },
-      copy.source);
+      copy.source.text());
 }
 
 Status load_whole(Payload& payload) {
@@ -141,9 +141,9 @@ Task<> close_on(Pool& pool, Handle handle) {
 
 class PosixFile final : public File {
  public:
-  PosixFile(Pool& pool, Fd fd, std::string path)
+  PosixFile(Pool& pool, Fd fd, Location path)
       : pool_(pool), fd_(std::move(fd)), path_(std::move(path)) {}
-  PosixFile(Pool& pool, LockedFile locked, std::string path)
+  PosixFile(Pool& pool, LockedFile locked, Location path)
       : PosixFile(pool, std::move(locked.file), std::move(path)) {
     unforked_.emplace(fd_.get());
     lease_ = std::move(locked.lease);
@@ -212,13 +212,13 @@ class PosixFile final : public File {
   Fd fd_;
   std::optional<Unforked> unforked_;
   std::unique_ptr<LeaseFile> lease_;
-  std::string path_;
+  Location path_;
   bool streamed_ = false;
 };
 
 class PosixListing final : public Listing {
  public:
-  PosixListing(Pool& pool, DIR* stream, std::string path)
+  PosixListing(Pool& pool, DIR* stream, Location path)
       : pool_(pool), stream_(stream, ::closedir), path_(std::move(path)) {}
   ~PosixListing() override { detach(close_on(pool_, std::move(stream_))); }
 
@@ -243,7 +243,7 @@ class PosixListing final : public Listing {
   }
 
   Result<Info> stat(const dirent& entry) {
-    const std::string path = join_path(path_, entry.d_name);
+    const Location path = join_path(path_, entry.d_name);
     const auto found = stat_at_server(::dirfd(stream_.get()), entry.d_name, AT_SYMLINK_NOFOLLOW);
     // Otherwise the client has cached the name as missing, or as another file's.
     if (found && found->stx_ino == entry.d_ino) return info_of(*found);
@@ -252,13 +252,13 @@ class PosixListing final : public Listing {
 
   Pool& pool_;
   std::unique_ptr<DIR, int (*)(DIR*)> stream_;
-  std::string path_;
+  Location path_;
 };
 
 /// Going to the pool and back costs more than most calls do, so a batch goes there as one.
 class PosixReceiver final : public TempFileReceiver {
  public:
-  PosixReceiver(Tree& tree, Pool& pool, const Warn& warn)
+  PosixReceiver(FileSystem& tree, Pool& pool, const Warn& warn)
       : TempFileReceiver(tree), pool_(pool), warn_(warn) {}
 
   Task<> store(std::span<Payload> payloads, const CopyOptions& options) override {
@@ -275,7 +275,7 @@ class PosixReceiver final : public TempFileReceiver {
   const Warn& warn_;
 };
 
-class PosixTree final : public Tree {
+class PosixTree final : public BackingFileSystem {
  public:
   PosixTree(Pool& pool, Warn warn)
       : pool_(pool),
@@ -284,7 +284,7 @@ class PosixTree final : public Tree {
         }),
         receiver_(*this, pool, warn_) {}
 
-  Async<Info> stat(const std::string& path, Links links) override {
+  Async<Info> stat(const Location& path, Links links) override {
     return pool_.run([&path, links] {
       auto found = stat_path(path, links);
       if (found && found->kind == Kind::kFile)
@@ -293,21 +293,21 @@ class PosixTree final : public Tree {
     });
   }
 
-  Task<> revalidate(const std::string& path) override {
+  Task<> revalidate(const Location& path) override {
     co_await pool_.run([&] {
-      revalidate_path(path);
+      revalidate_path(path.text());
       return kDone;
     });
   }
 
-  Async<std::vector<std::string>> list(const std::string& directory) override {
+  Async<std::vector<std::string>> list(const Location& directory) override {
     return pool_.run([&] {
       std::ignore = stat_path(directory, Links::kFollow);  // The client then sees any change.
-      return list_directory(directory);
+      return list_directory(directory.text());
     });
   }
 
-  Async<std::unique_ptr<Listing>> scan(const std::string& directory) override {
+  Async<std::unique_ptr<Listing>> scan(const Location& directory) override {
     return pool_.run([&]() -> Result<std::unique_ptr<Listing>> {
       std::ignore = stat_path(directory, Links::kFollow);
       DIR* stream = ::opendir(directory.c_str());
@@ -327,19 +327,21 @@ class PosixTree final : public Tree {
 
   Receiver& receiver() override { return receiver_; }
 
-  Async<std::string> read_symlink(const std::string& path) override {
+  Async<std::string> read_symlink(const Location& path) override {
     return pool_.run([&]() -> Result<std::string> {
-      revalidate_name(path);
+      revalidate_name(path.text());
       std::error_code error;
-      std::string target = std::filesystem::read_symlink(path, error);
+      std::string target = std::filesystem::read_symlink(path.text(), error);
       if (error) return cannot(error.value(), "read the link", path);
       return target;
     });
   }
 
-  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
+  Async<std::unique_ptr<File>> open(const Location& path, OpenMode access) override {
     return pool_.run([this, &path, access] {
-      return wrap(past_cache([&] { return open_file(path, flags_for(access), 0600); }, path), path);
+      return wrap(
+          past_cache([&] { return open_file(path.text(), flags_for(access), 0600); }, path.text()),
+          path);
     });
   }
 
@@ -347,53 +349,55 @@ class PosixTree final : public Tree {
     return pool_.run([&] { return wrap(open_source(copy), copy.source); });
   }
 
-  Async<std::unique_ptr<File>> create_like(const std::string& path, const Info& like) override {
+  Async<std::unique_ptr<File>> create_like(const Location& path, const Info& like) override {
     return pool_.run([&] {
       const int flags = flags_for(OpenMode::kCreate);
-      const auto create = [&] { return open_file(path, flags, mode_to_create(path, like)); };
-      return wrap(past_cache(create, path), path);
+      const auto create = [&] {
+        return open_file(path.text(), flags, mode_to_create(path.text(), like));
+      };
+      return wrap(past_cache(create, path.text()), path);
     });
   }
 
-  Async<> make_directory_like(const std::string& path, const Info& like) override {
+  Async<> make_directory_like(const Location& path, const Info& like) override {
     return change(
         [&]() -> Status {
-          TRY(checked(::mkdir(path.c_str(), mode_to_create(path, like)), "make", path));
-          std::ignore = set_final_mode(path, opened_to_owner(like));  // Its stamp will tell.
+          TRY(checked(::mkdir(path.c_str(), mode_to_create(path.text(), like)), "make", path));
+          std::ignore = set_final_mode(path.text(), opened_to_owner(like));  // Its stamp will tell.
           return kDone;
         },
         path);
   }
 
-  Async<> make_directory(const std::string& path) override {
+  Async<> make_directory(const Location& path) override {
     return change([&] { return checked(::mkdir(path.c_str(), 0777), "make", path); }, path);
   }
 
-  Async<> make_symlink(const std::string& target, const std::string& path) override {
+  Async<> make_symlink(const std::string& target, const Location& path) override {
     return change([&] { return checked(::symlink(target.c_str(), path.c_str()), "make", path); },
                   path);
   }
 
-  Async<> link(const std::string& existing, const std::string& path) override {
+  Async<> link(const Location& existing, const Location& path) override {
     return change(
         [&]() -> Status {
-          revalidate_name(existing);  // The call itself looks `path` up again.
+          revalidate_name(existing.text());  // The call itself looks `path` up again.
           if (::link(existing.c_str(), path.c_str()) == 0) return kDone;
           return cannot(errno == EPERM || errno == ENOSYS ? ENOTSUP : errno, "make", path);
         },
         path);
   }
 
-  Async<> stamp(const std::string& path, const Info& info) override {
+  Async<> stamp(const Location& path, const Info& info) override {
     return change([&] { return set_attributes(path, info, warn_); }, path);
   }
 
-  Async<> rename(const std::string& from, const std::string& to) override {
+  Async<> rename(const Location& from, const Location& to) override {
     return change([&] { return checked(::rename(from.c_str(), to.c_str()), "replace", to); }, from,
                   to);
   }
 
-  Async<> exchange(const std::string& one, const std::string& other) override {
+  Async<> exchange(const Location& one, const Location& other) override {
     return change(
         [&] {
           return checked(
@@ -403,37 +407,37 @@ class PosixTree final : public Tree {
         one, other);
   }
 
-  Async<> remove(const std::string& path) override {
+  Async<> remove(const Location& path) override {
     return change([&] { return checked(std::remove(path.c_str()), "remove", path); }, path);
   }
 
-  Async<> sync_directory(const std::string& path) override {
-    return change([&] { return cistern::sync_directory(path); }, path);
+  Async<> sync_directory(const Location& path) override {
+    return change([&] { return cistern::sync_directory(path.text()); }, path);
   }
 
-  Async<std::unique_ptr<File>> lock(const std::string& path) override {
+  Async<std::unique_ptr<File>> lock(const Location& path) override {
     return pool_.run([this, &path]() -> Result<std::unique_ptr<File>> {
-      TRY_LET(locked, lock_file(path));
+      TRY_LET(locked, lock_file(path.text()));
       return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(locked), path));
     });
   }
 
-  Task<std::string> real_path(const std::string& path) override {
+  Task<Location> real_path(const Location& path) override {
     return pool_.run([&] {
-      revalidate_path(path);
+      revalidate_path(path.text());
       std::error_code error;
-      const std::string real = std::filesystem::weakly_canonical(path, error);
-      return error ? path : real;
+      const std::string real = std::filesystem::weakly_canonical(path.text(), error);
+      return error ? path : Location::file_system(real);
     });
   }
 
  private:
   template <class Call, class... Paths>
   Async<> change(Call call, const Paths&... paths) {
-    return pool_.run([call, &paths...] { return past_cache(call, paths...); });
+    return pool_.run([call, &paths...] { return past_cache(call, paths.text()...); });
   }
 
-  Result<std::unique_ptr<File>> wrap(Result<Fd> opened, const std::string& path) {
+  Result<std::unique_ptr<File>> wrap(Result<Fd> opened, const Location& path) {
     TRY(opened);
     return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(*opened), path));
   }
@@ -446,14 +450,15 @@ class PosixTree final : public Tree {
 
 }  // namespace
 
-std::unique_ptr<Tree> make_posix_tree(Pool& pool, Warn warn) {
+std::unique_ptr<BackingFileSystem> make_posix_tree(Pool& pool, Warn warn) {
   return std::make_unique<PosixTree>(pool, std::move(warn));
 }
 
 Status write_and_close(Fd file, ByteView contents, const std::string& path) {
+  const Location location = Location::file_system(path);
   const Status written = write_at(file.get(), 0, contents);
-  if (!written) return cannot(written.code(), "write", path);
-  return checked(::close(file.release()), "finish writing", path);
+  if (!written) return cannot(written.code(), "write", location);
+  return checked(::close(file.release()), "finish writing", location);
 }
 
 }  // namespace cistern::stage

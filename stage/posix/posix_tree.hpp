@@ -2,14 +2,15 @@
 #pragma once
 
 #include "common/async/pool.hpp"
-#include "stage/tree.hpp"
+#include "common/system/posix.hpp"
+#include "stage/backing.hpp"
 
 namespace cistern::stage {
 
 /// Every call runs on `pool`, so a file system that stalls holds up nothing else. `warn` is
 /// called at most once, on any thread, if storage refuses to keep permissions or times.
-std::unique_ptr<Tree> make_posix_tree(Pool& pool,
-                                      std::function<void(const std::string&)> warn = {});
+std::unique_ptr<BackingFileSystem> make_posix_tree(
+    Pool& pool, std::function<void(const std::string&)> warn = {});
 
 /// Writes `contents` at the start of `file`, and closes it, since a write may fail only then. It
 /// blocks. `path` is for the error.

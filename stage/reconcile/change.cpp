@@ -2,6 +2,7 @@
 
 #include "common/base/text.hpp"
 #include "common/plan/patterns.hpp"
+#include "stage/temp_names.hpp"
 
 namespace cistern::stage {
 namespace {
@@ -11,9 +12,10 @@ bool has_vanished(const Status& status) {
   return status.code() == ENOENT || status.code() == ENOTDIR;
 }
 
-Async<> visit(Tree& buffer, const Staging& directive, const Item& item, Survey& found);
+Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, Survey& found);
 
-Async<> visit_directory(Tree& buffer, const Staging& directive, const Item& item, Survey& found) {
+Async<> visit_directory(ReadableTree& buffer, const Staging& directive, const Item& item,
+                        Survey& found) {
   CO_TRY_LET(listing, co_await buffer.scan(item.path));
   found.directories.push_back(item);
   for (;;) {
@@ -30,7 +32,7 @@ Async<> visit_directory(Tree& buffer, const Staging& directive, const Item& item
   }
 }
 
-Async<> visit(Tree& buffer, const Staging& directive, const Item& item, Survey& found) {
+Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, Survey& found) {
   if (item.info.kind == Kind::kDirectory)
     co_return co_await visit_directory(buffer, directive, item, found);
   if (item.info.kind == Kind::kSymlink) {
@@ -44,13 +46,13 @@ Async<> visit(Tree& buffer, const Staging& directive, const Item& item, Survey& 
 
 }  // namespace
 
-bool covers(const Staging& directive, const std::string& path, bool is_directory) {
+bool covers(const Staging& directive, const Location& path, bool is_directory) {
   if (!directive.when_closed) return false;
   const Verdict verdict = judge(directive, path, is_directory);
   return verdict == Verdict::kIncluded || (is_directory && verdict == Verdict::kUnnamed);
 }
 
-Async<Survey> survey(Tree& buffer, const Staging& directive, const std::string& path) {
+Async<Survey> survey(ReadableTree& buffer, const Staging& directive, const Location& path) {
   Survey found;
   const Links links = path == directive.source ? Links::kFollow : Links::kKeep;
   const auto info = co_await buffer.stat(path, links);

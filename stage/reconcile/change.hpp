@@ -1,16 +1,17 @@
 // What a stage_out with when=closed has yet to show at its destination.
 #pragma once
 
+#include "common/plan/plan.hpp"
 #include "stage/tree.hpp"
 
 namespace cistern::stage {
 
 /// A file or a symbolic link in the buffer, as it was at some moment.
 struct Item {
-  std::string path;
+  Location path;
   Info info;
   /// Where a file's bytes are read from, which is its path unless they are a snapshot's.
-  std::string source{};
+  Location source{};
   std::string link_target{};
 };
 
@@ -18,17 +19,17 @@ struct Item {
 struct Change {
   /// The directive whose source has that path.
   const Staging* directive = nullptr;
-  std::string path;
+  Location path;
   /// Itself or, for a directory that has been renamed, all that is in it, the oldest first.
   std::vector<Item> items{};
   /// Where it was, if it has been renamed.
-  std::string from{};
+  Location from{};
   /// When that was. A rename leaves the times of what is in a directory alone.
   int64_t renamed_ns = 0;
 };
 
 /// Whether a directive wants a path, or something under it.
-bool covers(const Staging& directive, const std::string& path, bool is_directory);
+bool covers(const Staging& directive, const Location& path, bool is_directory);
 
 struct Survey {
   /// The oldest first, by their last change.
@@ -38,6 +39,6 @@ struct Survey {
 
 /// All that a directive wants at and under a path that it covers, but for files that are
 /// unfinished.
-Async<Survey> survey(Tree& buffer, const Staging& directive, const std::string& path);
+Async<Survey> survey(ReadableTree& buffer, const Staging& directive, const Location& path);
 
 }  // namespace cistern::stage

@@ -14,7 +14,7 @@ class Replayer::Batch {
   explicit Batch(Replayer& owner)
       : owner_(owner),
         trees_(owner.context_.trees),
-        to_(trees_.backing.files),
+        to_(trees_.backing().files),
         options_{.tag = owner.context_.options.tag,
                  .part_bytes = owner.context_.options.part_bytes},
         dispatcher_(owner.context_, options_, findings_) {}
@@ -30,10 +30,10 @@ class Replayer::Batch {
     }
     co_await dispatcher_.settle();
     const Status shown = co_await show_all(steps);
-    const Status synced = co_await sync_before("");
+    const Status synced = co_await sync_last();
     if (synced) {
       for (const Move* move : arrived_)
-        co_await trees_.buffer.drain_tag(move->item->info, drain_tag_for(move->destination));
+        co_await trees_.buffer().drain_tag(move->item->info, drain_tag_for(move->destination));
     }
     for (const auto& [home, scratch] : scratches_) {
       const Status removed = co_await remove_all(to_, scratch);
@@ -48,17 +48,17 @@ class Replayer::Batch {
  private:
   struct Move {
     const Item* item = nullptr;
-    std::string destination;
+    Location destination;
     /// Where its bytes are by its turn: in the hidden directory, under its old name, or in place.
-    std::string temp_file{};
+    Location temp_file{};
   };
 
   struct Step {
     const Change* change = nullptr;
-    std::string destination{};
+    Location destination{};
     /// Where it is there, if it has been renamed from under the same source.
-    std::string from{};
-    std::string scratch{};
+    Location from{};
+    Location scratch{};
     std::vector<Move> moves{};
 
     [[nodiscard]] bool is_directory() const { return change->items.front().path != change->path; }
@@ -74,10 +74,10 @@ class Replayer::Batch {
     CO_TRY_LET(scratch, co_await scratch_for(step));
     step.scratch = scratch;
     for (const Item& item : change.items) {
-      const std::string rest = item.path.substr(change.path.size());
-      Move& move = step.moves.emplace_back(&item, step.destination + rest);
-      if (!step.from.empty() && will_have(step.from + rest, item)) {
-        move.temp_file = step.from + rest;
+      const std::string rest = item.path.suffix_after(change.path);
+      Move& move = step.moves.emplace_back(&item, step.destination.with_suffix(rest));
+      if (!step.from.empty() && will_have(step.from.with_suffix(rest), item)) {
+        move.temp_file = step.from.with_suffix(rest);
         expected_[move.temp_file] = {};
       } else if (!step.is_directory() && will_have(move.destination, item)) {
         move.temp_file = move.destination;
@@ -91,7 +91,7 @@ class Replayer::Batch {
     co_return kDone;
   }
 
-  [[nodiscard]] bool will_have(const std::string& path, const Item& item) const {
+  [[nodiscard]] bool will_have(const Location& path, const Item& item) const {
     const auto& known = expected_.contains(path) ? expected_ : owner_.shown_;
     const auto found = known.find(path);
     return found != known.end() && found->second == identity_of(item.info);
@@ -99,15 +99,14 @@ class Replayer::Batch {
 
   /// It is in the nearest directory that was there before the job, since a file takes its group and
   /// its ACL from where it is made.
-  Async<std::string> scratch_for(const Step& step) {
+  Async<Location> scratch_for(const Step& step) {
     const Change& change = *step.change;
     const bool is_top = change.path == change.directive->source;
-    const std::string top = is_top && !step.is_directory() ? parent_of(step.destination)
-                                                           : owner_.tops_.at(change.directive);
-    const std::string source =
-        is_top && !step.is_directory() ? change.path : change.directive->source;
+    const Location top = is_top && !step.is_directory() ? parent_of(step.destination)
+                                                        : owner_.tops_.at(change.directive);
+    const Location source = is_top && !step.is_directory() ? change.path : change.directive->source;
     CO_TRY(co_await make_directory(top, source, true));
-    std::string home = is_top ? top : parent_of(step.destination);
+    Location home = is_top ? top : parent_of(step.destination);
     for (; home != top && !scratches_.contains(home); home = parent_of(home)) {
       if (owner_.made_directories_.contains(home)) continue;
       const auto found = co_await to_.stat(home, Links::kFollow);
@@ -120,7 +119,7 @@ class Replayer::Batch {
       if (!usable) owner_.homes_.erase(home);
       CO_TRY(usable);
     }
-    const std::string scratch = join_path(home, scratch_prefix() + unique_suffix());
+    const Location scratch = join_path(home, scratch_prefix() + unique_suffix());
     const Info private_directory{.kind = Kind::kDirectory, .permissions = S_IRWXU};
     scratches_[home] = scratch;
     CO_TRY(co_await to_.make_directory_like(scratch, private_directory));
@@ -132,34 +131,34 @@ class Replayer::Batch {
   }
 
   /// Clears away what an earlier batch, or an earlier leader, could not.
-  Async<> prepare_home(const std::string& home) {
+  Async<> prepare_home(const Location& home) {
     const auto names = co_await to_.list(home);
     for (const std::string& name : names ? std::span(*names) : std::span<const std::string>()) {
-      const std::string path = join_path(home, name);
+      const Location path = join_path(home, name);
       if (name.starts_with(scratch_prefix())) CO_TRY(co_await remove_all(to_, path));
     }
     co_return co_await dispatcher_.check_shared(home);
   }
 
-  Task<> make_writable(const std::string& path) {
+  Task<> make_writable(const Location& path) {
     const auto before = co_await open_up(to_, path);
     if (before) opened_.emplace_back(path, *before);
   }
 
   /// Makes `path` as the job has made `source` in the buffer, and likewise its missing parents. At
   /// the top of a destination, `source` may be a file.
-  Async<> make_directory(const std::string& path, const std::string& source, bool is_top = false) {
+  Async<> make_directory(const Location& path, const Location& source, bool is_top = false) {
     if (present_.contains(path)) co_return kDone;
     if (!is_top) {
-      const std::string parent = parent_of(path);
-      const std::string above = parent_of(source);
-      CO_TRY(co_await make_directory(parent, above, above == kBufferRoot));
+      const Location parent = parent_of(path);
+      const Location above = parent_of(source);
+      CO_TRY(co_await make_directory(parent, above, above == Location::job_files()));
     }
     // It may have been renamed since. The job's end then gives it its permissions.
     Info like{.kind = Kind::kDirectory, .permissions = S_IRWXU, .creation = {0, 077}};
-    const auto found = co_await trees_.buffer.stat(source, Links::kFollow);
-    if (found) like = co_await with_umask(trees_.buffer, source, *found);
-    CO_TRY_LET(made, co_await make_directories(to_, path, like));
+    const auto found = co_await trees_.buffer().stat(source, Links::kFollow);
+    if (found) like = co_await with_umask(trees_.buffer(), source, *found);
+    CO_TRY_LET(made, co_await to_.make_directories(path, like));
     if (made) owner_.made_directories_.insert(path);
     present_.insert(path);
     if (made) co_return kDone;
@@ -174,9 +173,9 @@ class Replayer::Batch {
   }
 
   /// Makes the directory that `path` is in. `source` is its counterpart in the buffer.
-  Async<> make_parent(const std::string& path, const std::string& source) {
-    const std::string parent = parent_of(path);
-    const std::string above = parent_of(source);
+  Async<> make_parent(const Location& path, const Location& source) {
+    const Location parent = parent_of(path);
+    const Location above = parent_of(source);
     co_return co_await make_directory(parent, above, above.empty());
   }
 
@@ -233,13 +232,13 @@ class Replayer::Batch {
 
   /// A directory that has been renamed appears as it did in the buffer, with all that is in it.
   Async<> show_whole(const Step& step) {
-    const std::string whole = join_path(step.scratch, std::to_string(owner_.next_name_++));
+    const Location whole = join_path(step.scratch, std::to_string(owner_.next_name_++));
     // What has been drained keeps its old name until it has the new one, so no crash can lose it.
-    std::vector<std::string> old_names;
+    std::vector<Location> old_names;
     present_.insert(step.scratch);
     for (const Move& move : step.moves) {
-      const std::string path = whole + move.destination.substr(step.destination.size());
-      const std::string directory = parent_of(path);
+      const Location path = move.destination.rebased(step.destination, whole);
+      const Location directory = parent_of(path);
       CO_TRY(co_await make_parent(path, move.item->path));
       CO_TRY(co_await sync_before(directory));
       Status linked = fail(ENOTSUP);
@@ -247,13 +246,13 @@ class Replayer::Batch {
       if (linked) old_names.push_back(move.temp_file);
       if (!linked) CO_TRY(co_await put(step, move, path, IfExisting::kReplace));
     }
-    const std::string parent = parent_of(step.destination);
+    const Location parent = parent_of(step.destination);
     CO_TRY(co_await sync_before(parent));
     CO_TRY(co_await to_.rename(whole, step.destination));
-    for (const std::string& made : take_made_under(whole))
-      owner_.made_directories_.insert(step.destination + made.substr(whole.size()));
+    for (const Location& made : take_made_under(whole))
+      owner_.made_directories_.insert(made.rebased(whole, step.destination));
     for (const Move& move : step.moves) note_arrival(move);
-    CO_TRY(co_await sync_before(""));
+    CO_TRY(co_await sync_last());
     for (; !old_names.empty(); old_names.pop_back()) {  // Markers first.
       std::ignore = co_await to_.remove(old_names.back());
       owner_.shown_.erase(old_names.back());
@@ -262,10 +261,10 @@ class Replayer::Batch {
   }
 
   /// With `replaces_ns`, a file that was written later than that stays.
-  Async<> put(const Step& step, const Move& move, const std::string& path, IfExisting existing,
+  Async<> put(const Step& step, const Move& move, const Location& path, IfExisting existing,
               std::optional<int64_t> replaces_ns = {}) {
     const Item& item = *move.item;
-    const std::string parent = parent_of(path);
+    const Location parent = parent_of(path);
     CO_TRY(co_await make_parent(path, item.path));
     CO_TRY(co_await sync_before(parent));
     const bool was_shown = owner_.shown_.contains(move.temp_file);
@@ -279,7 +278,7 @@ class Replayer::Batch {
       if (target) CO_TRY(co_await linker.store_symlink(copy, *target));
       if (was_shown && move.temp_file != path) co_await remove_link(move.temp_file);
     } else {
-      if (!move.temp_file.starts_with(step.scratch)) CO_TRY(co_await check_still_ours(move));
+      if (!is_within(move.temp_file, step.scratch)) CO_TRY(co_await check_still_ours(move));
       if (was_shown) CO_TRY(co_await to_.stamp(move.temp_file, item.info));
       if (move.temp_file != path) CO_TRY(co_await place(to_, move.temp_file, copy, options));
     }
@@ -301,7 +300,7 @@ class Replayer::Batch {
   /// Empty if no directive copies what the link names. The job's end then copies that in its place.
   Task<std::optional<std::string>> target_of(const Staging& directive, const Move& move) {
     const Item& link = *move.item;
-    const std::string rest = link.path.substr(directive.source.size());
+    const std::string rest = link.path.suffix_after(directive.source);
     const auto depth = static_cast<size_t>(std::ranges::count(rest, '/')) - 1;
     if (link.link_target.starts_with('/') ||
         (directive.patterns.wildcards.empty() && !leaves_tree(link.link_target, depth)))
@@ -311,7 +310,7 @@ class Replayer::Batch {
   }
 
   /// A link may have been left out, in favour of data that has its name.
-  Task<> remove_link(const std::string& path) {
+  Task<> remove_link(const Location& path) {
     const auto found = co_await to_.stat(path, Links::kKeep);
     if (found && found->kind == Kind::kSymlink) std::ignore = co_await to_.remove(path);
   }
@@ -322,21 +321,28 @@ class Replayer::Batch {
   }
 
   /// Storage keeps the changes to one directory in order through a crash, but not those to several.
-  Async<> sync_before(const std::string& directory) {
-    const std::string last = std::exchange(unsynced_, directory);
+  Async<> sync_before(const Location& directory) {
+    const Location last = std::exchange(unsynced_, directory);
     if (last.empty() || last == directory) co_return kDone;
     const Status synced = co_await to_.sync_directory(last);
     co_return synced.code() == ENOENT ? kDone : synced;
   }
 
+  /// Syncs the directory that was changed last.
+  Async<> sync_last() {
+    const Location none;
+    co_return co_await sync_before(none);
+  }
+
   /// Children before their parents.
-  std::vector<std::string> take_made_under(const std::string& top) {
-    std::set<std::string>& made = owner_.made_directories_;
-    std::vector<std::string> taken;
-    for (auto next = made.lower_bound(top); next != made.end() && next->starts_with(top); ++next) {
+  std::vector<Location> take_made_under(const Location& top) {
+    std::set<Location>& made = owner_.made_directories_;
+    std::vector<Location> taken;
+    for (auto next = made.lower_bound(top);
+         next != made.end() && next->text().starts_with(top.text()); ++next) {
       if (is_within(*next, top)) taken.push_back(*next);
     }
-    for (const std::string& path : taken) {
+    for (const Location& path : taken) {
       made.erase(path);
       present_.erase(path);
     }
@@ -344,9 +350,9 @@ class Replayer::Batch {
     return taken;
   }
 
-  Task<> remove_emptied(const std::string& top) {
-    const std::vector<std::string> made = take_made_under(top);
-    for (const std::string& path : made) {
+  Task<> remove_emptied(const Location& top) {
+    const std::vector<Location> made = take_made_under(top);
+    for (const Location& path : made) {
       const auto found = co_await to_.stat(path, Links::kKeep);
       if (found && found->kind == Kind::kDirectory) std::ignore = co_await to_.remove(path);
     }
@@ -354,18 +360,18 @@ class Replayer::Batch {
 
   Replayer& owner_;
   const Trees& trees_;
-  Tree& to_;
+  FileSystem& to_;
   CopyOptions options_;
   Findings findings_{false};
   Dispatcher dispatcher_;
   /// How the destinations will differ from what has been shown, after the steps so far.
-  std::map<std::string, Identity> expected_;
+  std::map<Location, Identity> expected_;
   /// By the directory that each is in.
-  std::map<std::string, std::string> scratches_;
+  std::map<Location, Location> scratches_;
   /// Read-only directories, as they were.
-  std::vector<std::pair<std::string, Info>> opened_;
-  std::set<std::string> present_;
-  std::string unsynced_;
+  std::vector<std::pair<Location, Info>> opened_;
+  std::set<Location> present_;
+  Location unsynced_;
   std::vector<const Move*> arrived_;
 };
 
@@ -378,18 +384,17 @@ Async<std::vector<Change>> Replayer::review(std::span<const Staging> directives)
   std::vector<Change> changes;
   for (const Staging& directive : directives) {
     if (!directive.when_closed) continue;
-    CO_TRY_LET(found, co_await survey(context_.trees.buffer, directive, directive.source));
+    CO_TRY_LET(found, co_await survey(context_.trees.buffer(), directive, directive.source));
     for (const Item& item : found.items) {
-      const std::string destination = co_await destination_of(directive, item.path, Kind::kFile);
+      const Location destination = co_await destination_of(directive, item.path, Kind::kFile);
       const bool arrived = co_await has_arrived(item, destination);
       if (!arrived) changes.push_back({&directive, item.path, {item}});
     }
     // So that the stage-out at the job's end gives them their attributes.
     for (const Item& item : found.directories) {
-      const std::string destination =
-          co_await destination_of(directive, item.path, Kind::kDirectory);
+      const Location destination = co_await destination_of(directive, item.path, Kind::kDirectory);
       if (made_directories_.contains(destination))
-        co_await context_.trees.buffer.drain_tag(item.info, drain_tag_for(destination));
+        co_await context_.trees.buffer().drain_tag(item.info, drain_tag_for(destination));
     }
   }
   std::ranges::stable_sort(changes, {},
@@ -397,7 +402,7 @@ Async<std::vector<Change>> Replayer::review(std::span<const Staging> directives)
   co_return changes;
 }
 
-Task<bool> Replayer::has_arrived(const Item& item, const std::string& destination) {
+Task<bool> Replayer::has_arrived(const Item& item, const Location& destination) {
   const auto shown = shown_.find(destination);
   if (shown != shown_.end() && shown->second != identity_of(item.info)) co_return false;
   const bool tagged = shown != shown_.end() || item.info.drain_tag == drain_tag_for(destination);
@@ -408,13 +413,12 @@ Task<bool> Replayer::has_arrived(const Item& item, const std::string& destinatio
   co_return static_cast<bool>(there);
 }
 
-Task<std::string> Replayer::destination_of(const Staging& directive, const std::string& path,
-                                           Kind kind) {
+Task<Location> Replayer::destination_of(const Staging& directive, const Location& path, Kind kind) {
   if (path == directive.source && kind == Kind::kFile)
     co_return co_await spell_destination(context_.trees, directive, kind);
   if (!tops_.contains(&directive))
     tops_[&directive] = co_await spell_destination(context_.trees, directive, Kind::kDirectory);
-  co_return tops_.at(&directive) + path.substr(directive.source.size());
+  co_return path.rebased(directive.source, tops_.at(&directive));
 }
 
 }  // namespace cistern::stage

@@ -30,19 +30,19 @@ class Replayer {
   using Identity = std::pair<uint64_t, uint64_t>;
 
   static Identity identity_of(const Info& info) { return {info.identity, info.version}; }
-  Task<std::string> destination_of(const Staging& directive, const std::string& path, Kind kind);
-  Task<bool> has_arrived(const Item& item, const std::string& destination);
+  Task<Location> destination_of(const Staging& directive, const Location& path, Kind kind);
+  Task<bool> has_arrived(const Item& item, const Location& destination);
 
   const Context& context_;
   /// Drafts are named by times, since a worker that was given up may yet deliver an earlier one.
   uint64_t next_name_;
   /// Each directive's destination, without links.
-  std::map<const Staging*, std::string> tops_;
+  std::map<const Staging*, Location> tops_;
   /// What it has put at the destinations, and so may replace or rename.
-  std::map<std::string, Identity> shown_;
-  std::set<std::string> made_directories_;
+  std::map<Location, Identity> shown_;
+  std::set<Location> made_directories_;
   /// The directories in which it has made hidden ones, and left none.
-  std::set<std::string> homes_;
+  std::set<Location> homes_;
 };
 
 }  // namespace cistern::stage

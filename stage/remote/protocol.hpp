@@ -10,7 +10,7 @@ inline constexpr uint64_t kMaxReadBytes = kMiB;
 struct Stat {
   static constexpr std::string_view kName = "tree.stat";
   using Reply = Info;
-  std::string path;
+  Location path;
   Links links = Links::kKeep;
 };
 
@@ -25,26 +25,26 @@ struct Page {
 struct Scan {
   static constexpr std::string_view kName = "tree.scan";
   using Reply = Page;
-  std::string path;
+  Location path;
   uint64_t cursor = 0;
 };
 
 struct ReadLink {
   static constexpr std::string_view kName = "tree.read_link";
   using Reply = std::string;
-  std::string path;
+  Location path;
 };
 
 struct RealPath {
   static constexpr std::string_view kName = "tree.real_path";
-  using Reply = std::string;
-  std::string path;
+  using Reply = Location;
+  Location path;
 };
 
 struct Read {
   static constexpr std::string_view kName = "tree.read";
   using Reply = Bytes;
-  std::string path;
+  Location path;
   uint64_t offset = 0;
   uint64_t length = 0;
 };
@@ -52,7 +52,7 @@ struct Read {
 struct FindData {
   static constexpr std::string_view kName = "tree.find_data";
   using Reply = Range;
-  std::string path;
+  Location path;
   Range within;
 };
 

@@ -3,14 +3,13 @@
 #include <unordered_map>
 
 #include "stage/remote/protocol.hpp"
-#include "stage/temp_file_receiver.hpp"
 
 namespace cistern::stage::remote {
 namespace {
 
 class RemoteFile final : public File {
  public:
-  RemoteFile(const Client& server, std::string path) : server_(server), path_(std::move(path)) {}
+  RemoteFile(const Client& server, Location path) : server_(server), path_(std::move(path)) {}
 
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
     for (size_t done = 0;;) {
@@ -34,7 +33,7 @@ class RemoteFile final : public File {
 
  private:
   const Client& server_;
-  std::string path_;
+  Location path_;
 };
 
 /// The files that were still being written when they were first seen, by identity.
@@ -52,7 +51,7 @@ class Growing {
 
 class RemoteListing final : public Listing {
  public:
-  RemoteListing(const Client& server, Growing& growing, std::string path)
+  RemoteListing(const Client& server, Growing& growing, Location path)
       : server_(server), growing_(growing), request_{std::move(path)} {}
 
   Async<std::vector<Entry>> next() override {
@@ -74,23 +73,23 @@ class RemoteListing final : public Listing {
   Scan request_;
 };
 
-class RemoteTree final : public Tree {
+class RemoteTree final : public ReadableTree {
  public:
   explicit RemoteTree(const Client& server) : server_(server) {}
 
-  Async<Info> stat(const std::string& path, Links links) override {
+  Async<Info> stat(const Location& path, Links links) override {
     const Stat request{path, links};
     CO_TRY_LET(found, co_await server_.call(request));
     growing_.hide_growth(found);
     co_return found;
   }
 
-  Async<std::unique_ptr<Listing>> scan(const std::string& directory) override {
+  Async<std::unique_ptr<Listing>> scan(const Location& directory) override {
     co_return std::unique_ptr<Listing>(
         std::make_unique<RemoteListing>(server_, growing_, directory));
   }
 
-  Async<std::vector<std::string>> list(const std::string& directory) override {
+  Async<std::vector<std::string>> list(const Location& directory) override {
     RemoteListing listing(server_, growing_, directory);
     for (std::vector<std::string> names;;) {
       CO_TRY_LET(page, co_await listing.next());
@@ -99,48 +98,29 @@ class RemoteTree final : public Tree {
     }
   }
 
-  Async<std::string> read_symlink(const std::string& path) override {
+  Async<std::string> read_symlink(const Location& path) override {
     const ReadLink request{path};
     co_return co_await server_.call(request);
   }
 
-  Task<std::string> real_path(const std::string& path) override {
+  Task<Location> real_path(const Location& path) override {
     const RealPath request{path};
     const auto real = co_await server_.call(request);
     co_return real ? *real : path;
   }
 
-  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
-    if (access != OpenMode::kRead) co_return fail(EROFS);
+  Async<std::unique_ptr<File>> open_to_read(const Location& path) override {
     co_return std::unique_ptr<File>(std::make_unique<RemoteFile>(server_, path));
   }
 
-  Receiver& receiver() override { return receiver_; }
-  Async<> make_directory(const std::string& /*path*/) override { return refuse(); }
-  Async<> make_symlink(const std::string& /*target*/, const std::string& /*path*/) override {
-    return refuse();
-  }
-  Async<> link(const std::string& /*existing*/, const std::string& /*path*/) override {
-    return refuse();
-  }
-  Async<> stamp(const std::string& /*path*/, const Info& /*info*/) override { return refuse(); }
-  Async<> rename(const std::string& /*from*/, const std::string& /*to*/) override {
-    return refuse();
-  }
-  Async<> remove(const std::string& /*path*/) override { return refuse(); }
-  Async<> sync_directory(const std::string& /*path*/) override { return refuse(); }
-
  private:
-  static Async<> refuse() { co_return fail(EROFS); }
-
   const Client& server_;
   Growing growing_;
-  TempFileReceiver receiver_{*this};
 };
 
 }  // namespace
 
-std::unique_ptr<Tree> make_tree(const Client& server) {
+std::unique_ptr<ReadableTree> make_tree(const Client& server) {
   return std::make_unique<RemoteTree>(server);
 }
 

@@ -8,6 +8,6 @@ namespace cistern::stage::remote {
 
 /// `server` must outlive it. A file that only grows keeps the size at which it was first seen, so
 /// that a running job's log can be copied.
-std::unique_ptr<Tree> make_tree(const Client& server);
+std::unique_ptr<ReadableTree> make_tree(const Client& server);
 
 }  // namespace cistern::stage::remote

@@ -10,7 +10,7 @@ constexpr size_t kMaxListings = 4096;
 
 }  // namespace
 
-TreeServer::TreeServer(Tree& tree, Service& service) : tree_(tree) {
+TreeServer::TreeServer(ReadableTree& tree, Service& service) : tree_(tree) {
   service.add(this, &TreeServer::stat);
   service.add(this, &TreeServer::scan);
   service.add(this, &TreeServer::read_link);
@@ -39,12 +39,12 @@ Async<std::string> TreeServer::read_link(const ReadLink& request) {
   return tree_.read_symlink(request.path);
 }
 
-Async<std::string> TreeServer::real_path(const RealPath& request) {
+Async<Location> TreeServer::real_path(const RealPath& request) {
   co_return co_await tree_.real_path(request.path);
 }
 
 Async<Bytes> TreeServer::read(const Read& request) {
-  CO_TRY_LET(file, co_await tree_.open(request.path, OpenMode::kRead));
+  CO_TRY_LET(file, co_await tree_.open_to_read(request.path));
   Bytes bytes(std::min(request.length, kMaxReadBytes));
   CO_TRY_LET(length, co_await file->read(request.offset, bytes));
   bytes.resize(length);
@@ -52,7 +52,7 @@ Async<Bytes> TreeServer::read(const Read& request) {
 }
 
 Async<Range> TreeServer::find_data(const FindData& request) {
-  CO_TRY_LET(file, co_await tree_.open(request.path, OpenMode::kRead));
+  CO_TRY_LET(file, co_await tree_.open_to_read(request.path));
   co_return co_await file->find_data(request.within);
 }
 

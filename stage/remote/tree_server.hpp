@@ -11,17 +11,17 @@ namespace cistern::stage::remote {
 
 class TreeServer {
  public:
-  TreeServer(Tree& tree, Service& service);
+  TreeServer(ReadableTree& tree, Service& service);
 
  private:
   Async<Info> stat(const Stat& request);
   Async<Page> scan(const Scan& request);
   Async<std::string> read_link(const ReadLink& request);
-  Async<std::string> real_path(const RealPath& request);
+  Async<Location> real_path(const RealPath& request);
   Async<Bytes> read(const Read& request);
   Async<Range> find_data(const FindData& request);
 
-  Tree& tree_;
+  ReadableTree& tree_;
   /// By cursor, and so the oldest first.
   std::map<uint64_t, std::unique_ptr<Listing>> listings_;
   uint64_t cursors_issued_ = 0;

@@ -4,6 +4,7 @@
 
 #include "common/base/text.hpp"
 #include "common/system/account.hpp"
+#include "common/system/posix.hpp"
 #include "stage/s3/digest.hpp"
 #include "stage/s3/instance.hpp"
 

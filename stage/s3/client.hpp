@@ -15,7 +15,7 @@ struct Request {
   std::string method;
   /// An error starts "cannot VERB PATH".
   std::string verb;
-  std::string path;
+  Location path;
   Fields query{};
   Fields headers{};
   /// The root of the document that a success has. S3 may say 200 first, and fail after.

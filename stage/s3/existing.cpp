@@ -32,10 +32,10 @@ Async<bool> has_same_contents(Client& client, const Newcomer& newcomer, const In
   co_return true;
 }
 
-Async<> back_up(Client& client, const std::string& path, const Fields& headers,
+Async<> back_up(Client& client, const Location& path, const Fields& headers,
                 const CopyOptions& options) {
   for (uint32_t number = 1;; ++number) {
-    const std::string aside = backup_name(path, number);
+    const Location aside = backup_name(path, number);
     const auto taken = co_await find_object(client, aside);
     if (taken.code() == ENOENT)
       co_return co_await copy_object(client, path, headers, aside, options.part_bytes);
@@ -45,7 +45,7 @@ Async<> back_up(Client& client, const std::string& path, const Fields& headers,
 
 /// ESTALE if somebody else has come between.
 Async<> try_to_place(Client& client, const Newcomer& newcomer, const CopyOptions& options) {
-  const std::string& path = newcomer.copy.destination;
+  const Location& path = newcomer.copy.destination;
   const auto there = co_await find_object(client, path);
   Fields conditions;
   if (there.code() == ENOENT) {

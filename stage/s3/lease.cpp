@@ -54,7 +54,7 @@ class Lease::Handle final : public File {
   std::shared_ptr<Lease> lease_;
 };
 
-Lease::Lease(Client& client, std::string path)
+Lease::Lease(Client& client, Location path)
     : client_(client), path_(std::move(path)), lock_(client.setup().clock, 1) {}
 
 Async<std::unique_ptr<File>> Lease::take() {

@@ -10,9 +10,9 @@ namespace cistern::stage::s3 {
 
 class Lease : public std::enable_shared_from_this<Lease> {
  public:
-  Lease(Client& client, std::string path);
+  Lease(Client& client, Location path);
 
-  /// See Tree::lock. Where another holder is named, it waits to see whether that one lives.
+  /// See Lockable::lock. Where another holder is named, it waits to see whether that one lives.
   Async<std::unique_ptr<File>> take();
   /// Removes the object, unless it has become somebody else's.
   Async<> release();
@@ -28,7 +28,7 @@ class Lease : public std::enable_shared_from_this<Lease> {
   [[nodiscard]] bool is_ours(const Reply& object) const;
 
   Client& client_;
-  std::string path_;
+  Location path_;
   /// What the holder has written.
   std::string text_;
   bool held_ = false;

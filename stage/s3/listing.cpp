@@ -17,7 +17,7 @@ struct Listed {
 
 class Pages {
  public:
-  Pages(Client& client, const std::string& directory, uint32_t keys_per_page)
+  Pages(Client& client, const Location& directory, uint32_t keys_per_page)
       : client_(client),
         prefix_(object_at(join_path(directory, "")).key),
         request_{.method = "GET",
@@ -73,7 +73,7 @@ class Pages {
 
 class PrefixListing final : public Listing {
  public:
-  PrefixListing(Client& client, const std::string& directory, Detail detail)
+  PrefixListing(Client& client, const Location& directory, Detail detail)
       : client_(client), directory_(directory), detail_(detail), pages_(client, directory, 1000) {}
 
   Async<std::vector<Entry>> next() override {
@@ -137,13 +137,13 @@ class PrefixListing final : public Listing {
   }
 
   Task<> describe(Entry& entry) {
-    const std::string path = join_path(directory_, entry.name);
+    const Location path = join_path(directory_, entry.name);
     const auto headers = co_await find_object(client_, path);
     entry.info = headers ? Result(info_of(*headers)) : headers.error();
   }
 
   Client& client_;
-  std::string directory_;
+  Location directory_;
   Detail detail_;
   Pages pages_;
   /// Each starts with the one before it.
@@ -152,11 +152,11 @@ class PrefixListing final : public Listing {
 
 }  // namespace
 
-std::unique_ptr<Listing> open_listing(Client& client, const std::string& directory, Detail detail) {
+std::unique_ptr<Listing> open_listing(Client& client, const Location& directory, Detail detail) {
   return std::make_unique<PrefixListing>(client, directory, detail);
 }
 
-Async<bool> has_keys(Client& client, const std::string& directory) {
+Async<bool> has_keys(Client& client, const Location& directory) {
   for (Pages pages(client, directory, 2); !pages.has_ended();) {
     CO_TRY_LET(page, co_await pages.next());
     if (!page.empty()) co_return true;

@@ -9,10 +9,10 @@ namespace cistern::stage::s3 {
 enum class Detail : uint8_t { kNames, kAttributes };
 
 /// A key that no file can stand for is an entry with an error. A missing prefix is empty.
-std::unique_ptr<Listing> open_listing(Client& client, const std::string& directory, Detail detail);
+std::unique_ptr<Listing> open_listing(Client& client, const Location& directory, Detail detail);
 
 /// Whether any key starts with the directory's prefix, its own marker included.
-Async<bool> has_keys(Client& client, const std::string& directory);
+Async<bool> has_keys(Client& client, const Location& directory);
 
 Info directory_info(const Client& client);
 

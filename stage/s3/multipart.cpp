@@ -30,7 +30,7 @@ uint64_t part_bytes_for(uint64_t size, uint64_t wanted) {
   return std::max({wanted, kMinPartBytes, divide_up(divide_up(size, kMaxParts), kMiB) * kMiB});
 }
 
-Async<Upload> Upload::begin(Client& client, const std::string& path, const Fields& metadata) {
+Async<Upload> Upload::begin(Client& client, const Location& path, const Fields& metadata) {
   const Request request{
       "POST", "write", path, {{"uploads", ""}}, metadata, "InitiateMultipartUploadResult"};
   CO_TRY_LET(reply, co_await client.call(request));
@@ -77,8 +77,8 @@ Async<> Upload::abort(Client& client) const {
   co_return reply.code() == ENOENT ? kDone : status_of(reply);
 }
 
-Async<> copy_object(Client& client, const std::string& from, const Fields& headers,
-                    const std::string& to, uint64_t part_bytes) {
+Async<> copy_object(Client& client, const Location& from, const Fields& headers, const Location& to,
+                    uint64_t part_bytes) {
   const Object object = object_at(from);
   const Fields source{
       {"x-amz-copy-source", url_encoded(fmt::format("/{}/{}", object.bucket, object.key), "/")},

@@ -9,10 +9,10 @@ namespace cistern::stage::s3 {
 uint64_t part_bytes_for(uint64_t size, uint64_t wanted);
 
 struct Upload {
-  std::string path;
+  Location path;
   std::string id;
 
-  static Async<Upload> begin(Client& client, const std::string& path, const Fields& metadata);
+  static Async<Upload> begin(Client& client, const Location& path, const Fields& metadata);
 
   /// It has yet to be given its bytes. Parts count from 0 here.
   [[nodiscard]] Request request_for_part(uint32_t index) const;
@@ -26,7 +26,7 @@ struct Upload {
 };
 
 /// Within the server, and with its metadata. ESTALE if `from` no longer has these headers' ETag.
-Async<> copy_object(Client& client, const std::string& from, const Fields& headers,
-                    const std::string& to, uint64_t part_bytes);
+Async<> copy_object(Client& client, const Location& from, const Fields& headers, const Location& to,
+                    uint64_t part_bytes);
 
 }  // namespace cistern::stage::s3

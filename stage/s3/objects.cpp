@@ -4,6 +4,7 @@
 
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::stage::s3 {
 namespace {
@@ -30,10 +31,10 @@ std::optional<int64_t> nanoseconds_in(std::string_view text) {
 
 }  // namespace
 
-Async<Fields> find_object(Client& client, const std::string& path) {
+Async<Fields> find_object(Client& client, const Location& path) {
   Request request{"HEAD", "find", path};
   const std::string key = object_at(path).key;
-  if (key.empty() || path.ends_with('/')) co_return cannot(request, fail(ENOENT));
+  if (key.empty() || path.has_final_slash()) co_return cannot(request, fail(ENOENT));
   auto reply = co_await client.call(request);
   if (reply.code() == EACCES || reply.code() == EREMOTEIO) {  // Only a GET says why.
     request.method = "GET";
@@ -51,19 +52,18 @@ Async<Fields> find_object(Client& client, const std::string& path) {
   co_return std::move(reply->headers);
 }
 
-Async<Reply> get_object(Client& client, const std::string& path) {
+Async<Reply> get_object(Client& client, const Location& path) {
   const Request request{"GET", "read", path};
   co_return co_await client.call(request);
 }
 
-Async<> put_object(Client& client, const std::string& path, ByteView contents,
-                   const Fields& headers) {
+Async<> put_object(Client& client, const Location& path, ByteView contents, const Fields& headers) {
   const Request request{
       .method = "PUT", .verb = "write", .path = path, .headers = headers, .body = contents};
   co_return status_of(co_await client.call(request));
 }
 
-Async<> remove_object(Client& client, const std::string& path) {
+Async<> remove_object(Client& client, const Location& path) {
   const Request request{"DELETE", "remove", path};
   const auto reply = co_await client.call(request);
   co_return reply.code() == ENOENT ? kDone : status_of(reply);

@@ -6,13 +6,12 @@
 namespace cistern::stage::s3 {
 
 /// Its headers. ENOENT for a path that can only be a prefix, and for a directory's marker.
-Async<Fields> find_object(Client& client, const std::string& path);
+Async<Fields> find_object(Client& client, const Location& path);
 /// One that is small.
-Async<Reply> get_object(Client& client, const std::string& path);
-Async<> put_object(Client& client, const std::string& path, ByteView contents,
-                   const Fields& headers);
+Async<Reply> get_object(Client& client, const Location& path);
+Async<> put_object(Client& client, const Location& path, ByteView contents, const Fields& headers);
 /// A missing one is already removed.
-Async<> remove_object(Client& client, const std::string& path);
+Async<> remove_object(Client& client, const Location& path);
 
 /// From the headers of a whole object.
 Info info_of(const Fields& headers);

@@ -7,7 +7,7 @@ namespace {
 
 class ObjectReader final : public File {
  public:
-  ObjectReader(Client& client, const std::string& path, const Info& info, uint64_t end)
+  ObjectReader(Client& client, const Location& path, const Info& info, uint64_t end)
       : client_(client), request_{"GET", "read", path}, info_(info), end_(end) {}
 
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
@@ -79,7 +79,7 @@ Async<> load_whole(Client& client, Payload& payload) {
 
 }  // namespace
 
-std::unique_ptr<File> open_object(Client& client, const std::string& path, const Info& info,
+std::unique_ptr<File> open_object(Client& client, const Location& path, const Info& info,
                                   uint64_t end) {
   return std::make_unique<ObjectReader>(client, path, info, end);
 }

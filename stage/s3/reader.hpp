@@ -6,7 +6,7 @@
 namespace cistern::stage::s3 {
 
 /// Reads that follow each other are one request, which goes as far as `end`.
-std::unique_ptr<File> open_object(Client& client, const std::string& path, const Info& info,
+std::unique_ptr<File> open_object(Client& client, const Location& path, const Info& info,
                                   uint64_t end);
 
 /// Also gives the cargo the time and mode that a listing does not tell.

@@ -8,7 +8,7 @@
 #include "common/async/clock.hpp"
 #include "common/async/pool.hpp"
 #include "common/site/config.hpp"
-#include "stage/tree.hpp"
+#include "stage/backing.hpp"
 
 namespace cistern::stage::s3 {
 
@@ -24,6 +24,6 @@ struct Setup {
 };
 
 /// Nothing is read or started until it is used. It must last as long as its clock runs.
-std::unique_ptr<Tree> make_tree(Setup setup);
+std::unique_ptr<ObjectStore> make_tree(Setup setup);
 
 }  // namespace cistern::stage::s3

@@ -43,7 +43,7 @@ std::string record_name(const Copy& copy, const CopyOptions& options) {
 }
 
 /// `name` may be a draft's.
-std::string beside(const std::string& path, std::string_view name) {
+Location beside(const Location& path, std::string_view name) {
   return join_path(parent_of(path), name.substr(0, name.find('/')));
 }
 
@@ -52,7 +52,7 @@ Upload upload_of(const Copy& copy, const std::string& temp_file) {
 }
 
 /// ENOENT if there is none.
-Async<Record> read_record(Client& client, const std::string& path) {
+Async<Record> read_record(Client& client, const Location& path) {
   CO_TRY_LET(reply, co_await get_object(client, path));
   auto record = wire::decode<Record>(bytes_of(reply.body));
   if (!record || record->id.empty()) co_return fail(ENOENT);
@@ -105,7 +105,7 @@ Async<> Uploads::store_symlink(const Copy& /*copy*/, const std::string& /*target
   co_return fail(ENOTSUP);
 }
 
-Async<> Uploads::store_link(const Copy& /*copy*/, const std::string& /*existing*/,
+Async<> Uploads::store_link(const Copy& /*copy*/, const Location& /*existing*/,
                             const CopyOptions& /*options*/) {
   co_return fail(ENOTSUP);
 }
@@ -129,7 +129,7 @@ Async<TempFile> Uploads::begin(const Copy& copy, const CopyOptions& options) {
   temp_file.name = fmt::format("{}/{}", record_name(copy, options), upload.id);
   const Bytes record =
       wire::encode(Record{identity_of(copy, options), name_of(copy.destination), upload.id});
-  const std::string path = beside(copy.destination, temp_file.name);
+  const Location path = beside(copy.destination, temp_file.name);
   const Fields none;
   // Its key may be too long, or forbidden. The upload then only cannot be found again.
   std::ignore = co_await put_object(client_, path, record, none);
@@ -138,7 +138,7 @@ Async<TempFile> Uploads::begin(const Copy& copy, const CopyOptions& options) {
 
 /// An earlier upload that it does not take up, it aborts.
 Async<bool> Uploads::take_up(const Copy& copy, const CopyOptions& options, TempFile& temp_file) {
-  const std::string path = beside(copy.destination, record_name(copy, options));
+  const Location path = beside(copy.destination, record_name(copy, options));
   const auto record = co_await read_record(client_, path);
   if (record.code() == ECOMM || record.code() == ETIMEDOUT) co_return record.error();
   if (!record) co_return false;
@@ -185,7 +185,7 @@ Async<> Uploads::publish(const Copy& copy, const TempFile& temp_file, const Copy
   };
   if (options.existing == IfExisting::kReplace) {
     CO_TRY(co_await replace_object(client_, copy, options.keeps_newer, commit));
-    const std::string record = beside(copy.destination, temp_file.name);
+    const Location record = beside(copy.destination, temp_file.name);
     std::ignore = co_await remove_object(client_, record);
     co_return kDone;
   }
@@ -211,11 +211,11 @@ Task<> Uploads::abandon(const Copy& copy, const TempFile& temp_file) {
   if (is_whole(temp_file.name)) co_return;
   const Upload upload = upload_of(copy, temp_file.name);
   const Status aborted = co_await upload.abort(client_);
-  const std::string record = beside(copy.destination, temp_file.name);
+  const Location record = beside(copy.destination, temp_file.name);
   if (aborted) std::ignore = co_await remove_object(client_, record);
 }
 
-Async<> Uploads::abort_recorded(const std::string& path) {
+Async<> Uploads::abort_recorded(const Location& path) {
   if (!name_of(path).starts_with(kRecordPrefix)) co_return kDone;
   const auto record = co_await read_record(client_, path);
   if (record.code() == ENOENT) co_return kDone;

@@ -16,7 +16,7 @@ class Uploads final : public Receiver {
   Task<> store(std::span<Payload> payloads, const CopyOptions& options) override;
   Async<> store_symlink(const Copy& copy, const std::string& target,
                         const CopyOptions& options) override;
-  Async<> store_link(const Copy& copy, const std::string& existing,
+  Async<> store_link(const Copy& copy, const Location& existing,
                      const CopyOptions& options) override;
 
   Async<TempFile> begin(const Copy& copy, const CopyOptions& options) override;
@@ -26,7 +26,7 @@ class Uploads final : public Receiver {
   Task<> abandon(const Copy& copy, const TempFile& temp_file) override;
 
   /// If `path` is a record, aborts the upload that it names.
-  Async<> abort_recorded(const std::string& path);
+  Async<> abort_recorded(const Location& path);
 
  private:
   Task<> store_one(Payload& payload, const CopyOptions& options);

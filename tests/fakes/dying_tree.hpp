@@ -30,24 +30,23 @@ class DyingTree final : public GuardedTree {
   /// Each file that has been made.
   std::vector<std::string> created;
 
-  Async<std::unique_ptr<stage::File>> open(const std::string& path,
-                                           stage::OpenMode access) override {
+  Async<std::unique_ptr<stage::File>> open(const Location& path, stage::OpenMode access) override {
     if (stall != nullptr) ++stalled;
     while (stall != nullptr) co_await stall->wait();
     CO_TRY_LET(file, co_await if_alive(real().open(path, access)));
-    if (access == stage::OpenMode::kCreate) created.push_back(path);
+    if (access == stage::OpenMode::kCreate) created.push_back(path.text());
     if (access == stage::OpenMode::kRead) co_return std::move(file);
     co_return std::unique_ptr<stage::File>(std::make_unique<Written>(*this, std::move(file)));
   }
-  Async<> link(const std::string& existing, const std::string& path) override {
+  Async<> link(const Location& existing, const Location& path) override {
     if (!has_links) co_return fail(ENOTSUP);
     co_return co_await GuardedTree::link(existing, path);
   }
-  Async<> stamp(const std::string& path, const stage::Info& info) override {
+  Async<> stamp(const Location& path, const stage::Info& info) override {
     if (info.kind == stage::Kind::kFile && info.size > largest_file) co_return fail(EDQUOT);
     co_return co_await GuardedTree::stamp(path, info);
   }
-  Async<> remove(const std::string& path) override {
+  Async<> remove(const Location& path) override {
     if (name_of(path) == stuck) co_return fail(EACCES).within(quote(path));
     co_return co_await GuardedTree::remove(path);
   }

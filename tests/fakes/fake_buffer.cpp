@@ -58,7 +58,8 @@ std::string Scratch::get(std::string_view name) const {
 
 std::string Scratch::list(std::string_view name) const {
   InlinePool pool;
-  return join(must(run_blocking(stage::make_posix_tree(pool)->list(*this / name))), " ");
+  return join(must(run_blocking(stage::make_posix_tree(pool)->list(Location::parse(*this / name)))),
+              " ");
 }
 
 FakeBuffer::FakeBuffer(uint32_t nodes, const std::string& directives, metadata::Limits limits)
@@ -173,19 +174,19 @@ void FakeBuffer::join_all() {
 }
 
 void FakeBuffer::put(uint32_t index, const std::string& path, std::string_view contents) {
-  must(run(stage::make_directories(node(index).buffer(), parent_of(path))));
-  must(run(stage::write_new(node(index).buffer(), path, bytes_of(contents))));
+  must(run(stage::make_directories(node(index).buffer(), Location::parse(parent_of(path)))));
+  must(run(stage::write_new(node(index).buffer(), Location::parse(path), bytes_of(contents))));
 }
 
 void FakeBuffer::put_outside(const std::string& name, std::string_view text, Duration ahead) {
   pfs.put(name, text);
   const stage::Info dated =
       stage::made_under(022, stage::Kind::kFile, clock.wall_ns() + ahead.count());
-  must(run(backing->stamp(pfs / name, dated)));
+  must(run(backing->stamp(Location::parse(pfs / name), dated)));
 }
 
 Result<std::string> FakeBuffer::get(uint32_t index, const std::string& path) {
-  return run(stage::read_text(node(index).buffer(), path));
+  return run(stage::read_text(node(index).buffer(), Location::parse(path)));
 }
 
 uint64_t FakeBuffer::used_bytes() { return must(run(node(0).contents().space())).used_bytes; }

@@ -80,7 +80,7 @@ class FakeBuffer {
   Scratch pfs;
   FakeClock clock;
   FakeNetwork network{clock};
-  std::unique_ptr<stage::Tree> backing;
+  std::unique_ptr<stage::BackingFileSystem> backing;
   /// For the workers that start from now on.
   StagingLimits staging_limits;
 

@@ -1,56 +1,60 @@
 // Real backing storage, whose every change a test can count, refuse or interrupt.
 #pragma once
 
+#include "stage/backing.hpp"
 #include "stage/temp_file_receiver.hpp"
 
 namespace cistern::fakes {
 
-class GuardedTree : public stage::Tree {
+class GuardedTree : public stage::BackingFileSystem {
  public:
-  explicit GuardedTree(std::unique_ptr<Tree> real) : real_(std::move(real)) {}
+  explicit GuardedTree(std::unique_ptr<BackingFileSystem> real) : real_(std::move(real)) {}
 
-  Async<stage::Info> stat(const std::string& path, stage::Links links) override {
+  Async<stage::Info> stat(const Location& path, stage::Links links) override {
     return real_->stat(path, links);
   }
-  Async<std::vector<std::string>> list(const std::string& path) override {
-    return real_->list(path);
-  }
-  Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override {
+  Async<std::vector<std::string>> list(const Location& path) override { return real_->list(path); }
+  Async<std::unique_ptr<stage::Listing>> scan(const Location& path) override {
     return real_->scan(path);
   }
-  Async<std::string> read_symlink(const std::string& path) override {
+  Async<std::string> read_symlink(const Location& path) override {
     return real_->read_symlink(path);
   }
   /// Not the real tree's, whose changes would pass the guard by.
   stage::Receiver& receiver() override { return receiver_; }
 
-  Async<> make_directory(const std::string& path) override {
+  Async<> make_directory(const Location& path) override {
     return guard(real_->make_directory(path));
   }
-  Async<> make_symlink(const std::string& target, const std::string& path) override {
+  Async<> make_symlink(const std::string& target, const Location& path) override {
     return guard(real_->make_symlink(target, path));
   }
-  Async<> link(const std::string& existing, const std::string& path) override {
+  Async<> link(const Location& existing, const Location& path) override {
     return guard(real_->link(existing, path));
   }
-  Async<> stamp(const std::string& path, const stage::Info& info) override {
+  Async<> stamp(const Location& path, const stage::Info& info) override {
     return guard(real_->stamp(path, info));
   }
-  Async<> rename(const std::string& from, const std::string& to) override {
+  Async<> rename(const Location& from, const Location& to) override {
     return guard(real_->rename(from, to));
   }
-  Async<> remove(const std::string& path) override { return guard(real_->remove(path)); }
-  Async<> sync_directory(const std::string& path) override {
+  Async<> remove(const Location& path) override { return guard(real_->remove(path)); }
+  Async<> sync_directory(const Location& path) override {
     return guard(real_->sync_directory(path));
+  }
+
+  /// As on storage that has no locks.
+  Async<std::unique_ptr<stage::File>> lock(const Location& /*path*/) override {
+    co_return fail(ENOTSUP);
   }
 
  protected:
   /// The change is made only if this awaits it.
   virtual Async<> guard(Async<> change) = 0;
-  Tree& real() { return *real_; }
+  BackingFileSystem& real() { return *real_; }
 
  private:
-  std::unique_ptr<Tree> real_;
+  std::unique_ptr<BackingFileSystem> real_;
   stage::TempFileReceiver receiver_{*this};
 };
 

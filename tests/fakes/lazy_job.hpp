@@ -16,7 +16,7 @@ struct LazyJob : FakeBuffer {
   }
   Outcome drain(const std::string& redirect = "") {
     for (uint32_t index = 0; index < 3; ++index) must(run(node(index).quiesce()));
-    return run(node(0).drain(redirect));
+    return run(node(0).drain(Location::parse(redirect)));
   }
   uint64_t bytes_staged_in() {
     uint64_t bytes = 0;
@@ -24,15 +24,15 @@ struct LazyJob : FakeBuffer {
     return bytes;
   }
 
-  stage::Tree& tree() { return node(0).buffer(); }
+  stage::BufferFileSystem& tree() { return node(0).buffer(); }
   static std::string in_job(const std::string& path) { return "$BB_JOB/" + path; }
   InodeId inode_of(const std::string& path) {
-    return InodeId{must(run(tree().stat(in_job(path), {}))).identity};
+    return InodeId{must(run(tree().stat(Location::parse(in_job(path)), {}))).identity};
   }
 
   Result<std::string> read(uint32_t on, const std::string& path, uint64_t offset = 0,
                            size_t length = 64 * kMiB) {
-    const uint64_t size = must(run(tree().stat(in_job(path), {}))).size;
+    const uint64_t size = must(run(tree().stat(Location::parse(in_job(path)), {}))).size;
     std::string text(std::min(length, size), '\0');
     const ByteSpan into = std::as_writable_bytes(std::span(text));
     TRY_LET(count, run(node(on).contents().read(inode_of(path), offset, into)));
@@ -40,7 +40,7 @@ struct LazyJob : FakeBuffer {
     return text;
   }
   Status write(uint32_t on, const std::string& path, std::string_view text, uint64_t offset = 0) {
-    if (!run(tree().stat(in_job(path), {}))) put(on, in_job(path), "");
+    if (!run(tree().stat(Location::parse(in_job(path)), {}))) put(on, in_job(path), "");
     const InodeId inode = inode_of(path);
     TRY(run(node(on).client().files.open(inode)));
     Status written = kDone;
@@ -58,9 +58,11 @@ struct LazyJob : FakeBuffer {
     must(run(node(1).names().set_attributes({.inode = inode_of(path), .size = size})));
   }
   void rename(const std::string& from, const std::string& to) {
-    must(run(tree().rename(in_job(from), in_job(to))));
+    must(run(tree().rename(Location::parse(in_job(from)), Location::parse(in_job(to)))));
   }
-  void remove(const std::string& path) { must(run(stage::remove_all(tree(), in_job(path)))); }
+  void remove(const std::string& path) {
+    must(run(stage::remove_all(tree(), Location::parse(in_job(path)))));
+  }
 };
 
 }  // namespace cistern::fakes

@@ -22,18 +22,19 @@ worker::Engine& any_engine(Cluster& cluster) { return *cluster.survivors().back(
 /// The files under a root, by name, and how many inodes there are.
 struct UsageTotals {
   Files files;
-  std::map<std::string, std::string> paths;
+  std::map<std::string, Location> paths;
   std::set<InodeId> inodes;
 
-  void attach(Cluster& cluster, InodeId directory, const std::string& path, bool unique_names) {
+  void attach(Cluster& cluster, InodeId directory, const Location& path, bool unique_names) {
     worker::Engine& engine = any_engine(cluster);
     for (const auto& [name, entry] : must(cluster.clock.finish(engine.names().list(directory)))) {
-      const std::string here = join_path(path, name);
+      const Location here = join_path(path, name);
       const auto found = cluster.clock.finish(engine.names().get_attributes(entry.inode));
-      require(static_cast<bool>(found), here + " names nothing");
-      require(inodes.insert(entry.inode).second && found->links == 1, here + " has another name");
+      require(static_cast<bool>(found), here.text() + "  names nothing");
+      require(inodes.insert(entry.inode).second && found->links == 1,
+              here.text() + "  has another name");
       if (S_ISDIR(found->mode)) {
-        require(found->parent == directory, here + " has another parent");
+        require(found->parent == directory, here.text() + "  has another parent");
         attach(cluster, entry.inode, here, unique_names);
       } else if (unique_names) {
         paths.emplace(name, here);
@@ -114,12 +115,12 @@ void check_saves(Cluster& cluster, const KernelCacheTimeouts& promises) {
 
 void collect_write_errors(Cluster& cluster, KernelCacheTimeouts& promises) {
   UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
+  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
   worker::Engine& engine = any_engine(cluster);
   for (auto& [file, model] : promises.kept) {
     const auto found = usage_totals.files.find(std::to_string(file));
     if (found == usage_totals.files.end() || found->second) continue;
-    const std::string& path = usage_totals.paths.at(found->first);
+    const Location& path = usage_totals.paths.at(found->first);
     const InodeId inode{must(cluster.clock.finish(engine.buffer().stat(path, {}))).identity};
     if (!cluster.clock.finish(engine.contents().sync(inode))) model.intact_at.reset();
   }
@@ -127,9 +128,8 @@ void collect_write_errors(Cluster& cluster, KernelCacheTimeouts& promises) {
 
 void check_files(Cluster& cluster, const KernelCacheTimeouts& promises) {
   UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
-  usage_totals.attach(cluster, metadata::kCheckpointsRoot, std::string(client::kCheckpointsPath),
-                      false);
+  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
+  usage_totals.attach(cluster, metadata::kCheckpointsRoot, Location::checkpoints(), false);
   check_promised(usage_totals.files, promises, cluster.crashes);
   check_unpromised(usage_totals.files, promises, cluster.crashes);
   const uint64_t inodes = count_inodes(cluster);
@@ -152,11 +152,11 @@ void check_drain(Cluster& cluster, const KernelCacheTimeouts& promises) {
 
 void check_write_back(Cluster& cluster) {
   UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, std::string(kBufferRoot), true);
+  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
   for (const auto& [name, contents] : usage_totals.files) {
     if (!contents) continue;
     const std::string path =
-        cluster.pfs / ("out" + usage_totals.paths.at(name).substr(kBufferRoot.size()));
+        cluster.pfs / ("out" + usage_totals.paths.at(name).suffix_after(Location::job_files()));
     const auto has_it = [&, &wanted = *contents](const std::string& place) {
       const auto there = read_file(place, 16 * kMiB);
       return there && *there == wanted;
@@ -178,9 +178,8 @@ void check_rivalry(const fakes::Scratch& storage,
 }
 
 void check_for_leaks(Cluster& cluster) {
-  stage::Tree& buffer = any_engine(cluster).buffer();
-  for (const std::string& root :
-       {std::string(kBufferRoot), std::string(client::kCheckpointsPath)}) {
+  stage::FileSystem& buffer = any_engine(cluster).buffer();
+  for (const Location& root : {Location::job_files(), Location::checkpoints()}) {
     for (const std::string& name : must(cluster.clock.finish(buffer.list(root)))) {
       must(cluster.clock.finish(stage::remove_all(buffer, join_path(root, name))));
     }

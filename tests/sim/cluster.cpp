@@ -195,7 +195,7 @@ void Cluster::fail_device(uint32_t node, Duration spell) {
 }
 
 void Cluster::retry() {
-  coordinator::retry(record, "");
+  coordinator::retry(record, {});
   decide();
 }
 

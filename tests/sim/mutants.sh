@@ -35,8 +35,8 @@ mutate "the fsync of segments" '/TRY((\*file)->sync());/d' bbd/worker/store/segm
 mutate "the check of a block's checksum" 's/if (std::ranges::equal(checksum_blocks/if (true || std::ranges::equal(checksum_blocks/' bbd/worker/store/segment_files.cpp
 mutate "the check of a frame's epoch" 's/frame->epoch >= membership_.members\[raw(sender)\].since/true/' bbd/worker/fabric/messenger.cpp
 mutate "new names for checkpoints' drains, fresh lookups and the check before a commit" \
-  's/scratch_prefix(context) + unique_suffix()/scratch_prefix(context)/; /co_await tree_\?.revalidate(/d; s/if (!changed.empty()) co_return kDone;/co_return kDone;/' \
-  stage/{checkpoint_drain,drafts,tree}.cpp
+  's/scratch_prefix(context) + unique_suffix()/scratch_prefix(context)/; /co_await \(tree_\?\.\)\?revalidate(/d; s/if (!changed.empty()) co_return kDone;/co_return kDone;/' \
+  stage/{checkpoint/drain,temp_file_receiver,file_system}.cpp
 mutate "the old bytes of a synced file" 's/if (!inode.sync.was_synced) {/if (true) {/' bbd/worker/metadata/undo_log.cpp
 mutate "the memory of a block that could not be copied" '/unreadable_\[{block.segment/d' bbd/worker/replication/mirror.cpp
 mutate "the check for a newer file" 's/if (!options.keeps_newer)/if (true)/' stage/placement.cpp

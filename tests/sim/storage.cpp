@@ -14,20 +14,20 @@ InlinePool& at_once() {
   return pool;
 }
 
-void forget_below(ClientCache& cache, const std::string& path) {
+void forget_below(ClientCache& cache, const Location& path) {
   std::erase_if(cache.entries, [&](const auto& entry) { return is_within(entry.first, path); });
 }
 
 }  // namespace
 
-void Server::note_move(const std::string& from, const std::string& to) {
+void Server::note_move(const Location& from, const Location& to) {
   for (ClientCache& cache : caches) {
     // A handle to what has been removed is stale, which makes its client look again.
     std::erase_if(cache.entries, [&](const auto& entry) {
       return is_within(entry.second.place, to.empty() ? from : to);
     });
     for (auto& [path, entry] : cache.entries) {
-      if (is_within(entry.place, from)) entry.place.replace(0, from.size(), to);
+      if (is_within(entry.place, from)) entry.place = entry.place.rebased(from, to);
     }
   }
 }
@@ -90,17 +90,17 @@ Async<> ClientTree::guard(Async<> change) {
   co_return co_await change;
 }
 
-std::string ClientTree::resolve(const std::string& path, Last last) {
+Location ClientTree::resolve(const Location& path, Last last) {
   const std::string top = server_.directory / "";
-  if (path.size() <= top.size() || !path.starts_with(top)) return path;
+  if (path.text().size() <= top.size() || !path.text().starts_with(top)) return path;
   const auto known = cache_.entries.find(path);
   if (last == Last::kCached && known != cache_.entries.end() && known->second.until > life_.now())
     return known->second.place;
-  const std::string parent = parent_of(path);
-  const std::string directory = resolve(parent, Last::kCached);
+  const Location parent = parent_of(path);
+  const Location directory = resolve(parent, Last::kCached);
   const auto has = cache_.entries.find(parent);
   struct stat found{};
-  if (parent.size() > top.size() &&
+  if (parent.text().size() > top.size() &&
       (has == cache_.entries.end() || has->second.until <= life_.now()) &&
       ::lstat(directory.c_str(), &found) == 0 && S_ISDIR(found.st_mode)) {
     remember(parent, directory, {});
@@ -108,11 +108,12 @@ std::string ClientTree::resolve(const std::string& path, Last last) {
   return join_path(directory, name_of(path));
 }
 
-void ClientTree::forget(const std::string& path) {
-  for (std::string name = path; name.size() > 1; name = parent_of(name)) cache_.entries.erase(name);
+void ClientTree::forget(const Location& path) {
+  for (Location name = path; name.text().size() > 1; name = parent_of(name))
+    cache_.entries.erase(name);
 }
 
-void ClientTree::remember(const std::string& path, const std::string& place,
+void ClientTree::remember(const Location& path, const Location& place,
                           std::optional<uint64_t> size) {
   const auto known = cache_.entries.find(path);
   if (known != cache_.entries.end() && known->second.place != place) forget_below(cache_, path);
@@ -120,8 +121,8 @@ void ClientTree::remember(const std::string& path, const std::string& place,
 }
 
 template <class Call>
-auto ClientTree::through_cache(const std::string& path, Last last, Call call) {
-  const std::string place = resolve(path, last);
+auto ClientTree::through_cache(const Location& path, Last last, Call call) {
+  const Location place = resolve(path, last);
   auto result = call(place);
   if (result.code() != ENOENT || place == path) return result;
   forget(path);
@@ -129,7 +130,7 @@ auto ClientTree::through_cache(const std::string& path, Last last, Call call) {
 }
 
 template <class Call>
-Status ClientTree::through_cache(const std::string& one, const std::string& other, Call call) {
+Status ClientTree::through_cache(const Location& one, const Location& other, Call call) {
   Status result = call(resolve(one), resolve(other));
   if (result.code() != ENOENT) return result;
   forget(one);
@@ -137,14 +138,14 @@ Status ClientTree::through_cache(const std::string& one, const std::string& othe
   return call(one, other);
 }
 
-Task<> ClientTree::revalidate(const std::string& path) {
+Task<> ClientTree::revalidate(const Location& path) {
   co_await travel();
   forget(path);
 }
 
-Async<stage::Info> ClientTree::stat(const std::string& path, stage::Links links) {
+Async<stage::Info> ClientTree::stat(const Location& path, stage::Links links) {
   co_await travel();
-  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
     auto found = run_blocking(real().stat(place, links));
     if (!found || links == stage::Links::kKeep) cache_.entries.erase(path);
     if (found && found->kind != stage::Kind::kSymlink) remember(path, place, found->size);
@@ -152,36 +153,35 @@ Async<stage::Info> ClientTree::stat(const std::string& path, stage::Links links)
   });
 }
 
-Async<std::vector<std::string>> ClientTree::list(const std::string& path) {
+Async<std::vector<std::string>> ClientTree::list(const Location& path) {
   co_await travel();
   cache_.entries.erase(path);
-  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
     return run_blocking(real().list(place));
   });
 }
 
-Async<std::unique_ptr<stage::Listing>> ClientTree::scan(const std::string& path) {
+Async<std::unique_ptr<stage::Listing>> ClientTree::scan(const Location& path) {
   co_await travel();
   cache_.entries.erase(path);
-  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
     return run_blocking(real().scan(place));
   });
 }
 
-Async<std::string> ClientTree::read_symlink(const std::string& path) {
+Async<std::string> ClientTree::read_symlink(const Location& path) {
   co_await travel();
-  co_return through_cache(path, Last::kFresh, [this](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
     return run_blocking(real().read_symlink(place));
   });
 }
 
-Async<std::unique_ptr<stage::File>> ClientTree::open(const std::string& path,
-                                                     stage::OpenMode access) {
+Async<std::unique_ptr<stage::File>> ClientTree::open(const Location& path, stage::OpenMode access) {
   co_await travel();
   const bool creates = access == stage::OpenMode::kCreate;
   if (creates) CO_TRY(life_.step());
   uint64_t size = UINT64_MAX;
-  const auto open_there = [&](const std::string& place) {
+  const auto open_there = [&](const Location& place) {
     auto opened = run_blocking(real().open(place, access));
     const auto known = cache_.entries.find(path);
     const bool cached = known != cache_.entries.end() && known->second.until > life_.now();
@@ -208,9 +208,9 @@ Task<> ClientTree::load(std::span<stage::Payload> payloads) {
   co_await real().load(payloads);
 }
 
-Async<std::unique_ptr<stage::File>> ClientTree::lock(const std::string& path) {
+Async<std::unique_ptr<stage::File>> ClientTree::lock(const Location& path) {
   CO_TRY(co_await begin_change());
-  CO_TRY_LET(file, through_cache(path, Last::kFresh, [this](const std::string& place) {
+  CO_TRY_LET(file, through_cache(path, Last::kFresh, [this](const Location& place) {
                return run_blocking(real().lock(place));
              }));
   cache_.entries.erase(path);
@@ -219,40 +219,40 @@ Async<std::unique_ptr<stage::File>> ClientTree::lock(const std::string& path) {
   co_return std::unique_ptr<stage::File>(std::move(locked));
 }
 
-Async<> ClientTree::make_directory(const std::string& path) {
+Async<> ClientTree::make_directory(const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
     Status made = run_blocking(real().make_directory(place));
     if (made) remember(path, place, {});
     return made;
   });
 }
 
-Async<> ClientTree::make_symlink(const std::string& target, const std::string& path) {
+Async<> ClientTree::make_symlink(const std::string& target, const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
     return run_blocking(real().make_symlink(target, place));
   });
 }
 
-Async<> ClientTree::link(const std::string& existing, const std::string& path) {
+Async<> ClientTree::link(const Location& existing, const Location& path) {
   CO_TRY(co_await begin_change());
   cache_.entries.erase(path);
-  co_return through_cache(existing, path, [this](const std::string& from, const std::string& to) {
+  co_return through_cache(existing, path, [this](const Location& from, const Location& to) {
     return run_blocking(real().link(from, to));
   });
 }
 
-Async<> ClientTree::stamp(const std::string& path, const stage::Info& info) {
+Async<> ClientTree::stamp(const Location& path, const stage::Info& info) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kCached, [&](const std::string& place) {
+  co_return through_cache(path, Last::kCached, [&](const Location& place) {
     return run_blocking(real().stamp(place, info));
   });
 }
 
-Async<> ClientTree::rename(const std::string& from, const std::string& to) {
+Async<> ClientTree::rename(const Location& from, const Location& to) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(from, to, [&](const std::string& source, const std::string& target) {
+  co_return through_cache(from, to, [&](const Location& source, const Location& target) {
     Status moved = run_blocking(real().rename(source, target));
     if (!moved || source == target) return moved;
     forget_below(cache_, from);
@@ -262,14 +262,14 @@ Async<> ClientTree::rename(const std::string& from, const std::string& to) {
   });
 }
 
-Async<> ClientTree::exchange(const std::string& one, const std::string& other) {
+Async<> ClientTree::exchange(const Location& one, const Location& other) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(one, other, [&](const std::string& first, const std::string& second) {
+  co_return through_cache(one, other, [&](const Location& first, const Location& second) {
     Status swapped = run_blocking(real().exchange(first, second));
     if (!swapped) return swapped;
     forget_below(cache_, one);
     forget_below(cache_, other);
-    const std::string aside = "/aside";
+    const Location aside = Location::file_system("/aside");
     server_.note_move(first, aside);
     server_.note_move(second, first);
     server_.note_move(aside, second);
@@ -277,12 +277,12 @@ Async<> ClientTree::exchange(const std::string& one, const std::string& other) {
   });
 }
 
-Async<> ClientTree::remove(const std::string& path) {
+Async<> ClientTree::remove(const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const std::string& place) {
+  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
     Status removed = run_blocking(real().remove(place));
     if (removed) forget_below(cache_, path);
-    if (removed) server_.note_move(place, "");
+    if (removed) server_.note_move(place, {});
     return removed;
   });
 }

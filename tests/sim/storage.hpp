@@ -19,17 +19,17 @@ namespace cistern::sim {
 struct ClientCache {
   struct Entry {
     /// Where the file or directory is now.
-    std::string place;
+    Location place;
     /// Of a file that was not written through this client.
     std::optional<uint64_t> size;
     Instant until;
   };
-  std::map<std::string, Entry, std::less<>> entries;
+  std::map<Location, Entry, std::less<>> entries;
 };
 
 struct Server {
   /// Follows a rename, or with an empty `to` a removal, in every client's cache.
-  void note_move(const std::string& from, const std::string& to);
+  void note_move(const Location& from, const Location& to);
 
   fakes::Scratch directory;
   /// Until then no call is answered; and writes are dropped, as over a quota.
@@ -48,24 +48,23 @@ class ClientTree final : public fakes::GuardedTree {
   /// As the kernel does for a process that has died.
   void drop_locks();
 
-  Async<stage::Info> stat(const std::string& path, stage::Links links) override;
-  Async<std::vector<std::string>> list(const std::string& path) override;
-  Async<std::unique_ptr<stage::Listing>> scan(const std::string& path) override;
-  Async<std::string> read_symlink(const std::string& path) override;
-  Async<std::unique_ptr<stage::File>> open(const std::string& path,
-                                           stage::OpenMode access) override;
+  Async<stage::Info> stat(const Location& path, stage::Links links) override;
+  Async<std::vector<std::string>> list(const Location& path) override;
+  Async<std::unique_ptr<stage::Listing>> scan(const Location& path) override;
+  Async<std::string> read_symlink(const Location& path) override;
+  Async<std::unique_ptr<stage::File>> open(const Location& path, stage::OpenMode access) override;
   Async<std::unique_ptr<stage::File>> open_part(const stage::Copy& copy, Range range) override;
   Task<> load(std::span<stage::Payload> payloads) override;
-  Async<std::unique_ptr<stage::File>> lock(const std::string& path) override;
-  Task<> revalidate(const std::string& path) override;
+  Async<std::unique_ptr<stage::File>> lock(const Location& path) override;
+  Task<> revalidate(const Location& path) override;
 
-  Async<> make_directory(const std::string& path) override;
-  Async<> make_symlink(const std::string& target, const std::string& path) override;
-  Async<> link(const std::string& existing, const std::string& path) override;
-  Async<> stamp(const std::string& path, const stage::Info& info) override;
-  Async<> rename(const std::string& from, const std::string& to) override;
-  Async<> exchange(const std::string& one, const std::string& other) override;
-  Async<> remove(const std::string& path) override;
+  Async<> make_directory(const Location& path) override;
+  Async<> make_symlink(const std::string& target, const Location& path) override;
+  Async<> link(const Location& existing, const Location& path) override;
+  Async<> stamp(const Location& path, const stage::Info& info) override;
+  Async<> rename(const Location& from, const Location& to) override;
+  Async<> exchange(const Location& one, const Location& other) override;
+  Async<> remove(const Location& path) override;
 
  private:
   class File;
@@ -79,14 +78,14 @@ class ClientTree final : public fakes::GuardedTree {
   Async<> begin_change();
 
   /// Where the client takes a path to lead. It remembers each directory on the way.
-  std::string resolve(const std::string& path, Last last = Last::kFresh);
-  void forget(const std::string& path);
-  void remember(const std::string& path, const std::string& place, std::optional<uint64_t> size);
+  Location resolve(const Location& path, Last last = Last::kFresh);
+  void forget(const Location& path);
+  void remember(const Location& path, const Location& place, std::optional<uint64_t> size);
   /// Calls the server with resolved paths, and again without the cache if it does not find them.
   template <class Call>
-  auto through_cache(const std::string& path, Last last, Call call);
+  auto through_cache(const Location& path, Last last, Call call);
   template <class Call>
-  Status through_cache(const std::string& one, const std::string& other, Call call);
+  Status through_cache(const Location& one, const Location& other, Call call);
 
   Life& life_;
   Server& server_;

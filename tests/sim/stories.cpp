@@ -211,12 +211,12 @@ struct Rival {
   /// Returns the contents.
   std::string write(uint32_t index) {
     const std::vector<Process*> processes = cluster.survivors();
-    stage::Tree& buffer = processes[cluster.below(processes.size())]->engine->buffer();
+    stage::FileSystem& buffer = processes[cluster.below(processes.size())]->engine->buffer();
     const std::string path = fmt::format("$BB_JOB/{}", index);
     std::string contents = contents_of(first_file + index);
-    must(cluster.clock.finish(stage::remove_all(buffer, path)));
-    must(cluster.clock.finish(stage::write_new(buffer, path, bytes_of(contents))));
-    must(cluster.clock.finish(buffer.sync_directory("$BB_JOB")));
+    must(cluster.clock.finish(stage::remove_all(buffer, Location::parse(path))));
+    must(cluster.clock.finish(stage::write_new(buffer, Location::parse(path), bytes_of(contents))));
+    must(cluster.clock.finish(buffer.sync_directory(Location::parse("$BB_JOB"))));
     return contents;
   }
 

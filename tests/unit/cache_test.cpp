@@ -272,7 +272,7 @@ TEST_CASE("A link can take the place of the directory that it leads to") {
   job.pfs.put("dir/out/x", "x");
   job.begin();
   job.rename("out", "v1");
-  must(job.run(job.tree().make_symlink("v1", "$BB_JOB/out")));
+  must(job.run(job.tree().make_symlink("v1", Location::parse("$BB_JOB/out"))));
   REQUIRE(job.drain().failure.empty());
   CHECK(files::read_symlink(job.pfs / "dir/out") == "v1");
   CHECK(job.stored() == Files{{"v1/x", "x"}});

@@ -98,7 +98,7 @@ struct ClosingJob : fakes::FakeBuffer {
     stalled.notify_all();
     clock.pass(5s);
   }
-  Outcome drain() { return run(node(0).drain("")); }
+  Outcome drain() { return run(node(0).drain({})); }
 
   /// Notes what a reader of the destination would see.
   void look() {
@@ -180,7 +180,9 @@ TEST_CASE("A renamed directory shows whole, before its link, and is copied once"
   CHECK(job.drain().failure.empty());
   CHECK(job.pfs.list("out") == "latest step");
   CHECK(job.node(0).usage().drained.files + job.node(1).usage().drained.files == 2);
-  CHECK(must(job.run(job.backing->stat(job.pfs / "out/step/sub", {}))).permissions == 0750);
+  CHECK(
+      must(job.run(job.backing->stat(Location::parse(job.pfs / "out/step/sub"), {}))).permissions ==
+      0750);
 }
 
 TEST_CASE("What is excluded until it is renamed shows under its new name alone") {
@@ -329,7 +331,7 @@ TEST_CASE("After a failure or the leader's restart it catches up, in order") {
   SECTION("the job's end") { CHECK(job.drain().failure.empty()); }
   SECTION("a restart") {
     job.storage.changes_left = 0;
-    job.run(job.node(0).drain("/rescue"));
+    job.run(job.node(0).drain(Location::file_system("/rescue")));
     job.storage.changes_left = INT_MAX;
     job.restart(0);
     job.node(0).staging().follow_job();
@@ -345,7 +347,7 @@ TEST_CASE("A file that cannot drain holds back its marker, but not a rescue") {
   job.save(0, "marker", "done");
   CHECK_THAT(job.drain().failure, Contains("existing=fail keeps it") && Contains("holds back"));
   CHECK(job.pfs.list("out") == "data");
-  CHECK(job.run(job.node(0).drain(job.pfs / "rescue")).failure.empty());
+  CHECK(job.run(job.node(0).drain(Location::file_system(job.pfs / "rescue"))).failure.empty());
   CHECK(job.pfs.list("rescue" + job.pfs / "out") == "data marker");
 }
 

@@ -57,7 +57,7 @@ struct JobFixture : fakes::FakeBuffer {
 
   Outcome end_job() {
     for (const uint32_t index : {0U, 1U}) must(run(node(index).quiesce()));
-    return run(node(0).drain(""));
+    return run(node(0).drain({}));
   }
 
   [[nodiscard]] std::string latest() const {
@@ -65,7 +65,7 @@ struct JobFixture : fakes::FakeBuffer {
   }
 
   DyingTree* storage;
-  CheckpointSet checkpoint_set{"job", {.destination = pfs / "saved", .keep = 1}};
+  CheckpointSet checkpoint_set{"job", {.destination = Location::parse(pfs / "saved"), .keep = 1}};
   size_t padding = 0;
 };
 
@@ -162,8 +162,8 @@ TEST_CASE_METHOD(JobFixture, "A version that was changed after its save retires 
   checkpoint_set.policy.drain_every = 9;
   open();
   save(2);
-  const auto file = must(run(
-      node(0).buffer().open(directory_of(checkpoint_set) + "/2/part1", stage::OpenMode::kUpdate)));
+  const auto file = must(run(node(0).buffer().open(
+      join_path(directory_of(checkpoint_set), "2/part1"), stage::OpenMode::kUpdate)));
   must(run(file->write(0, bytes_of("x"))));
   CHECK_THAT(end_job().warnings.at(0),
              Catch::Contains("'part1' of") && Catch::Contains("was changed"));
@@ -191,7 +191,7 @@ TEST_CASE_METHOD(JobFixture,
     save(static_cast<uint64_t>(steps) + 2, 5);
     const bool finished = storage->changes_left >= 0;
     storage->changes_left = INT_MAX;
-    const std::string directory = pfs / "saved/job";
+    const Location directory = Location::file_system(pfs / "saved/job");
     run(stage::undo_displacement(*storage, directory));  // As the next job's claim does.
     CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
     if (finished) break;
@@ -235,8 +235,9 @@ TEST_CASE("A claim tells others how its job stands, and its successor clears up 
   const fakes::Scratch pfs;
   InlinePool pool;
   const auto tree = stage::make_posix_tree(pool);
-  auto first = std::make_unique<stage::DestinationLock>(*tree, pfs / "job", "job 1");
-  stage::DestinationLock second(*tree, pfs / "job", "job 2");
+  auto first = std::make_unique<stage::DestinationLock>(
+      stage::Backing{*tree}, Location::file_system(pfs / "job"), "job 1");
+  stage::DestinationLock second(stage::Backing{*tree}, Location::file_system(pfs / "job"), "job 2");
   CHECK(must(run_blocking(first->take(022))).empty());
   CHECK(run_blocking(second.take(022)).code() == EBUSY);
   run_blocking(first->announce(stage::DestinationLock::State::kDraining));

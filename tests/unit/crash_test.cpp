@@ -30,7 +30,8 @@ struct SyncedFile : fakes::FakeBuffer {
   void close() { must(run(node(1).client().files.close(inode))); }
   /// A new file that is closed and not synced.
   void put_unsynced(const std::string& path, std::string_view bytes) {
-    const auto file = must(run(node(1).buffer().open(path, stage::OpenMode::kCreate)));
+    const auto file =
+        must(run(node(1).buffer().open(Location::parse(path), stage::OpenMode::kCreate)));
     must(run(file->write(0, bytes_of(bytes))));
   }
   /// The next bytes that node 1 stores reach its device damaged.
@@ -67,7 +68,7 @@ TEST_CASE("A synced file that is changed and not synced has its old bytes after 
   if (crash == "writer" || crash == "both") buffer.cut_power(1);
   if (is_loss) buffer.fail_over(crash == "writer is lost" ? 1 : 0);
   CHECK((must(buffer.get(3, kPath)) == buffer.old));
-  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.run(buffer.node(0).drain({})).failure.empty());
   CHECK((buffer.pfs.get("out/file") == buffer.old));
 }
 
@@ -115,7 +116,7 @@ TEST_CASE_METHOD(SyncedFile, "A writer is told when its truncation has been lost
 
 TEST_CASE_METHOD(SyncedFile, "A synced file whose removal is undone by a crash has its bytes") {
   close();
-  must(run(node(1).buffer().remove(kPath)));
+  must(run(node(1).buffer().remove(Location::parse(kPath))));
   cut_power(0);
   CHECK((must(get(3, kPath)) == old));
 }
@@ -123,7 +124,7 @@ TEST_CASE_METHOD(SyncedFile, "A synced file whose removal is undone by a crash h
 TEST_CASE_METHOD(SyncedFile, "A file that is renamed over a synced one is as safe as that was") {
   close();
   put_unsynced("$BB_JOB/draft", "new contents");
-  must(run(node(1).buffer().rename("$BB_JOB/draft", kPath)));
+  must(run(node(1).buffer().rename(Location::parse("$BB_JOB/draft"), Location::parse(kPath))));
   GENERATE(true, false) ? cut_power(1) : fail_over(1);
   CHECK(must(get(3, kPath)) == "new contents");
 }
@@ -131,14 +132,16 @@ TEST_CASE_METHOD(SyncedFile, "A file that is renamed over a synced one is as saf
 TEST_CASE("Files that were never synced are overwritten, replaced and freed without a sync") {
   SyncedFile buffer("capacity_per_node=16MiB");
   buffer.disk(0).sync_error = buffer.disk(1).sync_error = EIO;
-  stage::Tree& tree = buffer.node(1).buffer();
+  stage::FileSystem& tree = buffer.node(1).buffer();
   buffer.put_unsynced("$BB_JOB/scratch", "1234");
   must(buffer.run(
-      must(buffer.run(tree.open("$BB_JOB/scratch", stage::OpenMode::kUpdate)))->resize(2)));
+      must(buffer.run(tree.open(Location::parse("$BB_JOB/scratch"), stage::OpenMode::kUpdate)))
+          ->resize(2)));
   CHECK(buffer.stored_bytes() == buffer.old.size() + 2);
   buffer.put_unsynced("$BB_JOB/draft", "123");
-  must(buffer.run(tree.rename("$BB_JOB/draft", "$BB_JOB/scratch")));
-  must(buffer.run(tree.remove("$BB_JOB/scratch")));
+  must(buffer.run(
+      tree.rename(Location::parse("$BB_JOB/draft"), Location::parse("$BB_JOB/scratch"))));
+  must(buffer.run(tree.remove(Location::parse("$BB_JOB/scratch"))));
   CHECK(buffer.stored_bytes() == buffer.old.size() + 2);  // Which linger.
 }
 
@@ -147,7 +150,8 @@ TEST_CASE("A full buffer takes overwrites of a synced file, and a crash among th
   const std::string old = pattern(4 * kMiB, 1);
   const std::string fresh = pattern(4 * kMiB, 2);
   buffer.put(0, kPath, old);
-  const auto file = must(buffer.run(buffer.node(0).buffer().open(kPath, stage::OpenMode::kUpdate)));
+  const auto file = must(
+      buffer.run(buffer.node(0).buffer().open(Location::parse(kPath), stage::OpenMode::kUpdate)));
   constexpr size_t kPiece = 10'000;
   const size_t end = GENERATE(30U, 400U) * kPiece;
   for (size_t at = 0; at < end; at += kPiece)
@@ -161,15 +165,15 @@ TEST_CASE("A full buffer takes overwrites of a synced file, and a crash among th
 
 TEST_CASE_METHOD(SyncedFile, "A block that goes bad before it is copied fails its file's sync") {
   rot();
-  CHECK(
-      run(stage::write_new(node(1).buffer(), "$BB_JOB/bad", bytes_of(pattern(40'000, 2)))).code() ==
-      EIO);
-  CHECK(run(node(1).buffer().sync_directory("$BB_JOB")).code() == EIO);
+  CHECK(run(stage::write_new(node(1).buffer(), Location::parse("$BB_JOB/bad"),
+                             bytes_of(pattern(40'000, 2))))
+            .code() == EIO);
+  CHECK(run(node(1).buffer().sync_directory(Location::parse("$BB_JOB"))).code() == EIO);
   CHECK(node(1).usage().exposed_bytes > 0);
 
   put(1, "$BB_JOB/other", "Other files are not held up.");
-  must(run(node(1).buffer().remove("$BB_JOB/bad")));
-  must(run(node(1).buffer().sync_directory("$BB_JOB")));
+  must(run(node(1).buffer().remove(Location::parse("$BB_JOB/bad"))));
+  must(run(node(1).buffer().sync_directory(Location::parse("$BB_JOB"))));
   clock.pass(1s);
   CHECK(node(1).usage().exposed_bytes == 0);
   fail_over(1);

@@ -16,7 +16,8 @@ struct Room {
                                                     uint64_t share = 0,
                                                     uint64_t version = 1) const {
     return must(dataset_cache.open_directory(
-        {::getuid(), ::getgid()}, {.name = name, .source = "/" + name}, {version, whole, share}));
+        {::getuid(), ::getgid()}, {.name = name, .source = Location::file_system("/" + name)},
+        {version, whole, share}));
   }
   [[nodiscard]] std::string names(const DatasetFilter& filter = {}) const {
     std::string all;

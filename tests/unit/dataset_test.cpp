@@ -72,7 +72,7 @@ class DatasetJob : public fakes::FakeBuffer {
                           .add({node(index).staging().context(), clock, node(index).rpc(),
                                 assignments_.emplace_back(assignment(index)), 0,
                                 std::bind_front(&DatasetJob::open_directory, this, index)});
-    volumes[index]->set_source(*backing, site_.disk / "data");
+    volumes[index]->set_source(*backing, Location::file_system(site_.disk / "data"));
   }
 
   Result<std::string> read(uint32_t on, const std::string& path) {

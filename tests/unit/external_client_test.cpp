@@ -56,13 +56,15 @@ struct Host : fakes::FakeBuffer {
 
 TEST_CASE("A guest fills all of a buffer, and another reads it") {
   Host host;
-  stage::Tree& tree = host.let_in().tree();
+  stage::FileSystem& tree = host.let_in().tree();
   const std::string bytes = pattern(13 * kMiB, 1);
-  must(host.run(stage::make_directories(tree, "$BB_JOB/a/b")));
-  must(host.run(stage::write_new(tree, "$BB_JOB/a/b/file", bytes_of(bytes))));
-  must(host.run(tree.rename("$BB_JOB/a/b", "$BB_JOB/b")));
-  CHECK((must(host.run(stage::read_text(host.let_in().tree(), "$BB_JOB/b/file"))) == bytes));
-  CHECK(host.run(stage::write_new(tree, "$BB_JOB/more", bytes_of(bytes))).code() == ENOSPC);
+  must(host.run(stage::make_directories(tree, Location::parse("$BB_JOB/a/b"))));
+  must(host.run(stage::write_new(tree, Location::parse("$BB_JOB/a/b/file"), bytes_of(bytes))));
+  must(host.run(tree.rename(Location::parse("$BB_JOB/a/b"), Location::parse("$BB_JOB/b"))));
+  CHECK((must(host.run(
+             stage::read_text(host.let_in().tree(), Location::parse("$BB_JOB/b/file")))) == bytes));
+  CHECK(host.run(stage::write_new(tree, Location::parse("$BB_JOB/more"), bytes_of(bytes))).code() ==
+        ENOSPC);
 }
 
 TEST_CASE("A guest's writes are recalled, also by a member that has restarted") {
@@ -84,7 +86,8 @@ TEST_CASE("A guest's writes are recalled, also by a member that has restarted") 
 TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer loses a node") {
   Host host(3, "protection=mirror");
   PersistentClient& external_client = host.let_in();
-  must(host.run(stage::write_new(external_client.tree(), "$BB_JOB/before", bytes_of("before"))));
+  must(host.run(stage::write_new(external_client.tree(), Location::parse("$BB_JOB/before"),
+                                 bytes_of("before"))));
   host.clock.pass(1s);
   // The one that has the new file's name, or the one that takes the guest's bytes.
   const uint32_t lost = GENERATE(0U, 1U, 2U);
@@ -116,11 +119,11 @@ struct SharedHost : Host {
   static constexpr uint32_t kColleague = 7;
 
   SharedHost() {
-    stage::Tree& tree = node(1).buffer();
+    stage::FileSystem& tree = node(1).buffer();
     for (const auto& [name, mode] :
          {std::pair("open", 0755), {"private", 0700}, {"sticky", 01777}}) {
       const std::string path = join_path("$BB_JOB", name);
-      must(run(tree.make_directory(path)));
+      must(run(tree.make_directory(Location::parse(path))));
       set_mode(path, mode);
     }
     set_mode("$BB_JOB", 0777);
@@ -134,13 +137,13 @@ struct SharedHost : Host {
       put(0, path, name);
       set_mode(path, mode);
     }
-    must(run(tree.rename("$BB_JOB/moved", "$BB_JOB/open/moved")));
+    must(run(tree.rename(Location::parse("$BB_JOB/moved"), Location::parse("$BB_JOB/open/moved"))));
   }
   void set_mode(const std::string& path, int mode) {
     must(run(node(0).names().set_attributes({.inode = inode_of(path), .permissions = mode})));
   }
   InodeId inode_of(const std::string& path) {
-    return InodeId{must(run(node(0).buffer().stat(path, {}))).identity};
+    return InodeId{must(run(node(0).buffer().stat(Location::parse(path), {}))).identity};
   }
   store::Extent extent_of(const std::string& path) {
     return must(run(node(0).contents().locate(inode_of(path), 0, kMiB, {})))
@@ -158,11 +161,12 @@ TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any req
   PersistentClient& external_client = let_in(GENERATE(false, true), Credentials{kColleague});
   for (int round = 0; round < 2; ++round) {
     for (const std::string name : {"public", "shared"})
-      CHECK(must(run(stage::read_text(external_client.tree(), "$BB_JOB/open/" + name))) ==
-            "open/" + name);
-    CHECK(must(run(stage::read_text(external_client.tree(), "$BB_JOB/open/moved"))) == "moved");
+      CHECK(must(run(stage::read_text(external_client.tree(),
+                                      Location::parse("$BB_JOB/open/" + name)))) == "open/" + name);
+    CHECK(must(run(stage::read_text(external_client.tree(),
+                                    Location::parse("$BB_JOB/open/moved")))) == "moved");
     for (const char* path : {"$BB_JOB/open/secret", "$BB_JOB/private/file"}) {
-      CHECK(run(stage::read_text(external_client.tree(), path)).code() == EACCES);
+      CHECK(run(stage::read_text(external_client.tree(), Location::parse(path))).code() == EACCES);
       const InodeId inode = inode_of(path);
       CHECK(send(external_client, metadata::Locate{inode, 0, kMiB}, metadata::shard_of(inode)) ==
             EACCES);
@@ -174,24 +178,24 @@ TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any req
   }
   std::string listed;
   for (const stage::Entry& entry :
-       must(run(must(run(external_client.tree().scan("$BB_JOB/open")))->next())))
+       must(run(must(run(external_client.tree().scan(Location::parse("$BB_JOB/open"))))->next())))
     listed += entry.name + " ";
   CHECK(listed == "moved public shared ");
 }
 
 TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and nothing else") {
   PersistentClient& external_client = let_in(true, Credentials{kColleague});
-  stage::Tree& tree = external_client.tree();
-  must(run(stage::make_directories(tree, "$BB_JOB/sticky/own")));
-  must(run(stage::write_new(tree, "$BB_JOB/sticky/own/file", bytes_of("own"))));
-  must(run(tree.rename("$BB_JOB/sticky/own", "$BB_JOB/own")));
-  must(run(must(run(tree.open("$BB_JOB/open/shared", stage::OpenMode::kUpdate)))
+  stage::FileSystem& tree = external_client.tree();
+  must(run(stage::make_directories(tree, Location::parse("$BB_JOB/sticky/own"))));
+  must(run(stage::write_new(tree, Location::parse("$BB_JOB/sticky/own/file"), bytes_of("own"))));
+  must(run(tree.rename(Location::parse("$BB_JOB/sticky/own"), Location::parse("$BB_JOB/own"))));
+  must(run(must(run(tree.open(Location::parse("$BB_JOB/open/shared"), stage::OpenMode::kUpdate)))
                ->write(0, bytes_of("OPEN"))));
-  CHECK(must(run(stage::read_text(tree, "$BB_JOB/own/file"))) == "own");
+  CHECK(must(run(stage::read_text(tree, Location::parse("$BB_JOB/own/file")))) == "own");
 
-  CHECK(run(stage::write_new(tree, "$BB_JOB/open/new", {})).code() == EACCES);
-  CHECK(run(tree.remove("$BB_JOB/open/shared")).code() == EACCES);
-  CHECK(run(tree.remove("$BB_JOB/sticky/file")).code() == EPERM);
+  CHECK(run(stage::write_new(tree, Location::parse("$BB_JOB/open/new"), {})).code() == EACCES);
+  CHECK(run(tree.remove(Location::parse("$BB_JOB/open/shared"))).code() == EACCES);
+  CHECK(run(tree.remove(Location::parse("$BB_JOB/sticky/file"))).code() == EPERM);
   const InodeId theirs = inode_of("$BB_JOB/open/public");
   const InodeId own = inode_of("$BB_JOB/own/file");
   const NodeId their_shard = metadata::shard_of(theirs);
@@ -218,11 +222,13 @@ TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and noth
 
 TEST_CASE_METHOD(SharedHost, "No guest has a member stage, and one that reads changes nothing") {
   PersistentClient& reader = let_in(false);
-  CHECK(must(run(stage::read_text(reader.tree(), "$BB_JOB/open/secret"))) == "open/secret");
-  CHECK(run(reader.tree().remove("$BB_JOB/open/secret")).code() == EROFS);
+  CHECK(must(run(stage::read_text(reader.tree(), Location::parse("$BB_JOB/open/secret")))) ==
+        "open/secret");
+  CHECK(run(reader.tree().remove(Location::parse("$BB_JOB/open/secret"))).code() == EROFS);
   CHECK(send(reader, store::Release{{extent_of("$BB_JOB/open/secret")}}) == EROFS);
-  const stage::WorkItem theft{stage::WorkItem::Work::kFiles,
-                              {{"$BB_JOB/open/secret", pfs / "stolen"}}};
+  const stage::WorkItem theft{
+      stage::WorkItem::Work::kFiles,
+      {{Location::parse("$BB_JOB/open/secret"), Location::parse(pfs / "stolen")}}};
   CHECK(send(let_in(), theft) == EPERM);
   CHECK(pfs.list("").empty());
 }
@@ -236,7 +242,8 @@ TEST_CASE("A guest that has left holds nothing up, leaves no bytes, and can do n
   const Instant left = host.clock.now();
   CHECK(must(host.get(0, "$BB_JOB/file")).empty());
   CHECK(host.clock.now() - left < 1s);
-  CHECK(host.run(external_client.tree().make_directory("$BB_JOB/late")).code() == EIO);
+  CHECK(host.run(external_client.tree().make_directory(Location::parse("$BB_JOB/late"))).code() ==
+        EIO);
   CHECK(host.used_bytes() == 0);
 }
 

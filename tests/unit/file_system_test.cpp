@@ -84,7 +84,7 @@ TEST_CASE_METHOD(BufferFixture,
     if (step % 50 == 25) restart(random() % 4);
     REQUIRE((must(get(random() % 4, "$BB_JOB/d/file")) == model));
   }
-  must(run(node(1).buffer().remove("$BB_JOB/d/file")));
+  must(run(node(1).buffer().remove(Location::parse("$BB_JOB/d/file"))));
   CHECK(used_bytes() == 0);
 }
 
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(BufferFixture,
   put(1, "$BB_JOB/file", "contents");
   const InodeId file = must(run(node(2).names().lookup({kFilesRoot, "file"}))).inode;
   must(run(node(2).client().files.open(file)));
-  must(run(node(3).buffer().remove("$BB_JOB/file")));
+  must(run(node(3).buffer().remove(Location::parse("$BB_JOB/file"))));
   Bytes bytes(20);
   CHECK(must(run(node(2).contents().read(file, 0, bytes))) == 8);
   must(run(node(2).client().files.close(file)));
@@ -198,7 +198,7 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
   fakes::FakeBuffer buffer(1, "#BB buffer capacity=8MiB");
   buffer.put(0, "$BB_JOB/old", pattern(6 * kMiB, 1));
   const std::vector files = buffer.disk(0).segments();
-  must(buffer.run(buffer.node(0).buffer().remove("$BB_JOB/old")));
+  must(buffer.run(buffer.node(0).buffer().remove(Location::parse("$BB_JOB/old"))));
   CHECK(buffer.used_bytes() == 0);
   buffer.clock.pass(1ms);  // For the removal's sync.
 
@@ -215,8 +215,8 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
 
 TEST_CASE("A segment file that could not be written is not reused") {
   fakes::FakeBuffer buffer(1, "#BB buffer capacity=16MiB");
-  const auto file =
-      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/new", stage::OpenMode::kCreate)));
+  const auto file = must(buffer.run(
+      buffer.node(0).buffer().open(Location::parse("$BB_JOB/new"), stage::OpenMode::kCreate)));
   buffer.disk(0).write_error = EIO;
   const std::string bytes = pattern(6 * kMiB, 1);
   CHECK(buffer.run(file->write(0, bytes_of(bytes))).code() == EIO);
@@ -228,11 +228,11 @@ TEST_CASE_METHOD(BufferFixture,
   const std::string bytes = pattern(3 * kMiB / 2, 1);
   put(2, "$BB_JOB/file", bytes);  // A third of it spills to the next node.
   const stage::SegmentHandle elsewhere =
-      must(run(node(3).buffer().open_segment("$BB_JOB/file", 5)));
+      must(run(node(3).buffer().open_segment(Location::parse("$BB_JOB/file"), 5)));
   CHECK_FALSE(elsewhere.file);
   CHECK(elsewhere.length == kMiB - 5);
   const stage::SegmentHandle loan =
-      must(run(node(3).buffer().open_segment("$BB_JOB/file", kMiB + 5)));
+      must(run(node(3).buffer().open_segment(Location::parse("$BB_JOB/file"), kMiB + 5)));
   Bytes lent(loan.length);
   must(read_at(loan.file.get(), loan.offset, lent));
   CHECK((text_of(lent) == bytes.substr(kMiB + 5)));

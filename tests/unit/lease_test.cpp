@@ -285,7 +285,7 @@ TEST_CASE_METHOD(LeaseFixture,
   open(2);
   REQUIRE(calls(2) == before);
   clock.pass(1s * GENERATE(0, 100));
-  must(run(node(3).buffer().remove("$BB_JOB/other")));
+  must(run(node(3).buffer().remove(Location::parse("$BB_JOB/other"))));
   CHECK(read(2) == "contents");
   close(2);
   CHECK(used_bytes() == 0);
@@ -312,7 +312,7 @@ TEST_CASE_METHOD(LeaseFixture,
                  "A shard that restarts learns again of writes, open files and locks") {
   open(2);
   REQUIRE(lock(2) == 0);
-  must(run(node(3).buffer().remove("$BB_JOB/file")));
+  must(run(node(3).buffer().remove(Location::parse("$BB_JOB/file"))));
   for (int count = 0; count < 50; ++count) write(2, std::nullopt, "x");
   restart(0);
   CHECK(read(1) == std::string(50, 'x'));

@@ -63,7 +63,7 @@ TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a
     REQUIRE(step() == Phase::kHeld);
     observed.now += 50;
     REQUIRE(step() == Phase::kHeld);
-    if (attempt == 1) retry(record, "");
+    if (attempt == 1) retry(record, {});
   }
   ++observed.now;
   const bool kept = observed.keep_held == 0 || observed.node_missing;
@@ -115,7 +115,7 @@ TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
   CHECK(step() == Phase::kHeld);
   observed.silent[0] = false;
   CHECK(step() == Phase::kHeld);
-  retry(record, "");
+  retry(record, {});
   CHECK(step() == Phase::kDraining);
   workers[0].drained_attempt = 2;
   workers[0].drain = {};
@@ -141,10 +141,10 @@ TEST_CASE_METHOD(LifeFixture, "Stage-in waits for an earlier job's drain, and fa
 
 TEST_CASE("A drain concerns the same user's stage-in from the same place, above it or below") {
   Record writer{.desired = {.phase = Phase::kDraining}};
-  writer.job.plan->stage_out.push_back({.destination = "/p/out"});
+  writer.job.plan->stage_out.push_back({.destination = Location::parse("/p/out")});
   const auto concerns = [&](const char* source, uint32_t uid = 0) {
     Record reader{.job = {.owner = {uid, 0}}};
-    reader.job.plan->stage_in.push_back({.source = source});
+    reader.job.plan->stage_in.push_back({.source = Location::parse(source)});
     return has_input_for(writer, reader);
   };
   for (const char* source : {"/p/out", "/p/out/file", "/p", "/"}) CHECK(concerns(source));

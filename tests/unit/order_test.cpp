@@ -46,7 +46,7 @@ struct OrderFixture {
 
 Record draining_to(const std::string& destination, JobFacts facts = {}) {
   Record writer{.desired = {.phase = Phase::kDraining}};
-  writer.job.plan->stage_out.push_back({.destination = destination});
+  writer.job.plan->stage_out.push_back({.destination = Location::parse(destination)});
   writer.job.plan->facts = std::move(facts);
   return writer;
 }
@@ -77,13 +77,13 @@ TEST_CASE("A dependency names the buffers of the jobs whose end it waited for") 
 TEST_CASE("A drain concerns a stage-in that names its place by a link or by wildcards") {
   Record writer = draining_to("/home/link/out");
   Record reader;
-  reader.job.plan->stage_in.push_back({.source = "/p/o*/file"});
+  reader.job.plan->stage_in.push_back({.source = Location::parse("/p/o*/file")});
   CHECK_FALSE(has_input_for(writer, reader));
-  writer.aliases = {{"/home/link/out", "/p/out"}};
+  writer.aliases = {{Location::parse("/home/link/out"), Location::parse("/p/out")}};
   CHECK(has_input_for(writer, reader));
-  reader.job.plan->stage_in.front().source = "/scratch/in";
+  reader.job.plan->stage_in.front().source = Location::parse("/scratch/in");
   CHECK_FALSE(has_input_for(writer, reader));
-  reader.aliases = {{"/scratch/in", "/p/out/in"}};
+  reader.aliases = {{Location::parse("/scratch/in"), Location::parse("/p/out/in")}};
   CHECK(has_input_for(writer, reader));
 }
 
@@ -125,7 +125,7 @@ TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told 
 }
 
 TEST_CASE_METHOD(OrderFixture, "Held data is set aside only for its job's next run, and in time") {
-  record.job.plan->stage_out.push_back({.destination = "/p"});
+  record.job.plan->stage_out.push_back({.destination = Location::parse("/p")});
   observed.node_wait = 120;
   observed.node_missing = GENERATE(false, true);
   observed.requeued = GENERATE(false, true);
@@ -146,7 +146,7 @@ TEST_CASE_METHOD(OrderFixture, "A drain ends once the output has been told, or c
   CHECK(step() == Phase::kHeld);
 
   take_notices();
-  retry(record, "");
+  retry(record, {});
   worker.drained_attempt = 2;
   step();
   CHECK_THAT(take_notices(), Catch::Contains("disk full"));

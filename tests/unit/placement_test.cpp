@@ -20,7 +20,7 @@ struct Job : fakes::FakeBuffer {
   explicit Job(const std::string& directives)
       : FakeBuffer(2, "#BB buffer capacity=128MiB\n" + directives) {}
 
-  Outcome drain() { return run(node(0).drain("")); }
+  Outcome drain() { return run(node(0).drain({})); }
 
   /// Writes a file as a program does that is killed before it closes it.
   void write_and_die(const std::string& name, std::string_view text) {
@@ -37,7 +37,7 @@ struct Job : fakes::FakeBuffer {
   }
 
   void link(const std::string& target, const std::string& path) {
-    must(run(node(0).buffer().make_symlink(target, path)));
+    must(run(node(0).buffer().make_symlink(target, Location::parse(path))));
   }
 };
 
@@ -50,7 +50,7 @@ class SlowTree final : public fakes::GuardedTree {
         changes_left_(slow_change),
         stall_(stall) {}
 
-  Async<std::unique_ptr<File>> open(const std::string& path, OpenMode access) override {
+  Async<std::unique_ptr<File>> open(const Location& path, OpenMode access) override {
     return real().open(path, access);
   }
 
@@ -65,7 +65,7 @@ class SlowTree final : public fakes::GuardedTree {
   Duration stall_;
 };
 
-Task<> place_and_note(Tree& tree, std::string temp_file, Copy copy, CopyOptions options,
+Task<> place_and_note(FileSystem& tree, Location temp_file, Copy copy, CopyOptions options,
                       Status& outcome) {
   outcome = co_await place(tree, temp_file, copy, options);
 }
@@ -101,14 +101,16 @@ TEST_CASE("Of two drains that reach one name at once, the newer file stands") {
   const auto real = make_posix_tree(clock);
   if (is_there) pfs.put("result", "oldest");
   const int64_t now_ns = std::chrono::system_clock::now().time_since_epoch().count();
-  const auto drain = [&](const std::string& job, int64_t written_ns, Tree& tree, Status& outcome) {
+  const auto drain = [&](const std::string& job, int64_t written_ns, FileSystem& tree,
+                         Status& outcome) {
     const Info info{
         .kind = Kind::kFile, .permissions = 0644, .mtime_ns = written_ns, .ctime_ns = written_ns};
     const CopyOptions options{.tag = job, .keeps_newer = true};
     const std::string temp_file = temporary_prefix(options) + "draft";
     pfs.put(temp_file, job);
-    must(clock.finish(real->stamp(pfs / temp_file, info)));
-    return place_and_note(tree, pfs / temp_file, Copy{"", pfs / "result", info}, options, outcome);
+    must(clock.finish(real->stamp(Location::parse(pfs / temp_file), info)));
+    return place_and_note(tree, Location::parse(pfs / temp_file),
+                          Copy{{}, Location::parse(pfs / "result"), info}, options, outcome);
   };
   // The older job is held up before one of its changes, and the newer one comes meanwhile.
   SlowTree slow(clock, head_start, stall);
@@ -137,10 +139,10 @@ TEST_CASE("A copy that arrives twice leaves the first in place, unless its bytes
       .kind = Kind::kFile, .permissions = 0644, .size = 5, .mtime_ns = 1'000, .ctime_ns = 1'000};
   const auto arrive = [&](const std::string& contents) {
     pfs.put("draft", contents);
-    must(clock.finish(tree->stamp(pfs / "draft", info)));
-    must(clock.finish(
-        place(*tree, pfs / "draft", {"", pfs / "result", info}, {.keeps_newer = true})));
-    return must(clock.finish(tree->stat(pfs / "result", Links::kKeep))).inode;
+    must(clock.finish(tree->stamp(Location::parse(pfs / "draft"), info)));
+    must(clock.finish(place(*tree, Location::parse(pfs / "draft"),
+                            {{}, Location::parse(pfs / "result"), info}, {.keeps_newer = true})));
+    return must(clock.finish(tree->stat(Location::parse(pfs / "result"), Links::kKeep))).inode;
   };
   const uint64_t first = arrive("bytes");
   CHECK((arrive(again) == first) == (again == "bytes"));
@@ -152,7 +154,8 @@ TEST_CASE("A late drain leaves a newer file in place, and goes beside it") {
   Job job(kOut + std::string(GENERATE("", "existing=backup", "when=closed")));
   const std::string older = fakes::pattern(GENERATE(10U, 2 * kMiB, 33 * kMiB), 1);
   job.put(1, "$BB_JOB/result", older);
-  must(job.run(job.node(0).buffer().link("$BB_JOB/result", "$BB_JOB/twin")));
+  must(job.run(job.node(0).buffer().link(Location::parse("$BB_JOB/result"),
+                                         Location::parse("$BB_JOB/twin"))));
   job.put(1, "$BB_JOB/same", "alike");
   job.clock.pass(1s);
   job.put_outside("out/result", "a later job's");
@@ -186,7 +189,7 @@ TEST_CASE("A file's age is when its job wrote it, whatever time that gave it") {
   later.clock.pass(2s);
   later.put(0, "$BB_JOB/result", "later");
   const Info backdated{.kind = Kind::kFile, .permissions = 0644, .mtime_ns = 1};
-  must(later.run(later.node(0).buffer().stamp("$BB_JOB/result", backdated)));
+  must(later.run(later.node(0).buffer().stamp(Location::parse("$BB_JOB/result"), backdated)));
   earlier.clock.pass(2s);
   const bool in_order = GENERATE(true, false);
   CHECK((in_order ? earlier : later).drain().failure.empty());
@@ -213,7 +216,7 @@ TEST_CASE("A stage-out that finds nothing names the files that no directive take
   job.put(1, "$BB_JOB/output/result", "precious");
   job.put(1, "$BB_JOB/logs/log", "taken");
   for (int attempt = 0; attempt < 2; ++attempt) CHECK(job.drain().leftovers == leftovers);
-  CHECK(job.run(job.node(0).drain(job.pfs / "rescue")).leftovers.empty());
+  CHECK(job.run(job.node(0).drain(Location::file_system(job.pfs / "rescue"))).leftovers.empty());
   if (*leftovers != '\0') CHECK(job.pfs.get("rescue/buffer/output/result") == "precious");
 }
 
@@ -286,9 +289,10 @@ TEST_CASE("Links that leave a stage-in's source bring their files, and a cycle o
   job.node(0).staging().follow_job();
   CHECK(must(job.get(1, "$BB_JOB/a/model")) == "weights");
   CHECK(must(job.get(1, "$BB_JOB/a/blobs/other/back/1")) == "weights");
-  Tree& buffer = job.node(0).buffer();
-  CHECK(must(job.run(buffer.read_symlink("$BB_JOB/a/inside"))) == "config");
-  CHECK(must(job.run(buffer.read_symlink("$BB_JOB/a/up"))) == job.pfs / "hub/snapshots");
+  FileSystem& buffer = job.node(0).buffer();
+  CHECK(must(job.run(buffer.read_symlink(Location::parse("$BB_JOB/a/inside")))) == "config");
+  CHECK(must(job.run(buffer.read_symlink(Location::parse("$BB_JOB/a/up")))) ==
+        job.pfs / "hub/snapshots");
   REQUIRE(outcome.warnings.size() == 1);
   CHECK_THAT(outcome.warnings.front(), Contains("dangling' leads nowhere"));
 }

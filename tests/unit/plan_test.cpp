@@ -33,7 +33,7 @@ std::string with_buffer(const std::string& line) { return "#BB buffer capacity=1
 
 TEST_CASE("A cache names its directory, and stages nothing else") {
   const std::string cache = "#DW jobdw capacity=1G type=cache pfs=data";
-  CHECK(plan_of(cache).cache()->source == "/work/data");
+  CHECK(plan_of(cache).cache()->source.text() == "/work/data");
   CHECK_FALSE(plan_of(cache + " access_mode=ldbalance").has_local);
   CHECK(plan_of(with_buffer("stage_in source=a destination=$BB_JOB mode=LAZY")).is_lazy());
   CHECK_THAT(refusal_of("#BB buffer capacity=1G type=cache"), Contains("add pfs=DIR"));
@@ -53,7 +53,7 @@ TEST_CASE("Datasets and persistent buffers need no buffer of the job's own") {
       "#BB create_persistent name=db capacity=1G access=striped type=scratch");
   CHECK(plan.is_bare);
   CHECK(plan.creations.at(0).capacity_bytes == kGiB);
-  CHECK(plan.volumes.at(0).stage_in.at(0).destination == "$BB_JOB/in");
+  CHECK(plan.volumes.at(0).stage_in.at(0).destination.text() == "$BB_JOB/in");
   std::string variables;
   for (const auto& [name, value] : job_environment("/r", plan))
     variables += fmt::format("{}={} ", name, value);
@@ -126,15 +126,15 @@ TEST_CASE("A plan holds what the directives say, and the defaults") {
       "#BB checkpoint destination=~/saved\nsrun ./simulate\n");
   CHECK(plan.bytes_per_node(3) == 3'495'254);
   CHECK(plan.cores == 1U);
-  CHECK(plan.stage_in.at(0).source == "/work/inputs");
-  CHECK(plan.stage_in.at(0).destination == "$BB_JOB/in");
+  CHECK(plan.stage_in.at(0).source.text() == "/work/inputs");
+  CHECK(plan.stage_in.at(0).destination.text() == "$BB_JOB/in");
   CHECK(plan.stage_in.at(0).missing == IfMissing::kFail);
   CHECK(plan.stage_out.at(0).place == "line 5");
-  CHECK(plan.stage_out.at(0).destination == "/work/results/42");
+  CHECK(plan.stage_out.at(0).destination.text() == "/work/results/42");
   CHECK(plan.stage_out.at(0).into_directory);
   CHECK(plan.stage_out.at(0).missing == IfMissing::kWarn);
   const CheckpointPolicy policy = plan.checkpoint.value_or(CheckpointPolicy{});
-  CHECK(policy.destination == "/home/ada/saved");
+  CHECK(policy.destination.text() == "/home/ada/saved");
   CHECK(policy.keep == 2);
 }
 
@@ -149,8 +149,8 @@ TEST_CASE("The same directives may be typed in many ways") {
       "destination=\"$BB_JOB/b\""));
   CHECK(plan.capacity_bytes == kGiB);
   REQUIRE(plan.stage_in.size() == 1);
-  CHECK(plan.stage_in[0].source == "/a");
-  CHECK(plan.stage_in[0].destination == "$BB_JOB/b");
+  CHECK(plan.stage_in[0].source.text() == "/a");
+  CHECK(plan.stage_in[0].destination.text() == "$BB_JOB/b");
 }
 
 TEST_CASE("Values are substituted once, and stay text") {
@@ -163,7 +163,7 @@ TEST_CASE("Values are substituted once, and stay text") {
        {"a#b", "/work/a#b"}}));
   CHECK(plan_of(with_buffer(std::string("stage_out source=$BB_JOB destination=") + written))
             .stage_out.at(0)
-            .destination == resolved);
+            .destination.text() == resolved);
 }
 
 TEST_CASE("A mistake is refused with its line, cause and fix") {

@@ -184,7 +184,7 @@ TEST_CASE_METHOD(ParityFixture, "Scrubbing mends parity, which then repairs a bl
 
 TEST_CASE_METHOD(ParityFixture,
                  "Removing one file of a stripe frees it, and leaves the rest protected") {
-  must(run(node(0).buffer().remove(path(0))));
+  must(run(node(0).buffer().remove(Location::parse(path(0)))));
   clock.pass(10s);
   CHECK(used_bytes() == 3 * kMiB);
   disk(2).segments().at(0)->now.clear();
@@ -249,12 +249,12 @@ TEST_CASE("A full buffer with parity frees any of its files, and fills again") {
   const auto path = [](uint32_t file) { return fmt::format("$BB_JOB/{}", file); };
   const auto fill = [&](uint32_t file) {
     for (;; ++file) {
-      stage::Tree& tree = buffer.node(file % 4).buffer();
-      const Status written =
-          buffer.run(stage::write_new(tree, path(file), bytes_of(pattern(kFileBytes, file))));
+      stage::FileSystem& tree = buffer.node(file % 4).buffer();
+      const Status written = buffer.run(
+          stage::write_new(tree, Location::parse(path(file)), bytes_of(pattern(kFileBytes, file))));
       if (!written) {
         REQUIRE(written.code() == ENOSPC);
-        must(buffer.run(stage::remove_all(tree, path(file))));
+        must(buffer.run(stage::remove_all(tree, Location::parse(path(file)))));
         return file;
       }
       if (file % 4 == 3) buffer.clock.pass(5s);
@@ -263,7 +263,7 @@ TEST_CASE("A full buffer with parity frees any of its files, and fills again") {
   const uint32_t held = fill(0);
   CHECK(held * kFileBytes > 16 * kMiB);  // Which is all that copies would allow.
   for (uint32_t file = 0; file < held; file += 3)
-    must(buffer.run(buffer.node(0).buffer().remove(path(file))));
+    must(buffer.run(buffer.node(0).buffer().remove(Location::parse(path(file)))));
   buffer.clock.pass(2min);
   const uint32_t end = fill(held);
   CHECK(end - held >= held / 4);
@@ -333,7 +333,7 @@ TEST_CASE_METHOD(MirrorFixture, "What a failing device has is read from its copi
 TEST_CASE_METHOD(MirrorFixture,
                  "A dead copy's file is reused, and never takes the capacity's room") {
   const std::vector files = disk(2).named("copy-1-segment-");
-  must(run(node(1).buffer().remove("$BB_JOB/file")));
+  must(run(node(1).buffer().remove(Location::parse("$BB_JOB/file"))));
   clock.pass(5s);
   CHECK(used_bytes() == 0);
   CHECK(disk(2).named(store::kRecycledPrefix) == files);
@@ -371,25 +371,28 @@ TEST_CASE("An unprotected file cannot move into a protected directory") {
   buffer.put(0, "$BB_JOB/file", "contents");
   const client::Dentry place{metadata::kFilesRoot, "safe"};
   must(buffer.run(buffer.node(0).names().make_directory(place, 0755, {}, Protection::kMirror)));
-  CHECK(buffer.run(buffer.node(0).buffer().rename("$BB_JOB/file", "$BB_JOB/safe/file")).code() ==
-        EXDEV);
+  CHECK(buffer
+            .run(buffer.node(0).buffer().rename(Location::parse("$BB_JOB/file"),
+                                                Location::parse("$BB_JOB/safe/file")))
+            .code() == EXDEV);
 }
 
 TEST_CASE("A mirrored buffer holds half its capacity, wherever that is written") {
   fakes::FakeBuffer buffer(4, "#BB buffer capacity=8MiB protection=mirror");
   buffer.put(1, "$BB_JOB/half", pattern(4 * kMiB, 1));
   CHECK(buffer.used_bytes() == 8 * kMiB);
-  CHECK(
-      buffer.run(stage::write_new(buffer.node(2).buffer(), "$BB_JOB/more", bytes_of("x"))).code() ==
-      ENOSPC);
+  CHECK(buffer
+            .run(stage::write_new(buffer.node(2).buffer(), Location::parse("$BB_JOB/more"),
+                                  bytes_of("x")))
+            .code() == ENOSPC);
 }
 
 TEST_CASE("A full mirrored buffer takes scattered overwrites for ever") {
   fakes::FakeBuffer buffer(2, "#BB buffer capacity=16MiB protection=mirror");
   std::string contents = pattern(8 * kMiB, 1);
   buffer.put(0, "$BB_JOB/file", contents);
-  const auto file =
-      must(buffer.run(buffer.node(0).buffer().open("$BB_JOB/file", stage::OpenMode::kUpdate)));
+  const auto file = must(buffer.run(
+      buffer.node(0).buffer().open(Location::parse("$BB_JOB/file"), stage::OpenMode::kUpdate)));
   std::minstd_rand random(1);
   for (uint32_t count = 0; count < 1500; ++count) {
     const std::string piece = pattern(8000, count);

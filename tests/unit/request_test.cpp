@@ -42,13 +42,13 @@ TEST_CASE("Options override a script's directives, and do not count as its lines
   CHECK(plan.bytes_per_node(2) == kGiB);
   CHECK(plan.cores == 3U);
   const CheckpointPolicy policy = plan.checkpoint.value_or(CheckpointPolicy{});
-  CHECK(std::pair(policy.destination, policy.keep) == std::pair(std::string("/work/b"), 5U));
+  CHECK(std::pair(policy.destination.text(), policy.keep) == std::pair(std::string("/work/b"), 5U));
   CHECK(plan.stage_in.at(0).place == "line 4");
   CHECK(plan.stage_in.at(1).place == "--bb-stage-in");
-  CHECK(plan.stage_in.at(1).source == "/work/in put");
-  CHECK(plan.stage_in.at(1).destination == "$BB_JOB");
-  CHECK(plan.stage_out.at(0).source == "$BB_JOB/out");
-  CHECK(plan.stage_out.at(0).destination == "/work/r/42");
+  CHECK(plan.stage_in.at(1).source.text() == "/work/in put");
+  CHECK(plan.stage_in.at(1).destination.text() == "$BB_JOB");
+  CHECK(plan.stage_out.at(0).source.text() == "$BB_JOB/out");
+  CHECK(plan.stage_out.at(0).destination.text() == "/work/r/42");
 }
 
 TEST_CASE("A wrong option is named, with its fix") {
@@ -74,7 +74,7 @@ TEST_CASE("A plan file reads the same however it was saved") {
       "why\n\n\n")));
   CHECK(plan.capacity_bytes == kGiB);
   REQUIRE(plan.stage_in.size() == 1);
-  CHECK(plan.stage_in[0].source == "/work/é");
+  CHECK(plan.stage_in[0].source.text() == "/work/é");
 }
 
 TEST_CASE("A plan file that cannot be read as meant is refused with the cause") {
@@ -102,12 +102,12 @@ TEST_CASE("Oversized scripts and lists are refused") {
 TEST_CASE("A list has a source and a destination on each line") {
   const Staging list =
       must(request("#BB buffer capacity=1G\n#BB stage_out source=l type=list")).stage_out.at(0);
-  CHECK(list.source == "/work/l");
+  CHECK(list.source.text() == "/work/l");
   const auto entries =
       must(read_list("\xEF\xBB\xBF# Why\r\n\r\n$BB_JOB/a\t'r %j/' \r\n", list, in_work()));
   REQUIRE(entries.size() == 1);
-  CHECK(entries[0].source == "$BB_JOB/a");
-  CHECK(entries[0].destination == "/work/r 42");
+  CHECK(entries[0].source.text() == "$BB_JOB/a");
+  CHECK(entries[0].destination.text() == "/work/r 42");
   CHECK(entries[0].into_directory);
   CHECK(entries[0].missing == IfMissing::kWarn);
   CHECK_THAT(read_list("\n$BB_JOB/a,b", list, in_work()).error().message,

@@ -16,7 +16,8 @@ std::string source_of(const std::string& written) {
   const auto parsed = parse_script(
       fmt::format("#BB buffer capacity=1G\n#BB stage_in source={} destination=$BB_JOB", written),
       {.directory = "/work", .user = "ada"});
-  return parsed ? parsed->plan.value_or(Plan{}).stage_in.at(0).source : parsed.error().message;
+  return parsed ? parsed->plan.value_or(Plan{}).stage_in.at(0).source.text()
+                : parsed.error().message;
 }
 
 TEST_CASE("A path in S3 names its key exactly, and has no name that leads elsewhere") {
@@ -24,7 +25,8 @@ TEST_CASE("A path in S3 names its key exactly, and has no name that leads elsewh
   CHECK(source_of("s3://b/../a//.") == "s3://b/..%s3/a/%s3/.%s3");
   for (const std::string key : {"", "/", "a//", "..", "%s3", ".%s3/x%s3", "a b+%2F"})
     CHECK(object_at(must(read_object_path("s3://b/" + key))).key == key);
-  CHECK(redirected("s3://b/key", "/rescue") == "/rescue/s3/b/key");
+  CHECK(redirected(Location::parse("s3://b/key"), Location::parse("/rescue")).text() ==
+        "/rescue/s3/b/key");
 }
 
 TEST_CASE("What S3 cannot do is refused at submission") {

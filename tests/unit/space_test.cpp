@@ -54,7 +54,8 @@ TEST_CASE_METHOD(SpaceFixture,
   for (uint32_t number = 0; number < kFiles; ++number)
     put(1, fmt::format("$BB_JOB/{}", number), pattern(4 * kKiB, number));
   for (uint32_t number = 0; number < kFiles; ++number) {
-    if (number % 4 != 0) must(run(node(0).buffer().remove(fmt::format("$BB_JOB/{}", number))));
+    if (number % 4 != 0)
+      must(run(node(0).buffer().remove(Location::parse(fmt::format("$BB_JOB/{}", number)))));
   }
   const InodeId file = must(create("large")).inode;
   for (uint64_t offset = 0; offset < 3 * kMiB; offset += 64 * kKiB) {
@@ -97,7 +98,9 @@ TEST_CASE("Past a shard's limits the answer is ENOSPC, and nothing is lost or le
   const InodeId file = must(buffer.create("one")).inode;
   must(buffer.create("two"));
   CHECK(buffer.create("three").code() == ENOSPC);
-  CHECK(buffer.run(buffer.node(0).buffer().make_directory("$BB_JOB/three")).code() == ENOSPC);
+  CHECK(
+      buffer.run(buffer.node(0).buffer().make_directory(Location::parse("$BB_JOB/three"))).code() ==
+      ENOSPC);
 
   uint64_t written = 0;
   for (; buffer.write(file, 2 * written, "x"); ++written)

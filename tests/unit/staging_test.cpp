@@ -26,7 +26,7 @@ TEST_CASE("Stage-in spreads files and directories over all workers") {
 TEST_CASE("A file is drained by the worker that holds it") {
   FakeBuffer buffer(4, with_buffer("#BB stage_out source=$BB_JOB/file destination=out"));
   buffer.put(2, "$BB_JOB/file", "contents");
-  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.run(buffer.node(0).drain({})).failure.empty());
   CHECK(buffer.node(2).usage().drained.bytes == 8);
   CHECK(buffer.pfs.get("out") == "contents");
 }
@@ -39,16 +39,17 @@ TEST_CASE("Stage-out deletes nothing, and does not copy an unchanged file back")
   REQUIRE(buffer.run(buffer.node(0).staging().stage_in()).failure.empty());
 
   // A change counts even if it leaves the size and the time as they were.
-  Tree& tree = buffer.node(1).buffer();
-  Info before = must(buffer.run(tree.stat("$BB_JOB/changed", Links::kKeep)));
-  const auto file = must(buffer.run(tree.open("$BB_JOB/changed", OpenMode::kUpdate)));
+  FileSystem& tree = buffer.node(1).buffer();
+  Info before = must(buffer.run(tree.stat(Location::parse("$BB_JOB/changed"), Links::kKeep)));
+  const auto file =
+      must(buffer.run(tree.open(Location::parse("$BB_JOB/changed"), OpenMode::kUpdate)));
   must(buffer.run(file->write(0, bytes_of("new"))));
   before.origin = 0;
-  must(buffer.run(tree.stamp("$BB_JOB/changed", before)));
-  must(buffer.run(tree.remove("$BB_JOB/removed")));
+  must(buffer.run(tree.stamp(Location::parse("$BB_JOB/changed"), before)));
+  must(buffer.run(tree.remove(Location::parse("$BB_JOB/removed"))));
   buffer.pfs.put("data/untouched", "edited meanwhile");
 
-  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.run(buffer.node(0).drain({})).failure.empty());
   CHECK(buffer.pfs.list("data") == "changed removed untouched");
   CHECK(buffer.pfs.get("data/changed") == "new");
   CHECK(buffer.pfs.get("data/untouched") == "edited meanwhile");
@@ -59,7 +60,7 @@ TEST_CASE("Stage-out saves what it can, names what it cannot, and leaves no draf
   buffer.put(0, "$BB_JOB/a", "1");
   buffer.put(1, "$BB_JOB/b", "2");
   buffer.pfs.put("out/a/in-the-way", "");
-  CHECK_THAT(buffer.run(buffer.node(0).drain("")).failure,
+  CHECK_THAT(buffer.run(buffer.node(0).drain({})).failure,
              Contains("line 2: stage_out: copying '$BB_JOB/a'"));
   CHECK(buffer.pfs.list("out") == "a b");
 }
@@ -72,8 +73,9 @@ TEST_CASE("A source that is a link is followed, as far as the buffer's edge") {
                                                                    {"/mount/d/e/file", true},
                                                                    {"../../x", false},
                                                                    {"/etc/hosts", false}}));
-  must(buffer.run(buffer.node(0).buffer().make_symlink(target, "$BB_JOB/d/latest")));
-  const Outcome outcome = buffer.run(buffer.node(0).drain(""));
+  must(buffer.run(
+      buffer.node(0).buffer().make_symlink(target, Location::parse("$BB_JOB/d/latest"))));
+  const Outcome outcome = buffer.run(buffer.node(0).drain({}));
   if (inside) {
     CHECK(buffer.pfs.get("out") == "contents");
   } else {
@@ -88,7 +90,7 @@ TEST_CASE("An unchanged file is known under any spelling of where it came from")
   std::filesystem::create_symlink("data", buffer.pfs / "alias");
   REQUIRE(buffer.run(buffer.node(0).staging().stage_in()).failure.empty());
   buffer.pfs.put("data/file", "edited meanwhile");
-  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.run(buffer.node(0).drain({})).failure.empty());
   CHECK(buffer.pfs.get("data/file") == "edited meanwhile");
 }
 
@@ -98,13 +100,13 @@ TEST_CASE("A link that is staged out takes the place of neither its target nor o
   buffer.pfs.put("out/other", "precious too");
   std::filesystem::create_symlink("input", buffer.pfs / "out/alias");
   std::filesystem::create_symlink("input", buffer.pfs / "out/latest");
-  Tree& tree = buffer.node(0).buffer();
-  must(buffer.run(tree.make_symlink(buffer.pfs / "out/input", "$BB_JOB/input")));
-  must(buffer.run(tree.make_symlink(buffer.pfs / "out/alias", "$BB_JOB/alias")));
-  must(buffer.run(tree.make_symlink("elsewhere", "$BB_JOB/other")));
-  must(buffer.run(tree.make_symlink("other", "$BB_JOB/latest")));
+  FileSystem& tree = buffer.node(0).buffer();
+  must(buffer.run(tree.make_symlink(buffer.pfs / "out/input", Location::parse("$BB_JOB/input"))));
+  must(buffer.run(tree.make_symlink(buffer.pfs / "out/alias", Location::parse("$BB_JOB/alias"))));
+  must(buffer.run(tree.make_symlink("elsewhere", Location::parse("$BB_JOB/other"))));
+  must(buffer.run(tree.make_symlink("other", Location::parse("$BB_JOB/latest"))));
 
-  const Outcome outcome = buffer.run(buffer.node(0).drain(""));
+  const Outcome outcome = buffer.run(buffer.node(0).drain({}));
   CHECK(outcome.failure.empty());
   CHECK(buffer.pfs.get("out/input") == "precious");
   CHECK(buffer.pfs.get("out/alias") == "precious");
@@ -119,11 +121,11 @@ TEST_CASE("A retry does not repeat a directive that has succeeded") {
   buffer.put(0, "$BB_JOB/a", "1");
   buffer.put(1, "$BB_JOB/b", "2");
   buffer.pfs.put("blocked", "");
-  REQUIRE_FALSE(buffer.run(buffer.node(0).drain("")).failure.empty());
+  REQUIRE_FALSE(buffer.run(buffer.node(0).drain({})).failure.empty());
   buffer.pfs.put("a", "a later job's");
   std::filesystem::remove(buffer.pfs / "blocked");
   buffer.restart(0);
-  CHECK(buffer.run(buffer.node(0).drain("")).failure.empty());
+  CHECK(buffer.run(buffer.node(0).drain({})).failure.empty());
   CHECK(buffer.pfs.get("a") == "a later job's");
   CHECK(buffer.pfs.get("blocked/b") == "2");
 }
@@ -132,7 +134,7 @@ TEST_CASE("A missing source fails, warns or is skipped as its directive says") {
   FakeBuffer buffer(1, with_buffer("#BB stage_out source=$BB_JOB/a destination=a missing=fail\n"
                                    "#BB stage_out source=$BB_JOB/b destination=b\n"
                                    "#BB stage_out source=$BB_JOB/c destination=c missing=skip"));
-  const Outcome outcome = buffer.run(buffer.node(0).drain(""));
+  const Outcome outcome = buffer.run(buffer.node(0).drain({}));
   CHECK_THAT(outcome.failure, Catch::StartsWith("line 2: ") && !Contains("\n"));
   CHECK(outcome.warnings ==
         std::vector<std::string>{"line 3: stage_out: the source '$BB_JOB/b' does not exist"});

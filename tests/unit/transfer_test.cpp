@@ -21,7 +21,7 @@ struct StagedJob : fakes::FakeBuffer {
       : FakeBuffer(2, fmt::format("#BB buffer capacity={}\n{}", capacity, directives)) {}
 
   std::string stage_in() { return run(node(0).staging().stage_in()).failure; }
-  std::string drain() { return run(node(0).drain("")).failure; }
+  std::string drain() { return run(node(0).drain({})).failure; }
   Usage usage() {
     Usage total = node(0).usage();
     total.add(node(1).usage());
@@ -66,8 +66,9 @@ TEST_CASE("A linked file is not mistaken for another of its size and time") {
     files::create_hard_link(job.pfs / ("in/" + name), job.pfs / name);
   }
   REQUIRE(job.stage_in().empty());
-  must(job.run(job.node(0).buffer().remove("$BB_JOB/b")));
-  must(job.run(job.node(0).buffer().link("$BB_JOB/a", "$BB_JOB/b")));
+  must(job.run(job.node(0).buffer().remove(Location::parse("$BB_JOB/b"))));
+  must(job.run(
+      job.node(0).buffer().link(Location::parse("$BB_JOB/a"), Location::parse("$BB_JOB/b"))));
   REQUIRE(job.drain().empty());
   CHECK(job.pfs.get("in/b") == "a");
 }
@@ -75,7 +76,8 @@ TEST_CASE("A linked file is not mistaken for another of its size and time") {
 TEST_CASE("A name is never linked to what a failed copy has left in place") {
   StagedJob job(kOut + std::string("existing=fail"));
   job.put(0, "$BB_JOB/a", "new");
-  must(job.run(job.node(0).buffer().link("$BB_JOB/a", "$BB_JOB/b")));
+  must(job.run(
+      job.node(0).buffer().link(Location::parse("$BB_JOB/a"), Location::parse("$BB_JOB/b"))));
   job.pfs.put("out/a", "old");
   CHECK_THAT(job.drain(), Contains("existing=fail keeps it"));
   CHECK(job.pfs.get("out/a") == "old");
@@ -116,7 +118,7 @@ TEST_CASE("Small files go in together, and one that is there is replaced") {
   job.restart(0);
   CHECK(must(job.get(1, "$BB_JOB/1499")) == "1499");
   CHECK(must(job.get(1, "$BB_JOB/7")) == "patched");
-  CHECK(must(job.run(job.node(1).buffer().list("$BB_JOB"))).size() == 1501);
+  CHECK(must(job.run(job.node(1).buffer().list(Location::parse("$BB_JOB")))).size() == 1501);
 }
 
 TEST_CASE("A stage-in of small files that do not fit says so") {
@@ -131,7 +133,7 @@ TEST_CASE("A stage-in that is run again reads only what is missing") {
   job.pfs.put("in/a", "1");
   job.pfs.put("in/b", "2");
   REQUIRE(job.stage_in().empty());
-  must(job.run(job.node(0).buffer().remove("$BB_JOB/d/b")));
+  must(job.run(job.node(0).buffer().remove(Location::parse("$BB_JOB/d/b"))));
   job.restart(0);
   job.restart(1);
   REQUIRE(job.stage_in().empty());
@@ -158,7 +160,7 @@ TEST_CASE("A retry copies what is missing, and leaves alone what has been change
   for (const char* name : {"blocked", "deleted", "edited"})
     job.put(1, join_path("$BB_JOB/d", name), "new");
   const Info closed{.kind = Kind::kDirectory, .permissions = 0550};
-  must(job.run(job.node(0).buffer().stamp("$BB_JOB/d", closed)));
+  must(job.run(job.node(0).buffer().stamp(Location::parse("$BB_JOB/d"), closed)));
   job.put(0, "$BB_JOB/taken", "new");
   job.pfs.put("out/taken", "old");
   REQUIRE_THAT(job.drain(), Contains("out/taken' exists, and existing=fail keeps it"));
@@ -217,8 +219,9 @@ TEST_CASE("A file that was left open is closed by the pool, and not by the loop"
   };
   job.pfs.put("in/file", "");
   const auto before = descriptors();
-  auto file = must(job.run(job.backing->open(job.pfs / "in/file", OpenMode::kRead)));
-  auto listing = must(job.run(job.backing->scan(job.pfs / "in")));
+  auto file =
+      must(job.run(job.backing->open(Location::parse(job.pfs / "in/file"), OpenMode::kRead)));
+  auto listing = must(job.run(job.backing->scan(Location::parse(job.pfs / "in"))));
   file.reset();
   listing.reset();
   CHECK(descriptors() == before + 2);
@@ -247,15 +250,16 @@ TEST_CASE("A large file goes on from the parts that were done, unless it has cha
   ShrinkingCopyPool copy_pool({job.node(0).buffer(), {*job.backing}});
   Context context{
       job.clock, copy_pool.trees, copy_pool, {.tag = "tag", .resumable = true, .part_bytes = kMiB}};
-  const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
+  const Staging staging{.source = Location::parse("$BB_JOB/large"),
+                        .destination = Location::parse(job.pfs / "out/large")};
   copy_pool.parts_left = 4;
   REQUIRE_THAT(job.run(transfer(context, staging)).failure, Contains("gone"));
   CHECK_THAT(job.pfs.list("out"), Catch::StartsWith(".cistern-tag") && !Contains("large"));
 
   const bool changed = GENERATE(false, true);
   if (changed) {
-    const auto file =
-        must(job.run(copy_pool.trees.buffer.open("$BB_JOB/large", OpenMode::kUpdate)));
+    const auto file = must(job.run(
+        copy_pool.trees.buffer().open(Location::parse("$BB_JOB/large"), OpenMode::kUpdate)));
     must(job.run(file->write(0, bytes_of("edit"))));
     contents.replace(0, 4, "edit");
   }
@@ -276,7 +280,8 @@ TEST_CASE("A large file whose parts the storage has not kept does not get its na
   copy_pool.parts_left = 3;
   const CopyOptions options{.tag = "tag", .resumable = GENERATE(false, true), .part_bytes = kMiB};
   const Context context{job.clock, copy_pool.trees, copy_pool, options};
-  const Staging staging{.source = "$BB_JOB/large", .destination = job.pfs / "out/large"};
+  const Staging staging{.source = Location::parse("$BB_JOB/large"),
+                        .destination = Location::parse(job.pfs / "out/large")};
   CHECK_THAT(job.run(transfer(context, staging)).failure, Contains("has not kept all"));
   CHECK(job.pfs.list("out").empty());
 }

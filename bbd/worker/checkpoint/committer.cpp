@@ -17,7 +17,7 @@ void Committer::note_job_end() {
   for (auto& entry : sets_) entry.second.note_job_end();
 }
 
-Task<Outcome> Committer::finish(const std::string& redirect) {
+Task<Outcome> Committer::finish(const Location& redirect) {
   Outcome outcome;
   if (const Status found = co_await find_sets(); !found) outcome.failure = found.error().message;
   for (auto& entry : sets_) outcome.add(co_await entry.second.finish(redirect));
@@ -105,9 +105,9 @@ Result<std::string> Committer::check_domains(const CheckpointSet& checkpoint_set
 }
 
 Async<> Committer::describe_in_buffer(const CheckpointSet& checkpoint_set) {
-  stage::Tree& buffer = staging_.trees.buffer;
-  const std::string path = join_path(directory_of(checkpoint_set), kSetFile);
-  const std::string temp_file = path + ".new";
+  stage::FileSystem& buffer = staging_.trees.buffer();
+  const Location path = join_path(directory_of(checkpoint_set), kSetFile);
+  const Location temp_file = path.with_suffix(".new");
   const Bytes description = pack_record(checkpoint_set);
   CO_TRY(co_await stage::remove_all(buffer, temp_file));
   CO_TRY(co_await stage::write_new(buffer, temp_file, description));
@@ -117,8 +117,8 @@ Async<> Committer::describe_in_buffer(const CheckpointSet& checkpoint_set) {
 
 /// Includes the streams that an earlier leader process knew.
 Async<> Committer::find_sets() {
-  stage::Tree& buffer = staging_.trees.buffer;
-  const std::string root(client::kCheckpointsPath);
+  stage::FileSystem& buffer = staging_.trees.buffer();
+  const Location root = Location::checkpoints();
   CO_TRY_LET(names, co_await buffer.list(root));
   for (const std::string& name : names) {
     const auto text = co_await stage::read_text(buffer, join_path(join_path(root, name), kSetFile));

@@ -15,7 +15,7 @@ class Committer {
   /// See SetCommitter.
   void note_job_end();
   /// At the job's end: drains the newest version of every stream in the buffer.
-  Task<Outcome> finish(const std::string& redirect);
+  Task<Outcome> finish(const Location& redirect);
   [[nodiscard]] std::vector<CheckpointProgress> progress() const;
   [[nodiscard]] const report::SaveLog& saves() const { return saves_; }
 

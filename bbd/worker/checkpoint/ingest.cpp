@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/control/client.hpp"
-#include "common/plan/object_path.hpp"
 
 namespace cistern::checkpoint {
 namespace {
@@ -18,7 +17,7 @@ auto key_of(const PartId& part) {
 
 }  // namespace
 
-Ingest::Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
+Ingest::Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
                const Assignment& assignment)
     : clock_(clock),
       pool_(pool),
@@ -56,7 +55,7 @@ Result<BufferFacts> Ingest::describe(const DescribeBuffer& /*request*/) {
 
 Async<OpenedSet> Ingest::open(const OpenSet& request) {
   CO_TRY(check_name(request.checkpoint_set.name));
-  if (!is_on_backing(request.checkpoint_set.policy.destination)) co_return fail(EINVAL);
+  if (!request.checkpoint_set.policy.destination.on_backing()) co_return fail(EINVAL);
   const BeginSet begin{request.checkpoint_set};
   CO_TRY_LET(warning, co_await rpc_.call(kLeader, begin));
   const Plan& plan = assignment_.plan;
@@ -70,8 +69,7 @@ Status Ingest::capture(const CapturePart& request, Caller& caller) {
   if (closed_) return fail(ESHUTDOWN, "the job has ended, and its buffer takes no more saves");
   if (!caller.passed_fd) return fail(EBADF, "a capture came without its arena");
   TRY(check_name(request.part.checkpoint_set.name));
-  const std::string directory =
-      pending_directory(request.part.checkpoint_set, request.part.sequence);
+  const Location directory = pending_directory(request.part.checkpoint_set, request.part.sequence);
   PartState& part =
       parts_
           .try_emplace(key_of(request.part), PartState{{clock_, pool_, buffer_, directory,
@@ -118,8 +116,8 @@ Async<DrainNews> Ingest::await_drain(const AwaitDrain& request) {
 
 Async<SegmentLocation> Ingest::open_segment(const OpenSegment& request, Caller& caller) {
   if (!request.path.starts_with(join_path(client::kCheckpointsName, ""))) co_return fail(EINVAL);
-  const std::string path =
-      std::string(client::kCheckpointsPath) + request.path.substr(client::kCheckpointsName.size());
+  const Location path =
+      Location::checkpoints().with_suffix(request.path.substr(client::kCheckpointsName.size()));
   CO_TRY_LET(segment, co_await buffer_.open_segment(path, request.offset));
   caller.reply_fd = std::move(segment.file);
   co_return SegmentLocation{segment.length, segment.offset};

@@ -11,7 +11,7 @@ namespace cistern::checkpoint {
 
 class Ingest {
  public:
-  Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::Tree& buffer,
+  Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
          const Assignment& assignment);
 
   /// Serves libckpt's requests about checkpoints. `meter` may be null.
@@ -54,7 +54,7 @@ class Ingest {
   Clock& clock_;
   Pool& pool_;
   fabric::Rpc& rpc_;
-  stage::Tree& buffer_;
+  stage::BufferFileSystem& buffer_;
   const Assignment& assignment_;
   report::Meter* meter_ = nullptr;
   uint64_t saved_bytes_ = 0;

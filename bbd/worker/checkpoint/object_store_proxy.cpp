@@ -1,6 +1,5 @@
 #include "bbd/worker/checkpoint/object_store_proxy.hpp"
 
-#include "common/plan/object_path.hpp"
 #include "stage/checkpoint/object_versions.hpp"
 
 namespace cistern::checkpoint {
@@ -11,7 +10,7 @@ void ObjectStoreProxy::serve(Service& applications) {
 }
 
 Async<> ObjectStoreProxy::list(const ListStored& request, Caller& caller) {
-  if (!is_object_path(request.directory)) co_return fail(EINVAL);
+  if (!request.directory.in_object_store()) co_return fail(EINVAL);
   stage::Tree& tree = backing_.of(request.directory);
   CO_TRY_LET(versions, co_await stage::list_object_versions(tree, request.directory));
   CO_TRY_LET(memory, open_memory("cistern-versions"));
@@ -21,8 +20,8 @@ Async<> ObjectStoreProxy::list(const ListStored& request, Caller& caller) {
 }
 
 Async<> ObjectStoreProxy::note_damage(const NoteDamage& request) {
-  if (!is_object_path(request.version_directory)) co_return fail(EINVAL);
-  const std::string path = join_path(request.version_directory, kDamagedName);
+  if (!request.version_directory.in_object_store()) co_return fail(EINVAL);
+  const Location path = join_path(request.version_directory, kDamagedName);
   if (request.reason.empty()) co_return co_await backing_.of(path).remove(path);
   co_return co_await stage::put_text(backing_.of(path), path, request.reason);
 }

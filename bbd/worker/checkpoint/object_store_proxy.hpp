@@ -4,7 +4,7 @@
 
 #include "common/control/checkpoint_protocol.hpp"
 #include "common/control/service.hpp"
-#include "stage/tree.hpp"
+#include "stage/backing.hpp"
 
 namespace cistern::checkpoint {
 

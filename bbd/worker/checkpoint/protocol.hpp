@@ -18,11 +18,11 @@ inline std::string directory_name(const CheckpointSet& checkpoint_set) {
                      fingerprint(checkpoint_set.policy.destination));
 }
 
-inline std::string directory_of(const CheckpointSet& checkpoint_set) {
-  return join_path(client::kCheckpointsPath, directory_name(checkpoint_set));
+inline Location directory_of(const CheckpointSet& checkpoint_set) {
+  return join_path(Location::checkpoints(), directory_name(checkpoint_set));
 }
 
-inline std::string pending_directory(const CheckpointSet& checkpoint_set, uint64_t sequence) {
+inline Location pending_directory(const CheckpointSet& checkpoint_set, uint64_t sequence) {
   return join_path(directory_of(checkpoint_set), fmt::format("{}{}", kPendingPrefix, sequence));
 }
 

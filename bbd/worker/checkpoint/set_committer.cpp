@@ -22,10 +22,10 @@ constexpr std::string_view kDiscardedPrefix = "discarded-";
 SetCommitter::SetCommitter(const stage::Context& staging, CheckpointSet checkpoint_set,
                            const std::string& job, report::SaveLog& log)
     : staging_(staging),
-      buffer_(staging.trees.buffer),
+      buffer_(staging.trees.buffer()),
       log_(log),
       checkpoint_set_(std::move(checkpoint_set)),
-      lock_(staging.trees.of(checkpoint_set_.directory()), checkpoint_set_.directory(), job),
+      lock_(staging.trees.backing(), checkpoint_set_.directory(), job),
       lock_mutex_(staging.clock, 1),
       drain_ended_(staging.clock),
       drainer_(staging.clock),
@@ -44,10 +44,10 @@ Task<bool> SetCommitter::has_lock() {
 Async<> SetCommitter::reset(const CheckpointSet& checkpoint_set) {
   checkpoint_set_ = checkpoint_set;
   gathering_.clear();
-  const std::string directory = directory_of(checkpoint_set_);
+  const Location directory = directory_of(checkpoint_set_);
   CO_TRY_LET(names, co_await buffer_.list(directory));
   for (const std::string& name : names) {
-    const std::string path = join_path(directory, name);
+    const Location path = join_path(directory, name);
     if (name.starts_with(kPendingPrefix)) CO_TRY(co_await discard(path));
     if (name.starts_with(kDiscardedPrefix)) CO_TRY(co_await stage::remove_all(buffer_, path));
   }
@@ -56,7 +56,7 @@ Async<> SetCommitter::reset(const CheckpointSet& checkpoint_set) {
 
 Async<> SetCommitter::load_newest() {
   if (loaded_newest_) co_return kDone;
-  const std::string directory = directory_of(checkpoint_set_);
+  const Location directory = directory_of(checkpoint_set_);
   CO_TRY_LET(versions, co_await stage::list_versions(buffer_, directory));
   if (versions.empty()) loaded_newest_ = true;
   if (loaded_newest_) co_return kDone;
@@ -87,7 +87,7 @@ Async<> SetCommitter::add_part(const PartStored& report) {
   Status committed = whole.stored;
   if (committed) committed = co_await commit(report.part, whole);
   if (!committed) {
-    const std::string unfinished = pending_directory(checkpoint_set_, sequence);
+    const Location unfinished = pending_directory(checkpoint_set_, sequence);
     std::ignore = co_await discard(unfinished);
     const bool sized = committed.code() == ENOSPC && whole.bytes > 0;
     committed = committed.error().within(fmt::format(
@@ -104,7 +104,7 @@ Async<> SetCommitter::commit(const PartId& save, Gathering& whole) {
   uint64_t bytes = 0;
   for (const ManifestFile& file : whole.files) bytes += file.size;
   if (save.sequence < newest_.sequence) co_return stage::overtaken();
-  const std::string directory = pending_directory(checkpoint_set_, save.sequence);
+  const Location directory = pending_directory(checkpoint_set_, save.sequence);
   CO_TRY(co_await stage::write_manifest(staging_.clock, buffer_, directory, save,
                                         std::move(whole.files)));
   CO_TRY(co_await buffer_.rename(directory, path_of(save.sequence)));
@@ -120,7 +120,7 @@ Async<> SetCommitter::commit(const PartId& save, Gathering& whole) {
 
   // A rank begins a save only when its last is stored, so an earlier one can never be completed.
   while (!gathering_.empty() && gathering_.begin()->first < save.sequence) {
-    const std::string unfinished = pending_directory(checkpoint_set_, gathering_.begin()->first);
+    const Location unfinished = pending_directory(checkpoint_set_, gathering_.begin()->first);
     gathering_.erase(gathering_.begin());
     std::ignore = co_await discard(unfinished);
   }
@@ -143,9 +143,9 @@ Task<> SetCommitter::drain() {
   while (drain_due_ && !is_drained()) {
     // The version is chosen only once backing storage answers, so that after a stall the newest
     // goes first. A failure here shows again in the drain.
-    const std::string directory = redirected(checkpoint_set_.directory(), redirect_);
+    const Location directory = redirected(checkpoint_set_.directory(), redirect_);
     const stage::Info like = stage::made_under(checkpoint_set_.umask, stage::Kind::kDirectory);
-    std::ignore = co_await stage::make_directories(staging_.trees.of(directory), directory, like);
+    std::ignore = co_await staging_.trees.of(directory).make_directories(directory, like);
     if (state_ == State::kRunning) std::ignore = co_await lock_destination();
     drain_due_ = false;
     co_await drain_newest();
@@ -162,7 +162,7 @@ Task<> SetCommitter::drain() {
 Task<> SetCommitter::drain_newest() {
   const Saved tried = draining_ = newest_;
   stage::Context context = staging_;
-  if (redirect_.empty() && is_object_path(checkpoint_set_.directory()))
+  if (redirect_.empty() && checkpoint_set_.directory().in_object_store())
     context.has_lock = co_await has_lock();
   const auto warnings = co_await stage::drain_version(
       context, path_of(tried.sequence), redirected(checkpoint_set_.directory(), redirect_),
@@ -187,14 +187,14 @@ Task<> SetCommitter::drain_newest() {
 
 Task<> SetCommitter::drop(uint64_t sequence) {
   if (sequence == 0) co_return;
-  const std::string version = path_of(sequence);
+  const Location version = path_of(sequence);
   const Status dropped = co_await discard(version);
   if (!dropped) log::warn("an old checkpoint stays in the buffer: {}", dropped.error().message);
 }
 
 /// It is renamed first, so that nobody finds half of a version, or commits half of a save.
-Async<> SetCommitter::discard(const std::string& path) {
-  const std::string doomed =
+Async<> SetCommitter::discard(const Location& path) {
+  const Location doomed =
       join_path(parent_of(path), fmt::format("{}{}", kDiscardedPrefix, name_of(path)));
   CO_TRY(co_await stage::remove_all(buffer_, doomed));
   const Status moved = co_await buffer_.rename(path, doomed);
@@ -218,7 +218,7 @@ void SetCommitter::note_job_end() {
   announcer_.spawn(update_lock());
 }
 
-Task<Outcome> SetCommitter::finish(const std::string& redirect) {
+Task<Outcome> SetCommitter::finish(const Location& redirect) {
   state_ = State::kDraining;
   if (redirect.empty() && !is_drained())
     std::ignore = co_await lock_destination();  // Sequences keep order without it too.
@@ -261,7 +261,7 @@ CheckpointProgress SetCommitter::progress() const {
   return progress;
 }
 
-std::string SetCommitter::path_of(uint64_t sequence) const {
+Location SetCommitter::path_of(uint64_t sequence) const {
   return join_path(directory_of(checkpoint_set_), std::to_string(sequence));
 }
 

@@ -36,7 +36,7 @@ class SetCommitter {
   /// From here on, a job that opens the stream waits for this one's drain.
   void note_job_end();
   /// Drains the newest version, whatever failed before; under `redirect`, if that is not empty.
-  Task<Outcome> finish(const std::string& redirect);
+  Task<Outcome> finish(const Location& redirect);
 
   [[nodiscard]] CheckpointProgress progress() const;
 
@@ -59,17 +59,17 @@ class SetCommitter {
   Task<> drain_newest();
   Task<bool> has_lock();
   Task<> drop(uint64_t sequence);
-  Async<> discard(const std::string& path);
+  Async<> discard(const Location& path);
   Task<> update_lock();
   void warn(const std::string& warning);
-  [[nodiscard]] std::string path_of(uint64_t sequence) const;
+  [[nodiscard]] Location path_of(uint64_t sequence) const;
   [[nodiscard]] bool is_drained() const;
 
   const stage::Context& staging_;
-  stage::Tree& buffer_;
+  stage::FileSystem& buffer_;
   report::SaveLog& log_;
   CheckpointSet checkpoint_set_;
-  std::string redirect_;
+  Location redirect_;
   stage::DestinationLock lock_;
   stage::DestinationLock::State state_ = stage::DestinationLock::State::kRunning;
   Semaphore lock_mutex_;

@@ -61,8 +61,7 @@ Async<> BatchCreator::create_batch(InodeId directory, std::span<const stage::Stu
 
 /// A persistent buffer's members never read backing storage for a job.
 std::optional<metadata::Source> BatchCreator::source_to_keep(const stage::Copy& copy) const {
-  if (is_external(rpc_.self()) || copy.info.kind != stage::Kind::kFile ||
-      !is_on_backing(copy.source))
+  if (is_external(rpc_.self()) || copy.info.kind != stage::Kind::kFile || !copy.source.on_backing())
     return std::nullopt;
   return source_of(copy.source, copy.info, false);
 }

@@ -3,7 +3,7 @@
 
 #include "bbd/worker/client/stores.hpp"
 #include "bbd/worker/metadata/protocol.hpp"
-#include "stage/tree.hpp"
+#include "stage/buffer.hpp"
 
 namespace cistern::client {
 
@@ -16,7 +16,7 @@ class BatchCreator {
   Async<> create_batch(InodeId directory, std::span<const stage::Payload> payloads);
   /// The same, for files whose bytes stay at their sources.
   Async<> create_batch(InodeId directory, std::span<const stage::Stub> stubs, bool cached);
-  /// See stage::Tree::bind.
+  /// See stage::BufferFileSystem::bind.
   Async<> bind(const metadata::Attributes& inode, const stage::Copy& copy);
 
   /// What a file that is copied in remembers, so that bytes which it loses can be fetched again.

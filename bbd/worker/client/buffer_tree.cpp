@@ -19,24 +19,19 @@ using stage::Links;
 constexpr int kMaxLinksFollowed = 40;
 
 template <class T>
-Result<T> naming(const std::string& path, Result<T> result) {
+Result<T> naming(const Location& path, Result<T> result) {
   if (result) return result;
   return result.error().within(quote(path));
 }
 
-constexpr std::string_view kSnapshotsPath = "$SNAPSHOTS/";
-
 /// None for any other path.
-metadata::SnapshotId snapshot_at(std::string_view path) {
-  uint64_t id = 0;
-  if (path.starts_with(kSnapshotsPath))
-    std::from_chars(path.begin() + kSnapshotsPath.size(), path.end(), id);
-  return metadata::SnapshotId{id};
+metadata::SnapshotId snapshot_at(const Location& path) {
+  return metadata::SnapshotId{path.snapshot_id()};
 }
 
 class BufferListing final : public stage::Listing {
  public:
-  BufferListing(Names& names, InodeId directory, std::string path,
+  BufferListing(Names& names, InodeId directory, Location path,
                 const std::optional<Credentials>& reader)
       : names_(names), request_{directory, ""}, path_(std::move(path)), reader_(reader) {}
 
@@ -65,14 +60,14 @@ class BufferListing final : public stage::Listing {
 
   Names& names_;
   metadata::List request_;
-  std::string path_;
+  Location path_;
   const std::optional<Credentials>& reader_;
   bool ended_ = false;
 };
 
 class BufferReceiver final : public stage::TempFileReceiver {
  public:
-  BufferReceiver(stage::Tree& tree, Names& names, BatchCreator& batch_creator)
+  BufferReceiver(stage::FileSystem& tree, Names& names, BatchCreator& batch_creator)
       : TempFileReceiver(tree), buffer_(tree), names_(names), batch_creator_(batch_creator) {}
 
   /// What cannot be planted goes the long way, which replaces files and says what fails for which.
@@ -83,7 +78,7 @@ class BufferReceiver final : public stage::TempFileReceiver {
 
  protected:
   /// The file learns its source in the same request.
-  Async<> stamp(const stage::Copy& copy, const std::string& temp_file) override {
+  Async<> stamp(const stage::Copy& copy, const Location& temp_file) override {
     CO_TRY_LET(found, co_await buffer_.stat(temp_file, Links::kKeep));
     const metadata::SetAttributes request{.inode = InodeId{found.identity},
                                           .permissions = copy.info.permissions,
@@ -95,7 +90,7 @@ class BufferReceiver final : public stage::TempFileReceiver {
 
  private:
   Async<> create_batch(std::span<const stage::Payload> payloads) {
-    const std::string path = parent_of(payloads.front().copy.destination);
+    const Location path = parent_of(payloads.front().copy.destination);
     CO_TRY_LET(found, co_await buffer_.stat(path, Links::kFollow));
     const InodeId directory{found.identity};
     for (const stage::Payload& payload : payloads) {
@@ -104,14 +99,14 @@ class BufferReceiver final : public stage::TempFileReceiver {
     co_return co_await batch_creator_.create_batch(directory, payloads);
   }
 
-  stage::Tree& buffer_;
+  stage::FileSystem& buffer_;
   Names& names_;
   BatchCreator& batch_creator_;
 };
 
 class BufferFile final : public stage::File {
  public:
-  BufferFile(Names& names, Contents& contents, InodeId inode, std::string path)
+  BufferFile(Names& names, Contents& contents, InodeId inode, Location path)
       : names_(names),
         contents_(contents),
         inode_(inode),
@@ -154,11 +149,11 @@ class BufferFile final : public stage::File {
   Names& names_;
   Contents& contents_;
   InodeId inode_;
-  std::string path_;
+  Location path_;
   Epoch opened_;
 };
 
-class BufferTree final : public stage::Tree {
+class BufferTree final : public stage::BufferFileSystem {
  public:
   BufferTree(Names& names, Contents& contents, BatchCreator& batch_creator, std::string mount_point,
              Owner owner, std::optional<Credentials> reader)
@@ -170,12 +165,12 @@ class BufferTree final : public stage::Tree {
         owner_(owner),
         reader_(std::move(reader)) {}
 
-  Async<stage::Info> stat(const std::string& path, Links links) override {
+  Async<stage::Info> stat(const Location& path, Links links) override {
     CO_TRY_LET(found, co_await find(path, links));
     co_return info_of(found);
   }
 
-  Async<std::vector<std::string>> list(const std::string& directory) override {
+  Async<std::vector<std::string>> list(const Location& directory) override {
     CO_TRY_LET(found, co_await find(directory, Links::kFollow));
     CO_TRY_LET(entries, naming(directory, co_await names_.list(found.inode)));
     std::vector<std::string> listed;
@@ -184,7 +179,7 @@ class BufferTree final : public stage::Tree {
     co_return listed;
   }
 
-  Async<std::unique_ptr<stage::Listing>> scan(const std::string& directory) override {
+  Async<std::unique_ptr<stage::Listing>> scan(const Location& directory) override {
     CO_TRY_LET(found, co_await find(directory, Links::kFollow));
     co_return std::unique_ptr<stage::Listing>(
         std::make_unique<BufferListing>(names_, found.inode, directory, reader_));
@@ -193,28 +188,27 @@ class BufferTree final : public stage::Tree {
   stage::Receiver& receiver() override { return receiver_; }
 
   /// An absolute link into the buffer reads as a relative one, which also holds in a copy.
-  Async<std::string> read_symlink(const std::string& path) override {
+  Async<std::string> read_symlink(const Location& path) override {
     CO_TRY_LET(found, co_await find(path, Links::kKeep));
     CO_TRY_LET(target, naming(path, co_await names_.read_link(found.inode)));
     if (!is_within(target, mount_point_)) co_return target;
-    const std::string parent = parent_of(path);
-    const std::string directory = co_await real_path(parent);
-    const std::string named = std::string(kBufferRoot) + target.substr(mount_point_.size());
+    const Location parent = parent_of(path);
+    const Location directory = co_await real_path(parent);
+    const Location named = Location::job_files().with_suffix(target.substr(mount_point_.size()));
     co_return stage::relative_path(named, directory);
   }
 
-  Task<std::string> real_path(const std::string& path) override {
-    std::string real;
+  Task<Location> real_path(const Location& path) override {
+    Location real;
     const auto found = co_await walk(path, Links::kFollow, real);
     if (found) co_return real;
-    const std::string parent = parent_of(path);
+    const Location parent = parent_of(path);
     if (parent.empty()) co_return path;
-    const std::string real_parent = co_await real_path(parent);
+    const Location real_parent = co_await real_path(parent);
     co_return join_path(real_parent, name_of(path));
   }
 
-  Async<std::unique_ptr<stage::File>> open(const std::string& path,
-                                           stage::OpenMode access) override {
+  Async<std::unique_ptr<stage::File>> open(const Location& path, stage::OpenMode access) override {
     auto opening = access == stage::OpenMode::kCreate ? create(path, S_IFREG | 0600, "")
                                                       : find(path, Links::kFollow);
     CO_TRY_LET(found, co_await opening);
@@ -222,16 +216,16 @@ class BufferTree final : public stage::Tree {
         std::make_unique<BufferFile>(names_, contents_, found.inode, path));
   }
 
-  Async<> make_directory(const std::string& path) override {
+  Async<> make_directory(const Location& path) override {
     CO_TRY_LET(place, co_await place_of(path));
     co_return status_of(naming(path, co_await names_.make_directory(place, 0755, owner_)));
   }
 
-  Async<> make_symlink(const std::string& target, const std::string& path) override {
+  Async<> make_symlink(const std::string& target, const Location& path) override {
     co_return status_of(co_await create(path, S_IFLNK | 0777, target));
   }
 
-  Async<> link(const std::string& existing, const std::string& path) override {
+  Async<> link(const Location& existing, const Location& path) override {
     CO_TRY_LET(found, co_await find(existing, Links::kKeep));
     CO_TRY_LET(place, co_await place_of(path));
     co_return status_of(naming(path, co_await names_.link(found.inode, place)));
@@ -245,7 +239,7 @@ class BufferTree final : public stage::Tree {
   }
 
   Async<> create_stubs(std::span<const stage::Stub> stubs, bool cached) override {
-    const std::string parent = parent_of(stubs.front().copy.destination);
+    const Location parent = parent_of(stubs.front().copy.destination);
     CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
     for (const stage::Stub& one : stubs) {
       if (is_reserved({directory.inode, name_of(one.copy.destination)}))
@@ -266,7 +260,7 @@ class BufferTree final : public stage::Tree {
     co_return naming(copy.destination, co_await batch_creator_.bind(found, copy));
   }
 
-  Async<> stamp(const std::string& path, const stage::Info& info) override {
+  Async<> stamp(const Location& path, const stage::Info& info) override {
     const Links links = info.kind == stage::Kind::kSymlink ? Links::kKeep : Links::kFollow;
     CO_TRY_LET(found, co_await find(path, links));
     const metadata::SetAttributes request{.inode = found.inode,
@@ -277,43 +271,43 @@ class BufferTree final : public stage::Tree {
     co_return status_of(naming(path, co_await names_.set_attributes(request)));
   }
 
-  Async<> rename(const std::string& from, const std::string& to) override {
+  Async<> rename(const Location& from, const Location& to) override {
     CO_TRY_LET(old_place, co_await place_of(from));
     CO_TRY_LET(new_place, co_await place_of(to));
     co_return naming(to, co_await names_.rename(old_place, new_place, IfTaken::kReplace));
   }
 
-  Async<> remove(const std::string& path) override {
+  Async<> remove(const Location& path) override {
     CO_TRY_LET(place, co_await place_of(path));
     co_return status_of(naming(path, co_await names_.remove(place, Removing::kEither)));
   }
 
-  Async<> sync_directory(const std::string& path) override {
+  Async<> sync_directory(const Location& path) override {
     CO_TRY_LET(found, co_await find(path, Links::kFollow));
     co_return naming(path, co_await contents_.sync(found.inode));
   }
 
-  Async<stage::SegmentHandle> open_segment(const std::string& path, uint64_t offset) override {
+  Async<stage::SegmentHandle> open_segment(const Location& path, uint64_t offset) override {
     CO_TRY_LET(found, co_await find(path, Links::kFollow));
     co_return co_await contents_.open_segment(found.inode, offset);
   }
 
-  Task<std::optional<NodeId>> holder(const std::string& path, uint64_t offset) override {
+  Task<std::optional<NodeId>> holder(const Location& path, uint64_t offset) override {
     const auto found = co_await find(path, Links::kFollow);
     if (!found) co_return std::nullopt;
     co_return co_await contents_.holder(found->inode, offset, snapshot_at(path));
   }
 
  private:
-  Async<Attributes> create(const std::string& path, uint32_t mode, std::string link_target) {
+  Async<Attributes> create(const Location& path, uint32_t mode, std::string link_target) {
     CO_TRY_LET(place, co_await place_of(path));
     const metadata::Create request{place.directory, place.name, mode, owner_,
                                    std::move(link_target)};
     co_return naming(path, co_await names_.create(request));
   }
 
-  Async<Dentry> place_of(const std::string& path) {
-    const std::string parent = parent_of(path);
+  Async<Dentry> place_of(const Location& path) {
+    const Location parent = parent_of(path);
     if (parent.empty()) co_return fail(EISDIR).within(quote(path));
     CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
     Dentry place{directory.inode, name_of(path)};
@@ -323,9 +317,9 @@ class BufferTree final : public stage::Tree {
     co_return place;
   }
 
-  Async<Attributes> find(const std::string& path, Links links) {
+  Async<Attributes> find(const Location& path, Links links) {
     const metadata::SnapshotId snapshot = snapshot_at(path);
-    std::string real;
+    Location real;
     if (snapshot == metadata::SnapshotId{})
       co_return naming(path, co_await walk(path, links, real));
     const InodeId on_its_shard = metadata::local_root(home_of(snapshot));
@@ -334,12 +328,11 @@ class BufferTree final : public stage::Tree {
   }
 
   /// `real` gets the path without links.
-  Async<Attributes> walk(const std::string& path, Links links, std::string& real) {
+  Async<Attributes> walk(const Location& path, Links links, Location& real) {
     std::deque<std::string> ahead;
-    push_components(path, ahead);
-    real = ahead.front();
-    Dentry next{ahead.front() == kBufferRoot ? metadata::kFilesRoot : metadata::kCheckpointsRoot,
-                ""};
+    push_components(path.text(), ahead);
+    real = Location::parse(ahead.front());
+    Dentry next{real.in_job_files() ? metadata::kFilesRoot : metadata::kCheckpointsRoot, ""};
     ahead.pop_front();
     for (int followed = 0; !ahead.empty();) {
       next.name = std::move(ahead.front());
@@ -364,7 +357,7 @@ class BufferTree final : public stage::Tree {
         if (!is_within(target, mount_point_)) co_return leaves_the_buffer();
         target.erase(0, mount_point_.size());
         next.directory = metadata::kFilesRoot;
-        real = kBufferRoot;
+        real = Location::job_files();
       }
       push_components(target, ahead);
     }
@@ -407,9 +400,9 @@ stage::Info info_of(const Attributes& found) {
           .creation = found.creation};
 }
 
-metadata::Source source_of(const std::string& path, const stage::Info& info, bool cached) {
+metadata::Source source_of(const Location& path, const stage::Info& info, bool cached) {
   constexpr std::array<uint32_t, 4> kTypes{S_IFREG, S_IFDIR, S_IFLNK, 0};
-  return {.path = path,
+  return {.path = path.text(),
           .type = kTypes.at(raw(info.kind)),
           .size = info.size,
           .mtime_ns = info.mtime_ns,
@@ -428,13 +421,10 @@ stage::Info info_of(const metadata::Source& source) {
           .inode = source.inode};
 }
 
-std::string path_of(const metadata::Snapshot& snapshot, const std::string& file) {
-  return fmt::format("{}{}/{}", kSnapshotsPath, raw(snapshot.id), file);
-}
-
-std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents,
-                                              BatchCreator& batch_creator, std::string mount_point,
-                                              Owner owner, std::optional<Credentials> reader) {
+std::unique_ptr<stage::BufferFileSystem> make_buffer_tree(Names& names, Contents& contents,
+                                                          BatchCreator& batch_creator,
+                                                          std::string mount_point, Owner owner,
+                                                          std::optional<Credentials> reader) {
   return std::make_unique<BufferTree>(names, contents, batch_creator, std::move(mount_point), owner,
                                       std::move(reader));
 }

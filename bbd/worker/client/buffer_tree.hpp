@@ -6,12 +6,10 @@
 #include "bbd/worker/client/contents.hpp"
 #include "bbd/worker/client/names.hpp"
 #include "common/plan/job_environment.hpp"
-#include "stage/tree.hpp"
+#include "stage/buffer.hpp"
 
 namespace cistern::client {
 
-/// Paths under this word are checkpoints; those under kBufferRoot are the job's files.
-inline constexpr std::string_view kCheckpointsPath = "$CHECKPOINTS";
 /// The name, never listed, by which the checkpoints can be reached from the root of the mount.
 inline constexpr std::string_view kCheckpointsName = ".cistern-checkpoints";
 
@@ -22,16 +20,17 @@ inline bool is_reserved(const Dentry& place) {
 }
 
 stage::Info info_of(const metadata::Attributes& found);
-metadata::Source source_of(const std::string& path, const stage::Info& info, bool cached);
+metadata::Source source_of(const Location& path, const stage::Info& info, bool cached);
 /// As it was when it was found, for stage::Info::has_contents_of.
 stage::Info info_of(const metadata::Source& source);
-/// By which a snapshot can be read. The file's own path is in it for the sake of messages.
-std::string path_of(const metadata::Snapshot& snapshot, const std::string& file);
+/// Returns where a source is on backing storage, whose path the shards keep as text.
+inline Location location_of(const metadata::Source& source) { return Location::parse(source.path); }
 
 /// `mount_point` is where the job sees the buffer, so that its absolute symbolic links resolve.
 /// A scan leaves out what `reader` may not read, if there is one.
-std::unique_ptr<stage::Tree> make_buffer_tree(Names& names, Contents& contents,
-                                              BatchCreator& batch_creator, std::string mount_point,
-                                              Owner owner, std::optional<Credentials> reader = {});
+std::unique_ptr<stage::BufferFileSystem> make_buffer_tree(Names& names, Contents& contents,
+                                                          BatchCreator& batch_creator,
+                                                          std::string mount_point, Owner owner,
+                                                          std::optional<Credentials> reader = {});
 
 }  // namespace cistern::client

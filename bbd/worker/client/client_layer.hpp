@@ -35,7 +35,7 @@ class ClientLayer {
   /// The view for the worker's own work, which asks the shards every time.
   View& unleased() { return unleased_; }
   /// The unleased view, by path.
-  stage::Tree& tree() { return *tree_; }
+  stage::BufferFileSystem& tree() { return *tree_; }
   Stores& stores() { return stores_; }
   Sweeper& sweeper() { return sweeper_; }
 
@@ -47,7 +47,7 @@ class ClientLayer {
   View mount_;
   View unleased_;
   BatchCreator batch_creator_;
-  std::unique_ptr<stage::Tree> tree_;
+  std::unique_ptr<stage::BufferFileSystem> tree_;
 };
 
 }  // namespace cistern::client

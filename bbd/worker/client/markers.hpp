@@ -7,12 +7,12 @@
 namespace cistern::client {
 
 inline Async<> find_marker(stage::Tree& buffer, std::string name) {
-  const std::string path = fmt::format("{}/.{}", kCheckpointsPath, name);
+  const Location path = join_path(Location::checkpoints(), "." + name);
   co_return status_of(co_await buffer.stat(path, stage::Links::kKeep));
 }
 
 inline Async<> create_marker(stage::Tree& buffer, std::string name) {
-  const std::string path = fmt::format("{}/.{}", kCheckpointsPath, name);
+  const Location path = join_path(Location::checkpoints(), "." + name);
   CO_TRY(co_await make_directories(buffer, path));
   co_return co_await buffer.sync_directory(path);
 }

@@ -26,11 +26,11 @@ std::filesystem::path follow_links(const std::filesystem::path& path, int& links
 std::vector<Alias> find_aliases(const Plan& plan) {
   constexpr int kMaxLinks = 40;  // As the kernel has it.
   std::vector<Alias> aliases;
-  for (const std::vector<std::string>& places : {places_read(plan), places_written(plan)}) {
-    for (const std::string& place : places) {
-      if (!place.starts_with('/')) continue;
+  for (const std::vector<Location>& places : {places_read(plan), places_written(plan)}) {
+    for (const Location& place : places) {
+      if (place.kind() != Location::Kind::kFileSystem) continue;
       int links_left = kMaxLinks;
-      const std::string real = follow_links(place, links_left);
+      const Location real = Location::file_system(follow_links(place.text(), links_left));
       if (real != place) aliases.push_back({place, real});
     }
   }

@@ -30,11 +30,11 @@ Async<WorkItem::Reply> CopyPool::assign(NodeId worker, const WorkItem& work_item
   co_return co_await rpc_.call(worker, work_item);
 }
 
-Async<> CopyPool::before_replacing(std::vector<std::string> paths) {
+Async<> CopyPool::before_replacing(std::vector<Location> paths) {
   const Epoch epoch = rpc_.epoch();
-  if (epoch == complete_in_ || paths.empty() || stage::Trees::in_buffer(paths.front()))
-    co_return kDone;
-  const lazy::Detach request{std::move(paths)};
+  if (epoch == complete_in_ || paths.empty() || paths.front().in_buffer()) co_return kDone;
+  lazy::Detach request;
+  for (const Location& path : paths) request.paths.push_back(path.text());
   CO_TRY_LET(lacking, co_await rpc_.call_all(request));
   if (!is_cache_ && std::ranges::count(lacking, true) == 0) complete_in_ = epoch;
   co_return kDone;
@@ -65,7 +65,7 @@ void Tally::count(const WorkItem& work_item, const WorkItem::Reply& reply) {
   for (size_t index = 0; index < reply.outcomes.size(); ++index) {
     if (!reply.outcomes[index]) continue;
     const stage::Copy& copy = work_item.copies[index];
-    Moved& moved = stage::Trees::in_buffer(copy.source) ? drained : staged_in;
+    Moved& moved = copy.source.in_buffer() ? drained : staged_in;
     moved.bytes += whole ? copy.info.size : work_item.bytes();
     if (whole || work_item.work == WorkItem::Work::kNames ||
         work_item.part.range.end == copy.info.size)

@@ -30,7 +30,7 @@ class CopyPool final : public stage::CopyPool {
 
   [[nodiscard]] uint32_t size() const override { return rpc_.node_count(); }
   Async<stage::WorkItem::Reply> assign(NodeId worker, const stage::WorkItem& work_item) override;
-  Async<> before_replacing(std::vector<std::string> paths) override;
+  Async<> before_replacing(std::vector<Location> paths) override;
   Async<> throttle(uint64_t bytes, bool ahead) override;
   Task<stage::StreamSlot> take_stream(stage::Purpose purpose) override {
     return streams_.take(purpose);

@@ -56,7 +56,7 @@ Task<Outcome> JobStaging::stage_in() {
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
     if (!rpc_.check_intact(NodeId{node}, Epoch{1})) context.options.resumable = false;
   }
-  const std::string nowhere;
+  const Location nowhere;
   Outcome outcome = co_await stage::run_directives(context, plan_.stage_in, plan_.facts, nowhere);
   if (!outcome.failure.empty()) co_return outcome;
   const Status fits = co_await lazy_.check_room();
@@ -69,7 +69,7 @@ void JobStaging::follow_job() {
   if (close_drainer_ && rpc_.self() == kLeader) close_drainer_->follow();
 }
 
-Task<Outcome> JobStaging::stage_out(const std::string& redirect) {
+Task<Outcome> JobStaging::stage_out(const Location& redirect) {
   Outcome outcome = co_await transfers_.finish(redirect);
   const Status in_order = co_await drain_closed(redirect);
   if (!in_order) {
@@ -87,7 +87,7 @@ Task<Outcome> JobStaging::stage_out(const std::string& redirect) {
 }
 
 /// A drain to another destination keeps no order: the stage_out directives copy all that is there.
-Async<> JobStaging::drain_closed(const std::string& redirect) {
+Async<> JobStaging::drain_closed(const Location& redirect) {
   if (!close_drainer_) co_return kDone;
   if (redirect.empty()) co_return co_await close_drainer_->finish();
   co_await close_drainer_->stop();
@@ -95,9 +95,9 @@ Async<> JobStaging::drain_closed(const std::string& redirect) {
 }
 
 /// A retry may come days later, and must not undo what has been done at a destination since.
-Task<Outcome> JobStaging::stage_out_once(size_t index, const std::string& redirect) {
+Task<Outcome> JobStaging::stage_out_once(size_t index, const Location& redirect) {
   const std::string marker = fmt::format("staged-out-{}", index);
-  const Status done = co_await client::find_marker(context_.trees.buffer, marker);
+  const Status done = co_await client::find_marker(context_.trees.buffer(), marker);
   if (done) co_return Outcome{};
   const std::span one(&plan_.stage_out.at(index), 1);
   stage::Context context = context_;
@@ -105,18 +105,19 @@ Task<Outcome> JobStaging::stage_out_once(size_t index, const std::string& redire
   Outcome outcome = co_await stage::run_directives(context, one, plan_.facts, redirect);
   // If the marker cannot be made, a retry only repeats the work.
   if (outcome.failure.empty() && !outcome.found_nothing)
-    std::ignore = co_await client::create_marker(context_.trees.buffer, marker);
+    std::ignore = co_await client::create_marker(context_.trees.buffer(), marker);
   co_return outcome;
 }
 
 /// A stage_out that finds nothing may be mistyped, and then the job's results lie elsewhere.
-Task<Outcome> JobStaging::check_leftovers(const std::string& redirect) {
-  const auto leftovers = co_await stage::describe_leftovers(context_.trees.buffer, directives_);
+Task<Outcome> JobStaging::check_leftovers(const Location& redirect) {
+  const auto leftovers = co_await stage::describe_leftovers(context_.trees.buffer(), directives_);
   if (!leftovers) co_return Outcome{.failure = leftovers.error().message};
   if (redirect.empty() || leftovers->empty()) co_return Outcome{.leftovers = *leftovers};
   stage::Context context = context_;
   context.skips_saved = true;
-  const Staging rescue{.source = std::string(kBufferRoot), .destination = redirect + "/buffer"};
+  const Staging rescue{.source = Location::job_files(),
+                       .destination = redirect.with_suffix("/buffer")};
   co_return co_await stage::transfer(context, rescue);
 }
 

@@ -42,7 +42,7 @@ class JobStaging {
   Task<Outcome> stage_in();
   /// Finishes libckpt's transfers and drain on close, runs the stage_out directives, and writes a
   /// cache back. Only for the leader. If `redirect` is not empty, all goes under that directory.
-  Task<Outcome> stage_out(const std::string& redirect);
+  Task<Outcome> stage_out(const Location& redirect);
   /// Makes later transfers look for the temporary files that an earlier attempt may have left.
   void note_failed_attempt() { context_.options.is_retry = true; }
 
@@ -55,9 +55,9 @@ class JobStaging {
   void describe(Usage& usage) const;
 
  private:
-  Async<> drain_closed(const std::string& redirect);
-  Task<Outcome> stage_out_once(size_t index, const std::string& redirect);
-  Task<Outcome> check_leftovers(const std::string& redirect);
+  Async<> drain_closed(const Location& redirect);
+  Task<Outcome> stage_out_once(size_t index, const Location& redirect);
+  Task<Outcome> check_leftovers(const Location& redirect);
 
   fabric::Rpc& rpc_;
   const Plan& plan_;

@@ -1,23 +1,17 @@
 #include "bbd/worker/staging/transfers.hpp"
 
-#include "bbd/worker/client/buffer_tree.hpp"
 #include "common/base/text.hpp"
 #include "common/control/client.hpp"
 #include "common/encoding/record_file.hpp"
-#include "common/plan/object_path.hpp"
 #include "stage/copy/directives.hpp"
 
 namespace cistern::worker {
 namespace {
 
-static_assert(kCheckpointsPath == client::kCheckpointsPath);
-
 constexpr size_t kMaxTransfers = 65'536;
 constexpr size_t kConcurrentTransfers = 8;
 
-std::string records_directory() { return join_path(client::kCheckpointsPath, ".transfers"); }
-
-bool is_in_job(const std::string& path) { return is_within(path, kBufferRoot); }
+Location records_directory() { return join_path(Location::checkpoints(), ".transfers"); }
 
 }  // namespace
 
@@ -43,11 +37,11 @@ Task<> Transfers::close() {
 
 Async<uint64_t> Transfers::start(const StartTransfer& request) {
   const Staging& staging = request.staging;
-  const bool outward = is_in_job(staging.source) && is_on_backing(staging.destination);
+  const bool outward = staging.source.in_job_files() && staging.destination.on_backing();
   // A restore fetches a version from an object store into its stream's directory.
-  const bool inward =
-      is_in_job(staging.destination) || is_within(staging.destination, client::kCheckpointsPath);
-  if (!outward && !(inward && is_on_backing(staging.source))) {
+  const bool inward = staging.destination.in_job_files() ||
+                      staging.destination.kind() == Location::Kind::kCheckpoints;
+  if (!outward && !(inward && staging.source.on_backing())) {
     co_return fail(EINVAL, "a transfer goes between the buffer and backing storage");
   }
   if (outcomes_.size() >= kMaxTransfers)
@@ -73,8 +67,8 @@ Async<std::optional<Transfers::Warnings>> Transfers::await(const AwaitTransfer& 
   const auto entry = outcomes_.extract(request.id);
   const Result<Warnings> outcome = entry.empty() ? Warnings() : entry.mapped().value_or(Warnings());
   if (outcome) co_return std::optional(*outcome);
-  const std::string path = record_path(request.id);
-  std::ignore = co_await staging_.trees.buffer.remove(path);
+  const Location path = record_path(request.id);
+  std::ignore = co_await staging_.trees.buffer().remove(path);
   co_return outcome.error();
 }
 
@@ -83,9 +77,9 @@ Task<> Transfers::run(uint64_t id, Staging staging) {
   stage::Context context = staging_;
   context.options.tag += fmt::format("-{}-{:x}", raw(self_), id);
   const Result<Warnings> outcome = co_await stage::run_request(context, staging);
-  const std::string path = record_path(id);
-  if (outcome && is_in_job(staging.source))
-    std::ignore = co_await staging_.trees.buffer.remove(path);
+  const Location path = record_path(id);
+  if (outcome && staging.source.in_job_files())
+    std::ignore = co_await staging_.trees.buffer().remove(path);
   if (outcome && outcome->empty()) {
     outcomes_.erase(id);
   } else {
@@ -95,41 +89,41 @@ Task<> Transfers::run(uint64_t id, Staging staging) {
 }
 
 Async<> Transfers::record(uint64_t id, const Staging& staging) {
-  const std::string directory = records_directory();
-  const std::string path = record_path(id);
+  const Location directory = records_directory();
+  const Location path = record_path(id);
   const Bytes bytes = pack_record(staging);
-  CO_TRY(co_await stage::make_directories(staging_.trees.buffer, directory));
+  CO_TRY(co_await stage::make_directories(staging_.trees.buffer(), directory));
   // A link takes no capacity, and a full buffer is when a stage-out is wanted most.
   const std::string text(text_of(bytes));
-  co_return co_await staging_.trees.buffer.make_symlink(text, path);
+  co_return co_await staging_.trees.buffer().make_symlink(text, path);
 }
 
-Task<Outcome> Transfers::finish(const std::string& redirect) {
-  const std::string directory = records_directory();
-  const auto names = co_await staging_.trees.buffer.list(directory);
+Task<Outcome> Transfers::finish(const Location& redirect) {
+  const Location directory = records_directory();
+  const auto names = co_await staging_.trees.buffer().list(directory);
   if (names.code() == ENOENT) co_return Outcome{};
   if (!names) co_return Outcome{.failure = names.error().message};
   Outcome whole;
   for (const std::string& name : *names) {
-    const std::string path = join_path(directory, name);
+    const Location path = join_path(directory, name);
     whole.add(co_await run_recorded(path, redirect));
   }
   co_return whole;
 }
 
-Task<Outcome> Transfers::run_recorded(const std::string& path, const std::string& redirect) {
-  const auto text = co_await staging_.trees.buffer.read_symlink(path);
+Task<Outcome> Transfers::run_recorded(const Location& path, const Location& redirect) {
+  const auto text = co_await staging_.trees.buffer().read_symlink(path);
   auto staging = text ? unpack_record<Staging>(bytes_of(*text), released::staging) : text.error();
   if (!staging) co_return Outcome{.failure = staging.error().message};
   staging->destination = redirected(staging->destination, redirect);
   staging->missing = IfMissing::kWarn;
   const auto outcome = co_await stage::run_request(staging_, *staging);
   if (!outcome) co_return Outcome{.failure = outcome.error().within("ckpt_stage_out").message};
-  std::ignore = co_await staging_.trees.buffer.remove(path);
+  std::ignore = co_await staging_.trees.buffer().remove(path);
   co_return Outcome{.warnings = *outcome};
 }
 
-std::string Transfers::record_path(uint64_t id) const {
+Location Transfers::record_path(uint64_t id) const {
   return join_path(records_directory(), fmt::format("{:016x}-{}", id, raw(self_)));
 }
 

@@ -24,7 +24,7 @@ class Transfers {
   /// Refuses new transfers, and returns when those that run have ended.
   Task<> close();
   /// For the leader: carries out every node's recorded stage-outs. See DesiredState for `redirect`.
-  Task<Outcome> finish(const std::string& redirect);
+  Task<Outcome> finish(const Location& redirect);
 
  private:
   using Warnings = std::vector<std::string>;
@@ -33,8 +33,8 @@ class Transfers {
   Async<std::optional<Warnings>> await(const AwaitTransfer& request);
   Task<> run(uint64_t id, Staging staging);
   Async<> record(uint64_t id, const Staging& staging);
-  Task<Outcome> run_recorded(const std::string& path, const std::string& redirect);
-  [[nodiscard]] std::string record_path(uint64_t id) const;
+  Task<Outcome> run_recorded(const Location& path, const Location& redirect);
+  [[nodiscard]] Location record_path(uint64_t id) const;
 
   const stage::Context& staging_;
   NodeId self_;

@@ -24,7 +24,7 @@ class PersistentClient {
   writeback::ChangeNotifier& change_notifier() { return change_notifier_; }
   client::View& mount() { return mount_; }
   /// For staging, or to be sealed.
-  stage::Tree& tree() { return *tree_; }
+  stage::BufferFileSystem& tree() { return *tree_; }
 
  private:
   Async<> finish_writes(const metadata::FinishWrites& request);
@@ -35,7 +35,7 @@ class PersistentClient {
   client::View unleased_;
   client::BatchCreator batch_creator_;
   writeback::ChangeNotifier change_notifier_;
-  std::unique_ptr<stage::Tree> tree_;
+  std::unique_ptr<stage::BufferFileSystem> tree_;
   /// The first in which it could write.
   Epoch since_;
 };

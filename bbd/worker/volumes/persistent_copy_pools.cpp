@@ -22,7 +22,7 @@ class PersistentCopyPools::CopyPool final : public stage::CopyPool {
                                         request);
   }
 
-  Async<> before_replacing(std::vector<std::string> paths) override {
+  Async<> before_replacing(std::vector<Location> paths) override {
     return owner_.staging_.copy_pool.before_replacing(std::move(paths));
   }
 
@@ -39,13 +39,13 @@ PersistentCopyPools::PersistentCopyPools(const stage::Context& staging, fabric::
 }
 
 Task<Outcome> PersistentCopyPools::run(uint32_t volume, const Staging& directive,
-                                       const JobFacts& job, const std::string& redirect) {
+                                       const JobFacts& job, const Location& redirect) {
   const auto external_client = co_await find_(volume);
   if (!external_client)
     co_return Outcome{.failure = external_client.error().within(directive.place).message};
   CopyPool copy_pool(*this, volume);
   const stage::Context context{staging_.clock,
-                               {(*external_client)->tree(), staging_.trees.backing},
+                               {(*external_client)->tree(), staging_.trees.backing()},
                                copy_pool,
                                staging_.options};
   co_return co_await stage::run_directives(context, {&directive, 1}, job, redirect);
@@ -53,7 +53,7 @@ Task<Outcome> PersistentCopyPools::run(uint32_t volume, const Staging& directive
 
 Async<stage::WorkItem::Reply> PersistentCopyPools::carry_out(const PersistentWorkItem& request) {
   CO_TRY_LET(external_client, co_await find_(request.volume));
-  const stage::Trees trees{external_client->tree(), staging_.trees.backing};
+  const stage::Trees trees{external_client->tree(), staging_.trees.backing()};
   stage::WorkItem::Reply reply = co_await stage::carry_out(trees, request.work_item);
   tally_.count(request.work_item, reply);
   co_return reply;

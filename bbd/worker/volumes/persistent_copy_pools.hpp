@@ -24,7 +24,7 @@ class PersistentCopyPools {
 
   /// One worker directs all of them.
   Task<Outcome> run(uint32_t volume, const Staging& directive, const JobFacts& job,
-                    const std::string& redirect);
+                    const Location& redirect);
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
 

@@ -46,7 +46,7 @@ Status Volumes::open() {
     volume.read_only = &registry_.add(
         {staging, setup_.device_pool, setup_.engine.rpc(), assignment_, number, open_directory});
     if (open_directory)
-      volume.read_only->set_source(staging.trees.of(planned.source), planned.source);
+      volume.read_only->set_source(staging.trees.to_read(planned.source), planned.source);
     detach(mount_read_only(volume));
   }
   return kDone;
@@ -78,7 +78,7 @@ Status Volumes::attach(Attached& volume, const Attachment& attachment) {
   TRY(volume.external_client->join(attachment.membership));
   admitted_.notify_all();
   if (volume.read_only != nullptr) {
-    volume.read_only->set_source(volume.external_client->tree(), std::string(kBufferRoot));
+    volume.read_only->set_source(volume.external_client->tree(), Location::job_files());
   } else if (volume.device) {
     TRY_LET(mount, fuse::serve_mount(setup_.loop, std::move(volume.device),
                                      volume.external_client->mount(),
@@ -177,14 +177,14 @@ Task<Outcome> Volumes::stage_in(Attached& volume) {
   }
   if (volume.read_only != nullptr) co_return co_await volume.read_only->attach();
   Outcome whole;
-  const std::string nowhere;
+  const Location nowhere;
   for (const Staging& directive : volume.planned.stage_in) {
     if (whole.failure.empty()) whole.add(co_await run(volume, directive, nowhere));
   }
   co_return whole;
 }
 
-Task<Outcome> Volumes::stage_out(const std::string& redirect) {
+Task<Outcome> Volumes::stage_out(const Location& redirect) {
   Outcome whole;
   for (Attached& volume : volumes_) {
     for (size_t index = 0; index < volume.planned.stage_out.size(); ++index) {
@@ -202,14 +202,15 @@ Task<Outcome> Volumes::stage_out(const std::string& redirect) {
 
 /// Staging calls the top of any buffer by one name, which its messages must not.
 Task<Outcome> Volumes::run(const Attached& volume, const Staging& directive,
-                           const std::string& redirect) {
+                           const Location& redirect) {
   Outcome outcome =
       co_await copy_pools_.run(volume.number, directive, assignment_.plan.facts, redirect);
   const std::string variable = "$" + variable_of(volume.planned);
+  const std::string top = Location::job_files().text();
   const auto rename_top = [&](std::string& text) {
-    for (size_t at = text.find(kBufferRoot); at != std::string::npos;
-         at = text.find(kBufferRoot, at + variable.size()))
-      text.replace(at, kBufferRoot.size(), variable);
+    for (size_t at = text.find(top); at != std::string::npos;
+         at = text.find(top, at + variable.size()))
+      text.replace(at, top.size(), variable);
   };
   rename_top(outcome.failure);
   std::ranges::for_each(outcome.warnings, rename_top);

@@ -41,7 +41,7 @@ class Volumes {
 
   // For the leader alone.
   Task<Outcome> stage_in();
-  Task<Outcome> stage_out(const std::string& redirect);
+  Task<Outcome> stage_out(const Location& redirect);
 
  private:
   struct Attached {
@@ -64,7 +64,7 @@ class Volumes {
                                                                  CacheDirectoryRequest spec);
   Async<PersistentClient*> await_external_client(uint32_t volume);
   Task<Outcome> stage_in(Attached& volume);
-  Task<Outcome> run(const Attached& volume, const Staging& directive, const std::string& redirect);
+  Task<Outcome> run(const Attached& volume, const Staging& directive, const Location& redirect);
 
   Setup setup_;
   const Assignment& assignment_;

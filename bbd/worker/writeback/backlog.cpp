@@ -6,12 +6,12 @@
 
 namespace cistern::writeback {
 
-void Backlog::keep_place(const Writer& writer, const std::string& path, Instant now) {
+void Backlog::keep_place(const Writer& writer, const Location& path, Instant now) {
   if (const auto before = places_.extract(writer)) entries_.erase(before.mapped());
   places_[writer] = entries_.emplace(entries_.end(), Place{writer, path, now + kPlaceTtl});
 }
 
-Instant Backlog::last_lapse(const std::string& path) const {
+Instant Backlog::last_lapse(const Location& path) const {
   Instant last{};
   for (const auto& kept : places_) {
     const auto& place = std::get<Place>(*kept.second);
@@ -27,7 +27,7 @@ void Backlog::add_closed(const Writer& writer, Event event, bool may_be_marker) 
     std::ranges::copy(event.snapshots, std::back_inserter(superseded_));
     return;
   }
-  const std::string path = event.changes.front().path;
+  const Location path = event.changes.front().path;
   const auto earlier = versions_.find(path);
   if (earlier != versions_.end() && (!may_be_marker || std::next(earlier->second) == next)) {
     std::swap(event, std::get<Event>(*earlier->second));
@@ -68,7 +68,7 @@ Instant Backlog::next_lapse() const {
   return place != nullptr ? place->lapse : Instant{};
 }
 
-bool Backlog::concerns(const std::string& path) const {
+bool Backlog::concerns(const Location& path) const {
   return paths_.contains(path) || std::ranges::any_of(places_, [&](const auto& kept) {
            return std::get<Place>(*kept.second).path == path;
          });
@@ -81,9 +81,11 @@ void Backlog::drop_events() {
   entries_.remove_if([](const auto& entry) { return std::holds_alternative<Event>(entry); });
 }
 
-void Backlog::forget_versions(const std::string& top) {
+void Backlog::forget_versions(const Location& top) {
   versions_.erase(top);
-  versions_.erase(versions_.lower_bound(top + '/'), versions_.lower_bound(top + char{'/' + 1}));
+  // All that is under it sorts between these two, since '0' is the character after '/'.
+  versions_.erase(versions_.lower_bound(top.with_suffix("/")),
+                  versions_.lower_bound(top.with_suffix("0")));
 }
 
 }  // namespace cistern::writeback

@@ -24,9 +24,9 @@ class Backlog {
   static constexpr Duration kPlaceTtl = 2s;
 
   /// Nothing behind the place is taken until it has been filled or has lapsed.
-  void keep_place(const Writer& writer, const std::string& path, Instant now);
+  void keep_place(const Writer& writer, const Location& path, Instant now);
   /// When the last place that is kept at or under a path lapses.
-  [[nodiscard]] Instant last_lapse(const std::string& path) const;
+  [[nodiscard]] Instant last_lapse(const Location& path) const;
 
   /// A file that has been closed goes to its writer's place. It supersedes an earlier version that
   /// is straight before it. If it cannot be a marker, it supersedes any, and takes that one's
@@ -41,7 +41,7 @@ class Backlog {
   std::vector<metadata::SnapshotId> take_superseded() { return std::exchange(superseded_, {}); }
 
   /// Whether something is to come at just this path.
-  [[nodiscard]] bool concerns(const std::string& path) const;
+  [[nodiscard]] bool concerns(const Location& path) const;
   [[nodiscard]] size_t size() const { return entries_.size(); }
   /// Places stay.
   void drop_events();
@@ -49,19 +49,19 @@ class Backlog {
  private:
   struct Place {
     Writer writer;
-    std::string path;
+    Location path;
     Instant lapse;
   };
   using Entries = std::list<std::variant<Place, Event>>;
 
-  void forget_versions(const std::string& top);
+  void forget_versions(const Location& top);
 
   Entries entries_;
   /// Of its events.
-  std::multiset<std::string> paths_;
+  std::multiset<Location> paths_;
   std::map<Writer, Entries::iterator> places_;
   /// Each path's last event, if that is a close which nothing later depends on.
-  std::map<std::string, Entries::iterator> versions_;
+  std::map<Location, Entries::iterator> versions_;
   std::vector<metadata::SnapshotId> superseded_;
 };
 

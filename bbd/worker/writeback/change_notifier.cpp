@@ -69,7 +69,7 @@ Task<> ChangeNotifier::flush(uint64_t handle, Closer closer) {
   open.killed = open.killed || closer == Closer::kKilled;
   open.dismissed = closer == Closer::kDismissed;
   open.flushed = true;
-  const std::string path = co_await path_of(open.inode);
+  const Location path = co_await path_of(open.inode);
   if (path.empty()) co_return;
   open.has_place = true;
   const Closing news{{client_.rpc().self(), handle}, path};
@@ -107,7 +107,7 @@ Task<> ChangeNotifier::note_change(InodeId inode) {
     return one.second.inode == inode && !one.second.releasing;
   };
   if (!tells_leader_ || std::ranges::any_of(handles_, has_it)) co_return;
-  const std::string path = co_await path_of(inode);
+  const Location path = co_await path_of(inode);
   if (!concerns(path)) co_return;
   const AwaitCloses closes{path};
   co_await tell(closes);
@@ -144,23 +144,23 @@ Task<> ChangeNotifier::note_arrival(const client::Dentry& from, const client::De
   co_await tell(news);
 }
 
-Task<std::string> ChangeNotifier::path_of(const client::Dentry& place) {
-  const std::string directory = co_await path_of(place.directory);
-  co_return directory.empty() ? "" : join_path(directory, place.name);
+Task<Location> ChangeNotifier::path_of(const client::Dentry& place) {
+  const Location directory = co_await path_of(place.directory);
+  co_return directory.empty() ? Location() : join_path(directory, place.name);
 }
 
-Task<std::string> ChangeNotifier::path_of(InodeId inode) {
+Task<Location> ChangeNotifier::path_of(InodeId inode) {
+  if (!tells_leader_) co_return Location();
   std::string path;
-  if (!tells_leader_) co_return path;
   // Renames elsewhere could lead a walk round in circles, if only for a while.
   while (inode != metadata::kFilesRoot && path.size() < kMiB) {
     const auto place = co_await find_place(inode);
     if (!place && place.code() != ENOENT) missed_ = true;
-    if (!place) co_return "";
+    if (!place) co_return Location();
     path.insert(0, "/" + place->name);
     inode = place->directory;
   }
-  co_return std::string(kBufferRoot) + path;
+  co_return Location::job_files().with_suffix(path);
 }
 
 /// ENOENT for a root, and for what has no name.
@@ -184,7 +184,7 @@ Async<client::Dentry> ChangeNotifier::find_place(InodeId inode) {
   co_return fail(ESTALE);  // Another node has moved it to another directory.
 }
 
-bool ChangeNotifier::concerns(const std::string& path) const {
+bool ChangeNotifier::concerns(const Location& path) const {
   return !path.empty() && std::ranges::any_of(directives_, [&](const Staging& one) {
     return one.when_closed && (is_within(path, one.source) || is_within(one.source, path));
   });

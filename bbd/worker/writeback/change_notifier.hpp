@@ -72,11 +72,11 @@ class ChangeNotifier {
   };
 
   /// Empty for what is not under $BB_JOB or has no name any more, and without when=closed.
-  Task<std::string> path_of(InodeId inode);
-  Task<std::string> path_of(const client::Dentry& place);
+  Task<Location> path_of(InodeId inode);
+  Task<Location> path_of(const client::Dentry& place);
   Async<client::Dentry> find_place(InodeId inode);
   Task<> note_arrival(const client::Dentry& from, const client::Dentry& to);
-  [[nodiscard]] bool concerns(const std::string& path) const;
+  [[nodiscard]] bool concerns(const Location& path) const;
   template <class News>
   Task<> tell(const News& news);
   Task<> tell_shard_again(NodeId shard);

@@ -14,8 +14,8 @@ constexpr Duration kLongestRest = 60s;
 /// Such a file may vouch for others, so no version of it is drained ahead of its turn.
 bool could_be_marker(const stage::Info& info) { return info.size <= stage::kSmallFileBytes; }
 
-stage::Item item_of(const std::string& path, const metadata::Snapshot& snapshot) {
-  return {path, client::info_of(snapshot.attributes), client::path_of(snapshot, path)};
+stage::Item item_of(const Location& path, const metadata::Snapshot& snapshot) {
+  return {path, client::info_of(snapshot.attributes), Location::snapshot(raw(snapshot.id), path)};
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ Async<> CloseDrainer::describe(const Staging& directive, const Appeared& news, E
   if (is_within(directive.source, news.path)) change = {&directive, directive.source};
   if (!is_within(change.path, directive.source)) co_return kDone;
   change.renamed_ns = staging_.clock.wall_ns();
-  CO_TRY_LET(found, co_await stage::survey(staging_.trees.buffer, directive, change.path));
+  CO_TRY_LET(found, co_await stage::survey(staging_.trees.buffer(), directive, change.path));
   CO_TRY(co_await take_snapshots(found.items, event));
   change.items = std::move(found.items);
   if (!change.items.empty()) event.changes.push_back(std::move(change));

@@ -21,7 +21,7 @@ struct Closing {
   static constexpr std::string_view kName = "early.closing";
   using Reply = Done;
   Writer writer;
-  std::string path;
+  Location path;
 };
 
 /// Without a snapshot, there is nothing to drain.
@@ -29,7 +29,7 @@ struct Closed {
   static constexpr std::string_view kName = "early.closed";
   using Reply = Done;
   Writer writer;
-  std::string path;
+  Location path;
   std::optional<metadata::Snapshot> snapshot{};
 };
 
@@ -37,15 +37,15 @@ struct Closed {
 struct AwaitCloses {
   static constexpr std::string_view kName = "early.await_closes";
   using Reply = Done;
-  std::string path;
+  Location path;
 };
 
 /// A link has been made, something renamed, or a closed file's attributes set.
 struct Appeared {
   static constexpr std::string_view kName = "early.appeared";
   using Reply = Done;
-  std::string path;
-  std::string from{};
+  Location path;
+  Location from{};
 };
 
 /// The node could not tell of something.

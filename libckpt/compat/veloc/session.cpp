@@ -139,7 +139,7 @@ Result<std::string> Session::route_to_write(Saving& saving, const std::string& o
                 quote(saving.original));
   Channel& channel = saving.version_set->channel();
   const std::string buffer = environment_variable("BB_JOB");
-  if (is_within(place, channel->checkpoint_set().directory()) ||
+  if (is_within(place, channel->checkpoint_set().directory().text()) ||
       (!buffer.empty() && is_within(place, buffer))) {
     return fail(EINVAL, "{} is in the buffer or among the versions; name another place",
                 quote(place));

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/plan/object_path.hpp"
 #include "libckpt/base/warning.hpp"
 #include "libckpt/format/hdf5_files.hpp"
 
@@ -28,10 +27,10 @@ Result<VersionSet> VersionSet::open(Group& group, const Setup& setup, const std:
   if (opened.code() == EINVAL && setup.channel_options.destination.empty())
     return opened.error().within("VELOC's setting persistent is missing");
   TRY_LET(channel, std::move(opened));
-  const std::string directory = channel->checkpoint_set().policy.destination;
-  if (is_object_path(directory))
+  const Location directory = channel->checkpoint_set().policy.destination;
+  if (directory.in_object_store())
     return fail(EINVAL, "{} is in S3; set persistent to a directory", quote(directory));
-  VersionSet version_set(group, setup, std::move(channel), {directory, name},
+  VersionSet version_set(group, setup, std::move(channel), {directory.text(), name},
                          single.value_or(group.rank()));
   version_set.native_versions_ =
       group.from_first([&] { return version_set.native_.versions(version_set.id_); });

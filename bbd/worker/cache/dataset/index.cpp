@@ -24,7 +24,7 @@ ItemId Index::file_at(uint64_t offset) const {
                              items.begin());
 }
 
-std::string Index::path(ItemId id, const std::string& top) const {
+Location Index::path(ItemId id, const Location& top) const {
   std::string rest;
   for (; id != 0; id = items[id].parent) rest = rest.empty() ? name(id) : join_path(name(id), rest);
   return rest.empty() ? top : join_path(top, rest);

@@ -45,11 +45,11 @@ struct Index {
   [[nodiscard]] std::optional<ItemId> find(ItemId directory, std::string_view wanted) const;
   /// The file that has a byte of the pack.
   [[nodiscard]] ItemId file_at(uint64_t offset) const;
-  [[nodiscard]] std::string path(ItemId id, const std::string& top) const;
+  [[nodiscard]] Location path(ItemId id, const Location& top) const;
 };
 
 /// Looks at every name under `top`. What is no file, directory or link is left out. A relative
 /// link that leads out of `top` is followed.
-Async<Index> scan(Clock& clock, stage::Tree& tree, const std::string& top);
+Async<Index> scan(Clock& clock, stage::ReadableTree& tree, const Location& top);
 
 }  // namespace cistern::dataset

@@ -43,24 +43,24 @@ Error too_many_names() { return fail(EOVERFLOW, "it has over 4 GiB of names; div
 
 /// The dataset is mounted elsewhere, where a relative link that leaves it would lead nowhere. So it
 /// becomes what it names or, where that could go on for ever, an absolute link.
-Async<std::string> resolve_link(stage::Tree& tree, const std::string& path, Entries& entries,
+Async<std::string> resolve_link(stage::ReadableTree& tree, const Location& path, Entries& entries,
                                 stage::Info& info) {
   CO_TRY_LET(target, co_await tree.read_symlink(path));
-  if (stage::Trees::in_buffer(path) || !stage::leaves_tree(target, entries.depth)) co_return target;
+  if (path.in_buffer() || !stage::leaves_tree(target, entries.depth)) co_return target;
   const auto named = co_await tree.stat(path, stage::Links::kFollow);
   if (!named) co_return target;
   if (named->kind == stage::Kind::kDirectory) {
-    const std::string parent = parent_of(path);
-    const std::string here = co_await tree.real_path(parent);
-    const std::string real = co_await tree.real_path(path);
-    if (is_within(here, real) || entries.follows == kMaxFollows) co_return real;
+    const Location parent = parent_of(path);
+    const Location here = co_await tree.real_path(parent);
+    const Location real = co_await tree.real_path(path);
+    if (is_within(here, real) || entries.follows == kMaxFollows) co_return real.text();
     entries.followed.insert(name_of(path));
   }
   info = *named;
   co_return target;
 }
 
-Async<> list_into(stage::Tree& tree, const std::string& directory, Entries& entries) {
+Async<> list_into(stage::ReadableTree& tree, const Location& directory, Entries& entries) {
   Index& found = entries.found;
   CO_TRY_LET(listing, co_await tree.scan(directory));
   for (;;) {
@@ -70,7 +70,7 @@ Async<> list_into(stage::Tree& tree, const std::string& directory, Entries& entr
       CO_TRY(entry.info);
       Result<std::string> target;
       if (entry.info->kind == stage::Kind::kSymlink) {
-        const std::string path = join_path(directory, entry.name);
+        const Location path = join_path(directory, entry.name);
         target = co_await resolve_link(tree, path, entries, *entry.info);
         CO_TRY(target);
       }
@@ -92,7 +92,7 @@ Async<> list_into(stage::Tree& tree, const std::string& directory, Entries& entr
   co_return kDone;
 }
 
-Task<> list(stage::Tree& tree, std::string directory, Entries& entries) {
+Task<> list(stage::ReadableTree& tree, Location directory, Entries& entries) {
   entries.outcome = co_await list_into(tree, directory, entries);
 }
 
@@ -140,7 +140,7 @@ uint64_t digest_of(const Index& index) {
 
 }  // namespace
 
-Async<Index> scan(Clock& clock, stage::Tree& tree, const std::string& top) {
+Async<Index> scan(Clock& clock, stage::ReadableTree& tree, const Location& top) {
   CO_TRY_LET(info, co_await tree.stat(top, stage::Links::kFollow));
   if (info.kind != stage::Kind::kDirectory)
     co_return fail(ENOTDIR, "{} is no directory; name the one that it is in", quote(top));

@@ -17,7 +17,7 @@ void note(const stage::Copy& copy, const Status& read, Status& outcome) {
 }
 
 /// For whole files that follow each other.
-Task<> load_files(stage::Tree& tree, std::vector<stage::Payload> payloads, ByteSpan into,
+Task<> load_files(stage::ReadableTree& tree, std::vector<stage::Payload> payloads, ByteSpan into,
                   Status& outcome) {
   co_await tree.load(payloads);
   for (const stage::Payload& payload : payloads) {
@@ -27,15 +27,15 @@ Task<> load_files(stage::Tree& tree, std::vector<stage::Payload> payloads, ByteS
   }
 }
 
-Task<> load_part(stage::Tree& tree, stage::Copy copy, uint64_t offset, ByteSpan into,
+Task<> load_part(stage::ReadableTree& tree, stage::Copy copy, uint64_t offset, ByteSpan into,
                  Status& outcome) {
   note(copy, co_await read_unchanged(tree, copy, offset, into), outcome);
 }
 
 }  // namespace
 
-Async<> read_from_files(Clock& clock, stage::Tree& tree, const std::string& top, const Index& index,
-                        uint64_t offset, ByteSpan into) {
+Async<> read_from_files(Clock& clock, stage::ReadableTree& tree, const Location& top,
+                        const Index& index, uint64_t offset, ByteSpan into) {
   Status outcome = kDone;
   Gate loads(clock);
   std::vector<stage::Payload> payloads;

@@ -6,7 +6,7 @@
 namespace cistern::dataset {
 
 /// ESTALE if one of them is no longer as the index has it.
-Async<> read_from_files(Clock& clock, stage::Tree& tree, const std::string& top, const Index& index,
-                        uint64_t offset, ByteSpan into);
+Async<> read_from_files(Clock& clock, stage::ReadableTree& tree, const Location& top,
+                        const Index& index, uint64_t offset, ByteSpan into);
 
 }  // namespace cistern::dataset

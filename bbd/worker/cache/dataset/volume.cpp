@@ -28,7 +28,7 @@ Task<> copy_behind(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
 
 }  // namespace
 
-void Volume::set_source(stage::Tree& tree, std::string top) {
+void Volume::set_source(stage::ReadableTree& tree, Location top) {
   source_ = &tree;
   top_ = std::move(top);
   changed_.notify_all();
@@ -49,7 +49,7 @@ Task<Outcome> Volume::attach() {
 
 Async<bool> Volume::attach_everywhere() {
   CO_TRY(co_await find_index());
-  CO_TRY(co_await client::create_marker(setup_.staging.trees.buffer, marker_name()));
+  CO_TRY(co_await client::create_marker(setup_.staging.trees.buffer(), marker_name()));
   const Prepare question{setup_.volume};
   CO_TRY_LET(holders, co_await setup_.rpc.call_all(question));
   if (std::ranges::any_of(holders, &BlockHolder::complete))
@@ -62,7 +62,7 @@ Async<bool> Volume::attach_everywhere() {
 Async<> Volume::resume() {
   if (started_) co_return kDone;
   CO_TRY(co_await find_index());
-  const Status known = co_await client::find_marker(setup_.staging.trees.buffer, marker_name());
+  const Status known = co_await client::find_marker(setup_.staging.trees.buffer(), marker_name());
   if (known.code() == ENOENT) co_return fail(ESTALE, "its source has changed since the job began");
   CO_TRY(co_await prepare());
   co_return status_of(co_await start(holders_));

@@ -26,7 +26,7 @@ class Volume {
   explicit Volume(Setup setup) : setup_(std::move(setup)), changed_(setup_.staging.clock) {}
 
   /// The rest waits for this.
-  void set_source(stage::Tree& tree, std::string top);
+  void set_source(stage::ReadableTree& tree, Location top);
 
   /// For the leader, as the job starts: has every worker serve it.
   Task<Outcome> attach();
@@ -66,8 +66,8 @@ class Volume {
   Async<> read_source(uint64_t offset, ByteSpan into);
 
   Setup setup_;
-  stage::Tree* source_ = nullptr;
-  std::string top_;
+  stage::ReadableTree* source_ = nullptr;
+  Location top_;
   /// Empty until it is known, and never changed after that.
   Index index_;
   std::vector<BlockHolder> holders_;

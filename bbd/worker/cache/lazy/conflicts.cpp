@@ -15,7 +15,7 @@ Async<bool> is_known(fabric::Rpc& rpc, const stage::Copy& copy, const stage::Inf
       return there.has_contents_of(client::info_of(one));
     });
   };
-  const FindKnown request{copy.destination};
+  const FindKnown request{copy.destination.text()};
   CO_TRY_LET(here, co_await rpc.call(metadata::shard_of(InodeId{copy.info.identity}), request));
   if (has_it(here)) co_return true;
   CO_TRY_LET(anywhere, co_await rpc.call_all(request));
@@ -32,8 +32,8 @@ bool is_copy_of(const stage::Info& there, const stage::Info& info) {
 
 Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& rpc,
                                    const stage::Copy& copy, bool job_is_over) {
-  stage::Tree& backing = staging.trees.backing.files;
-  const std::string& destination = copy.destination;
+  stage::FileSystem& backing = staging.trees.backing().files;
+  const Location& destination = copy.destination;
   const auto there = co_await backing.stat(destination, stage::Links::kKeep);
   const bool newer = there && is_newer(*there, copy.info, staging.clock.wall_ns());
   const Resolution in_place{destination, "", newer ? last_written_ns(*there) : 0};

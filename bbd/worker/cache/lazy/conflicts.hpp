@@ -11,7 +11,7 @@ namespace cistern::lazy {
 
 struct Resolution {
   /// Empty if the file is to stay in the cache for now.
-  std::string destination;
+  Location destination;
   /// For the job's output, if there was a conflict.
   std::string warning{};
   /// See stage::Copy.

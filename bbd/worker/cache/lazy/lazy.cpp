@@ -50,7 +50,7 @@ Async<> Lazy::check_room() {
       format_size(needed));
 }
 
-Task<Outcome> Lazy::finish(const std::string& redirect) {
+Task<Outcome> Lazy::finish(const Location& redirect) {
   Outcome outcome;
   if (write_back_) outcome = co_await write_back_->finish(redirect);
   if (!outcome.failure.empty()) {

@@ -27,7 +27,7 @@ class Lazy {
   /// Once the names are there: ENOSPC if a lazy stage-in cannot fit.
   Async<> check_room();
   /// Writes a cache back, and tells which sources could not be read.
-  Task<Outcome> finish(const std::string& redirect);
+  Task<Outcome> finish(const Location& redirect);
 
  private:
   Task<bool> make_room();

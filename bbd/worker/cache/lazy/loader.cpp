@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kConcurrentLoads = 8;
 
 stage::Copy copy_from(const metadata::Source& source) {
-  return {.source = source.path, .info = client::info_of(source)};
+  return {.source = client::location_of(source), .info = client::info_of(source)};
 }
 
 bool is_small_file(const Want& want) {
@@ -32,7 +32,7 @@ Status explained(const Want& want, const Status& read) {
 Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& stores)
     : rpc_(rpc),
       stores_(stores),
-      backing_(staging.trees.backing),
+      backing_(staging.trees.backing()),
       copy_pool_(staging.copy_pool),
       loads_(staging.clock, kConcurrentLoads) {
   rpc.service().add(this, &Loader::load);
@@ -65,10 +65,10 @@ Task<Load::Reply> Loader::read_all(std::span<const Want> wants, Bytes& into) {
   const stage::StreamSlot stream = co_await copy_pool_.take_stream(stage::Purpose::kFetch);
   Load::Reply outcomes;
   while (!wants.empty()) {
-    stage::Tree& tree = backing_.of(wants.front().source.path);
+    stage::Tree& tree = backing_.of(client::location_of(wants.front().source));
     std::vector<stage::Payload> payloads;
     for (const Want& want : wants) {
-      if (!is_small_file(want) || &backing_.of(want.source.path) != &tree) break;
+      if (!is_small_file(want) || &backing_.of(client::location_of(want.source)) != &tree) break;
       payloads.push_back({copy_from(want.source)});
     }
     if (payloads.empty()) {

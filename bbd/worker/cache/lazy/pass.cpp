@@ -28,13 +28,13 @@ stage::CopyOptions keeping_newer(stage::CopyOptions options) {
 
 class Pass {
  public:
-  Pass(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top,
+  Pass(const stage::Context& staging, fabric::Rpc& rpc, const Location& top,
        const PassOptions& options)
       : staging_(staging),
         clock_(staging.clock),
         rpc_(rpc),
-        buffer_(staging.trees.buffer),
-        backing_(staging.trees.backing.files),
+        buffer_(staging.trees.buffer()),
+        backing_(staging.trees.backing().files),
         top_(top),
         options_(options),
         copying_{.tag = staging.options.tag, .resumable = true, .is_retry = true},
@@ -49,13 +49,13 @@ class Pass {
     // So whatever was finished before those removals is written before them.
     if (options_.youth) young_from_ns_ = clock_.wall_ns() - options_.youth->count();
     if (options_.pause > 0s) co_await sleep_for(clock_, options_.pause);
-    const std::string root(kBufferRoot);
+    const Location root = Location::job_files();
     note(co_await visit_entries(root, top_));
     if (!has_copied_) report_.walking = clock_.now() - began - options_.pause;
     co_await confirm_all();
     for (const Copy& copy : written_) co_await send(copy);
     co_await confirm_all();
-    for (const std::string& parent : parents_) {
+    for (const Location& parent : parents_) {
       if (!findings_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
     }
 
@@ -88,7 +88,7 @@ class Pass {
     co_return sum;
   }
 
-  Async<> visit_entries(const std::string& directory, const std::string& place) {
+  Async<> visit_entries(const Location& directory, const Location& place) {
     auto listing = co_await buffer_.scan(directory);
     for (;;) {
       auto page = listing ? Result(std::vector<stage::Entry>()) : listing.error();
@@ -146,8 +146,8 @@ class Pass {
   Async<bool> is_placed(const Copy& copy) {
     const GetSource request{InodeId{copy.info.identity}};
     CO_TRY_LET(source, co_await rpc_.call(metadata::shard_of(request.inode), request));
-    if (!source || source->path == copy.destination) co_return source.has_value();
-    if (!source->cached && source->path.starts_with(copy.destination + ".")) co_return true;
+    if (!source || source->path == copy.destination.text()) co_return source.has_value();
+    if (!source->cached && source->path.starts_with(copy.destination.text() + ".")) co_return true;
     if (copy.info.links == 1) co_return false;
     const auto there = co_await backing_.stat(copy.destination, Links::kKeep);
     co_return there&& is_copy_of(*there, copy.info);
@@ -160,9 +160,9 @@ class Pass {
       report_.left_some = true;
       co_return kDone;
     }
-    if (const std::string parent = parent_of(copy.destination); parent != last_parent_) {
+    if (const Location parent = parent_of(copy.destination); parent != last_parent_) {
       const Info umask_alone{.creation = {.umask = copy.info.creation.umask}};
-      CO_TRY(co_await make_directories(backing_, parent, umask_alone));
+      CO_TRY(co_await backing_.make_directories(parent, umask_alone));
       last_parent_ = parent;
       parents_.insert(parent);
     }
@@ -188,7 +188,7 @@ class Pass {
       CO_TRY(co_await backing_.receiver().store_symlink(copy, target, copying_));
       CO_TRY(co_await backing_.sync_directory(last_parent_));
     } else if (!there) {
-      CO_TRY(co_await make_directories(backing_, copy.destination, copy.info));
+      CO_TRY(co_await backing_.make_directories(copy.destination, copy.info));
     }
     co_return co_await bind(copy, kind == Kind::kSymlink);
   }
@@ -262,23 +262,23 @@ class Pass {
   const stage::Context& staging_;
   Clock& clock_;
   fabric::Rpc& rpc_;
-  stage::Tree& buffer_;
-  stage::Tree& backing_;
-  const std::string& top_;
+  stage::FileSystem& buffer_;
+  stage::FileSystem& backing_;
+  const Location& top_;
   const PassOptions& options_;
   stage::CopyOptions copying_;
   stage::Findings findings_{false};
   stage::Dispatcher dispatcher_;
   Removals removals_;
   int64_t young_from_ns_ = INT64_MAX;
-  std::string last_parent_;
+  Location last_parent_;
   /// The directories that it has written into.
-  std::set<std::string> parents_;
+  std::set<Location> parents_;
   /// These go after the files that were only moved, whose old places they may take.
   std::vector<Copy> written_;
   std::vector<Copy> unconfirmed_;
   /// The names beside their own to which files have gone. The cache does not stand for these.
-  std::set<std::string> diverted_;
+  std::set<Location> diverted_;
   bool has_copied_ = false;
   /// Something that the job has finished is not there, and may be what a removal made way for.
   bool blocked_ = false;
@@ -287,7 +287,7 @@ class Pass {
 
 }  // namespace
 
-Task<PassReport> run_pass(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top,
+Task<PassReport> run_pass(const stage::Context& staging, fabric::Rpc& rpc, const Location& top,
                           const PassOptions& options) {
   Pass pass(staging, rpc, top, options);
   co_return co_await pass.run();

@@ -17,7 +17,7 @@ struct PassOptions {
   /// Nobody reads any more, so it may change the attributes of what the cache reads from.
   bool last = false;
   /// See DesiredState.
-  std::string redirect{};
+  Location redirect{};
   bool job_is_over = false;
 };
 
@@ -32,7 +32,7 @@ struct PassReport {
 };
 
 /// `top` is the directory, without links.
-Task<PassReport> run_pass(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top,
+Task<PassReport> run_pass(const stage::Context& staging, fabric::Rpc& rpc, const Location& top,
                           const PassOptions& options);
 
 }  // namespace cistern::lazy

@@ -9,7 +9,7 @@
 
 namespace cistern::lazy {
 
-Async<> let_write(stage::Tree& tree, const std::string& directory) {
+Async<> let_write(stage::FileSystem& tree, const Location& directory) {
   auto there = co_await tree.stat(directory, stage::Links::kKeep);
   if (!there || there->kind != stage::Kind::kDirectory || (there->permissions & S_IWUSR) != 0)
     co_return kDone;
@@ -33,9 +33,10 @@ Async<> Removals::gather_from(NodeId shard) {
     request.after = page.back().path;
     ForgetFormer replaced;
     for (metadata::Source& source : page) {
-      if (!source.path.starts_with(join_path(top_, ""))) continue;
-      const std::string path =
-          join_path(kBufferRoot, source.path.substr(join_path(top_, "").size()));
+      const Location there = client::location_of(source);
+      const Location inside = join_path(top_, "");
+      if (!there.text().starts_with(inside.text())) continue;
+      const Location path = join_path(Location::job_files(), there.suffix_after(inside));
       const auto now = co_await find_in_cache(path);
       if (now && now->kind == stage::kind_of(source.type)) {
         if (now->origin == fingerprint(source.path)) replaced.sources.push_back(std::move(source));
@@ -47,19 +48,20 @@ Async<> Removals::gather_from(NodeId shard) {
   }
 }
 
-Async<stage::Info> Removals::find_in_cache(const std::string& path) {
-  if (const std::string parent = parent_of(path); !is_within(plain_directory_, parent)) {
+Async<stage::Info> Removals::find_in_cache(const Location& path) {
+  if (const Location parent = parent_of(path); !is_within(plain_directory_, parent)) {
     CO_TRY_LET(above, co_await find_in_cache(parent));
     if (above.kind != stage::Kind::kDirectory) co_return fail(ENOTDIR);
     plain_directory_ = parent;
   }
-  co_return co_await staging_.trees.buffer.stat(path, stage::Links::kKeep);
+  co_return co_await staging_.trees.buffer().stat(path, stage::Links::kKeep);
 }
 
 Task<bool> Removals::carry_out(bool all, stage::Findings& findings) {
   for (const Gone& gone : gone_) {
+    const Location path = client::location_of(gone.source);
     if (S_ISDIR(gone.source.type) && (all || gone.in_the_way))
-      std::ignore = co_await let_write(staging_.trees.backing.files, gone.source.path);
+      std::ignore = co_await let_write(staging_.trees.backing().files, path);
   }
   bool progressed = false;
   for (const Gone& gone : gone_) {
@@ -76,23 +78,24 @@ Task<bool> Removals::carry_out(bool all, stage::Findings& findings) {
 }
 
 Async<bool> Removals::remove(const metadata::Source& source) {
-  stage::Tree& tree = staging_.trees.backing.files;
-  const auto there = co_await tree.stat(source.path, stage::Links::kKeep);
+  stage::Tree& tree = staging_.trees.backing().files;
+  const Location path = client::location_of(source);
+  const auto there = co_await tree.stat(path, stage::Links::kKeep);
   if (there.code() == ENOENT || there.code() == ENOTDIR) co_return true;
   CO_TRY(there);
-  const std::string parent = parent_of(source.path);
-  const std::string real_parent = co_await tree.real_path(parent);
+  const Location parent = parent_of(path);
+  const Location real_parent = co_await tree.real_path(parent);
   if (real_parent != parent) co_return true;  // It is gone, and a link leads to something else.
   const bool is_directory = there->kind == stage::Kind::kDirectory;
   if (there->kind != stage::kind_of(source.type) ||
       (!is_directory && !there->has_contents_of(client::info_of(source)))) {
     forgone_.push_back(fmt::format(
-        "{} is gone from the cache, but stays, since it was changed there", quote(source.path)));
+        "{} is gone from the cache, but stays, since it was changed there", quote(path)));
     co_return true;
   }
-  std::vector paths{source.path};
+  std::vector paths{path};
   if (!is_directory) CO_TRY(co_await staging_.copy_pool.before_replacing(std::move(paths)));
-  const Status removed = co_await tree.remove(source.path);
+  const Status removed = co_await tree.remove(path);
   if (removed.code() == ENOTEMPTY) co_return false;
   CO_TRY(removed);
   co_return true;

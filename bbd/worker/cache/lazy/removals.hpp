@@ -8,11 +8,11 @@
 namespace cistern::lazy {
 
 /// Lets its owner write in a directory, as the job has in the cache.
-Async<> let_write(stage::Tree& tree, const std::string& directory);
+Async<> let_write(stage::FileSystem& tree, const Location& directory);
 
 class Removals {
  public:
-  Removals(const stage::Context& staging, fabric::Rpc& rpc, const std::string& top)
+  Removals(const stage::Context& staging, fabric::Rpc& rpc, const Location& top)
       : staging_(staging), rpc_(rpc), top_(top) {}
 
   /// Finds what the job has removed so far.
@@ -31,15 +31,15 @@ class Removals {
 
   Async<> gather_from(NodeId shard);
   /// ENOTDIR where the way leads through a link.
-  Async<stage::Info> find_in_cache(const std::string& path);
+  Async<stage::Info> find_in_cache(const Location& path);
   /// False for a directory that still holds something.
   Async<bool> remove(const metadata::Source& source);
 
   const stage::Context& staging_;
   fabric::Rpc& rpc_;
-  const std::string& top_;
+  const Location& top_;
   /// The last that has been found to be a directory, with no link on its way.
-  std::string plain_directory_{kBufferRoot};
+  Location plain_directory_ = Location::job_files();
   std::vector<Gone> gone_;
   std::vector<std::string> forgone_;
 };

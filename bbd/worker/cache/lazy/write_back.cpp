@@ -13,7 +13,7 @@ constexpr int kRestPerWalk = 9;
 
 }  // namespace
 
-WriteBack::WriteBack(const stage::Context& staging, fabric::Rpc& rpc, std::string directory)
+WriteBack::WriteBack(const stage::Context& staging, fabric::Rpc& rpc, Location directory)
     : staging_(staging),
       rpc_(rpc),
       directory_(std::move(directory)),
@@ -27,7 +27,7 @@ void WriteBack::follow() {
 }
 
 Task<PassReport> WriteBack::run(PassOptions options) {
-  const std::string top = co_await staging_.trees.backing.files.real_path(directory_);
+  const Location top = co_await staging_.trees.backing().files.real_path(directory_);
   options.job_is_over = ended_;
   PassReport report = co_await run_pass(staging_, rpc_, top, options);
   notices_.add({.warnings = report.notices});
@@ -70,7 +70,7 @@ Async<bool> WriteBack::hurry(const WriteBackNow& /*request*/) {
 }
 
 /// One pass can clear the way for the next, as when a file takes the place of a directory.
-Task<Outcome> WriteBack::finish(const std::string& redirect) {
+Task<Outcome> WriteBack::finish(const Location& redirect) {
   ended_ = true;
   ending_.notify_all();
   const Semaphore::Permit lock = co_await lock_.acquire();

@@ -8,12 +8,12 @@ namespace cistern::lazy {
 
 class WriteBack {
  public:
-  WriteBack(const stage::Context& staging, fabric::Rpc& rpc, std::string directory);
+  WriteBack(const stage::Context& staging, fabric::Rpc& rpc, Location directory);
 
   /// For when the job runs. Saying so again changes nothing.
   void follow();
   /// For when it has ended. Under a redirection it only copies what has changed.
-  Task<Outcome> finish(const std::string& redirect);
+  Task<Outcome> finish(const Location& redirect);
 
  private:
   Async<bool> hurry(const WriteBackNow& request);
@@ -22,7 +22,7 @@ class WriteBack {
 
   const stage::Context& staging_;
   fabric::Rpc& rpc_;
-  std::string directory_;
+  Location directory_;
   /// Passes do not overlap.
   Semaphore lock_;
   uint64_t hurries_ = 0;

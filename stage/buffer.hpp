@@ -1,0 +1,52 @@
+// The interface of the buffer as a worker sees it: a file system, with calls for what only the
+// buffer can do. bbd/worker/client/buffer_tree.cpp implements it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base/ids.hpp"
+#include "common/system/posix.hpp"
+#include "stage/file_system.hpp"
+
+namespace cistern::stage {
+
+/// A file whose name goes ahead of its bytes.
+struct Stub {
+  Copy copy;
+  /// What is no hole.
+  std::vector<Range> data{};
+};
+
+/// A run of a file's bytes, and a descriptor through which they can be read, if there is one.
+struct SegmentHandle {
+  uint64_t length = 0;
+  Fd file{};
+  uint64_t offset = 0;
+  /// Each read of it takes a round trip to another node.
+  bool is_remote = false;
+};
+
+/// Serves every location for which Location::in_buffer is true.
+class BufferFileSystem : public FileSystem {
+ public:
+  /// Makes files in one directory, all or none, whose bytes are read from their sources later. If
+  /// `cached`, they belong to a cache, which may evict those bytes again.
+  virtual Async<> create_stubs(std::span<const Stub> stubs, bool cached) = 0;
+  /// Records that the directory or link at `copy.destination`, in a cache, stands for
+  /// `copy.source`.
+  virtual Async<> bind(const Copy& copy) = 0;
+
+  /// Leaves a number with a file, as Info::drain_tag, until the file next changes. It does nothing
+  /// if the file is no longer as `info` says.
+  virtual Task<> drain_tag(const Info& info, uint64_t drain_tag) = 0;
+
+  /// Describes the bytes of a file from `offset`, for as far as they lie together. If they are on
+  /// this node's device, the handle has a descriptor that reads them from there.
+  virtual Async<SegmentHandle> open_segment(const Location& path, uint64_t offset) = 0;
+  /// Returns the node that can read a file at `offset` without the network, if there is one.
+  virtual Task<std::optional<NodeId>> holder(const Location& path, uint64_t offset) = 0;
+};
+
+}  // namespace cistern::stage
