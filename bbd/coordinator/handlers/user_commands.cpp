@@ -8,7 +8,6 @@
 #include "bbd/coordinator/state/permissions.hpp"
 #include "bbd/worker/fabric/derived_keys.hpp"
 #include "common/control/client.hpp"
-#include "common/plan/object_path.hpp"
 #include "common/plan/volumes.hpp"
 
 namespace cistern::coordinator {
@@ -128,7 +127,7 @@ Result<FileAccess> UserCommands::reach_files(const ReachFiles& request, Caller& 
 }
 
 Status UserCommands::retry_drain(const RetryDrain& request, Caller& caller) {
-  if (!request.redirect.empty() && !is_on_backing(request.redirect)) {
+  if (!request.redirect.empty() && !request.redirect.on_backing()) {
     return fail(EINVAL, "the destination must be an absolute path, or start with s3://");
   }
   return change_held(request.job, caller, [&](Record& record) { retry(record, request.redirect); });

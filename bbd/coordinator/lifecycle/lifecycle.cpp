@@ -195,7 +195,7 @@ void update_timestamps(Record& record, bool job_ended, int64_t now_ns) {
   note(moments.settled_ns, phase > Phase::kDraining);
 }
 
-void retry(Record& record, const std::string& redirect) {
+void retry(Record& record, const Location& redirect) {
   for (NodeReport& node : record.nodes) node.failure.clear();  // Each tries its worker again.
   enter(record, Phase::kDraining);
   record.awaits_node = record.evictable = false;

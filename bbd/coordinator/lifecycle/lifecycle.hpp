@@ -22,7 +22,7 @@ void update_timestamps(Record& record, bool job_ended, int64_t now_ns);
 
 /// Starts another drain of a held buffer: under `redirect`, or to the plan's destinations if that
 /// is empty.
-void retry(Record& record, const std::string& redirect);
+void retry(Record& record, const Location& redirect);
 /// Releases a held buffer without draining it.
 void discard(Record& record);
 

@@ -16,15 +16,15 @@ int64_t seconds_since(int64_t moment_ns, const Observations& observed) {
 }
 
 /// Returns the paths, followed by the real paths to which their symbolic links lead.
-std::vector<std::string> with_aliases(std::vector<std::string> paths, const Record& record) {
+std::vector<Location> with_aliases(std::vector<Location> paths, const Record& record) {
   for (const Alias& alias : record.aliases) {
     if (std::ranges::count(paths, alias.path) > 0) paths.push_back(alias.real_path);
   }
   return paths;
 }
 
-bool overlap(const std::string& one, const std::string& other) {
-  return one == "/" || other == "/" ||  // A list may name objects too.
+bool overlap(const Location& one, const Location& other) {
+  return one.text() == "/" || other.text() == "/" ||  // A list may name objects too.
          is_within(one, other) || is_within(other, one);
 }
 

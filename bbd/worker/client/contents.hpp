@@ -8,7 +8,7 @@
 #include "bbd/worker/client/metadata_client.hpp"
 #include "bbd/worker/client/stores.hpp"
 #include "common/report/trace.hpp"
-#include "stage/tree.hpp"
+#include "stage/buffer.hpp"
 
 namespace cistern::client {
 

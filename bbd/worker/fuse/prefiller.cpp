@@ -115,7 +115,7 @@ Task<> Prefiller::list_directories() {
     for (; next < end_ && directories.size() < kDirectoriesPerThread; ++next) {
       const Item& item = index_.items[next];
       if (S_ISDIR(item.mode) && item.first < end_)
-        directories.push_back(index_.path(next, mount_point_));
+        directories.push_back(index_.path(next, Location::file_system(mount_point_)).text());
     }
     co_await threads_.run([&] {
       std::thread(list_all, std::cref(directories), std::ref(lister_)).join();
