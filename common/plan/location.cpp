@@ -2,8 +2,6 @@
 
 #include <charconv>
 
-#include "common/base/checksum.hpp"
-
 namespace cistern {
 namespace {
 
@@ -82,7 +80,5 @@ bool is_within(const Location& location, const Location& directory) {
 std::string quote(const Location& location) { return quote(location.text()); }
 
 std::string printable(const Location& location) { return printable(location.text()); }
-
-uint64_t fingerprint(const Location& location) { return fingerprint(location.text()); }
 
 }  // namespace cistern

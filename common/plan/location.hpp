@@ -20,6 +20,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
 
 namespace cistern {
@@ -105,7 +106,7 @@ bool is_within(const Location& location, const Location& directory);
 std::string quote(const Location& location);
 std::string printable(const Location& location);
 /// Equals the fingerprint of the text. Files and names in storage carry it, so it cannot change.
-uint64_t fingerprint(const Location& location);
+inline uint64_t fingerprint(const Location& location) { return fingerprint(location.text()); }
 
 }  // namespace cistern
 

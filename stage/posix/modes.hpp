@@ -4,6 +4,11 @@
 // until it is finished. All of these calls block.
 #pragma once
 
+#include <sys/types.h>
+
+#include <string>
+
+#include "common/base/result.hpp"
 #include "stage/info.hpp"
 
 namespace cistern::stage {

@@ -152,7 +152,8 @@ class Replayer::Batch {
     if (!is_top) {
       const Location parent = parent_of(path);
       const Location above = parent_of(source);
-      CO_TRY(co_await make_directory(parent, above, above == Location::job_files()));
+      const bool above_is_top = above == Location::job_files();
+      CO_TRY(co_await make_directory(parent, above, above_is_top));
     }
     // It may have been renamed since. The job's end then gives it its permissions.
     Info like{.kind = Kind::kDirectory, .permissions = S_IRWXU, .creation = {0, 077}};

@@ -1,5 +1,6 @@
 #include "stage/s3/signature.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
