@@ -101,7 +101,7 @@ uint64_t count_in(const std::string& list, const std::string& gres) {
 
 /// Empty if nothing is wrong.
 std::string trouble_of(const Printout& node, const Config& config, const Summary& summary) {
-  const auto heard = std::ranges::find(summary.nodes, node.text("NodeName"), &NodeFigures::name);
+  const auto heard = std::ranges::find(summary.nodes, node.text("NodeName"), &NodeStats::name);
   if (heard == summary.nodes.end() || !heard->up) {
     const std::string state = node.text("State");
     const bool away =
@@ -112,7 +112,7 @@ std::string trouble_of(const Printout& node, const Config& config, const Summary
                ? ""
                : "the coordinator does not hear from its bbd; start bbd.service there";
   }
-  for (const PoolFigures& pool : heard->pools) {
+  for (const PoolStats& pool : heard->pools) {
     if (!pool.trouble.empty()) return pool.trouble;
     if (pool.name == kPersistentPool) continue;  // The coordinator counts it, and Slurm does not.
     const uint64_t counted = count_in(node.text("Gres"), gres_of(pool.name));

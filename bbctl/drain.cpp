@@ -13,7 +13,7 @@ namespace cistern::bbctl {
 namespace {
 
 Result<int> wait_for_nodes(const std::vector<std::string>& lists) {
-  FindTenants request;
+  FindBuffersOnNodes request;
   for (const std::string& list : lists) {
     TRY(output_of({"scontrol", "show", "node", list}));  // A wrong name would seem to hold nothing.
     TRY_LET(names, output_of({"scontrol", "show", "hostnames", list}));

@@ -53,7 +53,7 @@ Result<std::unique_ptr<RemoteBuffer>> connect(const NamedJob& job,
                                               std::optional<uint32_t> restart) {
   const Location top = Location::job_files();
   for (const Instant deadline = deadline_in(kWorkerTimeout);; std::this_thread::sleep_for(100ms)) {
-    const auto access = job.site.coordinator().ask(ReachFiles{job.id, restart});
+    const auto access = job.site.coordinator().ask(GetFileAccess{job.id, restart});
     if (!access && access.code() != EAGAIN) return access.error();
     auto buffer = access ? std::make_unique<RemoteBuffer>(*access) : nullptr;
     const Status reached =

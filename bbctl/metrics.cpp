@@ -30,8 +30,8 @@ class Gauge {
 
 template <class Figure>
 void set_for_pools(const Gauge& gauge, const Summary& summary, Figure figure) {
-  for (const NodeFigures& node : summary.nodes) {
-    for (const PoolFigures& pool : node.pools)
+  for (const NodeStats& node : summary.nodes) {
+    for (const PoolStats& pool : node.pools)
       gauge.set(std::invoke(figure, pool),
                 label("node", node.name) + "," + label("pool", pool.name));
   }
@@ -58,22 +58,22 @@ void print_figures(const Summary& summary) {
                                     {"expiry", expiry}})
     failed.set(count, label("kind", kind));
   const Gauge provider("provider", "The libfabric provider of the node's last worker.");
-  for (const NodeFigures& node : summary.nodes) {
+  for (const NodeStats& node : summary.nodes) {
     if (!node.fabric.provider.empty())
       provider.set(1, label("node", node.name) + "," + label("provider", node.fabric.provider));
   }
   const Gauge unused("rdma_unused", "Whether that worker fell back on TCP beside RDMA that is up.");
-  for (const NodeFigures& node : summary.nodes)
+  for (const NodeStats& node : summary.nodes)
     unused.set(node.fabric.unused_rdma.empty() ? 0 : 1, label("node", node.name));
   const Gauge up("node_up", "Whether the node's bbd has been heard from within a minute.");
-  for (const NodeFigures& node : summary.nodes) up.set(node.up ? 1 : 0, label("node", node.name));
+  for (const NodeStats& node : summary.nodes) up.set(node.up ? 1 : 0, label("node", node.name));
   set_for_pools({"pool_usable", "Whether the pool's devices on the node can be used."}, summary,
-                [](const PoolFigures& pool) { return pool.trouble.empty() ? 1U : 0U; });
-  set_for_pools({"capacity_bytes", "What may be reserved."}, summary, &PoolFigures::capacity_bytes);
-  set_for_pools({"reserved_bytes", "What is reserved."}, summary, &PoolFigures::reserved_bytes);
-  set_for_pools({"used_bytes", "What buffers hold."}, summary, &PoolFigures::used_bytes);
+                [](const PoolStats& pool) { return pool.trouble.empty() ? 1U : 0U; });
+  set_for_pools({"capacity_bytes", "What may be reserved."}, summary, &PoolStats::capacity_bytes);
+  set_for_pools({"reserved_bytes", "What is reserved."}, summary, &PoolStats::reserved_bytes);
+  set_for_pools({"used_bytes", "What buffers hold."}, summary, &PoolStats::used_bytes);
   set_for_pools({"undrained_bytes", "What the buffers of ended jobs hold."}, summary,
-                &PoolFigures::undrained_bytes);
+                &PoolStats::undrained_bytes);
 }
 
 }  // namespace

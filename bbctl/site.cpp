@@ -94,7 +94,7 @@ Result<NamedJob> find_job(const std::string& name) {
 
 Status end_private_job(const Site& site, const std::string& directory, bool failed) {
   TRY(mark_ended(directory, failed));
-  return status_of(site.coordinator().ask(ReviewJob{kPrivateJob.job}));
+  return status_of(site.coordinator().ask(RefreshJob{kPrivateJob.job}));
 }
 
 Result<int> await_success(const Site& site, uint32_t job, const std::string& name,

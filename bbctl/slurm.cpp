@@ -119,7 +119,7 @@ Result<int> await_submission(uint64_t submission) {
 Result<int> print_pools(const Site& site) {
   TRY_LET(summary, site.coordinator().ask(GetSummary{}, kPoolsTimeout));
   Json pools = Json::array();
-  for (const PoolFigures& pool : summary.pools()) {
+  for (const PoolStats& pool : summary.pools()) {
     pools.push_back({{"id", pool.name},
                      {"granularity", kMiB},
                      {"quantity", pool.capacity_bytes / kMiB},
@@ -155,7 +155,7 @@ Result<int> slurm(const SlurmOptions& options) {
   if (options.hook == "data-out") return persist(site, AwaitStageOut{job}, Duration::max());
   if (options.hook == "pools") return print_pools(site);
   if (options.hook == "status") return print_status(site, options.number);
-  return persist(site, ReviewJob{job}, kTeardownTimeout);
+  return persist(site, RefreshJob{job}, kTeardownTimeout);
 }
 
 }  // namespace cistern::bbctl

@@ -86,7 +86,7 @@ Task<> stop_when_settled(Loop& loop, const std::string& site, const Step& step, 
   co_await loop.wait(STDIN_FILENO, Ready::kToRead, Instant::max());
   std::ignore = mark_ended(site);
   const Client client(loop, "the coordinator", private_config(site).coordinator);
-  const ReviewJob review{kPrivateJob.job};
+  const RefreshJob review{kPrivateJob.job};
   std::ignore = co_await client.call(review);
   const AwaitBuffers request{kPrivateJob.job};
   for (bool settled = false; !settled && is_running(step.srun);) {

@@ -132,7 +132,7 @@ Status prolog(const Hook& hook) {
   Status begun = ask_bbd(
       hook,
       [&](const Client& bbd, bool needs_bbd) {
-        request.patient = needs_bbd;
+        request.waits_for_coordinator = needs_bbd;
         return bbd.ask_until_true(request);
       },
       // A job that it follows may still be draining.

@@ -46,7 +46,7 @@ class BufferFileSystem : public FileSystem {
   /// this node's device, the handle has a descriptor that reads them from there.
   virtual Async<SegmentHandle> open_segment(const Location& path, uint64_t offset) = 0;
   /// Returns the node that can read a file at `offset` without the network, if there is one.
-  virtual Task<std::optional<NodeId>> holder(const Location& path, uint64_t offset) = 0;
+  virtual Task<std::optional<NodeId>> primary_at(const Location& path, uint64_t offset) = 0;
 };
 
 }  // namespace cistern::stage

@@ -17,11 +17,6 @@ Async<> make_one_directory(FileSystem& tree, const Location& path, const Info& l
 }  // namespace
 
 Async<bool> FileSystem::make_directories(const Location& path, const Info& like) {
-  // Such a location is here by mistake. Let mkdir refuse it, and make no directory named "s3:".
-  if (path.in_object_store()) {
-    CO_TRY(co_await make_directory(path));
-    co_return true;
-  }
   co_await revalidate(path);
   auto found = co_await stat(path, Links::kFollow);
   const Location parent = parent_of(path);

@@ -4,7 +4,7 @@
 
 namespace cistern::bbctl {
 
-uint64_t free_bytes_of(const PoolFigures& pool) {
+uint64_t free_bytes_of(const PoolStats& pool) {
   return pool.capacity_bytes - std::min(pool.capacity_bytes, pool.reserved_bytes);
 }
 
@@ -30,12 +30,12 @@ void print_table(const std::vector<BufferStatus>& buffers) {
 void print_summary(const Summary& summary) {
   constexpr const char* kRow = "{:<12} {:>10} {:>10} {:>10} {:>10}\n";
   fmt::print(kRow, "POOL", "CAPACITY", "FREE", "USED", "UNDRAINED");
-  for (const PoolFigures& pool : summary.pools()) {
+  for (const PoolStats& pool : summary.pools()) {
     fmt::print(kRow, pool.name, format_size(pool.capacity_bytes), format_size(free_bytes_of(pool)),
                format_size(pool.used_bytes), format_size(pool.undrained_bytes));
   }
   fmt::print("\nnodes: {} of {} up\nbuffers:",
-             std::ranges::count(summary.nodes, true, &NodeFigures::up), summary.nodes.size());
+             std::ranges::count(summary.nodes, true, &NodeStats::up), summary.nodes.size());
   for (uint8_t phase = 0; phase < raw(Phase::kReleased); ++phase)
     fmt::print("{} {} {}", phase == 0 ? "" : ",", summary.buffers.at(phase),
                to_string(Phase{phase}));

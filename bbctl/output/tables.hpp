@@ -8,7 +8,7 @@ namespace cistern::bbctl {
 inline constexpr std::string_view kUsageHeading = "      USED  STAGED-IN    DRAINED";
 std::string usage_columns(const Usage& usage);
 
-uint64_t free_bytes_of(const PoolFigures& pool);
+uint64_t free_bytes_of(const PoolStats& pool);
 
 void print_table(const std::vector<BufferStatus>& buffers);
 void print_summary(const Summary& summary);

@@ -18,13 +18,13 @@ int64_t time_between(int64_t from_ns, int64_t to_ns, int64_t now_ns) {
 }
 
 /// A coordinator that was away hears of the end late, and the workers do not.
-void correct_end(Moments& moments, std::span<const std::vector<Trace>> traces) {
+void correct_end(Timestamps& timestamps, std::span<const std::vector<Trace>> traces) {
   int64_t ended_ns = 0;
   for (const std::vector<Trace>& incarnations : traces) {
     if (!incarnations.empty()) ended_ns = std::max(ended_ns, incarnations.back().job_ended_ns);
   }
-  if (ended_ns > std::max(moments.running_ns, moments.admitted_ns))
-    moments.ended_ns = std::min(moments.ended_ns, ended_ns);
+  if (ended_ns > std::max(timestamps.running_ns, timestamps.admitted_ns))
+    timestamps.ended_ns = std::min(timestamps.ended_ns, ended_ns);
 }
 
 TimeSeries zeroed_series(const Analysis& analysis, std::span<const std::vector<Trace>> traces) {
@@ -33,7 +33,7 @@ TimeSeries zeroed_series(const Analysis& analysis, std::span<const std::vector<T
     for (const Trace& incarnation : incarnations)
       slot_seconds = std::max(slot_seconds, incarnation.series.slot_seconds);
   }
-  return TimeSeries::spanning(analysis.run.moments.admitted_ns / kSecondNs,
+  return TimeSeries::spanning(analysis.run.timestamps.admitted_ns / kSecondNs,
                               analysis.last_ns() / kSecondNs, slot_seconds);
 }
 
@@ -55,15 +55,15 @@ Account account_of(const RunNode& node, const TimeSeries& zeroed,
 void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> incarnations) {
   const Run& run = analysis.run;
   const auto note = [&](Gap::Why why, int64_t from_ns, int64_t to_ns) {
-    if (run.moments.staging_ns != 0 && to_ns > run.moments.staging_ns)
+    if (run.timestamps.staging_ns != 0 && to_ns > run.timestamps.staging_ns)
       analysis.gaps.push_back({node.name, why, std::min(from_ns, to_ns), to_ns});
   };
-  int64_t known_ns = run.moments.admitted_ns;
+  int64_t known_ns = run.timestamps.admitted_ns;
   for (const Trace& incarnation : incarnations) {
     if (incarnation.restarted) note(Gap::Why::kRestarted, known_ns, incarnation.began_ns);
     known_ns = incarnation.until_ns;
   }
-  const bool owes_last_word = run.phase > Phase::kRunning && run.moments.running_ns != 0;
+  const bool owes_last_word = run.phase > Phase::kRunning && run.timestamps.running_ns != 0;
   if (node.lost) {
     note(Gap::Why::kLost, known_ns, analysis.last_ns());
   } else if (incarnations.empty() || (owes_last_word && incarnations.back().job_ended_ns == 0)) {
@@ -74,19 +74,19 @@ void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> i
 }  // namespace
 
 int64_t Analysis::last_ns() const {
-  return run.moments.settled_ns != 0 ? run.moments.settled_ns : run.now_ns;
+  return run.timestamps.settled_ns != 0 ? run.timestamps.settled_ns : run.now_ns;
 }
 
 int64_t Analysis::run_ns() const {
-  return time_between(run.moments.running_ns, run.moments.ended_ns, run.now_ns);
+  return time_between(run.timestamps.running_ns, run.timestamps.ended_ns, run.now_ns);
 }
 
 int64_t Analysis::stage_in_ns() const {
-  return time_between(run.moments.staging_ns, run.moments.running_ns, last_ns());
+  return time_between(run.timestamps.staging_ns, run.timestamps.running_ns, last_ns());
 }
 
 int64_t Analysis::drain_ns() const {
-  return run.moments.running_ns == 0 ? 0 : time_between(run.moments.ended_ns, 0, last_ns());
+  return run.timestamps.running_ns == 0 ? 0 : time_between(run.timestamps.ended_ns, 0, last_ns());
 }
 
 double Analysis::share(uint64_t waited_ns) const {
@@ -104,7 +104,7 @@ std::vector<Trace> unpack(std::span<const PackedTrace> packed) {
 }
 
 Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
-  correct_end(run.moments, traces);
+  correct_end(run.timestamps, traces);
   Analysis analysis{std::move(run)};
   const TimeSeries zeroed = zeroed_series(analysis, traces);
   Account& whole = analysis.whole = {"all", zeroed};

@@ -37,7 +37,7 @@ struct Analysis {
   SaveLog checkpoints{};
   std::vector<Gap> gaps{};
 
-  [[nodiscard]] bool is_over() const { return run.moments.ended_ns != 0; }
+  [[nodiscard]] bool is_over() const { return run.timestamps.ended_ns != 0; }
   /// The end of its drain, or now.
   [[nodiscard]] int64_t last_ns() const;
   /// How long the job has had its buffer, and how long it waited for its stage-in before that.

@@ -131,14 +131,14 @@ class Painter {
 
   /// From 0 to 100.
   [[nodiscard]] double place(int64_t at_ns) const {
-    const int64_t first_ns = analysis_.run.moments.admitted_ns;
+    const int64_t first_ns = analysis_.run.timestamps.admitted_ns;
     const int64_t span_ns = std::max<int64_t>(analysis_.last_ns() - first_ns, 1);
     return 100 * std::clamp(seconds_of(at_ns - first_ns) / seconds_of(span_ns), 0.0, 1.0);
   }
 
   [[nodiscard]] std::string axis() const {
     return fmt::format("<div class=axis><span>0</span><span>{}</span></div>",
-                       format_duration(analysis_.last_ns() - analysis_.run.moments.admitted_ns));
+                       format_duration(analysis_.last_ns() - analysis_.run.timestamps.admitted_ns));
   }
 
   [[nodiscard]] std::string steps(const Curve& curve, double top, size_t colour) const {

@@ -57,7 +57,7 @@ std::string subtitle_of(const Analysis& analysis) {
   const Run& run = analysis.run;
   std::string text =
       fmt::format("From {}, it {} for {} on {} node{}.",
-                  bbctl::format_time(run.moments.admitted_ns / kSecondNs),
+                  bbctl::format_time(run.timestamps.admitted_ns / kSecondNs),
                   analysis.is_over() ? "ran" : "has run", format_duration(analysis.run_ns()),
                   run.nodes.size(), run.nodes.size() == 1 ? "" : "s");
   if (run.restarts.size() > 1) {
@@ -121,12 +121,12 @@ Sheet wait_sheet(const Analysis& analysis) {
 }
 
 std::vector<PhaseSpan> phases_of(const Analysis& analysis) {
-  const Moments& moments = analysis.run.moments;
-  const int64_t drain_ns = moments.running_ns != 0 ? moments.ended_ns : 0;
+  const Timestamps& timestamps = analysis.run.timestamps;
+  const int64_t drain_ns = timestamps.running_ns != 0 ? timestamps.ended_ns : 0;
   std::vector<PhaseSpan> phases;
   for (const auto& [name, from_ns] :
-       {std::pair("start", moments.admitted_ns), std::pair("stage-in", moments.staging_ns),
-        std::pair("run", moments.running_ns), std::pair("drain", drain_ns)}) {
+       {std::pair("start", timestamps.admitted_ns), std::pair("stage-in", timestamps.staging_ns),
+        std::pair("run", timestamps.running_ns), std::pair("drain", drain_ns)}) {
     if (from_ns == 0) continue;
     if (!phases.empty()) phases.back().to_ns = from_ns;
     phases.push_back({name, from_ns, std::max(from_ns, analysis.last_ns())});

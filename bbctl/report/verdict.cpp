@@ -154,13 +154,13 @@ const Account& slowest(const Analysis& analysis) {
 
 Verdict judge(const Analysis& analysis) {
   const Run& run = analysis.run;
-  if (run.moments.running_ns == 0) {
+  if (run.timestamps.running_ns == 0) {
     return {.sentence = analysis.is_over()
                             ? "this job never got its buffer: " + printable(run.failure)
                             : "this job is still waiting for its buffer"};
   }
   Verdict verdict = judge_waits(analysis);
-  const auto is_blind = [&](const Gap& gap) { return gap.from_ns <= run.moments.admitted_ns; };
+  const auto is_blind = [&](const Gap& gap) { return gap.from_ns <= run.timestamps.admitted_ns; };
   if (!verdict.held_back.value_or(false) && waited_ns(analysis.whole) == 0 &&
       std::cmp_equal(std::ranges::count_if(analysis.gaps, is_blind), analysis.nodes.size())) {
     return {.sentence = "too little is known of this job to say whether storage held it back"};

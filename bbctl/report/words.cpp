@@ -57,7 +57,7 @@ std::string format_share(double share) {
 
 std::string format_moment(const Analysis& analysis, int64_t moment_ns) {
   const int64_t hundredths =
-      std::max<int64_t>(moment_ns - analysis.run.moments.admitted_ns, 0) / (kSecondNs / 100);
+      std::max<int64_t>(moment_ns - analysis.run.timestamps.admitted_ns, 0) / (kSecondNs / 100);
   return fmt::format("{}:{:02}:{:02}.{:02}", hundredths / 360'000, hundredths / 6000 % 60,
                      hundredths / 100 % 60, hundredths % 100);
 }

@@ -83,7 +83,7 @@ Async<bool> Node::begin(const BeginJob& request, Caller& caller) {
   if (!reservations_.contains(request.id)) {
     const JoinBuffer wanted{request.id, context_.config.node_name, request.options,
                             request.submission_info};
-    const Status joined = co_await join(wanted, request.patient);
+    const Status joined = co_await join(wanted, request.waits_for_coordinator);
     if (!reservations_.contains(request.id)) {
       const Result<bool> waits = must_await_dependencies(request.id.job, joined);
       if (waits && *waits) co_return false;
@@ -196,7 +196,7 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
 
 /// Sends the figures now, without waiting for the next long poll, which also carries them.
 Task<> Node::send_figures() {
-  const ReportFigures report{figures()};
+  const ReportStats report{figures()};
   std::ignore = co_await context_.coordinator.call(report, kPromptTimeout * 10);
 }
 
@@ -315,8 +315,8 @@ bool Node::has_other_open_run(BufferId id) const {
   });
 }
 
-NodeFigures Node::figures() const {
-  NodeFigures figures{.name = context_.config.node_name, .fabric = fabric_};
+NodeStats Node::figures() const {
+  NodeStats figures{.name = context_.config.node_name, .fabric = fabric_};
   for (const auto& [name, pool] : context_.config.own_pools()) {
     const Result<PoolSpace> space = measure_pool(name);
     figures.pools.push_back(

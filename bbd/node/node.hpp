@@ -74,7 +74,7 @@ class Node {
   /// Returns a pool's space. ENODEV if the pool cannot be used.
   [[nodiscard]] Result<PoolSpace> measure_pool(const std::string& name) const;
   [[nodiscard]] bool has_other_open_run(BufferId id) const;
-  [[nodiscard]] NodeFigures figures() const;
+  [[nodiscard]] NodeStats figures() const;
   /// Returns the reservations of a job's runs, oldest first.
   [[nodiscard]] std::vector<ReservationPtr> reservations_of(uint32_t job) const;
   /// Returns a buffer's reservation. EACCES unless the caller is that buffer's worker process.

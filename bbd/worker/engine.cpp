@@ -38,7 +38,7 @@ Status Engine::join(const Membership& membership) {
 }
 
 void Engine::admit(const ExternalClientList& external_clients) {
-  authoriser_.admit(external_clients);
+  authoriser_.set_clients(external_clients);
   for (const ExternalClient& gone : rpc_.admit(external_clients)) {
     metadata_.forget_client(gone.node);
     if (gone.writes && rpc_.epoch() != Epoch{}) client_.sweeper().sweep_soon();
@@ -57,7 +57,7 @@ Async<> Engine::quiesce() {
   co_await staging_.close_transfers();
   const store::Sync sync_data;
   const metadata::SyncAllFiles sync_metadata;
-  const Status settled = co_await client().files.settle_all();
+  const Status settled = co_await client().files.update_all_shards();
   CO_TRY(co_await data_.protected_store().sync(sync_data));
   CO_TRY(co_await rpc_.call(rpc_.self(), sync_metadata));
   co_return settled;

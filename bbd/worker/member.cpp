@@ -91,7 +91,7 @@ WorkerReport Member::report() const {
   WorkerReport report = report_;
   if (!engine_) return report;
   report.usage = engine_->usage();
-  report.is_spent = !is_promoted() && engine_->data().mirror().is_spent();
+  report.needs_failover = !is_promoted() && engine_->data().mirror().needs_failover();
   return report;
 }
 
@@ -102,7 +102,7 @@ Task<> Member::quiesce() {
   const Status stored = co_await engine_->quiesce();
   // The drain is tried all the same: it reads through checksums, and says what it cannot save.
   if (!stored) log::warn("cannot sync the device: {}", stored.error().message);
-  report_.quiet = true;
+  report_.quiesced = true;
   host_.note_milestone();
 }
 

@@ -20,7 +20,7 @@ struct BeginJob {
   std::string options{};
   SubmissionInfo submission_info{};
   /// The job is known to need the coordinator, which is then given time to restart.
-  bool patient = true;
+  bool waits_for_coordinator = true;
 };
 
 /// Empty if the job has no buffer. An error is the reason to fail its tasks, but for ENOTCONN,
@@ -127,7 +127,7 @@ struct FileAccess {
 };
 
 /// How to read the files of a job's buffer. EAGAIN while none of its workers serves.
-struct ReachFiles {
+struct GetFileAccess {
   static constexpr std::string_view kName = "buffer.files";
   using Reply = FileAccess;
   uint32_t job = 0;

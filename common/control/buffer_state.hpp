@@ -287,7 +287,7 @@ struct WorkerReport {
   /// It has joined its peers, and answers the job's calls.
   bool serving = false;
   /// The job is over here, and all that it wrote is stored.
-  bool quiet = false;
+  bool quiesced = false;
   /// From the leader only, like the drain's.
   std::optional<Outcome> stage_in;
   uint32_t drained_attempt = 0;
@@ -311,7 +311,7 @@ struct WorkerReport {
   std::string files_address{};
   FabricUse fabric{};
   /// It is retired and cannot write its journals, and an heir would have all that it has.
-  bool is_spent = false;
+  bool needs_failover = false;
 };
 
 struct NodeReport {

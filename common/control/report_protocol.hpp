@@ -6,7 +6,7 @@
 namespace cistern {
 
 /// When a buffer reached each point in its life, in nanoseconds since 1970, or 0 if it has not.
-struct Moments {
+struct Timestamps {
   int64_t admitted_ns = 0;
   int64_t staging_ns = 0;
   int64_t running_ns = 0;
@@ -33,7 +33,7 @@ struct Run {
   std::vector<uint32_t> restarts{};
   Phase phase = Phase::kForming;
   std::string failure{};
-  Moments moments{};
+  Timestamps timestamps{};
   /// By the same clock.
   int64_t now_ns = 0;
   /// 0 if it asked for no buffer of its own.

@@ -2,12 +2,12 @@
 
 namespace cistern {
 
-std::vector<PoolFigures> Summary::pools() const {
-  std::vector<PoolFigures> totals;
-  for (const NodeFigures& node : nodes) {
-    for (const PoolFigures& pool : node.pools) {
-      const auto found = std::ranges::find(totals, pool.name, &PoolFigures::name);
-      PoolFigures& total = found != totals.end() ? *found : totals.emplace_back(pool.name);
+std::vector<PoolStats> Summary::pools() const {
+  std::vector<PoolStats> totals;
+  for (const NodeStats& node : nodes) {
+    for (const PoolStats& pool : node.pools) {
+      const auto found = std::ranges::find(totals, pool.name, &PoolStats::name);
+      PoolStats& total = found != totals.end() ? *found : totals.emplace_back(pool.name);
       total.capacity_bytes += pool.capacity_bytes;
       total.reserved_bytes += pool.reserved_bytes;
       total.used_bytes += pool.used_bytes;

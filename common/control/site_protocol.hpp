@@ -7,7 +7,7 @@
 
 namespace cistern {
 
-struct PoolFigures {
+struct PoolStats {
   std::string name;
   uint64_t capacity_bytes = 0;
   /// Why its devices cannot be used.
@@ -18,9 +18,9 @@ struct PoolFigures {
   uint64_t undrained_bytes = 0;
 };
 
-struct NodeFigures {
+struct NodeStats {
   std::string name;
-  std::vector<PoolFigures> pools;
+  std::vector<PoolStats> pools;
   /// Its bbd has been heard from within a minute.
   bool up = true;
   /// As its last worker or the doctor found it. Empty before the first.
@@ -57,17 +57,17 @@ struct NodeCommands {
 struct AwaitCommands {
   static constexpr std::string_view kName = "site.summons";
   using Reply = NodeCommands;
-  NodeFigures node;
+  NodeStats node;
   std::vector<BufferId> known;
   std::vector<SurveyCommand> done{};
   /// The number of the last letter that the node has taken.
   uint64_t last_append = 0;
 };
 
-struct ReportFigures {
+struct ReportStats {
   static constexpr std::string_view kName = "site.figures";
   using Reply = Done;
-  NodeFigures node;
+  NodeStats node;
 };
 
 struct ReportAppend {
@@ -95,14 +95,14 @@ struct AwaitStageOut {
 
 /// Has the coordinator ask Slurm about a job now, since it has been cancelled, requeued or hurried.
 /// The answer is always true, and comes only after that to the same run's StartBuffer.
-struct ReviewJob {
+struct RefreshJob {
   static constexpr std::string_view kName = "site.review";
   using Reply = bool;
   uint32_t job = 0;
 };
 
 /// The buffers that still need these nodes.
-struct FindTenants {
+struct FindBuffersOnNodes {
   static constexpr std::string_view kName = "site.tenants";
   using Reply = std::vector<BufferId>;
   std::vector<std::string> nodes;
@@ -110,7 +110,7 @@ struct FindTenants {
 
 /// Says nothing of any one job or user, so anybody may ask.
 struct Summary {
-  std::vector<NodeFigures> nodes;
+  std::vector<NodeStats> nodes;
   /// How many buffers are in each phase before the last.
   std::vector<uint32_t> buffers;
   uint64_t exposed_bytes = 0;
@@ -128,7 +128,7 @@ struct Summary {
   } failures{};
 
   /// Each summed over the nodes.
-  [[nodiscard]] std::vector<PoolFigures> pools() const;
+  [[nodiscard]] std::vector<PoolStats> pools() const;
 };
 
 struct GetSummary {

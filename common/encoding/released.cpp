@@ -169,7 +169,7 @@ struct Usage {
 struct WorkerReport {
   Bytes address;
   string failure;
-  bool serving, quiet;
+  bool serving, quiesced;
   optional<Outcome> stage_in;
   uint32_t drained_attempt;
   Outcome drain;
@@ -195,7 +195,7 @@ struct Persistence {
   int64_t idle_since;
   uint32_t maker;
 };
-struct Moments {
+struct Timestamps {
   int64_t admitted_ns, staging_ns, running_ns, ended_ns, settled_ns;
 };
 struct BufferRecord {
@@ -210,7 +210,7 @@ struct BufferRecord {
   optional<Persistence> persistence;
   vector<BufferId> created;
   bool attached;
-  Moments moments;
+  Timestamps timestamps;
 };
 struct PackedTrace {
   int64_t began_ns;

@@ -52,8 +52,6 @@ Location temp_file_for(const PublicName& name) {
                    fmt::format("{}{:016x}", kTemporaryPrefix, fingerprint(name.path)));
 }
 
-Location temp_file_for(const Location& record) { return record.with_suffix(".new"); }
-
 Error not_published(const Version& version, const Error& cause) {
   return cause.within(
       fmt::format("a file of {} is not under its own name yet", quote(version.directory)));
@@ -97,7 +95,7 @@ Async<Imprint> make_name(FileSystem& tree, const PublicName& name) {
 
 Async<> write_record(FileSystem& tree, const Location& record,
                      const std::vector<Imprint>& imprints) {
-  const Location temp_file = temp_file_for(record);
+  const Location temp_file = record.with_suffix(".new");
   const Bytes contents = wire::encode(imprints);
   CO_TRY(co_await remove_all(tree, temp_file));
   CO_TRY(co_await write_new(tree, temp_file, contents));
@@ -135,17 +133,11 @@ Task<bool> is_as_published(FileSystem& tree, const PublicName& name, const Impri
 }  // namespace
 
 Async<bool> Publisher::publish(const Version& version) {
+  if (version.directory.in_object_store() && !version.manifest->links.empty())
+    co_return not_published(version, fail(ENOTSUP, "S3 has no links"));
   const std::vector<PublicName> names = public_names(version);
   if (names.empty()) co_return true;
   const Location record = join_path(version.directory, kRecordName);
-  if (version.directory.in_object_store()) {  // The error names the first file to be written.
-    const auto first = std::ranges::find_if(
-        names, [this](const PublicName& name) { return !taken_.contains(name.path); });
-    const Location needed = first != names.end() ? temp_file_for(*first) : temp_file_for(record);
-    for (const PublicName& name : names) taken_.insert(name.path);
-    co_return not_published(
-        version, fail(ENOTSUP, "S3 has no writes in place, which {} needs", quote(needed)));
-  }
   Status published = status_of(co_await tree_.stat(record, Links::kKeep));
   if (published.code() == ENOENT) published = co_await make_names(tree_, names, taken_, record);
 

@@ -2,6 +2,7 @@
 
 #include "common/base/text.hpp"
 #include "common/plan/list_file.hpp"
+#include "common/plan/object_path.hpp"
 #include "stage/copy/wildcards.hpp"
 
 namespace cistern::stage {
@@ -86,7 +87,8 @@ Task<Location> spell_destination(const Trees& trees, const Staging& directive, K
   Location destination = directive.destination;
   if (kind == Kind::kFile) {
     const auto existing = co_await trees.of(destination).stat(destination, Links::kFollow);
-    if (directive.into_directory || (existing && existing->kind == Kind::kDirectory))
+    const bool is_bucket = destination.in_object_store() && object_at(destination).key.empty();
+    if (directive.into_directory || is_bucket || (existing && existing->kind == Kind::kDirectory))
       destination = join_path(destination, name_of(directive.source));
   }
   if (destination.in_buffer()) co_return destination;

@@ -176,7 +176,7 @@ Async<WorkItem::Reply> Dispatcher::assign(const WorkItem& work_item) {
     CO_TRY(co_await before_replacing(work_item.copies));
   std::optional<NodeId> holder;
   if (source.in_buffer() && context_.trees.has_buffer())
-    holder = co_await context_.trees.buffer().holder(source, work_item.part.range.begin);
+    holder = co_await context_.trees.buffer().primary_at(source, work_item.part.range.begin);
   const NodeId worker = holder ? *holder : NodeId{file_turn_++ % context_.copy_pool.size()};
   co_return co_await context_.copy_pool.assign(worker, work_item);
 }

@@ -41,7 +41,7 @@ class Knocker {
       tell(BeginJob{id}, EndJob{id}, ReportWorker{id}, AwaitDesiredState{id}, GetTaskSetup{job_});
     } else {
       tell(JoinBuffer{id, "n1"}, ReportNode{id}, AwaitDesiredState{id}, AwaitCommands{},
-           StartBuffer{job_}, AwaitStageOut{job_}, ReviewJob{job_}, FindTenants{},
+           StartBuffer{job_}, AwaitStageOut{job_}, RefreshJob{job_}, FindBuffersOnNodes{},
            ListBuffers{job_}, AwaitBuffers{job_}, RetryDrain{job_}, DiscardBuffer{job_});
     }
   }

@@ -128,6 +128,17 @@ END
   expect_text "$SAID" "cannot find 's3://my.bucket/list': the server answers 403, SignatureDoesNotMatch"
   expect_exit 1 run "${fetch/my/no} missing=skip"
   expect_text "$SAID" NoSuchBucket
+  expect_exit 1 copy old s3://no.bucket # A bucket is a directory, even if it is missing.
+  expect_text "$SAID" NoSuchBucket
+  expect discard_run
+
+  mkdir cached && hand_over
+  expect_exit 1 as_user bbctl run --device device --bb "buffer capacity=256MiB type=cache pfs=$PWD/cached" -- \
+    sh -c 'chmod a-w cached && echo text >"$BB_JOB/new"'
+  expect_exit 1 as_user bbctl retry "$PWD"/device/* --destination s3://my.bucket/rescue/
+  expect_text "$SAID" "'\$BB_JOB/new' is in a cache, which cannot be saved to S3"
+  expect as_user bbctl retry "$PWD"/device/* --destination rescue
+  expect_equal "$(<"rescue$PWD/cached/new")" text
   configure https://ctl:9000
   expect_exit 1 run "$fetch"
   expect_text "$SAID" "name the server's authority with ca_bundle"

@@ -101,7 +101,7 @@ Async<> Workload::write(Process& process, uint32_t file, const client::Dentry& p
   const std::string contents = contents_of(file);
   Status done = co_await write_in_pieces(process, made.inode, 0, contents);
   if (done && sync) done = co_await engine.contents().sync(made.inode);
-  if (done) done = co_await engine.client().files.confirm(made.inode);
+  if (done) done = co_await engine.client().files.flush_and_check(made.inode);
   std::ignore = co_await engine.client().files.close(made.inode);
   log::info("n{} writes {}{}: {}", process.node, file, sync ? " and syncs" : "",
             done ? "done" : done.error().message);
@@ -176,7 +176,7 @@ Async<> Workload::apply(Process& process, InodeId file, const Change& change) {
   // The window in which a crash matters is otherwise too short to be hit.
   if (cluster_.below(4) == 0) co_await sleep_for(process.life, 1ms * cluster_.below(3000));
   if (change.sync) CO_TRY(co_await engine.contents().sync(file));
-  co_return co_await engine.client().files.confirm(file);
+  co_return co_await engine.client().files.flush_and_check(file);
 }
 
 /// Only a file whose contents are known is changed, so that its versions are too.

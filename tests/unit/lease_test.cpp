@@ -86,7 +86,7 @@ TEST_CASE_METHOD(LeaseFixture,
   REQUIRE(read(1).empty());
   open(2);
   cut_off(1);  // The write waits for its lease to run out.
-  detach(metadata::unheeded([](LeaseFixture& self) -> Async<> {
+  detach(metadata::ignore_result([](LeaseFixture& self) -> Async<> {
     co_return status_of(co_await self.node(2).contents().write(self.file, 0, bytes_of("late")));
   }(*this)));
   clock.pass(1s);

@@ -25,7 +25,7 @@ struct LifeFixture {
   }
   void drain() {
     start();
-    workers[0].quiet = workers[1].quiet = true;
+    workers[0].quiesced = workers[1].quiesced = true;
     REQUIRE(step() == Phase::kDraining);
   }
 };
@@ -41,9 +41,9 @@ TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
   workers[1].serving = true;
   CHECK(step() == Phase::kStagingIn);
   workers[0].stage_in = Outcome{};
-  workers[0].quiet = true;
+  workers[0].quiesced = true;
   CHECK(step() == Phase::kRunning);
-  workers[1].quiet = true;
+  workers[1].quiesced = true;
   CHECK(step() == Phase::kDraining);
   const uint64_t revision = record.desired.revision;
   CHECK(step() == Phase::kDraining);
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(LifeFixture, "Epilogs that never come do not hold up the drain 
   observed.epilogs_overdue = true;
   step();
   CHECK(record.desired.job_over);
-  workers[0].quiet = true;
+  workers[0].quiesced = true;
   observed.silent[1] = true;
   CHECK(step() == Phase::kDraining);
 }

@@ -53,16 +53,16 @@ TEST_CASE_METHOD(MeterFixture,
   meter.take();
   clock.pass(1h);
   meter.observe({}, {});
-  CHECK_FALSE(meter.has_news());
+  CHECK_FALSE(meter.has_changes());
   Call stuck(&meter, Cause::kMetadata);
   Call(&meter, Cause::kMetadata).end(ENOSPC);
   CHECK(wakeups == 1);
   clock.pass(1min);
   CHECK(waited() == 1min);
-  CHECK(meter.has_news());
+  CHECK(meter.has_changes());
   stuck.end();
   CHECK(meter.take().tally.refusals == 1);
-  CHECK_FALSE(meter.has_news());
+  CHECK_FALSE(meter.has_changes());
 }
 
 TEST_CASE_METHOD(MeterFixture, "The trace of a year's job fits in a message, and loses no byte") {

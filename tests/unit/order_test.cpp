@@ -32,7 +32,7 @@ struct OrderFixture {
   }
   void fail_drain() {
     run();
-    worker.quiet = true;
+    worker.quiesced = true;
     worker.drained_attempt = 1;
     worker.drain.failure = "disk full";
     step();
@@ -114,7 +114,7 @@ TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told 
   Record earlier = draining_to("/p");
   earlier.job.id = {42, 0};
   earlier.desired = {.phase = Phase::kHeld, .failure = "a.restart is lost"};
-  earlier.moments.running_ns = kSecond;
+  earlier.timestamps.running_ns = kSecond;
   observed.predecessors = observed.earlier_runs = {&earlier};
   CHECK(step() == Phase::kForming);
   observed.predecessors.clear();
@@ -180,7 +180,7 @@ TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept
 
 TEST_CASE_METHOD(OrderFixture, "Leftovers fail the drain of a job that succeeded, and no other's") {
   run();
-  worker.quiet = true;
+  worker.quiesced = true;
   worker.drained_attempt = 1;
   worker.drain.leftovers = "2 files";
   CHECK(step() == Phase::kDraining);
@@ -203,7 +203,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way
     record.desired.phase = phase;
     record.evictable = phase == Phase::kHeld;
     record.nodes[0].gone = false;
-    record.moments.ended_ns = std::ssize(all);
+    record.timestamps.ended_ns = std::ssize(all);
     return record;
   };
   const auto evict_all = [&] {

@@ -131,7 +131,7 @@ TEST_CASE("Copies leave a failing device, and its node goes once nothing lies on
   record.nodes[1].worker = {.address = {std::byte{1}},
                             .serving = true,
                             .failover_candidates = {NodeId{2}},
-                            .is_spent = true};
+                            .needs_failover = true};
   step({0});
   CHECK_FALSE(members[1].failover_target.has_value());
   step();

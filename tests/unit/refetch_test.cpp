@@ -40,7 +40,7 @@ struct LoadedJob : fakes::LazyJob {
     }
   }
   uint32_t primary_of(const std::string& name) {
-    return raw(run(tree().holder(Location::parse(in_job(name)), 0)).value_or(NodeId{9}));
+    return raw(run(tree().primary_at(Location::parse(in_job(name)), 0)).value_or(NodeId{9}));
   }
 
   std::map<std::string, std::string> input;

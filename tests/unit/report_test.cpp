@@ -40,7 +40,7 @@ struct RunFixture {
 
   Run run{.id = {42, 0},
           .phase = Phase::kReleased,
-          .moments = {at(0), at(19), at(20), at(1020), at(1021)},
+          .timestamps = {at(0), at(19), at(20), at(1020), at(1021)},
           .now_ns = at(5000),
           .bytes_per_node = 100 * kMiB,
           .nodes = {{"n1"}, {"n2"}}};
@@ -71,7 +71,7 @@ TEST_CASE_METHOD(RunFixture, "Small waits on every node do not add up to a guilt
 }
 
 TEST_CASE_METHOD(RunFixture, "A job of a second is not blamed on storage") {
-  run.moments.ended_ns = at(21);
+  run.timestamps.ended_ns = at(21);
   wait(0, Cause::kMetadata, 600ms);
   CHECK(verdict().held_back == false);
   CHECK_THAT(verdict().sentence, Catch::Contains("too short to matter"));
@@ -95,18 +95,18 @@ TEST_CASE_METHOD(RunFixture, "Idle GPUs are not blamed on storage that nobody wa
 
 TEST_CASE_METHOD(RunFixture,
                  "A long stage-in holds a job back, and a long drain only gets advice") {
-  run.moments.settled_ns = at(1500);
+  run.timestamps.settled_ns = at(1500);
   traces[0][0].series.slots[0].drained_bytes = kGiB;
   CHECK(verdict().held_back == false);
   CHECK_THAT(verdict().advice.at(0), Catch::Contains("when=closed"));
-  run.moments.running_ns = at(519);
+  run.timestamps.running_ns = at(519);
   CHECK(verdict().held_back == true);
   CHECK_THAT(verdict().sentence, Catch::Contains("50% of its nodes' time went on stage-in"));
 }
 
 TEST_CASE_METHOD(RunFixture, "A call that has not returned shows while the job runs") {
   run.phase = Phase::kRunning;
-  run.moments.ended_ns = run.moments.settled_ns = 0;
+  run.timestamps.ended_ns = run.timestamps.settled_ns = 0;
   run.now_ns = at(120);
   traces = {{incarnation(0, 120)}, {incarnation(0, 20)}};
   traces[0][0].series.slots[0].waited_ns = 101 * kSecondNs;
@@ -161,7 +161,7 @@ TEST_CASE_METHOD(RunFixture, "A lost node, a silent one and a senseless trace ar
 }
 
 TEST_CASE_METHOD(RunFixture, "A coordinator that heard of the end late does not lengthen the run") {
-  run.moments.ended_ns = run.moments.settled_ns = at(4000);
+  run.timestamps.ended_ns = run.timestamps.settled_ns = at(4000);
   CHECK(analysis().run_ns() == 1000 * kSecondNs);
 }
 
@@ -170,7 +170,7 @@ TEST_CASE_METHOD(RunFixture, "A user's names stay text in every form") {
   run.name = run.failure = name;
   traces[0][0].checkpoints.note({name, 1, 1, 1, at(30), at(31), at(32)});
   for (const int64_t running_ns : {at(20), int64_t{0}}) {
-    run.moments.running_ns = running_ns;
+    run.timestamps.running_ns = running_ns;
     for (const std::string& form : {as_text(analysis()), as_html(analysis())})
       CHECK_THAT(form, Catch::Contains(R"(\x1b[2J\xc2\x9b\x0a)") && !Catch::Contains("\x1b"));
     CHECK_THAT(as_html(analysis()),
@@ -183,7 +183,7 @@ TEST_CASE_METHOD(RunFixture, "A user's names stay text in every form") {
 }
 
 TEST_CASE_METHOD(RunFixture, "Backquotes in a user's path are not taken for markup") {
-  run.moments.running_ns = 0;
+  run.timestamps.running_ns = 0;
   run.failure = "cannot find '`pwd`/in'";
   CHECK_THAT(as_html(analysis()), Catch::Contains("its buffer: cannot find &#39;`pwd`/in&#39;"));
 }

@@ -22,7 +22,7 @@ Error run_is_over() { return fail(ECANCELED, "the job was requeued or ended as i
 void SlurmHooks::add_handlers(Service& service) {
   service.add(this, &SlurmHooks::start_buffer);
   service.add(this, &SlurmHooks::await_stage_out);
-  service.add(this, &SlurmHooks::review_job);
+  service.add(this, &SlurmHooks::refresh_job);
 }
 
 Task<> SlurmHooks::end_stage_out(Buffer& buffer) {
@@ -39,7 +39,7 @@ Task<> SlurmHooks::end_stage_out(Buffer& buffer) {
 
 /// Slurm marks a job's buffer as running whenever pre_run succeeds, even after its teardown, and a
 /// requeued job then never starts again. So pre_run fails for a run that is over, which brings
-/// another teardown, and review_job lets no teardown end just before a pre_run that has succeeded.
+/// another teardown, and refresh_job lets no teardown end just before a pre_run that has succeeded.
 Async<bool> SlurmHooks::start_buffer(const StartBuffer& request, Caller& caller) {
   CO_TRY(check_privileged(caller, config_));
   CO_TRY_LET(state, co_await pool_.run([&] { return scheduler_.job_state(request.job); }));
@@ -92,7 +92,7 @@ Async<bool> SlurmHooks::await_stage_out(const AwaitStageOut& request, Caller& ca
   co_return is_over();
 }
 
-Async<bool> SlurmHooks::review_job(const ReviewJob& request, Caller& caller) {
+Async<bool> SlurmHooks::refresh_job(const RefreshJob& request, Caller& caller) {
   CO_TRY(check_privileged(caller, config_));
   persistent_.leave_attach_queue(request.job);
   const auto runs = buffers_.runs_of(request.job, caller);

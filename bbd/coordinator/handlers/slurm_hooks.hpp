@@ -46,7 +46,7 @@ class SlurmHooks {
  private:
   Async<bool> start_buffer(const StartBuffer& request, Caller& caller);
   Async<bool> await_stage_out(const AwaitStageOut& request, Caller& caller);
-  Async<bool> review_job(const ReviewJob& request, Caller& caller);
+  Async<bool> refresh_job(const RefreshJob& request, Caller& caller);
 
   /// True if a stage-out hook may wait for this held buffer, within the limits for the site and for
   /// one user.

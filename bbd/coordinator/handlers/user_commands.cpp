@@ -13,12 +13,12 @@
 namespace cistern::coordinator {
 namespace {
 
-void add_to_pool_figures(std::vector<NodeFigures>& nodes, const std::string& pool,
+void add_to_pool_figures(std::vector<NodeStats>& nodes, const std::string& pool,
                          const BufferStatus& buffer) {
   for (const NodeStatus& share : buffer.nodes) {
-    const auto node = std::ranges::lower_bound(nodes, share.name, {}, &NodeFigures::name);
+    const auto node = std::ranges::lower_bound(nodes, share.name, {}, &NodeStats::name);
     if (node == nodes.end() || node->name != share.name || !share.holds_data()) continue;
-    const auto figures = std::ranges::find(node->pools, pool, &PoolFigures::name);
+    const auto figures = std::ranges::find(node->pools, pool, &PoolStats::name);
     if (figures == node->pools.end()) continue;
     figures->reserved_bytes += buffer.bytes_per_node;
     figures->used_bytes += share.usage().used_bytes;
@@ -31,7 +31,7 @@ void count_failures(const Record& record, Summary::Failures& failures) {
   const auto is_lost = [](const MemberInfo& member) { return member.failover_target.has_value(); };
   if (std::ranges::any_of(record.nodes, &NodeReport::device_failed)) {
     ++failures.device;
-  } else if (desired.phase == Phase::kReleased && record.moments.running_ns == 0 &&
+  } else if (desired.phase == Phase::kReleased && record.timestamps.running_ns == 0 &&
              !desired.job_over) {
     ++failures.start;
   }
@@ -47,10 +47,10 @@ void UserCommands::add_handlers(Service& service) {
   service.add(this, &UserCommands::list);
   service.add(this, &UserCommands::await_buffers);
   service.add(this, &UserCommands::find_undrained);
-  service.add(this, &UserCommands::reach_files);
+  service.add(this, &UserCommands::get_file_access);
   service.add(this, &UserCommands::retry_drain);
   service.add(this, &UserCommands::discard_buffer);
-  service.add(this, &UserCommands::find_tenants);
+  service.add(this, &UserCommands::find_buffers_on_nodes);
   service.add(this, &UserCommands::survey_datasets);
   service.add(this, &UserCommands::summarise);
 }
@@ -105,7 +105,7 @@ Async<std::vector<uint32_t>> UserCommands::find_undrained(const FindUndrained& r
   co_return jobs;
 }
 
-Result<FileAccess> UserCommands::reach_files(const ReachFiles& request, Caller& caller) {
+Result<FileAccess> UserCommands::get_file_access(const GetFileAccess& request, Caller& caller) {
   TRY_LET(runs, buffers_.runs_of(request.job, caller));
   std::erase_if(runs, [&](const BufferPtr& run) {
     const uint32_t restart = run->record.job.id.restart;
@@ -137,8 +137,8 @@ Status UserCommands::discard_buffer(const DiscardBuffer& request, Caller& caller
   return change_held(request.job, caller, discard);
 }
 
-Result<std::vector<BufferId>> UserCommands::find_tenants(const FindTenants& request,
-                                                         Caller& caller) {
+Result<std::vector<BufferId>> UserCommands::find_buffers_on_nodes(const FindBuffersOnNodes& request,
+                                                                  Caller& caller) {
   TRY(check_privileged(caller, config_));
   const std::set<std::string> wanted(request.nodes.begin(), request.nodes.end());
   std::vector<BufferId> tenants;
@@ -170,7 +170,7 @@ Result<Summary> UserCommands::summarise(const GetSummary& /*request*/) {
     if (!record.persistence) ++summary.buffers.at(raw(status.phase));
     const Usage usage = status.total_usage();
     if (status.phase == Phase::kDraining) {
-      const Duration age(std::max<int64_t>(clock_.wall_ns() - record.moments.ended_ns, 0));
+      const Duration age(std::max<int64_t>(clock_.wall_ns() - record.timestamps.ended_ns, 0));
       summary.oldest_drain_seconds =
           std::max(summary.oldest_drain_seconds, static_cast<uint64_t>(age / 1s));
       summary.draining_bytes += usage.used_bytes;

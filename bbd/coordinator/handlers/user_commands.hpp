@@ -39,10 +39,11 @@ class UserCommands {
   Result<std::vector<BufferStatus>> list(const ListBuffers& request, Caller& caller);
   Async<std::vector<BufferStatus>> await_buffers(const AwaitBuffers& request, Caller& caller);
   Async<std::vector<uint32_t>> find_undrained(const FindUndrained& request, Caller& caller);
-  Result<FileAccess> reach_files(const ReachFiles& request, Caller& caller);
+  Result<FileAccess> get_file_access(const GetFileAccess& request, Caller& caller);
   Status retry_drain(const RetryDrain& request, Caller& caller);
   Status discard_buffer(const DiscardBuffer& request, Caller& caller);
-  Result<std::vector<BufferId>> find_tenants(const FindTenants& request, Caller& caller);
+  Result<std::vector<BufferId>> find_buffers_on_nodes(const FindBuffersOnNodes& request,
+                                                      Caller& caller);
   Async<DatasetSurvey> survey_datasets(const SurveyDatasets& request, Caller& caller);
   Result<Summary> summarise(const GetSummary& request);
 

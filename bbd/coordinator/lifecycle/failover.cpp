@@ -9,11 +9,11 @@
 namespace cistern::coordinator {
 namespace {
 
-/// A node whose device can no longer be written (`is_spent`) still has its units of stripes, and
-/// they may be readable. So it is dropped only when no other member is missing, or has stripes that
-/// need those units.
+/// A node whose device can no longer be written (`needs_failover`) still has its units of stripes,
+/// and they may be readable. So it is dropped only when no other member is missing, or has stripes
+/// that need those units.
 bool can_drop_spent_node(const Record& record, const Observations& observed, size_t node) {
-  if (!worker_of(record, node).is_spent || !observed.unresponsive.empty()) return false;
+  if (!worker_of(record, node).needs_failover || !observed.unresponsive.empty()) return false;
   const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (size_t index = 0; index < members.size(); ++index) {
     const WorkerReport& other = worker_of(record, index);
@@ -24,18 +24,19 @@ bool can_drop_spent_node(const Record& record, const Observations& observed, siz
   return true;
 }
 
-void warn_of_failover(Record& record, size_t node, size_t target, bool is_spent) {
+void warn_of_failover(Record& record, size_t node, size_t target, bool needs_failover) {
   const std::string& name = record.job.nodes[node].name;
   const std::string& target_name = record.job.nodes[target].name;
   add_warning(
       record,
-      is_spent ? fmt::format("{} has taken over the data of node {}, whose device has failed; "
-                             "tasks on {} can no longer use the buffer",
-                             target_name, name, name)
-               : fmt::format(
-                     "node {} was lost, and {} has taken over what was protected there; other "
-                     "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
-                     name, target_name));
+      needs_failover
+          ? fmt::format("{} has taken over the data of node {}, whose device has failed; "
+                        "tasks on {} can no longer use the buffer",
+                        target_name, name, name)
+          : fmt::format(
+                "node {} was lost, and {} has taken over what was protected there; other "
+                "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
+                name, target_name));
 }
 
 /// Returns the first candidate that has not been dropped, has its device, and answers probes.
@@ -104,7 +105,7 @@ void choose_failover_targets(Record& record, const Observations& observed) {
   std::set<size_t> suspects = observed.down;
   for (size_t index = 0; index < members.size(); ++index) {
     const WorkerReport& worker = worker_of(record, index);
-    if (worker.device_lost || worker.is_spent) suspects.insert(host_of(record, index));
+    if (worker.device_lost || worker.needs_failover) suspects.insert(host_of(record, index));
   }
   for (const size_t node : suspects) {
     if (members[node].failover_target) continue;
@@ -119,10 +120,10 @@ void choose_failover_targets(Record& record, const Observations& observed) {
     }
     if (!std::ranges::all_of(targets, [](const auto& entry) { return entry.second.has_value(); }))
       continue;
-    const bool is_spent = worker_of(record, node).is_spent && !absent;
+    const bool needs_failover = worker_of(record, node).needs_failover && !absent;
     for (const auto& [index, target] : targets) {
       members[index].failover_target = target;
-      warn_of_failover(record, node, host_of(record, index), is_spent);
+      warn_of_failover(record, node, host_of(record, index), needs_failover);
     }
   }
 }

@@ -46,7 +46,8 @@ std::set<BufferId> choose_evictions(std::span<const Record* const> records) {
   std::ranges::copy_if(records, std::back_inserter(leftovers),
                        [](const Record* record) { return holds_only_leftovers(*record); });
   if (leftovers.empty()) return {};
-  std::ranges::stable_sort(leftovers, {}, [](const Record* one) { return one->moments.ended_ns; });
+  std::ranges::stable_sort(leftovers, {},
+                           [](const Record* one) { return one->timestamps.ended_ns; });
   std::set<NodePool> short_of_space = pools_short_of_space(records);
   std::map<std::string, size_t> counts;
   for (const Record* record : leftovers) {

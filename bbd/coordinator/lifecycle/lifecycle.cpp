@@ -80,7 +80,8 @@ void advance_run(Record& record, const Observations& observed) {
     const size_t node = host_of(record, member);
     const bool failed =
         !record.nodes[node].failure.empty() || !worker_of(record, member).failure.empty();
-    const bool stopped = worker_of(record, member).quiet || (record.nodes[node].ended && failed) ||
+    const bool stopped = worker_of(record, member).quiesced ||
+                         (record.nodes[node].ended && failed) ||
                          (observed.silent[node] && observed.job_ended);
     if (!stopped) return;
   }
@@ -185,14 +186,14 @@ void update_timestamps(Record& record, bool job_ended, int64_t now_ns) {
     if (reached && moment_ns == 0) moment_ns = now_ns;
   };
   const Phase phase = record.desired.phase;
-  Moments& moments = record.moments;
-  note(moments.admitted_ns, true);
-  note(moments.staging_ns, phase == Phase::kStagingIn || phase == Phase::kRunning);
-  note(moments.running_ns, phase == Phase::kRunning);
-  note(moments.ended_ns, phase > Phase::kRunning || job_ended ||
-                             std::ranges::any_of(record.nodes, &NodeReport::ended));
-  if (phase == Phase::kDraining) moments.settled_ns = 0;  // It may be a retry.
-  note(moments.settled_ns, phase > Phase::kDraining);
+  Timestamps& timestamps = record.timestamps;
+  note(timestamps.admitted_ns, true);
+  note(timestamps.staging_ns, phase == Phase::kStagingIn || phase == Phase::kRunning);
+  note(timestamps.running_ns, phase == Phase::kRunning);
+  note(timestamps.ended_ns, phase > Phase::kRunning || job_ended ||
+                                std::ranges::any_of(record.nodes, &NodeReport::ended));
+  if (phase == Phase::kDraining) timestamps.settled_ns = 0;  // It may be a retry.
+  note(timestamps.settled_ns, phase > Phase::kDraining);
 }
 
 void retry(Record& record, const Location& redirect) {

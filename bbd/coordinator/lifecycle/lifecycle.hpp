@@ -17,7 +17,7 @@ Record new_record(Job job, Bytes key);
 /// phase. Raises the revision if the desired state has changed. It may be called at any time.
 void advance(Record& record, const Observations& observed);
 
-/// Sets the time of each point in Record::moments that the buffer has newly reached.
+/// Sets the time of each point in Record::timestamps that the buffer has newly reached.
 void update_timestamps(Record& record, bool job_ended, int64_t now_ns);
 
 /// Starts another drain of a held buffer: under `redirect`, or to the plan's destinations if that

@@ -80,7 +80,7 @@ std::string opening_notices(const Record& record, std::span<const Record* const>
   std::string lines;
   bool is_last = true;
   for (const Record* run : earlier_runs | std::views::reverse) {
-    if (run->moments.running_ns == 0) continue;  // It had nothing to lose.
+    if (run->timestamps.running_ns == 0) continue;  // It had nothing to lose.
     if (std::exchange(is_last, false) || run->desired.phase == Phase::kHeld)
       lines.insert(0, losses_of(*run));
   }

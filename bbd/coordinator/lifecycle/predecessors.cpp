@@ -105,7 +105,7 @@ bool is_set_aside(const Record& record) {
 bool may_set_aside(const Record& record, const Observations& observed) {
   if (!record.awaits_node) return observed.requeued;
   return (observed.requeued || places_written(*record.job.plan).empty()) &&
-         seconds_since(record.moments.ended_ns, observed) >= observed.node_wait;
+         seconds_since(record.timestamps.ended_ns, observed) >= observed.node_wait;
 }
 
 Status check_predecessor(const Record& earlier, uint32_t follower, bool stages_in) {
@@ -123,7 +123,7 @@ Status check_predecessor(const Record& earlier, uint32_t follower, bool stages_i
 bool awaits_submitter(const Record& record, const Observations& observed) {
   if (observed.submitter == nullptr) return false;
   const bool own = observed.submitter->job.script_digest == record.job.script_digest;
-  return seconds_since(record.moments.admitted_ns, observed) <
+  return seconds_since(record.timestamps.admitted_ns, observed) <
          (own ? kOwnScriptWaitSeconds : kOtherScriptWaitSeconds);
 }
 

@@ -56,7 +56,7 @@ struct Record {
   /// The job has been granted all the persistent buffers that it uses.
   bool attached = false;
   /// When the buffer reached each point in its life cycle.
-  Moments moments{};
+  Timestamps timestamps{};
   /// Lines that have yet to reach the job's output. notices.hpp says how they get there.
   std::string pending_notices{};
   /// The outcome of the present drain attempt, once it has been queued as a notice.

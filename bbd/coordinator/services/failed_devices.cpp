@@ -5,7 +5,7 @@
 namespace cistern::coordinator {
 
 void FailedDevices::add_handlers(Service& service) {
-  service.add(this, &FailedDevices::report_figures);
+  service.add(this, &FailedDevices::report_stats);
 }
 
 Task<> FailedDevices::requeue_job(Buffer& buffer, NodeId node, const std::string& failure) {
@@ -24,13 +24,13 @@ Task<> FailedDevices::requeue_job(Buffer& buffer, NodeId node, const std::string
 
 Task<> FailedDevices::update_withdrawals() {
   if (!config_.gres) co_return;
-  const std::vector<NodeFigures> nodes = node_registry_.figures();
+  const std::vector<NodeStats> nodes = node_registry_.figures();
   const Instant now = clock_.now();
   const Status updated = co_await pool_.run([&] { return withdrawals_.reconcile(nodes, now); });
   if (!updated) withdrawal_failed_.warn(updated.error().message);
 }
 
-Async<> FailedDevices::report_figures(const ReportFigures& request, Caller& caller) {
+Async<> FailedDevices::report_stats(const ReportStats& request, Caller& caller) {
   CO_TRY(check_privileged(caller, config_));
   node_registry_.note_figures(request.node);
   co_await update_withdrawals();

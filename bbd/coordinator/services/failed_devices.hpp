@@ -46,7 +46,7 @@ class FailedDevices {
   Task<> update_withdrawals();
 
  private:
-  Async<> report_figures(const ReportFigures& request, Caller& caller);
+  Async<> report_stats(const ReportStats& request, Caller& caller);
 
   Clock& clock_;
   Pool& pool_;

@@ -17,7 +17,7 @@ Run run_of(const Record& record) {
           .array_task = array_task_of(job),
           .phase = record.desired.phase,
           .failure = record.desired.failure,
-          .moments = record.moments};
+          .timestamps = record.timestamps};
   for (const NodeShare& share : job.nodes) {
     const size_t node = run.nodes.size();
     const size_t gpus = std::ranges::count(share.gpus, kAllGpus) > 0 ? 0 : share.gpus.size();
@@ -66,7 +66,7 @@ Result<Run> Reports::describe_run(const DescribeRun& request, Caller& caller) {
     return fail(ENOENT, "job {} had no buffer at restart {}; its latest was at restart {}", job,
                 request.restart.value_or(0), restarts.back());
   }
-  if (wanted->moments.running_ns != 0 && !traces_.has(wanted->job.id)) {
+  if (wanted->timestamps.running_ns != 0 && !traces_.has(wanted->job.id)) {
     return fail(ENOENT, "job {} has no report: {}; see [reports] in bbd.toml", job,
                 config_.reports.collect ? "it has expired" : "the site collects none");
   }

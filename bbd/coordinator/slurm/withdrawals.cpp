@@ -20,10 +20,10 @@ Status Withdrawals::load() {
   return stored.code() == ENOENT ? kDone : status_of(stored);
 }
 
-Status Withdrawals::reconcile(std::span<const NodeFigures> nodes, Instant now) {
+Status Withdrawals::reconcile(std::span<const NodeStats> nodes, Instant now) {
   Status all = kDone;
-  for (const NodeFigures& node : nodes) {
-    for (const PoolFigures& pool : node.pools) {
+  for (const NodeStats& node : nodes) {
+    for (const PoolStats& pool : node.pools) {
       if (pool.name == kPersistentPool) continue;
       const std::pair key(node.name, gres_of(pool.name));
       Status done = kDone;

@@ -25,7 +25,7 @@ class Withdrawals {
   Status load();
   /// Withdraws the GRES of each pool that its node reports as unusable, and restores that of each
   /// pool that has recovered. It goes on after an error, and returns the last.
-  Status reconcile(std::span<const NodeFigures> nodes, Instant now);
+  Status reconcile(std::span<const NodeStats> nodes, Instant now);
 
  private:
   struct Withdrawn {

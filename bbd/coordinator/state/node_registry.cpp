@@ -24,7 +24,7 @@ void NodeRegistry::cancel_start(const Job& job) {
   for (const NodeShare& node : job.nodes) entry_of(node.name).starts.erase(job.id);
 }
 
-void NodeRegistry::note_figures(const NodeFigures& node) {
+void NodeRegistry::note_figures(const NodeStats& node) {
   Entry& entry = entry_of(node.name);
   entry.pools = node.pools;
   entry.fabric = node.fabric;
@@ -33,7 +33,7 @@ void NodeRegistry::note_figures(const NodeFigures& node) {
 
 void NodeRegistry::note_pool_failure(const std::string& node, const std::string& pool,
                                      const std::string& trouble) {
-  for (PoolFigures& figures : entry_of(node).pools) {
+  for (PoolStats& figures : entry_of(node).pools) {
     if (figures.name == pool) figures.trouble = trouble;
   }
 }
@@ -129,8 +129,8 @@ bool NodeRegistry::can_hold(const std::string& node, const std::string& pool) co
   const auto found = nodes_.find(node);
   if (found == nodes_.end() || !found->second.last_heard)
     return clock_.now() - started_ < kReconnectTimeout;
-  const std::vector<PoolFigures>& pools = found->second.pools;
-  const auto figures = std::ranges::find(pools, pool, &PoolFigures::name);
+  const std::vector<PoolStats>& pools = found->second.pools;
+  const auto figures = std::ranges::find(pools, pool, &PoolStats::name);
   return is_up(found->second) && figures != pools.end() && figures->trouble.empty();
 }
 
@@ -138,8 +138,8 @@ bool NodeRegistry::is_up(const Entry& entry) const {
   return entry.last_heard && clock_.now() - *entry.last_heard <= kCallTimeout;
 }
 
-std::vector<NodeFigures> NodeRegistry::figures() const {
-  std::vector<NodeFigures> all;
+std::vector<NodeStats> NodeRegistry::figures() const {
+  std::vector<NodeStats> all;
   all.reserve(nodes_.size());
   for (const auto& [name, entry] : nodes_) {
     all.push_back({name, entry.pools, is_up(entry), entry.fabric});

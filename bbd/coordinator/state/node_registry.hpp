@@ -26,7 +26,7 @@ class NodeRegistry {
   /// Serves a node's long poll: takes its figures and survey results, and returns its commands.
   Task<NodeCommands> await_commands(const AwaitCommands& request);
   /// Takes a node's figures for its pools and fabric, and counts the node as heard from.
-  void note_figures(const NodeFigures& node);
+  void note_figures(const NodeStats& node);
   /// Marks a node's pool as unusable, until the node next sends its figures.
   void note_pool_failure(const std::string& node, const std::string& pool,
                          const std::string& trouble);
@@ -44,7 +44,7 @@ class NodeRegistry {
   Task<std::set<std::string>> nodes_up();
 
   /// Returns each node's latest figures, sorted by the node's name.
-  [[nodiscard]] std::vector<NodeFigures> figures() const;
+  [[nodiscard]] std::vector<NodeStats> figures() const;
   /// True if the node is up and its pool is usable. In the coordinator's first 10 s, that is
   /// assumed of a node that has not been heard from yet.
   [[nodiscard]] bool can_hold(const std::string& node, const std::string& pool) const;
@@ -54,7 +54,7 @@ class NodeRegistry {
     Signal has_commands;
     /// The buffers that the node should join.
     std::set<BufferId> starts{};
-    std::vector<PoolFigures> pools{};
+    std::vector<PoolStats> pools{};
     std::optional<Instant> last_heard{};
     std::vector<SurveyCommand> surveys{};
     std::map<uint64_t, AppendCommand> appends{};

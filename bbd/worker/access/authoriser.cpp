@@ -112,7 +112,7 @@ Authoriser::Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const sto
   constexpr Audience kWriters{.writers_only = true};
   allow_freely<metadata::IssueInodes, metadata::SyncFile, metadata::SyncAllFiles,
                metadata::WasSynced, metadata::FreeRetained, metadata::FlushAll, store::Sync,
-               replication::HurryStripes>(kWriters);
+               replication::ReclaimStripeSpace>(kWriters);
   allow_with<metadata::TestLock, metadata::WarnOfClose, metadata::FindName>(kWriters, F_OK);
   allow_with<metadata::SetXattr, metadata::BeginWriting>(kWriters, W_OK);
   allow_checked<metadata::Create, metadata::Commit, metadata::Drive, metadata::SetAttributes,
@@ -127,7 +127,7 @@ Authoriser::Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const sto
   rpc.set_external_handler(std::bind_front(&Authoriser::serve, this));
 }
 
-void Authoriser::admit(const ExternalClientList& list) {
+void Authoriser::set_clients(const ExternalClientList& list) {
   std::set<BufferId> jobs;
   for (const ExternalClient& client : list.external_clients) jobs.insert(client.job);
   if (std::exchange(jobs_, jobs) == jobs) return;

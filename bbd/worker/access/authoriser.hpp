@@ -20,7 +20,7 @@ class Authoriser {
 
   /// Call it with each new list of external clients. If the set of attached jobs has changed, it
   /// drops the rights that have been cached.
-  void admit(const ExternalClientList& list);
+  void set_clients(const ExternalClientList& list);
 
  private:
   /// Which clients may send a kind of request at all.

@@ -52,7 +52,8 @@ Async<> ExtentRights::load_grants(const Credentials& user, Purpose purpose, Segm
   const auto segment = store_.segments().find(id);
   if (segment == store_.segments().end()) co_return kDone;
   const store::Extent whole{id, 0, segment->second.length()};
-  std::vector<metadata::FindUses> by_shard = client::ask_after(id, segment->second.owners());
+  std::vector<metadata::FindUses> by_shard =
+      client::find_uses_requests(id, segment->second.owners());
   bool is_mixed = false;
   for (metadata::FindUses& files : by_shard) {
     const GetRights request{user, std::exchange(files.inodes, {})};

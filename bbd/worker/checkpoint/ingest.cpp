@@ -205,7 +205,7 @@ Async<> Ingest::store(PartState& part, const CapturePart& captured, int arena) {
 }
 
 Async<std::vector<uint32_t>> Ingest::digest_at_holder(const stage::Digest& range) {
-  const auto holder = co_await buffer_.holder(range.path, range.offset);
+  const auto holder = co_await buffer_.primary_at(range.path, range.offset);
   co_return co_await rpc_.call(holder.value_or(rpc_.self()), range);
 }
 

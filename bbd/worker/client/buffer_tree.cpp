@@ -292,10 +292,10 @@ class BufferTree final : public stage::BufferFileSystem {
     co_return co_await contents_.open_segment(found.inode, offset);
   }
 
-  Task<std::optional<NodeId>> holder(const Location& path, uint64_t offset) override {
+  Task<std::optional<NodeId>> primary_at(const Location& path, uint64_t offset) override {
     const auto found = co_await find(path, Links::kFollow);
     if (!found) co_return std::nullopt;
-    co_return co_await contents_.holder(found->inode, offset, snapshot_at(path));
+    co_return co_await contents_.primary_at(found->inode, offset, snapshot_at(path));
   }
 
  private:
@@ -329,6 +329,7 @@ class BufferTree final : public stage::BufferFileSystem {
 
   /// `real` gets the path without links.
   Async<Attributes> walk(const Location& path, Links links, Location& real) {
+    if (!path.in_buffer()) co_return fail(EINVAL, "it is not in the buffer");
     std::deque<std::string> ahead;
     push_components(path.text(), ahead);
     real = Location::parse(ahead.front());

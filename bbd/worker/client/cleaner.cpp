@@ -39,7 +39,8 @@ std::vector<std::vector<Use>> into_steps(const std::vector<Use>& uses, uint64_t 
 
 }  // namespace
 
-std::vector<metadata::FindUses> ask_after(SegmentId segment, const std::vector<InodeId>& owners) {
+std::vector<metadata::FindUses> find_uses_requests(SegmentId segment,
+                                                   const std::vector<InodeId>& owners) {
   std::vector<metadata::FindUses> requests;
   for (const InodeId owner : owners) {
     if (requests.empty() || requests.back().inodes.size() == kInodesPerRequest ||
@@ -103,7 +104,7 @@ std::optional<SegmentId> Cleaner::choose_victim(const std::set<SegmentId>& tried
 
 Async<> Cleaner::evacuate(SegmentId victim) {
   const std::vector<metadata::FindUses> requests =
-      ask_after(victim, store_.segments().at(victim).owners());
+      find_uses_requests(victim, store_.segments().at(victim).owners());
   for (const metadata::FindUses& request : requests) {
     CO_TRY(co_await move_all(metadata::shard_of(request.inodes.front()), request));
   }

@@ -13,7 +13,8 @@ namespace cistern::client {
 
 /// Returns the requests that together find all uses of a segment. Each is for one shard, and has at
 /// most 8192 inodes. `owners` are the segment's inodes, and must be sorted.
-std::vector<metadata::FindUses> ask_after(SegmentId segment, const std::vector<InodeId>& owners);
+std::vector<metadata::FindUses> find_uses_requests(SegmentId segment,
+                                                   const std::vector<InodeId>& owners);
 /// Sends one FindUses, repeating it until the answer is complete. Returns the extents that its
 /// files use, and those that the shard retains for them, as for a rollback.
 Async<std::vector<store::Extent>> find_extents(fabric::Rpc& rpc, metadata::FindUses request);

@@ -230,7 +230,7 @@ Task<> Contents::make_room(InodeId inode, uint64_t written, uint64_t every) {
   bytes_since_resolve_ += written;
   if (bytes_since_resolve_ < every) co_return;
   bytes_since_resolve_ = 0;
-  const metadata::Resolve request{.inode = inode, .for_room = true};
+  const metadata::Resolve request{.inode = inode, .await_release = true};
   std::ignore = co_await client_.rpc().call(metadata::shard_of(inode), request);
 }
 
@@ -301,7 +301,7 @@ Async<> Contents::sync(InodeId inode, std::optional<Epoch> epoch) {
   fabric::Rpc& rpc = client_.rpc();
   const OpenFiles::Unsynced unsynced = client_.files.unsynced(inode);
   const Epoch since = epoch.value_or(unsynced.since.value_or(rpc.epoch()));
-  CO_TRY(co_await client_.files.confirm(inode));
+  CO_TRY(co_await client_.files.flush_and_check(inode));
   const bool protect = is_protected(inode) || inode == metadata::kFilesRoot;
   const Status stored = co_await stores_.sync(protect, since);
   if (!stored && stored.code() != kSomeDamage) co_return stored;
@@ -314,8 +314,8 @@ Async<> Contents::sync(InodeId inode, std::optional<Epoch> epoch) {
   co_return kDone;
 }
 
-Task<std::optional<NodeId>> Contents::holder(InodeId inode, uint64_t offset,
-                                             metadata::SnapshotId snapshot) {
+Task<std::optional<NodeId>> Contents::primary_at(InodeId inode, uint64_t offset,
+                                                 metadata::SnapshotId snapshot) {
   const auto layout = co_await locate(inode, offset, 1, snapshot);
   if (!layout || layout->located.mappings.empty() ||
       metadata::is_unstaged(layout->located.mappings.front()))

@@ -59,8 +59,8 @@ class Contents {
 
   /// Returns the member whose store has the byte at `offset`. Empty for a hole, for a byte that is
   /// not staged in yet, and after an error.
-  Task<std::optional<NodeId>> holder(InodeId inode, uint64_t offset,
-                                     metadata::SnapshotId snapshot = {});
+  Task<std::optional<NodeId>> primary_at(InodeId inode, uint64_t offset,
+                                         metadata::SnapshotId snapshot = {});
   /// Describes the range that starts at `offset`. If its bytes are in this member's store, the
   /// result has a descriptor of their segment's file. Otherwise it has only the length to read in
   /// the usual way. Only for members.

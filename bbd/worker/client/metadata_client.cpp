@@ -39,7 +39,7 @@ Status MetadataClient::revalidate_open_references(
 }
 
 Async<> MetadataClient::flush_all(const metadata::FlushAll& /*request*/) {
-  return files.settle_all();
+  return files.update_all_shards();
 }
 
 }  // namespace cistern::client

@@ -51,7 +51,7 @@ struct Names::Rename {
   const Dentry& from;
   const Dentry& to;
   IfTaken taken;
-  bool kept;
+  bool kernel_keeps_name;
   /// Moved inodes whose shards the transaction has no other reason to involve. Their ctimes are
   /// updated after it.
   std::vector<InodeId> untouched{};
@@ -214,8 +214,8 @@ Async<Attributes> Names::remove(const Dentry& dentry, Removing what) {
   co_return removed;
 }
 
-Async<> Names::rename(const Dentry& from, const Dentry& to, IfTaken taken, bool kept) {
-  Rename rename{from, to, taken, kept};
+Async<> Names::rename(const Dentry& from, const Dentry& to, IfTaken taken, bool kernel_keeps_name) {
+  Rename rename{from, to, taken, kernel_keeps_name};
   CO_TRY(co_await transact([&] { return plan_rename(rename); }));
   for (const InodeId inode : rename.untouched) {
     const metadata::SetAttributes touch{inode};
@@ -268,7 +268,7 @@ Async<Steps> Names::plan_rename(Rename& rename) {
   if (exchange) {
     CO_TRY(co_await plan_move_into(rename, *other, from.directory, steps));
     leave.entry = entry_for(*other);
-    leave.kept = rename.kept;
+    leave.kernel_keeps_name = rename.kernel_keeps_name;
   } else if (other) {
     CO_TRY(check_kind(*other, S_ISDIR(moved.mode)));
     CO_TRY(co_await make_replacement_durable(moved, *other));
@@ -278,7 +278,7 @@ Async<Steps> Names::plan_rename(Rename& rename) {
   }
   steps.emplace_back(leave);
   steps.emplace_back(metadata::SwapEntry{to.directory, to.name, other ? other->inode : kNoInode,
-                                         entry_for(moved), rename.kept});
+                                         entry_for(moved), rename.kernel_keeps_name});
   co_return steps;
 }
 

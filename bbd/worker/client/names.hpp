@@ -65,9 +65,10 @@ class Names {
   Async<metadata::Attributes> link(InodeId inode, const Dentry& dentry);
   /// Removes a name. Returns its inode's attributes from before the removal.
   Async<metadata::Attributes> remove(const Dentry& dentry, Removing what);
-  /// EXDEV as for link(). `kept` says that this node's kernel has the old name cached, and so will
-  /// have the new one. The shard then knows to recall it: see metadata::SwapEntry.
-  Async<> rename(const Dentry& from, const Dentry& to, IfTaken taken, bool kept = false);
+  /// EXDEV as for link(). `kernel_keeps_name` says that this node's kernel has the old name cached,
+  /// and so will have the new one. The shard then knows to recall it: see metadata::SwapEntry.
+  Async<> rename(const Dentry& from, const Dentry& to, IfTaken taken,
+                 bool kernel_keeps_name = false);
 
  private:
   struct Rename;

@@ -122,7 +122,7 @@ Async<> OpenFiles::flush(InodeId inode) {
   co_return co_await send_writes(*open);
 }
 
-Async<> OpenFiles::confirm(InodeId inode) {
+Async<> OpenFiles::flush_and_check(InodeId inode) {
   CO_TRY(co_await flush(inode));
   const std::shared_ptr<File> open = find(inode);
   if (!open) co_return kDone;
@@ -174,7 +174,7 @@ Async<> OpenFiles::update_shard(InodeId inode) {
   co_return updated;
 }
 
-Async<> OpenFiles::settle_all() {
+Async<> OpenFiles::update_all_shards() {
   std::vector<InodeId> inodes;
   inodes.reserve(files_.size());
   for (const auto& entry : files_) inodes.push_back(entry.first);

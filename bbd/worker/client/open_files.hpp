@@ -42,12 +42,12 @@ class OpenFiles {
   Async<> flush(InodeId inode);
   /// Flushes, and gives EIO if the shard has refused a batch or may have lost unsynced writes. A
   /// refusal is reported only once. For close(2) and fsync(2).
-  Async<> confirm(InodeId inode);
+  Async<> flush_and_check(InodeId inode);
   /// Sends the file's unsent writes, and then tells the shard whether the file is open here. After
   /// a failure it tries again every second in the background.
   Async<> update_shard(InodeId inode);
   /// Calls update_shard() for every file.
-  Async<> settle_all();
+  Async<> update_all_shards();
   /// Sends a shard that has restarted the unsent writes and open references of all its files.
   Async<> reclaim(NodeId shard);
   /// If the file is not open here, tells its shard so again, within a second.
@@ -91,7 +91,7 @@ class OpenFiles {
     /// The last batch has never been sent, and so can take more writes.
     bool gathering = false;
     uint64_t gathered_bytes = 0;
-    /// Why the shard refused a batch, until confirm() reports it.
+    /// Why the shard refused a batch, until flush_and_check() reports it.
     Status write_error = kDone;
     Unsynced unsynced{};
   };

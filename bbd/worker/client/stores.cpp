@@ -101,7 +101,7 @@ Task<bool> Stores::free_retained() {
   if (own_ == nullptr) std::ignore = co_await rpc_.call(rpc_.self(), replaced_bytes);
   const metadata::FreeRetained replaced_files;
   std::ignore = co_await rpc_.call_all(replaced_files);
-  const replication::HurryStripes pinned_bytes;
+  const replication::ReclaimStripeSpace pinned_bytes;
   std::ignore = co_await rpc_.call_all(pinned_bytes);
   if (!make_room_) co_return false;
   co_return co_await make_room_();
@@ -123,7 +123,7 @@ Async<> Stores::read(const metadata::Located& located, uint64_t offset, ByteSpan
       own.push_back({extent, into.subspan(start, extent.length)});
       continue;
     }
-    for (const Extent& part : store::cut_up(extent.segment, {start, filled}, stride)) {
+    for (const Extent& part : store::split_range(extent.segment, {start, filled}, stride)) {
       remote[{primary, part.offset / stride}].push_back(
           {extent.slice(part.offset - start, part.length), into.subspan(part.offset, part.length)});
     }

@@ -78,7 +78,7 @@ Async<> Sweeper::sweep_segment(SegmentId id, uint64_t length) {
   const auto found = store.segments().find(id);
   if (found == store.segments().end()) co_return kDone;
   store::Segment unused = found->second;
-  const std::vector<metadata::FindUses> requests = ask_after(id, unused.owners());
+  const std::vector<metadata::FindUses> requests = find_uses_requests(id, unused.owners());
   for (const metadata::FindUses& request : requests) {
     CO_TRY_LET(used, co_await find_extents(rpc_, request));
     for (const store::Extent& extent : used) unused.release(range_of(extent));

@@ -109,7 +109,7 @@ class Rpc {
   /// Does what call_all does, but for all that may have the buffer mounted: the members and the
   /// external clients.
   template <class Request>
-  auto call_mounts(const Request& request) {
+  auto call_members_and_clients(const Request& request) {
     return call_each(all_nodes(true), request);
   }
   /// Does what call_all does, but for the external clients alone.

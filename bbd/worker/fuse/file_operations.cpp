@@ -80,7 +80,7 @@ Async<> create(Request request, metadata::Create wanted, fuse_file_info file) {
 /// Runs for each close(2). The writes are sent before the locks are released, so that whoever gets
 /// a lock next need not recall them.
 Async<> flush(Request request, InodeId inode, client::Handle handle, uint64_t process) {
-  const Status written = co_await request->client.files.confirm(inode);
+  const Status written = co_await request->client.files.flush_and_check(inode);
   if (writeback::ChangeNotifier* change_notifier = request.change_notifier_of(raw(handle))) {
     const writeback::Closer closer =
         request->closer_identifier.identify(fuse_req_ctx(request.get())->pid);

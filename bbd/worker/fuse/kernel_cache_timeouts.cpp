@@ -5,7 +5,7 @@
 namespace cistern::fuse {
 namespace {
 
-using metadata::kKernelHorizon;
+using metadata::kKernelCacheExpiry;
 
 constexpr double kKernelSeconds =
     std::chrono::duration<double>(metadata::kKernelCacheTimeout).count();
@@ -33,22 +33,22 @@ std::optional<Instant> ExpiringSet::until(uint64_t key) const {
 }
 
 double KernelCacheTimeouts::grant(InodeId inode) {
-  attributes_.put(raw(inode), kKernelHorizon);
+  attributes_.put(raw(inode), kKernelCacheExpiry);
   evicted_.erase(raw(inode));
-  last_expiry_ = clock_.now() + kKernelHorizon;
+  last_expiry_ = clock_.now() + kKernelCacheExpiry;
   return kKernelSeconds;
 }
 
 double KernelCacheTimeouts::grant(const client::Dentry& dentry) {
   if (shared_.until(raw(dentry.directory))) return 0;
-  names_.put(key_of(dentry), kKernelHorizon);
-  last_expiry_ = clock_.now() + kKernelHorizon;
+  names_.put(key_of(dentry), kKernelCacheExpiry);
+  last_expiry_ = clock_.now() + kKernelCacheExpiry;
   return kKernelSeconds;
 }
 
 bool KernelCacheTimeouts::carry_over(const client::Dentry& from, const client::Dentry& to) {
   if (!names_.until(key_of(from))) return false;
-  names_.put(key_of(to), kKernelHorizon);
+  names_.put(key_of(to), kKernelCacheExpiry);
   return true;
 }
 

@@ -50,7 +50,7 @@ class KernelCacheTimeouts final : public client::KernelCache {
   /// if the old name has one.
   bool carry_over(const client::Dentry& from, const client::Dentry& to);
   /// Call it when the kernel has dropped the inode by itself, and so has nothing to invalidate.
-  void note_evicted(InodeId inode) { evicted_.put(raw(inode), metadata::kKernelHorizon); }
+  void note_evicted(InodeId inode) { evicted_.put(raw(inode), metadata::kKernelCacheExpiry); }
 
   Task<> forget(const metadata::Recall& recall) override;
   /// Only waits until every timeout granted so far has expired.

@@ -97,13 +97,13 @@ Async<> rename(Request request, Dentry from, Dentry to, unsigned flags) {
   if (request->change_notifier != nullptr) co_await request->change_notifier->before_rename(from);
   client::IfTaken taken =
       flags == RENAME_NOREPLACE ? client::IfTaken::kFail : client::IfTaken::kReplace;
-  bool kept = false;
+  bool kernel_keeps_name = false;
   if (flags == RENAME_EXCHANGE) {
     taken = client::IfTaken::kExchange;
-    kept = request->timeouts.carry_over(to, from);
+    kernel_keeps_name = request->timeouts.carry_over(to, from);
   }
-  kept = request->timeouts.carry_over(from, to) || kept;
-  CO_TRY(co_await request->names.rename(from, to, taken, kept));
+  kernel_keeps_name = request->timeouts.carry_over(from, to) || kernel_keeps_name;
+  CO_TRY(co_await request->names.rename(from, to, taken, kernel_keeps_name));
   request->directory_dentries.swap(from, to);
   if (flags != RENAME_EXCHANGE) request->directory_dentries.vacate(from);
   if (request->change_notifier != nullptr)

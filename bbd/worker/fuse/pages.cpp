@@ -7,7 +7,7 @@
 namespace cistern::fuse {
 namespace {
 
-using metadata::kKernelHorizon;
+using metadata::kKernelCacheExpiry;
 
 constexpr size_t kMaxClosedFiles = 100'000;
 /// Long enough for a writer to wake from its reply, or for a reader to go from getting the size to
@@ -88,9 +88,10 @@ Task<bool> Pages::drop(const metadata::DropPages& request) {
   // the change to drop the same page. So the drop is not waited for then. That is safe, since a
   // page that a write has locked has no valid bytes to show.
   const auto is_stuck = [this, inode, range] { return is_writing(inode, range, false); };
-  auto dropping = range == metadata::kWholeFile
-                      ? refresh(request.file, request.file.size > file->second.size)
-                      : notifier_.drop_pages(inode, range, clock_.now() + kKernelHorizon, is_stuck);
+  auto dropping =
+      range == metadata::kWholeFile
+          ? refresh(request.file, request.file.size > file->second.size)
+          : notifier_.drop_pages(inode, range, clock_.now() + kKernelCacheExpiry, is_stuck);
   const bool dropped = co_await dropping;
   co_return dropped && !is_writing(inode, range, true);
 }
@@ -106,13 +107,14 @@ bool Pages::is_writing(InodeId inode, Range range, bool mapped_only) const {
 Task<bool> Pages::refresh(const metadata::Attributes& attributes, bool grown) {
   const InodeId inode = attributes.inode;
   bool done =
-      co_await notifier_.drop_pages(inode, metadata::kWholeFile, clock_.now() + kKernelHorizon);
+      co_await notifier_.drop_pages(inode, metadata::kWholeFile, clock_.now() + kKernelCacheExpiry);
   if (done && grown) {
     std::byte last{};
     const auto length = co_await contents_.read(inode, attributes.size - 1, ByteSpan(&last, 1));
     done = length && *length == 1;
     if (done)
-      done = co_await notifier_.grow(inode, attributes.size, last, clock_.now() + kKernelHorizon);
+      done =
+          co_await notifier_.grow(inode, attributes.size, last, clock_.now() + kKernelCacheExpiry);
   }
   const auto file = files_.find(inode);
   if (done && file != files_.end()) {

@@ -81,7 +81,7 @@ Lease Leases::downgrade_write_lease(const Attributes& inode, NodeId node) {
 void Leases::note_cached_name(InodeId directory, NodeId node) {
   Record& record = records_[directory];
   Holder& holder = record.holder(node);
-  holder.until = std::max(holder.until, clock_.now() + kKernelHorizon);
+  holder.until = std::max(holder.until, clock_.now() + kKernelCacheExpiry);
   ++record.names_cached;
 }
 
@@ -183,12 +183,13 @@ Task<> Leases::recall_from(std::shared_ptr<RecallRound> round, NodeId node, Reca
   if (!known) co_return;
   Holder& holder = record->second.holder(node);
   if (holder.lease == Lease::kNone) co_return;
-  holder = {node, Lease::kNone, clock_.now() + (record->second.is_directory ? kKernelHorizon : 0s)};
+  holder = {node, Lease::kNone,
+            clock_.now() + (record->second.is_directory ? kKernelCacheExpiry : 0s)};
 }
 
 Instant Leases::expiry_for(NodeId node) const {
   const bool local = node == rpc_.self();
-  return clock_.now() + lease_ttl(local) + (local ? kKernelHorizon : kRemoteGrace);
+  return clock_.now() + lease_ttl(local) + (local ? kKernelCacheExpiry : kRemoteGrace);
 }
 
 bool Leases::is_idle(Record& record) const {

@@ -24,7 +24,7 @@ namespace cistern::metadata {
 /// How long a kernel may cache a name or attributes.
 inline constexpr Duration kKernelCacheTimeout = 1s;
 /// The time after which a kernel has certainly dropped them: the timeout, and a margin.
-inline constexpr Duration kKernelHorizon = kKernelCacheTimeout + 250ms;
+inline constexpr Duration kKernelCacheExpiry = kKernelCacheTimeout + 250ms;
 
 /// How long a node may use a read lease, counted from when it sent its request. A `local` lease is
 /// one from the node's own shard. That costs nothing to renew, and is short so that few are kept.

@@ -193,7 +193,7 @@ Result<Changes> NameRequests::plan(const Steps& steps, Requester requester) {
     if (links != nullptr && links->replaced && links->links == 0)
       shard_.orphans().start_lingering(links->inode);
     const auto* entry = std::get_if<SwapEntry>(&step);
-    if (entry != nullptr && entry->kept && requester)
+    if (entry != nullptr && entry->kernel_keeps_name && requester)
       shard_.leases().note_cached_name(entry->inode, *requester);
   }
   for (Change& change : changes) {

@@ -71,7 +71,7 @@ struct Create {
   uint32_t device = 0;
   /// If true, the requester also gets an open reference, as by SetOpenReference.
   bool open = false;
-  /// If true, the request also counts as a BeginWriting, with kMakersHandle.
+  /// If true, the request also counts as a BeginWriting, with kCreatorHandle.
   bool unfinished = false;
   Requester requester{};
   /// The creating program's umask, which the shard applies to `mode`.
@@ -336,7 +336,7 @@ struct Allocate {
 // Unfinished files and snapshots. See Writers and Snapshots.
 
 /// Stands for the file handle that created a file, which has no number yet when its Create is sent.
-inline constexpr uint64_t kMakersHandle = UINT64_MAX;
+inline constexpr uint64_t kCreatorHandle = UINT64_MAX;
 
 /// Says that `node` has opened a file for writing, as `handle`. The file becomes unfinished.
 struct BeginWriting {
@@ -347,7 +347,7 @@ struct BeginWriting {
   NodeId node{};
   uint64_t handle = 0;
   /// True if the handle was open already, and is repeated in answer to a ReclaimState.
-  bool again = false;
+  bool reclaimed = false;
   Requester requester{};
 };
 

@@ -41,7 +41,7 @@ Shard::Shard(const store::Device& device, fabric::Rpc& rpc, Owner owner, const P
       leases_(device.clock, rpc),
       locks_(device.clock),
       orphans_(
-          device.clock, [this](const auto& due) { detach(unheeded(erase_replaced(due))); },
+          device.clock, [this](const auto& due) { detach(ignore_result(erase_replaced(due))); },
           [this](NodeId node, auto open_files) {
             detach(revalidate_open_references(node, std::move(open_files)));
           }),
@@ -89,19 +89,20 @@ std::vector<NodeId> Shard::join(const Membership& membership) {
     if (membership.members[index].since <= last) continue;
     forget(replaced.emplace_back(NodeId{index}));
   }
-  detach(unheeded(undo_log_.resolve_all()));  // A crash may have taken bytes that files point at.
+  detach(
+      ignore_result(undo_log_.resolve_all()));  // A crash may have taken bytes that files point at.
   return replaced;
 }
 
 void Shard::forget(NodeId node) {
   leases_.forget(node);
   page_caches_.forget(node);
-  detach(unheeded(erase_orphans(orphans_.forget(node))));
+  detach(ignore_result(erase_orphans(orphans_.forget(node))));
 }
 
 Task<> Shard::request_reclaims() {
   const ReclaimState request{rpc_.self()};
-  const auto answers = co_await rpc_.call_mounts(request);
+  const auto answers = co_await rpc_.call_members_and_clients(request);
   if (!answers) log::warn("going on without a node's open files: {}", answers.error().message);
   ready_ = true;
   readied_.notify_all();
@@ -111,7 +112,7 @@ Task<> Shard::request_reclaims() {
     orphans_.start_lingering(id);  // A rename may have replaced it, and not be replicated yet.
     nameless.push_back(id);
   }
-  co_await unheeded(erase_replaced(nameless));
+  co_await ignore_result(erase_replaced(nameless));
 }
 
 Task<> Shard::revalidate_open_references(NodeId node, std::vector<InodeId> inodes) {
@@ -342,7 +343,7 @@ void Shard::release_later(const Garbage& garbage) {
   if (release_timer_ != TimerId{}) return;
   release_timer_ = clock_.after(kReleaseRetry, [this] {
     release_timer_ = {};
-    detach(unheeded(sync_and_release(std::exchange(unreleased_, {}))));
+    detach(ignore_result(sync_and_release(std::exchange(unreleased_, {}))));
   });
 }
 

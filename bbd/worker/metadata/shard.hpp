@@ -23,7 +23,7 @@ namespace cistern::metadata {
 
 /// Awaits a task and ignores its result, so that a record which nobody waits for can be detached.
 /// If an erasure is lost that way, its files are found as orphans at the next start.
-inline Task<> unheeded(Async<> recording) { std::ignore = co_await recording; }
+inline Task<> ignore_result(Async<> recording) { std::ignore = co_await recording; }
 
 /// Each member has one, in its MetadataServer.
 class Shard {

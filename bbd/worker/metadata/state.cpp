@@ -32,7 +32,7 @@ struct Applier {
   void operator()(const PutEntry& put) const {
     auto& entries = state.inodes.at(put.directory).change_extras().entries;
     if (put.named.entry.inode == kNoInode) {
-      state.departure_count += entries.erase(put.named.name);
+      state.removed_name_count += entries.erase(put.named.name);
     } else {
       entries[put.named.name] = put.named.entry;
     }

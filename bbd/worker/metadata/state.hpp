@@ -146,7 +146,7 @@ struct State {
   /// How many times an inode has been changed or erased since this process started.
   uint64_t change_count = 0;
   /// How many names have been removed or renamed away since this process started.
-  uint64_t departure_count = 0;
+  uint64_t removed_name_count = 0;
 
   /// Applies changes, and adds the extents that they leave unreferenced to `garbage`. It checks
   /// nothing, so the changes must be valid for this state.

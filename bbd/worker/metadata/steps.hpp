@@ -21,7 +21,7 @@ struct SwapEntry {
   Entry entry{};
   /// True in a rename after which the requester's kernel goes on caching the entry, under its new
   /// name. See Leases::note_cached_name().
-  bool kept = false;
+  bool kernel_keeps_name = false;
 };
 
 /// Changes an inode's link count from `expected` to `links`. ENOTEMPTY for the last link to a

@@ -207,7 +207,7 @@ Result<bool> UndoLog::was_synced(const WasSynced& request) {
 Async<> UndoLog::resolve_now(const Resolve& request) {
   if (!state_.undos.contains(request.inode)) co_return kDone;
   CO_TRY(co_await resolve(request.inode, Scope::kChanged));
-  if (request.for_room) CO_TRY(co_await shard_.await_releases());
+  if (request.await_release) CO_TRY(co_await shard_.await_releases());
   co_return kDone;
 }
 
@@ -238,7 +238,7 @@ void UndoLog::review() {
       due.push_back(file);
     }
   }
-  if (!due.empty()) detach(unheeded(resolve_each(std::move(due))));
+  if (!due.empty()) detach(ignore_result(resolve_each(std::move(due))));
 }
 
 /// True if the file has been truncated and is still open, so that what replaces its old bytes may
@@ -322,7 +322,7 @@ Async<UndoLog::Verdict> UndoLog::try_resolving(InodeId file, Scope scope) {
   }
   if (count > 0) {
     shard_.release_once_synced(extents_of(state_.undos_of(file).first(count)));
-    detach(unheeded(shard_.record({DropUndos{file, count}})));
+    detach(ignore_result(shard_.record({DropUndos{file, count}})));
   }
   co_return lost.empty() ? Verdict::kSafe : Verdict::kLost;
 }
@@ -366,7 +366,7 @@ bool UndoLog::roll_back(const Inode& file, std::span<const Mapping> lost) {
   changes.emplace_back(PutInode{note_rollback(file, lost, size)});
   changes.emplace_back(DropUndos{id, state_.undos_of(id).size()});
   changes.emplace_back(PutUndo{id, rollback.remaining_undo()});
-  detach(unheeded(shard_.record_durably(changes, rollback.superseded())));
+  detach(ignore_result(shard_.record_durably(changes, rollback.superseded())));
   return true;
 }
 
@@ -383,7 +383,7 @@ bool UndoLog::roll_back_to_source(const Inode& file, std::span<const Mapping> lo
   Changes changes{PutInode{attributes}, EraseExtents{id, 0, UINT64_MAX}, PutSource{id, source},
                   DropUndos{id, undos.size()}};
   if (source->size > 0) changes.emplace_back(PutExtent{id, unstaged(attributes, 0, source->size)});
-  detach(unheeded(shard_.record_durably(changes, extents_of(undos))));
+  detach(ignore_result(shard_.record_durably(changes, extents_of(undos))));
   return true;
 }
 

@@ -40,7 +40,7 @@ struct Resolve {
   using Reply = Done;
   InodeId inode{};
   /// If true, the reply also waits until the old bytes have been released.
-  bool for_room = false;
+  bool await_release = false;
 };
 
 /// Asks how many bytes the shard has yet to release, although no file uses them.

@@ -15,27 +15,27 @@ void Writers::forget(NodeId node) {
     if (std::erase_if(session.handles, [&](const auto& one) { return one.first == node; }) > 0) {
       session.killed = true;
       if (const auto file = shard_.state().find(inode))
-        detach(unheeded(set_unfinished(**file, true)));
+        detach(ignore_result(set_unfinished(**file, true)));
     }
   }
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.handles.empty(); });
 }
 
 void Writers::note_creator(Attributes& file, NodeId node) {
-  sessions_[file.inode].handles.emplace(node, kMakersHandle);
+  sessions_[file.inode].handles.emplace(node, kCreatorHandle);
   file.unfinished = true;
   file.at_risk = node == shard_of(file.inode);
 }
 
 Async<> Writers::begin(const BeginWriting& request) {
   // A reclaim must not wait to be admitted, since the shard admits nothing until reclaims are over.
-  if (!request.again)
+  if (!request.reclaimed)
     CO_TRY(co_await shard_.admit(request.inode, InodeAccess::Kind::kRead, request.requester));
   CO_TRY_LET(file, shard_.state().find_file(request.inode));
   const auto [session, first] = sessions_.try_emplace(request.inode);
   session->second.handles.emplace(request.node, request.handle);
-  if (first && !request.again) session->second.before = file->attributes;
-  if (first && request.again) session->second.killed = file->attributes.at_risk;
+  if (first && !request.reclaimed) session->second.before = file->attributes;
+  if (first && request.reclaimed) session->second.killed = file->attributes.at_risk;
   co_return co_await set_unfinished(*file, true);
 }
 

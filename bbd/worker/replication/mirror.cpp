@@ -71,7 +71,7 @@ uint64_t Mirror::exposed_bytes() const {
 }
 
 /// The failover target would be the first replica holder. This member cannot fill a new one.
-bool Mirror::is_spent() const {
+bool Mirror::needs_failover() const {
   if (rpc_.epoch() == Epoch{}) return false;
   const MemberInfo& self = rpc_.member(rpc_.self());
   const auto is_broken = [](const auto& log) { return log.first->is_broken(); };
@@ -250,7 +250,7 @@ Async<> Mirror::fill(NodeId node, ReplicaState& replica, const Inventory& invent
     const std::vector<Range> ranges =
         segment->second.stored_within({store::round_down(sent), length});
     for (const Range range : ranges) {
-      const std::vector<Extent> pieces = store::cut_up(id, range, fabric::kMaxDataBytes);
+      const std::vector<Extent> pieces = store::split_range(id, range, fabric::kMaxDataBytes);
       for (auto piece = pieces.begin(); outcome && piece != pieces.end(); ++piece) {
         Semaphore::Permit permit = co_await in_flight.acquire();
         sending.spawn(send_concurrently(node, *piece, std::move(permit), outcome));
@@ -275,7 +275,8 @@ Task<> Mirror::send_concurrently(NodeId node, Extent piece,
                                  [[maybe_unused]] Semaphore::Permit permit, Status& outcome) {
   Status sent = co_await send_piece(node, piece);
   if (sent.code() == ESTALE) {  // Some of its blocks are gone or damaged. The others are wanted.
-    const std::vector<Extent> blocks = store::cut_up(piece.segment, range_of(piece), kBlockBytes);
+    const std::vector<Extent> blocks =
+        store::split_range(piece.segment, range_of(piece), kBlockBytes);
     for (const Extent& block : blocks) {
       sent = co_await send_piece(node, block);
       if (sent.code() == ESTALE) sent = kDone;

@@ -56,7 +56,7 @@ Async<> Repairer::restore_missing_once() {
 Async<> Repairer::repair(const Extent& extent) {
   const auto segment = store_.segments().find(extent.segment);
   if (segment == store_.segments().end()) co_return fail(ESTALE);
-  const std::vector<Extent> pieces = store::cut_up(
+  const std::vector<Extent> pieces = store::split_range(
       extent.segment, segment->second.blocks_around(range_of(extent)), fabric::kMaxDataBytes);
   for (const Extent& piece : pieces) CO_TRY(co_await repair_exclusively(piece));
   co_return kDone;
@@ -86,7 +86,8 @@ Async<> Repairer::repair_piece(const Extent& piece) {
     if (rebuilt) note_repair(piece.length);
     if (rebuilt) co_return kDone;
   }
-  const std::vector<Extent> blocks = store::cut_up(piece.segment, range_of(piece), kBlockBytes);
+  const std::vector<Extent> blocks =
+      store::split_range(piece.segment, range_of(piece), kBlockBytes);
   for (const Extent& block : blocks) CO_TRY(co_await repair_block(block));
   co_return kDone;
 }

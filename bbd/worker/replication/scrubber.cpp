@@ -33,7 +33,7 @@ Task<> Scrubber::scrub_segment(SegmentId id, ByteSpan scratch) {
   if (found == store_.segments().end()) co_return;
   std::vector<store::Extent> pieces;
   for (const Range range : found->second.stored_within({0, found->second.length()}))
-    std::ranges::copy(store::cut_up(id, range, scratch.size()), std::back_inserter(pieces));
+    std::ranges::copy(store::split_range(id, range, scratch.size()), std::back_inserter(pieces));
   for (const store::Extent& piece : pieces) {
     const Result<uint64_t> read = co_await scrub_piece(piece, scratch.first(piece.length));
     if (!read && read.code() != ESTALE) {
@@ -79,7 +79,7 @@ bool Scrubber::has_replica(NodeId holder, const store::Extent& piece) const {
 
 Task<> Scrubber::scrub_parity(const store::Extent& unit, ByteSpan scratch) {
   const std::vector<store::Extent> pieces =
-      store::cut_up(unit.segment, range_of(unit), scratch.size());
+      store::split_range(unit.segment, range_of(unit), scratch.size());
   for (const store::Extent& piece : pieces) {
     // This fails if the stripe has gone, or if its data is unreachable or has yet to be repaired.
     const auto scrubbed = co_await codec_.scrub(piece, scratch.first(piece.length));

@@ -103,8 +103,8 @@ struct ReadUnit {
 /// From a client that finds the buffer full. The receiver at once dissolves the stripes that have
 /// deferred releases, and replies when those and its replicas have freed the dead bytes that they
 /// can.
-struct HurryStripes {
-  static constexpr std::string_view kName = "stripe.hurry";
+struct ReclaimStripeSpace {
+  static constexpr std::string_view kName = "stripe.reclaim_space";
   using Reply = Done;
 };
 

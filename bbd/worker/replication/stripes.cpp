@@ -34,7 +34,7 @@ Stripes::Stripes(Clock& clock, fabric::Rpc& rpc, ProtectedStore& store, StripeTa
   service.add(this, &Stripes::join);
   service.add(this, &Stripes::commit);
   service.add(this, &Stripes::leave);
-  service.add(this, &Stripes::hurry);
+  service.add(this, &Stripes::reclaim_space);
 }
 
 bool Stripes::is_unstriped(SegmentId id, const store::Segment& segment) const {
@@ -154,7 +154,7 @@ Task<> Stripes::dissolve(EntryPtr entry) {
   review_soon();
 }
 
-Async<> Stripes::hurry(const HurryStripes& /*request*/) {
+Async<> Stripes::reclaim_space(const ReclaimStripeSpace& /*request*/) {
   review();
   co_await dissolving_.join();
   co_return co_await mirror_.catch_up();

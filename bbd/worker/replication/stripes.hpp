@@ -30,7 +30,7 @@ class Stripes {
   Async<> join(const JoinStripe& request);
   Async<> commit(const CommitStripe& request);
   Async<> leave(const LeaveStripe& request);
-  Async<> hurry(const HurryStripes& request);
+  Async<> reclaim_space(const ReclaimStripeSpace& request);
 
   Task<> wait_for_readers();
   /// Gives a data unit replicas again, so that it no longer needs its stripe.

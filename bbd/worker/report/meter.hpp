@@ -29,7 +29,7 @@ class Meter {
   void note_job_end();
 
   /// True if the trace has changed since the last take(), or a call is under way.
-  [[nodiscard]] bool has_news() const { return changed_ || files_.calls + ranks_.calls > 0; }
+  [[nodiscard]] bool has_changes() const { return changed_ || files_.calls + ranks_.calls > 0; }
   /// Returns the whole trace up to now, and marks it as unchanged.
   const Trace& take();
 

@@ -43,10 +43,10 @@ std::optional<PackedTrace> Recorder::pack(const ReportWorker& report, const Save
   Usage usage = report.report.usage;
   for (const WorkerReport& promoted : report.promoted_replicas) usage.add(promoted.usage);
   meter_.observe(usage, saves);
-  if (!urgent && (!meter_.has_news() || loop_.now() < next_due_)) return std::nullopt;
+  if (!urgent && (!meter_.has_changes() || loop_.now() < next_due_)) return std::nullopt;
   const Trace& trace = meter_.take();
   next_due_ = loop_.now() + std::min<Duration>(trace.series.slot_seconds * 1s, kLongestInterval);
-  if (meter_.has_news()) remind_when_due();
+  if (meter_.has_changes()) remind_when_due();
   return PackedTrace{trace.began_ns, wire::encode(trace)};
 }
 
@@ -54,7 +54,7 @@ void Recorder::remind_when_due() {
   if (std::exchange(reminding_, true)) return;
   loop_.after(next_due_ - std::min(next_due_, loop_.now()), [this] {
     reminding_ = false;
-    if (!meter_.has_news()) return;
+    if (!meter_.has_changes()) return;
     loop_.now() < next_due_ ? remind_when_due() : on_due_();
   });
 }

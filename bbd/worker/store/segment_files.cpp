@@ -41,7 +41,7 @@ Status read_run(DiskFile& file, const CheckedRead& read, uint64_t offset, ByteSp
 
 }  // namespace
 
-std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step) {
+std::vector<Extent> split_range(SegmentId segment, Range range, uint64_t step) {
   std::vector<Extent> pieces;
   for (uint64_t at = range.begin; at < range.end; at += pieces.back().length) {
     pieces.push_back({segment, at, std::min(step - (at % step), range.end - at)});
@@ -53,7 +53,7 @@ std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint3
                                      std::span<const uint32_t> found) {
   std::vector<Extent> differing;
   size_t index = 0;
-  for (const Extent& block : cut_up(extent.segment, range_of(extent), kBlockBytes)) {
+  for (const Extent& block : split_range(extent.segment, range_of(extent), kBlockBytes)) {
     if (index >= found.size() || found[index] != expected[index]) differing.push_back(block);
     ++index;
   }
@@ -75,7 +75,7 @@ Result<std::vector<uint32_t>> SegmentFiles::write(const Extent& extent, ByteView
                                                   uint32_t tail) {
   TRY_LET(file, open(extent.segment, extent.offset == 0 ? IfAbsent::kCreate : IfAbsent::kFail));
   std::vector<uint32_t> checksums;
-  for (const Extent& step : cut_up(extent.segment, range_of(extent), kWriteStepBytes)) {
+  for (const Extent& step : split_range(extent.segment, range_of(extent), kWriteStepBytes)) {
     const ByteView part = bytes.subspan(step.offset - extent.offset, step.length);
     std::ranges::copy(checksum_blocks(step.offset, part, std::exchange(tail, 0)),
                       std::back_inserter(checksums));

@@ -20,7 +20,7 @@ inline Range range_of(const Extent& extent) {
 }
 
 /// Splits a range of a segment into extents, at each multiple of `step`.
-std::vector<Extent> cut_up(SegmentId segment, Range range, uint64_t step);
+std::vector<Extent> split_range(SegmentId segment, Range range, uint64_t step);
 
 /// Compares two lists of the checksums of an extent's blocks, and returns the blocks that differ. A
 /// block that `found` lacks counts as different, so `found` may be the empty result of a failed

@@ -76,7 +76,7 @@ Task<std::vector<Extent>> Store::readable_parts(const Extent& extent, const Repa
   Bytes bytes(kBlockBytes);
   const std::vector<Extent> live = live_parts(extent);
   for (const Extent& run : live) {
-    const std::vector<Extent> blocks = cut_up(run.segment, range_of(run), kBlockBytes);
+    const std::vector<Extent> blocks = split_range(run.segment, range_of(run), kBlockBytes);
     for (const Extent& block : blocks) {
       const ExtentRead wanted{block, ByteSpan(bytes).first(block.length)};
       Status read = co_await read_stored(wanted);

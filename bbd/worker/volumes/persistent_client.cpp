@@ -31,7 +31,7 @@ Async<> PersistentClient::reach() {
 
 /// Every member syncs, since an earlier process on this node may have written to any.
 Async<> PersistentClient::quiesce() {
-  const Status settled = co_await mount_.client.files.settle_all();
+  const Status settled = co_await mount_.client.files.update_all_shards();
   const store::Sync data;
   const Status stored = status_of(co_await rpc_.call_all(data));
   const metadata::SyncAllFiles metadata;
@@ -43,7 +43,7 @@ Async<> PersistentClient::quiesce() {
 
 Async<> PersistentClient::finish_writes(const metadata::FinishWrites& /*request*/) {
   co_await stores_.finish_writes();
-  co_return co_await mount_.client.files.settle_all();
+  co_return co_await mount_.client.files.update_all_shards();
 }
 
 }  // namespace cistern::worker

@@ -40,7 +40,7 @@ void ChangeNotifier::forget(InodeId inode, uint64_t lookups) {
 
 Async<> ChangeNotifier::open(uint64_t handle, InodeId inode, bool made) {
   if (made) {
-    handles_[handle] = {inode, metadata::kMakersHandle};
+    handles_[handle] = {inode, metadata::kCreatorHandle};
     co_return kDone;
   }
   // Or the version that was closed just now would be overwritten before its snapshot.
@@ -196,7 +196,7 @@ Task<> ChangeNotifier::tell_shard_again(NodeId shard) {
   for (const auto& [handle, one] : open) {
     if (metadata::shard_of(one.inode) != shard || !handles_.contains(handle)) continue;
     const metadata::BeginWriting request{
-        .inode = one.inode, .node = rpc.self(), .handle = one.id, .again = true};
+        .inode = one.inode, .node = rpc.self(), .handle = one.id, .reclaimed = true};
     std::ignore = co_await rpc.call(shard, request);  // The file then stays unfinished.
   }
 }

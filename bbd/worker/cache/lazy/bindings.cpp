@@ -47,7 +47,7 @@ Async<> Bindings::bind(const Bind& request) {
 }
 
 Result<ChangeCount> Bindings::count_changes(const CountChanges& /*request*/) {
-  return ChangeCount{shard_.state().change_count, shard_.state().departure_count};
+  return ChangeCount{shard_.state().change_count, shard_.state().removed_name_count};
 }
 
 Result<std::vector<metadata::Source>> Bindings::list_former(const ListFormer& request) {

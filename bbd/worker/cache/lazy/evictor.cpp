@@ -98,7 +98,7 @@ Task<bool> evict_everywhere(fabric::Rpc& rpc) {
   const Evict request;
   const auto evicted = co_await rpc.call_all(request);
   if (!evicted || std::ranges::max(*evicted) == 0) co_return false;
-  const replication::HurryStripes pinned_bytes;
+  const replication::ReclaimStripeSpace pinned_bytes;
   std::ignore = co_await rpc.call_all(pinned_bytes);
   co_return true;
 }

@@ -141,9 +141,9 @@ void Fetcher::note_lost_nodes() {
       return true;
     });
     if (changes.size() >= kChangesPerRecord)
-      detach(metadata::unheeded(shard_.record(std::exchange(changes, {}))));
+      detach(metadata::ignore_result(shard_.record(std::exchange(changes, {}))));
   }
-  if (!changes.empty()) detach(metadata::unheeded(shard_.record(changes)));
+  if (!changes.empty()) detach(metadata::ignore_result(shard_.record(changes)));
 }
 
 Async<> Fetcher::bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker) {

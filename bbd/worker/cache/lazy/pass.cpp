@@ -155,6 +155,12 @@ class Pass {
 
   Async<> place(const Copy& original) {
     Copy copy{original.source, redirected(original.destination, options_.redirect), original.info};
+    if (copy.destination.in_object_store()) {
+      co_return fail(
+          ENOTSUP,
+          "{} is in a cache, which cannot be saved to S3; retry with a directory on a file system",
+          quote(copy.source));
+    }
     const Kind kind = copy.info.kind;
     if (kind == Kind::kFile && std::cmp_greater_equal(copy.info.version, young_from_ns_)) {
       report_.left_some = true;
