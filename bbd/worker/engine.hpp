@@ -32,17 +32,18 @@ class Engine final {
   /// restarted shard asks them to reclaim their state.
   void admit(const ExternalClientList& external_clients);
 
-  /// Serves libckpt. `meter` is told of the ranks' waits, and may be null.
+  /// Adds the handlers of libckpt's requests. `meter` is told of the ranks' waits, and may be null.
   void serve(Service& applications, report::Meter* meter = nullptr);
 
-  /// For the job's end on this node. Returns once all that its applications have handed over is on
-  /// the devices.
+  /// Returns once all that this node's applications have handed over is on the devices. Call it at
+  /// the job's end on this node.
   Async<> quiesce();
   /// Drains the newest checkpoints, and then the job's files. Only for the leader. If `redirect` is
   /// not empty, all goes under that directory and not to the plan's destinations.
   Task<Outcome> drain(const Location& redirect);
 
   [[nodiscard]] Usage usage() const;
+  /// When each checkpoint was captured, committed and drained. Empty except on the leader.
   [[nodiscard]] const report::SaveLog& saves() const { return committer_.saves(); }
 
   fabric::Rpc& rpc() { return rpc_; }
@@ -50,7 +51,7 @@ class Engine final {
   JobStaging& staging() { return staging_; }
   /// The buffer by path, as staging sees it.
   stage::BufferFileSystem& buffer() { return client_.tree(); }
-  /// The buffer by inode, as FUSE serves it, and the three parts of that view.
+  /// The buffer by inode, as FUSE serves it. The next three calls return parts of this view.
   client::View& mount() { return client_.mount(); }
   client::MetadataClient& client() { return mount().client; }
   client::Names& names() { return mount().names; }

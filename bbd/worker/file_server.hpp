@@ -1,4 +1,6 @@
-// Lets a buffer's owner read its files from another machine, for `bbctl ls` and `bbctl cp`.
+// A read-only TCP server in each worker of a job's buffer. It lets the buffer's owner read the
+// files from another machine, with `bbctl ls` and `bbctl cp`. The coordinator gives the owner its
+// address and its key.
 #pragma once
 
 #include "bbd/worker/fabric/derived_keys.hpp"
@@ -9,10 +11,11 @@
 
 namespace cistern::worker {
 
-/// Lives as long as its loop runs. The coordinator gives the owner its address and its key.
+/// The Worker owns one, which must live as long as the loop runs.
 class FileServer {
  public:
-  /// Listens on a free TCP port of `host`, a numeric address.
+  /// Serves `buffer` on a free TCP port of `host`, which is a numeric address. Clients must have
+  /// the reading key that is derived from `buffer_key`.
   static Result<std::unique_ptr<FileServer>> start(Loop& loop, stage::ReadableTree& buffer,
                                                    const std::string& host, ByteView buffer_key) {
     TRY_LET(listener, listen_on(host + ":0"));
@@ -21,6 +24,7 @@ class FileServer {
         loop, buffer, std::move(listener), fmt::format("{}:{}", host, port), buffer_key));
   }
 
+  /// Where the server listens, as HOST:PORT.
   [[nodiscard]] const std::string& address() const { return address_; }
 
  private:

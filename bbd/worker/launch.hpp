@@ -1,4 +1,5 @@
-// What bbd hands to a worker that it starts.
+// What bbd passes to a bb-worker process that it starts: open descriptors at fixed numbers, and a
+// Launch with the worker's settings. bbd/node/job_directories.cpp writes them.
 #pragma once
 
 #include <string>
@@ -8,28 +9,33 @@
 
 namespace cistern::worker {
 
-/// The descriptors that a worker finds open.
-inline constexpr int kLaunchFd = 3;  // A Launch.
-inline constexpr int kMountFd = 4;   // /dev/fuse, if `mounted`.
-inline constexpr int kSocketFd = 5;  // Listening for libckpt, if `mounted`.
-inline constexpr int kFirstDeviceFd =
-    6;  // Its directory on each device, and then each volume's mount.
+/// A file that holds the encoded Launch.
+inline constexpr int kLaunchFd = 3;
+/// The /dev/fuse connection of the buffer's mount, if Launch::mounted.
+inline constexpr int kMountFd = 4;
+/// The listening socket for libckpt, if Launch::mounted.
+inline constexpr int kSocketFd = 5;
+/// The first of a run of descriptors: the worker's directory on each device and then, if
+/// Launch::mounted, the /dev/fuse connection of each of the plan's volumes.
+inline constexpr int kFirstDeviceFd = 6;
 
 struct Launch {
   Assignment assignment;
-  /// The owner's groups. The worker takes on its owner's identity itself: had bbd done so, the
-  /// owner could attach a debugger while the program loads.
+  /// The groups of the job's user. The worker switches to that user itself. If bbd did so before
+  /// the exec, the user could attach a debugger while the program loads.
   std::vector<uint32_t> groups;
-  /// $BB_ROOT.
+  /// The job's directory on this node, which the job knows as $BB_ROOT.
   std::string root;
+  /// The path of bbd's unix socket.
   std::string node_socket;
   FabricConfig fabric;
-  /// The address to use on the fabric if the site names no interface.
+  /// This node's numeric IP address. The FileServer listens on it, and the fabric uses it if the
+  /// site names no interface.
   std::string source_address;
-  /// False once the job is over, and only the drain remains.
+  /// True if bbd has made the job's mounts. False once the job is over, and only the drain remains.
   bool mounted = false;
   uint32_t device_count = 0;
-  /// An earlier process has been a member, so the devices must hold its journals.
+  /// True if an earlier process has run this member, so that the devices must hold its journals.
   bool has_served = false;
   S3Config s3;
   ScrubConfig scrub;

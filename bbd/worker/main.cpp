@@ -1,4 +1,5 @@
-// bb-worker: one node's share of one buffer, run by bbd as the job's user.
+// bb-worker, the process that serves one node's share of one buffer. bbd starts it, and it runs as
+// the job's user. worker.hpp is its top-level object.
 #include <sodium.h>
 
 #include <csignal>
@@ -21,7 +22,8 @@ Result<Launch> read_launch() {
 /// `bb-worker --probe SOURCE PROVIDER INTERFACE...` opens the fabric as a worker would, and prints
 /// a line for each field of a FabricUse.
 Status probe(std::span<char*> words) {
-  constexpr uid_t kNobody = 65'534;  // No limit on locked memory applies to root.
+  // The probe does not run as root, to whom no limit on locked memory applies.
+  constexpr uid_t kNobody = 65'534;
   if (sodium_init() < 0) return fail(EIO, "libsodium cannot start");
   TRY(become_user(kNobody, kNobody, {}));
   const FabricConfig config{words[1], {words.begin() + 2, words.end()}};

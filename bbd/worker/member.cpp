@@ -5,17 +5,19 @@
 namespace cistern::worker {
 namespace {
 
-/// With memory=, a job gets ENOSPC well before the kernel would kill its worker. Half of what is
-/// spare is left for a lost member's shard, and the rest is divided between files and extents.
+/// Limits the shard's inodes and extents so that, with memory=, a job gets ENOSPC well before the
+/// kernel would kill its worker. Metadata may use 32 MiB of the minimum memory, and all that is
+/// above the minimum. Half of that is left for the shard of a member that fails over to this node,
+/// and the rest is divided equally between inodes and extents.
 metadata::Limits limits_for(const Assignment& assignment) {
   constexpr uint64_t kInodeBytes = 400;
   constexpr uint64_t kExtentBytes = 100;
-  constexpr uint64_t kInLeast = 32 * kMiB;
+  constexpr uint64_t kMetadataInMinimum = 32 * kMiB;
   metadata::Limits limits;
   const Plan& plan = assignment.plan;
   if (!plan.memory_bytes) return limits;
-  const uint64_t least = plan.min_memory_bytes(assignment.node_count);
-  const uint64_t share = (kInLeast + std::max(*plan.memory_bytes, least) - least) / 4;
+  const uint64_t minimum = plan.min_memory_bytes(assignment.node_count);
+  const uint64_t share = (kMetadataInMinimum + std::max(*plan.memory_bytes, minimum) - minimum) / 4;
   limits.inodes = std::min(limits.inodes, share / kInodeBytes);
   limits.extents = std::min(limits.extents, share / kExtentBytes);
   return limits;
@@ -59,7 +61,8 @@ void Member::converge_to(const DesiredState& desired) {
   const Membership& membership = desired.membership;
   if (!report_.failure.empty() || membership.members.empty()) return;
   const MemberInfo& member = membership.members.at(raw(report_.node));
-  // They may be for the process that this one replaces, or for one that has replaced it.
+  // The desired state may be meant for the process that this one replaces, or for one that has
+  // replaced this one.
   if (member.address != report_.address || member.failover_target.has_value() != is_promoted())
     return;
   engine_->admit(desired.external_clients);
@@ -100,14 +103,13 @@ Async<> Member::report_now(const ReportNow& /*request*/) { return host_.report_n
 Task<> Member::quiesce() {
   if (!is_promoted()) co_await host_.close_to_job();
   const Status stored = co_await engine_->quiesce();
-  // The drain is tried all the same: it reads through checksums, and says what it cannot save.
+  // The drain goes ahead even so, since it verifies checksums and reports what it cannot save.
   if (!stored) log::warn("cannot sync the device: {}", stored.error().message);
   report_.quiesced = true;
   host_.note_milestone();
 }
 
-/// Calls to a worker fail when it is replaced, which is no reason to trouble the owner.
-Task<Outcome> Member::outlast_restarts(std::function<Task<Outcome>()> attempt) {
+Task<Outcome> Member::retry_across_epochs(std::function<Task<Outcome>()> attempt) {
   for (;;) {
     const Epoch epoch = engine_->rpc().epoch();
     Outcome outcome = co_await attempt();
@@ -129,16 +131,16 @@ Task<Outcome> Member::drain_all(const Location& redirect) {
 }
 
 Task<> Member::stage_in() {
-  auto staging = outlast_restarts([this] { return stage_all_in(); });
+  auto staging = retry_across_epochs([this] { return stage_all_in(); });
   report_.stage_in = co_await staging;
   host_.note_milestone();
 }
 
 Task<> Member::drain(uint32_t attempt, Location redirect) {
-  auto draining = outlast_restarts([&] { return drain_all(redirect); });
+  auto draining = retry_across_epochs([&] { return drain_all(redirect); });
   const Outcome outcome = co_await draining;
-  const ReportNow last_figures;
-  if (outcome.failure.empty()) std::ignore = co_await engine_->rpc().call_all(last_figures);
+  const ReportNow final_report;
+  if (outcome.failure.empty()) std::ignore = co_await engine_->rpc().call_all(final_report);
   report_.drain = outcome;
   report_.drained_attempt = attempt;
   host_.note_milestone();

@@ -37,16 +37,16 @@ Worker::Worker(Loop& loop, Launch launch)
       objects_(make_object_tree(loop, launch_)),
       object_store_proxy_({*backing_, objects_.get()}),
       changed_(loop),
-      reporter_(loop, 1) {}
+      report_lock_(loop, 1) {}
 
 void Worker::start() {
   if (const Status opened = start_members(); opened) {
-    detach(listen());
+    detach(poll_desired_state());
   } else {
     failure_ = opened.error().message;
     log::warn("{}", failure_);
   }
-  detach(report());
+  detach(send_reports());
 }
 
 Status Worker::start_members() {
@@ -96,9 +96,9 @@ Status Worker::open_to_job(Engine& engine) {
 }
 
 Task<> Worker::close_to_job() {
-  Outcome news;
-  if (mount_) news.warnings = co_await mount_->close();
-  co_await tell_owner(news);
+  Outcome outcome;
+  if (mount_) outcome.warnings = co_await mount_->close();
+  co_await tell_owner(outcome);
   co_await volumes_->close();
 }
 
@@ -109,39 +109,40 @@ Task<Outcome> Worker::stage_volumes_out(Location redirect) {
 Async<StagingGrant> Worker::request_staging_grant(bool wants_bytes) {
   const RequestStagingGrant request{launch_.assignment.id, wants_bytes};
   for (;;) {
-    const auto turn = co_await bbd_.call(request);
-    if (turn.code() != EAGAIN) co_return turn;
+    const auto grant = co_await bbd_.call(request);
+    if (grant.code() != EAGAIN) co_return grant;
   }
 }
 
-Task<> Worker::listen() {
+Task<> Worker::poll_desired_state() {
   AwaitDesiredState request{launch_.assignment.id, launch_.assignment.node};
-  // Before it serves, so that the job is not let in ahead of a drain to the same place.
-  if (!launch_.has_served) co_await learn_aliases();
+  // The aliases are reported before the member serves. Otherwise the coordinator might start this
+  // job ahead of another job's drain to the same place.
+  if (!launch_.has_served) co_await resolve_aliases();
   for (;;) {
     const auto desired = co_await bbd_.call(request);
     if (desired) {
       request.seen_revision = desired->revision;
-      // The job may have made links of its own.
+      // Resolve the paths again at the job's end, since the job may have made symbolic links.
       if (!std::exchange(request.seen_job_over, desired->job_over) && desired->job_over)
-        detach(learn_aliases());
+        detach(resolve_aliases());
       recorder_.converge_to(*desired);
       members_->converge_to(*desired);
       if (volumes_) volumes_->converge_to(*desired);
     } else {
       co_await sleep_for(loop_, kRetryInterval);
-      note_milestone();  // A bbd that restarts knows nothing of us.
+      note_milestone();  // If bbd has restarted, it needs a new report.
     }
   }
 }
 
-Task<> Worker::learn_aliases() {
+Task<> Worker::resolve_aliases() {
   if (launch_.assignment.node != kLeader) co_return;
   aliases_ = co_await backing_pool_.run([this] { return find_aliases(launch_.assignment.plan); });
   if (!aliases_.empty()) note_milestone();
 }
 
-Task<> Worker::report() {
+Task<> Worker::send_reports() {
   for (bool failed = false;;) {
     while (!milestone_ && !progress_) co_await changed_.wait();
     co_await changed_.wait_for(kProgressInterval, [this] { return milestone_; });
@@ -154,14 +155,14 @@ Task<> Worker::report() {
 }
 
 Async<> Worker::send_report(bool urgent) {
-  const Semaphore::Permit turn = co_await reporter_.acquire();
+  const Semaphore::Permit permit = co_await report_lock_.acquire();
   ReportWorker request = failure_.empty()
                              ? members_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
   request.report.aliases = aliases_;
   request.report.fabric = fabric_;
-  request.report.warnings = news_.warnings;
+  request.report.warnings = for_owner_.warnings;
   if (file_server_) request.report.files_address = file_server_->address();
   const Engine* leader = members_ ? members_->leader() : nullptr;
   const report::SaveLog none;
@@ -169,15 +170,15 @@ Async<> Worker::send_report(bool urgent) {
   co_return co_await bbd_.call(request);
 }
 
-Task<> Worker::tell_owner(const Outcome& news) {
-  news_.add(news);
-  if (!news.warnings.empty()) note_milestone();
+Task<> Worker::tell_owner(const Outcome& outcome) {
+  for_owner_.add(outcome);
+  if (!outcome.warnings.empty()) note_milestone();
   co_return;
 }
 
 void Worker::warn_later(const std::string& warning) {
   loop_.post([this, warning] {
-    news_.add({.warnings = {warning}});
+    for_owner_.add({.warnings = {warning}});
     note_milestone();
   });
 }

@@ -34,11 +34,11 @@ std::vector<CheckpointProgress> Committer::progress() const {
 Async<std::string> Committer::begin(const BeginSet& request) {
   const Settle settle{request.checkpoint_set};
   CO_TRY(co_await rpc_.call_all(settle));
-  CO_TRY_LET(caveat, co_await make_directory(request.checkpoint_set));
+  CO_TRY_LET(protection_warning, co_await make_directory(request.checkpoint_set));
   CO_TRY_LET(warning, co_await set_for(request.checkpoint_set).lock_destination());
-  CO_TRY(co_await describe_in_buffer(request.checkpoint_set));
+  CO_TRY(co_await write_set_file(request.checkpoint_set));
   CO_TRY(co_await set_for(request.checkpoint_set).reset(request.checkpoint_set));
-  co_return warning.empty() ? caveat : warning;
+  co_return warning.empty() ? protection_warning : warning;
 }
 
 Async<> Committer::part_stored(const PartStored& request) {
@@ -63,7 +63,6 @@ SetCommitter& Committer::set_for(const CheckpointSet& checkpoint_set) {
       .first->second;
 }
 
-/// All that is saved there takes its protection from it.
 Async<std::string> Committer::make_directory(const CheckpointSet& checkpoint_set) {
   const Protection wanted =
       assignment_.plan.protection_for(checkpoint_set.policy, assignment_.node_count);
@@ -73,9 +72,9 @@ Async<std::string> Committer::make_directory(const CheckpointSet& checkpoint_set
   }
   CO_TRY_LET(shortfall,
              wanted == Protection::kNone ? std::string() : check_domains(checkpoint_set));
-  const client::Dentry place{metadata::kCheckpointsRoot, directory_name(checkpoint_set)};
-  auto found = co_await names_.make_directory(place, 0755, assignment_.owner, wanted);
-  if (found.code() == EEXIST) found = co_await names_.lookup(place);
+  const client::Dentry dentry{metadata::kCheckpointsRoot, directory_name(checkpoint_set)};
+  auto found = co_await names_.make_directory(dentry, 0755, assignment_.owner, wanted);
+  if (found.code() == EEXIST) found = co_await names_.lookup(dentry);
   CO_TRY(found);
   const Protection present = protection_of(found->inode);
   if (present == wanted) co_return shortfall;
@@ -83,16 +82,15 @@ Async<std::string> Committer::make_directory(const CheckpointSet& checkpoint_set
                         quote(checkpoint_set.name), to_string(present));
 }
 
-/// A job that has lost nodes is never refused, since it is about to restore.
 Result<std::string> Committer::check_domains(const CheckpointSet& checkpoint_set) const {
   std::set<uint64_t> domains;
-  bool bereaved = false;
+  bool has_lost_node = false;
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
     domains.insert(rpc_.member(NodeId{node}).domain);
-    bereaved = bereaved || rpc_.member(NodeId{node}).failover_target;
+    has_lost_node = has_lost_node || rpc_.member(NodeId{node}).failover_target;
   }
   if (domains.size() > 1) return std::string();
-  if (checkpoint_set.policy.protection && !bereaved) {
+  if (checkpoint_set.policy.protection && !has_lost_node) {
     return fail(
         EINVAL,
         "protection={} needs nodes in two failure domains, and the job has one; leave it out",
@@ -104,7 +102,7 @@ Result<std::string> Committer::check_domains(const CheckpointSet& checkpoint_set
       quote(checkpoint_set.name));
 }
 
-Async<> Committer::describe_in_buffer(const CheckpointSet& checkpoint_set) {
+Async<> Committer::write_set_file(const CheckpointSet& checkpoint_set) {
   stage::FileSystem& buffer = staging_.trees.buffer();
   const Location path = join_path(directory_of(checkpoint_set), kSetFile);
   const Location temp_file = path.with_suffix(".new");
@@ -115,14 +113,13 @@ Async<> Committer::describe_in_buffer(const CheckpointSet& checkpoint_set) {
   co_return co_await buffer.sync_directory(directory_of(checkpoint_set));
 }
 
-/// Includes the streams that an earlier leader process knew.
 Async<> Committer::find_sets() {
   stage::FileSystem& buffer = staging_.trees.buffer();
   const Location root = Location::checkpoints();
   CO_TRY_LET(names, co_await buffer.list(root));
   for (const std::string& name : names) {
     const auto text = co_await stage::read_text(buffer, join_path(join_path(root, name), kSetFile));
-    if (text.code() == ENOENT) continue;  // No stream, or one whose open failed.
+    if (text.code() == ENOENT) continue;  // Not a set, or one whose open failed.
     if (!text) co_return text.error();
     CO_TRY_LET(checkpoint_set,
                unpack_record<CheckpointSet>(bytes_of(*text), released::checkpoint_set));

@@ -7,7 +7,8 @@
 namespace cistern::checkpoint {
 namespace {
 
-/// Fewer than the device has threads, so that the job's own files do not wait behind a save.
+/// This is fewer than the device's pool has threads, so that the job's other I/O does not wait
+/// behind a save.
 constexpr size_t kConcurrentParts = 3;
 constexpr size_t kDigestsPerWorker = 2;
 
@@ -25,8 +26,8 @@ Ingest::Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::BufferFileSyst
       buffer_(buffer),
       assignment_(assignment),
       part_done_(clock),
-      taking_(clock),
-      storers_(clock, kConcurrentParts) {
+      ingesting_(clock),
+      store_permits_(clock, kConcurrentParts) {
   rpc.service().add(this, &Ingest::settle);
   rpc.service().add(this, &Ingest::digest);
 }
@@ -44,7 +45,7 @@ void Ingest::serve(Service& applications, report::Meter* meter) {
 
 Task<> Ingest::close() {
   closed_ = true;
-  return taking_.join();
+  return ingesting_.join();
 }
 
 Result<BufferFacts> Ingest::describe(const DescribeBuffer& /*request*/) {
@@ -81,7 +82,7 @@ Status Ingest::capture(const CapturePart& request, Caller& caller) {
                 quote(request.part.checkpoint_set.name));
   }
   part.busy = true;
-  taking_.spawn(take(part, request, std::move(caller.passed_fd)));
+  ingesting_.spawn(ingest_capture(part, request, std::move(caller.passed_fd)));
   return kDone;
 }
 
@@ -138,7 +139,7 @@ Async<> Ingest::settle(const Settle& request) {
   const bool idle =
       co_await part_done_.wait_for(kLongPoll, [&] { return std::ranges::none_of(parts_, busy); });
   if (!idle) co_return fail(EAGAIN, "an earlier save is still being stored");
-  std::erase_if(parts_, in_set);  // Their ranks died without asking.
+  std::erase_if(parts_, in_set);  // Their ranks died without asking for the outcome.
   co_return kDone;
 }
 
@@ -146,7 +147,7 @@ Async<std::vector<uint32_t>> Ingest::digest(const stage::Digest& range) {
   return stage::digest(pool_, buffer_, range);
 }
 
-Task<> Ingest::take(PartState& part, CapturePart captured, Fd arena) {
+Task<> Ingest::ingest_capture(PartState& part, CapturePart captured, Fd arena) {
   const Instant handed_over = clock_.now();
   for (const ArenaRange& range : captured.ranges) {
     part.bytes += range.size;
@@ -171,9 +172,9 @@ Task<> Ingest::take(PartState& part, CapturePart captured, Fd arena) {
 }
 
 Async<> Ingest::adopt_files(PartState& part) {
-  const stage::Digester digester = std::bind_front(&Ingest::digest_at_holder, this);
-  CO_TRY(co_await part.arrival.adopt_files(digester, kDigestsPerWorker * rpc_.node_count()));
-  // Any node may have written them.
+  const stage::Digester digester = std::bind_front(&Ingest::digest_at_primary, this);
+  CO_TRY(co_await part.pending.adopt_files(digester, kDigestsPerWorker * rpc_.node_count()));
+  // Any node may have written the files, so every store and shard must sync.
   const store::Sync data;
   const metadata::Sync metadata;
   CO_TRY(co_await rpc_.call_all(data));
@@ -181,11 +182,11 @@ Async<> Ingest::adopt_files(PartState& part) {
 }
 
 Async<std::vector<ManifestFile>> Ingest::finish(PartState& part, const PartId& id) {
-  auto files = co_await part.arrival.finish();
-  if (files.code() == ENOSPC) {  // For its copies.
+  auto files = co_await part.pending.finish();
+  if (files.code() == ENOSPC) {  // There was no room for the replicas.
     const AwaitRoom request{id.checkpoint_set};
     CO_TRY(co_await rpc_.call(kLeader, request));
-    files = co_await part.arrival.finish();
+    files = co_await part.pending.finish();
   }
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
     CO_TRY(rpc_.check_intact(NodeId{node}, part.begun));
@@ -195,18 +196,18 @@ Async<std::vector<ManifestFile>> Ingest::finish(PartState& part, const PartId& i
 
 Async<> Ingest::store(PartState& part, const CapturePart& captured, int arena) {
   for (bool retried = false;; retried = true) {
-    Semaphore::Permit turn = co_await storers_.acquire();
-    const Status stored = co_await part.arrival.store(captured.ranges, arena);
+    Semaphore::Permit permit = co_await store_permits_.acquire();
+    const Status stored = co_await part.pending.store(captured.ranges, arena);
     if (stored.code() != ENOSPC || retried) co_return stored;
-    turn.reset();
+    permit.reset();
     const AwaitRoom request{captured.part.checkpoint_set};
     CO_TRY(co_await rpc_.call(kLeader, request));
   }
 }
 
-Async<std::vector<uint32_t>> Ingest::digest_at_holder(const stage::Digest& range) {
-  const auto holder = co_await buffer_.primary_at(range.path, range.offset);
-  co_return co_await rpc_.call(holder.value_or(rpc_.self()), range);
+Async<std::vector<uint32_t>> Ingest::digest_at_primary(const stage::Digest& range) {
+  const auto primary = co_await buffer_.primary_at(range.path, range.offset);
+  co_return co_await rpc_.call(primary.value_or(rpc_.self()), range);
 }
 
 }  // namespace cistern::checkpoint

@@ -1,5 +1,5 @@
-// Lets libckpt see the versions in an object store. It has no network code of its own, since
-// applications fork.
+// Lists the checkpoint versions in S3, and marks them as damaged, on behalf of libckpt. The library
+// has no network code of its own, since applications fork.
 #pragma once
 
 #include "common/control/checkpoint_protocol.hpp"
@@ -8,10 +8,12 @@
 
 namespace cistern::checkpoint {
 
+/// The Worker owns one.
 class ObjectStoreProxy {
  public:
   explicit ObjectStoreProxy(stage::Backing backing) : backing_(backing) {}
 
+  /// Adds the handlers of ListStored and NoteDamage: see common/control/checkpoint_protocol.hpp.
   void serve(Service& applications);
 
  private:

@@ -32,18 +32,18 @@ SetCommitter::SetCommitter(const stage::Context& staging, CheckpointSet checkpoi
       announcer_(staging.clock) {}
 
 Async<std::string> SetCommitter::lock_destination() {
-  const Semaphore::Permit turn = co_await lock_mutex_.acquire();
+  const Semaphore::Permit permit = co_await lock_mutex_.acquire();
   co_return co_await lock_.take(checkpoint_set_.umask);
 }
 
 Task<bool> SetCommitter::has_lock() {
-  const Semaphore::Permit turn = co_await lock_mutex_.acquire();
+  const Semaphore::Permit permit = co_await lock_mutex_.acquire();
   co_return co_await lock_.is_held();
 }
 
 Async<> SetCommitter::reset(const CheckpointSet& checkpoint_set) {
   checkpoint_set_ = checkpoint_set;
-  gathering_.clear();
+  pending_saves_.clear();
   const Location directory = directory_of(checkpoint_set_);
   CO_TRY_LET(names, co_await buffer_.list(directory));
   for (const std::string& name : names) {
@@ -72,18 +72,18 @@ Async<> SetCommitter::load_newest() {
 Async<> SetCommitter::add_part(const PartStored& report) {
   const uint64_t sequence = report.part.sequence;
   CO_TRY(co_await load_newest());
-  Gathering& growing = gathering_[sequence];
-  growing.bytes += report.bytes;
-  growing.captured_ns = std::max(growing.captured_ns, staging_.clock.wall_ns() - report.age_ns);
+  PendingSave& pending = pending_saves_[sequence];
+  pending.bytes += report.bytes;
+  pending.captured_ns = std::max(pending.captured_ns, staging_.clock.wall_ns() - report.age_ns);
   if (report.files) {
-    growing.files.insert(growing.files.end(), report.files->begin(), report.files->end());
-  } else if (growing.stored) {
-    growing.stored = report.files.error();
+    pending.files.insert(pending.files.end(), report.files->begin(), report.files->end());
+  } else if (pending.stored) {
+    pending.stored = report.files.error();
   }
-  if (++growing.parts < report.part_count) co_return kDone;
+  if (++pending.parts < report.part_count) co_return kDone;
 
-  Gathering whole = std::move(growing);
-  gathering_.erase(sequence);
+  PendingSave whole = std::move(pending);
+  pending_saves_.erase(sequence);
   Status committed = whole.stored;
   if (committed) committed = co_await commit(report.part, whole);
   if (!committed) {
@@ -100,7 +100,7 @@ Async<> SetCommitter::add_part(const PartStored& report) {
   co_return committed;
 }
 
-Async<> SetCommitter::commit(const PartId& save, Gathering& whole) {
+Async<> SetCommitter::commit(const PartId& save, PendingSave& whole) {
   uint64_t bytes = 0;
   for (const ManifestFile& file : whole.files) bytes += file.size;
   if (save.sequence < newest_.sequence) co_return stage::overtaken();
@@ -118,10 +118,11 @@ Async<> SetCommitter::commit(const PartId& save, Gathering& whole) {
     start_drain();
   if (superseded.sequence != draining_.sequence) co_await drop(superseded.sequence);
 
-  // A rank begins a save only when its last is stored, so an earlier one can never be completed.
-  while (!gathering_.empty() && gathering_.begin()->first < save.sequence) {
-    const Location unfinished = pending_directory(checkpoint_set_, gathering_.begin()->first);
-    gathering_.erase(gathering_.begin());
+  // A rank begins a save only when its previous part is stored. So an earlier save that still lacks
+  // parts can never be completed.
+  while (!pending_saves_.empty() && pending_saves_.begin()->first < save.sequence) {
+    const Location unfinished = pending_directory(checkpoint_set_, pending_saves_.begin()->first);
+    pending_saves_.erase(pending_saves_.begin());
     std::ignore = co_await discard(unfinished);
   }
   co_return kDone;
@@ -138,11 +139,10 @@ void SetCommitter::start_drain() {
   if (drainer_.running() == 0) drainer_.spawn(drain());
 }
 
-/// Goes on while newer versions fall due, skipping those that were superseded before their turn.
 Task<> SetCommitter::drain() {
   while (drain_due_ && !is_drained()) {
-    // The version is chosen only once backing storage answers, so that after a stall the newest
-    // goes first. A failure here shows again in the drain.
+    // The version is chosen only once backing storage has answered, so that after a stall the
+    // newest goes first. Errors are ignored here, since the drain meets them again.
     const Location directory = redirected(checkpoint_set_.directory(), redirect_);
     const stage::Info like = stage::made_under(checkpoint_set_.umask, stage::Kind::kDirectory);
     std::ignore = co_await staging_.trees.of(directory).make_directories(directory, like);
@@ -192,15 +192,14 @@ Task<> SetCommitter::drop(uint64_t sequence) {
   if (!dropped) log::warn("an old checkpoint stays in the buffer: {}", dropped.error().message);
 }
 
-/// It is renamed first, so that nobody finds half of a version, or commits half of a save.
 Async<> SetCommitter::discard(const Location& path) {
-  const Location doomed =
+  const Location discarded =
       join_path(parent_of(path), fmt::format("{}{}", kDiscardedPrefix, name_of(path)));
-  CO_TRY(co_await stage::remove_all(buffer_, doomed));
-  const Status moved = co_await buffer_.rename(path, doomed);
+  CO_TRY(co_await stage::remove_all(buffer_, discarded));
+  const Status moved = co_await buffer_.rename(path, discarded);
   if (moved.code() == ENOENT) co_return kDone;
   CO_TRY(moved);
-  co_return co_await stage::remove_all(buffer_, doomed);
+  co_return co_await stage::remove_all(buffer_, discarded);
 }
 
 Task<DrainNews> SetCommitter::drain_state(bool wait) {
@@ -220,8 +219,8 @@ void SetCommitter::note_job_end() {
 
 Task<Outcome> SetCommitter::finish(const Location& redirect) {
   state_ = State::kDraining;
-  if (redirect.empty() && !is_drained())
-    std::ignore = co_await lock_destination();  // Sequences keep order without it too.
+  // The drain goes ahead even without the lock, since sequence numbers keep versions in order.
+  if (redirect.empty() && !is_drained()) std::ignore = co_await lock_destination();
   co_await update_lock();
   co_await drainer_.join();
   redirect_ = redirect;
@@ -231,7 +230,7 @@ Task<Outcome> SetCommitter::finish(const Location& redirect) {
   Outcome outcome{.warnings = std::exchange(warnings_, {})};
   if (!last_save_) outcome.warnings.push_back(last_save_.error().message);
   if (last_drain_) {
-    const Semaphore::Permit turn = co_await lock_mutex_.acquire();
+    const Semaphore::Permit permit = co_await lock_mutex_.acquire();
     co_await lock_.release();
   } else {
     outcome.failure = last_drain_.error().message;
@@ -243,7 +242,7 @@ Task<Outcome> SetCommitter::finish(const Location& redirect) {
 }
 
 Task<> SetCommitter::update_lock() {
-  const Semaphore::Permit turn = co_await lock_mutex_.acquire();
+  const Semaphore::Permit permit = co_await lock_mutex_.acquire();
   co_await lock_.announce(state_);
 }
 

@@ -59,7 +59,6 @@ Async<> BatchCreator::create_batch(InodeId directory, std::span<const stage::Stu
   co_return co_await rpc_.call(shard, request);
 }
 
-/// A persistent buffer's members never read backing storage for a job.
 std::optional<metadata::Source> BatchCreator::source_to_keep(const stage::Copy& copy) const {
   if (is_external(rpc_.self()) || copy.info.kind != stage::Kind::kFile || !copy.source.on_backing())
     return std::nullopt;

@@ -1,4 +1,5 @@
-// Makes many small files at the cost of one: one append for their bytes, and one journal record.
+// Creates many small files in one directory for about the cost of one, for a stage-in. A batch
+// takes one append for all of its bytes, and one record in the shard's journal.
 #pragma once
 
 #include "bbd/worker/client/stores.hpp"
@@ -7,19 +8,26 @@
 
 namespace cistern::client {
 
+/// Each ClientLayer and each worker::PersistentClient owns one, for its buffer tree.
 class BatchCreator {
  public:
   BatchCreator(fabric::Rpc& rpc, Stores& stores, Owner owner)
       : rpc_(rpc), stores_(stores), owner_(owner) {}
 
-  /// Makes all of those that have not failed, or none. EEXIST if a name is taken.
+  /// Creates a file in `directory` for each payload that was read successfully. It creates all of
+  /// them or none. EEXIST if one of the names is taken.
   Async<> create_batch(InodeId directory, std::span<const stage::Payload> payloads);
-  /// The same, for files whose bytes stay at their sources.
+  /// Creates *stubs* in `directory`, all or none: files whose bytes stay at their sources until
+  /// they are needed. `cached` says that they belong to a cache. EEXIST if one of the names is
+  /// taken.
   Async<> create_batch(InodeId directory, std::span<const stage::Stub> stubs, bool cached);
-  /// See stage::BufferFileSystem::bind.
+  /// Records that `inode`, a directory or link in a cache, corresponds to `copy.source`.
   Async<> bind(const metadata::Attributes& inode, const stage::Copy& copy);
 
-  /// What a file that is copied in remembers, so that bytes which it loses can be fetched again.
+  /// Returns the source to record with a file that is staged in, so that bytes which the buffer
+  /// loses can be fetched again. There is none unless the source is a regular file on backing
+  /// storage. Nor is there in a persistent buffer, whose members never read backing storage for a
+  /// job.
   [[nodiscard]] std::optional<metadata::Source> source_to_keep(const stage::Copy& copy) const;
 
  private:

@@ -18,13 +18,14 @@ using stage::Links;
 
 constexpr int kMaxLinksFollowed = 40;
 
+/// Adds `path` to the message of an error.
 template <class T>
-Result<T> naming(const Location& path, Result<T> result) {
+Result<T> with_path(const Location& path, Result<T> result) {
   if (result) return result;
   return result.error().within(quote(path));
 }
 
-/// None for any other path.
+/// Returns the snapshot that `path` names, or SnapshotId{} if it is an ordinary path.
 metadata::SnapshotId snapshot_at(const Location& path) {
   return metadata::SnapshotId{path.snapshot_id()};
 }
@@ -38,7 +39,7 @@ class BufferListing final : public stage::Listing {
   Async<std::vector<stage::Entry>> next() override {
     std::vector<stage::Entry> entries;
     if (ended_) co_return entries;
-    CO_TRY_LET(page, naming(path_, co_await names_.list_page(request_)));
+    CO_TRY_LET(page, with_path(path_, co_await names_.list_page(request_)));
     ended_ = page.value.last;
     for (const metadata::NamedEntry& named : page.value.entries) {
       const auto found = co_await names_.get_attributes(named.entry.inode);
@@ -70,14 +71,15 @@ class BufferReceiver final : public stage::TempFileReceiver {
   BufferReceiver(stage::FileSystem& tree, Names& names, BatchCreator& batch_creator)
       : TempFileReceiver(tree), buffer_(tree), names_(names), batch_creator_(batch_creator) {}
 
-  /// What cannot be planted goes the long way, which replaces files and says what fails for which.
+  /// Creates the files as one batch. If that fails, it stores them one by one through temporary
+  /// files, which can replace existing files and gives each its own outcome.
   Task<> store(std::span<stage::Payload> payloads, const stage::CopyOptions& options) override {
     const Status created = co_await create_batch(payloads);
     if (!created) co_await TempFileReceiver::store(payloads, options);
   }
 
  protected:
-  /// The file learns its source in the same request.
+  /// Sets the file's attributes, and records its source in the same request.
   Async<> stamp(const stage::Copy& copy, const Location& temp_file) override {
     CO_TRY_LET(found, co_await buffer_.stat(temp_file, Links::kKeep));
     const metadata::SetAttributes request{.inode = InodeId{found.identity},
@@ -85,7 +87,7 @@ class BufferReceiver final : public stage::TempFileReceiver {
                                           .mtime_ns = copy.info.mtime_ns,
                                           .origin = fingerprint(copy.source),
                                           .source = batch_creator_.source_to_keep(copy)};
-    co_return status_of(naming(temp_file, co_await names_.set_attributes(request)));
+    co_return status_of(with_path(temp_file, co_await names_.set_attributes(request)));
   }
 
  private:
@@ -114,7 +116,7 @@ class BufferFile final : public stage::File {
         opened_(contents.epoch()) {}
 
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
-    co_return naming(path_, co_await contents_.read(inode_, offset, into, snapshot_at(path_)));
+    co_return with_path(path_, co_await contents_.read(inode_, offset, into, snapshot_at(path_)));
   }
 
   Async<> write(uint64_t offset, ByteView bytes) override {
@@ -131,17 +133,17 @@ class BufferFile final : public stage::File {
 
   Async<> resize(uint64_t size) override {
     const metadata::SetAttributes request{.inode = inode_, .size = size};
-    co_return status_of(naming(path_, co_await names_.set_attributes(request)));
+    co_return status_of(with_path(path_, co_await names_.set_attributes(request)));
   }
 
-  Async<> sync() override { co_return naming(path_, co_await contents_.sync(inode_, opened_)); }
+  Async<> sync() override { co_return with_path(path_, co_await contents_.sync(inode_, opened_)); }
 
   Async<Range> find_data(Range within) override {
     const auto begin = co_await contents_.seek(inode_, within.begin, true, snapshot_at(path_));
     if (begin.code() == ENXIO) co_return Range{within.end, within.end};
-    CO_TRY(naming(path_, begin));
-    CO_TRY_LET(end,
-               naming(path_, co_await contents_.seek(inode_, *begin, false, snapshot_at(path_))));
+    CO_TRY(with_path(path_, begin));
+    CO_TRY_LET(
+        end, with_path(path_, co_await contents_.seek(inode_, *begin, false, snapshot_at(path_))));
     co_return Range{std::min(*begin, within.end), std::min(end, within.end)};
   }
 
@@ -172,7 +174,7 @@ class BufferTree final : public stage::BufferFileSystem {
 
   Async<std::vector<std::string>> list(const Location& directory) override {
     CO_TRY_LET(found, co_await find(directory, Links::kFollow));
-    CO_TRY_LET(entries, naming(directory, co_await names_.list(found.inode)));
+    CO_TRY_LET(entries, with_path(directory, co_await names_.list(found.inode)));
     std::vector<std::string> listed;
     listed.reserve(entries.size());
     for (metadata::NamedEntry& entry : entries) listed.push_back(std::move(entry.name));
@@ -187,10 +189,11 @@ class BufferTree final : public stage::BufferFileSystem {
 
   stage::Receiver& receiver() override { return receiver_; }
 
-  /// An absolute link into the buffer reads as a relative one, which also holds in a copy.
+  /// Returns an absolute link into the buffer as a relative one, so that it still works once it has
+  /// been staged out.
   Async<std::string> read_symlink(const Location& path) override {
     CO_TRY_LET(found, co_await find(path, Links::kKeep));
-    CO_TRY_LET(target, naming(path, co_await names_.read_link(found.inode)));
+    CO_TRY_LET(target, with_path(path, co_await names_.read_link(found.inode)));
     if (!is_within(target, mount_point_)) co_return target;
     const Location parent = parent_of(path);
     const Location directory = co_await real_path(parent);
@@ -217,8 +220,8 @@ class BufferTree final : public stage::BufferFileSystem {
   }
 
   Async<> make_directory(const Location& path) override {
-    CO_TRY_LET(place, co_await place_of(path));
-    co_return status_of(naming(path, co_await names_.make_directory(place, 0755, owner_)));
+    CO_TRY_LET(dentry, co_await dentry_of(path));
+    co_return status_of(with_path(path, co_await names_.make_directory(dentry, 0755, owner_)));
   }
 
   Async<> make_symlink(const std::string& target, const Location& path) override {
@@ -227,8 +230,8 @@ class BufferTree final : public stage::BufferFileSystem {
 
   Async<> link(const Location& existing, const Location& path) override {
     CO_TRY_LET(found, co_await find(existing, Links::kKeep));
-    CO_TRY_LET(place, co_await place_of(path));
-    co_return status_of(naming(path, co_await names_.link(found.inode, place)));
+    CO_TRY_LET(dentry, co_await dentry_of(path));
+    co_return status_of(with_path(path, co_await names_.link(found.inode, dentry)));
   }
 
   Task<> drain_tag(const stage::Info& info, uint64_t drain_tag) override {
@@ -243,21 +246,22 @@ class BufferTree final : public stage::BufferFileSystem {
     CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
     for (const stage::Stub& one : stubs) {
       if (is_reserved({directory.inode, name_of(one.copy.destination)}))
-        co_return status_of(co_await place_of(one.copy.destination));
+        co_return status_of(co_await dentry_of(one.copy.destination));
     }
     const Status created = co_await batch_creator_.create_batch(directory.inode, stubs, cached);
-    if (created.code() != EEXIST) co_return naming(parent, created);
+    if (created.code() != EEXIST) co_return with_path(parent, created);
     for (const stage::Stub& one : stubs) {
       const auto there = co_await find(one.copy.destination, Links::kKeep);
       if (there && S_ISDIR(there->mode)) co_return fail(EISDIR).within(quote(one.copy.destination));
       if (there) CO_TRY(co_await remove(one.copy.destination));
     }
-    co_return naming(parent, co_await batch_creator_.create_batch(directory.inode, stubs, cached));
+    co_return with_path(parent,
+                        co_await batch_creator_.create_batch(directory.inode, stubs, cached));
   }
 
   Async<> bind(const stage::Copy& copy) override {
     CO_TRY_LET(found, co_await find(copy.destination, Links::kKeep));
-    co_return naming(copy.destination, co_await batch_creator_.bind(found, copy));
+    co_return with_path(copy.destination, co_await batch_creator_.bind(found, copy));
   }
 
   Async<> stamp(const Location& path, const stage::Info& info) override {
@@ -268,23 +272,23 @@ class BufferTree final : public stage::BufferFileSystem {
                                           .mtime_ns = info.mtime_ns,
                                           .origin = info.origin,
                                           .requested = info.creation.requested};
-    co_return status_of(naming(path, co_await names_.set_attributes(request)));
+    co_return status_of(with_path(path, co_await names_.set_attributes(request)));
   }
 
   Async<> rename(const Location& from, const Location& to) override {
-    CO_TRY_LET(old_place, co_await place_of(from));
-    CO_TRY_LET(new_place, co_await place_of(to));
-    co_return naming(to, co_await names_.rename(old_place, new_place, IfTaken::kReplace));
+    CO_TRY_LET(old_dentry, co_await dentry_of(from));
+    CO_TRY_LET(new_dentry, co_await dentry_of(to));
+    co_return with_path(to, co_await names_.rename(old_dentry, new_dentry, IfTaken::kReplace));
   }
 
   Async<> remove(const Location& path) override {
-    CO_TRY_LET(place, co_await place_of(path));
-    co_return status_of(naming(path, co_await names_.remove(place, Removing::kEither)));
+    CO_TRY_LET(dentry, co_await dentry_of(path));
+    co_return status_of(with_path(path, co_await names_.remove(dentry, Removing::kEither)));
   }
 
   Async<> sync_directory(const Location& path) override {
     CO_TRY_LET(found, co_await find(path, Links::kFollow));
-    co_return naming(path, co_await contents_.sync(found.inode));
+    co_return with_path(path, co_await contents_.sync(found.inode));
   }
 
   Async<stage::SegmentHandle> open_segment(const Location& path, uint64_t offset) override {
@@ -300,44 +304,45 @@ class BufferTree final : public stage::BufferFileSystem {
 
  private:
   Async<Attributes> create(const Location& path, uint32_t mode, std::string link_target) {
-    CO_TRY_LET(place, co_await place_of(path));
-    const metadata::Create request{place.directory, place.name, mode, owner_,
+    CO_TRY_LET(dentry, co_await dentry_of(path));
+    const metadata::Create request{dentry.directory, dentry.name, mode, owner_,
                                    std::move(link_target)};
-    co_return naming(path, co_await names_.create(request));
+    co_return with_path(path, co_await names_.create(request));
   }
 
-  Async<Dentry> place_of(const Location& path) {
+  Async<Dentry> dentry_of(const Location& path) {
     const Location parent = parent_of(path);
     if (parent.empty()) co_return fail(EISDIR).within(quote(path));
     CO_TRY_LET(directory, co_await find(parent, Links::kFollow));
-    Dentry place{directory.inode, name_of(path)};
-    if (is_reserved(place)) {
+    Dentry dentry{directory.inode, name_of(path)};
+    if (is_reserved(dentry)) {
       co_return fail(EPERM, "{} is a name that the buffer keeps for itself", quote(path));
     }
-    co_return place;
+    co_return dentry;
   }
 
   Async<Attributes> find(const Location& path, Links links) {
     const metadata::SnapshotId snapshot = snapshot_at(path);
     Location real;
     if (snapshot == metadata::SnapshotId{})
-      co_return naming(path, co_await walk(path, links, real));
+      co_return with_path(path, co_await walk(path, links, real));
     const InodeId on_its_shard = metadata::local_root(home_of(snapshot));
-    CO_TRY_LET(layout, naming(path, co_await contents_.locate(on_its_shard, 0, 0, snapshot)));
+    CO_TRY_LET(layout, with_path(path, co_await contents_.locate(on_its_shard, 0, 0, snapshot)));
     co_return layout.attributes;
   }
 
-  /// `real` gets the path without links.
+  /// Resolves `path` one name at a time, and sets `real` to the same path without symbolic links.
+  /// EXDEV if a link or ".." leads out of the buffer.
   Async<Attributes> walk(const Location& path, Links links, Location& real) {
     if (!path.in_buffer()) co_return fail(EINVAL, "it is not in the buffer");
-    std::deque<std::string> ahead;
-    push_components(path.text(), ahead);
-    real = Location::parse(ahead.front());
+    std::deque<std::string> remaining;
+    push_components(path.text(), remaining);
+    real = Location::parse(remaining.front());
     Dentry next{real.in_job_files() ? metadata::kFilesRoot : metadata::kCheckpointsRoot, ""};
-    ahead.pop_front();
-    for (int followed = 0; !ahead.empty();) {
-      next.name = std::move(ahead.front());
-      ahead.pop_front();
+    remaining.pop_front();
+    for (int followed = 0; !remaining.empty();) {
+      next.name = std::move(remaining.front());
+      remaining.pop_front();
       if (next.name == "..") {
         CO_TRY_LET(here, co_await names_.get_attributes(next.directory));
         if (here.parent == here.inode) co_return leaves_the_buffer();
@@ -346,9 +351,9 @@ class BufferTree final : public stage::BufferFileSystem {
         continue;
       }
       CO_TRY_LET(found, co_await names_.lookup(next));
-      if (!S_ISLNK(found.mode) || (ahead.empty() && links == Links::kKeep)) {
+      if (!S_ISLNK(found.mode) || (remaining.empty() && links == Links::kKeep)) {
         real = join_path(real, next.name);
-        if (ahead.empty()) co_return found;
+        if (remaining.empty()) co_return found;
         next.directory = found.inode;
         continue;
       }
@@ -360,15 +365,15 @@ class BufferTree final : public stage::BufferFileSystem {
         next.directory = metadata::kFilesRoot;
         real = Location::job_files();
       }
-      push_components(target, ahead);
+      push_components(target, remaining);
     }
     co_return co_await names_.get_attributes(next.directory);
   }
 
-  static void push_components(std::string_view path, std::deque<std::string>& ahead) {
+  static void push_components(std::string_view path, std::deque<std::string>& remaining) {
     std::vector<std::string_view> names = split(path, '/');
     std::erase_if(names, [](std::string_view name) { return name.empty() || name == "."; });
-    ahead.insert(ahead.begin(), names.begin(), names.end());
+    remaining.insert(remaining.begin(), names.begin(), names.end());
   }
 
   static Error leaves_the_buffer() { return fail(EXDEV, "a link leads out of the buffer"); }

@@ -1,5 +1,6 @@
-// The buffer by path, for staging and checkpoints. It checks no permissions: all of it is the
-// user's.
+// Presents the buffer by path, as a stage::BufferFileSystem, for staging and checkpoints. It
+// resolves paths itself and makes the same Names and Contents calls as FUSE does, so the kernel is
+// not involved. It checks no permissions, since all of a job's buffer is its user's.
 #pragma once
 
 #include "bbd/worker/client/batch_creator.hpp"
@@ -10,24 +11,31 @@
 
 namespace cistern::client {
 
-/// The name, never listed, by which the checkpoints can be reached from the root of the mount.
+/// The name by which the checkpoints can be reached from the root of the mount. It is never listed.
 inline constexpr std::string_view kCheckpointsName = ".cistern-checkpoints";
 
-/// That name and $BB_LOCAL's stand for roots, and cannot be made, removed or renamed.
-inline bool is_reserved(const Dentry& place) {
-  return place.directory == metadata::kFilesRoot &&
-         (place.name == kCheckpointsName || place.name == kLocalName);
+/// True for kCheckpointsName and for the name of $BB_LOCAL, in the root of the mount. Each leads to
+/// another root directory, and cannot be made, removed or renamed.
+inline bool is_reserved(const Dentry& dentry) {
+  return dentry.directory == metadata::kFilesRoot &&
+         (dentry.name == kCheckpointsName || dentry.name == kLocalName);
 }
 
+/// Converts an inode's attributes to the form that staging uses.
 stage::Info info_of(const metadata::Attributes& found);
+/// Makes the record by which a shard remembers a file's source, which is at `path` on backing
+/// storage. `cached` says that the file belongs to a cache.
 metadata::Source source_of(const Location& path, const stage::Info& info, bool cached);
-/// As it was when it was found, for stage::Info::has_contents_of.
+/// Describes a source as it was when it was recorded. stage::Info::has_contents_of then tells
+/// whether it has changed since.
 stage::Info info_of(const metadata::Source& source);
-/// Returns where a source is on backing storage, whose path the shards keep as text.
+/// Returns where a source is on backing storage. The shards keep that path as text.
 inline Location location_of(const metadata::Source& source) { return Location::parse(source.path); }
 
-/// `mount_point` is where the job sees the buffer, so that its absolute symbolic links resolve.
-/// A scan leaves out what `reader` may not read, if there is one.
+/// Returns the buffer by path. `mount_point` is where the job sees the buffer, so that absolute
+/// symbolic links into it can be resolved. `owner` owns what the tree creates. If there is a
+/// `reader`, scan() leaves out what that user may not read. `names`, `contents` and `batch_creator`
+/// must outlive the tree.
 std::unique_ptr<stage::BufferFileSystem> make_buffer_tree(Names& names, Contents& contents,
                                                           BatchCreator& batch_creator,
                                                           std::string mount_point, Owner owner,

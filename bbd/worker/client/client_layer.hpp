@@ -1,4 +1,5 @@
-// A member's client side: how its mount and its staging use the shards and stores of all members.
+// The client side of a member: the objects through which its mount and its staging use the shards
+// and stores of all members.
 #pragma once
 
 #include "bbd/worker/client/buffer_tree.hpp"

@@ -7,7 +7,8 @@
 namespace cistern::worker {
 namespace {
 
-/// Unlike realpath(3), it follows a link to a place that a drain has yet to make.
+/// Resolves the symbolic links in `path`. Unlike realpath(3), it follows a link whose target does
+/// not exist, since a drain may be about to make that.
 std::filesystem::path follow_links(const std::filesystem::path& path, int& links_left) {
   std::filesystem::path real = "/";
   for (const std::filesystem::path& name : path.relative_path()) {
@@ -24,7 +25,7 @@ std::filesystem::path follow_links(const std::filesystem::path& path, int& links
 }  // namespace
 
 std::vector<Alias> find_aliases(const Plan& plan) {
-  constexpr int kMaxLinks = 40;  // As the kernel has it.
+  constexpr int kMaxLinks = 40;  // The kernel's own limit.
   std::vector<Alias> aliases;
   for (const std::vector<Location>& places : {places_read(plan), places_written(plan)}) {
     for (const Location& place : places) {

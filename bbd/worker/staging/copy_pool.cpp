@@ -18,7 +18,7 @@ CopyPool::CopyPool(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Ass
       streams_(clock, rpc, limiter_),
       complete_in_(assignment.plan.is_lazy() ? Epoch{} : Epoch{1}),
       is_cache_(assignment.plan.cache() != nullptr),
-      copiers_(clock, kConcurrentCopies) {
+      copy_permits_(clock, kConcurrentCopies) {
   rpc_.service().add(this, &CopyPool::serve_throttle);
   rpc_.service().add(this, &CopyPool::carry_out);
 }
@@ -52,13 +52,12 @@ Async<> CopyPool::serve_throttle(const Throttle& request) {
 }
 
 Async<WorkItem::Reply> CopyPool::carry_out(const WorkItem& work_item) {
-  const Semaphore::Permit turn = co_await copiers_.acquire();
+  const Semaphore::Permit permit = co_await copy_permits_.acquire();
   WorkItem::Reply reply = co_await stage::carry_out(trees_, work_item);
   tally_.count(work_item, reply);
   co_return reply;
 }
 
-/// A file in parts counts with its last.
 void Tally::count(const WorkItem& work_item, const WorkItem::Reply& reply) {
   if (!work_item.is_for_files()) return;
   const bool whole = work_item.work == WorkItem::Work::kFiles;

@@ -10,7 +10,8 @@
 namespace cistern::worker {
 namespace {
 
-/// Differs between buffers, even of two clusters that share a file system, and reveals no key.
+/// Returns the tag in the names of this buffer's temporary files. It differs between buffers, even
+/// those of two clusters that share a file system, and does not reveal the key.
 std::string tag_of(const Assignment& assignment) {
   return fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key));
 }
@@ -50,14 +51,16 @@ void JobStaging::join() {
 }
 
 Task<Outcome> JobStaging::stage_in() {
-  // What an earlier attempt staged in was not synced, so it counts only if no node has rebooted.
+  // What an earlier attempt staged in was not synced, so it can be kept only if no member has
+  // rebooted or failed over.
   stage::Context context = context_;
   context.options.resumable = rpc_.epoch() != Epoch{1};
   for (uint32_t node = 0; node < rpc_.node_count(); ++node) {
     if (!rpc_.check_intact(NodeId{node}, Epoch{1})) context.options.resumable = false;
   }
-  const Location nowhere;
-  Outcome outcome = co_await stage::run_directives(context, plan_.stage_in, plan_.facts, nowhere);
+  const Location no_redirect;
+  Outcome outcome =
+      co_await stage::run_directives(context, plan_.stage_in, plan_.facts, no_redirect);
   if (!outcome.failure.empty()) co_return outcome;
   const Status fits = co_await lazy_.check_room();
   if (!fits) outcome.failure = fits.error().message;

@@ -23,11 +23,11 @@ class JobStaging {
              const stage::Trees& trees, metadata::Shard& shard, client::Stores& stores,
              client::View& mount);
 
-  /// Call it after the shard's recovery.
+  /// Recovers the state of lazy input and caches. Call it after the shard's recovery.
   void recover() { lazy_.recover(); }
   /// Call it each time the member enters an epoch.
   void join();
-  /// Serves libckpt's transfers. `meter` may be null.
+  /// Adds the handlers of libckpt's transfer requests. `meter` may be null.
   void serve(Service& applications, report::Meter* meter) { transfers_.serve(applications, meter); }
 
   /// Starts the work that runs behind the job: prefetching, a cache's write-back and drain on
@@ -46,7 +46,7 @@ class JobStaging {
   /// Makes later transfers look for the temporary files that an earlier attempt may have left.
   void note_failed_attempt() { context_.options.is_retry = true; }
 
-  /// What a transfer needs, for checkpoints and volumes, which stage too.
+  /// All that a transfer needs. Checkpoints and volumes use it for their own transfers.
   [[nodiscard]] const stage::Context& context() const { return context_; }
   StagingLimiter& limiter() { return copy_pool_.limiter(); }
   /// Null unless the job has a stage_out or a cache.
@@ -55,13 +55,17 @@ class JobStaging {
   void describe(Usage& usage) const;
 
  private:
+  /// Finishes the drain of the files that when=closed has queued.
   Async<> drain_closed(const Location& redirect);
+  /// Runs one stage_out directive, unless a marker says that an earlier attempt has finished it.
   Task<Outcome> stage_out_once(size_t index, const Location& redirect);
+  /// Describes the *leftovers*: files that no directive saves, and that would be lost with the
+  /// buffer. With a `redirect`, it copies them to "buffer" under that directory instead.
   Task<Outcome> check_leftovers(const Location& redirect);
 
   fabric::Rpc& rpc_;
   const Plan& plan_;
-  /// The plan's stage-outs and stage-ins, and again with their wildcards expanded.
+  /// The plan's stage_out and stage_in directives, both as written and with wildcards expanded.
   std::vector<Staging> directives_;
   CopyPool copy_pool_;
   stage::Context context_;

@@ -6,9 +6,10 @@ namespace cistern::worker {
 namespace {
 
 constexpr Duration kRenewInterval = 1s;
-constexpr Duration kAloneTime = 5s;
-/// For a job that has never had one: 10 MB/s, which is the least that a site can set.
-constexpr StagingGrant kTurnOfStranger{500'000, 1, 1};
+constexpr Duration kMinBackoff = 5s;
+/// Used while the coordinator does not answer, by a job that has never had a grant. It comes to 10
+/// MB/s, which is the least that a site can set.
+constexpr StagingGrant kDefaultGrant{500'000, 1, 1};
 
 }  // namespace
 
@@ -17,14 +18,14 @@ StagingLimiter::StagingLimiter(Clock& clock, StagingLimits limits)
       limits_(limits),
       lanes_{{{Signal(clock)}, {Signal(clock)}, {Signal(clock)}}},
       site_streams_(limits.is_shared ? 1 : UINT32_MAX),
-      payer_(clock, 1),
-      paid_(clock) {}
+      grant_lock_(clock, 1),
+      urgent_done_(clock) {}
 
 Task<stage::StreamSlot> StagingLimiter::take_stream(stage::Purpose purpose) {
   Lane& lane = lanes_.at(raw(purpose));
   while (!has_room(lane)) co_await lane.freed.wait();
   ++lane.taken;
-  co_return stage::StreamSlot(&lane, [this](Lane* held) { give_back(*held); });
+  co_return stage::StreamSlot(&lane, [this](Lane* held) { release_stream(*held); });
 }
 
 bool StagingLimiter::has_room(const Lane& lane) const {
@@ -35,50 +36,51 @@ bool StagingLimiter::has_room(const Lane& lane) const {
           transfers + fetches.taken < site_streams_);
 }
 
-/// The purpose with the fewest streams is woken first, so that busy ones get equal numbers.
-void StagingLimiter::give_back(Lane& lane) {
+void StagingLimiter::release_stream(Lane& lane) {
   --lane.taken;
   auto& [stage_ins, drains, fetches] = lanes_;
-  std::array in_turn{&fetches, &drains, &stage_ins};
-  std::ranges::stable_sort(in_turn, {}, &Lane::taken);
-  for (Lane* next : in_turn) {
+  std::array wake_order{&fetches, &drains, &stage_ins};
+  std::ranges::stable_sort(wake_order, {}, &Lane::taken);
+  for (Lane* next : wake_order) {
     if (has_room(*next)) next->freed.notify_one();
   }
 }
 
 Task<> StagingLimiter::throttle(uint64_t bytes, bool ahead) {
-  while (ahead && paid_until_ > clock_.now())
-    co_await sleep_for(clock_, paid_until_ - clock_.now());
+  while (ahead && busy_until_ > clock_.now())
+    co_await sleep_for(clock_, busy_until_ - clock_.now());
   const std::chrono::duration<double> cost(
       static_cast<double>(bytes) /
       static_cast<double>(limits_.bytes_per_second.value_or(UINT64_MAX)));
-  const Instant turn = std::max(paid_until_, clock_.now());
-  paid_until_ = turn + std::chrono::duration_cast<Duration>(cost);
-  co_await sleep_for(clock_, turn - clock_.now());
+  const Instant start = std::max(busy_until_, clock_.now());
+  busy_until_ = start + std::chrono::duration_cast<Duration>(cost);
+  co_await sleep_for(clock_, start - clock_.now());
   if (limits_.is_shared) co_await throttle_site(bytes, ahead);
 }
 
 Task<> StagingLimiter::throttle_site(uint64_t bytes, bool ahead) {
-  while (ahead && urgent_payments_ > 0) co_await paid_.wait();
-  if (!ahead) ++urgent_payments_;
-  const Semaphore::Permit turn = co_await payer_.acquire();
+  while (ahead && urgent_callers_ > 0) co_await urgent_done_.wait();
+  if (!ahead) ++urgent_callers_;
+  const Semaphore::Permit permit = co_await grant_lock_.acquire();
   while (credit_bytes_ < bytes || clock_.now() >= renew_at_)
     co_await request_grant(credit_bytes_ < bytes);
   credit_bytes_ -= bytes;
-  if (!ahead && --urgent_payments_ == 0) paid_.notify_all();
+  if (!ahead && --urgent_callers_ == 0) urgent_done_.notify_all();
 }
 
-/// Staging goes on while the coordinator is away, at the share that it last had.
+/// If the coordinator does not answer, this repeats the last grant, after the wait that the job's
+/// share of the rate implies.
 Task<> StagingLimiter::request_grant(bool wants_bytes) {
-  Result<StagingGrant> turn = fail(ENOTCONN);
-  if (const Instant asked = clock_.now(); asked >= alone_until_) {
-    turn = co_await ask_site_(wants_bytes);
-    // One that hangs costs a tenth of the time.
-    if (!turn) alone_until_ = clock_.now() + std::max(kAloneTime, 10 * (clock_.now() - asked));
+  Result<StagingGrant> reply = fail(ENOTCONN);
+  if (const Instant asked = clock_.now(); asked >= backoff_until_) {
+    reply = co_await grant_source_(wants_bytes);
+    // Back off for ten times as long as the call took, so that a coordinator that hangs costs only
+    // a tenth of the time.
+    if (!reply) backoff_until_ = clock_.now() + std::max(kMinBackoff, 10 * (clock_.now() - asked));
   }
-  if (turn) last_grant_ = *turn;
-  const StagingGrant granted = last_grant_.value_or(kTurnOfStranger);
-  if (!turn && wants_bytes) co_await sleep_for(clock_, kStagingGrantTime * granted.sharers);
+  if (reply) last_grant_ = *reply;
+  const StagingGrant granted = last_grant_.value_or(kDefaultGrant);
+  if (!reply && wants_bytes) co_await sleep_for(clock_, kStagingGrantTime * granted.sharers);
   if (wants_bytes) credit_bytes_ += granted.bytes;
   if (std::exchange(site_streams_, granted.streams) < granted.streams) {
     for (Lane& lane : lanes_) lane.freed.notify_all();

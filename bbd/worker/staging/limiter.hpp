@@ -1,5 +1,10 @@
-// What a buffer may ask of backing storage: within the limits for one job, and within its turns at
-// those of the whole site. The leader keeps it for all members.
+// Holds a buffer's use of backing storage to the site's limits, on bytes per second and on
+// *streams*, which are concurrent transfers.
+//
+// There are limits for each job, and there may be limits that all jobs share. For the shared ones
+// the limiter asks the coordinator for *staging grants*. A grant is what the site's rate allows in
+// 50 ms, and also says how many streams the job may have. If the coordinator does not answer,
+// staging goes on at the share that the job last had.
 #pragma once
 
 #include <array>
@@ -10,56 +15,70 @@
 
 namespace cistern::worker {
 
+/// Each member's CopyPool owns one, but the leader's does the counting for all members.
 class StagingLimiter {
  public:
-  /// See RequestStagingGrant.
-  using AskSite = std::function<Async<StagingGrant>(bool wants_bytes)>;
+  /// Gets a grant from the coordinator by a RequestStagingGrant. Unless `wants_bytes`, it only
+  /// learns the job's share of the streams.
+  using GrantSource = std::function<Async<StagingGrant>(bool wants_bytes)>;
 
   StagingLimiter(Clock& clock, StagingLimits limits);
 
-  /// Comes before any payment, if the limits are shared.
-  void ask_site_by(AskSite ask) { ask_site_ = std::move(ask); }
+  /// Sets how grants are requested. If the limits are shared, call it before any throttle().
+  void ask_site_by(GrantSource source) { grant_source_ = std::move(source); }
 
   [[nodiscard]] bool limits_bytes() const { return limits_.bytes_per_second || limits_.is_shared; }
   [[nodiscard]] bool limits_streams() const { return limits_.streams || limits_.is_shared; }
 
-  /// The job's limit holds for its stage-ins and drains together, and again for its fetches. Its
-  /// share of the site's holds for all three. But each purpose can always have one stream, since
-  /// all of the others may be waiting for it.
+  /// Waits for a free stream, which is taken for as long as the result lives. The job's limit
+  /// applies to its stage-ins and drains together, and separately to its fetches. Its share of the
+  /// site's limit applies to all three together. But each purpose can always have one stream, since
+  /// the holders of all the others may be waiting for it.
   Task<stage::StreamSlot> take_stream(stage::Purpose purpose);
-  /// Returns when the bytes may move. Those that are read `ahead` wait for all others.
+  /// Returns when the rate limits allow `bytes` to be moved. Bytes that are read `ahead`, by
+  /// prefetching, wait for all others.
   Task<> throttle(uint64_t bytes, bool ahead);
 
  private:
-  /// The streams of one purpose.
+  /// The streams of one stage::Purpose.
   struct Lane {
     Signal freed;
     uint32_t taken = 0;
   };
 
   [[nodiscard]] bool has_room(const Lane& lane) const;
-  void give_back(Lane& lane);
+  /// Frees a stream. It first wakes the purpose that has the fewest, so that busy purposes get
+  /// equal numbers.
+  void release_stream(Lane& lane);
+  /// Takes `bytes` from the job's grants, and requests more grants as needed.
   Task<> throttle_site(uint64_t bytes, bool ahead);
   Task<> request_grant(bool wants_bytes);
 
   Clock& clock_;
   StagingLimits limits_;
-  AskSite ask_site_;
-  /// By purpose.
+  GrantSource grant_source_;
+  /// Indexed by stage::Purpose.
   std::array<Lane, 3> lanes_;
+  /// The job's share of the site's streams.
   uint32_t site_streams_;
-  /// At the job's rate, the turns given so far take until then.
-  Instant paid_until_{};
+  /// When the bytes admitted so far will have been moved, at the job's own rate.
+  Instant busy_until_{};
 
-  /// One payment at a time goes to the site, so that each job has one place in its queue.
-  Semaphore payer_;
-  uint32_t urgent_payments_ = 0;
-  Signal paid_;
+  /// Lets one caller at a time request grants, so that each job has one place in the coordinator's
+  /// queue.
+  Semaphore grant_lock_;
+  /// How many calls of throttle_site() are under way that are not for prefetching.
+  uint32_t urgent_callers_ = 0;
+  /// Notified when that number falls to 0.
+  Signal urgent_done_;
+  /// Bytes that have been granted and not yet used.
   uint64_t credit_bytes_ = 0;
   std::optional<StagingGrant> last_grant_;
+  /// When the share of streams is next requested, even if no bytes are needed: 1 s after the last
+  /// request.
   Instant renew_at_{};
-  /// The site is not asked again until then, since it did not answer.
-  Instant alone_until_{};
+  /// The coordinator has failed to answer, and is not asked again before this time.
+  Instant backoff_until_{};
 };
 
 }  // namespace cistern::worker

@@ -7,8 +7,8 @@ StreamSlots::StreamSlots(Clock& clock, fabric::Rpc& rpc, StagingLimiter& limiter
       rpc_(rpc),
       limiter_(limiter),
       last_ticket_(static_cast<uint64_t>(clock.wall_ns())) {
-  rpc_.service().add(this, &StreamSlots::lend);
-  rpc_.service().add(this, &StreamSlots::use);
+  rpc_.service().add(this, &StreamSlots::serve_take_stream);
+  rpc_.service().add(this, &StreamSlots::serve_use_stream);
 }
 
 Task<stage::StreamSlot> StreamSlots::take(stage::Purpose purpose) {
@@ -19,8 +19,8 @@ Task<stage::StreamSlot> StreamSlots::take(stage::Purpose purpose) {
   tickets_[number] = ticket;
   detach(ask_leader({rpc_.self(), number, purpose}, ticket));
   while (!ticket->may_start) co_await ticket->changed.wait();
-  co_return stage::StreamSlot(ticket.get(), [this, number](Ticket* given_back) {
-    given_back->changed.notify_all();
+  co_return stage::StreamSlot(ticket.get(), [this, number](Ticket* released) {
+    released->changed.notify_all();
     tickets_.erase(number);
   });
 }
@@ -32,17 +32,17 @@ Task<> StreamSlots::ask_leader(TakeStream request, std::shared_ptr<Ticket> ticke
   ticket->changed.notify_all();
 }
 
-Async<> StreamSlots::lend(const TakeStream& request) {
-  const uint32_t silences = silences_[request.worker];
+Async<> StreamSlots::serve_take_stream(const TakeStream& request) {
+  const uint32_t failures = failed_callbacks_[request.worker];
   const stage::StreamSlot stream = co_await limiter_.take_stream(request.purpose);
-  if (silences_[request.worker] != silences) co_return kDone;
-  const UseStream offer{request.ticket};
-  const Status used = co_await rpc_.call(request.worker, offer);
-  if (!used) ++silences_[request.worker];
+  if (failed_callbacks_[request.worker] != failures) co_return kDone;
+  const UseStream callback{request.ticket};
+  const Status used = co_await rpc_.call(request.worker, callback);
+  if (!used) ++failed_callbacks_[request.worker];
   co_return kDone;
 }
 
-Async<> StreamSlots::use(const UseStream& request) {
+Async<> StreamSlots::serve_use_stream(const UseStream& request) {
   leader_is_silent_ = false;
   if (!tickets_.contains(request.ticket)) co_return kDone;
   const std::shared_ptr<Ticket> ticket = tickets_.at(request.ticket);

@@ -1,7 +1,9 @@
-// Lets any worker hold one of its buffer's streams to backing storage, which the leader counts.
+// Lets any member take one of its buffer's *streams*, which are the concurrent transfers to backing
+// storage that the site allows. The leader counts them.
 //
-// The worker asks the leader, which waits for a stream and then calls the worker back. The stream
-// is taken for as long as that call lasts, so one whose worker dies is freed with the call.
+// The member sends TakeStream to the leader, which waits for a free stream and then calls the
+// member back with UseStream. The stream is taken for as long as that second call lasts. So if the
+// member dies, the call fails and the stream is freed.
 #pragma once
 
 #include <map>
@@ -11,52 +13,63 @@
 
 namespace cistern::worker {
 
-/// To the leader. It answers once the stream has been given back.
+/// From a member to the leader. The reply comes once the stream has been released.
 struct TakeStream {
   static constexpr std::string_view kName = "stage.take_stream";
   static constexpr bool kRepeatable = true;
   using Reply = Done;
+  /// The sender.
   NodeId worker{};
+  /// The sender's number for this request, which UseStream repeats.
   uint64_t ticket = 0;
   stage::Purpose purpose{};
 };
 
-/// From the leader. The worker answers when it is done with the stream.
+/// From the leader to a member: the stream that it asked for is now its own. The member replies
+/// when it has finished with the stream.
 struct UseStream {
   static constexpr std::string_view kName = "stage.use_stream";
   using Reply = Done;
   uint64_t ticket = 0;
 };
 
+/// Each member's CopyPool owns one.
 class StreamSlots {
  public:
-  /// Only the leader's `limiter` is used.
+  /// `limiter` says whether streams are limited at all. Only the leader's counts them.
   StreamSlots(Clock& clock, fabric::Rpc& rpc, StagingLimiter& limiter);
 
-  /// It never fails: if the leader cannot be reached, the work goes on uncounted.
+  /// Waits for a free stream, which is taken for as long as the result lives. Never fails: if the
+  /// leader cannot be reached, the transfer goes ahead uncounted.
   Task<stage::StreamSlot> take(stage::Purpose purpose);
 
  private:
+  /// One call of take(), from its start until its stream is released.
   struct Ticket {
     Signal changed;
     bool may_start = false;
   };
 
   Task<> ask_leader(TakeStream request, std::shared_ptr<Ticket> ticket);
-  Async<> lend(const TakeStream& request);
-  Async<> use(const UseStream& request);
+  /// The leader's handler of TakeStream.
+  Async<> serve_take_stream(const TakeStream& request);
+  /// The requester's handler of UseStream.
+  Async<> serve_use_stream(const UseStream& request);
 
   Clock& clock_;
   fabric::Rpc& rpc_;
   StagingLimiter& limiter_;
-  /// For the streams that this worker holds or waits for.
+  /// The streams that this member has or is waiting for, by ticket number.
   std::map<uint64_t, std::shared_ptr<Ticket>> tickets_;
-  /// It starts from the time, since the leader may still call for an earlier process's tickets.
+  /// The last ticket number issued. The numbers start from the wall-clock time, since the leader
+  /// may still call back with an earlier process's.
   uint64_t last_ticket_;
-  /// Nobody here waits for the leader until it has been heard from again.
+  /// True from a failed call to the leader until it is next heard from. Meanwhile take() does not
+  /// wait.
   bool leader_is_silent_ = false;
-  /// At the leader: how often each worker has not answered. That voids what it was waiting for.
-  std::map<NodeId, uint32_t> silences_;
+  /// On the leader, how many UseStream calls to each member have failed. A failure cancels that
+  /// member's queued requests, so that each does not tie up a stream for another timeout.
+  std::map<NodeId, uint32_t> failed_callbacks_;
 };
 
 }  // namespace cistern::worker

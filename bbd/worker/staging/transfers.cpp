@@ -38,7 +38,7 @@ Task<> Transfers::close() {
 Async<uint64_t> Transfers::start(const StartTransfer& request) {
   const Staging& staging = request.staging;
   const bool outward = staging.source.in_job_files() && staging.destination.on_backing();
-  // A restore fetches a version from an object store into its stream's directory.
+  // A restore fetches a version from an object store into its checkpoint set's directory.
   const bool inward = staging.destination.in_job_files() ||
                       staging.destination.kind() == Location::Kind::kCheckpoints;
   if (!outward && !(inward && staging.source.on_backing())) {
@@ -93,7 +93,8 @@ Async<> Transfers::record(uint64_t id, const Staging& staging) {
   const Location path = record_path(id);
   const Bytes bytes = pack_record(staging);
   CO_TRY(co_await stage::make_directories(staging_.trees.buffer(), directory));
-  // A link takes no capacity, and a full buffer is when a stage-out is wanted most.
+  // The record is the target of a symbolic link, which takes no capacity. A stage-out is needed
+  // most when the buffer is full.
   const std::string text(text_of(bytes));
   co_return co_await staging_.trees.buffer().make_symlink(text, path);
 }

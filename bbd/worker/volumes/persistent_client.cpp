@@ -22,14 +22,15 @@ PersistentClient::PersistentClient(Clock& clock, fabric::Transport& transport,
   rpc_.service().add(this, &PersistentClient::finish_writes);
 }
 
-/// A member that has long been silent gets an heir only once a job has come, hence a second try.
+/// Tries twice, because a member that has long been silent fails over only once a job has attached
+/// the buffer.
 Async<> PersistentClient::reach() {
   const auto space = co_await stores_.space();
   if (space) co_return kDone;
   co_return status_of(co_await stores_.space());
 }
 
-/// Every member syncs, since an earlier process on this node may have written to any.
+/// Syncs every member, since an earlier process on this node may have written to any of them.
 Async<> PersistentClient::quiesce() {
   const Status settled = co_await mount_.client.files.update_all_shards();
   const store::Sync data;

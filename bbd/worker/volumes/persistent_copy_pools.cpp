@@ -4,7 +4,8 @@
 
 namespace cistern::worker {
 
-/// Where the buffer keeps some bytes says nothing of the job's nodes, so those take turns.
+/// Assigns work items to the job's workers in rotation. It ignores the worker that the caller
+/// suggests, since that may be a member of the persistent buffer and not of the job's own.
 class PersistentCopyPools::CopyPool final : public stage::CopyPool {
  public:
   CopyPool(PersistentCopyPools& owner, uint32_t volume) : owner_(owner), volume_(volume) {}
@@ -16,7 +17,7 @@ class PersistentCopyPools::CopyPool final : public stage::CopyPool {
     const stage::StreamSlot stream =
         co_await owner_.staging_.copy_pool.take_stream(work_item.purpose());
     CO_TRY(co_await owner_.staging_.copy_pool.throttle(work_item.bytes(), false));
-    const NodeId next{lock_++ % size()};
+    const NodeId next{next_worker_++ % size()};
     const PersistentWorkItem request{volume_, work_item};
     co_return co_await owner_.rpc_.call(owner_.rpc_.member(next).failover_target.value_or(next),
                                         request);
@@ -29,7 +30,7 @@ class PersistentCopyPools::CopyPool final : public stage::CopyPool {
  private:
   PersistentCopyPools& owner_;
   uint32_t volume_;
-  uint32_t lock_ = 0;
+  uint32_t next_worker_ = 0;
 };
 
 PersistentCopyPools::PersistentCopyPools(const stage::Context& staging, fabric::Rpc& rpc,

@@ -8,7 +8,7 @@
 namespace cistern::worker {
 namespace {
 
-constexpr Duration kPassTimeout = 60s;
+constexpr Duration kAdmissionTimeout = 60s;
 
 bool writes(const Volume& volume) { return volume.kind == Volume::Kind::kWriting; }
 
@@ -98,7 +98,6 @@ Task<> Volumes::mount_read_only(Attached& volume) {
   if (!mount) log::warn("{}", about(volume.planned, mount.error()).message);
 }
 
-/// Without its device, the mount fails its callers and leaves none waiting.
 Task<> Volumes::resume(Attached& volume) {
   const Status resumed = co_await volume.read_only->resume();
   if (resumed) co_return;
@@ -118,8 +117,8 @@ Async<std::pair<CacheDirectoryGrant, Fd>> Volumes::open_cache_directory(
 Async<PersistentClient*> Volumes::await_external_client(uint32_t volume) {
   if (volume >= volumes_.size()) co_return fail(EINVAL);
   const std::unique_ptr<PersistentClient>& external_client = volumes_[volume].external_client;
-  co_await admitted_.wait_for(kPassTimeout, [&] { return external_client != nullptr; });
-  if (!external_client) co_return fail(EIO, "node {} was not let in", assignment_.share.name);
+  co_await admitted_.wait_for(kAdmissionTimeout, [&] { return external_client != nullptr; });
+  if (!external_client) co_return fail(EIO, "node {} was not admitted", assignment_.share.name);
   co_return external_client.get();
 }
 
@@ -136,8 +135,9 @@ void Volumes::describe(WorkerReport& report) const {
 }
 
 Task<> Volumes::close() {
-  co_await yield(setup_.loop);  // The orders that end the job come here next.
-  Outcome news;
+  // The desired state that ends the job reaches the member first. Let converge_to() see it too.
+  co_await yield(setup_.loop);
+  Outcome outcome;
   for (Attached& volume : volumes_) {
     if (volume.read_only != nullptr) volume.read_only->stop();
     Status closed = kDone;
@@ -149,15 +149,15 @@ Task<> Volumes::close() {
       std::vector<std::string> warnings;
       if (volume.mount) warnings = co_await volume.mount->close();
       for (const std::string& warning : warnings)
-        news.warnings.push_back(about(volume.planned, {EIO, warning}).message);
+        outcome.warnings.push_back(about(volume.planned, {EIO, warning}).message);
       const auto external_client = co_await await_external_client(volume.number);
       closed = status_of(external_client);
       if (external_client) closed = co_await (*external_client)->quiesce();
       if (!closed) closed = closed.error().within("the job's last writes may be lost");
     }
-    if (!closed) news.warnings.push_back(about(volume.planned, closed.error()).message);
+    if (!closed) outcome.warnings.push_back(about(volume.planned, closed.error()).message);
   }
-  co_await setup_.host.tell_owner(news);
+  co_await setup_.host.tell_owner(outcome);
 }
 
 Task<Outcome> Volumes::stage_in() {
@@ -177,9 +177,9 @@ Task<Outcome> Volumes::stage_in(Attached& volume) {
   }
   if (volume.read_only != nullptr) co_return co_await volume.read_only->attach();
   Outcome whole;
-  const Location nowhere;
+  const Location no_redirect;
   for (const Staging& directive : volume.planned.stage_in) {
-    if (whole.failure.empty()) whole.add(co_await run(volume, directive, nowhere));
+    if (whole.failure.empty()) whole.add(co_await run(volume, directive, no_redirect));
   }
   co_return whole;
 }
@@ -188,19 +188,20 @@ Task<Outcome> Volumes::stage_out(const Location& redirect) {
   Outcome whole;
   for (Attached& volume : volumes_) {
     for (size_t index = 0; index < volume.planned.stage_out.size(); ++index) {
-      const std::string mark = fmt::format("staged-out-{}-of-{}", index, volume.number);
-      const Status done = co_await client::find_marker(setup_.engine.buffer(), mark);
+      const std::string marker = fmt::format("staged-out-{}-of-{}", index, volume.number);
+      const Status done = co_await client::find_marker(setup_.engine.buffer(), marker);
       if (done) continue;
       const Outcome outcome = co_await run(volume, volume.planned.stage_out[index], redirect);
       if (outcome.failure.empty())
-        std::ignore = co_await client::create_marker(setup_.engine.buffer(), mark);
+        std::ignore = co_await client::create_marker(setup_.engine.buffer(), marker);
       whole.add(outcome);
     }
   }
   co_return whole;
 }
 
-/// Staging calls the top of any buffer by one name, which its messages must not.
+/// Staging names the root of any buffer $BB_JOB, so this puts the volume's own variable in its
+/// messages.
 Task<Outcome> Volumes::run(const Attached& volume, const Staging& directive,
                            const Location& redirect) {
   Outcome outcome =
