@@ -6,23 +6,25 @@
 
 namespace cistern::writeback {
 
-void Backlog::keep_place(const Writer& writer, const Location& path, Instant now) {
-  if (const auto before = places_.extract(writer)) entries_.erase(before.mapped());
-  places_[writer] = entries_.emplace(entries_.end(), Place{writer, path, now + kPlaceTtl});
+void Backlog::reserve(const Writer& writer, const Location& path, Instant now) {
+  if (const auto before = reservations_.extract(writer)) entries_.erase(before.mapped());
+  reservations_[writer] =
+      entries_.emplace(entries_.end(), Reservation{writer, path, now + kReservationTtl});
 }
 
-Instant Backlog::last_lapse(const Location& path) const {
+Instant Backlog::last_expiry(const Location& path) const {
   Instant last{};
-  for (const auto& kept : places_) {
-    const auto& place = std::get<Place>(*kept.second);
-    if (is_within(place.path, path)) last = std::max(last, place.lapse);
+  for (const auto& kept : reservations_) {
+    const auto& reservation = std::get<Reservation>(*kept.second);
+    if (is_within(reservation.path, path)) last = std::max(last, reservation.expiry);
   }
   return last;
 }
 
 void Backlog::add_closed(const Writer& writer, Event event, bool may_be_marker) {
   auto next = entries_.end();
-  if (const auto place = places_.extract(writer)) next = entries_.erase(place.mapped());
+  if (const auto reservation = reservations_.extract(writer))
+    next = entries_.erase(reservation.mapped());
   if (event.changes.empty()) {
     std::ranges::copy(event.snapshots, std::back_inserter(superseded_));
     return;
@@ -49,9 +51,10 @@ void Backlog::add(Event event) {
 
 std::vector<Event> Backlog::take(size_t most, Instant now) {
   std::vector<Event> ready;
-  for (; !entries_.empty() && ready.size() < most && next_lapse() <= now; entries_.pop_front()) {
-    if (const auto* place = std::get_if<Place>(&entries_.front())) {
-      places_.erase(place->writer);
+  for (; !entries_.empty() && ready.size() < most && next_ready_time() <= now;
+       entries_.pop_front()) {
+    if (const auto* reservation = std::get_if<Reservation>(&entries_.front())) {
+      reservations_.erase(reservation->writer);
       continue;
     }
     ready.push_back(std::move(std::get<Event>(entries_.front())));
@@ -62,15 +65,15 @@ std::vector<Event> Backlog::take(size_t most, Instant now) {
   return ready;
 }
 
-Instant Backlog::next_lapse() const {
+Instant Backlog::next_ready_time() const {
   if (entries_.empty()) return Instant::max();
-  const auto* place = std::get_if<Place>(&entries_.front());
-  return place != nullptr ? place->lapse : Instant{};
+  const auto* reservation = std::get_if<Reservation>(&entries_.front());
+  return reservation != nullptr ? reservation->expiry : Instant{};
 }
 
-bool Backlog::concerns(const Location& path) const {
-  return paths_.contains(path) || std::ranges::any_of(places_, [&](const auto& kept) {
-           return std::get<Place>(*kept.second).path == path;
+bool Backlog::has_pending(const Location& path) const {
+  return paths_.contains(path) || std::ranges::any_of(reservations_, [&](const auto& kept) {
+           return std::get<Reservation>(*kept.second).path == path;
          });
 }
 

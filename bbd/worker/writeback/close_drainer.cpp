@@ -8,10 +8,11 @@ namespace {
 constexpr size_t kEventsPerBatch = 512;
 constexpr size_t kMaxBacklog = 65'536;
 constexpr ptrdiff_t kSnapshotsPerRequest = 8192;
-constexpr Duration kMinRest = 1s;
-constexpr Duration kLongestRest = 60s;
+constexpr Duration kMinRetryDelay = 1s;
+constexpr Duration kMaxRetryDelay = 60s;
 
-/// Such a file may vouch for others, so no version of it is drained ahead of its turn.
+/// A small file may be a marker, which says that other files are complete. So no version of it is
+/// drained ahead of its position in the order.
 bool could_be_marker(const stage::Info& info) { return info.size <= stage::kSmallFileBytes; }
 
 stage::Item item_of(const Location& path, const metadata::Snapshot& snapshot) {
@@ -27,7 +28,7 @@ CloseDrainer::CloseDrainer(const stage::Context& staging, fabric::Rpc& rpc,
       directives_(directives),
       replayer_(staging),
       changed_(staging.clock),
-      worker_(staging.clock) {
+      drain_task_(staging.clock) {
   rpc.service().add(this, &CloseDrainer::closing);
   rpc.service().add(this, &CloseDrainer::closed);
   rpc.service().add(this, &CloseDrainer::await_closes);
@@ -35,12 +36,12 @@ CloseDrainer::CloseDrainer(const stage::Context& staging, fabric::Rpc& rpc,
   rpc.service().add(this, &CloseDrainer::missed);
 }
 
-void CloseDrainer::follow() { note_news(); }
+void CloseDrainer::follow() { schedule_drain(); }
 
 Task<> CloseDrainer::stop() {
   ended_ = true;
   changed_.notify_all();
-  co_await worker_.join();
+  co_await drain_task_.join();
 }
 
 Async<> CloseDrainer::finish() {
@@ -51,62 +52,64 @@ Async<> CloseDrainer::finish() {
     CO_TRY(co_await replayer_.replay(batch));
     rest = rest.subspan(batch.size());
   }
-  // Its directories may be new.
+  // The changes may have made new directories, so the review is repeated for those.
   co_return changes.empty() ? kDone : status_of(co_await replayer_.review(directives_));
 }
 
-Status CloseDrainer::closing(const Closing& news) {
-  backlog_.keep_place(news.writer, news.path, staging_.clock.now());
-  note_news();
+Status CloseDrainer::closing(const Closing& notification) {
+  backlog_.reserve(notification.writer, notification.path, staging_.clock.now());
+  schedule_drain();
   return kDone;
 }
 
-Status CloseDrainer::closed(const Closed& news) {
+Status CloseDrainer::closed(const Closed& notification) {
   Event event;
   bool may_be_marker = true;
-  if (const std::optional<metadata::Snapshot>& snapshot = news.snapshot) {
-    const stage::Item item = item_of(news.path, *snapshot);
+  if (const std::optional<metadata::Snapshot>& snapshot = notification.snapshot) {
+    const stage::Item item = item_of(notification.path, *snapshot);
     may_be_marker = could_be_marker(item.info);
     event.snapshots = {snapshot->id};
     for (const Staging& directive : directives_) {
-      if (stage::covers(directive, news.path, false))
-        event.changes.push_back({&directive, news.path, {item}});
+      if (stage::covers(directive, notification.path, false))
+        event.changes.push_back({&directive, notification.path, {item}});
     }
   }
-  backlog_.add_closed(news.writer, std::move(event), may_be_marker);
-  note_news();
+  backlog_.add_closed(notification.writer, std::move(event), may_be_marker);
+  schedule_drain();
   return kDone;
 }
 
 Async<> CloseDrainer::await_closes(const AwaitCloses& request) {
-  const Instant deadline = backlog_.last_lapse(request.path);
+  const Instant deadline = backlog_.last_expiry(request.path);
   for (const Clock& clock = staging_.clock;
-       clock.now() < std::min(deadline, backlog_.last_lapse(request.path));)
+       clock.now() < std::min(deadline, backlog_.last_expiry(request.path));)
     co_await changed_.wait_until(deadline);
   co_return kDone;
 }
 
-Async<> CloseDrainer::appeared(const Appeared& news) {
+Async<> CloseDrainer::appeared(const Appeared& notification) {
   Event event;
   for (const Staging& directive : directives_) {
     if (!directive.when_closed) continue;
-    const Status described = co_await describe(directive, news, event);
-    if (!described) behind_ = true;
+    const Status described = co_await describe(directive, notification, event);
+    if (!described) needs_review_ = true;
   }
   if (!event.changes.empty()) backlog_.add(std::move(event));
-  note_news();
+  schedule_drain();
   co_return kDone;
 }
 
-Status CloseDrainer::missed(const Missed& /*news*/) {
-  behind_ = true;
-  note_news();
+Status CloseDrainer::missed(const Missed& /*notification*/) {
+  needs_review_ = true;
+  schedule_drain();
   return kDone;
 }
 
-Async<> CloseDrainer::describe(const Staging& directive, const Appeared& news, Event& event) {
-  stage::Change change{.directive = &directive, .path = news.path, .from = news.from};
-  if (is_within(directive.source, news.path)) change = {&directive, directive.source};
+Async<> CloseDrainer::describe(const Staging& directive, const Appeared& notification,
+                               Event& event) {
+  stage::Change change{
+      .directive = &directive, .path = notification.path, .from = notification.from};
+  if (is_within(directive.source, notification.path)) change = {&directive, directive.source};
   if (!is_within(change.path, directive.source)) co_return kDone;
   change.renamed_ns = staging_.clock.wall_ns();
   CO_TRY_LET(found, co_await stage::survey(staging_.trees.buffer(), directive, change.path));
@@ -116,7 +119,8 @@ Async<> CloseDrainer::describe(const Staging& directive, const Appeared& news, E
   co_return kDone;
 }
 
-/// It leaves out the files that have been removed or opened to be written since they were found.
+/// Points the files in `items` at new snapshots, which it adds to `event`. It leaves out the files
+/// that have been removed, or opened for writing, since they were found.
 Async<> CloseDrainer::take_snapshots(std::vector<stage::Item>& items, Event& event) {
   std::vector<stage::Item> found = std::exchange(items, {});
   for (stage::Item& item : found) {
@@ -142,40 +146,40 @@ Task<> CloseDrainer::drop_snapshots(std::vector<metadata::SnapshotId> ids) {
       ++next;
     const metadata::DropSnapshots request{{first, next}};
     const Status dropped = co_await rpc_.call(shard, request);
-    if (!dropped) behind_ = true;
+    if (!dropped) needs_review_ = true;
   }
 }
 
-void CloseDrainer::note_news() {
-  if (std::exchange(followed_, rpc_.epoch()) != rpc_.epoch() || backlog_.size() > kMaxBacklog)
-    behind_ = true;
-  if (behind_) backlog_.drop_events();
-  // At once, since backing storage may keep the worker waiting.
+void CloseDrainer::schedule_drain() {
+  if (std::exchange(last_epoch_, rpc_.epoch()) != rpc_.epoch() || backlog_.size() > kMaxBacklog)
+    needs_review_ = true;
+  if (needs_review_) backlog_.drop_events();
+  // Superseded snapshots are dropped here, since work() may be waiting for backing storage.
   if (auto superseded = backlog_.take_superseded(); !superseded.empty())
     detach(drop_snapshots(std::move(superseded)));
   changed_.notify_all();
-  if (!ended_ && worker_.running() == 0) worker_.spawn(work());
+  if (!ended_ && drain_task_.running() == 0) drain_task_.spawn(work());
 }
 
 Task<> CloseDrainer::work() {
   const Clock& clock = staging_.clock;
-  for (Duration rest = kMinRest; behind_ ? !ended_ : backlog_.size() > 0;) {
+  for (Duration delay = kMinRetryDelay; needs_review_ ? !ended_ : backlog_.size() > 0;) {
     std::vector<Event> ready =
         backlog_.take(kEventsPerBatch, ended_ ? Instant::max() : clock.now());
-    if (!behind_ && ready.empty()) {
-      if (backlog_.size() > 0) co_await changed_.wait_until(backlog_.next_lapse());
+    if (!needs_review_ && ready.empty()) {
+      if (backlog_.size() > 0) co_await changed_.wait_until(backlog_.next_ready_time());
       continue;
     }
-    auto draining = behind_ ? catch_up() : drain(std::move(ready));
+    auto draining = needs_review_ ? catch_up() : drain(std::move(ready));
     const Status drained = co_await draining;
     if (drained) {
-      rest = kMinRest;
+      delay = kMinRetryDelay;
       continue;
     }
     failed_.warn("when=closed will try again: " + drained.error().message);
-    behind_ = true;
-    co_await changed_.wait_for(rest, [this] { return ended_; });
-    rest = std::min(2 * rest, kLongestRest);
+    needs_review_ = true;
+    co_await changed_.wait_for(delay, [this] { return ended_; });
+    delay = std::min(2 * delay, kMaxRetryDelay);
   }
 }
 
@@ -191,19 +195,19 @@ Async<> CloseDrainer::drain(std::vector<Event> events) {
   co_return replayed;
 }
 
-/// What it hears of from the review on comes after what that finds.
+/// Changes that are reported once the review has begun are drained after those that it finds.
 Async<> CloseDrainer::catch_up() {
   const metadata::DropAllSnapshots all;
   CO_TRY(co_await rpc_.call_all(all));
   backlog_.drop_events();
-  behind_ = false;
+  needs_review_ = false;
   CO_TRY_LET(changes, co_await replayer_.review(directives_));
   std::vector<Event> events;
   for (stage::Change& change : changes) {
     Event event;
     CO_TRY(co_await take_snapshots(change.items, event));
     std::erase_if(change.items, [this](const stage::Item& item) {
-      return could_be_marker(item.info) && backlog_.concerns(item.path);
+      return could_be_marker(item.info) && backlog_.has_pending(item.path);
     });
     if (!change.items.empty()) event.changes.push_back(std::move(change));
     events.push_back(std::move(event));

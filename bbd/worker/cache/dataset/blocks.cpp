@@ -5,10 +5,10 @@
 namespace cistern::dataset {
 namespace {
 
-constexpr size_t kSourceLanes = 4;
-constexpr size_t kPeerLanes = 8;
+constexpr size_t kMaxSourceLoads = 4;
+constexpr size_t kMaxPeerLoads = 8;
 constexpr Duration kLockPoll = 10ms;
-/// For another job that is loading the same block, and may have been stopped.
+/// How long to wait for another job that is loading the same block. That job may have been stopped.
 constexpr Duration kLockTimeout = 30s;
 
 /// SplitMix64's finalizer.
@@ -21,30 +21,32 @@ uint64_t scramble(uint64_t bits) {
 }  // namespace
 
 Blocks::Blocks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t room_bytes,
-               bool whole)
+               bool keeps_all)
     : setup_(std::move(setup)),
       pack_(std::move(pack)),
       present_(std::move(present)),
       room_bytes_(room_bytes),
-      whole_(whole),
-      arrived_(setup_.staging.clock),
-      source_lanes_(setup_.staging.clock, kSourceLanes),
-      peer_lanes_(setup_.staging.clock, kPeerLanes) {}
+      keeps_all_(keeps_all),
+      load_ended_(setup_.staging.clock),
+      source_permits_(setup_.staging.clock, kMaxSourceLoads),
+      peer_permits_(setup_.staging.clock, kMaxPeerLoads) {}
 
-bool Blocks::place(std::vector<BlockHolder> holders) {
+bool Blocks::set_holders(std::vector<BlockHolder> holders) {
   holders_ = std::move(holders);
-  uint64_t lacking = 0;
-  for (uint64_t block = 0; block < present_.size() && !whole_; ++block) {
-    if (!present_[block] && holder_of(block) == setup_.rpc.self()) lacking += length_of(block);
+  uint64_t missing_bytes = 0;
+  for (uint64_t block = 0; block < present_.size() && !keeps_all_; ++block) {
+    if (!present_[block] && holder_of(block) == setup_.rpc.self())
+      missing_bytes += length_of(block);
   }
-  return lacking <= room_bytes_;
+  return missing_bytes <= room_bytes_;
 }
 
 uint64_t Blocks::length_of(uint64_t block) const {
   return std::min(kBlockBytes, setup_.index.pack_bytes() - (block * kBlockBytes));
 }
 
-/// By rendezvous hashing, so that a job on partly other nodes finds most blocks where they were.
+/// Uses rendezvous hashing, so that a later job with some of the same nodes finds most blocks where
+/// they were.
 NodeId Blocks::holder_of(uint64_t block) const {
   const auto weight = [block](const BlockHolder& one) {
     return scramble(one.identity + scramble(block));
@@ -52,9 +54,9 @@ NodeId Blocks::holder_of(uint64_t block) const {
   return holders_.empty() ? setup_.rpc.self() : std::ranges::max(holders_, {}, weight).node;
 }
 
-bool Blocks::wants(uint64_t block) const {
-  return !present_[block] && !unreadable_.contains(block) && room_bytes_ >= length_of(block) &&
-         (whole_ || holder_of(block) == setup_.rpc.self());
+bool Blocks::should_load(uint64_t block) const {
+  return !present_[block] && !failed_blocks_.contains(block) && room_bytes_ >= length_of(block) &&
+         (keeps_all_ || holder_of(block) == setup_.rpc.self());
 }
 
 Async<> Blocks::read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source) {
@@ -72,7 +74,8 @@ Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
   const uint64_t block = offset / kBlockBytes;
   if (!present_[block]) {
     std::ignore = co_await obtain(block, for_peer);
-    // Unless some node began with all of it, a block is on its way from the source, by whichever.
+    // Unless some node began with the whole dataset, the block has just come from the source,
+    // whichever node fetched it.
     const bool warm = !holders_.empty() && holders_.front().complete;
     if (present_[block])
       report::reach(source, warm ? report::Source::kRemote : report::Source::kBacking);
@@ -117,13 +120,13 @@ Async<> Blocks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
 Async<> Blocks::copy_all() {
   Status outcome = kDone;
   uint64_t next = 0;
-  Gate lanes(setup_.staging.clock);
-  for (size_t lane = 0; lane < kSourceLanes; ++lane) lanes.spawn(copy_in_turn(next, outcome));
-  co_await lanes.join();
+  Gate tasks(setup_.staging.clock);
+  for (size_t task = 0; task < kMaxSourceLoads; ++task) tasks.spawn(copy_remaining(next, outcome));
+  co_await tasks.join();
   co_return outcome;
 }
 
-Task<> Blocks::copy_in_turn(uint64_t& next, Status& outcome) {
+Task<> Blocks::copy_remaining(uint64_t& next, Status& outcome) {
   while (next < present_.size() && !stopped_) {
     const Status obtained = co_await obtain(next++, false);
     if (!obtained) outcome = obtained;
@@ -133,26 +136,27 @@ Task<> Blocks::copy_in_turn(uint64_t& next, Status& outcome) {
 Async<> Blocks::obtain(uint64_t block, bool for_peer) {
   const NodeId holder = holder_of(block);
   const bool is_ours = holder == setup_.rpc.self();
-  // The peer takes this node for the holder, and this one may be waiting for that peer.
+  // The peer takes this node for the holder, but this node does not. Loading the block could
+  // deadlock, since this node may be waiting for that peer.
   if (for_peer && !is_ours) co_return kDone;
-  while (arriving_.contains(block)) co_await arrived_.wait();
-  if (!wants(block)) co_return kDone;
-  arriving_.insert(block);
+  while (loading_.contains(block)) co_await load_ended_.wait();
+  if (!should_load(block)) co_return kDone;
+  loading_.insert(block);
   room_bytes_ -= length_of(block);
   Status obtained = fail(ENOENT);
-  const bool there = co_await setup_.pool.run([&] { return pack_.has(block); });
-  if (there) obtained = kDone;
+  const bool stored = co_await setup_.pool.run([&] { return pack_.has(block); });
+  if (stored) obtained = kDone;
   if (!obtained && !is_ours) {
-    const Semaphore::Permit lane = co_await peer_lanes_.acquire();
+    const Semaphore::Permit permit = co_await peer_permits_.acquire();
     Bytes bytes(length_of(block));
     obtained = co_await read_from(holder, block * kBlockBytes, bytes);
-    if (obtained) obtained = co_await keep(block, bytes);
+    if (obtained) obtained = co_await store_block(block, bytes);
   }
   if (!obtained) obtained = co_await load_from_source(block);
   present_[block] = static_cast<bool>(obtained);
-  if (!obtained) unreadable_.insert(block);
-  arriving_.erase(block);
-  arrived_.notify_all();
+  if (!obtained) failed_blocks_.insert(block);
+  loading_.erase(block);
+  load_ended_.notify_all();
   co_return obtained;
 }
 
@@ -161,18 +165,18 @@ Async<> Blocks::load_from_source(uint64_t block) {
   const Instant deadline = clock.now() + kLockTimeout;
   while (!pack_.try_lock(block) && clock.now() < deadline) co_await sleep_for(clock, kLockPoll);
   Status loaded = kDone;
-  const bool there = co_await setup_.pool.run([&] { return pack_.has(block); });
-  if (!there) {
-    const Semaphore::Permit lane = co_await source_lanes_.acquire();
+  const bool stored = co_await setup_.pool.run([&] { return pack_.has(block); });
+  if (!stored) {
+    const Semaphore::Permit permit = co_await source_permits_.acquire();
     Bytes bytes(length_of(block));
     loaded = co_await read_source(block * kBlockBytes, bytes);
-    if (loaded) loaded = co_await keep(block, bytes);
+    if (loaded) loaded = co_await store_block(block, bytes);
   }
   pack_.unlock(block);
   co_return loaded;
 }
 
-Async<> Blocks::keep(uint64_t block, ByteView bytes) {
+Async<> Blocks::store_block(uint64_t block, ByteView bytes) {
   const Status written = co_await setup_.pool.run([&] { return pack_.write(block, bytes); });
   if (written) co_return kDone;
   room_bytes_ = 0;

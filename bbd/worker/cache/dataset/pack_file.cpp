@@ -16,7 +16,8 @@ namespace cistern::dataset {
 namespace {
 
 constexpr uint64_t kGranuleBytes = 16 * kKiB;
-/// It is in the file's name, so another layout is only another version.
+/// The number of the file's layout. It is part of the file's name, so a file with another layout is
+/// treated like another version of the dataset.
 constexpr int kLayout = 1;
 constexpr std::byte kPresent{1};
 constexpr std::byte kAbsent{0};
@@ -26,10 +27,10 @@ Status read_whole(int fd, uint64_t offset, ByteSpan into) {
   return length == into.size() ? Status(kDone) : fail(EIO);
 }
 
-/// Room for a block, for this thread.
-ByteSpan landing() {
-  thread_local const auto room = std::make_unique<HugeMemory<kBlockBytes>>();
-  return room->bytes;
+/// Returns this thread's buffer, which holds one block.
+ByteSpan read_buffer() {
+  thread_local const auto memory = std::make_unique<HugeMemory<kBlockBytes>>();
+  return memory->bytes;
 }
 
 Status clear_cache_directory(const Fd& cache_directory, const std::string& kept) {
@@ -63,7 +64,7 @@ Result<PackFile> PackFile::open(Fd cache_directory, uint64_t digest, uint64_t pa
   pack.digest_ = digest;
   pack.pack_bytes_ = pack_bytes;
   pack.blocks_ = divide_up(pack_bytes, kBlockBytes);
-  pack.data_start_ = divide_up(pack.place_of_checksum(pack.blocks_ * kBlockBytes), kMiB) * kMiB;
+  pack.data_start_ = divide_up(pack.checksum_position(pack.blocks_ * kBlockBytes), kMiB) * kMiB;
   TRY_LET(present, pack.list_blocks());
   const uint64_t stored = static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes;
   if (alone && std::min(stored, pack_bytes) > max_bytes && ::ftruncate(pack.file_.get(), 0) != 0)
@@ -72,16 +73,16 @@ Result<PackFile> PackFile::open(Fd cache_directory, uint64_t digest, uint64_t pa
 }
 
 Result<std::vector<bool>> PackFile::list_blocks() const {
-  Bytes marks(blocks_);
-  TRY_LET(length, read_at(file_.get(), 0, marks));
+  Bytes flags(blocks_);
+  TRY_LET(length, read_at(file_.get(), 0, flags));
   std::vector<bool> present(blocks_);
-  for (size_t block = 0; block < length; ++block) present[block] = marks[block] == kPresent;
+  for (size_t block = 0; block < length; ++block) present[block] = flags[block] == kPresent;
   return present;
 }
 
 bool PackFile::has(uint64_t block) const {
-  std::byte marker_name = kAbsent;
-  return read_whole(file_.get(), block, {&marker_name, 1}) && marker_name == kPresent;
+  std::byte flag = kAbsent;
+  return read_whole(file_.get(), block, {&flag, 1}) && flag == kPresent;
 }
 
 Status PackFile::read(uint64_t offset, ByteSpan into) const {
@@ -90,14 +91,14 @@ Status PackFile::read(uint64_t offset, ByteSpan into) const {
   return checked;
 }
 
-/// The bytes that share a checksum with those wanted are read beside them.
+/// Reads whole granules, since a checksum covers a whole one, and copies out the bytes wanted.
 Status PackFile::read_checked(uint64_t offset, ByteSpan into) const {
   const uint64_t begin = offset / kGranuleBytes * kGranuleBytes;
   const uint64_t end = offset + into.size();
   std::vector<uint32_t> checksums(divide_up(end - begin, kGranuleBytes));
-  TRY(read_whole(file_.get(), place_of_checksum(begin),
+  TRY(read_whole(file_.get(), checksum_position(begin),
                  std::as_writable_bytes(std::span(checksums))));
-  TRY_LET(rest, fetch(begin, checksums.size() * kGranuleBytes));
+  TRY_LET(rest, read_granules(begin, checksums.size() * kGranuleBytes));
   for (uint64_t at = begin; const uint32_t checksum : checksums) {
     const ByteView granule = rest.first(std::min(kGranuleBytes, rest.size()));
     if (crc32c(granule, seed_for(at)) != checksum)
@@ -111,15 +112,17 @@ Status PackFile::read_checked(uint64_t offset, ByteSpan into) const {
   return kDone;
 }
 
-/// The mount's cache is about to have these bytes, so a large read leaves none in the device's.
-Result<ByteView> PackFile::fetch(uint64_t offset, uint64_t length) const {
-  const ByteSpan bytes = landing().first(std::min(length, pack_bytes_ - offset));
-  const uint64_t place = data_start_ + offset;
-  if (store::read_direct(file_.get(), place, landing().first(length)) >= bytes.size())
+/// The mount's page cache is about to have these bytes, so a large read leaves none of them in the
+/// device's page cache.
+Result<ByteView> PackFile::read_granules(uint64_t offset, uint64_t length) const {
+  const ByteSpan bytes = read_buffer().first(std::min(length, pack_bytes_ - offset));
+  const uint64_t position = data_start_ + offset;
+  if (store::read_direct(file_.get(), position, read_buffer().first(length)) >= bytes.size())
     return ByteView(bytes);
-  TRY(read_whole(file_.get(), place, bytes));
+  TRY(read_whole(file_.get(), position, bytes));
   if (length >= store::kMinDirectBytes)
-    ::posix_fadvise(file_.get(), static_cast<off_t>(place), std::ssize(bytes), POSIX_FADV_DONTNEED);
+    ::posix_fadvise(file_.get(), static_cast<off_t>(position), std::ssize(bytes),
+                    POSIX_FADV_DONTNEED);
   return ByteView(bytes);
 }
 
@@ -131,7 +134,7 @@ Status PackFile::write(uint64_t block, ByteView bytes) const {
     checksums.push_back(crc32c(granule, seed_for(offset + at)));
   }
   TRY(write_at(file_.get(), data_start_ + offset, bytes));
-  TRY(write_at(file_.get(), place_of_checksum(offset), std::as_bytes(std::span(checksums))));
+  TRY(write_at(file_.get(), checksum_position(offset), std::as_bytes(std::span(checksums))));
   return write_at(file_.get(), block, {&kPresent, 1});
 }
 
@@ -139,14 +142,15 @@ bool PackFile::try_lock(uint64_t block) const { return set_lock(file_.get(), blo
 
 void PackFile::unlock(uint64_t block) const { set_lock(file_.get(), block, F_UNLCK); }
 
-uint64_t PackFile::place_of_checksum(uint64_t offset) const {
+uint64_t PackFile::checksum_position(uint64_t offset) const {
   return blocks_ + (offset / kGranuleBytes * sizeof(uint32_t));
 }
 
-/// So that neither a hole nor another place's bytes pass.
+/// The seed depends on the version and the offset, so that neither a hole nor bytes from another
+/// offset pass the checksum.
 uint32_t PackFile::seed_for(uint64_t offset) const {
-  const std::array facts{digest_, offset};
-  return crc32c(std::as_bytes(std::span(facts)));
+  const std::array inputs{digest_, offset};
+  return crc32c(std::as_bytes(std::span(inputs)));
 }
 
 }  // namespace cistern::dataset

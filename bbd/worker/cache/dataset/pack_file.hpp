@@ -1,8 +1,9 @@
-// What one node keeps of a dataset's pack: a sparse file on its shelf, which all of the user's jobs
-// there share.
+// The blocks of a dataset's pack (see index.hpp) that one node keeps. They are in a sparse file in
+// a directory of the node's dataset cache, and all of the user's jobs on that node share the file.
 //
-// It has a byte for each block, which says whether that is there; then a checksum for every 16 KiB;
-// then the blocks. Nothing is synced: what a crash spoils fails its checksum, and is read again.
+// The file starts with one byte for each block, which says whether the block is present. Then comes
+// a checksum for each *granule* of 16 KiB, and then the blocks. Nothing is synced: whatever a crash
+// corrupts fails its checksum, and is read from the source again.
 #pragma once
 
 #include <vector>
@@ -14,37 +15,45 @@ namespace cistern::dataset {
 
 inline constexpr uint64_t kBlockBytes = 4 * kMiB;
 
-/// Calls block, and may be made from several threads at once.
+/// A Blocks owns one. Calls block, and may be made from several threads at once.
 class PackFile {
  public:
-  /// If nobody else uses the shelf, it clears other versions away, and this one too if it has more
-  /// than `max_bytes`.
+  /// Opens or creates the file for the dataset version `digest`. `alone` says that nobody else uses
+  /// the directory. In that case the files of other versions are deleted, and this one is emptied
+  /// if it holds more than `max_bytes`.
   static Result<PackFile> open(Fd cache_directory, uint64_t digest, uint64_t pack_bytes, bool alone,
                                uint64_t max_bytes);
 
+  /// Returns, for each block, whether it is present.
   [[nodiscard]] Result<std::vector<bool>> list_blocks() const;
   [[nodiscard]] bool has(uint64_t block) const;
-  /// Within one block. EIO if it fails a checksum, and the block then no longer counts as there.
+  /// Reads a range of the pack, which must lie within one block. EIO if it fails a checksum. After
+  /// any failure the block no longer counts as present.
   [[nodiscard]] Status read(uint64_t offset, ByteSpan into) const;
+  /// Stores a whole block and its checksums, and then records it as present.
   [[nodiscard]] Status write(uint64_t block, ByteView bytes) const;
 
-  /// Keeps other jobs from loading the same block. False if one is.
+  /// Locks a block, so that other jobs do not load it at the same time. Returns false if another
+  /// job holds the lock. Does not wait.
   [[nodiscard]] bool try_lock(uint64_t block) const;
   void unlock(uint64_t block) const;
 
  private:
-  [[nodiscard]] uint64_t place_of_checksum(uint64_t offset) const;
+  /// Returns where in the file the checksum of the pack's byte at `offset` is.
+  [[nodiscard]] uint64_t checksum_position(uint64_t offset) const;
   [[nodiscard]] uint32_t seed_for(uint64_t offset) const;
   [[nodiscard]] Status read_checked(uint64_t offset, ByteSpan into) const;
-  /// Whole granules, up to the pack's end. They last until this thread's next call.
-  [[nodiscard]] Result<ByteView> fetch(uint64_t offset, uint64_t length) const;
+  /// Reads whole granules, stopping at the pack's end, and does not verify them. The result is
+  /// valid until this thread's next call.
+  [[nodiscard]] Result<ByteView> read_granules(uint64_t offset, uint64_t length) const;
 
-  /// It counts as in use while this is open.
+  /// The dataset cache counts the directory as in use for as long as this descriptor is open.
   Fd cache_directory_;
   Fd file_;
   uint64_t digest_ = 0;
   uint64_t pack_bytes_ = 0;
   uint64_t blocks_ = 0;
+  /// The position of the first block in the file.
   uint64_t data_start_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// What a job's workers ask of each other about its sealed volumes, each named by its place in the
-// plan.
+// The requests that a job's workers send each other about its read-only volumes (see volume.hpp).
+// In each, `volume` is the volume's position in the plan's list.
 #pragma once
 
 #include "bbd/worker/cache/dataset/index.hpp"
@@ -7,51 +7,56 @@
 
 namespace cistern::dataset {
 
+/// A node among which a dataset's blocks may be shared out. See blocks.hpp.
 struct BlockHolder {
   NodeId node{};
-  /// The same for this machine in every job.
+  /// The fingerprint of the node's name. Unlike `node`, it is the same in every job.
   uint64_t identity = 0;
-  /// It had every block before the job.
+  /// True if the node had every block before the job began.
   bool complete = false;
 };
 
-/// Has a worker get the index from the leader, and find out what its node has already.
+/// From the leader to every worker. The worker fetches the index from the leader, and finds out
+/// which blocks its node has already. The reply describes that node.
 struct Prepare {
-  static constexpr std::string_view kName = "sealed.prepare";
+  static constexpr std::string_view kName = "dataset.prepare";
   static constexpr bool kRepeatable = true;
   using Reply = BlockHolder;
   uint32_t volume = 0;
 };
 
-/// Has it serve the volume. The reply is whether it has room for its share.
+/// From the leader to every worker, after Prepare. The worker starts to serve the volume. The reply
+/// is true if it has room for its share of the blocks.
 struct Start {
-  static constexpr std::string_view kName = "sealed.start";
+  static constexpr std::string_view kName = "dataset.start";
   using Reply = bool;
   uint32_t volume = 0;
   std::vector<BlockHolder> holders;
 };
 
-/// Both parts are empty past the end.
+/// One page of an Index. `items` and `text` are both empty in a page past the end.
 struct IndexPage {
   uint64_t digest = 0;
+  /// The number of items in the whole index.
   uint64_t item_count = 0;
   std::vector<Item> items{};
   std::string text{};
-  /// In the first.
+  /// The holders from Start, for a worker that has restarted. Only page 0 has them.
   std::vector<BlockHolder> holders{};
 };
 
-/// ENOENT if the worker has none.
+/// From a worker that lacks the index to another. ENOENT if that one has no index either.
 struct GetIndex {
-  static constexpr std::string_view kName = "sealed.get_index";
+  static constexpr std::string_view kName = "dataset.get_index";
   using Reply = IndexPage;
   uint32_t volume = 0;
   uint64_t page = 0;
 };
 
-/// Within one block, and of at most kMaxDataBytes.
+/// From a worker to a block's holder, for a range of the pack. The range lies within one block, and
+/// has at most kMaxDataBytes. ESTALE if the holder does not serve the version `digest`.
 struct Read {
-  static constexpr std::string_view kName = "sealed.read";
+  static constexpr std::string_view kName = "dataset.read";
   using Reply = fabric::BulkData;
   uint32_t volume = 0;
   uint64_t digest = 0;

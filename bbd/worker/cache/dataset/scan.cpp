@@ -1,4 +1,4 @@
-// Makes the index of a tree.
+// Implements scan(), which makes the index of a tree. See index.hpp.
 #include <algorithm>
 #include <deque>
 #include <set>
@@ -14,16 +14,17 @@ namespace cistern::dataset {
 namespace {
 
 constexpr size_t kDirectoriesAtOnce = 16;
-/// Links to directories, one beyond another. It ends a cycle of them.
+/// How many links to directories are followed along one path. The limit ends a cycle of links.
 constexpr size_t kMaxFollows = 2;
 
-/// One directory's entries, with a text of their own. Their digest is of their inodes' numbers,
-/// which tell files apart that were made in the same tick of a clock: on Lustre, a second.
+/// The listing of one directory. `found` has its entries, with a text of their own. Its digest
+/// covers their inode numbers, which tell apart files that were made in the same tick of the file
+/// system's clock. On Lustre that tick is a second.
 struct Entries {
   ItemId directory = 0;
-  /// Below the top, or below the last link that was followed.
+  /// How deep the directory is below the top, or below the last link that was followed.
   size_t depth = 0;
-  /// How many links were followed on the way to it.
+  /// How many links were followed on the way to the directory.
   size_t follows = 0;
   /// The names of the links to directories that were followed in it.
   std::set<std::string> followed{};
@@ -41,8 +42,9 @@ Item item_for(const stage::Info& info) {
 
 Error too_many_names() { return fail(EOVERFLOW, "it has over 4 GiB of names; divide it"); }
 
-/// The dataset is mounted elsewhere, where a relative link that leaves it would lead nowhere. So it
-/// becomes what it names or, where that could go on for ever, an absolute link.
+/// Returns the target to record for a link. The dataset is mounted at another path, where a
+/// relative link that leaves it would lead nowhere. So `info` is replaced by that of what such a
+/// link names. Where following it could go on for ever, it becomes an absolute link instead.
 Async<std::string> resolve_link(stage::ReadableTree& tree, const Location& path, Entries& entries,
                                 stage::Info& info) {
   CO_TRY_LET(target, co_await tree.read_symlink(path));
@@ -96,7 +98,8 @@ Task<> list(stage::ReadableTree& tree, Location directory, Entries& entries) {
   entries.outcome = co_await list_into(tree, directory, entries);
 }
 
-/// Its text is laid out afresh, since storage lists a directory in no set order.
+/// Appends a listing to the index, and queues its subdirectories in `unlisted`. The text is laid
+/// out afresh in sorted order, since storage lists a directory in no set order.
 Status add(Index& index, const Entries& entries, std::deque<Entries>& unlisted) {
   TRY(entries.outcome);
   const Index& found = entries.found;
@@ -121,19 +124,20 @@ Status add(Index& index, const Entries& entries, std::deque<Entries>& unlisted) 
   return kDone;
 }
 
-/// A directory's time is left out: S3 has none, and it changes when a name comes and goes again.
+/// Directories' times are left out. S3 has none, and they change even when a name is only created
+/// and removed again.
 uint64_t digest_of(const Index& index) {
   constexpr size_t kItemsAtOnce = 4096;
   uint64_t digest = index.digest + fingerprint(index.text);
   for (std::span rest = index.items; !rest.empty();) {
-    wire::Writer facts;
-    facts.put(digest);
+    wire::Writer encoded;
+    encoded.put(digest);
     for (Item item : rest.first(std::min(rest.size(), kItemsAtOnce))) {
       if (S_ISDIR(item.mode)) item.mtime_ns = 0;
-      facts.put_raw(std::as_bytes(std::span(&item, 1)));
+      encoded.put_raw(std::as_bytes(std::span(&item, 1)));
       rest = rest.subspan(1);
     }
-    digest = fingerprint(text_of(facts.take()));
+    digest = fingerprint(text_of(encoded.take()));
   }
   return digest;
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kFilesPerLoad = 128;
 
-void note(const stage::Copy& copy, const Status& read, Status& outcome) {
+void record_failure(const stage::Copy& copy, const Status& read, Status& outcome) {
   if (read) return;
   outcome = read;
   if (read.code() == ESTALE || read.code() == ENOENT)
@@ -16,12 +16,12 @@ void note(const stage::Copy& copy, const Status& read, Status& outcome) {
         fail(ESTALE, "{} has been changed or removed since the job began", quote(copy.source));
 }
 
-/// For whole files that follow each other.
+/// Reads whole small files that are adjacent in the pack.
 Task<> load_files(stage::ReadableTree& tree, std::vector<stage::Payload> payloads, ByteSpan into,
                   Status& outcome) {
   co_await tree.load(payloads);
   for (const stage::Payload& payload : payloads) {
-    note(payload.copy, payload.outcome, outcome);
+    record_failure(payload.copy, payload.outcome, outcome);
     if (payload.outcome) copy_bytes(payload.contents, into);
     into = into.subspan(payload.copy.info.size);
   }
@@ -29,7 +29,7 @@ Task<> load_files(stage::ReadableTree& tree, std::vector<stage::Payload> payload
 
 Task<> load_part(stage::ReadableTree& tree, stage::Copy copy, uint64_t offset, ByteSpan into,
                  Status& outcome) {
-  note(copy, co_await read_unchanged(tree, copy, offset, into), outcome);
+  record_failure(copy, co_await read_unchanged(tree, copy, offset, into), outcome);
 }
 
 }  // namespace

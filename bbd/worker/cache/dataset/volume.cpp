@@ -18,13 +18,14 @@ Sequence page_of(const Sequence& whole, uint64_t page, size_t length) {
   return {from, from + std::min(static_cast<ptrdiff_t>(length), whole.end() - from)};
 }
 
-/// With room for what hashing gives a node beyond its due.
+/// The room that one node needs for its share. Hashing is uneven, so this adds a margin of a
+/// quarter of the average share, and 16 blocks more.
 uint64_t share_of(uint64_t bytes, uint32_t nodes) {
   return std::min(bytes, (bytes / nodes * 5 / 4) + (16 * kBlockBytes));
 }
 
-/// A reader gets its own error.
-Task<> copy_behind(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
+/// Errors are ignored, since a reader of a block that failed gets an error of its own.
+Task<> copy_in_background(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
 
 }  // namespace
 
@@ -50,12 +51,12 @@ Task<Outcome> Volume::attach() {
 Async<bool> Volume::attach_everywhere() {
   CO_TRY(co_await find_index());
   CO_TRY(co_await client::create_marker(setup_.staging.trees.buffer(), marker_name()));
-  const Prepare question{setup_.volume};
-  CO_TRY_LET(holders, co_await setup_.rpc.call_all(question));
+  const Prepare prepare_request{setup_.volume};
+  CO_TRY_LET(holders, co_await setup_.rpc.call_all(prepare_request));
   if (std::ranges::any_of(holders, &BlockHolder::complete))
     std::erase_if(holders, [](const BlockHolder& one) { return !one.complete; });
-  const Start order{setup_.volume, holders};
-  CO_TRY_LET(fitting, co_await setup_.rpc.call_all(order));
+  const Start start_request{setup_.volume, holders};
+  CO_TRY_LET(fitting, co_await setup_.rpc.call_all(start_request));
   co_return std::ranges::count(fitting, false) == 0;
 }
 
@@ -76,10 +77,11 @@ void Volume::stop() {
   if (blocks_) blocks_->stop();
 }
 
-/// If another worker has one, the job may have seen that.
+/// After a restart, another worker's index is preferred to a new scan, since the job may have seen
+/// that version.
 Async<> Volume::find_index() {
   while (source_ == nullptr) co_await changed_.wait();
-  const Semaphore::Permit turn = co_await preparing_.acquire();
+  const Semaphore::Permit lock = co_await prepare_lock_.acquire();
   const fabric::Rpc& rpc = setup_.rpc;
   for (uint32_t node = 0; node < rpc.node_count() && rpc.epoch() != Epoch{1}; ++node) {
     if (index_.items.empty()) std::ignore = co_await fetch_index(NodeId{node});
@@ -117,7 +119,7 @@ Result<IndexPage> Volume::index_page(uint64_t page) const {
 
 Async<BlockHolder> Volume::prepare() {
   while (source_ == nullptr) co_await changed_.wait();
-  const Semaphore::Permit turn = co_await preparing_.acquire();
+  const Semaphore::Permit lock = co_await prepare_lock_.acquire();
   if (index_.items.empty()) CO_TRY(co_await fetch_index(kLeader));
   const std::string& node = setup_.assignment.share.name;
   if (setup_.open_directory && !blocks_) {
@@ -131,20 +133,21 @@ Async<> Volume::open_pack() {
   const uint64_t bytes = index_.pack_bytes();
   const Assignment& assignment = setup_.assignment;
   const CacheDirectoryRequest spec{index_.digest, bytes, share_of(bytes, assignment.node_count)};
-  CO_TRY_LET(lent, co_await setup_.open_directory(spec));
-  const CacheDirectoryGrant grant = lent.first;
+  CO_TRY_LET(directory, co_await setup_.open_directory(spec));
+  const CacheDirectoryGrant grant = directory.first;
   CO_TRY_LET(pack, co_await setup_.pool.run([&] {
-    return PackFile::open(std::move(lent.second), index_.digest, bytes, grant.alone, grant.bytes);
+    return PackFile::open(std::move(directory.second), index_.digest, bytes, grant.alone,
+                          grant.bytes);
   }));
   CO_TRY_LET(present, co_await setup_.pool.run([&] { return pack.list_blocks(); }));
-  const bool whole = grant.bytes >= bytes;
+  const bool keeps_all = grant.bytes >= bytes;
   uint64_t room = grant.bytes;
-  if (grant.alone && !whole)
+  if (grant.alone && !keeps_all)
     room -= std::min(room, static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes);
   blocks_ =
       std::make_unique<Blocks>(Blocks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume,
                                              index_, std::bind_front(&Volume::read_source, this)},
-                               std::move(pack), std::move(present), room, whole);
+                               std::move(pack), std::move(present), room, keeps_all);
   co_return kDone;
 }
 
@@ -152,13 +155,13 @@ Async<bool> Volume::start(std::vector<BlockHolder> holders) {
   if (index_.items.empty() || (setup_.open_directory && !blocks_))
     co_return fail(EIO, "a worker was restarted");
   holders_ = std::move(holders);
-  const bool fits = !blocks_ || blocks_->place(holders_);
+  const bool fits = !blocks_ || blocks_->set_holders(holders_);
   const bool first = !std::exchange(started_, true);
   changed_.notify_all();
   if (blocks_ && planned().waits) {
     CO_TRY(co_await blocks_->copy_all());
   } else if (blocks_ && first) {
-    detach(copy_behind(*blocks_));
+    detach(copy_in_background(*blocks_));
   }
   co_return fits;
 }
@@ -175,7 +178,7 @@ Async<> Volume::read_source(uint64_t offset, ByteSpan into) {
   co_return kDone;
 }
 
-/// The bytes are read before memory is borrowed for them, since a load may take long.
+/// The bytes are read before a bulk buffer is taken for them, since a load may take long.
 Async<fabric::BulkData> Volume::serve(const Read& request) {
   constexpr Duration kStartTimeout = 30s;
   co_await changed_.wait_for(kStartTimeout, [this] { return started_; });

@@ -1,10 +1,12 @@
-// A worker's sealed volumes, and its answers to the other workers about them.
+// Owns a worker's read-only volumes, and passes each request in protocol.hpp to the volume that it
+// names. A request for an unknown volume fails with ENOENT.
 #pragma once
 
 #include "bbd/worker/cache/dataset/volume.hpp"
 
 namespace cistern::dataset {
 
+/// Each worker has one, in its worker::Volumes.
 class VolumeRegistry {
  public:
   explicit VolumeRegistry(Service& service) {
@@ -14,6 +16,7 @@ class VolumeRegistry {
     service.add(this, &VolumeRegistry::read);
   }
 
+  /// Creates a volume, which lives as long as the registry.
   Volume& add(Volume::Setup&& setup) {
     const uint32_t number = setup.volume;
     return volumes_.try_emplace(number, std::move(setup)).first->second;

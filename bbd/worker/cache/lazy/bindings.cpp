@@ -7,7 +7,7 @@
 namespace cistern::lazy {
 namespace {
 
-/// Their paths must fit in a message.
+/// Few enough that the sources' paths fit in one message.
 constexpr size_t kFormerPerReply = 128;
 
 }  // namespace
@@ -28,21 +28,23 @@ Result<std::optional<metadata::Source>> Bindings::get_source(const GetSource& re
   return source == nullptr ? std::nullopt : std::optional(*source);
 }
 
-/// Being admitted ends any write lease, so the next write comes to the shard, and ends this.
+/// admit() recalls any write lease, so the next write comes to the shard, which then drops the
+/// source again.
 Async<> Bindings::bind(const Bind& request) {
   CO_TRY_LET(inode, co_await shard_.admit(request.inode, metadata::InodeAccess::Kind::kRead,
                                           std::nullopt));
   metadata::Attributes attributes = inode->attributes;
   if (S_ISREG(attributes.mode) && attributes.contents_ns != request.contents_ns)
     co_return fail(ESTALE);
-  // Other attributes that it has been given since have yet to go there.
-  const bool alike = attributes.ctime_ns == request.ctime_ns;
-  attributes.origin = alike ? fingerprint(request.source.path) : 0;
+  // If the attributes have changed since the copy, an origin of 0 says that they have yet to be
+  // written back.
+  const bool same_attributes = attributes.ctime_ns == request.ctime_ns;
+  attributes.origin = same_attributes ? fingerprint(request.source.path) : 0;
   attributes.drain_tag = 0;
   const metadata::Changes changes{metadata::PutInode{attributes},
                                   metadata::PutSource{request.inode, request.source}};
   auto recorded = shard_.record(changes);
-  evictor_.note_whole(request.inode);
+  evictor_.note_file(request.inode);
   co_return co_await recorded;
 }
 

@@ -1,10 +1,15 @@
-// Tells the write-back what one shard's inodes stand for, and records what it has done.
+// Serves the requests by which a cache's write-back reads and updates one shard's table of sources.
+//
+// To *bind* an inode is to record its source: the file, directory or link on backing storage that
+// it matches. A *former* source is one that an inode had before it was changed, moved or removed.
+// protocol.hpp and bbd/worker/metadata/source_protocol.hpp describe the requests.
 #pragma once
 
 #include "bbd/worker/cache/lazy/evictor.hpp"
 
 namespace cistern::lazy {
 
+/// Each member's Lazy owns one.
 class Bindings {
  public:
   Bindings(metadata::Shard& shard, Service& service, Evictor& evictor);

@@ -8,11 +8,12 @@ namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 
-/// Whether `there` is as the cache found it, or last wrote it. The file's own shard usually knows.
-Async<bool> is_known(fabric::Rpc& rpc, const stage::Copy& copy, const stage::Info& there) {
+/// True if `existing` is as the cache found it, or last wrote it. The file's own shard usually
+/// knows, so it is asked first.
+Async<bool> is_known(fabric::Rpc& rpc, const stage::Copy& copy, const stage::Info& existing) {
   const auto has_it = [&](const std::vector<metadata::Source>& known) {
     return std::ranges::any_of(known, [&](const metadata::Source& one) {
-      return there.has_contents_of(client::info_of(one));
+      return existing.has_contents_of(client::info_of(one));
     });
   };
   const FindKnown request{copy.destination.text()};
@@ -24,27 +25,27 @@ Async<bool> is_known(fabric::Rpc& rpc, const stage::Copy& copy, const stage::Inf
 
 }  // namespace
 
-bool is_copy_of(const stage::Info& there, const stage::Info& info) {
-  return there.kind == info.kind && there.size == info.size &&
-         (there.mtime_ns == info.mtime_ns ||
-          there.mtime_ns == info.mtime_ns / kSecondNs * kSecondNs);
+bool is_copy_of(const stage::Info& existing, const stage::Info& info) {
+  return existing.kind == info.kind && existing.size == info.size &&
+         (existing.mtime_ns == info.mtime_ns ||
+          existing.mtime_ns == info.mtime_ns / kSecondNs * kSecondNs);
 }
 
 Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& rpc,
                                    const stage::Copy& copy, bool job_is_over) {
   stage::FileSystem& backing = staging.trees.backing().files;
   const Location& destination = copy.destination;
-  const auto there = co_await backing.stat(destination, stage::Links::kKeep);
-  const bool newer = there && is_newer(*there, copy.info, staging.clock.wall_ns());
-  const Resolution in_place{destination, "", newer ? last_written_ns(*there) : 0};
-  if (!there || there->kind != stage::Kind::kFile) co_return in_place;
-  const bool spoils = co_await would_spoil(staging.trees, copy);
-  if (spoils && !job_is_over) co_return Resolution{};
-  if (spoils) {
+  const auto existing = co_await backing.stat(destination, stage::Links::kKeep);
+  const bool newer = existing && is_newer(*existing, copy.info, staging.clock.wall_ns());
+  const Resolution in_place{destination, "", newer ? last_written_ns(*existing) : 0};
+  if (!existing || existing->kind != stage::Kind::kFile) co_return in_place;
+  const bool loses_data = co_await would_spoil(staging.trees, copy);
+  if (loses_data && !job_is_over) co_return Resolution{};
+  if (loses_data) {
     const auto partial = as_partial(copy);
     co_return Resolution{partial.first.destination, partial.second};
   }
-  CO_TRY_LET(known, co_await is_known(rpc, copy, *there));
+  CO_TRY_LET(known, co_await is_known(rpc, copy, *existing));
   if (known) co_return in_place;
   CO_TRY_LET(beside, co_await name_beside(staging.trees, copy));
   if (beside.name == destination) co_return in_place;

@@ -23,10 +23,10 @@ Evictor::Evictor(metadata::Shard& shard, Service& service, uint64_t chunk_bytes,
 }
 
 void Evictor::recover() {
-  for (const auto& entry : shard_.state().sources.by_path()) note_whole(entry.second);
+  for (const auto& entry : shard_.state().sources.by_path()) note_file(entry.second);
 }
 
-void Evictor::note(Chunk chunk) {
+void Evictor::note_chunk(Chunk chunk) {
   if (stored_in(chunk).empty()) return;
   chunks_.push_back(chunk);
   if (chunks_.size() < prune_at_) return;
@@ -36,7 +36,7 @@ void Evictor::note(Chunk chunk) {
   prune_at_ = kMinToPrune + (2 * chunks_.size());
 }
 
-void Evictor::note_whole(InodeId inode) {
+void Evictor::note_file(InodeId inode) {
   const metadata::Source* source = shard_.state().sources.find(inode);
   if (source == nullptr || !source->cached) return;
   uint64_t next = 0;
@@ -44,16 +44,16 @@ void Evictor::note_whole(InodeId inode) {
       0, source->size, [&](const metadata::Mapping& mapping) {
         if (metadata::is_unstaged(mapping)) return true;
         next = std::max(next, mapping.offset / chunk_bytes_ * chunk_bytes_);
-        for (; next < mapping.end(); next += chunk_bytes_) note({inode, next});
+        for (; next < mapping.end(); next += chunk_bytes_) note_chunk({inode, next});
         return true;
       });
 }
 
 metadata::Shard::Pin Evictor::pin(InodeId inode) {
   std::erase_if(pins_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<InodeId> held = pins_[inode].lock();
-  if (!held) pins_[inode] = held = std::make_shared<InodeId>(inode);
-  return held;
+  std::shared_ptr<InodeId> file_pin = pins_[inode].lock();
+  if (!file_pin) pins_[inode] = file_pin = std::make_shared<InodeId>(inode);
+  return file_pin;
 }
 
 std::vector<metadata::Mapping> Evictor::stored_in(Chunk chunk) const {
@@ -76,7 +76,8 @@ Async<uint64_t> Evictor::evict(const Evict& /*request*/) {
        left > 0 && bytes < step_bytes_ && taken.size() < kChunksPerEviction; --left) {
     const Chunk chunk = chunks_.front();
     chunks_.pop_front();
-    if (const auto held = pins_.find(chunk.inode); held != pins_.end() && !held->second.expired()) {
+    if (const auto file_pin = pins_.find(chunk.inode);
+        file_pin != pins_.end() && !file_pin->second.expired()) {
       chunks_.push_back(chunk);
       continue;
     }

@@ -1,6 +1,6 @@
-// Makes room in a cache: turns the bytes that one shard's files have had longest back into unstaged
-// extents. Only files that have a source take part, so nothing is evicted that was not written
-// back.
+// Makes room in a cache, by turning stored bytes of one shard's files back into unstaged extents.
+// The chunks that have been evictable for longest go first. Only files that have a source in the
+// cached directory take part, so nothing is evicted that has not been written back.
 #pragma once
 
 #include <deque>
@@ -10,7 +10,7 @@
 
 namespace cistern::lazy {
 
-/// The unit in which bytes come and go: an aligned stretch of a file.
+/// An aligned range of a file, Fetcher::chunk_bytes() long. Bytes are loaded and evicted in chunks.
 struct Chunk {
   InodeId inode{};
   uint64_t offset = 0;
@@ -18,35 +18,39 @@ struct Chunk {
   auto operator<=>(const Chunk&) const = default;
 };
 
+/// Each member's Fetcher owns one. It serves the Evict request.
 class Evictor {
  public:
   Evictor(metadata::Shard& shard, Service& service, uint64_t chunk_bytes, uint64_t capacity_bytes);
 
-  /// Comes after the shard's own.
+  /// Queues the chunks of all files that have a source. Call it after the shard has recovered.
   void recover();
-  /// For bytes that have come in, and for a file that has been written back.
-  void note(Chunk chunk);
-  void note_whole(InodeId inode);
+  /// Queues a chunk for eviction, if it has evictable bytes. Call it after loading the chunk.
+  void note_chunk(Chunk chunk);
+  /// Queues all of a file's stored chunks. Call it once the file has been written back.
+  void note_file(InodeId inode);
 
-  /// While it lives, nothing of the file is evicted.
+  /// Keeps all of a file's bytes from being evicted for as long as the result exists.
   metadata::Shard::Pin pin(InodeId inode);
 
  private:
   Async<uint64_t> evict(const Evict& request);
-  /// What could be evicted of it.
+  /// Returns the chunk's mappings that could be evicted.
   [[nodiscard]] std::vector<metadata::Mapping> stored_in(Chunk chunk) const;
 
   metadata::Shard& shard_;
   uint64_t chunk_bytes_;
-  /// How much one request evicts.
+  /// How many bytes one request aims to evict.
   uint64_t step_bytes_;
-  /// The oldest first. Some are gone, or here twice.
+  /// The eviction queue, oldest first. It may have duplicates, and chunks with nothing to evict.
   std::deque<Chunk> chunks_;
+  /// The length at which the queue is next cleared of such entries.
   size_t prune_at_ = 0;
   std::map<InodeId, std::weak_ptr<InodeId>> pins_;
 };
 
-/// True if some bytes were freed.
+/// Sends Evict to every shard, and then reclaims the space that stripes keep. Returns true if some
+/// bytes were freed.
 Task<bool> evict_everywhere(fabric::Rpc& rpc);
 
 }  // namespace cistern::lazy

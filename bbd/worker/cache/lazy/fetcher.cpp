@@ -13,10 +13,10 @@ constexpr uint64_t kChunksAhead = 2;
 constexpr size_t kMaxAhead = 64;
 constexpr size_t kMaxReplacing = 16;
 constexpr size_t kChangesPerRecord = 8192;
-constexpr size_t kMaxFailuresTold = 10;
-constexpr Duration kFullRest = 1s;
+constexpr size_t kMaxFailuresListed = 10;
+constexpr Duration kBypassWhenFull = 1s;
 
-/// Large enough to stream, and small enough that a buffer holds many.
+/// A chunk is large enough to be read efficiently, and small enough that a buffer holds many.
 uint64_t chunk_for(uint64_t capacity_bytes) {
   return std::clamp(std::bit_floor(capacity_bytes / 16), 64 * kKiB, 4 * kMiB);
 }
@@ -32,7 +32,7 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader&
       chunk_bytes_(chunk_for(capacity_bytes)),
       evictor_(shard, rpc.service(), chunk_bytes_, capacity_bytes),
       loaded_(clock) {
-  shard.on_unstaged(std::bind_front(&Fetcher::bring_in_whole, this));
+  shard.on_unstaged(std::bind_front(&Fetcher::load_and_pin, this));
   shard.on_lost_load(std::bind_front(&Fetcher::reload, this));
   rpc.service().add(this, &Fetcher::fetch);
   rpc.service().add(this, &Fetcher::refetch);
@@ -41,7 +41,7 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader&
   rpc.service().add(this, &Fetcher::list_failures);
 }
 
-/// To a program, whatever is wrong with a source is an error of input.
+/// Whatever is wrong with a source, the program gets EIO.
 Async<std::optional<Bytes>> Fetcher::fetch(const Fetch& request) {
   auto served = co_await serve(request);
   if (!served) co_return Error{EIO, served.error().message};
@@ -51,13 +51,13 @@ Async<std::optional<Bytes>> Fetcher::fetch(const Fetch& request) {
 Async<std::optional<Bytes>> Fetcher::serve(const Fetch& request) {
   const metadata::Mapping& mapping = request.mapping;
   const std::optional<Bytes> look_again;
-  if (request.store_at && clock_.now() >= full_until_) {
+  if (request.store_at && clock_.now() >= bypass_until_) {
     read_ahead({request.inode, mapping.offset / chunk_bytes_ * chunk_bytes_}, *request.store_at);
-    const Status brought =
-        co_await bring_in(request.inode, mapping.offset, mapping.end(), *request.store_at);
-    if (brought) co_return look_again;
-    if (brought.code() != ENOSPC) co_return brought.error();
-    full_until_ = clock_.now() + kFullRest;
+    const Status outcome =
+        co_await load_range(request.inode, mapping.offset, mapping.end(), *request.store_at);
+    if (outcome) co_return look_again;
+    if (outcome.code() != ENOSPC) co_return outcome.error();
+    bypass_until_ = clock_.now() + kBypassWhenFull;
   }
   const metadata::Source* source = shard_.state().sources.find(request.inode);
   if (source == nullptr || !next_unstaged(request.inode, mapping.offset, mapping.end()) ||
@@ -65,63 +65,65 @@ Async<std::optional<Bytes>> Fetcher::serve(const Fetch& request) {
                           mapping.end())) {
     co_return look_again;
   }
-  const Want want{request.inode, *source, mapping};
+  const LoadItem item{request.inode, *source, mapping};
   CO_TRY(co_await loader_.throttle(mapping.extent.length, false));
-  auto bytes = co_await loader_.read_through(want);
+  auto bytes = co_await loader_.read_through(item);
   if (bytes) co_return std::optional(std::move(*bytes));
-  if (has_moved(want)) co_return look_again;
-  note_failure(want.inode, bytes.error());
+  if (has_lost_source(item)) co_return look_again;
+  note_failure(item.inode, bytes.error());
   co_return bytes.error();
 }
 
-/// The stored bytes stay until their copies are in, since their node may only be slow.
+/// The stored extents stay until their replacements are stored, since their node may only be slow.
 Async<Bytes> Fetcher::refetch(const Refetch& request) {
   const metadata::Source* source = shard_.state().sources.find(request.inode);
   if (source == nullptr) co_return fail(ENOENT);
   const metadata::Attributes& file = shard_.state().inodes.at(request.inode).attributes;
   if (file.contents_ns != request.contents_ns) co_return fail(ESTALE);
-  const Want want{request.inode, *source, unstaged(file, request.range.begin, request.range.end)};
-  CO_TRY(co_await loader_.throttle(want.unstaged.extent.length, false));
-  auto bytes = co_await loader_.read_through(want);
-  if (!bytes) note_failure(want.inode, bytes.error());
-  if (bytes && replacing_ < kMaxReplacing) detach(replace_stored(want, *bytes));
+  const LoadItem item{request.inode, *source,
+                      unstaged(file, request.range.begin, request.range.end)};
+  CO_TRY(co_await loader_.throttle(item.mapping.extent.length, false));
+  auto bytes = co_await loader_.read_through(item);
+  if (!bytes) note_failure(item.inode, bytes.error());
+  if (bytes && replacing_ < kMaxReplacing) detach(replace_stored(item, *bytes));
   co_return std::move(bytes);
 }
 
-/// If it fails, the next reader goes to the source again.
-Task<> Fetcher::replace_stored(Want read, Bytes bytes) {
-  if (has_moved(read)) co_return;
-  std::vector<Want> wants;
+/// A failure is ignored: the next reader goes to the source again.
+Task<> Fetcher::replace_stored(LoadItem read, Bytes bytes) {
+  if (has_lost_source(read)) co_return;
+  std::vector<LoadItem> items;
   Bytes packed;
   const metadata::ExtentMap& extents = shard_.state().inodes.at(read.inode).extents;
-  extents.visit(read.unstaged.offset, read.unstaged.end(), [&](const metadata::Mapping& mapping) {
+  extents.visit(read.mapping.offset, read.mapping.end(), [&](const metadata::Mapping& mapping) {
     if (metadata::is_unstaged(mapping)) return true;
-    wants.push_back({read.inode, read.source, mapping});
+    items.push_back({read.inode, read.source, mapping});
     const auto part =
-        ByteView(bytes).subspan(mapping.offset - read.unstaged.offset, mapping.extent.length);
+        ByteView(bytes).subspan(mapping.offset - read.mapping.offset, mapping.extent.length);
     packed.insert(packed.end(), part.begin(), part.end());
     return true;
   });
-  if (wants.empty()) co_return;
+  if (items.empty()) co_return;
   ++replacing_;
-  std::ignore = co_await loader_.keep(wants, packed);
+  std::ignore = co_await loader_.store_loaded(items, packed);
   --replacing_;
 }
 
-/// For a file that has been changed since, and so no longer has that source.
+/// Loads lost bytes again for the undo log. The file has been changed since they were loaded, and
+/// so no longer has `source` as its source.
 Async<> Fetcher::reload(InodeId inode, const metadata::Source& source,
                         const metadata::Mapping& lost) {
   for (uint64_t at = lost.offset; at < lost.end(); at += fabric::kMaxDataBytes) {
-    const std::vector<Want> wants{
+    const std::vector<LoadItem> items{
         {inode, source, clip(lost, at, std::min(at + fabric::kMaxDataBytes, lost.end()))}};
-    CO_TRY(co_await loader_.throttle(wants.front().unstaged.extent.length, false));
-    CO_TRY_LET(bytes, co_await loader_.read_through(wants.front()));
-    CO_TRY(co_await loader_.keep(wants, bytes));
+    CO_TRY(co_await loader_.throttle(items.front().mapping.extent.length, false));
+    CO_TRY_LET(bytes, co_await loader_.read_through(items.front()));
+    CO_TRY(co_await loader_.store_loaded(items, bytes));
   }
   co_return kDone;
 }
 
-/// A write then brings those bytes in first, as it does any that are unstaged.
+/// Once the lost bytes are unstaged, a write loads them first, as it does any unstaged bytes.
 void Fetcher::note_lost_nodes() {
   size_t lost = 0;
   for (uint32_t node = 0; node < rpc_.node_count(); ++node)
@@ -146,7 +148,7 @@ void Fetcher::note_lost_nodes() {
   if (!changes.empty()) detach(metadata::ignore_result(shard_.record(changes)));
 }
 
-Async<> Fetcher::bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker) {
+Async<> Fetcher::load_range(InodeId inode, uint64_t begin, uint64_t end, NodeId worker) {
   while (const std::optional<Chunk> chunk = next_unstaged(inode, begin, end)) {
     if (loading_.contains(*chunk)) {
       co_await loaded_.wait();
@@ -161,17 +163,17 @@ Async<> Fetcher::bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId wo
   co_return kDone;
 }
 
-/// A cache that is full of what has yet to be written back gets room from doing that.
-Async<metadata::Shard::Pin> Fetcher::bring_in_whole(InodeId inode, uint64_t end) {
+/// If a cache is full of changed files, the leader must write some back before they can be evicted.
+Async<metadata::Shard::Pin> Fetcher::load_and_pin(InodeId inode, uint64_t end) {
   const metadata::Shard::Pin pin = evictor_.pin(inode);
   for (;;) {
-    const Status brought = co_await bring_in(inode, 0, end, rpc_.self());
-    if (brought) co_return pin;
-    if (brought.code() != ENOSPC) co_return Error{EIO, brought.error().message};
+    const Status outcome = co_await load_range(inode, 0, end, rpc_.self());
+    if (outcome) co_return pin;
+    if (outcome.code() != ENOSPC) co_return Error{EIO, outcome.error().message};
     const WriteBackNow request;
     const auto written = co_await rpc_.call(kLeader, request);
     const bool evicted = co_await evict_everywhere(rpc_);
-    if (!evicted && !(written && *written)) co_return brought.error();
+    if (!evicted && !(written && *written)) co_return outcome.error();
   }
 }
 
@@ -180,29 +182,30 @@ Async<bool> Fetcher::detach_paths(const Detach& request) {
     const std::vector<InodeId> inodes = shard_.state().sources.within(path);
     for (const InodeId inode : inodes) {
       const Status detached = co_await detach_file(inode);
-      // What has been changed there already is past saving.
+      // ESTALE means that the source has changed already, so its old bytes cannot be saved.
       if (!detached && detached.code() != ESTALE)
         co_return detached.error().within("keeping what " + quote(path) + " holds now");
     }
   }
   CO_TRY(co_await shard_.journal().sync());
-  co_return lacks_bytes();
+  co_return has_unstaged_bytes();
 }
 
-/// The last files are the last to be brought in.
-bool Fetcher::lacks_bytes() {
-  const auto is_lacking = [this](const auto& entry) {
+/// Searches backwards, since the prefetcher loads files in the order of their paths.
+bool Fetcher::has_unstaged_bytes() {
+  const auto has_unstaged = [this](const auto& entry) {
     return next_unstaged(entry.second, 0, UINT64_MAX).has_value();
   };
-  complete_ = complete_ || std::ranges::none_of(
-                               shard_.state().sources.by_path() | std::views::reverse, is_lacking);
+  complete_ =
+      complete_ ||
+      std::ranges::none_of(shard_.state().sources.by_path() | std::views::reverse, has_unstaged);
   return !complete_;
 }
 
 Async<> Fetcher::detach_file(InodeId inode) {
   const metadata::Shard::Pin pin = evictor_.pin(inode);
   while (next_unstaged(inode, 0, UINT64_MAX))
-    CO_TRY(co_await bring_in(inode, 0, UINT64_MAX, rpc_.self()));
+    CO_TRY(co_await load_range(inode, 0, UINT64_MAX, rpc_.self()));
   if (shard_.state().sources.find(inode) == nullptr) co_return kDone;
   metadata::Attributes attributes = shard_.state().inodes.at(inode).attributes;
   attributes.origin = attributes.drain_tag = 0;
@@ -214,43 +217,44 @@ Async<> Fetcher::load(std::span<const Chunk> chunks, NodeId worker) {
   Load request;
   std::vector<Chunk> taken;
   for (const Chunk chunk : chunks) {
-    std::vector<Want> wants = wants_in(chunk);
-    if (wants.empty() || !loading_.insert(chunk).second) continue;
+    std::vector<LoadItem> items = unstaged_in(chunk);
+    if (items.empty() || !loading_.insert(chunk).second) continue;
     taken.push_back(chunk);
-    std::ranges::move(wants, std::back_inserter(request.wants));
+    std::ranges::move(items, std::back_inserter(request.items));
   }
   if (taken.empty()) co_return kDone;
   const auto outcomes = co_await loader_.assign(worker, request);
   for (const Chunk chunk : taken) {
     loading_.erase(chunk);
-    evictor_.note(chunk);
+    evictor_.note_chunk(chunk);
   }
   loaded_.notify_all();
   CO_TRY(outcomes);
   Status last = kDone;
   for (size_t index = 0; index < outcomes->size(); ++index) {
-    const Want& want = request.wants.at(index);
-    if ((*outcomes)[index] || has_moved(want)) continue;
+    const LoadItem& item = request.items.at(index);
+    if ((*outcomes)[index] || has_lost_source(item)) continue;
     last = (*outcomes)[index];
-    note_failure(want.inode, last.error());
+    note_failure(item.inode, last.error());
   }
   co_return last;
 }
 
-/// For a reader that seems to go through a file in order, since it has the chunk before.
+/// Loads the next chunks if the reader seems to be sequential, which is when the byte before
+/// `wanted` is not unstaged.
 void Fetcher::read_ahead(Chunk wanted, NodeId worker) {
   if (wanted.offset == 0 || next_unstaged(wanted.inode, wanted.offset - 1, wanted.offset)) return;
   for (uint64_t step = 1; step <= kChunksAhead && ahead_.size() < kMaxAhead; ++step) {
     const Chunk chunk{wanted.inode, wanted.offset + (step * chunk_bytes_)};
-    if (!loading_.contains(chunk) && !wants_in(chunk).empty() && ahead_.insert(chunk).second)
+    if (!loading_.contains(chunk) && !unstaged_in(chunk).empty() && ahead_.insert(chunk).second)
       detach(load_ahead(chunk, worker));
   }
 }
 
-/// If it fails, the reader finds out when it gets there.
+/// A failure is ignored: the reader meets it when it reaches the chunk.
 Task<> Fetcher::load_ahead(Chunk chunk, NodeId worker) {
-  const Status paid = co_await loader_.throttle(chunk_bytes_, true);
-  if (paid) std::ignore = co_await load({&chunk, 1}, worker);
+  const Status permitted = co_await loader_.throttle(chunk_bytes_, true);
+  if (permitted) std::ignore = co_await load({&chunk, 1}, worker);
   ahead_.erase(chunk);
 }
 
@@ -260,25 +264,25 @@ std::optional<Chunk> Fetcher::next_unstaged(InodeId inode, uint64_t begin, uint6
   return Chunk{inode, *at / chunk_bytes_ * chunk_bytes_};
 }
 
-std::vector<Want> Fetcher::wants_in(Chunk chunk) const {
-  std::vector<Want> wants;
+std::vector<LoadItem> Fetcher::unstaged_in(Chunk chunk) const {
+  std::vector<LoadItem> items;
   const metadata::Source* source = shard_.state().sources.find(chunk.inode);
-  if (source == nullptr) return wants;
+  if (source == nullptr) return items;
   const metadata::ExtentMap& extents = shard_.state().inodes.at(chunk.inode).extents;
   extents.visit(chunk.offset, chunk.offset + chunk_bytes_, [&](const metadata::Mapping& mapping) {
-    if (metadata::is_unstaged(mapping)) wants.push_back({chunk.inode, *source, mapping});
+    if (metadata::is_unstaged(mapping)) items.push_back({chunk.inode, *source, mapping});
     return true;
   });
-  return wants;
+  return items;
 }
 
-bool Fetcher::has_moved(const Want& want) const {
-  const metadata::Source* source = shard_.state().sources.find(want.inode);
-  return source == nullptr || *source != want.source;
+bool Fetcher::has_lost_source(const LoadItem& item) const {
+  const metadata::Source* source = shard_.state().sources.find(item.inode);
+  return source == nullptr || *source != item.source;
 }
 
 void Fetcher::note_failure(InodeId inode, const Error& error) {
-  if (!failed_.insert(inode).second || failures_.size() == kMaxFailuresTold) return;
+  if (!failed_.insert(inode).second || failures_.size() == kMaxFailuresListed) return;
   log::warn("{}", error.message);
   failures_.push_back(error.message);
 }

@@ -1,7 +1,9 @@
-// Brings in the unstaged bytes of one shard's files, and those that the buffer has lost.
+// Has the bytes of one shard's files loaded from their sources on backing storage: unstaged bytes,
+// and stored bytes that the buffer has lost.
 //
-// Every node that wants a byte asks this one shard, so it leaves backing storage once. The reader's
-// own node loads it, and so has it at hand.
+// Every node that wants such bytes asks the file's shard, so they are read from backing storage
+// only once. The shard has the reader's own node load them, so that they are stored where they are
+// needed. If the buffer is full, the shard reads the bytes and returns them unstored.
 #pragma once
 
 #include <set>
@@ -11,23 +13,27 @@
 
 namespace cistern::lazy {
 
+/// Each member's Lazy owns one. It serves Fetch, Refetch, Detach, CountUnstaged and ListFailures.
 class Fetcher {
  public:
   Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader& loader,
           uint64_t capacity_bytes);
 
+  /// The length of a Chunk: from 64 KiB to 4 MiB, depending on the capacity.
   [[nodiscard]] uint64_t chunk_bytes() const { return chunk_bytes_; }
   Evictor& evictor() { return evictor_; }
 
-  /// The first chunk from `begin` to `end` that has unstaged bytes.
+  /// Returns the chunk that has the file's first unstaged byte in [begin, end), if there is one.
   [[nodiscard]] std::optional<Chunk> next_unstaged(InodeId inode, uint64_t begin,
                                                    uint64_t end) const;
-  /// Has `worker` load what is neither here nor on its way, and has been paid for. Its error is the
-  /// last source's, if not the load's own.
+  /// Has `worker` load the chunks' unstaged bytes, skipping chunks that are being loaded already.
+  /// Call Loader::throttle() for the bytes first. The error is that of the Load request, or else of
+  /// the last source that could not be read.
   Async<> load(std::span<const Chunk> chunks, NodeId worker);
-  /// For a new epoch: what lay on lost nodes, and is in a source too, becomes unstaged.
+  /// Turns unprotected extents on lost members back into unstaged ones, in files that have a
+  /// source. Call it each time the member enters an epoch.
   void note_lost_nodes();
-  /// Its source could not be read when that was last tried.
+  /// True if a read of the file's source has failed since this process started.
   [[nodiscard]] bool has_failed(InodeId inode) const { return failed_.contains(inode); }
 
  private:
@@ -38,17 +44,23 @@ class Fetcher {
   Result<std::vector<std::string>> list_failures(const ListFailures& request);
 
   Async<std::optional<Bytes>> serve(const Fetch& request);
-  Async<> bring_in(InodeId inode, uint64_t begin, uint64_t end, NodeId worker);
-  Async<metadata::Shard::Pin> bring_in_whole(InodeId inode, uint64_t end);
+  /// Has `worker` load the unstaged bytes in [begin, end), and waits for any on their way.
+  Async<> load_range(InodeId inode, uint64_t begin, uint64_t end, NodeId worker);
+  /// Loads the file's unstaged bytes before `end`, making room if need be. The result keeps them
+  /// from being evicted.
+  Async<metadata::Shard::Pin> load_and_pin(InodeId inode, uint64_t end);
   Async<> reload(InodeId inode, const metadata::Source& source, const metadata::Mapping& lost);
-  Task<> replace_stored(Want read, Bytes bytes);
-  [[nodiscard]] bool lacks_bytes();
+  /// Stores the bytes that a Refetch has read, in place of the stored ones that could not be read.
+  Task<> replace_stored(LoadItem read, Bytes bytes);
+  [[nodiscard]] bool has_unstaged_bytes();
+  /// Loads all of a file, and then drops its source.
   Async<> detach_file(InodeId inode);
   void read_ahead(Chunk wanted, NodeId worker);
   Task<> load_ahead(Chunk chunk, NodeId worker);
-  [[nodiscard]] std::vector<Want> wants_in(Chunk chunk) const;
-  /// A cache's file gets another source when it has been moved there.
-  [[nodiscard]] bool has_moved(const Want& want) const;
+  [[nodiscard]] std::vector<LoadItem> unstaged_in(Chunk chunk) const;
+  /// True if the file's source is no longer the one in `item`. For example, a cache's file gets
+  /// another source when its rename is written back.
+  [[nodiscard]] bool has_lost_source(const LoadItem& item) const;
   void note_failure(InodeId inode, const Error& error);
 
   Clock& clock_;
@@ -59,14 +71,19 @@ class Fetcher {
   Evictor evictor_;
   std::set<Chunk> loading_;
   Signal loaded_;
+  /// The chunks that are being read ahead.
   std::set<Chunk> ahead_;
-  /// The buffer had no room a moment ago, so reads go past it until then.
-  Instant full_until_{};
+  /// Until this time, reads do not try to store their bytes. It is 1 s after the buffer was last
+  /// found full.
+  Instant bypass_until_{};
+  /// How many calls of replace_stored() are under way.
   size_t replacing_ = 0;
-  /// No file has had unstaged bytes since the last node was lost.
+  /// True if a check since the last loss of a member has found no file with unstaged bytes.
   bool complete_ = false;
   size_t lost_nodes_ = 0;
+  /// The files whose sources could not be read.
   std::set<InodeId> failed_;
+  /// The error messages for the first 10 of those files.
   std::vector<std::string> failures_;
 };
 

@@ -23,7 +23,7 @@ Lazy::Lazy(const stage::Context& staging, fabric::Rpc& rpc, metadata::Shard& sha
 
 void Lazy::follow_job() {
   if (plan_.is_lazy() && plan_.cache() == nullptr) prefetcher_.start();
-  if (write_back_) write_back_->follow();
+  if (write_back_) write_back_->start();
 }
 
 Task<bool> Lazy::make_room() {

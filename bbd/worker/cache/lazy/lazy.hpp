@@ -1,5 +1,11 @@
-// All that a worker runs to read files from their sources, wired together: for mode=lazy and
-// type=cache, and for staged-in bytes that the buffer has lost.
+// Wires together all that a member runs to read files from their sources on backing storage. It
+// serves three purposes:
+//
+// - mode=lazy: the job starts once the names are in the buffer. A file's bytes are *unstaged*, that
+//   is, only in its source, until a reader or the prefetcher has them loaded.
+// - type=cache: bytes are loaded on demand too, but may be evicted again, and the job's changes are
+//   written back to the cached directory.
+// - Any stage-in: bytes that the buffer has lost are read from their source again.
 #pragma once
 
 #include "bbd/worker/cache/lazy/bindings.hpp"
@@ -8,28 +14,35 @@
 
 namespace cistern::lazy {
 
+/// Each member's worker::JobStaging owns one.
 class Lazy {
  public:
   Lazy(const stage::Context& staging, fabric::Rpc& rpc, metadata::Shard& shard,
        client::Stores& stores, const Assignment& assignment);
 
-  /// Comes after the shard's own.
+  /// Rebuilds the eviction queue. Call it after the shard has recovered.
   void recover() { fetcher_.evictor().recover(); }
-  /// Comes with each new epoch.
+  /// Makes the bytes on lost members unstaged again. Call it each time the member enters an epoch.
   void join() { fetcher_.note_lost_nodes(); }
-  /// For as long as the job runs.
+  /// Starts the background work: prefetching for mode=lazy, or write-back for a cache. Call it when
+  /// the job runs. Further calls do nothing.
   void follow_job();
+  /// Stops the prefetching.
   void note_job_end() { prefetcher_.stop(); }
+  /// How many bytes this member has read from sources.
   [[nodiscard]] uint64_t bytes_read() const { return loader_.bytes_read(); }
 
   // For the leader alone.
 
-  /// Once the names are there: ENOSPC if a lazy stage-in cannot fit.
+  /// ENOSPC if the unstaged bytes of a lazy stage-in cannot all fit in the buffer. A cache always
+  /// passes. Call it once the names have been staged in.
   Async<> check_room();
-  /// Writes a cache back, and tells which sources could not be read.
+  /// Writes a cache back, under `redirect` if that is not empty. The outcome also warns of the
+  /// sources that could not be read. Call it when the job has ended.
   Task<Outcome> finish(const Location& redirect);
 
  private:
+  /// Evicts from a full cache, after a write-back if need be. Returns true if it made progress.
   Task<bool> make_room();
 
   fabric::Rpc& rpc_;
@@ -39,7 +52,7 @@ class Lazy {
   Fetcher fetcher_;
   Bindings bindings_;
   Prefetcher prefetcher_;
-  /// On the leader of a cache.
+  /// Null except on the leader of a cache.
   std::unique_ptr<WriteBack> write_back_;
 };
 

@@ -16,15 +16,15 @@ stage::Copy copy_from(const metadata::Source& source) {
   return {.source = client::location_of(source), .info = client::info_of(source)};
 }
 
-bool is_small_file(const Want& want) {
-  return want.unstaged.extent.length == want.source.size &&
-         want.source.size <= stage::kSmallFileBytes;
+bool is_small_file(const LoadItem& item) {
+  return item.mapping.extent.length == item.source.size &&
+         item.source.size <= stage::kSmallFileBytes;
 }
 
-Status explained(const Want& want, const Status& read) {
+Status explain_error(const LoadItem& item, const Status& read) {
   if (read.code() != ESTALE && read.code() != ENOENT) return read;
   return fail(ESTALE, "{} was changed or removed before the buffer could fetch what it lacks of it",
-              quote(want.source.path));
+              quote(item.source.path));
 }
 
 }  // namespace
@@ -38,11 +38,11 @@ Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& 
   rpc.service().add(this, &Loader::load);
 }
 
-Async<Bytes> Loader::read_through(const Want& want) {
+Async<Bytes> Loader::read_through(const LoadItem& item) {
   const Semaphore::Permit permit = co_await loads_.acquire();
   const stage::StreamSlot stream = co_await copy_pool_.take_stream(stage::Purpose::kFetch);
-  Bytes bytes(want.unstaged.extent.length);
-  CO_TRY(explained(want, co_await read(want, bytes)));
+  Bytes bytes(item.mapping.extent.length);
+  CO_TRY(explain_error(item, co_await read(item, bytes)));
   bytes_read_ += bytes.size();
   co_return bytes;
 }
@@ -50,57 +50,57 @@ Async<Bytes> Loader::read_through(const Want& want) {
 Async<Load::Reply> Loader::load(const Load& request) {
   const Semaphore::Permit permit = co_await loads_.acquire();
   Bytes bytes;
-  Load::Reply outcomes = co_await read_all(request.wants, bytes);
+  Load::Reply outcomes = co_await read_all(request.items, bytes);
   bytes_read_ += bytes.size();
-  std::vector<Want> got;
+  std::vector<LoadItem> got;
   for (size_t index = 0; index < outcomes.size(); ++index) {
-    if (outcomes[index]) got.push_back(request.wants[index]);
+    if (outcomes[index]) got.push_back(request.items[index]);
   }
-  if (!got.empty()) CO_TRY(co_await keep(got, bytes));
+  if (!got.empty()) CO_TRY(co_await store_loaded(got, bytes));
   co_return outcomes;
 }
 
-/// Small files that follow each other are read in one go.
-Task<Load::Reply> Loader::read_all(std::span<const Want> wants, Bytes& into) {
+/// Consecutive small files are read in one batch.
+Task<Load::Reply> Loader::read_all(std::span<const LoadItem> items, Bytes& into) {
   const stage::StreamSlot stream = co_await copy_pool_.take_stream(stage::Purpose::kFetch);
   Load::Reply outcomes;
-  while (!wants.empty()) {
-    stage::Tree& tree = backing_.of(client::location_of(wants.front().source));
+  while (!items.empty()) {
+    stage::Tree& tree = backing_.of(client::location_of(items.front().source));
     std::vector<stage::Payload> payloads;
-    for (const Want& want : wants) {
-      if (!is_small_file(want) || &backing_.of(client::location_of(want.source)) != &tree) break;
-      payloads.push_back({copy_from(want.source)});
+    for (const LoadItem& item : items) {
+      if (!is_small_file(item) || &backing_.of(client::location_of(item.source)) != &tree) break;
+      payloads.push_back({copy_from(item.source)});
     }
     if (payloads.empty()) {
       const size_t before = into.size();
-      into.resize(before + wants.front().unstaged.extent.length);
-      const Status done = co_await read(wants.front(), ByteSpan(into).subspan(before));
+      into.resize(before + items.front().mapping.extent.length);
+      const Status done = co_await read(items.front(), ByteSpan(into).subspan(before));
       if (!done) into.resize(before);
-      outcomes.push_back(explained(wants.front(), done));
-      wants = wants.subspan(1);
+      outcomes.push_back(explain_error(items.front(), done));
+      items = items.subspan(1);
       continue;
     }
     co_await tree.load(payloads);
     for (const stage::Payload& payload : payloads) {
       if (payload.outcome)
         into.insert(into.end(), payload.contents.begin(), payload.contents.end());
-      outcomes.push_back(explained(wants.front(), payload.outcome));
-      wants = wants.subspan(1);
+      outcomes.push_back(explain_error(items.front(), payload.outcome));
+      items = items.subspan(1);
     }
   }
   co_return outcomes;
 }
 
-Async<> Loader::read(const Want& want, ByteSpan into) const {
-  const stage::Copy copy = copy_from(want.source);
-  co_return co_await stage::read_unchanged(backing_.of(copy.source), copy, want.unstaged.offset,
+Async<> Loader::read(const LoadItem& item, ByteSpan into) const {
+  const stage::Copy copy = copy_from(item.source);
+  co_return co_await stage::read_unchanged(backing_.of(copy.source), copy, item.mapping.offset,
                                            into);
 }
 
-Async<> Loader::keep(std::span<const Want> wants, ByteView bytes) {
+Async<> Loader::store_loaded(std::span<const LoadItem> items, ByteView bytes) {
   std::vector<InodeId> owners;
-  for (const Want& want : wants) {
-    if (owners.empty() || owners.back() != want.inode) owners.push_back(want.inode);
+  for (const LoadItem& item : items) {
+    if (owners.empty() || owners.back() != item.inode) owners.push_back(item.inode);
   }
   const client::Stores::Writing writing(stores_);
   const Epoch epoch = rpc_.epoch();
@@ -110,20 +110,21 @@ Async<> Loader::keep(std::span<const Want> wants, ByteView bytes) {
     extents = co_await stores_.append_all(owners, bytes);
   }
   CO_TRY(extents);
-  // Until now the bytes were safe in their source, and they must never be less so.
+  // Until now the bytes were safe in their source. They are synced before the files refer to them,
+  // so that they are never less safe.
   const Status synced = co_await stores_.sync(is_protected(owners.front()), epoch);
-  if (!synced &&
-      synced.code() != client::kSomeDamage) {  // If the damage is ours, a reader refetches.
+  // If the damaged blocks are among these, a reader fetches them again.
+  if (!synced && synced.code() != client::kSomeDamage) {
     for (const store::Extent& unused : *extents) co_await stores_.release(unused);
     co_return synced;
   }
 
   metadata::Relocate request;
   std::span<store::Extent> rest = *extents;
-  for (const Want& want : wants) {
-    uint64_t at = want.unstaged.offset;
-    for (const store::Extent& extent : metadata::take_front(rest, want.unstaged.extent.length)) {
-      request.moves.push_back({{want.inode, clip(want.unstaged, at, at + extent.length)}, extent});
+  for (const LoadItem& item : items) {
+    uint64_t at = item.mapping.offset;
+    for (const store::Extent& extent : metadata::take_front(rest, item.mapping.extent.length)) {
+      request.moves.push_back({{item.inode, clip(item.mapping, at, at + extent.length)}, extent});
       at += extent.length;
     }
   }

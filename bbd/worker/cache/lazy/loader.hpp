@@ -1,4 +1,5 @@
-// Reads unstaged bytes from backing storage for any shard, within the site's limits.
+// Reads files' bytes from their sources on backing storage, within the site's limits, and stores
+// them in the buffer. A shard's Fetcher decides what to load, and may use any member's Loader.
 #pragma once
 
 #include "bbd/worker/cache/lazy/protocol.hpp"
@@ -7,32 +8,38 @@
 
 namespace cistern::lazy {
 
+/// Each member's Lazy owns one. It serves the Load request.
 class Loader {
  public:
   Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& stores);
 
-  /// Comes before each of the other two.
+  /// Waits until the site's rate allows `bytes` more. Call it before assign() or read_through().
+  /// Bytes that are read `ahead`, with nobody waiting for them, have the lowest priority.
   Async<> throttle(uint64_t bytes, bool ahead) { return copy_pool_.throttle(bytes, ahead); }
+  /// Has the Loader of `worker` carry out a Load.
   Async<Load::Reply> assign(NodeId worker, const Load& load) { return rpc_.call(worker, load); }
-  Async<Bytes> read_through(const Want& want);
+  /// Reads bytes from their source without storing them. ESTALE if it has changed or is gone.
+  Async<Bytes> read_through(const LoadItem& item);
 
-  /// Stores bytes, which are those of the wants in turn, and points the files at them.
-  Async<> keep(std::span<const Want> wants, ByteView bytes);
+  /// Stores and syncs `bytes`, which are those of `items` in order, and points the files at them.
+  /// It evicts if the buffer is full. `items` must not be empty, and must all belong to one shard.
+  Async<> store_loaded(std::span<const LoadItem> items, ByteView bytes);
 
-  /// What this worker has read.
+  /// How many bytes this member has read from sources.
   [[nodiscard]] uint64_t bytes_read() const { return bytes_read_; }
 
  private:
   Async<Load::Reply> load(const Load& request);
 
-  Task<Load::Reply> read_all(std::span<const Want> wants, Bytes& into);
-  Async<> read(const Want& want, ByteSpan into) const;
+  /// Appends to `into` the bytes of each item that can be read, and returns each item's outcome.
+  Task<Load::Reply> read_all(std::span<const LoadItem> items, Bytes& into);
+  Async<> read(const LoadItem& item, ByteSpan into) const;
 
   fabric::Rpc& rpc_;
   client::Stores& stores_;
   stage::Backing backing_;
   stage::CopyPool& copy_pool_;
-  /// Bounds the memory of loads.
+  /// Limits the number of concurrent loads, and so their memory.
   Semaphore loads_;
   uint64_t bytes_read_ = 0;
 };

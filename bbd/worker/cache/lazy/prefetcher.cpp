@@ -6,7 +6,7 @@ namespace cistern::lazy {
 namespace {
 
 constexpr size_t kFilesPerLoad = 256;
-constexpr uint32_t kMaxLanes = 16;
+constexpr uint32_t kMaxLoads = 16;
 constexpr Duration kShortestPause = 1s;
 constexpr Duration kLongestPause = 60s;
 
@@ -18,7 +18,7 @@ Prefetcher::Prefetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, F
       shard_(shard),
       fetcher_(fetcher),
       loader_(loader),
-      lanes_(clock, std::min(rpc.node_count() + 1, kMaxLanes)),
+      permits_(clock, std::min(rpc.node_count() + 1, kMaxLoads)),
       loads_(clock),
       stopping_(clock),
       next_worker_(raw(rpc.self())) {}
@@ -34,7 +34,7 @@ void Prefetcher::stop() {
 
 Task<> Prefetcher::work() {
   for (Duration pause = kShortestPause; !stopped_; pause = std::min(2 * pause, kLongestPause)) {
-    hindered_ = false;
+    stalled_ = false;
     co_await load_all();
     co_await loads_.join();
     if (is_done()) co_return;
@@ -61,7 +61,7 @@ Task<> Prefetcher::load_all() {
     uint64_t bytes = 0;
     for (const InodeId file : files) {
       for (uint64_t at = 0; !fetcher_.has_failed(file); at += chunk_bytes) {
-        if (stopped_ || hindered_) co_return;
+        if (stopped_ || stalled_) co_return;
         const std::optional<Chunk> chunk = fetcher_.next_unstaged(file, at, UINT64_MAX);
         if (!chunk) break;
         at = chunks.emplace_back(*chunk).offset;
@@ -76,16 +76,16 @@ Task<> Prefetcher::load_all() {
 }
 
 Task<> Prefetcher::send(std::vector<Chunk> chunks, uint64_t bytes) {
-  Semaphore::Permit lane = co_await lanes_.acquire();
-  const Status paid = co_await loader_.throttle(bytes, true);
-  if (!paid) hindered_ = true;
-  if (paid && !stopped_) loads_.spawn(load(std::move(chunks), std::move(lane)));
+  Semaphore::Permit permit = co_await permits_.acquire();
+  const Status permitted = co_await loader_.throttle(bytes, true);
+  if (!permitted) stalled_ = true;
+  if (permitted && !stopped_) loads_.spawn(load(std::move(chunks), std::move(permit)));
 }
 
-Task<> Prefetcher::load(std::vector<Chunk> chunks, [[maybe_unused]] Semaphore::Permit lane) {
+Task<> Prefetcher::load(std::vector<Chunk> chunks, [[maybe_unused]] Semaphore::Permit permit) {
   const Status loaded = co_await fetcher_.load(chunks, NodeId{next_worker_++ % rpc_.node_count()});
   const auto has_failed = [this](Chunk chunk) { return fetcher_.has_failed(chunk.inode); };
-  if (!loaded && std::ranges::none_of(chunks, has_failed)) hindered_ = true;
+  if (!loaded && std::ranges::none_of(chunks, has_failed)) stalled_ = true;
 }
 
 bool Prefetcher::is_done() const {

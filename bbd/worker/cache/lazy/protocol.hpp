@@ -1,4 +1,5 @@
-// What workers ask of each other for mode=lazy and type=cache.
+// The requests that members send each other for mode=lazy and type=cache (see lazy.hpp). Those
+// about a single file's source are in bbd/worker/metadata/source_protocol.hpp.
 #pragma once
 
 #include "bbd/worker/metadata/source_protocol.hpp"
@@ -7,9 +8,10 @@ namespace cistern::lazy {
 
 // To every shard.
 
-/// Brings in all that comes from these paths or under them, which are about to be replaced, and
-/// syncs what the shard knows, so that no crash can bring an older source back. The
-/// reply is whether any file may still lack bytes in this epoch.
+/// Sent before these paths on backing storage are replaced or removed. The shard loads every file
+/// whose source is at or under one of them, and drops that source. It then syncs its journal, so
+/// that no crash can bring an older source back. The reply is true if any of the shard's files may
+/// still have unstaged bytes in this epoch.
 struct Detach {
   static constexpr std::string_view kName = "lazy.detach";
   static constexpr bool kRepeatable = true;
@@ -17,40 +19,46 @@ struct Detach {
   std::vector<std::string> paths;
 };
 
-/// Gives up some of the bytes that backing storage has too, and says how many.
+/// From a member that finds a cache full. The shard evicts some bytes that backing storage has too.
+/// The reply is how many.
 struct Evict {
   static constexpr std::string_view kName = "lazy.evict";
   using Reply = uint64_t;
 };
 
+/// From the leader. The reply is the number of unstaged bytes in the shard's files.
 struct CountUnstaged {
   static constexpr std::string_view kName = "lazy.count_unstaged";
   static constexpr bool kRepeatable = true;
   using Reply = uint64_t;
 };
 
-/// Which sources could not be read, and why.
+/// From the leader, at the job's end. The reply has lines for the job's output, which say which
+/// sources could not be read, and why.
 struct ListFailures {
   static constexpr std::string_view kName = "lazy.list_failures";
   static constexpr bool kRepeatable = true;
   using Reply = std::vector<std::string>;
 };
 
-/// See meta::State.
+/// A shard's metadata::State::change_count and removed_name_count. Both start from 0 when the
+/// shard's process restarts.
 struct ChangeCount {
   uint64_t changes = 0;
-  uint64_t departures = 0;
+  uint64_t removed_names = 0;
 
   bool operator==(const ChangeCount&) const = default;
 };
 
+/// From the leader, which compares replies to find out whether the job has changed anything.
 struct CountChanges {
   static constexpr std::string_view kName = "lazy.count_changes";
   static constexpr bool kRepeatable = true;
   using Reply = ChangeCount;
 };
 
-/// The next by path. See meta::Sources::former.
+/// From a write-back pass. The reply has the next former sources (see metadata::Sources::former)
+/// whose paths sort after `after`. It is empty at the end.
 struct ListFormer {
   static constexpr std::string_view kName = "lazy.list_former";
   static constexpr bool kRepeatable = true;
@@ -58,7 +66,8 @@ struct ListFormer {
   std::string after{};
 };
 
-/// What the shard's inodes stand for at a path in the cache's directory, or once stood for.
+/// From a write-back pass. The reply has the shard's current and former sources at `path`, which is
+/// in the cached directory.
 struct FindKnown {
   static constexpr std::string_view kName = "lazy.find_known";
   static constexpr bool kRepeatable = true;
@@ -66,13 +75,16 @@ struct FindKnown {
   std::string path;
 };
 
-/// For a copy that has arrived, and whose file has moved on meanwhile.
+/// From a write-back pass, to a file's own shard. Records a former source, for a copy that reached
+/// backing storage while the file was changed, moved or removed in the cache.
 struct NoteFormer {
   static constexpr std::string_view kName = "lazy.note_former";
   using Reply = Done;
   metadata::Source source;
 };
 
+/// From a write-back pass. Forgets former sources that need no more attention, such as those that
+/// have been removed or replaced on backing storage.
 struct ForgetFormer {
   static constexpr std::string_view kName = "lazy.forget_former";
   static constexpr bool kRepeatable = true;
@@ -82,24 +94,26 @@ struct ForgetFormer {
 
 // From a shard to any worker.
 
-struct Want {
+/// A range of a file that is to be read from its source.
+struct LoadItem {
   InodeId inode{};
   metadata::Source source;
-  /// Or stored bytes that are to be replaced by copies.
-  metadata::Mapping unstaged;
+  /// What the file has for that range now: an unstaged extent, or stored bytes to replace.
+  metadata::Mapping mapping;
 };
 
-/// Stores these bytes of one shard's files, and has that shard point the files at them. The reply
-/// says for each whether its source could be read.
+/// Has the worker read and store these ranges of one shard's files, and then point the files at
+/// them. The reply says for each item whether its source could be read.
 struct Load {
   static constexpr std::string_view kName = "lazy.load";
   using Reply = std::vector<Status>;
-  std::vector<Want> wants{};
+  std::vector<LoadItem> items{};
 };
 
 // To the leader.
 
-/// From a node that finds a cache full. True if more is on backing storage than before.
+/// From a member that finds a cache full. The leader runs a write-back pass at once. The reply is
+/// true if the pass made progress, so that more may be evictable.
 struct WriteBackNow {
   static constexpr std::string_view kName = "lazy.write_back";
   using Reply = bool;

@@ -7,9 +7,10 @@ namespace {
 
 constexpr Duration kPassInterval = 2s;
 /// A file that has changed within this time is taken to be in the middle of being written.
-constexpr Duration kSettling = 1s;
-/// Looking through a large cache may take a tenth of the time.
-constexpr int kRestPerWalk = 9;
+constexpr Duration kSettleTime = 1s;
+/// The interval is at least this many times the last walk, so that walking a large cache takes at
+/// most a tenth of the time.
+constexpr int kIdlePerWalk = 9;
 
 }  // namespace
 
@@ -19,11 +20,11 @@ WriteBack::WriteBack(const stage::Context& staging, fabric::Rpc& rpc, Location d
       directory_(std::move(directory)),
       lock_(staging.clock, 1),
       ending_(staging.clock) {
-  rpc.service().add(this, &WriteBack::hurry);
+  rpc.service().add(this, &WriteBack::write_back_now);
 }
 
-void WriteBack::follow() {
-  if (!std::exchange(following_, true)) detach(work());
+void WriteBack::start() {
+  if (!std::exchange(started_, true)) detach(work());
 }
 
 Task<PassReport> WriteBack::run(PassOptions options) {
@@ -35,38 +36,39 @@ Task<PassReport> WriteBack::run(PassOptions options) {
 }
 
 Task<> WriteBack::work() {
-  std::pair<Epoch, std::vector<ChangeCount>> settled;
-  for (Duration rest = kPassInterval;;) {
-    const bool ended = co_await ending_.wait_for(rest, [this] { return ended_; });
+  std::pair<Epoch, std::vector<ChangeCount>> last_complete;
+  for (Duration interval = kPassInterval;;) {
+    const bool ended = co_await ending_.wait_for(interval, [this] { return ended_; });
     if (ended) co_return;
-    rest = kPassInterval;
-    const CountChanges question;
-    const auto counts = co_await rpc_.call_all(question);
-    if (!counts || settled == std::pair(rpc_.epoch(), *counts)) continue;
+    interval = kPassInterval;
+    const CountChanges request;
+    const auto counts = co_await rpc_.call_all(request);
+    if (!counts || last_complete == std::pair(rpc_.epoch(), *counts)) continue;
     const Epoch epoch = rpc_.epoch();
     const Semaphore::Permit lock = co_await lock_.acquire();
     if (ended_) co_return;
-    const PassOptions options{.pause = kSettling, .youth = 0s};
+    const PassOptions options{.pause = kSettleTime, .min_age = 0s};
     const PassReport report = co_await run(options);
     const std::string& failure = report.outcome.failure;
     if (!failure.empty()) failed_.warn("the cache will try again: " + failure);
-    if (failure.empty() && !report.left_some) settled = {epoch, *counts};
-    rest = std::max(rest, kRestPerWalk * report.walking);
+    if (failure.empty() && !report.files_remain) last_complete = {epoch, *counts};
+    interval = std::max(interval, kIdlePerWalk * report.walk_time);
   }
 }
 
-/// Those who ask while a pass runs share the next. Files that are being written go last of all.
-Async<bool> WriteBack::hurry(const WriteBackNow& /*request*/) {
-  const uint64_t asked = hurries_;
+/// Requests that arrive during a pass share the next one. Files that are being written are copied
+/// only if nothing else makes progress.
+Async<bool> WriteBack::write_back_now(const WriteBackNow& /*request*/) {
+  const uint64_t runs_before = urgent_runs_;
   const Semaphore::Permit lock = co_await lock_.acquire();
-  if (hurries_ != asked) co_return hurry_helped_;
-  ++hurries_;
-  PassOptions options{.youth = kSettling};
+  if (urgent_runs_ != runs_before) co_return urgent_run_progressed_;
+  ++urgent_runs_;
+  PassOptions options{.min_age = kSettleTime};
   PassReport report = co_await run(options);
-  options.youth = std::nullopt;
+  options.min_age = std::nullopt;
   if (!report.progressed) report = co_await run(options);
-  hurry_helped_ = report.progressed;
-  co_return hurry_helped_;
+  urgent_run_progressed_ = report.progressed;
+  co_return urgent_run_progressed_;
 }
 
 /// One pass can clear the way for the next, as when a file takes the place of a directory.
