@@ -8,9 +8,9 @@ add_library(fakes STATIC fakes/fake_buffer.cpp)
 target_link_libraries(fakes PUBLIC cistern_engine)
 target_compile_options(fakes PRIVATE -O1)
 
-add_library(nvml_stand_in MODULE fakes/nvml.c)
-set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand-in)
+add_library(fake_nvml MODULE fakes/nvml.c)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/fakes)
 
 add_library(catch_main OBJECT unit/main.cpp)
 target_link_libraries(catch_main PUBLIC Catch2::Catch2)

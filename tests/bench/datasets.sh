@@ -50,7 +50,7 @@ small() {
   local count=200000 began
   make_files data $count 4096
   with_dataset wait true
-  null_server null --sealed
+  null_server null --dataset
   warm_epochs $count null data
   umount null
   report "warm 4 KiB files / a server that does nothing" "$count null" "$count dataset"

@@ -186,7 +186,7 @@ class Benchmark {
     times.print(label);
   }
 
-  /// A state of over 256 MiB goes to the same place piece by piece, to spare memory.
+  /// A state of over 256 MiB goes to the same place piece by piece, to save memory.
   void copy_state() {
     for (size_t at = 0; at < state_.size(); at += copy_.size()) {
       std::memcpy(copy_.data(), &state_[at], std::min(copy_.size(), state_.size() - at));

@@ -199,7 +199,7 @@ def run_job(site: Site) -> dict[str, dict[str, float]]:
     time.sleep(1.5)  # Or Slurm takes its last answer for a return.
     down = ["scontrol", "update", "nodename=n2", "state=down", "reason=lost"]
     site.sandbox("exec", "--root", "--", *down)
-    wait_until("n2 has an heir", lambda: site.status()["nodes"][1]["heir"])
+    wait_until("n2 has a failover target", lambda: site.status()["nodes"][1]["heir"])
     wait_until("all is protected again", lambda: site.status()["exposed_bytes"] == 0)
     tally.end("lost node")
     finish(site.step(*actor, "open", "restore"), "restored 1")

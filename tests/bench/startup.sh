@@ -15,7 +15,7 @@ prepare_lab build
 
 run() { bb-sandbox exec "$lab" -- "$@"; }
 
-# A job with Slurm's mark alone goes through the burst buffer plugin's cycles, and gets no buffer.
+# A job with Slurm's marker alone goes through the burst buffer plugin's cycles, and gets no buffer.
 declare -A LINES=([plain]='' [marked]='#CISTERN_JOB' [buffer]='#BB buffer capacity=1GiB')
 
 # Prints the seconds from sbatch to the script's first line. The scheduler runs once a second, so

@@ -106,7 +106,7 @@ test_five_hundred_checkpoints_leave_memory_descriptors_and_the_device_flat() {
   touch late.go
   finish COMPLETED
   echo "worker KiB and descriptors, rank KiB and descriptors, device KiB: ${early[*]} -> ${late[*]}"
-  # A leak of one save in a hundred would be 23 MiB. A spare segment more is 4.6.
+  # A leak of one save in a hundred would be 23 MiB. One more recycled segment file is 4.6.
   expect test "${late[0]}" -le $((early[0] + 8192)) -a "${late[2]}" -le $((early[2] + 1024))
   expect test "${late[1]}" -le $((early[1] + 2)) -a "${late[3]}" -le "${early[3]}"
   expect test "${late[4]}" -le $((early[4] + 8192))

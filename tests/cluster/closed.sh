@@ -40,7 +40,7 @@ END
 #BB stage_out source=$BB_JOB destination=out when=closed
 python3 save.py && until [[ -e release ]]; do sleep 0.1; done
 END
-  expect timeout "${CISTERN_PATIENCE:-120}" nice python3 watch.py
+  expect timeout "${CISTERN_TEST_TIMEOUT:-120}" nice python3 watch.py
   release_buffer
   expect_equal "$(readlink out/latest) $(job_output)" "step.8 "
   expect_equal "$(find out -mindepth 1 -maxdepth 1 | wc -l) $(buffer_status .drained_files)" "25 72"

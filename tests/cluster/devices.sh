@@ -1,5 +1,5 @@
 #!/bin/bash
-# Nodes whose device or RDMA has failed, or whose device spoils bytes. Each test has a sandbox of its own.
+# Nodes whose device or RDMA has failed, or whose device corrupts bytes. Each test has a sandbox of its own.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
@@ -70,7 +70,7 @@ test_protected_data_moves_off_a_device_that_fails_under_a_job() {
   eventually grep "the device of node n2 is failing" "$JOB.out"
   expect has_no_room n2
 
-  # Its journals fail at the next change, and then another node stands in.
+  # Its journals fail at the next change, and then it fails over to another node.
   eventually on n1 'mkdir -p n2/later && sync n2'
   eventually buffer_shows '.nodes[1].heir != null and .exposed_bytes == 0'
   on n1 "dd if=$PWD/original of=n2/later/file conv=fsync status=none"

@@ -25,7 +25,7 @@ test_what_one_node_uses_alone_costs_no_round_trips() {
   on n2 'dd if=/dev/zero of=theirs/output bs=1k count=5000 status=none
     for i in {1..2000}; do echo "$i" >"mine/$i" && read -r <"mine/$i" && read -r <theirs/input; done
     rm -r mine/*'
-  # Over 20,000 calls. Leases, the journal's copies and reports go by the clock, at some 14 packets a second.
+  # Over 20,000 calls. Leases, journal replication and reports go by the clock, at some 14 packets a second.
   expect test $(($(packets_sent_by n2) - before)) -lt $((100 + 20 * (SECONDS - start)))
   release_buffer
 }

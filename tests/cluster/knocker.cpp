@@ -38,11 +38,12 @@ class Knocker {
   void ask_too_much() {
     const BufferId id{job_, 0};
     if (is_local_address(address_)) {
-      tell(BeginJob{id}, EndJob{id}, ReportWorker{id}, AwaitDesiredState{id}, GetTaskSetup{job_});
+      print_errnos(BeginJob{id}, EndJob{id}, ReportWorker{id}, AwaitDesiredState{id},
+                   GetTaskSetup{job_});
     } else {
-      tell(JoinBuffer{id, "n1"}, ReportNode{id}, AwaitDesiredState{id}, AwaitCommands{},
-           StartBuffer{job_}, AwaitStageOut{job_}, RefreshJob{job_}, FindBuffersOnNodes{},
-           ListBuffers{job_}, AwaitBuffers{job_}, RetryDrain{job_}, DiscardBuffer{job_});
+      print_errnos(JoinBuffer{id, "n1"}, ReportNode{id}, AwaitDesiredState{id}, AwaitCommands{},
+                   StartBuffer{job_}, AwaitStageOut{job_}, RefreshJob{job_}, FindBuffersOnNodes{},
+                   ListBuffers{job_}, AwaitBuffers{job_}, RetryDrain{job_}, DiscardBuffer{job_});
     }
   }
 
@@ -58,7 +59,7 @@ class Knocker {
     }
   }
 
-  /// Garbage, frames that are too long, and then a crowd that stays until it is killed.
+  /// Garbage, frames that are too long, and then 3,000 connections that stall until it is killed.
   void besiege() {
     for (int count = 0; count < 200; ++count) {
       Bytes noise(randombytes_uniform(3000));
@@ -67,9 +68,9 @@ class Knocker {
       send(connect(), wire::encode(uint16_t{0xC157}, kProtocolVersion, ByteView(noise)));
       send(connect(), wire::encode(uint16_t{0xC157}, kProtocolVersion, UINT32_MAX));
     }
-    std::vector<Fd> crowd;
+    std::vector<Fd> stalled;
     for (int count = 0; count < 3000; ++count) {
-      send(crowd.emplace_back(connect()),
+      send(stalled.emplace_back(connect()),
            wire::encode(uint16_t{0xC157}, kProtocolVersion, uint32_t{2 * kMiB}));
     }
     fmt::print("besieging\n");
@@ -117,7 +118,9 @@ class Knocker {
     ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
   Fd connect() { return must(run_blocking(connect_to(poller_, address_, deadline_in(30s)))); }
-  void tell(const auto&... requests) { (fmt::print("{}\n", client_.ask(requests).code()), ...); }
+  void print_errnos(const auto&... requests) {
+    (fmt::print("{}\n", client_.ask(requests).code()), ...);
+  }
 
   std::string address_;
   uint32_t job_;

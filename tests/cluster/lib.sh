@@ -50,7 +50,7 @@ expect_exit() {
 }
 
 eventually() {
-  local deadline=$((SECONDS + ${CISTERN_PATIENCE:-120}))
+  local deadline=$((SECONDS + ${CISTERN_TEST_TIMEOUT:-120}))
   until "$@" &>/dev/null; do
     ((SECONDS < deadline)) || fail "never happened: $*"
     sleep 0.1

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A buffer's life under Slurm's burst buffer plugin.
+# A buffer's life cycle under Slurm's burst buffer plugin.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
@@ -73,7 +73,7 @@ test_stage_in_comes_before_the_time_starts_and_scancel_stops_it() {
 #BB stage_in source=results/file destination=$BB_JOB
 cat "$BB_JOB/file"; SLURM_TIME_FORMAT=%s squeue -h -j "$SLURM_JOB_ID" -o %e
 END
-  local patient=$JOB
+  local waiting=$JOB
   submit_file job.sh
   eventually buffer_shows '.state == "starting" and .nodes[0].worker_pid > 0'
   expect_equal "$(job_state)" CONFIGURING
@@ -81,7 +81,7 @@ END
   eventually buffer_shows '.state == "failed" and .nodes[0].reserved_bytes == 0'
   expect_not test -e "$JOB.out"
 
-  JOB=$patient
+  JOB=$waiting
   eventually job_is_older_than 5
   released=$(date +%s)
   resume_drain

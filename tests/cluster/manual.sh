@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2016
 DOCS=$(realpath "$(dirname "$0")/../../docs")
 
-# Stand-ins for what the sandbox lacks: systemd, and a controller's and a node's own /etc.
+# Fakes of what the sandbox lacks: systemd, and a controller's and a node's own /etc.
 readonly SYSTEMD='systemctl() {
   local unit=${*: -1}
   case $* in

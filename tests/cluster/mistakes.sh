@@ -42,7 +42,7 @@ test_a_request_that_the_nodes_cannot_meet_fails_the_job() {
   expect_job_refused "cores=1 leaves the tasks no CPU" <<<'#BB buffer capacity=64MiB cores=1'
 }
 
-test_space_that_is_promised_to_one_job_is_not_promised_to_another() {
+test_space_that_is_reserved_for_one_job_is_not_reserved_for_another() {
   local size
   size=$(($(df -B1 --output=avail "$SANDBOX/devices/n1" | tail -1) * 6 / 10))B
   submit --nodelist=n1 --mem=1 <<<"#BB buffer capacity=$size"$'\ntouch started; sleep 600'

@@ -70,7 +70,7 @@ test_a_job_with_no_buffer_runs_whichever_daemon_is_down_or_stuck() {
 expect_plain_jobs_run() {
   expect_equal "$(as_user timeout 9 srun --nodelist=n1 echo ran)" ran
   submit --nodelist=n1 <<<'srun echo ran'
-  CISTERN_PATIENCE=14 finish COMPLETED
+  CISTERN_TEST_TIMEOUT=14 finish COMPLETED
   expect_equal "$(job_output) $(node_states -n n1)" "ran idle"
 }
 

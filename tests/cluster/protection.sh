@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 
 readonly MIRRORED=("buffer capacity=128MiB protection=mirror" 'stage_out source=$BB_JOB destination=results')
 
-has_heir() { buffer_shows ".nodes[] | select(.name == \"$1\") | .heir != null"; }
+has_failed_over() { buffer_shows ".nodes[] | select(.name == \"$1\") | .heir != null"; }
 data_of() { echo "$SANDBOX"/devices/"$1"/*/data; }
 flip() { printf '\xff\x00' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none; }
 
@@ -79,16 +79,16 @@ test_a_job_goes_on_without_one_node_and_then_another() {
   on n3 "cp $PWD/original from-n3 && sync from-n3"
   bb-sandbox kill-node "$SANDBOX" n3
   expect on n2 "cmp $PWD/original from-n3"
-  expect on n4 "cmp $PWD/original from-n3" # Which has the copy itself.
-  expect_not has_heir n3
+  expect on n4 "cmp $PWD/original from-n3" # That node holds the replica itself.
+  expect_not has_failed_over n3
   mark_down n3
-  expect on n2 "cmp $PWD/original n3/file" # Its directory waits for the heir.
+  expect on n2 "cmp $PWD/original n3/file" # Its directory waits for the failover.
   expect_equal "$(step n1,n2,n4 3 open restore save=2 protected)" "restored 1"
   eventually buffer_shows '.exposed_bytes == 0'
   bb-sandbox start-node "$SANDBOX" n3
   eventually is_cleaned n3
 
-  lose_node n4 --wipe # Which stood in for n3.
+  lose_node n4 --wipe # It had taken over n3's member.
   expect_equal "$(step n1,n2 2 open restore close)" "restored 2"
   release_buffer
   expect_all_results
@@ -97,7 +97,7 @@ test_a_job_goes_on_without_one_node_and_then_another() {
   eventually node_is_back n3
 }
 
-test_parity_takes_less_room_than_copies_and_rebuilds_a_lost_node() {
+test_parity_takes_less_room_than_replicas_and_rebuilds_a_lost_node() {
   SBATCH_FLAGS=--no-kill hold_buffer "buffer capacity=256MiB protection=parity" "${MIRRORED[1]}"
   head -c 3M /dev/urandom >original
   local node
@@ -151,31 +151,31 @@ test_a_node_that_only_slurm_has_lost_is_kept() {
     in_sandbox --root -- scontrol update nodename=n2 state=down reason=slurmd
     sleep 1
   done
-  expect_not has_heir n2
+  expect_not has_failed_over n2
   release_buffer
   expect_all_results
   eventually node_is_back n2
 }
 
-test_a_flipped_bit_in_a_block_a_copy_or_a_journal_costs_nothing() {
+test_a_flipped_bit_in_a_block_a_replica_or_a_journal_costs_nothing() {
   hold_buffer "${MIRRORED[@]}"
   write_on_each_node
-  local -a copies=("$(data_of n3)"/copy-1-segment-*)
-  flip "$(data_of n2)/${copies[0]##*/copy-1-}" 70000
-  flip "${copies[0]}" 200000
+  local -a replicas=("$(data_of n3)"/copy-1-segment-*)
+  flip "$(data_of n2)/${replicas[0]##*/copy-1-}" 70000
+  flip "${replicas[0]}" 200000
   expect on n4 "cmp $PWD/original n2/file"
   eventually buffer_shows '.repaired_blocks == 1'
 
-  local -r segment=$(data_of n2)/${copies[0]##*/copy-1-}
+  local -r segment=$(data_of n2)/${replicas[0]##*/copy-1-}
   cp "$segment" sound
-  flip "$segment" 200000 # Where its copy is damaged too.
+  flip "$segment" 200000 # The replica is damaged at this offset too.
   expect_exit 1 on n3 'cat n2/file >/dev/null'
   expect_text "$SAID" "Input/output error"
   cp sound "$segment"
 
   flip "$(data_of n1)/shard.log" 40
   restart_worker_on n1
-  eventually has_heir n1
+  eventually has_failed_over n1
   expect on n3 "cmp $PWD/original n1/file"
   release_buffer
   expect_all_results
@@ -187,12 +187,12 @@ test_a_synced_file_that_is_overwritten_just_before_its_node_is_lost_has_its_old_
   on n2 "cp $PWD/original file && cp file rewritten && sync file rewritten ."
   local pid
   pid=$(worker_on n3)
-  as_root_on n3 kill -STOP "$pid" # So that the new bytes get no copy.
+  as_root_on n3 kill -STOP "$pid" # So that the new bytes get no replica.
   on n2 'dd if=/dev/urandom of=file bs=100k seek=3 count=5 conv=notrunc status=none && echo new >rewritten'
   bb-sandbox kill-node "$SANDBOX" n2 --wipe
   as_root_on n3 kill -CONT "$pid"
   mark_down n2
-  eventually has_heir n2
+  eventually has_failed_over n2
   expect on n4 "cmp $PWD/original file && cmp $PWD/original rewritten"
   release_buffer
   expect cmp original results/file
@@ -200,11 +200,11 @@ test_a_synced_file_that_is_overwritten_just_before_its_node_is_lost_has_its_old_
   revive_node n2
 }
 
-test_a_block_that_goes_bad_before_it_is_copied_fails_the_sync_of_its_file_alone() {
+test_a_block_that_goes_bad_before_it_is_replicated_fails_the_sync_of_its_file_alone() {
   hold_buffer "${MIRRORED[@]}"
   local pid
   pid=$(worker_on n3)
-  as_root_on n3 kill -STOP "$pid" # Which keeps the copies of n2.
+  as_root_on n3 kill -STOP "$pid" # It is the replica holder of n2.
   on n2 'head -c 1M /dev/zero >bad'
   flip "$(echo "$(data_of n2)"/segment-*)" 70000
   as_root_on n3 kill -CONT "$pid"
@@ -235,7 +235,7 @@ test_a_stopped_worker_and_a_partition_hold_others_up_for_a_bounded_time() {
   hold_buffer "${MIRRORED[@]}"
   write_on_each_node
   on n2 "cp $PWD/original from-n2 && sync from-n2"
-  # lock_on NODE FILE: asks for a lock once the trouble has begun.
+  # lock_on NODE FILE: asks for a lock once the fault has begun.
   lock_on() { on "$1" "exec 3<$2; touch $PWD/$1; until [[ -e $PWD/cut ]]; do sleep 0.1; done; ! flock 3" 2>"$1.said"; }
   lock_on n1 n4/file &
   local -r first=$!
@@ -248,7 +248,7 @@ test_a_stopped_worker_and_a_partition_hold_others_up_for_a_bounded_time() {
   as_root_on n4 nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; };
     add rule inet cut in ip saddr { 10.77.0.1, 10.77.0.2, 10.77.0.3 } drop'
   touch cut
-  on n1 'echo more >n1/more && ! sync n1/more' 2>sync.said & # Its copy is for n2.
+  on n1 'echo more >n1/more && ! sync n1/more' 2>sync.said & # Its replica holder is n2.
   expect on n1 "cmp $PWD/original from-n2"
   expect wait "$first"
   expect wait "$second"

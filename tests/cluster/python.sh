@@ -30,7 +30,7 @@ END
 # job DIRECTIVE [sbatch's options] <COMMANDS: runs them to their end. Without a directive it has no buffer.
 job() {
   submit "${@:2}" < <(echo "${1:+#BB $1}" && preamble && cat)
-  CISTERN_PATIENCE=240 finish COMPLETED
+  CISTERN_TEST_TIMEOUT=240 finish COMPLETED
 }
 
 test_one_process_saves_arrays_and_tensors_with_a_buffer_and_without() {

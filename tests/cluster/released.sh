@@ -44,7 +44,7 @@ expect_held_data() {
   expect_tree "${rescued[0]}/blocked/run/0" 0
 }
 
-# With a node lost, so that the mirror's copies are read too.
+# With a node lost, so that the replicas are read too.
 expect_persistent_buffer() {
   expect_text "$(as_user bbctl dataset list)" input
   lose_node n2 --wipe

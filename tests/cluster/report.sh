@@ -169,7 +169,7 @@ test_a_site_may_bound_its_reports_by_size_and_age_or_collect_none() {
   expect has_no_report "the site collects none"
 }
 
-# gpus_seen [VARIABLE=VALUE]: by a private worker, through a stand-in for NVML.
+# gpus_seen [VARIABLE=VALUE]: by a private worker, through a fake NVML.
 gpus_seen() {
   as_user env LD_LIBRARY_PATH="$PWD" "$@" bbctl run --device device --report report.json -- \
     bash -c 'until bbctl report --json | jq -e ".total.gpus > 0" >/dev/null; do sleep 0.1; done'
@@ -177,7 +177,7 @@ gpus_seen() {
 }
 
 test_bbctl_run_writes_a_report_with_the_gpus_that_its_command_sees() {
-  cp "$CISTERN_PROGRAMS/../lib/stand-in/libnvidia-ml.so.1" .
+  cp "$CISTERN_PROGRAMS/../lib/fakes/libnvidia-ml.so.1" .
   expect_equal "$(gpus_seen)" "[3,71]"
   expect_equal "$(gpus_seen CUDA_VISIBLE_DEVICES=1,GPU-third)" "[2,96]"
 

@@ -150,7 +150,7 @@ test_a_capped_drain_goes_on_from_where_its_leader_was_killed() {
   hold_buffer "buffer capacity=1GiB" 'stage_out source=$BB_JOB destination=results'
   on n1 "cp $PWD/original large"
   touch release
-  # The draft is longer than the file once it carries a receipt.
+  # The temporary file is longer than the final one once it has a part record.
   eventually sh -c 'find results -size +160M | grep -q .'
   restart_worker_on n1
   finish COMPLETED

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A job's results are not lost, spoiled or opened up on their way out, whatever its user gets wrong.
+# A job's results are not lost, corrupted or opened up on their way out, whatever its user gets wrong.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
@@ -51,7 +51,7 @@ END
 kept_buffers() { as_user bbctl status --json | jq '[.buffers[] | select(.state == "kept")] | length'; }
 are_kept() { [[ $(kept_buffers) == "$1" ]]; }
 
-test_a_failed_jobs_leftovers_hold_up_nobody_and_give_way() {
+test_a_failed_jobs_leftovers_hold_up_nobody_and_are_evicted_for_room() {
   failing_task
   finish FAILED
   expect_exit 0 as_user bbctl wait "$JOB"
@@ -217,10 +217,10 @@ test_a_second_job_drains_into_a_read_only_directory_that_the_first_made() {
       submit <<END
 #BB buffer capacity=8MiB
 #BB stage_out source=\$BB_JOB/out destination=$when when=$when
-mkdir -p \$BB_JOB/out/sealed && echo $run >\$BB_JOB/out/sealed/file && chmod 555 \$BB_JOB/out/sealed
+mkdir -p \$BB_JOB/out/readonly && echo $run >\$BB_JOB/out/readonly/file && chmod 555 \$BB_JOB/out/readonly
 END
       is_drained
-      expect_equal "$(stat -c %a $when/sealed) $(ls -A $when/sealed) $(<$when/sealed/file)" "555 file $run"
+      expect_equal "$(stat -c %a $when/readonly) $(ls -A $when/readonly) $(<$when/readonly/file)" "555 file $run"
     done
   done
 }

@@ -1,5 +1,5 @@
 #!/bin/bash
-# s3:// on a real MinIO, and on a stand-in that fails on request. Each test has a sandbox of its own,
+# s3:// on a real MinIO, and on a mock that fails on request. Each test has a sandbox of its own,
 # which has no way out, and the server runs on its controller.
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
@@ -31,11 +31,11 @@ start_minio() {
   eventually s3 my.bucket -X PUT
 }
 
-# start_stand_in [bb-sandbox up's options]
-start_stand_in() {
+# start_mock [bb-sandbox up's options]
+start_mock() {
   new_site --setup plugin "$@"
   cp "$HERE/s3_mock.py" .
-  as_user setsid -f python3 s3_mock.py 9000 &>stand_in.out
+  as_user setsid -f python3 s3_mock.py 9000 &>mock.out
   configure http://ctl:9000 'max_attempts = 4'
   eventually test -d uploads
 }
@@ -207,7 +207,7 @@ END
 }
 
 test_faults_are_outlasted_or_reported_and_leave_no_upload() {
-  start_stand_in
+  start_mock
   mkdir in && head -c 65M /dev/urandom >in/large && echo small >in/small && hand_over
 
   faults '3 503 PUT /b/in/small' '1 stall partNumber=1' '1 garble partNumber=2' '1 503 partNumber=3' \
@@ -268,7 +268,7 @@ test_faults_are_outlasted_or_reported_and_leave_no_upload() {
 }
 
 test_any_key_is_staged_with_the_credentials_of_its_owner_alone() {
-  start_stand_in --edit 'printf "[s3]\ninstance_credentials = true\nmetadata_endpoint = \"http://ctl:9000\"\n" >>bbd.toml'
+  start_mock --edit 'printf "[s3]\ninstance_credentials = true\nmetadata_endpoint = \"http://ctl:9000\"\n" >>bbd.toml'
   local key
   local -a odd=(../../out . a//b a/./c /lead slash/ %25s3 'x%2By%20z' %0D%01 dir/file dir-1 dir.2 dir%212)
   for key in "${odd[@]}"; do put "Old_Bucket/in/$key" "$key"; done

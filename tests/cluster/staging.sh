@@ -96,7 +96,7 @@ END
   expect_equal "$(job_output)" fresh
 }
 
-test_news_of_a_drain_reaches_an_output_file_of_any_pattern() {
+test_the_notice_of_a_drain_reaches_an_output_file_of_any_pattern() {
   submit --nodelist=n2 --job-name=run --output=%x-%N-%6j.out <<'END'
 #BB buffer capacity=8MiB
 #BB stage_out source=$BB_JOB/absent destination=saved

@@ -65,25 +65,25 @@ struct Pair {
     CHECK((heard == sent));
   }
 
-  /// Far lends all that it can, and near reads it.
+  /// `far` allocates as many bulk buffers as it can, and `near` reads them.
   void check_bulk() const {
-    std::vector<Region> open_bulks;
+    std::vector<Region> regions;
     size_t read = 0;
     size_t wrong = 0;
-    for (size_t length = kMaxBulkBytes; const auto bulk_id = far->allocate_bulk(length);
+    for (size_t length = kMaxBulkBytes; const auto bulk = far->allocate_bulk(length);
          length = (length * 2 / 3) + 1) {
       const Bytes bytes = random_bytes(length);
-      copy_bytes(bytes, bulk_id->memory);
-      open_bulks.push_back(bulk_id->region);
-      near->fetch(kFar, bulk_id->region, [&read, &wrong, bytes](const Fetched& fetched) {
+      copy_bytes(bytes, bulk->memory);
+      regions.push_back(bulk->region);
+      near->fetch(kFar, bulk->region, [&read, &wrong, bytes](const Fetched& fetched) {
         ++read;
         if (text_of(*fetched) != text_of(bytes)) ++wrong;
       });
     }
-    REQUIRE(open_bulks.size() > 16);
-    run_until([&] { return read == open_bulks.size(); });
+    REQUIRE(regions.size() > 16);
+    run_until([&] { return read == regions.size(); });
     CHECK(wrong == 0);
-    for (const Region& region : open_bulks) far->free_bulk(region);
+    for (const Region& region : regions) far->free_bulk(region);
   }
 
   std::unique_ptr<Loop> loop = Loop::create();

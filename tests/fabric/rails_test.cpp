@@ -54,7 +54,7 @@ TEST_CASE("rails that differ in their keys and addressing serve one pool", "[rai
 TEST_CASE("a rail that does not work is passed over, and nothing is lost", "[rails]") {
   Pair pair({"strict", {GENERATE("never-connects", "fails-all"), "cxi-like"}});
   SECTION("frames") { pair.check_frames(500); }
-  SECTION("loans") { pair.check_bulk(); }
+  SECTION("bulk transfers") { pair.check_bulk(); }
 }
 
 TEST_CASE("nodes with unequal numbers of rails use those that both have", "[rails]") {

@@ -25,7 +25,7 @@ TEST_CASE("more frames than there are slots all arrive whole", "[port]") {
   Pair(port_under_test()).check_frames(1000);
 }
 
-TEST_CASE("loans of every size are read whole, and their memory is lent again", "[port]") {
+TEST_CASE("bulk buffers of every size are read whole, and their memory is reused", "[port]") {
   const Pair pair(port_under_test());
   for (int round = 0; round < 3; ++round) pair.check_bulk();
 }

@@ -1,4 +1,5 @@
-// Backing storage that stops answering after a number of changes, as if its worker had been killed.
+// Backing storage on which a test can inject faults. The main one is that all changes fail after a
+// given number, which leaves the storage as a worker that was killed at that point would.
 #pragma once
 
 #include <climits>
@@ -8,26 +9,32 @@
 
 namespace cistern::fakes {
 
+/// Get one from FakeBuffer::make_backing_mortal(), and set its fields. By default it works
+/// normally, except that it can neither lock files nor exchange two names, as on some NFS mounts.
 class DyingTree final : public GuardedTree {
  public:
   using GuardedTree::GuardedTree;
 
+  /// How many more changes succeed. All later ones fail with EIO. Opening a file counts as a
+  /// change, even for reading, and writing to an open file does not.
   int changes_left = INT_MAX;
-  /// The name of a file that cannot be removed.
+  /// Removing a file with this name (without its directory) fails with EACCES.
   std::string stuck;
-  /// A larger one cannot be finished.
+  /// stamp() fails with EDQUOT for a file larger than this, so its copy cannot be finished.
   uint64_t largest_file = UINT64_MAX;
-  /// While set, new files wait for it.
+  /// While this is set, open() waits. To end the stall, clear it and then notify the signal.
   Signal* stall = nullptr;
+  /// How many calls of open() have had to wait for `stall`.
   int stalled = 0;
+  /// Called after each change that `changes_left` has allowed.
   std::function<void()> after_change = [] {};
-  /// It can never exchange names, as NFS cannot.
+  /// If false, making a hard link fails with ENOTSUP.
   bool has_links = true;
-  /// What closing gives for a file that is opened to write.
+  /// What close() returns for a file that was opened for writing.
   Status at_close = kDone;
-  /// Writes that reach beyond this offset succeed, and store nothing.
+  /// Writes that reach beyond this offset succeed, but store nothing.
   uint64_t forgets_from = UINT64_MAX;
-  /// Each file that has been made.
+  /// The path of each file that has been created, in order.
   std::vector<std::string> created;
 
   Async<std::unique_ptr<stage::File>> open(const Location& path, stage::OpenMode access) override {
@@ -52,6 +59,7 @@ class DyingTree final : public GuardedTree {
   }
 
  private:
+  /// A file that is open for writing. It applies `forgets_from` and `at_close`.
   struct Written final : stage::File {
     Written(DyingTree& owner, std::unique_ptr<File> file) : tree(owner), real(std::move(file)) {}
 

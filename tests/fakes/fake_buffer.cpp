@@ -170,7 +170,7 @@ void FakeBuffer::boot(uint32_t index, store::RecoveryMode recovery_mode) {
 void FakeBuffer::join_all() {
   membership_.epoch = Epoch{raw(membership_.epoch) + 1};
   for (Node& member : nodes_) must(member.engine->join(membership_));
-  clock.pass(1s);  // For what they then set about.
+  clock.pass(1s);  // For the background work that a new epoch starts.
 }
 
 void FakeBuffer::put(uint32_t index, const std::string& path, std::string_view contents) {

@@ -1,4 +1,5 @@
-// A clock that jumps to the next timer whenever nothing is ready, so no test waits for real time.
+// The event loop of the unit tests and the simulator. Its time is simulated: whenever nothing is
+// ready to run it jumps to the next timer, so no test waits for real time.
 #pragma once
 
 #include <deque>
@@ -11,7 +12,10 @@
 
 namespace cistern::fakes {
 
-/// It is also the pool: work runs later, on the same thread, so other tasks interleave with it.
+/// Nothing runs except inside finish() and pass(). Call those from the test, never from a task.
+///
+/// The clock is also the pool for blocking calls. Such a call runs later on the same thread, so
+/// other tasks interleave with it as they would with a real pool.
 class FakeClock final : public Clock, public Pool {
  public:
   [[nodiscard]] Instant now() const override { return now_; }
@@ -29,7 +33,8 @@ class FakeClock final : public Clock, public Pool {
     if (const auto due = due_.extract(timer)) timers_.erase({due.mapped(), timer});
   }
 
-  /// Runs everything until the task has finished.
+  /// Runs the loop until the task has finished, and returns its result. Throws std::logic_error if
+  /// the task still waits when no action or timer is left.
   template <class T>
   T finish(Task<T> task) {
     std::optional<T> value;
@@ -40,6 +45,7 @@ class FakeClock final : public Clock, public Pool {
 
   void finish(Task<> task) { finish(ending_in_done(std::move(task))); }
 
+  /// Runs the loop until that much simulated time has passed.
   void pass(Duration time) {
     bool over = false;
     after(time, [&] { over = true; });
@@ -63,6 +69,7 @@ class FakeClock final : public Clock, public Pool {
     return true;
   }
 
+  /// Runs one ready action. If there is none, advances the time to the next timer and runs that.
   void step() {
     if (ready_.empty()) {
       if (timers_.empty()) throw std::logic_error("a task waits for something that cannot happen");

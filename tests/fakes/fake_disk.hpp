@@ -1,4 +1,5 @@
-// A disk in memory that can fill up, and that forgets what was not synced when the power goes.
+// A node's device, kept in memory. A test can make it fail, read and damage its files, and cut its
+// power, which loses what was not synced.
 #pragma once
 
 #include <algorithm>
@@ -10,28 +11,36 @@
 
 namespace cistern::fakes {
 
+/// FakeBuffer and the simulator have one for each node. It outlasts the node's workers.
 class FakeDisk final : public store::Disk {
  public:
+  /// The bytes of one file.
   struct Contents {
+    /// What a read returns. Change this to corrupt the file.
     Bytes now;
+    /// What the file had at its last sync, and so has again after lose_power().
     Bytes synced;
   };
 
-  /// While set, every write, read or sync of a file fails with it.
+  /// While one of these is not zero, every write, read or sync of a file fails with that errno.
   int write_error = 0;
   int read_error = 0;
   int sync_error = 0;
+  /// What free_bytes() reports. It does not limit writes: for that, set `write_error` to ENOSPC.
   uint64_t room = UINT64_MAX;
+  /// The files, by name. A member's own segments are "segment-...", and the replicas that it holds
+  /// for member N are "copy-N-segment-...".
   std::map<std::string, std::shared_ptr<Contents>> files;
-  /// Is shown the bytes by which a write has made a file longer, and may damage them.
+  /// If set, called with the bytes by which a write has made a file longer. It may damage them.
   std::function<void(const std::string& name, ByteSpan added)> on_growth;
 
+  /// Reverts the names to the disk's last sync(), and each file's bytes to that file's last sync.
   void lose_power() {
     files = synced_names_;
     for (auto& entry : files) entry.second->now = entry.second->synced;
   }
 
-  /// As that, but any of what was not synced may have reached the disk, a sector at a time.
+  /// Like lose_power(), but a random part of what was not synced survives, in sectors of 512 bytes.
   void lose_power(std::mt19937& random) {
     constexpr size_t kSectorBytes = 512;
     if (random() % 2 == 0) sync_names();
@@ -49,7 +58,9 @@ class FakeDisk final : public store::Disk {
     lose_power();
   }
 
+  /// Returns the member's own segment files, in the order of their names.
   [[nodiscard]] std::vector<Contents*> segments() const { return named("segment-"); }
+  /// Returns the files whose names begin with `prefix`, in the order of their names.
   [[nodiscard]] std::vector<Contents*> named(std::string_view prefix) const {
     std::vector<Contents*> found;
     for (const auto& [name, contents] : files) {
@@ -67,6 +78,7 @@ class FakeDisk final : public store::Disk {
     return std::unique_ptr<store::DiskFile>(std::make_unique<File>(*this, name, files[name]));
   }
 
+  /// Returns a descriptor of a copy of the file, which does not see later writes.
   Result<Fd> open_descriptor(const std::string& name) override {
     TRY_LET(copy, open_memory("segment"));
     TRY(write_at(copy.get(), 0, files.at(name)->now));

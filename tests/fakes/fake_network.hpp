@@ -1,7 +1,8 @@
-// Transports in one process, between which frames are delayed, reordered and, on demand, lost.
+// A fabric within one process. It delays and reorders frames, and loses those that a test chooses.
 //
-// They have the real outbox, over a provider that never reports a dead peer: it either answers
-// EAGAIN for ever, or takes operations and never completes them.
+// Each FakeTransport has the real fabric::Outbox, over a fake provider that never reports a dead
+// peer. If the dead peer's address is even, the provider answers EAGAIN for ever. If it is odd, the
+// provider accepts operations and never completes them.
 #pragma once
 
 #include <map>
@@ -16,15 +17,20 @@ namespace cistern::fakes {
 
 class FakeTransport;
 
+/// What one transport has carried so far.
 struct Traffic {
-  /// Frames, sent and received.
+  /// How many frames it has sent and received.
   uint64_t messages = 0;
-  /// Read from its loans.
+  /// How many bytes its peers have read from its bulk buffers.
   uint64_t bytes_served = 0;
-  /// Those that it has sent to.
+  /// The peers to which it has sent frames.
   std::set<NodeId> peers{};
 };
 
+/// Connects FakeTransports, and must outlive them. To inject faults, replace its functions.
+///
+/// An *address* is a number that each new transport gets, counting from 1. It is not a NodeId, and
+/// a restarted worker has a new one.
 struct FakeNetwork {
   explicit FakeNetwork(Clock& its_clock) : clock(its_clock) {}
   FakeNetwork(const FakeNetwork&) = delete;
@@ -32,19 +38,23 @@ struct FakeNetwork {
 
   Clock& clock;
   std::mt19937 random{1};
-  /// Sees every frame, and says whether it is lost.
+  /// Called with every frame that is sent. If it returns true, the frame is lost.
   std::function<bool(NodeId to, ByteView frame)> loses = [](NodeId, ByteView) { return false; };
-  /// Whether the provider at an address answers EAGAIN to all.
+  /// While this returns true for an address, that provider answers EAGAIN to all sends and fetches.
   std::function<bool(uint32_t from)> refuses = [](uint32_t) { return false; };
+  /// The transports that are open, by address.
   std::map<uint32_t, FakeTransport*> endpoints{};
   uint32_t addresses_issued = 0;
+  /// If true, the transports report a guessable memory key, so workers encrypt their bulk data.
   bool has_guessable_key = false;
 
-  /// How long each copy of a frame, or a fetch, takes between two addresses. None is a loss.
+  /// Returns how long a frame or a fetch takes between two addresses, by default under 100 µs. No
+  /// delay means that it is lost. Several mean that a frame is delivered once after each.
   std::function<std::vector<Duration>(uint32_t from, uint32_t to)> delays =
       [this](uint32_t, uint32_t) { return std::vector<Duration>{1us * (random() % 100)}; };
 };
 
+/// One member's or external client's endpoint on a FakeNetwork.
 class FakeTransport final : public fabric::Transport {
  public:
   explicit FakeTransport(FakeNetwork& network)
@@ -57,7 +67,7 @@ class FakeTransport final : public fabric::Transport {
   FakeTransport& operator=(const FakeTransport&) = delete;
   ~FakeTransport() override { close(); }
 
-  /// It neither sends nor receives from now on.
+  /// Stops all sending and receiving, as if the process had died.
   void close() {
     network_.endpoints.erase(address_);
     network_.clock.cancel(retry_);
@@ -92,16 +102,20 @@ class FakeTransport final : public fabric::Transport {
 
   void free_bulk(const fabric::Region& region) override { open_bulks_.erase(region.address); }
 
+  /// Returns the transport's address on the FakeNetwork.
   [[nodiscard]] uint32_t number() const { return address_; }
+  /// Returns how many bulk buffers are allocated.
   [[nodiscard]] size_t open_bulks() const { return open_bulks_.size(); }
+  /// Returns the allocated bulk buffers, which is all that a peer could read by RMA.
   [[nodiscard]] const std::map<uint64_t, Bytes>& bulk_memory() const { return open_bulks_; }
 
   Traffic traffic;
 
  private:
-  /// Few, so that tests run out of them.
+  /// How many bulk buffers can be allocated at once. They are few, so that tests run out of them.
   static constexpr size_t kBulkBuffers = 2;
 
+  /// The result of a fetch. It occupies its slot in the outbox until it is destroyed.
   struct Arrived {
     Bytes bytes;
     ByteView view;
@@ -123,6 +137,7 @@ class FakeTransport final : public fabric::Transport {
     });
   }
 
+  /// The fake provider. Starts an operation, or returns false for EAGAIN.
   bool post(NodeId peer, fabric::Outbox::Operation& operation, fabric::Outbox::Share share) {
     const uint32_t to = peers_[peer];
     const bool dead = !network_.endpoints.contains(to);
@@ -149,9 +164,9 @@ class FakeTransport final : public fabric::Transport {
 
   [[nodiscard]] fabric::Fetched read(const fabric::Region& region,
                                      const fabric::Outbox::Share& share) const {
-    const auto bulk_id = open_bulks_.find(region.address);
+    const auto bulk = open_bulks_.find(region.address);
     const auto arrived = std::make_shared<Arrived>(
-        Arrived{bulk_id == open_bulks_.end() ? Bytes(region.length) : bulk_id->second, {}, share});
+        Arrived{bulk == open_bulks_.end() ? Bytes(region.length) : bulk->second, {}, share});
     arrived->view = arrived->bytes;
     return {arrived, &arrived->view};
   }

@@ -1,4 +1,5 @@
-// Real backing storage, whose every change a test can count, refuse or interrupt.
+// The base class for fakes of backing storage. It wraps a real tree, and passes each change through
+// guard(), where a subclass can count, delay or refuse it.
 #pragma once
 
 #include "stage/backing.hpp"
@@ -6,6 +7,8 @@
 
 namespace cistern::fakes {
 
+/// A subclass implements guard() and open(). Reads of names and attributes go straight to the real
+/// tree. See DyingTree for an example.
 class GuardedTree : public stage::BackingFileSystem {
  public:
   explicit GuardedTree(std::unique_ptr<BackingFileSystem> real) : real_(std::move(real)) {}
@@ -20,7 +23,7 @@ class GuardedTree : public stage::BackingFileSystem {
   Async<std::string> read_symlink(const Location& path) override {
     return real_->read_symlink(path);
   }
-  /// Not the real tree's, whose changes would pass the guard by.
+  /// Returns a receiver that works through this tree. The real tree's would bypass guard().
   stage::Receiver& receiver() override { return receiver_; }
 
   Async<> make_directory(const Location& path) override {
@@ -43,13 +46,13 @@ class GuardedTree : public stage::BackingFileSystem {
     return guard(real_->sync_directory(path));
   }
 
-  /// As on storage that has no locks.
+  /// Fails with ENOTSUP, as on storage that has no locks.
   Async<std::unique_ptr<stage::File>> lock(const Location& /*path*/) override {
     co_return fail(ENOTSUP);
   }
 
  protected:
-  /// The change is made only if this awaits it.
+  /// Called with each change before it has started. The change is made only if this awaits it.
   virtual Async<> guard(Async<> change) = 0;
   BackingFileSystem& real() { return *real_; }
 

@@ -1,5 +1,5 @@
-// Stands in for libnvidia-ml.so.1, on a machine with three GPUs that are 20%, 95% and 97% busy. A
-// fourth index answers as a GPU that has fallen off its bus.
+// A fake libnvidia-ml.so.1, for a machine with three GPUs that are 20%, 95% and 97% busy. A fourth
+// index answers as a GPU that has fallen off its bus.
 #include <string.h>
 
 #define EXPORTED __attribute__((visibility("default")))

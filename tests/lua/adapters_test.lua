@@ -70,10 +70,10 @@ for given, wanted in pairs({
   expect(dependant.dependency, given .. wanted)
 end
 
-local origins = { ["1 2 afterok:3"] = "#CISTERN_JOB from 1 2 afterok:3\n", ["1 2 \nid"] = "" }
-for origin, line in pairs(origins) do
+local submissions = { ["1 2 afterok:3"] = "#CISTERN_JOB from 1 2 afterok:3\n", ["1 2 \nid"] = "" }
+for submission, line in pairs(submissions) do
   local follower = { script = "#!/bin/sh\n#CISTERN_JOB from 9 9 \n" .. DIRECTIVE, user_id = 1000 }
-  follower.spank_job_env = { "CISTERN_ORIGIN=" .. origin }
+  follower.spank_job_env = { "CISTERN_ORIGIN=" .. submission }
   expect(cistern.job_submit(follower, {}, 1000), slurm.SUCCESS)
   expect(follower.script, "#!/bin/sh\n" .. line .. DIRECTIVE)
 end
@@ -152,7 +152,7 @@ expect(select(3, others:seek()), EBADF)
 others:close()
 others_reader:close()
 
--- Without a coordinator only a drain is in doubt.
+-- Without a coordinator only the drain's hook fails, since the drain's outcome is unknown.
 bbctl.path = "false"
 for name in pairs(hooks) do
   expect(call(name), name == "data_out" and slurm.ERROR or slurm.SUCCESS)

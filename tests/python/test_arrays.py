@@ -106,7 +106,7 @@ def test_old_versions_are_retired_and_a_kept_one_can_be_chosen(opened, destinati
 
 
 @pytest.mark.parametrize("older", [{"a": np.ones(5)}, {"a": np.ones(9000), "b": np.ones(1)}])
-def test_a_damaged_version_gives_way_to_the_one_before(opened, damaged_copy, older):
+def test_a_damaged_version_is_skipped_for_the_one_before(opened, damaged_copy, older):
     with opened() as checkpoint:
         checkpoint.save(1, older)
         checkpoint.wait()

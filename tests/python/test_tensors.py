@@ -114,7 +114,7 @@ def test_a_call_from_within_a_call_is_refused(opened):
 
 
 @pytest.mark.parametrize("file", ["2/__0_0.distcp", "2/.metadata"])
-def test_a_damaged_version_gives_way_before_any_tensor_changes(opened, damaged_copy, file):
+def test_a_damaged_version_is_skipped_before_any_tensor_changes(opened, damaged_copy, file):
     with opened() as checkpoint:
         for step in (1, 2):
             dcp.save({"w": torch.full((5000,), step)}, storage_writer=Writer(checkpoint, step))

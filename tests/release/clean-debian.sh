@@ -13,7 +13,7 @@ usage: clean-debian.sh [--ccache] [--pmix DIRECTORY] bookworm|trixie|sid ROOT [C
 
 Bootstraps that suite into ROOT from this machine's apt mirror, unless an earlier run has, and clones
 the last commit into it. COMMAND runs in that clone; the default is the README's two.
---ccache lends it this machine's compiler cache.
+--ccache lets it use this machine's compiler cache.
 --pmix copies DIRECTORY over the root. sid's Slurm has no PMIx plugin, and gets one that way: see CONTRIBUTING.md.
 END
   exit 2
@@ -28,7 +28,7 @@ bootstrap() {
   [[ ! -e $ROOT || -z $(ls -A "$ROOT") ]] || die "$ROOT is neither empty nor a root that this script has finished"
   "$CHECKOUT/conf/install-packages.sh" bootstrap
   bootstrap_suite "$SUITE" "$ROOT"
-  touch "$ROOT/$MARK"
+  touch "$ROOT/$MARKER"
 }
 
 # The tests' one need that Debian does not package, and what it takes to reach conda-forge from here.
@@ -44,7 +44,7 @@ arguments=("$@") ccache=false pmix=''
 if [[ ${1:-} == --ccache ]]; then ccache=true && shift; fi
 if [[ ${1:-} == --pmix && $# -gt 1 ]]; then pmix=$2 && shift 2; fi
 [[ $# == [23] && $1 =~ ^(bookworm|trixie|sid)$ ]] || usage
-SUITE=$1 ROOT=$(realpath -m "$2") MARK=etc/cistern-clean-$1
+SUITE=$1 ROOT=$(realpath -m "$2") MARKER=etc/cistern-clean-$1
 command=${3:-examples/quickstart.sh && tests/run.sh}
 [[ $SUITE != sid || $# == 3 || $pmix ]] || die "the tests' MPI programs need a PMIx plugin, which sid's Slurm lacks; give --pmix"
 [[ ! $pmix ]] || compgen -G "$pmix/usr/lib/*/slurm-wlm/mpi_pmix.so" >/dev/null ||
@@ -53,7 +53,7 @@ command=${3:-examples/quickstart.sh && tests/run.sh}
 (($$ == 1)) || exec unshare --mount --pid --fork --mount-proc --kill-child "$0" "${arguments[@]}"
 
 umask 022
-[[ -e $ROOT/$MARK ]] || bootstrap
+[[ -e $ROOT/$MARKER ]] || bootstrap
 carry_in
 [[ ! $pmix ]] || cp -a "$pmix/." "$ROOT"
 rm -rf "${ROOT:?}$CHECKOUT"
@@ -62,7 +62,7 @@ git clone --quiet --config advice.detachedHead=false "file://$CHECKOUT" "$ROOT$C
 mount --bind "$ROOT" "$ROOT"
 furnish "$ROOT"
 if $ccache; then
-  lend_ccache "$ROOT"
+  mount_ccache "$ROOT"
   share_flags "$ROOT$CHECKOUT"
 fi
 move_into "$ROOT"

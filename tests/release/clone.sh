@@ -22,8 +22,8 @@ install_an_rpm() {
 install_and_use_a_clone() {
   git -c safe.directory='*' clone --quiet "file://$CHECKOUT" "$ROOT$CHECKOUT"
   share_flags "$ROOT$CHECKOUT"
-  lend_ccache "$ROOT"
-  lend_python
+  mount_ccache "$ROOT"
+  mount_python
   enter_machine
   if [[ $heading == *RPM ]]; then install_an_rpm; else follow "$heading"; fi
   /opt/python/bin/python -m pip wheel --no-index --no-deps --no-build-isolation \

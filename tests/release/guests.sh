@@ -6,7 +6,7 @@
 set -euo pipefail
 if (($# != 1 || EUID != 0)); then echo "usage, as root: guests.sh DIRECTORY" >&2 && exit 2; fi
 CHECKOUT=$(realpath "$(dirname "$0")/../..") WORK=$(realpath -m "$1")
-CISTERN_PREFIX=/usr CISTERN_SANDBOX=$WORK CISTERN_PATIENCE=900
+CISTERN_PREFIX=/usr CISTERN_SANDBOX=$WORK CISTERN_TEST_TIMEOUT=900
 # shellcheck source=tests/cluster/lib.sh
 source "$CHECKOUT/tests/cluster/lib.sh"
 # shellcheck source=tests/release/debian-suite.sh
@@ -24,7 +24,7 @@ fail() {
 
 # A guest is too slow to be asked ten times a second.
 eventually() {
-  local deadline=$((SECONDS + CISTERN_PATIENCE))
+  local deadline=$((SECONDS + CISTERN_TEST_TIMEOUT))
   until "$@" &>/dev/null; do
     ((SECONDS < deadline)) || fail "never happened: $*"
     sleep 3

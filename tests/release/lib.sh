@@ -36,9 +36,9 @@ copy_machine() {
   cp -r "$CHECKOUT/tests/release/outside" "$ROOT/tmp"
 }
 
-# The Python that the tests use lies in the build tree, and is lent as /opt/python.
-lend_python() {
-  lend "$ROOT" "$(realpath "$CHECKOUT/build/python")" /opt/python
+# The Python that the tests use lies in the build tree, and is mounted as /opt/python.
+mount_python() {
+  bind_mount "$ROOT" "$(realpath "$CHECKOUT/build/python")" /opt/python
   mount -o remount,bind,ro "$ROOT/opt/python"
 }
 

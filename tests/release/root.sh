@@ -12,18 +12,18 @@ furnish() {
   ln -sf ../proc/self/mounts "$1/etc/mtab"
 }
 
-# lend ROOT DIRECTORY [PLACE]: shows one of this machine's directories in it.
-lend() { mount --mkdir --bind "$2" "$1${3:-$2}"; }
+# bind_mount ROOT DIRECTORY [PLACE]: shows one of this machine's directories in it.
+bind_mount() { mount --mkdir --bind "$2" "$1${3:-$2}"; }
 
-# lend_ccache ROOT: shows it this user's cache, and exports the settings on which hits depend.
-lend_ccache() {
+# mount_ccache ROOT: shows it this user's cache, and exports the settings on which hits depend.
+mount_ccache() {
   CCACHE_DIR=$(ccache --get-config cache_dir)
   CCACHE_BASEDIR=$(ccache --get-config base_dir)
   CCACHE_MAXSIZE=$(ccache --get-config max_size)
   export CCACHE_DIR CCACHE_BASEDIR CCACHE_MAXSIZE
   [[ $(ccache --get-config hash_dir) == true ]] || export CCACHE_NOHASHDIR=1
   mkdir -p "$CCACHE_DIR"
-  lend "$1" "$CCACHE_DIR"
+  bind_mount "$1" "$CCACHE_DIR"
 }
 
 # share_flags CHECKOUT: has a copy of the checkout compile as tests/run.sh does, so that ccache hits.

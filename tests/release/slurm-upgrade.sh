@@ -57,7 +57,7 @@ test_slurm_is_upgraded_under_a_running_job() {
   eventually as_user bbctl status
   follow_procedure "Upgrading Cistern" 1
   for node in "${NODES[@]}"; do eventually as_root_on "$node" pgrep -x bbd && follow_procedure "Upgrading Cistern" 2 --node "$node"; done
-  CISTERN_PATIENCE=600 eventually queue_is_empty
+  CISTERN_TEST_TIMEOUT=600 eventually queue_is_empty
   finish COMPLETED
   JOB=$running finish COMPLETED
   expect_equal "$(cat results/file later | xargs)" "before between later"

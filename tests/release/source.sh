@@ -10,7 +10,7 @@ test_libckpt_builds_alone_without_slurm_fuse_or_libfabric() {
   mapfile -t others < <(sed -n '/^\[build\]$/,/^$/p' "$CHECKOUT/conf/debian-packages.txt" | grep '^lib' | grep -v hwloc)
   tar -C "$CHECKOUT" --exclude=./{build,.git} -c . | tar -C "$ROOT$CHECKOUT" -x
   share_flags "$ROOT$CHECKOUT"
-  lend_ccache "$ROOT"
+  mount_ccache "$ROOT"
   enter_machine
   expect_exit 0 dpkg --remove --force-depends "${others[@]}"
   expect_equal "$(find /usr/include -name spank.h -o -name fuse_lowlevel.h -o -name fabric.h)" ""

@@ -70,7 +70,7 @@ expect_libraries_export_their_api() {
   expect_library "$compat/lib/libveloc-client.so" "$compat/include/veloc.h" VELOC_
 }
 
-# expect_the_wheel_runs WHEEL: in a new environment, with a buffer and without. It needs lend_python.
+# expect_the_wheel_runs WHEEL: in a new environment, with a buffer and without. It needs mount_python.
 expect_the_wheel_runs() {
   /opt/python/bin/python -m venv --without-pip --system-site-packages environment
   local python=$PWD/environment/bin/python

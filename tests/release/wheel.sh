@@ -6,7 +6,7 @@ source "$(dirname "$0")/lib.sh"
 
 test_it_installs_and_resumes_with_a_buffer_and_without() {
   cp "$CISTERN_ARTIFACTS/cistern"{"_${CISTERN_VERSION}_"*.deb,"-$CISTERN_VERSION-"*.whl} "$ROOT/tmp"
-  lend_python
+  mount_python
   enter_machine
   expect_exit 0 dpkg --install /tmp/*.deb
   expect_the_wheel_runs /tmp/*.whl

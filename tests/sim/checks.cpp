@@ -10,7 +10,7 @@ namespace cistern::sim {
 namespace {
 
 using fakes::must;
-/// By name.
+/// Each file's contents, or the error from reading it, by its name.
 using Files = std::map<std::string, Result<std::string>>;
 
 void require(bool holds, const std::string& otherwise) {
@@ -19,13 +19,14 @@ void require(bool holds, const std::string& otherwise) {
 
 worker::Engine& any_engine(Cluster& cluster) { return *cluster.survivors().back()->engine; }
 
-/// The files under a root, by name, and how many inodes there are.
-struct UsageTotals {
+/// Collects the inodes under a directory, and checks their links and parents. With `unique_names`
+/// it also reads each file, and records its contents and path by its name.
+struct TreeWalk {
   Files files;
   std::map<std::string, Location> paths;
   std::set<InodeId> inodes;
 
-  void attach(Cluster& cluster, InodeId directory, const Location& path, bool unique_names) {
+  void visit(Cluster& cluster, InodeId directory, const Location& path, bool unique_names) {
     worker::Engine& engine = any_engine(cluster);
     for (const auto& [name, entry] : must(cluster.clock.finish(engine.names().list(directory)))) {
       const Location here = join_path(path, name);
@@ -35,7 +36,7 @@ struct UsageTotals {
               here.text() + "  has another name");
       if (S_ISDIR(found->mode)) {
         require(found->parent == directory, here.text() + "  has another parent");
-        attach(cluster, entry.inode, here, unique_names);
+        visit(cluster, entry.inode, here, unique_names);
       } else if (unique_names) {
         paths.emplace(name, here);
         files.emplace(name, cluster.clock.finish(stage::read_text(engine.buffer(), here)));
@@ -44,7 +45,7 @@ struct UsageTotals {
   }
 };
 
-/// But for the roots.
+/// Returns how many inodes the buffer has, not counting its root directories.
 uint64_t count_inodes(Cluster& cluster) {
   return must(cluster.clock.finish(any_engine(cluster).names().count_inodes())).used - 2 -
          cluster.nodes.size();
@@ -62,31 +63,31 @@ const std::string& readable(const Result<std::string>& contents) {
   return *contents;
 }
 
-void check_promised(const Files& files, const KernelCacheTimeouts& promises, uint64_t crashes) {
-  for (const auto& [file, model] : promises.kept) {
+void check_expected_files(const Files& files, const Expectations& expected, uint64_t crashes) {
+  for (const auto& [file, model] : expected.kept) {
     const std::string name = std::to_string(file);
     require(!model.is_certain(crashes) || files.contains(name), name + " is not under its name");
-    const std::string objection = model.objection(readable(contents_under(files, name)), crashes);
-    require(objection.empty(), fmt::format("file {} {}", file, objection));
+    const std::string violation = model.violation(readable(contents_under(files, name)), crashes);
+    require(violation.empty(), fmt::format("file {} {}", file, violation));
   }
-  for (const uint32_t file : promises.removed) {
+  for (const uint32_t file : expected.removed) {
     require(!files.contains(std::to_string(file)), fmt::format("file {} is back", file));
   }
-  for (const auto& [name, model] : promises.current) {
-    const std::string objection = model.objection(readable(contents_under(files, name)));
-    require(objection.empty(), fmt::format("{} {}", name, objection));
+  for (const auto& [name, model] : expected.current) {
+    const std::string violation = model.violation(readable(contents_under(files, name)));
+    require(violation.empty(), fmt::format("{} {}", name, violation));
   }
 }
 
-void check_unpromised(const Files& files, const KernelCacheTimeouts& promises, uint64_t crashes) {
+void check_other_files(const Files& files, const Expectations& expected, uint64_t crashes) {
   for (const auto& [name, contents] : files) {
     if (std::isdigit(name.front()) == 0) continue;
     const auto file = static_cast<uint32_t>(std::stoul(name));
-    if (promises.kept.contains(file)) continue;
-    const auto doomed = promises.doomed.find(file);
+    if (expected.kept.contains(file)) continue;
+    const auto maybe_removed = expected.maybe_removed.find(file);
     bool right = contents.code() == EIO;
-    if (contents && doomed != promises.doomed.end()) {
-      right = doomed->second.objection(*contents, crashes).empty();
+    if (contents && maybe_removed != expected.maybe_removed.end()) {
+      right = maybe_removed->second.violation(*contents, crashes).empty();
     } else if (contents) {
       right = contents_of(file).starts_with(*contents);
     }
@@ -94,9 +95,9 @@ void check_unpromised(const Files& files, const KernelCacheTimeouts& promises, u
   }
 }
 
-void check_saves(Cluster& cluster, const KernelCacheTimeouts& promises) {
+void check_saves(Cluster& cluster, const Expectations& expected) {
   uint64_t newest = 0;
-  for (const auto& [sequence, count] : promises.part_counts) {
+  for (const auto& [sequence, count] : expected.part_counts) {
     const std::string version = fmt::format("saved/job/{}", sequence);
     if (!std::filesystem::exists(cluster.pfs / version)) continue;
     newest = sequence;
@@ -105,7 +106,7 @@ void check_saves(Cluster& cluster, const KernelCacheTimeouts& promises) {
               version + " is not whole");
     }
   }
-  require(newest >= promises.committed, fmt::format("save {} was not drained", promises.committed));
+  require(newest >= expected.committed, fmt::format("save {} was not drained", expected.committed));
   require(newest == 0 || std::filesystem::read_symlink(cluster.pfs / "saved/job/latest") ==
                              std::to_string(newest),
           "latest does not name the newest version");
@@ -113,32 +114,32 @@ void check_saves(Cluster& cluster, const KernelCacheTimeouts& promises) {
 
 }  // namespace
 
-void collect_write_errors(Cluster& cluster, KernelCacheTimeouts& promises) {
-  UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
+void collect_write_errors(Cluster& cluster, Expectations& expected) {
+  TreeWalk walk;
+  walk.visit(cluster, metadata::kFilesRoot, Location::job_files(), true);
   worker::Engine& engine = any_engine(cluster);
-  for (auto& [file, model] : promises.kept) {
-    const auto found = usage_totals.files.find(std::to_string(file));
-    if (found == usage_totals.files.end() || found->second) continue;
-    const Location& path = usage_totals.paths.at(found->first);
+  for (auto& [file, model] : expected.kept) {
+    const auto found = walk.files.find(std::to_string(file));
+    if (found == walk.files.end() || found->second) continue;
+    const Location& path = walk.paths.at(found->first);
     const InodeId inode{must(cluster.clock.finish(engine.buffer().stat(path, {}))).identity};
     if (!cluster.clock.finish(engine.contents().sync(inode))) model.intact_at.reset();
   }
 }
 
-void check_files(Cluster& cluster, const KernelCacheTimeouts& promises) {
-  UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
-  usage_totals.attach(cluster, metadata::kCheckpointsRoot, Location::checkpoints(), false);
-  check_promised(usage_totals.files, promises, cluster.crashes);
-  check_unpromised(usage_totals.files, promises, cluster.crashes);
+void check_files(Cluster& cluster, const Expectations& expected) {
+  TreeWalk walk;
+  walk.visit(cluster, metadata::kFilesRoot, Location::job_files(), true);
+  walk.visit(cluster, metadata::kCheckpointsRoot, Location::checkpoints(), false);
+  check_expected_files(walk.files, expected, cluster.crashes);
+  check_other_files(walk.files, expected, cluster.crashes);
   const uint64_t inodes = count_inodes(cluster);
-  require(inodes == usage_totals.inodes.size(),
-          fmt::format("{} inodes have a name, of {}", usage_totals.inodes.size(), inodes));
+  require(inodes == walk.inodes.size(),
+          fmt::format("{} inodes have a name, of {}", walk.inodes.size(), inodes));
 }
 
-void check_drain(Cluster& cluster, const KernelCacheTimeouts& promises) {
-  check_saves(cluster, promises);
+void check_drain(Cluster& cluster, const Expectations& expected) {
+  check_saves(cluster, expected);
   // A cache that is held has not repeated all removals and renames.
   if (cluster.record.job.plan->cache() != nullptr) return;
   Files files;
@@ -146,27 +147,28 @@ void check_drain(Cluster& cluster, const KernelCacheTimeouts& promises) {
     if (entry.is_regular_file())
       files.emplace(entry.path().filename(), read_file(entry.path(), 16 * kMiB));
   }
-  check_promised(files, promises, cluster.crashes);
-  check_unpromised(files, promises, cluster.crashes);
+  check_expected_files(files, expected, cluster.crashes);
+  check_other_files(files, expected, cluster.crashes);
 }
 
 void check_write_back(Cluster& cluster) {
-  UsageTotals usage_totals;
-  usage_totals.attach(cluster, metadata::kFilesRoot, Location::job_files(), true);
-  for (const auto& [name, contents] : usage_totals.files) {
+  TreeWalk walk;
+  walk.visit(cluster, metadata::kFilesRoot, Location::job_files(), true);
+  for (const auto& [name, contents] : walk.files) {
     if (!contents) continue;
     const std::string path =
-        cluster.pfs / ("out" + usage_totals.paths.at(name).suffix_after(Location::job_files()));
-    const auto has_it = [&, &wanted = *contents](const std::string& place) {
-      const auto there = read_file(place, 16 * kMiB);
+        cluster.pfs / ("out" + walk.paths.at(name).suffix_after(Location::job_files()));
+    const auto has_it = [&, &wanted = *contents](const std::string& candidate) {
+      const auto there = read_file(candidate, 16 * kMiB);
       return there && *there == wanted;
     };
     require(has_it(path) || has_it(path + ".partial"), path + " is not as the cache has it");
   }
 }
 
-void check_rivalry(const fakes::Scratch& storage,
-                   const std::map<std::string, std::vector<std::string>>& written, bool late) {
+void check_competing_drains(const fakes::Scratch& storage,
+                            const std::map<std::string, std::vector<std::string>>& written,
+                            bool late) {
   for (const auto& [name, versions] : written) {
     require(storage.get("out/" + name) == versions.back(),
             fmt::format("{} is not the newest, among {}", name, storage.list("out")));

@@ -7,13 +7,13 @@
 namespace cistern::sim {
 
 Process::Process(Cluster& cluster, uint32_t index)
-    : life(cluster.clock),
+    : clock(cluster.clock),
       node(index),
       cluster_(cluster),
-      disk_(make_mortal_disk(life, cluster.nodes[index].disk)),
-      backing_(life, cluster.server, *cluster.nodes[index].cache) {
-  life.before_step = [this] { cluster_.on_step(*this); };
-  life.latency = [this] { return 1us * cluster_.below(cluster_.below(50) == 0 ? 20'000 : 200); };
+      disk_(make_mortal_disk(clock, cluster.nodes[index].disk)),
+      backing_(clock, cluster.server, *cluster.nodes[index].cache) {
+  clock.before_step = [this] { cluster_.on_step(*this); };
+  clock.latency = [this] { return 1us * cluster_.below(cluster_.below(50) == 0 ? 20'000 : 200); };
 }
 
 void Process::start() {
@@ -27,7 +27,7 @@ void Process::start() {
   const bool has_served = !record.desired.membership.members.empty();
   members_ = std::make_unique<worker::HostedMembers>(
       worker::MemberSetup{*this,
-                          {life, life, *disk_},
+                          {clock, clock, *disk_},
                           {backing_},
                           assignment,
                           "/mount",
@@ -39,7 +39,7 @@ void Process::start() {
 }
 
 void Process::kill() {
-  life.alive = false;
+  clock.alive = false;
   for (fakes::FakeTransport* transport : transports_) transport->close();
   cluster_.clock.post([this] { backing_.drop_locks(); });  // One of its tasks may be running.
 }
@@ -47,7 +47,7 @@ void Process::kill() {
 void Process::send(const std::shared_ptr<const DesiredState>& desired) {
   if (std::exchange(revision_sent_, desired->revision) == desired->revision) return;
   ++control_messages;
-  life.after(1ms * cluster_.below(100), [this, desired] {
+  clock.after(1ms * cluster_.below(100), [this, desired] {
     if (std::exchange(revision_, std::max(revision_, desired->revision)) < desired->revision)
       members_->converge_to(*desired);
   });
@@ -72,7 +72,7 @@ Usage Process::usage() const {
 
 Result<std::unique_ptr<fabric::Transport>> Process::open_transport() {
   auto transport = std::make_unique<fakes::FakeTransport>(cluster_.network);
-  if (!life.alive) transport->close();
+  if (!clock.alive) transport->close();
   cluster_.node_of_address_[transport->number()] = node;
   transports_.push_back(transport.get());
   return std::unique_ptr<fabric::Transport>(std::move(transport));
@@ -81,12 +81,13 @@ Result<std::unique_ptr<fabric::Transport>> Process::open_transport() {
 Status Process::open_to_job(worker::Engine& opened) {
   engine = &opened;
   opened.serve(applications);
-  life.post([this] { cluster_.on_open(*this); });
+  clock.post([this] { cluster_.on_open(*this); });
   return kDone;
 }
 
 void Process::note_milestone() {
-  life.after(1ms * cluster_.below(20), [this] { cluster_.hear(*this, members_->report()); });
+  clock.after(1ms * cluster_.below(20),
+              [this] { cluster_.receive_report(*this, members_->report()); });
 }
 
 Cluster::Cluster(Site& site, uint32_t node_count, const std::string& directives)
@@ -148,7 +149,7 @@ void Cluster::wipe(uint32_t node) {
 void Cluster::isolate(uint32_t node) {
   give_up_on(node);
   nodes[node].mute_until = nodes[node].deaf_until = clock.now() + 1s * below(30);
-  // It runs on beside its heir, until it learns that it has been dropped.
+  // The worker runs on beside its promoted replica, until it learns that it has been dropped.
   clock.after(45s + 1s * below(60), [this, node] { kill_worker(node); });
 }
 
@@ -169,7 +170,8 @@ void Cluster::rot(uint32_t node) {
     if (!name.starts_with(kPrefix) || !nodes[node].rots) return;
     const SegmentId segment{std::stoull(name.substr(kPrefix.size()), nullptr, 16)};
     worker::Engine* engine = nodes[node].process->engine;
-    // A repair, which makes a file longer too, has a good copy to come from.
+    // Only an append to an open segment counts. A repair can make a file longer too, but its
+    // bytes have a good replica.
     if (!cistern::is_protected(segment) || engine == nullptr ||
         !engine->data().store().is_open(segment))
       return;
@@ -182,12 +184,12 @@ void Cluster::rot(uint32_t node) {
   nodes[node].rots = true;
 }
 
-void Cluster::fail_device(uint32_t node, Duration spell) {
-  log::info("the device of n{} fails for {} s", node, spell / 1s);
+void Cluster::fail_device(uint32_t node, Duration duration) {
+  log::info("the device of n{} fails for {} s", node, duration / 1s);
   nodes[node].failing = true;
   nodes[node].disk.write_error = EIO;
-  clock.after(spell, [this, node] { nodes[node].disk.write_error = 0; });
-  for (Duration delay = 0s; delay <= spell + 1s; delay += 1s) {
+  clock.after(duration, [this, node] { nodes[node].disk.write_error = 0; });
+  for (Duration delay = 0s; delay <= duration + 1s; delay += 1s) {
     clock.after(delay, [this] {
       for (Process* process : survivors()) process->note_milestone();
     });
@@ -204,7 +206,7 @@ void Cluster::end_job() {
   decide();
 }
 
-uint32_t Cluster::sound_nodes() const {
+uint32_t Cluster::healthy_nodes() const {
   uint32_t left = 0;
   for (uint32_t node = 0; node < nodes.size(); ++node)
     left += is_gone(node) || nodes[node].failing ? 0U : 1U;
@@ -261,14 +263,14 @@ void Cluster::boot_soon(uint32_t node) {
   });
 }
 
-void Cluster::hear(Process& process, const ReportWorker& report) {
+void Cluster::receive_report(Process& process, const ReportWorker& report) {
   if (nodes[process.node].lost) return;
   ++process.control_messages;
   const bool waits = inbox_.add(record, NodeId{process.node},
                                 {.worker = report.report,
                                  .promoted_replicas = report.promoted_replicas,
                                  .device_failing = nodes[process.node].failing});
-  // One that could not start, on a full disk, is tried again.
+  // A worker that could not start, as on a full disk, is restarted.
   const auto failed = [](const WorkerReport& worker) {
     return !worker.failure.empty() && !worker.device_lost;
   };
@@ -306,10 +308,10 @@ void Cluster::decide() {
 
 std::vector<Duration> Cluster::delays(uint32_t to) {
   const Node& receiver = nodes[node_of_address_[to]];
-  if (receiver.deaf_until > clock.now() || below(1000) < weather.lost) return {};
-  std::vector<Duration> delays(below(1000) < weather.repeated ? 2 : 1);
+  if (receiver.deaf_until > clock.now() || below(1000) < network_faults.lost) return {};
+  std::vector<Duration> delays(below(1000) < network_faults.repeated ? 2 : 1);
   for (Duration& delay : delays)
-    delay = below(1000) < weather.late ? 1ms * below(40'000) : 1us * below(500);
+    delay = below(1000) < network_faults.late ? 1ms * below(40'000) : 1us * below(500);
   return delays;
 }
 

@@ -22,7 +22,7 @@ constexpr int kFailed = 1;
 constexpr int kNoSuchStep = 2;
 
 /// Backing storage is a real directory. In memory, its syncs take no time.
-int run_apart(const std::string& replay, bool verbose, const std::function<bool()>& story) {
+int run_apart(const std::string& replay, bool verbose, const std::function<bool()>& scenario) {
   std::string scratch = "/dev/shm/cistern-sim-XXXXXX";
   if (::mkdtemp(scratch.data()) == nullptr) throw std::runtime_error("/dev/shm cannot be written");
   std::fflush(stdout);
@@ -32,7 +32,7 @@ int run_apart(const std::string& replay, bool verbose, const std::function<bool(
     ::setenv("TMPDIR", scratch.c_str(), 1);
     if (!verbose) log::silence();
     try {
-      ::_exit(story() ? kPassed : kNoSuchStep);
+      ::_exit(scenario() ? kPassed : kNoSuchStep);
     } catch (const std::exception& error) {
       fmt::print(stderr, "{}\n", error.what());
       ::_exit(kFailed);
@@ -50,14 +50,14 @@ int run_seeds(uint32_t first, uint32_t count, uint32_t seconds) {
   uint32_t failures = 0;
   uint32_t seed = first;
   for (; seed - first < count && std::chrono::steady_clock::now() < deadline; ++seed) {
-    const auto story = [seed] {
+    const auto scenario = [seed] {
       // Simulated time passes for ever around a call that never returns.
       constexpr rlimit kCpuSeconds{30, 30};
       ::setrlimit(RLIMIT_CPU, &kCpuSeconds);
       run_seed(seed);
       return true;
     };
-    if (run_apart(fmt::format("--seed {}", seed), count == 1, story) == kFailed) ++failures;
+    if (run_apart(fmt::format("--seed {}", seed), count == 1, scenario) == kFailed) ++failures;
   }
   fmt::print("{} seeds from {}, {} failed\n", seed - first, first, failures);
   return failures == 0 ? kPassed : kFailed;

@@ -17,7 +17,7 @@ std::string part_of(uint64_t sequence, uint32_t rank) {
   return contents_of(static_cast<uint32_t>(1'000'000 + (sequence * 16) + rank));
 }
 
-std::string FileModel::objection(std::string_view contents, uint64_t crashes) const {
+std::string FileModel::violation(std::string_view contents, uint64_t crashes) const {
   if (contents == versions.back()) return {};
   if (is_certain(crashes)) return "is not as it was last written";
   if (std::ranges::count(versions, contents) > 0) return {};
@@ -36,13 +36,16 @@ std::string FileModel::objection(std::string_view contents, uint64_t crashes) co
   return {};
 }
 
-std::string NameModel::objection(std::string_view contents) const {
-  const auto is_cut_from = [&](uint32_t stump) { return contents_of(stump).starts_with(contents); };
-  if (std::any_of(stumps.lower_bound(least), stumps.end(), is_cut_from)) return {};
+std::string NameModel::violation(std::string_view contents) const {
+  const auto is_cut_from = [&](uint32_t truncated) {
+    return contents_of(truncated).starts_with(contents);
+  };
+  if (std::any_of(maybe_truncated.lower_bound(last_synced), maybe_truncated.end(), is_cut_from))
+    return {};
   uint32_t file = 0;
   std::from_chars(contents.begin(), contents.end(), file);
   if (contents != contents_of(file)) return "has changed";
-  return file < least ? "has gone back" : "";
+  return file < last_synced ? "has gone back" : "";
 }
 
 }  // namespace cistern::sim

@@ -1,6 +1,8 @@
-// The clock and disk of a process that can die at any step.
+// The clock and the disk of a simulated process, which can be killed at any I/O step.
 //
-// Its tasks are not unwound, as those of a real process are not: they are just never resumed.
+// An *I/O step* is one change to a disk or to backing storage, such as a write, a sync or a rename.
+// A killed process's tasks are not unwound, since those of a real process are not. They are just
+// never resumed.
 #pragma once
 
 #include "bbd/worker/store/disk.hpp"
@@ -8,14 +10,18 @@
 
 namespace cistern::sim {
 
-class Life final : public Clock, public Pool {
+/// One process's view of the shared FakeClock, and its pool for blocking calls. It drops the
+/// process's timers and posted actions once the process is dead. Each Process owns one.
+class MortalClock final : public Clock, public Pool {
  public:
-  explicit Life(fakes::FakeClock& clock) : clock_(clock) {}
+  explicit MortalClock(fakes::FakeClock& clock) : clock_(clock) {}
 
+  /// Clear this to kill the process.
   bool alive = true;
-  /// Comes before each change to a disk or to backing storage, and may end the life.
+  /// Called before each I/O step. It may kill the process, and the step then does not happen.
   std::function<void()> before_step = [] {};
 
+  /// Call this before each I/O step, and skip the step if it fails. EIO if the process is dead.
   Status step() const {
     if (alive) before_step();
     return alive ? Status(kDone) : fail(EIO, "the process is dead");
@@ -29,7 +35,7 @@ class Life final : public Clock, public Pool {
   }
   void cancel(TimerId timer) override { clock_.cancel(timer); }
 
-  /// How long a blocking call takes to start, and then to be heard of.
+  /// Returns a delay. A blocking call has one before it runs, and another after.
   std::function<Duration()> latency = [] { return 1us; };
 
  private:
@@ -49,6 +55,8 @@ class Life final : public Clock, public Pool {
   fakes::FakeClock& clock_;
 };
 
-std::unique_ptr<store::Disk> make_mortal_disk(Life& life, store::Disk& disk);
+/// Returns a view of `disk` in which each change is an I/O step of the process that has `clock`.
+/// Both arguments must outlive the view.
+std::unique_ptr<store::Disk> make_mortal_disk(MortalClock& clock, store::Disk& disk);
 
 }  // namespace cistern::sim

@@ -38,6 +38,6 @@ mutate "new names for checkpoints' drains, fresh lookups and the check before a 
   's/scratch_prefix(context) + unique_suffix()/scratch_prefix(context)/; /co_await \(tree_\?\.\)\?revalidate(/d; s/if (!changed.empty()) co_return kDone;/co_return kDone;/' \
   stage/{checkpoint/drain,temp_file_receiver,file_system}.cpp
 mutate "the old bytes of a synced file" 's/if (!inode.sync.was_synced) {/if (true) {/' bbd/worker/metadata/undo_log.cpp
-mutate "the memory of a block that could not be copied" '/unreadable_\[{block.segment/d' bbd/worker/replication/mirror.cpp
+mutate "the memory of a block that could not be replicated" '/unreadable_\[{block.segment/d' bbd/worker/replication/mirror.cpp
 mutate "the check for a newer file" 's/if (!options.keeps_newer)/if (true)/' stage/placement.cpp
 ((survivors == 0))

@@ -12,13 +12,13 @@ constexpr double kMaxGrowth = 2;
 
 struct Cost {
   std::string phase;
-  /// Sent and received.
+  /// The messages that a node has sent and received in this phase: the mean, and the maximum.
   double mean_messages = 0;
   uint64_t most_messages = 0;
-  /// That a node has sent to, in this phase or before.
+  /// The mean number of peers that a node has sent to, in this phase or before.
   double mean_peers = 0;
   uint64_t decisions = 0;
-  /// Of this process, which does the work of all nodes.
+  /// The CPU time of this process, which does the work of all nodes, divided by their number.
   double cpu_ms_per_node = 0;
   double simulated_seconds = 0;
 };
@@ -27,7 +27,7 @@ class Tally {
  public:
   explicit Tally(Cluster& cluster) : cluster_(cluster), messages_(cluster.nodes.size()) {}
 
-  /// All that has happened since the last.
+  /// Records the cost of all that has happened since the last call.
   void end_phase(std::string phase) {
     Cost cost{std::move(phase)};
     const std::vector<Process*> processes = cluster_.survivors();
@@ -96,12 +96,12 @@ std::vector<Cost> run_job(uint32_t nodes, Protection protection) {
   cluster.end_job();
   cluster.await("the drain ends", [&] { return cluster.record.desired.phase >= Phase::kHeld; });
   tally.end_phase("drain, teardown");
-  check_drain(cluster, workload.promises);
+  check_drain(cluster, workload.expected);
   return tally.costs;
 }
 
 std::string growth_beyond(const Cost& base, const Cost& cost, double more_nodes) {
-  // A phase in which next to nothing is said may have a word or two more.
+  // Counts below this are rounded up, so that a nearly silent phase may gain a few messages.
   static constexpr double kFewMessages = 8;
   const auto grows = [](double from, double to) {
     return to > kMaxGrowth * std::max(from, kFewMessages);

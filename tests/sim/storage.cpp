@@ -24,10 +24,10 @@ void Server::note_move(const Location& from, const Location& to) {
   for (ClientCache& cache : caches) {
     // A handle to what has been removed is stale, which makes its client look again.
     std::erase_if(cache.entries, [&](const auto& entry) {
-      return is_within(entry.second.place, to.empty() ? from : to);
+      return is_within(entry.second.resolved, to.empty() ? from : to);
     });
     for (auto& [path, entry] : cache.entries) {
-      if (is_within(entry.place, from)) entry.place = entry.place.rebased(from, to);
+      if (is_within(entry.resolved, from)) entry.resolved = entry.resolved.rebased(from, to);
     }
   }
 }
@@ -40,20 +40,20 @@ class ClientTree::File final : public stage::File {
         known_size_(known_size) {}
 
   Async<size_t> read(uint64_t offset, ByteSpan into) override {
-    co_await tree_.travel();
+    co_await tree_.await_server();
     const uint64_t left = known_size_ - std::min(known_size_, offset);
     co_return co_await (*real)->read(offset, into.first(std::min(left, into.size())));
   }
   Async<> write(uint64_t offset, ByteView bytes) override {
     CO_TRY(co_await tree_.begin_change());
-    const bool dropped = tree_.life_.now() < tree_.server_.full_until;
+    const bool dropped = tree_.clock_.now() < tree_.server_.full_until;
     if (dropped) late_ = fail(EDQUOT);
     co_return co_await (*real)->write(offset, dropped ? bytes.first(bytes.size() / 2) : bytes);
   }
   Async<> resize(uint64_t size) override { return tree_.guard((*real)->resize(size)); }
   Async<> sync() override { return tree_.guard((*real)->sync()); }
   Async<> close() override {
-    co_await tree_.travel();
+    co_await tree_.await_server();
     CO_TRY(co_await (*real)->close());
     co_return late_;
   }
@@ -66,8 +66,11 @@ class ClientTree::File final : public stage::File {
   Status late_ = kDone;
 };
 
-ClientTree::ClientTree(Life& life, Server& server, ClientCache& cache)
-    : GuardedTree(stage::make_posix_tree(at_once())), life_(life), server_(server), cache_(cache) {}
+ClientTree::ClientTree(MortalClock& clock, Server& server, ClientCache& cache)
+    : GuardedTree(stage::make_posix_tree(at_once())),
+      clock_(clock),
+      server_(server),
+      cache_(cache) {}
 
 void ClientTree::drop_locks() {
   for (const auto& lock : locks_) {
@@ -75,14 +78,14 @@ void ClientTree::drop_locks() {
   }
 }
 
-Task<> ClientTree::travel() {
-  const Instant now = life_.now();
-  co_await sleep_for(life_, std::max(server_.stalled_until, now) - now + life_.latency());
+Task<> ClientTree::await_server() {
+  const Instant now = clock_.now();
+  co_await sleep_for(clock_, std::max(server_.stalled_until, now) - now + clock_.latency());
 }
 
 Async<> ClientTree::begin_change() {
-  co_await travel();
-  co_return life_.step();
+  co_await await_server();
+  co_return clock_.step();
 }
 
 Async<> ClientTree::guard(Async<> change) {
@@ -94,14 +97,14 @@ Location ClientTree::resolve(const Location& path, Last last) {
   const std::string top = server_.directory / "";
   if (path.text().size() <= top.size() || !path.text().starts_with(top)) return path;
   const auto known = cache_.entries.find(path);
-  if (last == Last::kCached && known != cache_.entries.end() && known->second.until > life_.now())
-    return known->second.place;
+  if (last == Last::kCached && known != cache_.entries.end() && known->second.until > clock_.now())
+    return known->second.resolved;
   const Location parent = parent_of(path);
   const Location directory = resolve(parent, Last::kCached);
   const auto has = cache_.entries.find(parent);
   struct stat found{};
   if (parent.text().size() > top.size() &&
-      (has == cache_.entries.end() || has->second.until <= life_.now()) &&
+      (has == cache_.entries.end() || has->second.until <= clock_.now()) &&
       ::lstat(directory.c_str(), &found) == 0 && S_ISDIR(found.st_mode)) {
     remember(parent, directory, {});
   }
@@ -113,18 +116,19 @@ void ClientTree::forget(const Location& path) {
     cache_.entries.erase(name);
 }
 
-void ClientTree::remember(const Location& path, const Location& place,
+void ClientTree::remember(const Location& path, const Location& resolved,
                           std::optional<uint64_t> size) {
   const auto known = cache_.entries.find(path);
-  if (known != cache_.entries.end() && known->second.place != place) forget_below(cache_, path);
-  cache_.entries[path] = {place, size, life_.now() + server_.cache_timeout};
+  if (known != cache_.entries.end() && known->second.resolved != resolved)
+    forget_below(cache_, path);
+  cache_.entries[path] = {resolved, size, clock_.now() + server_.cache_timeout};
 }
 
 template <class Call>
 auto ClientTree::through_cache(const Location& path, Last last, Call call) {
-  const Location place = resolve(path, last);
-  auto result = call(place);
-  if (result.code() != ENOENT || place == path) return result;
+  const Location resolved = resolve(path, last);
+  auto result = call(resolved);
+  if (result.code() != ENOENT || resolved == path) return result;
   forget(path);
   return call(path);
 }
@@ -139,56 +143,56 @@ Status ClientTree::through_cache(const Location& one, const Location& other, Cal
 }
 
 Task<> ClientTree::revalidate(const Location& path) {
-  co_await travel();
+  co_await await_server();
   forget(path);
 }
 
 Async<stage::Info> ClientTree::stat(const Location& path, stage::Links links) {
-  co_await travel();
-  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
-    auto found = run_blocking(real().stat(place, links));
+  co_await await_server();
+  co_return through_cache(path, Last::kFresh, [&](const Location& resolved) {
+    auto found = run_blocking(real().stat(resolved, links));
     if (!found || links == stage::Links::kKeep) cache_.entries.erase(path);
-    if (found && found->kind != stage::Kind::kSymlink) remember(path, place, found->size);
+    if (found && found->kind != stage::Kind::kSymlink) remember(path, resolved, found->size);
     return found;
   });
 }
 
 Async<std::vector<std::string>> ClientTree::list(const Location& path) {
-  co_await travel();
+  co_await await_server();
   cache_.entries.erase(path);
-  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
-    return run_blocking(real().list(place));
+  co_return through_cache(path, Last::kFresh, [this](const Location& resolved) {
+    return run_blocking(real().list(resolved));
   });
 }
 
 Async<std::unique_ptr<stage::Listing>> ClientTree::scan(const Location& path) {
-  co_await travel();
+  co_await await_server();
   cache_.entries.erase(path);
-  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
-    return run_blocking(real().scan(place));
+  co_return through_cache(path, Last::kFresh, [this](const Location& resolved) {
+    return run_blocking(real().scan(resolved));
   });
 }
 
 Async<std::string> ClientTree::read_symlink(const Location& path) {
-  co_await travel();
-  co_return through_cache(path, Last::kFresh, [this](const Location& place) {
-    return run_blocking(real().read_symlink(place));
+  co_await await_server();
+  co_return through_cache(path, Last::kFresh, [this](const Location& resolved) {
+    return run_blocking(real().read_symlink(resolved));
   });
 }
 
 Async<std::unique_ptr<stage::File>> ClientTree::open(const Location& path, stage::OpenMode access) {
-  co_await travel();
+  co_await await_server();
   const bool creates = access == stage::OpenMode::kCreate;
-  if (creates) CO_TRY(life_.step());
+  if (creates) CO_TRY(clock_.step());
   uint64_t size = UINT64_MAX;
-  const auto open_there = [&](const Location& place) {
-    auto opened = run_blocking(real().open(place, access));
+  const auto open_there = [&](const Location& resolved) {
+    auto opened = run_blocking(real().open(resolved, access));
     const auto known = cache_.entries.find(path);
-    const bool cached = known != cache_.entries.end() && known->second.until > life_.now();
+    const bool cached = known != cache_.entries.end() && known->second.until > clock_.now();
     if (opened && cached && access == stage::OpenMode::kRead) {
       size = known->second.size.value_or(UINT64_MAX);
     } else if (opened) {
-      remember(path, place, {});
+      remember(path, resolved, {});
     }
     return opened;
   };
@@ -196,22 +200,22 @@ Async<std::unique_ptr<stage::File>> ClientTree::open(const Location& path, stage
   co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file), size));
 }
 
-/// This and the next check what they have opened against the copy, and so are never misled.
+/// This and load() bypass the cache, since the real ones check the opened file against the Copy.
 Async<std::unique_ptr<stage::File>> ClientTree::open_part(const stage::Copy& copy, Range range) {
-  co_await travel();
+  co_await await_server();
   CO_TRY_LET(file, co_await real().open_part(copy, range));
   co_return std::unique_ptr<stage::File>(std::make_unique<File>(*this, std::move(file)));
 }
 
 Task<> ClientTree::load(std::span<stage::Payload> payloads) {
-  co_await travel();
+  co_await await_server();
   co_await real().load(payloads);
 }
 
 Async<std::unique_ptr<stage::File>> ClientTree::lock(const Location& path) {
   CO_TRY(co_await begin_change());
-  CO_TRY_LET(file, through_cache(path, Last::kFresh, [this](const Location& place) {
-               return run_blocking(real().lock(place));
+  CO_TRY_LET(file, through_cache(path, Last::kFresh, [this](const Location& resolved) {
+               return run_blocking(real().lock(resolved));
              }));
   cache_.entries.erase(path);
   auto locked = std::make_unique<File>(*this, std::move(file));
@@ -221,17 +225,17 @@ Async<std::unique_ptr<stage::File>> ClientTree::lock(const Location& path) {
 
 Async<> ClientTree::make_directory(const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
-    Status made = run_blocking(real().make_directory(place));
-    if (made) remember(path, place, {});
+  co_return through_cache(path, Last::kFresh, [&](const Location& resolved) {
+    Status made = run_blocking(real().make_directory(resolved));
+    if (made) remember(path, resolved, {});
     return made;
   });
 }
 
 Async<> ClientTree::make_symlink(const std::string& target, const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
-    return run_blocking(real().make_symlink(target, place));
+  co_return through_cache(path, Last::kFresh, [&](const Location& resolved) {
+    return run_blocking(real().make_symlink(target, resolved));
   });
 }
 
@@ -245,8 +249,8 @@ Async<> ClientTree::link(const Location& existing, const Location& path) {
 
 Async<> ClientTree::stamp(const Location& path, const stage::Info& info) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kCached, [&](const Location& place) {
-    return run_blocking(real().stamp(place, info));
+  co_return through_cache(path, Last::kCached, [&](const Location& resolved) {
+    return run_blocking(real().stamp(resolved, info));
   });
 }
 
@@ -279,10 +283,10 @@ Async<> ClientTree::exchange(const Location& one, const Location& other) {
 
 Async<> ClientTree::remove(const Location& path) {
   CO_TRY(co_await begin_change());
-  co_return through_cache(path, Last::kFresh, [&](const Location& place) {
-    Status removed = run_blocking(real().remove(place));
+  co_return through_cache(path, Last::kFresh, [&](const Location& resolved) {
+    Status removed = run_blocking(real().remove(resolved));
     if (removed) forget_below(cache_, path);
-    if (removed) server_.note_move(place, {});
+    if (removed) server_.note_move(resolved, {});
     return removed;
   });
 }

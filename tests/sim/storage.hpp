@@ -1,8 +1,9 @@
-// Backing storage as NFS and Lustre show it: one server, and on each node a client with caches.
+// Simulated backing storage that behaves as NFS and Lustre do: one server, and on each node a
+// client with caches.
 //
-// The server is a real directory. A client is as stale as stage::Tree allows: it remembers what a
-// name meant, and goes on using that file or directory after another node has renamed it, and it
-// remembers sizes. The server can stall, and can drop writes and say so only when the file is
+// The server is a real directory. A client is as stale as stage::Tree allows. It remembers sizes
+// and what each name referred to, and goes on using that file or directory after another node has
+// renamed it. The server can stall, and can drop writes and report that only when the file is
 // closed.
 #pragma once
 
@@ -15,37 +16,42 @@
 
 namespace cistern::sim {
 
-/// What one node's client remembers, by the path that it was asked for.
+/// What one node's client has cached, by the path that was looked up. It outlasts the node's
+/// workers, and is emptied by a power cut.
 struct ClientCache {
   struct Entry {
-    /// Where the file or directory is now.
-    Location place;
-    /// Of a file that was not written through this client.
+    /// Where the file or directory is on the server. This follows renames, as a file handle does.
+    Location resolved;
+    /// The cached size, at which reads stop. Empty for a file that was written through this client.
     std::optional<uint64_t> size;
+    /// When the entry expires.
     Instant until;
   };
   std::map<Location, Entry, std::less<>> entries;
 };
 
+/// The file server. The Site owns one, which all of its jobs share.
 struct Server {
-  /// Follows a rename, or with an empty `to` a removal, in every client's cache.
+  /// Updates every client's entries after a rename, or after a removal if `to` is empty.
   void note_move(const Location& from, const Location& to);
 
   fakes::Scratch directory;
-  /// Until then no call is answered; and writes are dropped, as over a quota.
+  /// No call is answered until this time.
   Instant stalled_until{};
+  /// Until this time each write loses its second half, and closing its file gives EDQUOT.
   Instant full_until{};
-  /// For how long clients believe what they have been told.
+  /// How long a client's entries stay valid.
   Duration cache_timeout = 30s;
+  /// One cache for each node of each job.
   std::list<ClientCache> caches;
 };
 
-/// Backing storage, as one process sees it through its node's client.
+/// Backing storage as one process sees it through its node's client. Each Process owns one.
 class ClientTree final : public fakes::GuardedTree {
  public:
-  ClientTree(Life& life, Server& server, ClientCache& cache);
+  ClientTree(MortalClock& clock, Server& server, ClientCache& cache);
 
-  /// As the kernel does for a process that has died.
+  /// Releases all locks taken through this tree, as the kernel does when a process dies.
   void drop_locks();
 
   Async<stage::Info> stat(const Location& path, stage::Links links) override;
@@ -68,26 +74,26 @@ class ClientTree final : public fakes::GuardedTree {
 
  private:
   class File;
-  /// Whether a path's last name may come from the cache too.
+  /// Whether the last name in a path may come from the cache, as the directories above it may.
   enum class Last : uint8_t { kFresh, kCached };
 
   Async<> guard(Async<> change) override;
-  /// Waits as a request to the server does.
-  Task<> travel();
-  /// The same before a change, which the process may not live to make.
+  /// Waits for the latency of one request to the server, and for any stall to end.
+  Task<> await_server();
+  /// Waits for the server, and then takes an I/O step. EIO if the process dies at that step.
   Async<> begin_change();
 
-  /// Where the client takes a path to lead. It remembers each directory on the way.
+  /// Returns where the client believes that `path` leads, and caches each directory on the way.
   Location resolve(const Location& path, Last last = Last::kFresh);
   void forget(const Location& path);
-  void remember(const Location& path, const Location& place, std::optional<uint64_t> size);
-  /// Calls the server with resolved paths, and again without the cache if it does not find them.
+  void remember(const Location& path, const Location& resolved, std::optional<uint64_t> size);
+  /// Makes `call` with the resolved path. After ENOENT, makes it again without the cache.
   template <class Call>
   auto through_cache(const Location& path, Last last, Call call);
   template <class Call>
   Status through_cache(const Location& one, const Location& other, Call call);
 
-  Life& life_;
+  MortalClock& clock_;
   Server& server_;
   ClientCache& cache_;
   std::vector<std::weak_ptr<std::unique_ptr<stage::File>>> locks_;

@@ -48,11 +48,11 @@ void drain(Cluster& cluster) {
   await_drain(cluster);
 }
 
-/// No more at once than the job has asked to survive.
+/// Loses, wipes or isolates some nodes, but no more at once than the job has asked to survive.
 void lose_nodes(Cluster& cluster, uint32_t losses) {
   if (!cluster.is_protected()) return;
-  for (uint32_t count = 1 + cluster.below(losses); count > 0 && cluster.sound_nodes() > losses + 1;
-       --count) {
+  for (uint32_t count = 1 + cluster.below(losses);
+       count > 0 && cluster.healthy_nodes() > losses + 1; --count) {
     const std::vector<Process*> survivors = cluster.survivors();
     constexpr std::array kWays{&Cluster::lose, &Cluster::wipe, &Cluster::isolate};
     (cluster.*
@@ -60,31 +60,33 @@ void lose_nodes(Cluster& cluster, uint32_t losses) {
   }
 }
 
-void trouble_storage(Cluster& cluster, Duration spell) {
+void disrupt_storage(Cluster& cluster, Duration duration) {
   const bool stalls = cluster.below(2) == 0;
-  log::info("backing storage {} for {} s", stalls ? "stalls" : "is full", spell / 1s);
-  (stalls ? cluster.server.stalled_until : cluster.server.full_until) = cluster.clock.now() + spell;
+  log::info("backing storage {} for {} s", stalls ? "stalls" : "is full", duration / 1s);
+  (stalls ? cluster.server.stalled_until : cluster.server.full_until) =
+      cluster.clock.now() + duration;
 }
 
-/// Whatever backing storage does meanwhile, a drain that says it has succeeded has. One that fails
-/// is tried again when the trouble is over, as its owner would.
-void drain_through_trouble(Cluster& cluster) {
-  const bool troubled = cluster.below(2) == 0;
-  cluster.on_step = [&cluster, pending = troubled](Process&) mutable {
+/// Drains, in half of the runs with backing storage stalled or full for a time. A drain that
+/// reports success must have succeeded even so. One that fails is tried again when the fault is
+/// over, as the job's owner would.
+void drain_through_faults(Cluster& cluster) {
+  const bool disrupted = cluster.below(2) == 0;
+  cluster.on_step = [&cluster, pending = disrupted](Process&) mutable {
     if (!pending || cluster.below(40) != 0) return;
     pending = false;
-    trouble_storage(cluster, 1ms * cluster.below(cluster.below(2) == 0 ? 20 : 70'000));
+    disrupt_storage(cluster, 1ms * cluster.below(cluster.below(2) == 0 ? 20 : 70'000));
   };
   drain(cluster);
   cluster.on_step = [](Process&) {};
   cluster.server.stalled_until = cluster.server.full_until = {};
-  if (!troubled || cluster.record.desired.phase != Phase::kHeld) return;
+  if (!disrupted || cluster.record.desired.phase != Phase::kHeld) return;
   cluster.retry();
   await_drain(cluster);
 }
 
 /// Just after a process has replaced synced bytes, its node or another loses power or is lost.
-void strike_soon(Cluster& cluster, uint32_t node, uint32_t losses) {
+void inject_crash_soon(Cluster& cluster, uint32_t node, uint32_t losses) {
   cluster.clock.after(
       1us * cluster.below(cluster.below(2) == 0 ? 5000 : 1'500'000), [&cluster, node, losses] {
         const bool is_protected = cluster.record.job.plan->protection != Protection::kNone;
@@ -97,12 +99,12 @@ void strike_soon(Cluster& cluster, uint32_t node, uint32_t losses) {
       });
 }
 
-void strike(Cluster& cluster, uint32_t losses) {
+void inject_fault(Cluster& cluster, uint32_t losses) {
   const std::vector<Process*> survivors = cluster.survivors();
   if (survivors.empty()) return;
   const uint32_t victim = survivors[cluster.below(survivors.size())]->node;
   Cluster::Node& node = cluster.nodes[victim];
-  const Duration spell = 1s * cluster.below(70);
+  const Duration duration = 1s * cluster.below(70);
   switch (cluster.below(12)) {
     case 0:
       cluster.kill_worker(victim);
@@ -114,31 +116,31 @@ void strike(Cluster& cluster, uint32_t losses) {
       for (const Process* process : survivors) cluster.cut_power(process->node);
       break;
     case 3:
-      node.mute_until = cluster.clock.now() + spell;
+      node.mute_until = cluster.clock.now() + duration;
       break;
     case 4:
-      node.mute_until = node.deaf_until = cluster.clock.now() + spell;
+      node.mute_until = node.deaf_until = cluster.clock.now() + duration;
       break;
     case 5:
       node.disk.write_error = cluster.below(2) == 0 ? ENOSPC : EIO;
-      cluster.clock.after(spell, [&node] { node.disk.write_error = 0; });
+      cluster.clock.after(duration, [&node] { node.disk.write_error = 0; });
       break;
     case 6:
       node.disk.sync_error = EIO;  // No later sync is believed, until the node has rebooted.
-      cluster.clock.after(spell / 2, [&cluster, victim] {
+      cluster.clock.after(duration / 2, [&cluster, victim] {
         cluster.nodes[victim].disk.sync_error = 0;
         cluster.cut_power(victim);
       });
       break;
     case 7:
-      trouble_storage(cluster, spell);
+      disrupt_storage(cluster, duration);
       break;
     case 8:
       cluster.rot(victim);
       break;
     case 9:
-      if (cluster.is_protected() && cluster.sound_nodes() > losses + 1)
-        cluster.fail_device(victim, spell);
+      if (cluster.is_protected() && cluster.healthy_nodes() > losses + 1)
+        cluster.fail_device(victim, duration);
       break;
     default:
       if (cluster.record.job.plan->protection != Protection::kNone) lose_nodes(cluster, losses);
@@ -154,28 +156,29 @@ void run_faults(Cluster& cluster, Workload& workload, uint32_t losses) {
   cluster.on_step = [&](Process&) {
     if (cue != Cue::kStep || cluster.below(10) != 0) return;
     cue = Cue::kNone;
-    cluster.clock.post([&cluster, losses] { strike(cluster, losses); });
+    cluster.clock.post([&cluster, losses] { inject_fault(cluster, losses); });
   };
   workload.on_unsynced_change = [&](Process& process) {
     if (cue != Cue::kChange) return;
     cue = Cue::kNone;
-    strike_soon(cluster, process.node, losses);
+    inject_crash_soon(cluster, process.node, losses);
   };
   for (int round = 0; round < 7; ++round) {
-    cluster.weather = cluster.below(2) == 0 ? Cluster::Weather{}
-                                            : Cluster::Weather{cluster.below(5), cluster.below(100),
-                                                               cluster.below(5)};
+    cluster.network_faults =
+        cluster.below(2) == 0
+            ? Cluster::NetworkFaults{}
+            : Cluster::NetworkFaults{cluster.below(5), cluster.below(100), cluster.below(5)};
     cue = kCues.at(cluster.below(kCues.size()));
-    if (cue == Cue::kNone) strike(cluster, losses);
+    if (cue == Cue::kNone) inject_fault(cluster, losses);
     cluster.clock.pass(1ms * cluster.below(52'000));
   }
   cluster.on_step = [](Process&) {};
   workload.on_unsynced_change = [](Process&) {};
-  cluster.weather = {};
+  cluster.network_faults = {};
   for (Cluster::Node& node : cluster.nodes) node.rots = false;
 }
 
-/// In one node's own segments, all of which have good copies by now.
+/// Flips a bit in each of one node's own segments. Call it only once all of them are protected.
 void flip_bits(Cluster& cluster) {
   const std::vector<Process*> survivors = cluster.survivors();
   for (auto* segment :
@@ -184,7 +187,7 @@ void flip_bits(Cluster& cluster) {
   }
 }
 
-/// It is over when it has ended, or its process has.
+/// Runs one operation on a node, and returns when the operation has ended or its process has died.
 void attempt(Cluster& cluster, Workload& workload, uint32_t node,
              Async<> (Workload::*use)(Process&)) {
   cluster.await("the buffer is whole", [&] { return cluster.is_whole(); });
@@ -197,18 +200,18 @@ void attempt(Cluster& cluster, Workload& workload, uint32_t node,
   };
   const auto ended = std::make_shared<bool>();
   detach(Watcher::watch((workload.*use)(process), ended));
-  cluster.await("a call returns", [&] { return *ended || !process.life.alive; });
+  cluster.await("a call returns", [&] { return *ended || !process.clock.alive; });
 }
 
 /// A job that writes some of the files in `out`, each under the same name as the other job does.
-struct Rival {
-  Rival(Site& site, uint32_t number)
+struct CompetingJob {
+  CompetingJob(Site& site, uint32_t number)
       : cluster(*new Cluster(site, static_cast<uint32_t>(2 + (site.random() % 3)),
                              directives(Protection::kNone, 1,
                                         site.random() % 3 == 0 ? Flow::kCache : Flow::kStageOut))),
         first_file(100 * number) {}
 
-  /// Returns the contents.
+  /// Writes the file with that name, and returns its contents.
   std::string write(uint32_t index) {
     const std::vector<Process*> processes = cluster.survivors();
     stage::FileSystem& buffer = processes[cluster.below(processes.size())]->engine->buffer();
@@ -220,7 +223,7 @@ struct Rival {
     return contents;
   }
 
-  /// A worker may die in the middle.
+  /// Drains, or retries a failed drain. A worker may be killed meanwhile.
   void finish() {
     cluster.on_step = [this, pending = cluster.below(2) == 0](Process& process) mutable {
       if (!pending || cluster.below(20) != 0) return;
@@ -243,31 +246,32 @@ void run_two_jobs(uint32_t seed) {
   constexpr uint32_t kFiles = 12;
   Site& site = *new Site(seed);
   site.server.directory.put("out/other", "");
-  Rival first(site, 1);
-  Rival second(site, 2);
-  std::array rivals{&first, &second};
+  CompetingJob first(site, 1);
+  CompetingJob second(site, 2);
+  std::array jobs{&first, &second};
   // For each name, what was written to it, the newest last.
   std::map<std::string, std::vector<std::string>> written;
-  for (Rival* rival : rivals) {
-    start(rival->cluster);
-    if (rival == rivals[0]) site.server.full_until = Instant::max();
+  for (CompetingJob* job : jobs) {
+    start(job->cluster);
+    if (job == jobs[0]) site.server.full_until = Instant::max();
     for (uint32_t index = 0; index < kFiles; ++index) {
-      if (site.random() % 4 != 0) written[std::to_string(index)].push_back(rival->write(index));
+      if (site.random() % 4 != 0) written[std::to_string(index)].push_back(job->write(index));
     }
-    if (rival != rivals[0]) continue;
-    drain(rival->cluster);
+    if (job != jobs[0]) continue;
+    drain(job->cluster);
     site.server.full_until = {};
     site.clock.pass(1s);
   }
   const bool late = site.random() % 4 != 0;
-  if (late) std::swap(rivals[0], rivals[1]);
-  for (Rival* rival : rivals) rival->finish();
-  check_rivalry(site.server.directory, written, late);
+  if (late) std::swap(jobs[0], jobs[1]);
+  for (CompetingJob* job : jobs) job->finish();
+  check_competing_drains(site.server.directory, written, late);
 }
 
 }  // namespace
 
-// Tasks of the dead refer to the cluster and the workload for good, so these are never destroyed.
+// The tasks of dead processes still refer to the cluster and the workload, so the scenarios never
+// destroy those.
 
 void run_seed(uint32_t seed) {
   if (seed % 19 == 0) {
@@ -290,7 +294,7 @@ void run_seed(uint32_t seed) {
   Workload& workload = *new Workload(cluster);
   if (flow != Flow::kStageOut) workload.provide_input(flow == Flow::kCache ? "out" : "in", 16);
   start(cluster);
-  // The input's names last, as any others do, once their directory is synced.
+  // Like any other names, those of the input survive a crash only once their directory is synced.
   must(cluster.clock.finish(
       cluster.survivors().front()->engine->contents().sync(metadata::kFilesRoot)));
   cluster.on_open = [&](Process& process) {
@@ -305,12 +309,12 @@ void run_seed(uint32_t seed) {
   settle(cluster);
   cluster.clock.pass(5s);  // Until files are resolved.
   if (cluster.has_rotted) {
-    // A bit that flipped in bytes which have since died spoils the next append to their block. That
-    // writer gets an error, and the segment takes no more.
+    // A bit that flipped in bytes which have since been released corrupts the next append to their
+    // block. That writer gets an error, and the segment takes no more.
     for (Process* process : cluster.survivors())
       std::ignore = cluster.clock.finish(workload.write_file(*process));
     settle(cluster);
-    collect_write_errors(cluster, workload.promises);
+    collect_write_errors(cluster, workload.expected);
   }
 
   for (Process* process : cluster.survivors())
@@ -320,9 +324,9 @@ void run_seed(uint32_t seed) {
     must(cluster.clock.finish(workload.save(*cluster.survivors().front())));
   settle(cluster);
   if (protection != Protection::kNone) flip_bits(cluster);
-  check_files(cluster, workload.promises);
-  drain_through_trouble(cluster);
-  check_drain(cluster, workload.promises);
+  check_files(cluster, workload.expected);
+  drain_through_faults(cluster);
+  check_drain(cluster, workload.expected);
   if (flow == Flow::kCache) check_write_back(cluster);
   check_for_leaks(cluster);
 }
@@ -349,11 +353,11 @@ bool crash_at(uint32_t step, bool for_good) {
   }
   drain(cluster);
   cluster.on_step = [](Process&) {};
-  check_drain(cluster, workload.promises);
+  check_drain(cluster, workload.expected);
   // A buffer that has been released gets no new members.
   if (cluster.record.desired.phase == Phase::kHeld || cluster.is_whole()) {
     settle(cluster);
-    check_files(cluster, workload.promises);
+    check_files(cluster, workload.expected);
     check_for_leaks(cluster);
   }
   return steps >= step;

@@ -25,9 +25,9 @@ void Workload::provide_input(const std::string& directory, uint32_t count) {
   while (count-- > 0) {
     const uint32_t file = ++numbers_issued_;
     const std::string name = std::to_string(file);
-    promises.kept[file] = {.versions = {contents_of(file)}};
-    cluster_.pfs.put(join_path(directory, name), promises.kept[file].versions.front());
-    places_[file] = {metadata::kFilesRoot, name};
+    expected.kept[file] = {.versions = {contents_of(file)}};
+    cluster_.pfs.put(join_path(directory, name), expected.kept[file].versions.front());
+    dentries_[file] = {metadata::kFilesRoot, name};
   }
 }
 
@@ -39,10 +39,10 @@ Task<> Workload::use_files(Process& process) {
       &Workload::read_file,      &Workload::change_file,    &Workload::change_file};
   busy_.insert(&process);
   while (!stopped_) {
-    const auto use = places_.size() > kMaxFiles ? &Workload::remove_file
-                                                : kUses.at(cluster_.below(kUses.size()));
+    const auto use = dentries_.size() > kMaxFiles ? &Workload::remove_file
+                                                  : kUses.at(cluster_.below(kUses.size()));
     std::ignore = co_await (this->*use)(process);
-    co_await sleep_for(process.life, 1ms * cluster_.below(cluster_.below(4) == 0 ? 20'000 : 100));
+    co_await sleep_for(process.clock, 1ms * cluster_.below(cluster_.below(4) == 0 ? 20'000 : 100));
   }
   busy_.erase(busy_.find(&process));
 }
@@ -52,7 +52,7 @@ Task<> Workload::save_checkpoints(Process& process) {
   while (!stopped_) {
     const std::vector<Process*> survivors = cluster_.survivors();
     if (!survivors.empty() && survivors.front() == &process) std::ignore = co_await save(process);
-    co_await sleep_for(process.life, 1ms * cluster_.below(20'000));
+    co_await sleep_for(process.clock, 1ms * cluster_.below(20'000));
   }
   busy_.erase(busy_.find(&process));
 }
@@ -63,22 +63,22 @@ bool Workload::is_idle() const {
 }
 
 Async<> Workload::make_directory(Process& process) {
-  const client::Dentry place{any_directory(), fmt::format("d{}", ++numbers_issued_)};
+  const client::Dentry dentry{any_directory(), fmt::format("d{}", ++numbers_issued_)};
   const Epoch epoch = process.engine->rpc().epoch();
-  CO_TRY_LET(made, co_await process.engine->names().make_directory(place, 0755));
-  CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
+  CO_TRY_LET(made, co_await process.engine->names().make_directory(dentry, 0755));
+  CO_TRY(co_await process.engine->contents().sync(dentry.directory, epoch));
   directories_.push_back(made.inode);
-  directory_places_[made.inode] = place;
+  directory_dentries_[made.inode] = dentry;
   co_return kDone;
 }
 
 Async<> Workload::move_directory(Process& process) {
   const InodeId moved = any_directory();
   if (moved == metadata::kFilesRoot) co_return kDone;
-  const client::Dentry from = directory_places_[moved];
+  const client::Dentry from = directory_dentries_[moved];
   const client::Dentry to{any_directory(), from.name};
   CO_TRY(co_await process.engine->names().rename(from, to, client::IfTaken::kFail));
-  directory_places_[moved] = to;
+  directory_dentries_[moved] = to;
   co_return kDone;
 }
 
@@ -93,10 +93,10 @@ Async<> Workload::write_in_pieces(Process& process, InodeId file, uint64_t offse
   co_return kDone;
 }
 
-Async<> Workload::write(Process& process, uint32_t file, const client::Dentry& place, bool sync) {
+Async<> Workload::write(Process& process, uint32_t file, const client::Dentry& dentry, bool sync) {
   worker::Engine& engine = *process.engine;
   const metadata::Create request{
-      .directory = place.directory, .name = place.name, .mode = S_IFREG | 0644, .open = true};
+      .directory = dentry.directory, .name = dentry.name, .mode = S_IFREG | 0644, .open = true};
   CO_TRY_LET(made, co_await engine.names().create(request));
   const std::string contents = contents_of(file);
   Status done = co_await write_in_pieces(process, made.inode, 0, contents);
@@ -110,11 +110,11 @@ Async<> Workload::write(Process& process, uint32_t file, const client::Dentry& p
 
 Async<> Workload::write_file(Process& process) {
   const uint32_t file = ++numbers_issued_;
-  const client::Dentry place{any_directory(), std::to_string(file)};
+  const client::Dentry dentry{any_directory(), std::to_string(file)};
   const bool sync = cluster_.below(4) != 0;
-  CO_TRY(co_await write(process, file, place, sync));
-  if (sync) promises.kept[file] = {.versions = {contents_of(file)}};
-  places_[file] = place;
+  CO_TRY(co_await write(process, file, dentry, sync));
+  if (sync) expected.kept[file] = {.versions = {contents_of(file)}};
+  dentries_[file] = dentry;
   co_return kDone;
 }
 
@@ -124,31 +124,32 @@ Async<> Workload::write_large_file(Process& process) {
 }
 
 std::pair<uint32_t, client::Dentry> Workload::take_file() {
-  if (places_.empty()) return {};
-  const auto taken = places_.extract(std::next(places_.begin(), cluster_.below(places_.size())));
+  if (dentries_.empty()) return {};
+  const auto taken =
+      dentries_.extract(std::next(dentries_.begin(), cluster_.below(dentries_.size())));
   return {taken.key(), taken.mapped()};
 }
 
-/// It may fail, and never gives bytes that the file may not have.
+/// A read may fail, but must never return bytes that the model does not allow.
 Async<> Workload::read_file(Process& process) {
-  if (places_.empty()) co_return kDone;
-  const auto [file, place] = *std::next(places_.begin(), cluster_.below(places_.size()));
+  if (dentries_.empty()) co_return kDone;
+  const auto [file, dentry] = *std::next(dentries_.begin(), cluster_.below(dentries_.size()));
   std::optional<FileModel> model;
-  if (promises.kept.contains(file)) model = promises.kept.at(file);
+  if (expected.kept.contains(file)) model = expected.kept.at(file);
   const uint64_t changes = changes_begun_[file];
-  CO_TRY_LET(found, co_await process.engine->names().lookup(place));
+  CO_TRY_LET(found, co_await process.engine->names().lookup(dentry));
   std::string bytes(found.size + 1, '\0');
   const ByteSpan into = std::as_writable_bytes(std::span(bytes));
   CO_TRY_LET(length, co_await process.engine->contents().read(found.inode, 0, into));
-  // It was changed under the read, or this node no longer hears of changes.
+  // The file was changed during the read, or this node no longer gets recalls.
   if (length == bytes.size() || changes_begun_[file] != changes || cluster_.is_gone(process.node))
     co_return kDone;
   bytes.resize(length);
-  std::string objection;
-  if (model) objection = model->objection(bytes, cluster_.crashes);
-  if (!model && !contents_of(file).starts_with(bytes)) objection = "has bytes of another";
-  if (!objection.empty()) fmt::print(stderr, "on n{}, file {} {}\n", process.node, file, objection);
-  invariant(objection.empty(), "a read gives what was written");
+  std::string violation;
+  if (model) violation = model->violation(bytes, cluster_.crashes);
+  if (!model && !contents_of(file).starts_with(bytes)) violation = "has bytes of another";
+  if (!violation.empty()) fmt::print(stderr, "on n{}, file {} {}\n", process.node, file, violation);
+  invariant(violation.empty(), "a read gives what was written");
   co_return kDone;
 }
 
@@ -174,24 +175,24 @@ Async<> Workload::apply(Process& process, InodeId file, const Change& change) {
   if (change.cut_to) CO_TRY(co_await engine.names().set_attributes(cut));
   CO_TRY(co_await write_in_pieces(process, file, change.offset, change.bytes));
   // The window in which a crash matters is otherwise too short to be hit.
-  if (cluster_.below(4) == 0) co_await sleep_for(process.life, 1ms * cluster_.below(3000));
+  if (cluster_.below(4) == 0) co_await sleep_for(process.clock, 1ms * cluster_.below(3000));
   if (change.sync) CO_TRY(co_await engine.contents().sync(file));
   co_return co_await engine.client().files.flush_and_check(file);
 }
 
 /// Only a file whose contents are known is changed, so that its versions are too.
 Async<> Workload::change_file(Process& process) {
-  const auto [file, place] = take_file();
+  const auto [file, dentry] = take_file();
   if (file == 0) co_return kDone;
-  const auto model = promises.kept.find(file);
-  if (model == promises.kept.end() || !model->second.is_certain(cluster_.crashes)) {
-    places_[file] = place;
+  const auto model = expected.kept.find(file);
+  if (model == expected.kept.end() || !model->second.is_certain(cluster_.crashes)) {
+    dentries_[file] = dentry;
     co_return kDone;
   }
   worker::Engine& engine = *process.engine;
   const uint64_t crashes = cluster_.crashes;
-  const bool calm = cluster_.is_whole();
-  CO_TRY_LET(found, co_await engine.names().lookup(place));
+  const bool was_whole = cluster_.is_whole();
+  CO_TRY_LET(found, co_await engine.names().lookup(dentry));
   CO_TRY(co_await engine.client().files.open(found.inode));
 
   std::vector<std::string>& versions = model->second.versions;
@@ -211,10 +212,10 @@ Async<> Workload::change_file(Process& process) {
             done ? "done" : done.error().message);
   if (done && change.sync && (was_synced || cluster_.crashes == crashes)) {
     model->second = {.versions = {after}};
-  } else if (done && closed && calm && !cluster_.is_gone(process.node)) {
+  } else if (done && closed && was_whole && !cluster_.is_gone(process.node)) {
     model->second.intact_at = crashes;
   }
-  places_[file] = place;
+  dentries_[file] = dentry;
   co_return done;
 }
 
@@ -223,18 +224,18 @@ Async<> Workload::move_file(Process& process) {
   if (file == 0) co_return kDone;
   const client::Dentry to{any_directory(), from.name};
   CO_TRY(co_await process.engine->names().rename(from, to, client::IfTaken::kReplace));
-  places_[file] = to;
+  dentries_[file] = to;
   co_return kDone;
 }
 
 Async<> Workload::remove_file(Process& process) {
-  const auto [file, place] = take_file();
+  const auto [file, dentry] = take_file();
   if (file == 0) co_return kDone;
-  promises.doomed.insert(promises.kept.extract(file));
+  expected.maybe_removed.insert(expected.kept.extract(file));
   const Epoch epoch = process.engine->rpc().epoch();
-  CO_TRY(co_await process.engine->names().remove(place, client::Removing::kFile));
-  CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
-  promises.removed.insert(file);
+  CO_TRY(co_await process.engine->names().remove(dentry, client::Removing::kFile));
+  CO_TRY(co_await process.engine->contents().sync(dentry.directory, epoch));
+  expected.removed.insert(file);
   co_return kDone;
 }
 
@@ -243,28 +244,28 @@ Async<> Workload::remove_file(Process& process) {
 Async<> Workload::replace_file(Process& process) {
   const uint32_t file = ++numbers_issued_;
   const client::Dentry temp_file{metadata::kFilesRoot, std::to_string(file)};
-  const client::Dentry place{metadata::kFilesRoot, fmt::format("current-{}", process.node)};
-  const auto model = promises.current.find(place.name);
-  const bool sync =
-      model == promises.current.end() || !model->second.stumps.empty() || cluster_.below(2) == 0;
+  const client::Dentry dentry{metadata::kFilesRoot, fmt::format("current-{}", process.node)};
+  const auto model = expected.current.find(dentry.name);
+  const bool sync = model == expected.current.end() || !model->second.maybe_truncated.empty() ||
+                    cluster_.below(2) == 0;
   const fabric::Rpc& rpc = process.engine->rpc();
   const Epoch begun = rpc.epoch();
   const uint64_t crashes = cluster_.crashes;
   CO_TRY(co_await write(process, file, temp_file, sync));
   if (!sync && cluster_.crashes != crashes) co_return kDone;
   if (!sync) {
-    model->second.stumps.insert(file);
+    model->second.maybe_truncated.insert(file);
     on_unsynced_change(process);
   }
   const Epoch epoch = rpc.epoch();
   const Status renamed =
-      co_await process.engine->names().rename(temp_file, place, client::IfTaken::kReplace);
-  log::info("n{} renames {} to {}: {}", process.node, file, place.name,
+      co_await process.engine->names().rename(temp_file, dentry, client::IfTaken::kReplace);
+  log::info("n{} renames {} to {}: {}", process.node, file, dentry.name,
             renamed ? "done" : renamed.error().message);
-  if (!sync && rpc.check_intact(kLeader, begun)) model->second.stumps.erase(file);
+  if (!sync && rpc.check_intact(kLeader, begun)) model->second.maybe_truncated.erase(file);
   if (!renamed || cluster_.below(2) == 0) co_return renamed;
-  CO_TRY(co_await process.engine->contents().sync(place.directory, epoch));
-  promises.current[place.name].least = file;
+  CO_TRY(co_await process.engine->contents().sync(dentry.directory, epoch));
+  expected.current[dentry.name].last_synced = file;
   co_return kDone;
 }
 
@@ -273,39 +274,39 @@ Async<> Workload::save(Process& process) {
   CO_TRY(co_await ask(process, open));
   std::vector<Process*> ranks = cluster_.survivors();
   std::erase_if(ranks, [](const Process* rank) { return rank->engine == nullptr; });
-  // Small parts are drained in batches, each by the holder of its first. On the leader, that
+  // Small parts are drained in batches, each by the primary of its first part. On the leader, that
   // would take no messages, and make a small job look cheaper than a large one.
   std::ranges::reverse(ranks);
   const uint64_t sequence = ++sequences_issued_;
-  const auto count = promises.part_counts[sequence] = static_cast<uint32_t>(ranks.size());
+  const auto count = expected.part_counts[sequence] = static_cast<uint32_t>(ranks.size());
   const auto outcomes = std::make_shared<std::vector<Status>>();
   for (uint32_t rank = 0; rank < count; ++rank) {
     const CapturePart request{{open.checkpoint_set, sequence, static_cast<int64_t>(sequence), rank},
                               count};
     detach(save_part(*ranks[rank], request, outcomes));
   }
-  const auto is_alive = [](const Process* rank) { return rank->life.alive; };
+  const auto is_alive = [](const Process* rank) { return rank->clock.alive; };
   while (outcomes->size() < count && std::ranges::all_of(ranks, is_alive))
-    co_await sleep_for(process.life, 10ms);
+    co_await sleep_for(process.clock, 10ms);
   for (const Status& outcome : *outcomes) CO_TRY(outcome);
   if (outcomes->size() < count || count == 0) co_return fail(EIO, "a rank died");
   const AwaitDrain question{open.checkpoint_set};
-  CO_TRY_LET(news, co_await ask(process, question));
-  if (news.committed_sequence < sequence) co_return fail(EIO, "the leader was replaced");
+  CO_TRY_LET(progress, co_await ask(process, question));
+  if (progress.committed_sequence < sequence) co_return fail(EIO, "the leader was replaced");
   log::info("save {} is committed", sequence);
-  promises.committed = std::max(promises.committed, sequence);
+  expected.committed = std::max(expected.committed, sequence);
   co_return kDone;
 }
 
 Task<> Workload::save_part(Process& process, CapturePart request,
                            std::shared_ptr<std::vector<Status>> outcomes) {
   const std::string part = part_of(request.part.sequence, request.part.rank);
-  const std::string temp_file(text_of(wire::encode(Manifest{.name = "job"})));
+  const std::string manifest(text_of(wire::encode(Manifest{.name = "job"})));
   Fd arena = fakes::must(open_shared_memory("arena"));
-  fakes::must(write_at(arena.get(), 0, bytes_of(part + temp_file)));
+  fakes::must(write_at(arena.get(), 0, bytes_of(part + manifest)));
   request.ranges.push_back({fmt::format("data{}", request.part.rank), 0, 0, part.size()});
   if (request.part.rank == 0)
-    request.ranges.push_back({kPendingManifestName, 0, part.size(), temp_file.size()});
+    request.ranges.push_back({kPendingManifestName, 0, part.size(), manifest.size()});
   auto capturing = ask(process, request, std::move(arena));
   Status saved = co_await capturing;
   const AwaitPart question{request.part};

@@ -9,7 +9,7 @@ from cluster import SoakError, expect, run
 from contents import BLOCK_BYTES, RECORD_BYTES, block, contents, difference, record
 
 ACTOR_ELEMENTS = 600_000
-# With when=closed, a larger file may drain before its turn.
+# With when=closed, a larger file may drain out of order.
 MARKER_BYTES = 1 << 20
 
 Promises = list[list[str]]
@@ -110,20 +110,20 @@ def adopt_unreleased(top: Path, promises: Promises, output: str) -> set[Path]:
     return found
 
 
-def check_versions(stream: Path) -> tuple[int, Counter[str]]:
+def check_versions(checkpoint_set: Path) -> tuple[int, Counter[str]]:
     """Checks each of the actor's versions, and returns the latest; 0 if there is none.
 
     HDF5's own tool reads them too, so that a checksum of wrong bytes does not pass.
     """
-    versions = [path for path in stream.glob("[0-9]*") if path.name.isdigit()]
-    raw = stream.parent / "dump"
+    versions = [path for path in checkpoint_set.glob("[0-9]*") if path.name.isdigit()]
+    raw = checkpoint_set.parent / "dump"
     for path in versions:
         run("bbctl", "verify", path)
         run("h5dump", "-d", "/state", "-b", "LE", "-o", raw, path / "checkpoint.h5")
         first = 1_000_000 * int(path.name)
         wanted = array("q", range(first, first + ACTOR_ELEMENTS)).tobytes()
         expect_same(path, raw.read_bytes(), wanted)
-    link = stream / "latest"
+    link = checkpoint_set / "latest"
     latest = int(link.readlink().name) if link.is_symlink() else 0
     expect(latest == 0 or link.exists(), f"{link} leads nowhere")
     return latest, Counter(checkpoints=len(versions), bytes=len(versions) * ACTOR_ELEMENTS * 8)

@@ -15,7 +15,7 @@ from typing import Any
 SANDBOX = Path(os.environ["SLURM_CONF"]).parent.parent
 NODES = ("n1", "n2", "n3", "n4")
 USERS = ("bbuser", "bbother")
-PATIENCE_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
 class SoakError(Exception):
@@ -29,9 +29,9 @@ def expect(holds: bool, otherwise: str) -> None:
 
 def eventually(complaint: Callable[[], str], interval_seconds: float = 0.5) -> None:
     """Waits until there is nothing to complain of."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while text := complaint():
-        expect(time.monotonic() < deadline, f"after {PATIENCE_SECONDS} s, {text}")
+        expect(time.monotonic() < deadline, f"after {TIMEOUT_SECONDS} s, {text}")
         time.sleep(interval_seconds)
 
 
@@ -47,7 +47,7 @@ def run(*command: str | Path, user: str = "root", cwd: Path | None = None) -> st
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
         check=False,
     )
     words = " ".join(map(str, command))

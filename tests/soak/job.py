@@ -26,7 +26,7 @@ class Story:
     tally: Counter[str] = field(default_factory=Counter)
     events: list[str] = field(default_factory=list)
 
-    def tell(self, event: str) -> None:
+    def log(self, event: str) -> None:
         self.events.append(f"{time.strftime('%T')} {event}")
 
 
@@ -59,7 +59,7 @@ class Job:
         script.write_text("\n".join([*lines, commands, f"s=$?; : >{tag}.ended; exit $s\n"]))
         options = ["--parsable", "--no-requeue", f"--nodes={nodes}", f"--output={tag}.out"]
         self.id = run("sbatch", *options, script, user=story.user, cwd=story.home).strip()
-        story.tell(f"{tag} is job {self.id}")
+        story.log(f"{tag} is job {self.id}")
         story.tally["jobs"] += 1
         if disturb:
             self.disturb(seconds)
@@ -70,8 +70,8 @@ class Job:
     def disturbed(self) -> bool:
         return self.cancelled or self.kills + self.host_kills > 0
 
-    def has(self, mark: str) -> bool:
-        return (self.story.home / f"{self.tag}.{mark}").exists()
+    def has(self, marker: str) -> bool:
+        return (self.story.home / f"{self.tag}.{marker}").exists()
 
     def state(self) -> str:
         return run("squeue", "-h", "-t", "all", "-j", self.id, "-o", "%T").strip()
@@ -104,7 +104,7 @@ class Job:
         dice = self.story.dice
         blows = [self.kill] * dice.choice((0, 0, 1, 1, 2, MAX_KILLS))
         blows += [self.cancel] * (dice.random() < 0.3)
-        # A moment is a stage of the job's life, and a time into it.
+        # A moment is a phase of the job, and a time into it.
         lengths = (1.5, seconds, 0.7)
         moments = [
             (stage, dice.uniform(0, lengths[stage]))
@@ -133,7 +133,7 @@ class Job:
         early = not self.has("began")
         if not workers or not cluster.kill(victim := story.dice.choice(workers)):
             return
-        story.tell(f"killed {'the host' if of_host else 'the job'}'s worker on {victim.host}")
+        story.log(f"killed {'the host' if of_host else 'the job'}'s worker on {victim.host}")
         story.tally["host kills" if of_host else "kills"] += 1
         self.host_kills += of_host
         self.kills += not of_host
@@ -144,14 +144,14 @@ class Job:
         self.cancelled, self.hurried = True, story.dice.random() < 0.15
         command = ["scancel", "--quiet", *["--hurry"] * self.hurried, self.id]
         run(*command, user=story.user)
-        story.tell(" ".join(command))
+        story.log(" ".join(command))
         story.tally["cancellations"] += 1
 
     def check_end(self) -> None:
         home, name = self.story.home, f"job {self.id}"
         eventually(lambda: f"{name} has left the queue, and has a buffer" * len(self.buffers()))
         state = self.state()
-        self.story.tell(f"{name} ended {state}")
+        self.story.log(f"{name} ended {state}")
         self.story.tally[state.lower()] += 1
         wrong = notes_of(home, self.tag, "wrong")
         expect(not wrong, f"{name} read wrong bytes: {wrong[:3]}")

@@ -38,8 +38,8 @@ def population() -> Counter[str]:
     return Counter(f"{one.name} on {one.host}" for one in processes())
 
 
-class Census:
-    """Make it before the first job."""
+class LeakChecker:
+    """Finds what jobs leave behind, and daemons that grow. Make it before the first job."""
 
     def __init__(self) -> None:
         self.population = population()
@@ -80,8 +80,8 @@ class Census:
                 found.append(f"bbd on {host} has grown from {then[host]} to {now}")
         return "; ".join(found)
 
-    def take(self, jobs: int) -> str:
-        """Once all jobs have ended. The first is what later ones are compared with."""
+    def check(self, jobs: int) -> str:
+        """Call it once all jobs have ended. The first call sets the baseline for growth."""
         for user in USERS:
             for dataset in bbctl("dataset", "list", user=user)["datasets"]:
                 run("bbctl", "dataset", "evict", dataset["name"], user=user)

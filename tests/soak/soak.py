@@ -1,4 +1,4 @@
-"""Runs stories side by side, in laps, and takes a census after each lap. See tests/soak.sh."""
+"""Runs stories side by side, in laps, and checks for leaks after each lap. See tests/soak.sh."""
 
 import argparse
 import itertools
@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from cluster import SANDBOX, USERS, SoakError, expect, unfit_nodes, worker_restarts
 from contents import make_inputs
 from job import Story
-from leaks import Census
+from leaks import LeakChecker
 from stories import INPUT_DIRECTORY, STORIES
 
 LANES = 3
@@ -28,7 +28,7 @@ class Soak:
         self.lock = threading.Lock()
         self.tally: Counter[str] = Counter()
 
-    def tell_story(self) -> None:
+    def run_story(self) -> None:
         """The kinds take turns. The seed and a story's number decide all else but its timing."""
         number = next(self.numbers)
         kind = self.kinds[number % len(self.kinds)]
@@ -48,17 +48,17 @@ class Soak:
             self.tally += story.tally
 
     def run_lane(self, deadline: float) -> None:
-        self.tell_story()
+        self.run_story()
         while time.monotonic() < deadline:
-            self.tell_story()
+            self.run_story()
 
     def run(self, seconds: int) -> None:
-        census, start = Census(), time.monotonic()
+        leak_checker, start = LeakChecker(), time.monotonic()
         laps = max(2, seconds // LAP_SECONDS)
         for lap in range(1, laps + 1):
             with ThreadPoolExecutor(LANES) as lanes:
                 list(lanes.map(self.run_lane, [start + seconds * lap / laps] * LANES))
-            footprints = census.take(self.tally["jobs"])
+            footprints = leak_checker.check(self.tally["jobs"])
             print(f"{time.monotonic() - start:.0f} s, {self.tally['jobs']} jobs;", end=" ")
             print(f"descriptors/KiB of bbd: {footprints}")
         print(", ".join(f"{name} {count}" for name, count in sorted(self.tally.items())))

@@ -37,8 +37,8 @@ def check_drained(job: Job, top: Path, *, whole: bool = False) -> None:
         job.story.tally += check_outputs(top, job.tag, job.promises(), whole=whole)
         return
     # It has given up its data, and its drain was stopped wherever it was.
-    for draft in list(top.rglob(".cistern-*")):
-        draft.unlink()
+    for temp_file in list(top.rglob(".cistern-*")):
+        temp_file.unlink()
     for name in ("shared", "[0-9]/latest"):  # Any version of these may have been the last.
         for path in top.glob(name):
             path.unlink()
@@ -197,8 +197,8 @@ srun sh -c '{PROGRAMS}/actor open restore {steps} close >>{tag}.said 2>&1; [ $? 
         latest, checked = check_versions(story.home / "saved/actor")
         story.tally += checked
         expect(latest >= promised, f"version {promised} was protected, and the latest is {latest}")
-        drafts = list(story.home.glob("saved/actor/.cistern-*"))
-        expect(job.hurried or not drafts, f"job {job.id} has left {drafts}")
+        temp_files = list(story.home.glob("saved/actor/.cistern-*"))
+        expect(job.hurried or not temp_files, f"job {job.id} has left {temp_files}")
 
 
 def check_actor(job: Job, latest: int, versions: range) -> int:

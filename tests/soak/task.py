@@ -13,7 +13,7 @@ from pathlib import Path
 
 from contents import BLOCK_BYTES, INPUTS, block, contents, difference, record
 
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 PAUSE_SECONDS = 0.3
 
 
@@ -29,7 +29,7 @@ class Task:
         os.write(self.notes, f"{line}\n".encode())
 
     def insist(self, action: Callable[..., None], *arguments: object) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
             try:
                 return action(*arguments)

@@ -31,23 +31,23 @@ struct ClosingJob : fakes::FakeBuffer {
     clock.pass(1s);
   }
 
-  client::Dentry place(uint32_t on, const std::string& path) {
+  client::Dentry dentry(uint32_t on, const std::string& path) {
     const std::string parent = parent_of(path);
     return {parent.empty() ? metadata::kFilesRoot : find(on, parent), name_of(path)};
   }
   InodeId find(uint32_t on, const std::string& path) {
-    const client::Dentry at = place(on, path);
+    const client::Dentry at = dentry(on, path);
     const auto found = run(node(on).names().lookup(at));
     if (found) node(on).staging().change_notifier()->note_lookup(at, found->inode);
     return found ? found->inode : metadata::kNoInode;
   }
   void make_directory(uint32_t on, const std::string& path) {
-    must(run(node(on).names().make_directory(place(on, path), 0750)));
+    must(run(node(on).names().make_directory(dentry(on, path), 0750)));
   }
   Open open(uint32_t on, const std::string& path, bool truncate = true) {
     worker::Engine& engine = node(on);
     const bool made = find(on, path) == metadata::kNoInode;
-    const client::Dentry at = place(on, path);
+    const client::Dentry at = dentry(on, path);
     const metadata::Create create{
         .directory = at.directory, .name = at.name, .mode = S_IFREG | 0644, .unfinished = true};
     if (made) must(run(engine.names().create(create)));
@@ -78,15 +78,15 @@ struct ClosingJob : fakes::FakeBuffer {
     release(file);
   }
   void rename(uint32_t on, const std::string& from, const std::string& to) {
-    const client::Dentry old_place = place(on, from);
-    const client::Dentry new_place = place(on, to);
-    run(node(on).staging().change_notifier()->before_rename(old_place));
-    must(run(node(on).names().rename(old_place, new_place, client::IfTaken::kReplace)));
-    run(node(on).staging().change_notifier()->after_rename(old_place, new_place,
+    const client::Dentry old_dentry = dentry(on, from);
+    const client::Dentry new_dentry = dentry(on, to);
+    run(node(on).staging().change_notifier()->before_rename(old_dentry));
+    must(run(node(on).names().rename(old_dentry, new_dentry, client::IfTaken::kReplace)));
+    run(node(on).staging().change_notifier()->after_rename(old_dentry, new_dentry,
                                                            client::IfTaken::kReplace));
   }
   void point(uint32_t on, const std::string& path, const std::string& target) {
-    const client::Dentry at = place(on, path + ".new");
+    const client::Dentry at = dentry(on, path + ".new");
     must(run(node(on).names().create({at.directory, at.name, S_IFLNK | 0777, {}, target})));
     run(node(on).staging().change_notifier()->note_change(find(on, path + ".new")));
     rename(on, path + ".new", path);
@@ -197,7 +197,7 @@ TEST_CASE("What is excluded until it is renamed shows under its new name alone")
   CHECK(job.views.back() == "model.~1~=earlier model=2");
 }
 
-TEST_CASE("A version drains whole though it is overwritten, and a killed writer spares it") {
+TEST_CASE("A version drains whole though it is overwritten, and a killed writer leaves it intact") {
   ClosingJob job;
   const std::string good = fakes::pattern(3 * kMiB, 1);
   job.stall();
@@ -235,7 +235,7 @@ TEST_CASE("A file whose writer's worker died with it is partial too") {
   CHECK(job.views.back() == "state.partial=half state=good");
 }
 
-TEST_CASE("Behind slow storage, no marker shows before its data, and old versions give way") {
+TEST_CASE("Behind slow storage, no marker shows before its data, and old versions are skipped") {
   ClosingJob job;
   job.stall();
   for (int step = 1; step <= 9; ++step) {

@@ -36,15 +36,15 @@ struct JobFixture : fakes::FakeBuffer {
   /// The rank's part is its number and the sequence, which is also the version unless one is given.
   void capture(uint32_t rank, uint64_t sequence, std::optional<int64_t> version = {}) {
     const std::string part = fmt::format("{}:{}", rank, sequence) + std::string(padding, ' ');
-    const std::string temp_file(text_of(wire::encode(Manifest{.name = "job"})));
+    const std::string manifest(text_of(wire::encode(Manifest{.name = "job"})));
     Fd arena = must(open_shared_memory("arena"));
-    must(write_at(arena.get(), 0, bytes_of(part + temp_file)));
+    must(write_at(arena.get(), 0, bytes_of(part + manifest)));
     CapturePart request{
         {checkpoint_set, sequence, version.value_or(static_cast<int64_t>(sequence)), rank},
         2,
         {{fmt::format("part{}", rank), 0, 0, part.size()}}};
     if (rank == 0)
-      request.ranges.push_back({kPendingManifestName, 0, part.size(), temp_file.size()});
+      request.ranges.push_back({kPendingManifestName, 0, part.size(), manifest.size()});
     must(ask(rank, request, std::move(arena)));
   }
 
@@ -143,7 +143,7 @@ TEST_CASE_METHOD(JobFixture, "Retention deletes only what carries our manifest")
 }
 
 TEST_CASE_METHOD(JobFixture, "A save that finds the buffer full waits for a superseded drain") {
-  padding = 900 * kKiB;  // Room for two versions, and their copies.
+  padding = 900 * kKiB;  // Room for two versions, and their replicas.
   save(1);
   Signal resumed(clock);
   storage->stall = &resumed;
@@ -192,13 +192,14 @@ TEST_CASE_METHOD(JobFixture,
     const bool finished = storage->changes_left >= 0;
     storage->changes_left = INT_MAX;
     const Location directory = Location::file_system(pfs / "saved/job");
-    run(stage::undo_displacement(*storage, directory));  // As the next job's claim does.
+    run(stage::undo_displacement(*storage,
+                                 directory));  // As the next job does when it takes the lock.
     CHECK(parse_manifest(pfs.get("saved/job/latest/manifest.json")));
     if (finished) break;
   }
 }
 
-TEST_CASE_METHOD(JobFixture, "A leader that restarts between two parts does not claim the save") {
+TEST_CASE_METHOD(JobFixture, "A leader that restarts between two parts does not commit the save") {
   save(1);
   capture(0, 2);
   restart(0);
@@ -231,7 +232,7 @@ TEST_CASE_METHOD(JobFixture, "A save that has lost a stored part is not committe
   CHECK(latest() == "0:1 1:1");
 }
 
-TEST_CASE("A claim tells others how its job stands, and its successor clears up after it") {
+TEST_CASE("A destination lock shows its job's state, and the next holder clears up after it") {
   const fakes::Scratch pfs;
   InlinePool pool;
   const auto tree = stage::make_posix_tree(pool);

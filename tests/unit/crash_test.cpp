@@ -163,7 +163,8 @@ TEST_CASE("A full buffer takes overwrites of a synced file, and a crash among th
   CHECK((found.substr(kept) == old.substr(kept)));
 }
 
-TEST_CASE_METHOD(SyncedFile, "A block that goes bad before it is copied fails its file's sync") {
+TEST_CASE_METHOD(SyncedFile,
+                 "A block that goes bad before it is replicated fails its file's sync") {
   rot();
   CHECK(run(stage::write_new(node(1).buffer(), Location::parse("$BB_JOB/bad"),
                              bytes_of(pattern(40'000, 2))))
@@ -181,7 +182,7 @@ TEST_CASE_METHOD(SyncedFile, "A block that goes bad before it is copied fails it
   CHECK((must(get(3, kPath)) == old));
 }
 
-TEST_CASE_METHOD(SyncedFile, "New bytes that go bad give way to the old, and the sync says so") {
+TEST_CASE_METHOD(SyncedFile, "New bytes that go bad are rolled back, and the sync says so") {
   rot();
   write(0, "new");  // Into the block in which the old bytes end.
   clock.pass(GENERATE(0s, 5s));
@@ -190,7 +191,8 @@ TEST_CASE_METHOD(SyncedFile, "New bytes that go bad give way to the old, and the
   CHECK((must(get(3, kPath)) == old));
 }
 
-TEST_CASE_METHOD(SyncedFile, "A block that is damaged and then grows is repaired from its copy") {
+TEST_CASE_METHOD(SyncedFile,
+                 "A block that is damaged and then grows is repaired from its replica") {
   disk(1).segments().at(0)->now.back() ^= std::byte{1};
   put(1, "$BB_JOB/next", "next");
   CHECK(node(1).usage().repaired_blocks == 1);
@@ -209,7 +211,7 @@ TEST_CASE_METHOD(SyncedFile, "The synced start of a block whose end has gone bad
     const std::string start(text_of(disk(1).segments().at(0)->now).substr(0, old.size()));
     CHECK((start == old));
   }
-  SECTION("it is copied to a new partner") {
+  SECTION("it is sent to a new replica holder") {
     fail_over(raw(membership().members.at(1).replica_set.at(0)));
     clock.pass(5s);
     fail_over(1);
@@ -217,7 +219,7 @@ TEST_CASE_METHOD(SyncedFile, "The synced start of a block whose end has gone bad
   }
 }
 
-TEST_CASE_METHOD(SyncedFile, "A block that could not be read for a while is copied after all") {
+TEST_CASE_METHOD(SyncedFile, "A block that could not be read for a while is replicated after all") {
   put_unsynced("$BB_JOB/late", "late");
   const Bytes sound = disk(1).segments().at(0)->now;
   disk(1).segments().at(0)->now.back() ^= std::byte{1};

@@ -6,7 +6,7 @@
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
-namespace cistern::shelving {
+namespace cistern::dataset_caches {
 namespace {
 
 using fakes::must;
@@ -21,8 +21,7 @@ struct Room {
   }
   [[nodiscard]] std::string names(const DatasetFilter& filter = {}) const {
     std::string all;
-    for (const CachedDataset& cache_directory : must(dataset_cache.survey(filter)))
-      all += cache_directory.name;
+    for (const CachedDataset& dataset : must(dataset_cache.survey(filter))) all += dataset.name;
     return all;
   }
 
@@ -57,4 +56,4 @@ TEST_CASE("Jobs share the room of one version of a dataset, but not of two") {
 }
 
 }  // namespace
-}  // namespace cistern::shelving
+}  // namespace cistern::dataset_caches

@@ -184,7 +184,7 @@ TEST_CASE("The next job sees any change to a dataset's source") {
   CHECK(site.packs().size() == kNodes);
 }
 
-TEST_CASE("A file that changes under a job is an error, and spares its neighbours") {
+TEST_CASE("A file that changes under a job is an error, and its neighbours are still read") {
   Site site;
   site.capacity_bytes = GENERATE(kGiB, uint64_t{1});
   DatasetJob job(site);

@@ -1,4 +1,4 @@
-// A job's worker as a guest of a persistent buffer.
+// A job's worker as an external client of a persistent buffer.
 #include "bbd/worker/volumes/persistent_client.hpp"
 
 #include <sys/stat.h>
@@ -13,13 +13,13 @@ namespace {
 using fakes::must;
 using fakes::pattern;
 
-struct Host : fakes::FakeBuffer {
-  explicit Host(uint32_t nodes = 2, const std::string& settings = "")
+struct PersistentBuffer : fakes::FakeBuffer {
+  explicit PersistentBuffer(uint32_t nodes = 2, const std::string& settings = "")
       : FakeBuffer(nodes, "#BB buffer capacity=16MiB " + settings) {}
 
-  /// The members have yet to hear of it.
-  PersistentClient& arrive(bool with_its_key = true, bool writes = true,
-                           const std::optional<Credentials>& user = {}) {
+  /// Makes an external client and adds it to `list`, but does not tell the members.
+  PersistentClient& make_client(bool with_its_key = true, bool writes = true,
+                                const std::optional<Credentials>& user = {}) {
     fakes::FakeTransport& transport = transports.emplace_back(network);
     list.newest = NodeId{raw(list.newest) + 1};
     list.external_clients.push_back({list.newest, transport.address(), {9, 0}, writes, user});
@@ -28,18 +28,18 @@ struct Host : fakes::FakeBuffer {
         fabric::external_client_key(assignment(0).key,
                                     with_its_key ? list.newest : kExternalIdBase),
         user};
-    const Attachment visit{.bytes_per_node = 8 * kMiB, .membership = membership()};
+    const Attachment attachment{.bytes_per_node = 8 * kMiB, .membership = membership()};
     PersistentClient& external_client = external_clients.emplace_back(
-        clock, transport, visit, credential, Owner{user ? user->uid : 0}, "/mount", writes);
+        clock, transport, attachment, credential, Owner{user ? user->uid : 0}, "/mount", writes);
     must(external_client.join(membership()));
     return external_client;
   }
-  PersistentClient& let_in(bool writes = true, const std::optional<Credentials>& user = {}) {
-    PersistentClient& external_client = arrive(true, writes, user);
+  PersistentClient& admit_client(bool writes = true, const std::optional<Credentials>& user = {}) {
+    PersistentClient& external_client = make_client(true, writes, user);
     admit(list);
     return external_client;
   }
-  /// It is left open, with writes that its shard has not heard of.
+  /// Creates a file and leaves it open, with writes that have not been sent to its shard.
   InodeId begin_file(PersistentClient& external_client, const std::string& name,
                      const std::string& bytes) {
     const metadata::Create create{
@@ -54,44 +54,45 @@ struct Host : fakes::FakeBuffer {
   std::deque<PersistentClient> external_clients;
 };
 
-TEST_CASE("A guest fills all of a buffer, and another reads it") {
-  Host host;
-  stage::FileSystem& tree = host.let_in().tree();
+TEST_CASE("An external client fills all of a buffer, and another reads it") {
+  PersistentBuffer buffer;
+  stage::FileSystem& tree = buffer.admit_client().tree();
   const std::string bytes = pattern(13 * kMiB, 1);
-  must(host.run(stage::make_directories(tree, Location::parse("$BB_JOB/a/b"))));
-  must(host.run(stage::write_new(tree, Location::parse("$BB_JOB/a/b/file"), bytes_of(bytes))));
-  must(host.run(tree.rename(Location::parse("$BB_JOB/a/b"), Location::parse("$BB_JOB/b"))));
-  CHECK((must(host.run(
-             stage::read_text(host.let_in().tree(), Location::parse("$BB_JOB/b/file")))) == bytes));
-  CHECK(host.run(stage::write_new(tree, Location::parse("$BB_JOB/more"), bytes_of(bytes))).code() ==
-        ENOSPC);
+  must(buffer.run(stage::make_directories(tree, Location::parse("$BB_JOB/a/b"))));
+  must(buffer.run(stage::write_new(tree, Location::parse("$BB_JOB/a/b/file"), bytes_of(bytes))));
+  must(buffer.run(tree.rename(Location::parse("$BB_JOB/a/b"), Location::parse("$BB_JOB/b"))));
+  CHECK((must(buffer.run(stage::read_text(buffer.admit_client().tree(),
+                                          Location::parse("$BB_JOB/b/file")))) == bytes));
+  CHECK(
+      buffer.run(stage::write_new(tree, Location::parse("$BB_JOB/more"), bytes_of(bytes))).code() ==
+      ENOSPC);
 }
 
-TEST_CASE("A guest's writes are recalled, also by a member that has restarted") {
-  Host host;
-  PersistentClient& external_client = host.let_in();
-  const InodeId inode = host.begin_file(external_client, "file", "one");
-  CHECK(must(host.get(1, "$BB_JOB/file")) == "one");
-  must(host.run(external_client.mount().names.remove({metadata::kFilesRoot, "file"},
-                                                     client::Removing::kFile)));
-  host.restart(0);
-  must(external_client.join(host.membership()));
-  host.clock.pass(5s);
+TEST_CASE("An external client's writes are recalled, also by a member that has restarted") {
+  PersistentBuffer buffer;
+  PersistentClient& external_client = buffer.admit_client();
+  const InodeId inode = buffer.begin_file(external_client, "file", "one");
+  CHECK(must(buffer.get(1, "$BB_JOB/file")) == "one");
+  must(buffer.run(external_client.mount().names.remove({metadata::kFilesRoot, "file"},
+                                                       client::Removing::kFile)));
+  buffer.restart(0);
+  must(external_client.join(buffer.membership()));
+  buffer.clock.pass(5s);
   std::string text(3, '\0');
-  must(host.run(
+  must(buffer.run(
       external_client.mount().contents.read(inode, 0, std::as_writable_bytes(std::span(text)))));
   CHECK(text == "one");
 }
 
-TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer loses a node") {
-  Host host(3, "protection=mirror");
-  PersistentClient& external_client = host.let_in();
-  must(host.run(stage::write_new(external_client.tree(), Location::parse("$BB_JOB/before"),
-                                 bytes_of("before"))));
-  host.clock.pass(1s);
-  // The one that has the new file's name, or the one that takes the guest's bytes.
+TEST_CASE("An external client makes and syncs a new file while a mirrored buffer loses a node") {
+  PersistentBuffer buffer(3, "protection=mirror");
+  PersistentClient& external_client = buffer.admit_client();
+  must(buffer.run(stage::write_new(external_client.tree(), Location::parse("$BB_JOB/before"),
+                                   bytes_of("before"))));
+  buffer.clock.pass(1s);
+  // The lost node may have the new file's name, or take the external client's bytes.
   const uint32_t lost = GENERATE(0U, 1U, 2U);
-  host.transport(lost).close();
+  buffer.transport(lost).close();
   struct Job {
     static Task<> write(client::View& mount, Status& outcome) {
       outcome = co_await write_file(mount);
@@ -106,19 +107,19 @@ TEST_CASE("A guest makes, writes and syncs a new file while a mirrored buffer lo
   };
   Status outcome = fail(EINPROGRESS);
   detach(Job::write(external_client.mount(), outcome));
-  host.clock.pass(500ms);
-  host.fail_over(lost);
-  must(external_client.join(host.membership()));
-  host.clock.pass(20s);
+  buffer.clock.pass(500ms);
+  buffer.fail_over(lost);
+  must(external_client.join(buffer.membership()));
+  buffer.clock.pass(20s);
   must(outcome);
-  CHECK(must(host.get((lost + 1) % 3, "$BB_JOB/after")) == "after");
+  CHECK(must(buffer.get((lost + 1) % 3, "$BB_JOB/after")) == "after");
 }
 
 /// The buffer's owner has made these files, all in one segment, and a colleague comes.
-struct SharedHost : Host {
+struct SharedBuffer : PersistentBuffer {
   static constexpr uint32_t kColleague = 7;
 
-  SharedHost() {
+  SharedBuffer() {
     stage::FileSystem& tree = node(1).buffer();
     for (const auto& [name, mode] :
          {std::pair("open", 0755), {"private", 0700}, {"sticky", 01777}}) {
@@ -150,15 +151,15 @@ struct SharedHost : Host {
         .located.mappings.at(0)
         .extent;
   }
-  /// As a program would that has the guest's key, and not its manners.
+  /// Sends a raw request with the external client's key, bypassing the client's own checks.
   template <class Request>
   int send(PersistentClient& external_client, const Request& request, NodeId member = NodeId{0}) {
     return run(external_client.mount().client.rpc().call(member, request)).code();
   }
 };
 
-TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any request") {
-  PersistentClient& external_client = let_in(GENERATE(false, true), Credentials{kColleague});
+TEST_CASE_METHOD(SharedBuffer, "A colleague reads what the modes allow, by any request") {
+  PersistentClient& external_client = admit_client(GENERATE(false, true), Credentials{kColleague});
   for (int round = 0; round < 2; ++round) {
     for (const std::string name : {"public", "shared"})
       CHECK(must(run(stage::read_text(external_client.tree(),
@@ -183,8 +184,8 @@ TEST_CASE_METHOD(SharedHost, "A colleague reads what the modes allow, by any req
   CHECK(listed == "moved public shared ");
 }
 
-TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and nothing else") {
-  PersistentClient& external_client = let_in(true, Credentials{kColleague});
+TEST_CASE_METHOD(SharedBuffer, "A colleague changes what the modes allow, and nothing else") {
+  PersistentClient& external_client = admit_client(true, Credentials{kColleague});
   stage::FileSystem& tree = external_client.tree();
   must(run(stage::make_directories(tree, Location::parse("$BB_JOB/sticky/own"))));
   must(run(stage::write_new(tree, Location::parse("$BB_JOB/sticky/own/file"), bytes_of("own"))));
@@ -220,8 +221,9 @@ TEST_CASE_METHOD(SharedHost, "A colleague changes what the modes allow, and noth
   CHECK(must(get(1, "$BB_JOB/open/shared")) == "OPEN/shared");
 }
 
-TEST_CASE_METHOD(SharedHost, "No guest has a member stage, and one that reads changes nothing") {
-  PersistentClient& reader = let_in(false);
+TEST_CASE_METHOD(SharedBuffer,
+                 "No external client can have a member stage, and a reader changes nothing") {
+  PersistentClient& reader = admit_client(false);
   CHECK(must(run(stage::read_text(reader.tree(), Location::parse("$BB_JOB/open/secret")))) ==
         "open/secret");
   CHECK(run(reader.tree().remove(Location::parse("$BB_JOB/open/secret"))).code() == EROFS);
@@ -229,48 +231,49 @@ TEST_CASE_METHOD(SharedHost, "No guest has a member stage, and one that reads ch
   const stage::WorkItem theft{
       stage::WorkItem::Work::kFiles,
       {{Location::parse("$BB_JOB/open/secret"), Location::parse(pfs / "stolen")}}};
-  CHECK(send(let_in(), theft) == EPERM);
+  CHECK(send(admit_client(), theft) == EPERM);
   CHECK(pfs.list("").empty());
 }
 
-TEST_CASE("A guest that has left holds nothing up, leaves no bytes, and can do no more") {
-  Host host;
-  PersistentClient& external_client = host.let_in();
-  host.begin_file(external_client, "file", "unsent");
-  host.list.external_clients.clear();
-  host.admit(host.list);
-  const Instant left = host.clock.now();
-  CHECK(must(host.get(0, "$BB_JOB/file")).empty());
-  CHECK(host.clock.now() - left < 1s);
-  CHECK(host.run(external_client.tree().make_directory(Location::parse("$BB_JOB/late"))).code() ==
+TEST_CASE(
+    "An external client that has left holds nothing up, leaves no bytes, and can do no more") {
+  PersistentBuffer buffer;
+  PersistentClient& external_client = buffer.admit_client();
+  buffer.begin_file(external_client, "file", "unsent");
+  buffer.list.external_clients.clear();
+  buffer.admit(buffer.list);
+  const Instant left = buffer.clock.now();
+  CHECK(must(buffer.get(0, "$BB_JOB/file")).empty());
+  CHECK(buffer.clock.now() - left < 1s);
+  CHECK(buffer.run(external_client.tree().make_directory(Location::parse("$BB_JOB/late"))).code() ==
         EIO);
-  CHECK(host.used_bytes() == 0);
+  CHECK(buffer.used_bytes() == 0);
 }
 
-TEST_CASE("A guest that leaves while its request waits gets no lease") {
-  Host host;
-  PersistentClient& reader = host.let_in();
-  PersistentClient& writer = host.let_in();
-  must(host.run(reader.mount().names.get_attributes(metadata::kFilesRoot)));
-  host.transports.front().set_receiver([](ByteView /*frame*/) {});
-  host.clock.after(1s, [&] { host.admit({host.list.newest}); });
+TEST_CASE("An external client that leaves while its request waits gets no lease") {
+  PersistentBuffer buffer;
+  PersistentClient& reader = buffer.admit_client();
+  PersistentClient& writer = buffer.admit_client();
+  must(buffer.run(reader.mount().names.get_attributes(metadata::kFilesRoot)));
+  buffer.transports.front().set_receiver([](ByteView /*frame*/) {});
+  buffer.clock.after(1s, [&] { buffer.admit({buffer.list.newest}); });
   const metadata::Create create{
       .directory = metadata::kFilesRoot, .name = "f", .mode = S_IFREG, .open = true};
-  CHECK(host.run(writer.mount().names.create(create)).code() == EIO);
-  CHECK(host.get(0, "$BB_JOB/f").code() == ENOENT);
+  CHECK(buffer.run(writer.mount().names.create(create)).code() == EIO);
+  CHECK(buffer.get(0, "$BB_JOB/f").code() == ENOENT);
 }
 
-TEST_CASE("A guest is served once the members have heard of it, and only with its own key") {
-  Host host;
-  PersistentClient& early = host.arrive();
-  host.clock.after(100ms, [&] { host.admit(host.list); });
-  const Instant asked = host.clock.now();
-  must(host.run(early.reach()));
-  CHECK(host.clock.now() - asked < 1s);
+TEST_CASE("An external client is served once it is admitted, and only with its own key") {
+  PersistentBuffer buffer;
+  PersistentClient& early = buffer.make_client();
+  buffer.clock.after(100ms, [&] { buffer.admit(buffer.list); });
+  const Instant asked = buffer.clock.now();
+  must(buffer.run(early.reach()));
+  CHECK(buffer.clock.now() - asked < 1s);
 
-  PersistentClient& impostor = host.arrive(false);
-  host.admit(host.list);
-  CHECK(host.run(impostor.reach()).code() == EIO);
+  PersistentClient& impostor = buffer.make_client(false);
+  buffer.admit(buffer.list);
+  CHECK(buffer.run(impostor.reach()).code() == EIO);
 }
 
 }  // namespace

@@ -14,16 +14,16 @@ using metadata::kFilesRoot;
 struct BufferFixture : fakes::FakeBuffer {
   BufferFixture() : FakeBuffer(4, "#BB buffer capacity=4MiB") {}
 
-  InodeId mkdir(uint32_t on, const Dentry& place) {
-    return must(run(node(on).names().make_directory(place, 0755))).inode;
+  InodeId mkdir(uint32_t on, const Dentry& dentry) {
+    return must(run(node(on).names().make_directory(dentry, 0755))).inode;
   }
-  InodeId create(const Dentry& place) {
-    return must(run(node(0).names().create({place.directory, place.name, S_IFREG | 0644}))).inode;
+  InodeId create(const Dentry& dentry) {
+    return must(run(node(0).names().create({dentry.directory, dentry.name, S_IFREG | 0644}))).inode;
   }
   int rename(const Dentry& from, const Dentry& to) {
     return run(node(3).names().rename(from, to, IfTaken::kReplace)).code();
   }
-  int lookup(const Dentry& place) { return run(node(0).names().lookup(place)).code(); }
+  int lookup(const Dentry& dentry) { return run(node(0).names().lookup(dentry)).code(); }
 };
 
 TEST_CASE_METHOD(BufferFixture, "A rename whose commit misses one shard is finished later") {
@@ -41,8 +41,8 @@ TEST_CASE_METHOD(BufferFixture, "A rename whose commit misses one shard is finis
 }
 
 TEST_CASE_METHOD(BufferFixture, "A shard reports no commit that its restart would undo") {
-  const Dentry place{mkdir(2, {kFilesRoot, "d"}), "file"};
-  const metadata::Steps removal{metadata::SwapEntry{place.directory, place.name, create(place)}};
+  const Dentry dentry{mkdir(2, {kFilesRoot, "d"}), "file"};
+  const metadata::Steps removal{metadata::SwapEntry{dentry.directory, dentry.name, create(dentry)}};
   const auto transaction = issue_id<metadata::TransactionId>(NodeId{3}, 1000);
   const auto ask = [&](const auto& request) { return run(node(3).rpc().call(NodeId{2}, request)); };
   const metadata::Conclude commit{transaction, true};
@@ -53,7 +53,7 @@ TEST_CASE_METHOD(BufferFixture, "A shard reports no commit that its restart woul
   disk(2).write_error = 0;
   must(ask(commit));
   restart(2);
-  CHECK(lookup(place) == ENOENT);
+  CHECK(lookup(dentry) == ENOENT);
 }
 
 Task<> keep_code(Async<> task, int& code) {
@@ -172,7 +172,7 @@ TEST_CASE_METHOD(BufferFixture, "A replaced file lingers for those who have just
   const InodeId old = must(run(node(2).names().lookup({kFilesRoot, "file"}))).inode;
   REQUIRE(rename({kFilesRoot, "draft"}, {kFilesRoot, "file"}) == 0);
   CHECK(run(node(2).names().get_attributes(old)));
-  SECTION("for a moment") {
+  SECTION("for less than 2 s") {
     clock.pass(2s);
     CHECK(used_bytes() == 0);
   }
@@ -224,18 +224,18 @@ TEST_CASE("A segment file that could not be written is not reused") {
 }
 
 TEST_CASE_METHOD(BufferFixture,
-                 "A node lends the segments of a file that it holds, and no others") {
+                 "A node passes descriptors for a file's segments that it holds, and no others") {
   const std::string bytes = pattern(3 * kMiB / 2, 1);
   put(2, "$BB_JOB/file", bytes);  // A third of it spills to the next node.
   const stage::SegmentHandle elsewhere =
       must(run(node(3).buffer().open_segment(Location::parse("$BB_JOB/file"), 5)));
   CHECK_FALSE(elsewhere.file);
   CHECK(elsewhere.length == kMiB - 5);
-  const stage::SegmentHandle loan =
+  const stage::SegmentHandle local =
       must(run(node(3).buffer().open_segment(Location::parse("$BB_JOB/file"), kMiB + 5)));
-  Bytes lent(loan.length);
-  must(read_at(loan.file.get(), loan.offset, lent));
-  CHECK((text_of(lent) == bytes.substr(kMiB + 5)));
+  Bytes stored(local.length);
+  must(read_at(local.file.get(), local.offset, stored));
+  CHECK((text_of(stored) == bytes.substr(kMiB + 5)));
 }
 
 TEST_CASE_METHOD(BufferFixture, "What was synced survives a loss of power on every node") {

@@ -161,7 +161,7 @@ TEST_CASE("Lazy files keep their holes and links, and outlast a restart") {
   CHECK(must(job.read(2, "two")) == "shared");
 }
 
-TEST_CASE("A lazy input that cannot fit is refused, and one that is crowded out is still read") {
+TEST_CASE("A lazy input that cannot fit is refused, and one that loses its room is still read") {
   LazyJob job(lazily("", "capacity=6MiB"));
   const std::string bytes = pattern(4 * kMiB, 7);
   job.pfs.put("in/file", bytes);
@@ -169,7 +169,7 @@ TEST_CASE("A lazy input that cannot fit is refused, and one that is crowded out 
     job.pfs.put("in/more", bytes);
     CHECK_THAT(job.stage_in(), Contains("No space left in the buffer for 8 MiB"));
   }
-  SECTION("crowded out") {
+  SECTION("the job's output takes its room") {
     REQUIRE(job.stage_in().empty());
     must(job.write(0, "output", std::string(5 * kMiB, 'x')));
     job.start();

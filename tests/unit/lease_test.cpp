@@ -38,9 +38,9 @@ struct LeaseFixture : fakes::FakeBuffer {
     co_return text.substr(0, length);
   }
 
-  Dentry place{metadata::kFilesRoot, "file"};
+  Dentry dentry{metadata::kFilesRoot, "file"};
   InodeId file =
-      must(run(node(0).names().create({place.directory, place.name, S_IFREG | 0644}))).inode;
+      must(run(node(0).names().create({dentry.directory, dentry.name, S_IFREG | 0644}))).inode;
 };
 
 TEST_CASE_METHOD(LeaseFixture, "A file that one node uses alone costs it no calls for each use") {
@@ -49,8 +49,8 @@ TEST_CASE_METHOD(LeaseFixture, "A file that one node uses alone costs it no call
   for (int count = 0; count < 1000; ++count) write(2, std::nullopt, "x");
   close(2);
   for (int count = 0; count < 1000; ++count) {
-    REQUIRE(must(run(node(2).names().lookup(place))).size == 1000);
-    REQUIRE(run(node(2).names().lookup({place.directory, "missing"})).code() == ENOENT);
+    REQUIRE(must(run(node(2).names().lookup(dentry))).size == 1000);
+    REQUIRE(run(node(2).names().lookup({dentry.directory, "missing"})).code() == ENOENT);
     open(2);
     REQUIRE(read(2) == std::string(1000, 'x'));
     close(2);
@@ -251,8 +251,9 @@ TEST_CASE_METHOD(LeaseFixture,
   CHECK(used_bytes() == 5);
 }
 
-TEST_CASE_METHOD(LeaseFixture,
-                 "A silent reader delays a change by one term, and does not read stale bytes") {
+TEST_CASE_METHOD(
+    LeaseFixture,
+    "A silent reader delays a change by one lease TTL, and does not read stale bytes") {
   open(1);
   write(1, 0, "old");
   close(1);
@@ -280,7 +281,7 @@ TEST_CASE_METHOD(LeaseFixture,
 TEST_CASE_METHOD(LeaseFixture,
                  "A file that was opened under a lease outlives its name, however late") {
   put(1, "$BB_JOB/other", "contents");
-  file = must(run(node(2).names().lookup({place.directory, "other"}))).inode;
+  file = must(run(node(2).names().lookup({dentry.directory, "other"}))).inode;
   const uint64_t before = calls(2);
   open(2);
   REQUIRE(calls(2) == before);
@@ -301,8 +302,8 @@ TEST_CASE_METHOD(LeaseFixture, "A file whose creator never heard of it goes with
   network.loses = [](NodeId, ByteView) { return false; };
   const Dentry unheard{request.directory, request.name};
   const InodeId inode = must(run(node(1).names().lookup(unheard))).inode;
-  for (const Dentry& doomed : {unheard, place})
-    must(run(node(1).names().remove(doomed, Removing::kFile)));
+  for (const Dentry& victim : {unheard, dentry})
+    must(run(node(1).names().remove(victim, Removing::kFile)));
   clock.pass(3min);
   CHECK(run(node(3).names().get_attributes(inode)).code() == ENOENT);
   CHECK(read(2) == "kept");

@@ -8,7 +8,7 @@
 namespace cistern::coordinator {
 namespace {
 
-struct LifeFixture {
+struct LifecycleFixture {
   Record record = new_record({.nodes = {{"n1", {}}, {"n2", {}}}, .plan = Plan{}}, {});
   Observations observed{.silent = {false, false}};
   std::array<WorkerReport, 2> workers{};
@@ -30,7 +30,7 @@ struct LifeFixture {
   }
 };
 
-TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
+TEST_CASE_METHOD(LifecycleFixture, "Each phase waits for every node") {
   workers[0].address = {std::byte{1}};
   step();
   CHECK(record.desired.membership.epoch == Epoch{0});
@@ -52,7 +52,8 @@ TEST_CASE_METHOD(LifeFixture, "Each phase waits for every node") {
   CHECK(step() == Phase::kReleased);
 }
 
-TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a node is away") {
+TEST_CASE_METHOD(LifecycleFixture,
+                 "Held data expires after the site's time, unless a node is away") {
   observed.keep_held = GENERATE(0, 100);
   observed.listening_seconds = 100;
   observed.node_missing = GENERATE(false, true);
@@ -70,7 +71,7 @@ TEST_CASE_METHOD(LifeFixture, "Held data expires after the site's time, unless a
   CHECK(step() == (kept ? Phase::kHeld : Phase::kReleased));
 }
 
-TEST_CASE_METHOD(LifeFixture,
+TEST_CASE_METHOD(LifecycleFixture,
                  "A node that cannot start is named, and the job is not left hanging") {
   SECTION("it says why") { record.nodes[1].failure = "no device"; }
   SECTION("it says nothing") { observed.silent[1] = true; }
@@ -78,7 +79,7 @@ TEST_CASE_METHOD(LifeFixture,
   CHECK_THAT(record.desired.failure, Catch::StartsWith("node n2: "));
 }
 
-TEST_CASE_METHOD(LifeFixture, "A worker's new address brings a new epoch, for it alone") {
+TEST_CASE_METHOD(LifecycleFixture, "A worker's new address brings a new epoch, for it alone") {
   start();
   workers[1].address = {std::byte{3}};
   step();
@@ -86,14 +87,14 @@ TEST_CASE_METHOD(LifeFixture, "A worker's new address brings a new epoch, for it
   CHECK(record.desired.membership.members[1].since == Epoch{2});
 }
 
-TEST_CASE_METHOD(LifeFixture, "Trouble never ends a running job's buffer") {
+TEST_CASE_METHOD(LifecycleFixture, "Trouble never ends a running job's buffer") {
   start();
   record.nodes[0].failure = "the worker keeps dying";
   observed.silent[1] = true;
   CHECK(step() == Phase::kRunning);
 }
 
-TEST_CASE_METHOD(LifeFixture, "Epilogs that never come do not hold up the drain for good") {
+TEST_CASE_METHOD(LifecycleFixture, "Epilogs that never come do not hold up the drain for good") {
   start();
   observed.job_ended = true;
   step();
@@ -106,7 +107,7 @@ TEST_CASE_METHOD(LifeFixture, "Epilogs that never come do not hold up the drain 
   CHECK(step() == Phase::kDraining);
 }
 
-TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
+TEST_CASE_METHOD(LifecycleFixture, "Data is held until a drain has succeeded") {
   drain();
   SECTION("the drain fails") {
     workers[0] = {.address = workers[0].address, .drained_attempt = 1, .drain = {"disk full"}};
@@ -122,7 +123,7 @@ TEST_CASE_METHOD(LifeFixture, "Data is held until a drain has succeeded") {
   CHECK(step() == Phase::kReleased);
 }
 
-TEST_CASE_METHOD(LifeFixture, "Stage-in waits for an earlier job's drain, and fails with it") {
+TEST_CASE_METHOD(LifecycleFixture, "Stage-in waits for an earlier job's drain, and fails with it") {
   Record earlier{.job = {.id = {41, 0}}, .desired = {.phase = Phase::kDraining}};
   observed.predecessors = {&earlier};
   workers = {

@@ -32,7 +32,7 @@ struct SharedSite {
   Async<StagingGrant> ask(BufferId id, bool wants_bytes) {
     if (is_away) co_return fail(ENOTCONN);
     const RequestStagingGrant request{id, wants_bytes};
-    co_return co_await turns.take(request);
+    co_return co_await grants.take(request);
   }
 
   Task<> move(Mover& mover, stage::Purpose purpose, uint64_t piece_bytes, Duration piece_time) {
@@ -67,7 +67,7 @@ struct SharedSite {
   }
 
   fakes::FakeClock clock;
-  coordinator::StagingGrants turns{clock, {kSiteRate, 12}};
+  coordinator::StagingGrants grants{clock, {kSiteRate, 12}};
   std::list<Mover> movers;
   Gate running{clock};
   bool is_away = false;

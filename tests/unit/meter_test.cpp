@@ -49,7 +49,7 @@ TEST_CASE_METHOD(MeterFixture, "The reads that a restore makes are the restore's
 }
 
 TEST_CASE_METHOD(MeterFixture,
-                 "A meter has news only after something has happened, or while a call waits") {
+                 "A meter has changes only after something has happened, or while a call waits") {
   meter.take();
   clock.pass(1h);
   meter.observe({}, {});
@@ -102,9 +102,9 @@ TEST_CASE("The coordinator keeps the latest trace of each of a node's last few w
   const fakes::Scratch state;
   const BufferId id{7, 1};
   coordinator::Traces traces(state / "reports");
-  for (int64_t life = 1; life <= 10; ++life) {
+  for (int64_t incarnation = 1; incarnation <= 10; ++incarnation) {
     for (const char* body : {"early", "late"})
-      fakes::must(traces.keep(id, NodeId{3}, {life, copy_of(bytes_of(body))}));
+      fakes::must(traces.keep(id, NodeId{3}, {incarnation, copy_of(bytes_of(body))}));
   }
   coordinator::Traces restarted(state / "reports");
   restarted.load(id);

@@ -68,7 +68,7 @@ TEST_CASE("A buffer waits only for room that will come") {
   CHECK(check_space(56, {100, 25}, occupants).code() == ENOSPC);
 }
 
-TEST_CASE("A worker's cgroup has its limit and gives way, under either version") {
+TEST_CASE("A worker's cgroup has its limit and can lower its priority, under either version") {
   const fakes::Scratch root;
   const BufferId id{7, 1};
   CHECK(Cgroup(root / "", id).confine(42, std::nullopt));

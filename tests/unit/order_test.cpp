@@ -24,7 +24,7 @@ struct OrderFixture {
     advance(record, observed);
     return record.desired.phase;
   }
-  /// As the courier does.
+  /// Takes the notices for the job's output, as NoticeDelivery does.
   std::string take_notices() { return std::exchange(record.pending_notices, {}); }
   void run() {
     worker.stage_in = Outcome{};
@@ -87,7 +87,7 @@ TEST_CASE("A drain concerns a stage-in that names its place by a link or by wild
   CHECK(has_input_for(writer, reader));
 }
 
-TEST_CASE("An origin survives its way through a job's script") {
+TEST_CASE("Submission info survives its way through a job's script") {
   const SubmissionInfo submission_info =
       submission_info_in("#!/bin/sh\n#CISTERN_JOB 1 MiB\n#CISTERN_JOB from " +
                          to_string(SubmissionInfo{UINT64_MAX, 7, "afterok:5"}) + "\ntrue");
@@ -195,7 +195,7 @@ TEST_CASE_METHOD(OrderFixture, "Leftovers fail the drain of a job that succeeded
   CHECK(is_undrained(record) == !observed.job_failed);
 }
 
-TEST_CASE("A thousand failing tasks keep a few buffers on a node, which give way in turn") {
+TEST_CASE("A thousand failing tasks keep a few buffers on a node, which are evicted in turn") {
   std::deque<Record> all;
   const auto add = [&](BufferId id, const char* node, Phase phase) -> Record& {
     Record& record =

@@ -41,7 +41,7 @@ struct Job : fakes::FakeBuffer {
   }
 };
 
-/// Each change takes a moment, and one takes `stall`.
+/// Each change takes 10 µs, except that the one numbered `slow_change`, from 0, takes `stall`.
 class SlowTree final : public fakes::GuardedTree {
  public:
   SlowTree(fakes::FakeClock& clock, int slow_change, Duration stall)

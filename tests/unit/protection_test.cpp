@@ -1,4 +1,4 @@
-// Copies and parity: where they go, what they cost, and what they repair. tests/sim loses nodes.
+// Replicas and parity: where they go, what they cost, and what they repair. tests/sim loses nodes.
 
 #include "bbd/coordinator/lifecycle/failover.hpp"
 #include "bbd/coordinator/lifecycle/lifecycle.hpp"
@@ -42,7 +42,7 @@ TEST_CASE("Any two lost units of a stripe are solved from the others") {
   }
 }
 
-TEST_CASE("Copies and parity go to other failure domains, and evenly") {
+TEST_CASE("Replicas and parity go to other failure domains, and evenly") {
   Job job;
   for (int node = 0; node < 6; ++node) job.nodes.push_back({std::to_string(node), {}});
   coordinator::Record record = coordinator::new_record(job, {});
@@ -52,14 +52,14 @@ TEST_CASE("Copies and parity go to other failure domains, and evenly") {
   }
   coordinator::update_membership(record);
   const std::vector<MemberInfo>& members = record.desired.membership.members;
-  std::set<NodeId> replica_set;
+  std::set<NodeId> holders;
   std::vector<std::vector<store::Extent>> unstriped;
   for (uint32_t node = 0; node < 6; ++node) {
     CHECK(raw(members[node].replica_set.at(0)) / 2 != node / 2);
-    replica_set.insert(members[node].replica_set.at(0));
+    holders.insert(members[node].replica_set.at(0));
     unstriped.emplace_back(4, store::Extent{issue_id<SegmentId>(NodeId{node}, 1), 0, 100});
   }
-  CHECK(replica_set.size() == 6);
+  CHECK(holders.size() == 6);
   const std::vector<Stripe> stripes = plan_stripes(members, unstriped, 1);
   CHECK(stripes.size() >= 11);
   for (const Stripe& stripe : stripes) {
@@ -90,18 +90,18 @@ TEST_CASE("A node is not dropped while it may come back with data that the other
   };
   CHECK(dropped_of({0}, {}) == 0);
   CHECK(dropped_of({0}, {0, 1}) == 0);
-  SECTION("its copies are safe") { CHECK(dropped_of({0, 2}, {0, 2}) == 2); }
+  SECTION("its replicas are safe") { CHECK(dropped_of({0, 2}, {0, 2}) == 2); }
   SECTION("stripes span both") {
     record.job.plan->protection = Protection::kParity;
     CHECK(dropped_of({0, 2}, {0, 2}) == 0);
   }
-  SECTION("it is the heir of one that has no new guard yet") {
+  SECTION("it has taken over a member that has no new failover candidate yet") {
     CHECK(dropped_of({0}, {0}) == 1);
     CHECK(dropped_of({0, 1}, {0, 1}) == 1);
   }
 }
 
-TEST_CASE("Copies leave a failing device, and its node goes once nothing lies only there") {
+TEST_CASE("Replicas leave a failing device, and its node goes once nothing lies only there") {
   Job job;
   for (int node = 0; node < 3; ++node) job.nodes.push_back({std::to_string(node), {}});
   coordinator::Record record = coordinator::new_record(job, {});
@@ -126,7 +126,7 @@ TEST_CASE("Copies leave a failing device, and its node goes once nothing lies on
 
   record.nodes[2].device_failing = true;
   step();
-  CHECK_FALSE(members[2].retired);  // Its copies would have nowhere to go.
+  CHECK_FALSE(members[2].retired);  // Its replicas would have nowhere to go.
 
   record.nodes[1].worker = {.address = {std::byte{1}},
                             .serving = true,
@@ -138,21 +138,21 @@ TEST_CASE("Copies leave a failing device, and its node goes once nothing lies on
   CHECK(members[1].failover_target == NodeId{2});
 }
 
-TEST_CASE("Scrubbing mends data and copies that nobody reads, at its rate") {
+TEST_CASE("Scrubbing mends data and replicas that nobody reads, at its rate") {
   fakes::FakeBuffer job(2, "#BB buffer capacity_per_node=64MiB protection=mirror");
   job.put(0, "$BB_JOB/file", pattern(4 * kMiB, 1));
   job.clock.pass(10s);
   Bytes& original = job.disk(0).segments().at(0)->now;
-  Bytes& copy = job.disk(1).named("copy-0-segment-").at(0)->now;
+  Bytes& replica = job.disk(1).named("copy-0-segment-").at(0)->now;
   const Bytes sound = original;
   original.at(70'000) ^= std::byte{1};
-  copy.back() ^= std::byte{1};
+  replica.back() ^= std::byte{1};
   job.node(0).data().scrubber().start({.bytes_per_second = kMiB, .interval_seconds = 3600});
   job.clock.pass(1h + 1s);
   CHECK((original == sound));
-  CHECK((copy != sound));
+  CHECK((replica != sound));
   job.clock.pass(10s);
-  CHECK((copy == sound));
+  CHECK((replica == sound));
   CHECK(job.node(0).usage().repaired_blocks == 2);
   job.clock.pass(1h + 1min);
   CHECK(job.node(0).usage().repaired_blocks == 2);
@@ -166,7 +166,7 @@ struct ParityFixture : fakes::FakeBuffer {
   static std::string path(uint32_t index) { return fmt::format("$BB_JOB/{}", index); }
 };
 
-TEST_CASE_METHOD(ParityFixture, "Parity takes the place of copies, and repairs a block") {
+TEST_CASE_METHOD(ParityFixture, "Parity takes the place of replicas, and repairs a block") {
   CHECK(used_bytes() == 4 * kMiB);
   disk(1).segments().at(0)->now.at(70'000) ^= std::byte{1};
   CHECK((must(get(0, path(1))) == pattern(kMiB, 1)));
@@ -196,32 +196,32 @@ Task<> read_all_of(worker::Engine& node, InodeId file, std::string& into) {
 }
 
 TEST_CASE_METHOD(ParityFixture, "What several readers miss at once is rebuilt once") {
-  const client::Dentry place{metadata::kFilesRoot, "1"};
-  const InodeId file = must(run(node(1).names().lookup(place))).inode;
+  const client::Dentry dentry{metadata::kFilesRoot, "1"};
+  const InodeId file = must(run(node(1).names().lookup(dentry))).inode;
   disk(1).segments().at(0)->now.clear();
   const uint64_t before = node(1).rpc().fetched_bytes();
-  std::vector<std::string> copies(4, std::string(kMiB, '\0'));
+  std::vector<std::string> results(4, std::string(kMiB, '\0'));
   Gate readers(clock);
-  for (std::string& copy : copies) readers.spawn(read_all_of(node(1), file, copy));
+  for (std::string& result : results) readers.spawn(read_all_of(node(1), file, result));
   run(readers.join());
-  CHECK(std::ranges::count(copies, pattern(kMiB, 1)) == 4);
+  CHECK(std::ranges::count(results, pattern(kMiB, 1)) == 4);
   CHECK(node(1).rpc().fetched_bytes() - before == 3 * kMiB);
 }
 
 TEST_CASE_METHOD(ParityFixture, "Nodes that repair from each other for many readers all finish") {
-  std::vector<std::string> copies(8, std::string(kMiB, '\0'));
+  std::vector<std::string> results(8, std::string(kMiB, '\0'));
   std::array<InodeId, 2> files{};
-  for (const uint32_t holder : {1U, 2U}) {
-    const client::Dentry place{metadata::kFilesRoot, std::to_string(holder)};
-    files.at(holder - 1) = must(run(node(holder).names().lookup(place))).inode;
-    disk(holder).segments().at(0)->now.at(70'000UL * holder) ^= std::byte{1};
+  for (const uint32_t primary : {1U, 2U}) {
+    const client::Dentry dentry{metadata::kFilesRoot, std::to_string(primary)};
+    files.at(primary - 1) = must(run(node(primary).names().lookup(dentry))).inode;
+    disk(primary).segments().at(0)->now.at(70'000UL * primary) ^= std::byte{1};
   }
   Gate readers(clock);
-  for (uint32_t index = 0; index < copies.size(); ++index)
-    readers.spawn(read_all_of(node(index < 4 ? 0 : 3), files.at(index % 2), copies[index]));
+  for (uint32_t index = 0; index < results.size(); ++index)
+    readers.spawn(read_all_of(node(index < 4 ? 0 : 3), files.at(index % 2), results[index]));
   clock.pass(2s);
-  CHECK(std::ranges::count(copies, pattern(kMiB, 1)) == 4);
-  CHECK(std::ranges::count(copies, pattern(kMiB, 2)) == 4);
+  CHECK(std::ranges::count(results, pattern(kMiB, 1)) == 4);
+  CHECK(std::ranges::count(results, pattern(kMiB, 2)) == 4);
   run(readers.join());
 }
 
@@ -261,7 +261,7 @@ TEST_CASE("A full buffer with parity frees any of its files, and fills again") {
     }
   };
   const uint32_t held = fill(0);
-  CHECK(held * kFileBytes > 16 * kMiB);  // Which is all that copies would allow.
+  CHECK(held * kFileBytes > 16 * kMiB);  // Which is all that a mirror would allow.
   for (uint32_t file = 0; file < held; file += 3)
     must(buffer.run(buffer.node(0).buffer().remove(Location::parse(path(file)))));
   buffer.clock.pass(2min);
@@ -275,7 +275,7 @@ TEST_CASE("A full buffer with parity frees any of its files, and fills again") {
 
 struct MirrorFixture : fakes::FakeBuffer {
   MirrorFixture() : FakeBuffer(4, "#BB buffer capacity_per_node=16MiB protection=mirror") {
-    put(1, "$BB_JOB/file", contents);  // Node 0 has its name, and node 2 its copy.
+    put(1, "$BB_JOB/file", contents);  // Node 0 has its name, and node 2 its replica.
   }
   void silence(uint32_t index) {
     network.loses = [=](NodeId to, ByteView) { return raw(to) == index; };
@@ -283,7 +283,7 @@ struct MirrorFixture : fakes::FakeBuffer {
   std::string contents = pattern(5 * kMiB, 1);
 };
 
-TEST_CASE_METHOD(MirrorFixture, "Reads fall over to a copy within seconds, and then at once") {
+TEST_CASE_METHOD(MirrorFixture, "Reads fall back to a replica within seconds, and then at once") {
   const uint32_t reader = GENERATE(2U, 3U);
   silence(1);
   for (const Duration limit : {6s, 1s}) {
@@ -293,7 +293,8 @@ TEST_CASE_METHOD(MirrorFixture, "Reads fall over to a copy within seconds, and t
   }
 }
 
-TEST_CASE_METHOD(MirrorFixture, "A holder that was given up on gets its loans back at once") {
+TEST_CASE_METHOD(MirrorFixture,
+                 "A primary that was given up on has its bulk buffers freed at once") {
   network.refuses = [until = clock.now() + 10s, this](uint32_t from) {
     return from == 2 && clock.now() < until;
   };
@@ -304,7 +305,7 @@ TEST_CASE_METHOD(MirrorFixture, "A holder that was given up on gets its loans ba
 
 TEST_CASE_METHOD(
     MirrorFixture,
-    "Segments and copies that have gone with one of a node's devices come back unasked") {
+    "Segments and replicas that have gone with one of a node's devices come back unasked") {
   const uint32_t index = GENERATE(1U, 2U);
   const std::string prefix = index == 1 ? "segment-" : "copy-1-segment-";
   std::erase_if(disk(index).files,
@@ -315,29 +316,29 @@ TEST_CASE_METHOD(
   CHECK(node(1).usage().exposed_bytes == 0);
 }
 
-TEST_CASE_METHOD(MirrorFixture, "A read that falls over to a damaged copy is an error") {
+TEST_CASE_METHOD(MirrorFixture, "A read that falls back to a damaged replica is an error") {
   silence(1);
   disk(2).named("copy-1-segment-").at(0)->now.at(70'000) ^= std::byte{1};
   CHECK(get(3, "$BB_JOB/file").code() == EIO);
 }
 
-TEST_CASE_METHOD(MirrorFixture, "What a failing device has is read from its copies") {
+TEST_CASE_METHOD(MirrorFixture, "What a failing device has is read from its replicas") {
   disk(1).read_error = disk(1).write_error = EIO;
   CHECK((must(get(GENERATE(1U, 2U, 3U), "$BB_JOB/file")) == contents));
   disk(1).read_error = disk(1).write_error = 0;
-  put(1, "$BB_JOB/later", "since the keeper last looked");
+  put(1, "$BB_JOB/later", "since the replica was last read");
   disk(1).read_error = disk(1).write_error = EIO;
-  CHECK(must(get(3, "$BB_JOB/later")) == "since the keeper last looked");
+  CHECK(must(get(3, "$BB_JOB/later")) == "since the replica was last read");
 }
 
 TEST_CASE_METHOD(MirrorFixture,
-                 "A dead copy's file is reused, and never takes the capacity's room") {
+                 "A dead replica's file is reused, and never takes the capacity's room") {
   const std::vector files = disk(2).named("copy-1-segment-");
   must(run(node(1).buffer().remove(Location::parse("$BB_JOB/file"))));
   clock.pass(5s);
   CHECK(used_bytes() == 0);
   CHECK(disk(2).named(store::kRecycledPrefix) == files);
-  SECTION("by the next copy") {
+  SECTION("by the next replica") {
     put(1, "$BB_JOB/next", pattern((4 * kMiB) + 1, 2));
     REQUIRE(disk(2).named("copy-1-segment-") == files);
     CHECK((text_of(files.at(0)->now) == pattern((4 * kMiB) + 1, 2)));
@@ -353,7 +354,8 @@ TEST_CASE_METHOD(MirrorFixture,
   }
 }
 
-TEST_CASE_METHOD(MirrorFixture, "A stand-in takes no copies that were meant for its lost node") {
+TEST_CASE_METHOD(MirrorFixture,
+                 "A promoted replica takes no replicas that were meant for its lost node") {
   const bool is_promoted = GENERATE(false, true);
   restart(3, is_promoted ? store::RecoveryMode::kFailover : store::RecoveryMode::kRestart);
   fabric::Rpc& late = node(1).rpc();
@@ -369,8 +371,8 @@ TEST_CASE_METHOD(MirrorFixture, "A stand-in takes no copies that were meant for 
 TEST_CASE("An unprotected file cannot move into a protected directory") {
   fakes::FakeBuffer buffer(2, "#BB buffer capacity=8MiB");
   buffer.put(0, "$BB_JOB/file", "contents");
-  const client::Dentry place{metadata::kFilesRoot, "safe"};
-  must(buffer.run(buffer.node(0).names().make_directory(place, 0755, {}, Protection::kMirror)));
+  const client::Dentry dentry{metadata::kFilesRoot, "safe"};
+  must(buffer.run(buffer.node(0).names().make_directory(dentry, 0755, {}, Protection::kMirror)));
   CHECK(buffer
             .run(buffer.node(0).buffer().rename(Location::parse("$BB_JOB/file"),
                                                 Location::parse("$BB_JOB/safe/file")))

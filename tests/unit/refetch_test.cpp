@@ -29,9 +29,10 @@ struct LoadedJob : fakes::LazyJob {
   }
 
   bool reads_its_input() {
-    uint32_t turn = 0;
-    return std::ranges::all_of(
-        input, [&](const auto& file) { return must(read(turn++ % 3, file.first)) == file.second; });
+    uint32_t reads = 0;
+    return std::ranges::all_of(input, [&](const auto& file) {
+      return must(read(reads++ % 3, file.first)) == file.second;
+    });
   }
   void damage_all_blocks() {
     for (uint32_t index = 0; index < 3; ++index) {
@@ -50,7 +51,8 @@ TEST_CASE("Damaged input is fetched again, and kept") {
   LoadedJob job(GENERATE(kStaged, kLazy, kCached));
   const uint64_t used = job.used_bytes();
   job.damage_all_blocks();
-  for (int round = 0; round < 2; ++round) {  // A copy may be appended to a damaged block.
+  for (int round = 0; round < 2;
+       ++round) {  // The fetched bytes may be appended to a damaged block.
     CHECK(job.reads_its_input());
     job.clock.pass(10s);
   }
@@ -81,12 +83,12 @@ TEST_CASE("Lost bytes are an error if the job or somebody else has changed the f
 
 TEST_CASE("Input whose changes a crash has taken is fetched again") {
   LoadedJob job(GENERATE(kStaged, kLazy, kCached));
-  const uint32_t holder = job.primary_of("1/file");
+  const uint32_t primary = job.primary_of("1/file");
   if (GENERATE(false, true)) job.truncate("1/file", 0);
-  must(job.write(holder, "1/file", "new", 5));
+  must(job.write(primary, "1/file", "new", 5));
   const metadata::Sync journals;
   must(job.run(job.node(0).rpc().call_all(journals)));
-  job.cut_power(holder);
+  job.cut_power(primary);
   job.start();
   CHECK(job.reads_its_input());
   CHECK(job.drain().failure == "");
@@ -95,14 +97,14 @@ TEST_CASE("Input whose changes a crash has taken is fetched again") {
 
 TEST_CASE("A change to input that an earlier crash has torn stays, and the rest is fetched again") {
   LoadedJob job(GENERATE(kLazy, kCached));
-  const uint32_t holder = job.primary_of("1/file");
+  const uint32_t primary = job.primary_of("1/file");
   const metadata::Sync journals;
   must(job.run(job.node(0).rpc().call_all(journals)));
-  job.cut_power(holder);
+  job.cut_power(primary);
   job.start();
-  for (const auto& segment : job.disk(holder).named("segment-"))
+  for (const auto& segment : job.disk(primary).named("segment-"))
     std::ranges::fill(segment->now, std::byte{0});
-  must(job.write((holder + 1) % 3, "1/file", "new", 5));
+  must(job.write((primary + 1) % 3, "1/file", "new", 5));
   job.input["1/file"].replace(5, 3, "new");
   CHECK(job.reads_its_input());
 }

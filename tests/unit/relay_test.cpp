@@ -12,8 +12,8 @@ struct BroadcastFixture : fakes::FakeBuffer {
 
   BroadcastFixture() : FakeBuffer(kNodes, "#BB buffer capacity_per_node=64MiB") {
     put(0, "$BB_JOB/file", contents);
-    const Dentry place{metadata::kFilesRoot, "file"};
-    file = fakes::must(run(node(0).names().lookup(place))).inode;
+    const Dentry dentry{metadata::kFilesRoot, "file"};
+    file = fakes::must(run(node(0).names().lookup(dentry))).inode;
   }
 
   Task<> read_through(uint32_t reader, size_t step, Duration delay) {
@@ -26,7 +26,7 @@ struct BroadcastFixture : fakes::FakeBuffer {
     if (text_of(bytes) == contents) ++right;
   }
 
-  /// Every node but the holder reads it, each `stagger` after the one before.
+  /// Every node but the primary reads it, each `stagger` after the one before.
   void read_everywhere(const std::function<size_t(uint32_t)>& step, Duration stagger = 0s) {
     right = 0;
     Gate readers(clock);
@@ -61,7 +61,7 @@ TEST_CASE_METHOD(BroadcastFixture, "Readers that cut a file differently still sh
   CHECK(most_served() < 8 * kFileBytes);
 }
 
-TEST_CASE_METHOD(BroadcastFixture, "A reader whose parent does not answer goes to the holder") {
+TEST_CASE_METHOD(BroadcastFixture, "A reader whose parent does not answer goes to the primary") {
   network.loses = [](NodeId, ByteView frame) {
     return text_of(frame).find(ReadRelayed::kName) != std::string_view::npos;
   };

@@ -15,7 +15,7 @@ constexpr int64_t at(int64_t seconds) { return (1'800'000'000 + seconds) * kSeco
 
 /// A job that ran on two nodes from second 20 to second 1020, and did nothing.
 struct RunFixture {
-  static Trace incarnation(int64_t from, int64_t until) {
+  static Trace trace_of(int64_t from, int64_t until) {
     return {.began_ns = at(from),
             .until_ns = at(until),
             .job_ended_ns = until >= 1020 ? at(1020) : 0,
@@ -44,7 +44,7 @@ struct RunFixture {
           .now_ns = at(5000),
           .bytes_per_node = 100 * kMiB,
           .nodes = {{"n1"}, {"n2"}}};
-  std::vector<std::vector<Trace>> traces{{incarnation(0, 1021)}, {incarnation(0, 1021)}};
+  std::vector<std::vector<Trace>> traces{{trace_of(0, 1021)}, {trace_of(0, 1021)}};
 };
 
 TEST_CASE_METHOD(RunFixture, "The verdict names the node and the cause that held a job back") {
@@ -108,7 +108,7 @@ TEST_CASE_METHOD(RunFixture, "A call that has not returned shows while the job r
   run.phase = Phase::kRunning;
   run.timestamps.ended_ns = run.timestamps.settled_ns = 0;
   run.now_ns = at(120);
-  traces = {{incarnation(0, 120)}, {incarnation(0, 20)}};
+  traces = {{trace_of(0, 120)}, {trace_of(0, 20)}};
   traces[0][0].series.slots[0].waited_ns = 101 * kSecondNs;
   CHECK(analysis().gaps.empty());
   CHECK_THAT(
@@ -130,7 +130,7 @@ TEST_CASE_METHOD(RunFixture, "Advice on capacity follows the peak") {
 }
 
 TEST_CASE_METHOD(RunFixture, "A restarted worker's traces add up, with a gap between them") {
-  traces[0] = {incarnation(0, 100), incarnation(130, 1021)};
+  traces[0] = {trace_of(0, 100), trace_of(130, 1021)};
   traces[0][0].series.slots[50].read_bytes = 5;
   traces[0][1].series.slots[50].read_bytes = 7;
   traces[0][0].checkpoints.note({"c", 1, 10, 99, at(90), at(91)});
@@ -148,11 +148,11 @@ TEST_CASE_METHOD(RunFixture, "A restarted worker's traces add up, with a gap bet
 
 TEST_CASE_METHOD(RunFixture, "A lost node, a silent one and a senseless trace are gaps") {
   run.nodes[0].lost = true;
-  traces = {{incarnation(0, 300)}, {incarnation(0, 900)}};
+  traces = {{trace_of(0, 300)}, {trace_of(0, 900)}};
   CHECK_THAT(as_text(analysis()),
              Catch::Contains("of n1 from 0:05:00.00 to 0:17:01.00: it was lost") &&
                  Catch::Contains("of n2 from 0:15:00.00 to 0:17:01.00: its worker's last"));
-  Trace senseless = incarnation(0, 1021);
+  Trace senseless = trace_of(0, 1021);
   senseless.series.slot_seconds = 0;
   const std::vector<PackedTrace> packed{{1, wire::encode(senseless)}, {2, Bytes(9)}};
   traces = {unpack(packed), {}};

@@ -19,8 +19,8 @@ struct Echo {
   uint32_t delay_seconds = 0;
 };
 
-struct Borrow {
-  static constexpr std::string_view kName = "test.borrow";
+struct GetBulk {
+  static constexpr std::string_view kName = "test.get_bulk";
   using Reply = BulkData;
 };
 
@@ -30,7 +30,7 @@ struct Peer {
         transport(network),
         rpc(clock, transport, NodeId{index}, 2, Bytes(32, key)) {
     rpc.service().add(this, &Peer::echo);
-    rpc.service().add(this, &Peer::allocate_bulk);
+    rpc.service().add(this, &Peer::get_bulk);
   }
 
   Async<std::string> echo(const Echo& request) {
@@ -39,7 +39,7 @@ struct Peer {
     co_return request.text;
   }
 
-  Async<BulkData> allocate_bulk(const Borrow& /*request*/) { return rpc.pack(kMiB, filler); }
+  Async<BulkData> get_bulk(const GetBulk& /*request*/) { return rpc.pack(kMiB, filler); }
 
   Async<uint32_t> fill(ByteSpan into) const {
     write(into);
@@ -78,8 +78,7 @@ Task<> count_echo(Rpc& rpc, Echo request, int& matches) {
   if (reply && *reply == request.text) ++matches;
 }
 
-TEST_CASE_METHOD(RpcFixture,
-                 "Large messages are fetched, and wait their turn for registered memory") {
+TEST_CASE_METHOD(RpcFixture, "Large messages are fetched, and queue for registered memory") {
   join();
   int matches = 0;
   Gate calls(clock);
@@ -93,7 +92,7 @@ TEST_CASE_METHOD(RpcFixture,
   CHECK(call(caller, {std::string(2 * kMiB, 'x')}).code() == EMSGSIZE);
 }
 
-TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has nothing in the clear") {
+TEST_CASE_METHOD(RpcFixture, "Registered memory that anybody can read has nothing in the clear") {
   network.has_guessable_key = GENERATE(false, true);
   join();
   const std::string secret = "the patient's name";
@@ -106,7 +105,7 @@ TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has noth
   network.loses = [&](NodeId, ByteView frame) {
     look_at(frame);
     for (const Peer* peer : {&caller, &callee}) {
-      for (const auto& bulk_id : peer->transport.bulk_memory()) look_at(bulk_id.second);
+      for (const auto& bulk : peer->transport.bulk_memory()) look_at(bulk.second);
     }
     return false;
   };
@@ -115,10 +114,10 @@ TEST_CASE_METHOD(RpcFixture, "Registered memory that strangers can read has noth
 
   callee.write = [&](ByteSpan into) {
     copy_bytes(bytes_of(secret), into);
-    for (const auto& bulk_id : callee.transport.bulk_memory()) look_at(bulk_id.second);
+    for (const auto& bulk : callee.transport.bulk_memory()) look_at(bulk.second);
   };
-  const Borrow borrow;
-  const BulkData bulk_data = must(clock.finish(caller.rpc.call(NodeId{1}, borrow)));
+  const GetBulk request;
+  const BulkData bulk_data = must(clock.finish(caller.rpc.call(NodeId{1}, request)));
   const Fetched fetched = must(clock.finish(caller.rpc.unpack(NodeId{1}, bulk_data)));
   CHECK(std::ranges::equal(fetched->first(secret.size()), bytes_of(secret)));
   CHECK((sightings == 0) == network.has_guessable_key);
@@ -167,16 +166,17 @@ TEST_CASE_METHOD(RpcFixture, "A request that was given up does not begin after a
 TEST_CASE_METHOD(RpcFixture, "A brief call finds that a silent peer has come back") {
   join();
   network.loses = [](NodeId, ByteView) { return true; };
-  CHECK(clock.finish(caller.rpc.try_call(NodeId{1}, Borrow{})).code() == ETIMEDOUT);
+  CHECK(clock.finish(caller.rpc.try_call(NodeId{1}, GetBulk{})).code() == ETIMEDOUT);
   clock.pass(1min);
   network.loses = [](NodeId, ByteView) { return false; };
-  CHECK(clock.finish(caller.rpc.try_call(NodeId{1}, Borrow{})));
+  CHECK(clock.finish(caller.rpc.try_call(NodeId{1}, GetBulk{})));
 }
 
-TEST_CASE_METHOD(RpcFixture,
-                 "A brief wait for data ends soon if its lender stops after the offer") {
+TEST_CASE_METHOD(
+    RpcFixture,
+    "A brief wait for data ends soon if its sender stops after sending the bulk handle") {
   join();
-  const BulkData bulk_data = must(clock.finish(caller.rpc.try_call(NodeId{1}, Borrow{})));
+  const BulkData bulk_data = must(clock.finish(caller.rpc.try_call(NodeId{1}, GetBulk{})));
   callee.transport.close();
   const Instant start = clock.now();
   CHECK(clock.finish(caller.rpc.unpack(NodeId{1}, bulk_data, Timeout::kShort)).code() == ETIMEDOUT);
@@ -185,9 +185,9 @@ TEST_CASE_METHOD(RpcFixture,
 
 TEST_CASE_METHOD(RpcFixture, "A peer without the buffer's key is not served") {
   join();
-  Peer stranger(network, 0, std::byte{2});
-  must(stranger.rpc.join(with_caller(stranger)));
-  CHECK(call(stranger, {"let me in"}).code() == EIO);
+  Peer outsider(network, 0, std::byte{2});
+  must(outsider.rpc.join(with_caller(outsider)));
+  CHECK(call(outsider, {"let me in"}).code() == EIO);
   CHECK(callee.served == 0);
 }
 
@@ -203,10 +203,10 @@ TEST_CASE_METHOD(RpcFixture, "A peer from a later release is not served") {
   const bool later = GENERATE(false, true);
   if (later) frame.front() = std::byte{99};
   const std::vector<unsigned char> key(32, 1);
-  auto* sealed = reinterpret_cast<unsigned char*>(frame.data());
+  auto* raw_frame = reinterpret_cast<unsigned char*>(frame.data());
   const size_t length = frame.size() - crypto_generichash_BYTES_MIN;
-  crypto_generichash(&sealed[length], crypto_generichash_BYTES_MIN, sealed, length, key.data(),
-                     key.size());
+  crypto_generichash(&raw_frame[length], crypto_generichash_BYTES_MIN, raw_frame, length,
+                     key.data(), key.size());
   caller.transport.send(NodeId{1}, frame);
   clock.pass(1s);
   CHECK(callee.served == (later ? 0 : 1));

@@ -133,13 +133,13 @@ TEST_CASE("Segments go to each device that has room, and are found again there")
   const auto joined = must(store::join_disks(std::move(owned)));
   const std::string bytes = pattern(kMiB, 1);
   store::Extent last;
-  for (uint32_t life = 0; life < 2; ++life) {
+  for (uint32_t incarnation = 0; incarnation < 2; ++incarnation) {
     store::Store store({clock, clock, *joined}, NodeId{0}, store::Quota(64 * kMiB));
     must(store.recover());
-    store.begin_incarnation(Epoch{life + 1});
+    store.begin_incarnation(Epoch{incarnation + 1});
     for (int count = 0; count < 8; ++count)
       last = must(clock.finish(store.append({bytes_of(bytes)})));
-    CHECK(store.quota().space().used_bytes == (life == 0 ? 8 : 16) * kMiB);
+    CHECK(store.quota().space().used_bytes == (incarnation == 0 ? 8 : 16) * kMiB);
   }
   CHECK(disks[0]->segments().size() == 2);
   CHECK(disks[1]->files.empty());

@@ -55,7 +55,7 @@ TEST_CASE("Stage-out deletes nothing, and does not copy an unchanged file back")
   CHECK(buffer.pfs.get("data/untouched") == "edited meanwhile");
 }
 
-TEST_CASE("Stage-out saves what it can, names what it cannot, and leaves no draft") {
+TEST_CASE("Stage-out saves what it can, names what it cannot, and leaves no temporary file") {
   FakeBuffer buffer(2, with_buffer("#BB stage_out source=$BB_JOB destination=out"));
   buffer.put(0, "$BB_JOB/a", "1");
   buffer.put(1, "$BB_JOB/b", "2");

@@ -147,7 +147,7 @@ TEST_CASE_METHOD(StoreFixture,
       ENODEV);
 }
 
-TEST_CASE_METHOD(StoreFixture, "After a sync has failed no later one promises anything") {
+TEST_CASE_METHOD(StoreFixture, "After a sync has failed no later one succeeds") {
   const Extent extent = must(append("in doubt"));
   disk.sync_error = EIO;
   CHECK(clock.finish(store->sync()).code() == EIO);

@@ -152,7 +152,7 @@ int run(int argc, char** argv) {
       ->check(CLI::ExistingDirectory);
   app.add_option("--gib", settings.gibibytes, "Its size")->check(CLI::Range(0.5, 1e6));
   auto* dataset_cache =
-      app.add_option("--shelves", settings.dataset_cache, "Where the node keeps datasets");
+      app.add_option("--dataset-cache", settings.dataset_cache, "Where the node keeps datasets");
   app.add_option("--dataset", settings.dataset, "The same as a dataset; without it, makes BARE")
       ->needs(dataset_cache->check(CLI::ExistingDirectory));
   app.add_option("--seconds", settings.seconds, "Between checkpoints")->check(CLI::PositiveNumber);

@@ -39,7 +39,7 @@ for shape in "${shapes[@]}"; do
   # Pages that are still to be written cannot be dropped, hence the sync.
   bbctl run --device device --bb 'dataset name=d source=data mode=wait' \
     --bb 'buffer capacity=2GiB' --bb "checkpoint destination=$backing/$shape keep=1" -- \
-    bash -c 'sync -f . && exec ai_bench "$@" --dataset "$BB_DATASET_d" --shelves device/cistern-datasets-*' \
+    bash -c 'sync -f . && exec ai_bench "$@" --dataset "$BB_DATASET_d" --dataset-cache device/cistern-datasets-*' \
     - "$shape" data "${options[@]}"
   rm -rf data data.checkpoint device "${backing:?}/$shape"
 done

@@ -1,10 +1,10 @@
-// A FUSE server that does nothing, and so the best that any can do: null_server MOUNT_POINT
-// [--sealed]
+// A FUSE server that does nothing, and so is as fast as any can be.
+//   null_server MOUNT_POINT [--dataset]
 //
 // It is mounted as a buffer is, and lets the kernel cache for as long. It only remembers which
 // names exist, in its one directory. Every file is 1 GiB of zeros.
 //
-// With --sealed it is mounted as a dataset is, and has every DIRECTORY/NUMBER, with 4 KiB.
+// With --dataset it is mounted as a dataset is, and has every DIRECTORY/NUMBER, with 4 KiB.
 #include <fuse_lowlevel.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -102,12 +102,12 @@ fuse_lowlevel_ops dataset_operations() {
 
 int main(int argc, char** argv) {
   if (argc != 2 && argc != 3) return 2;
-  const bool sealed = argc == 3;
+  const bool is_dataset = argc == 3;
   std::string options =
-      sealed ? "-onosuid,nodev,default_permissions,ro" : "-onosuid,nodev,default_permissions";
+      is_dataset ? "-onosuid,nodev,default_permissions,ro" : "-onosuid,nodev,default_permissions";
   std::array<char*, 2> words{argv[0], options.data()};
   fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
-  const fuse_lowlevel_ops table = sealed ? dataset_operations() : operations();
+  const fuse_lowlevel_ops table = is_dataset ? dataset_operations() : operations();
   Names names;
   fuse_session* session = fuse_session_new(&arguments, &table, sizeof table, &names);
   if (session == nullptr || fuse_session_mount(session, argv[1]) != 0 || fuse_daemonize(0) != 0)

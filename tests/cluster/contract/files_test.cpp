@@ -107,13 +107,13 @@ TEST_CASE("One rank's vote throws a save away, or passes a restart on to the ver
 
 TEST_CASE("A version with a damaged or lengthened file is not offered for a restart") {
   {
-    cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "spoilt", "keep=3");
+    cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "corrupt", "keep=3");
     for (const int64_t version : {1, 2, 3}) save_text(checkpoint, version);
   }
-  move_to_backing_only("spoilt");
-  flip_last_bit("moved/spoilt/3/by rank/1");
-  on_first_rank([] { std::ofstream("moved/spoilt/2/by rank/3", std::ios::app) << "more"; });
-  cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "spoilt", "destination=moved");
+  move_to_backing_only("corrupt");
+  flip_last_bit("moved/corrupt/3/by rank/1");
+  on_first_rank([] { std::ofstream("moved/corrupt/2/by rank/3", std::ios::app) << "more"; });
+  cistern::Checkpoint checkpoint(MPI_COMM_WORLD, "corrupt", "destination=moved");
   CHECK(checkpoint.begin_restore() == 1);
   CHECK(checkpoint.end(true));
   int value = 0;
@@ -121,7 +121,7 @@ TEST_CASE("A version with a damaged or lengthened file is not offered for a rest
   CHECK_THROWS_WITH(checkpoint.restore(), Contains("use ckpt_begin_restore"));
 }
 
-TEST_CASE("File mode refuses paths that leave the version, and calls out of turn") {
+TEST_CASE("File mode refuses paths that leave the version, and calls out of order") {
   ckpt_t* ckpt = open_handle("turns");
   std::array<char, 4096> path{};
   CHECK(ckpt_path(ckpt, "file", path.data(), path.size()) == -EINVAL);
