@@ -12,19 +12,20 @@
 
 namespace cistern::stage {
 
-/// A file whose name goes ahead of its bytes.
+/// A file that is created in the buffer before its bytes are, for lazy input or a cache.
 struct Stub {
   Copy copy;
-  /// What is no hole.
+  /// The ranges of the source that hold data. The rest are holes.
   std::vector<Range> data{};
 };
 
-/// A run of a file's bytes, and a descriptor through which they can be read, if there is one.
+/// Describes a range of a file's bytes that lie together in the buffer.
 struct SegmentHandle {
   uint64_t length = 0;
+  /// Reads those bytes, starting at `offset`. It is open only if they are on this node's device.
   Fd file{};
   uint64_t offset = 0;
-  /// Each read of it takes a round trip to another node.
+  /// True if each read of these bytes takes a round trip to another node.
   bool is_remote = false;
 };
 
@@ -34,12 +35,12 @@ class BufferFileSystem : public FileSystem {
   /// Makes files in one directory, all or none, whose bytes are read from their sources later. If
   /// `cached`, they belong to a cache, which may evict those bytes again.
   virtual Async<> create_stubs(std::span<const Stub> stubs, bool cached) = 0;
-  /// Records that the directory or link at `copy.destination`, in a cache, stands for
+  /// Records that the directory or link at `copy.destination`, in a cache, is the cached form of
   /// `copy.source`.
   virtual Async<> bind(const Copy& copy) = 0;
 
-  /// Leaves a number with a file, as Info::drain_tag, until the file next changes. It does nothing
-  /// if the file is no longer as `info` says.
+  /// Sets a file's Info::drain_tag, which lasts until the file next changes. It does nothing if the
+  /// file is no longer as `info` says.
   virtual Task<> drain_tag(const Info& info, uint64_t drain_tag) = 0;
 
   /// Describes the bytes of a file from `offset`, for as far as they lie together. If they are on

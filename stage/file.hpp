@@ -11,9 +11,10 @@
 
 namespace cistern::stage {
 
+/// One name in a directory.
 struct Entry {
   std::string name;
-  /// Links are not followed.
+  /// The entry's attributes, or why they could not be read. Links are not followed.
   Result<Info> info;
 };
 
@@ -22,24 +23,27 @@ class Listing {
  public:
   virtual ~Listing() = default;
 
-  /// Empty at the end.
+  /// Returns the next page of entries. An empty page means that the listing has ended.
   virtual Async<std::vector<Entry>> next() = 0;
 };
 
-/// Its destructor never blocks, and reports nothing. Whoever has written must call close().
+/// An open file in a tree. Its destructor never blocks and reports no errors, so a caller that has
+/// written must call close().
 class File {
  public:
   virtual ~File() = default;
 
-  /// Short only at the end of the file.
+  /// Returns the number of bytes read, which is short only at the end of the file.
   virtual Async<size_t> read(uint64_t offset, ByteSpan into) = 0;
   virtual Async<> write(uint64_t offset, ByteView bytes) = 0;
   virtual Async<> resize(uint64_t size) = 0;
   virtual Async<> sync() = 0;
-  /// The last call. NFS and Lustre may report a failed write only here, even after a good sync.
+  /// Closes the file, so call it last. NFS and Lustre may report a failed write only here, even
+  /// after a good sync.
   virtual Async<> close() { co_return kDone; }
 
-  /// The first stretch of `within` that is no hole. Empty, and at its end, if there is none.
+  /// Returns the first range in `within` that holds data and is not a hole. If there is none,
+  /// returns an empty range at the end of `within`.
   virtual Async<Range> find_data(Range within) { co_return within; }
 };
 

@@ -8,21 +8,22 @@
 
 namespace cistern::stage {
 
-/// A file on its way from one tree to another.
+/// One file, directory or link that is to be copied.
 struct Copy {
   Location source;
   Location destination;
-  /// The source's, when it was found.
+  /// The source's attributes when it was found. The copy fails if its contents have changed since.
   Info info;
-  /// It may replace a file that was last written by then, even if that is newer than its source.
+  /// An exception to CopyOptions::keeps_newer: the copy may replace a file that was last written at
+  /// or before this time, even if that file is newer than the source.
   int64_t replaces_ns = 0;
 };
 
-/// A file that is small enough to be moved whole, together with others.
+/// A small file that is read whole into memory, and copied in a batch with others.
 struct Payload {
   Copy copy;
   Bytes contents{};
-  /// Nothing more is done for one that has failed.
+  /// The result so far. Each later step skips a payload that has failed.
   Status outcome = kDone;
 };
 

@@ -28,12 +28,12 @@ class FileSystem : public Tree {
   /// does not fail because storage refuses to keep such things.
   virtual Async<> stamp(const Location& path, const Info& info) = 0;
 
-  /// Makes a new file that `stamp` will finish as a copy of `like`. Until then it gives nobody but
-  /// its owner more access than `like` does.
+  /// Creates and opens a new file, which `stamp` will later give the attributes of `like`. Until
+  /// then, nobody but its owner has more access to it than to `like`.
   virtual Async<std::unique_ptr<File>> create_like(const Location& path, const Info& /*like*/) {
     return open(path, OpenMode::kCreate);
   }
-  /// Makes a new directory, on the terms on which create_like makes a file.
+  /// Makes a new directory, with the same limit on access as create_like gives a file.
   virtual Async<> make_directory_like(const Location& path, const Info& /*like*/) {
     return make_directory(path);
   }
@@ -43,12 +43,12 @@ class FileSystem : public Tree {
     co_return fail(ENOTSUP);
   }
 
-  // These calls of a Tree are made from those above.
+  // These calls of a Tree are implemented with those above.
   Async<std::unique_ptr<File>> open_to_read(const Location& path) final {
     return open(path, OpenMode::kRead);
   }
   Async<bool> make_directories(const Location& path, const Info& like) final;
-  Async<> stamp_directory(const Location& path, const Info& info) final {
+  Async<> set_directory_attributes(const Location& path, const Info& info) final {
     return stamp(path, info);
   }
 };

@@ -13,38 +13,48 @@ enum class Kind : uint8_t { kFile, kDirectory, kSymlink, kOther };
 /// Returns the kind of file that a mode from stat(2) describes.
 Kind kind_of(uint32_t mode);
 
+/// What stat(2) says of a file, and what only Cistern records. A tree leaves at their defaults the
+/// fields that it does not know.
 struct Info {
   Kind kind = Kind::kOther;
   uint32_t permissions = 0;
   uint64_t size = 0;
   int64_t mtime_ns = 0;
-  /// In the buffer, the fingerprint of the path that a file came from, until it is changed.
+  /// In the buffer, the fingerprint of the path from which the file was staged in. 0 if the job
+  /// made the file or has changed it.
   uint64_t origin = 0;
-  /// In the buffer, what `BufferFileSystem::drain_tag` has left on it.
+  /// In the buffer, the drain tag: a number that says to which destination the file has drained
+  /// (see drain_tag_for). 0 if it has not drained, or has changed since.
   uint64_t drain_tag = 0;
-  /// Differs after a change that leaves the size and time alone. A file system has none, so a copy
-  /// that is made at once does not fail over a chmod. See exact_version.
+  /// A number that changes with the contents, even if the size and time stay the same. A mounted
+  /// file system reports 0, so that a chmod does not fail a copy that is made at once. See
+  /// exact_version.
   uint64_t version = 0;
-  /// Its number of names, and what those have in common.
+  /// The number of hard links to the file.
   uint32_t links = 1;
+  /// A number that all hard links to one file share, and that no other file in the tree has.
   uint64_t identity = 0;
-  /// It has enough holes to be worth a search.
+  /// True if the file has enough holes for a copy to look for them.
   bool sparse = false;
   int64_t ctime_ns = 0;
-  /// Known in the buffer alone. See meta::Attributes.
+  /// True if the file is being written, or its writer was killed. Only the buffer knows this. See
+  /// metadata::Attributes.
   bool unfinished = false;
-  /// On a file system, the inode's number.
+  /// On a mounted file system, the inode's number.
   uint64_t inode = 0;
-  /// When a job wrote it, if that is known. A program can set `mtime_ns` to any time.
+  /// When a job last wrote the file, or 0 if that is unknown. `mtime_ns` cannot tell, since a
+  /// program can set it to any time.
   int64_t written_ns = 0;
+  /// In the buffer, the mode and umask with which the job created the file.
   CreationMode creation{};
 
-  /// What to keep as `version` for a file that will be read long after it was found. A file
-  /// system's is the ctime: no program can set it, and unlike the device's number, and on some
-  /// mounts the inode's, it is the same on every client.
+  /// Returns what to keep as `version` for a file that will be read long after it was found. On a
+  /// mounted file system that is the ctime: no program can set it, and unlike the device's number,
+  /// and on some mounts the inode's, it is the same on every client.
   [[nodiscard]] uint64_t exact_version() const {
     return version != 0 ? version : static_cast<uint64_t>(ctime_ns);
   }
+  /// True if the attributes show no change to the file's contents since `earlier` was read.
   [[nodiscard]] bool has_contents_of(const Info& earlier) const {
     // The ctime also moves when another name of the same file comes or goes.
     const bool relinked = inode != 0 && inode == earlier.inode && links != earlier.links;
@@ -53,6 +63,7 @@ struct Info {
   }
 };
 
+/// True if a file that takes `stored_bytes` of storage has at least 64 KiB of holes.
 constexpr bool is_sparse(uint64_t size, uint64_t stored_bytes) {
   return size >= stored_bytes + (64 * kKiB);
 }

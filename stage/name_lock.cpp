@@ -8,8 +8,9 @@ namespace cistern::stage {
 namespace {
 
 constexpr std::string_view kLockPrefix = ".cistern-lock.";
-/// A holder needs a few calls. Counting calls and not time allows for storage that is slow for all.
-constexpr int kLooksAtOneHolder = 1000;
+/// How often a lock is polled before it is broken. A holder needs only a few calls. Counting calls
+/// and not time allows for storage that is slow for everybody.
+constexpr int kMaxPollsPerHolder = 1000;
 
 /// Anyone who may write in the directory can make a link, so its text is not trusted.
 bool is_temp_file_name(const std::string& name) {
@@ -26,15 +27,15 @@ NameLock::NameLock(FileSystem& tree, const Location& destination, std::string te
 
 Task<> NameLock::acquire() {
   std::string last_holder;
-  for (int looks = 0;;) {
+  for (int polls = 0;;) {
     const Status made = co_await tree_.make_symlink(temp_file_name_, path_);
     held_ = static_cast<bool>(made);
     if (made.code() != EEXIST) co_return;
     const auto holder = co_await tree_.read_symlink(path_);
     if (holder.code() == ENOENT || holder.code() == ESTALE) continue;
     if (!holder) co_return;
-    if (std::exchange(last_holder, *holder) != *holder) looks = 0;
-    if (++looks < kLooksAtOneHolder) continue;
+    if (std::exchange(last_holder, *holder) != *holder) polls = 0;
+    if (++polls < kMaxPollsPerHolder) continue;
     const Location temp_file = join_path(parent_of(path_), *holder);
     if (is_temp_file_name(*holder) && *holder != temp_file_name_)
       std::ignore = co_await tree_.remove(temp_file);
@@ -47,7 +48,7 @@ Task<bool> NameLock::release() {
   if (!held_) co_return false;
   const auto holder = co_await tree_.read_symlink(path_);
   if (holder.code() == ENOENT || (holder && *holder != temp_file_name_)) co_return true;
-  std::ignore = co_await tree_.remove(path_);  // Or else the next to want it does.
+  std::ignore = co_await tree_.remove(path_);  // If this fails, the next job breaks the lock.
   co_return false;
 }
 

@@ -9,7 +9,8 @@ namespace {
 /// How far ahead another node's clock may be.
 constexpr int64_t kMaxClockSkewNs = 60'000'000'000;
 
-/// A rename that gives EEXIST for a name that is taken. Without hard links it has to look first.
+/// A rename that gives EEXIST if `to` exists. Without hard links it has to check first, which is
+/// not atomic.
 Async<> rename_to_free(FileSystem& tree, const Location& from, const Location& to) {
   const Status linked = co_await tree.link(from, to);
   if (linked) co_return co_await tree.remove(from);
@@ -19,8 +20,8 @@ Async<> rename_to_free(FileSystem& tree, const Location& from, const Location& t
   co_return co_await tree.rename(from, to);
 }
 
-/// Renames a file to the first free name for a backup of `path`, and returns that.
-Async<Location> put_aside(FileSystem& tree, const Location& file, const Location& path) {
+/// Renames `file` to the first free name for a backup of `path`, and returns that name.
+Async<Location> rename_to_backup(FileSystem& tree, const Location& file, const Location& path) {
   for (uint32_t number = 1;; ++number) {
     const Location aside = backup_name(path, number);
     const Status moved = co_await rename_to_free(tree, file, aside);
@@ -33,12 +34,12 @@ Async<> back_up_and_place(FileSystem& tree, const Location& temp_file,
                           const Location& destination) {
   CO_TRY_LET(there, co_await tree.stat(destination, Links::kKeep));
   if (there.kind == Kind::kDirectory) co_return fail(EISDIR).within(quote(destination));
-  CO_TRY_LET(aside, co_await put_aside(tree, temp_file, destination));
+  CO_TRY_LET(aside, co_await rename_to_backup(tree, temp_file, destination));
   const Status swapped = co_await tree.exchange(aside, destination);
   if (swapped) co_return kDone;
-  // For a moment there is then no such file.
+  // Without an exchange, the destination is missing between the last two renames.
   CO_TRY(co_await tree.rename(aside, temp_file));
-  CO_TRY(co_await put_aside(tree, destination, destination));
+  CO_TRY(co_await rename_to_backup(tree, destination, destination));
   co_return co_await rename_to_free(tree, temp_file, destination);
 }
 
@@ -53,8 +54,9 @@ Async<> take_name(FileSystem& tree, const Location& temp_file, const Location& d
   co_return co_await back_up_and_place(tree, temp_file, destination);
 }
 
-Async<bool> start_alike(ReadableTree& tree, const Location& one, ReadableTree& other_tree,
-                        const Location& other, uint64_t length) {
+/// True if the first `length` bytes of two files are the same.
+Async<bool> have_same_prefix(ReadableTree& tree, const Location& one, ReadableTree& other_tree,
+                             const Location& other, uint64_t length) {
   CO_TRY_LET(our_file, co_await tree.open_to_read(one));
   CO_TRY_LET(their_file, co_await other_tree.open_to_read(other));
   Bytes our_bytes;
@@ -69,10 +71,11 @@ Async<bool> start_alike(ReadableTree& tree, const Location& one, ReadableTree& o
   co_return true;
 }
 
-/// Whether another attempt at this very copy has arrived first, as one can that was given up on.
-/// It stays, since a cache may have taken it for the file's source.
-Task<bool> is_twin(FileSystem& tree, const Location& temp_file, const Copy& copy,
-                   const Info& there) {
+/// True if `there` was put at the destination by another attempt at this very copy, such as one on
+/// a worker that was taken for dead. That file stays, since a cache may have recorded it as the
+/// source of its own file.
+Task<bool> is_duplicate(FileSystem& tree, const Location& temp_file, const Copy& copy,
+                        const Info& there) {
   if (there.kind != Kind::kFile || there.size != copy.info.size ||
       there.ctime_ns <= copy.info.ctime_ns) {
     co_return false;
@@ -80,7 +83,7 @@ Task<bool> is_twin(FileSystem& tree, const Location& temp_file, const Copy& copy
   const auto ours = co_await tree.stat(temp_file, Links::kKeep);
   if (!ours || ours->mtime_ns != there.mtime_ns || ours->permissions != there.permissions)
     co_return false;
-  const auto same = co_await start_alike(tree, temp_file, tree, copy.destination, there.size);
+  const auto same = co_await have_same_prefix(tree, temp_file, tree, copy.destination, there.size);
   co_return same && *same;
 }
 
@@ -92,7 +95,7 @@ Async<bool> have_same_contents(ReadableTree& tree, const Location& one, Readable
   CO_TRY_LET(theirs, co_await other_tree.stat(other, Links::kKeep));
   if (ours.kind != theirs.kind || ours.size != theirs.size) co_return false;
   if (ours.kind != Kind::kSymlink)
-    co_return co_await start_alike(tree, one, other_tree, other, ours.size);
+    co_return co_await have_same_prefix(tree, one, other_tree, other, ours.size);
   CO_TRY_LET(our_target, co_await tree.read_symlink(one));
   CO_TRY_LET(their_target, co_await other_tree.read_symlink(other));
   co_return our_target == their_target;
@@ -104,8 +107,8 @@ Task<bool> would_spoil(const Trees& trees, const Copy& copy) {
   const auto there = co_await to.stat(copy.destination, Links::kFollow);
   if (!there) co_return there.code() != ENOENT;
   if (there->kind != Kind::kFile || there->size > copy.info.size) co_return true;
-  const auto grown = co_await start_alike(trees.to_read(copy.source), copy.source, to,
-                                          copy.destination, there->size);
+  const auto grown = co_await have_same_prefix(trees.to_read(copy.source), copy.source, to,
+                                               copy.destination, there->size);
   co_return !grown || !*grown;
 }
 
@@ -132,17 +135,17 @@ bool supersedes(const Info& there, const Copy& copy) {
 
 Error superseded(const Location& path) { return fail(EALREADY, "{} is newer", quote(path)); }
 
-Async<Beside> name_beside(const Trees& trees, const Copy& copy) {
+Async<BackupTarget> name_beside(const Trees& trees, const Copy& copy) {
   Tree& to = trees.of(copy.destination);
   for (uint32_t number = 0;; ++number) {
     const Location name = number == 0 ? copy.destination : backup_name(copy.destination, number);
     const auto there = co_await to.stat(name, Links::kKeep);
-    if (there.code() == ENOENT) co_return Beside{name};
+    if (there.code() == ENOENT) co_return BackupTarget{name};
     CO_TRY(there);
     if (there->kind != Kind::kFile || there->size != copy.info.size) continue;
     const auto same =
-        co_await start_alike(trees.to_read(copy.source), copy.source, to, name, there->size);
-    if (same && *same) co_return Beside{name, true};
+        co_await have_same_prefix(trees.to_read(copy.source), copy.source, to, name, there->size);
+    if (same && *same) co_return BackupTarget{name, true};
   }
 }
 
@@ -152,7 +155,7 @@ std::string kept_beside(const Copy& copy, const Location& beside) {
 }
 
 Async<Location> back_up(FileSystem& tree, const Location& path) {
-  return put_aside(tree, path, path);
+  return rename_to_backup(tree, path, path);
 }
 
 Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
@@ -162,7 +165,8 @@ Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
   const Status linked = co_await tree.link(temp_file, copy.destination);
   if (linked) co_return co_await tree.remove(temp_file);
 
-  // A draft that has no temporary name beside its destination cannot be removed by another job.
+  // Whoever breaks the lock can remove the file only if it has a temporary name in the
+  // destination's directory. For any other file, the lock gets a name that no file has.
   const bool is_temporary = name_of(temp_file).starts_with(temporary_prefix(options));
   NameLock lock(tree, copy.destination,
                 is_temporary ? name_of(temp_file) : temporary_prefix(options) + unique_suffix());
@@ -171,7 +175,7 @@ Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
   Status placed = superseded(copy.destination);
   if (!there || !supersedes(*there, copy)) {
     bool has_arrived = false;
-    if (there) has_arrived = co_await is_twin(tree, temp_file, copy, *there);
+    if (there) has_arrived = co_await is_duplicate(tree, temp_file, copy, *there);
     auto placing = has_arrived ? tree.remove(temp_file)
                                : take_name(tree, temp_file, copy.destination, options.existing);
     placed = co_await placing;

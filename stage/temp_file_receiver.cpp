@@ -12,13 +12,13 @@ namespace cistern::stage {
 namespace {
 
 constexpr uint64_t kCopyBytes = kMiB;
-/// So many are written before the first is synced, which lets storage commit them together.
+/// This many files are written before the first is synced, so storage can commit them together.
 constexpr size_t kTempFilesPerSync = 128;
-/// A receipt is a fingerprint of the source, and then a checksum of the part's last bytes.
+/// A part record is a fingerprint of the source, and then a checksum of the part's last bytes.
 constexpr size_t kPartRecordBytes = 16 + 8;
 constexpr uint64_t kSampleBytes = 512;
 
-/// A draft's name is ".cistern-TAG.DESTINATION.UNIQUE". This gives its first two parts.
+/// A temporary file's name is ".cistern-TAG.DESTINATION.UNIQUE". Returns all of it but UNIQUE.
 std::string prefix_for(const Copy& copy, const CopyOptions& options) {
   return fmt::format("{}{:016x}.", temporary_prefix(options), fingerprint(copy.destination));
 }
@@ -31,28 +31,29 @@ Location new_temp_file_name(const Copy& copy, const CopyOptions& options) {
 Location location_of(const TempFile& temp_file) { return Location::parse(temp_file.name); }
 Location location_of(const FilePart& part) { return Location::parse(part.temp_file); }
 
-/// What is staged in can be staged in again; what is drained may soon be the only copy.
+/// Syncs only a file on backing storage. What is staged in can be staged in again, but what is
+/// drained may soon be the only copy.
 Async<> close_temp_file(const Copy& copy, File& file) {
   return copy.destination.in_buffer() ? file.close() : sync_and_close(file);
 }
 
-/// Starts a receipt, so that it is good for these bytes of this version of the source alone.
+/// Returns the start of a part record, which ties it to this range of this version of the source.
 std::string source_fingerprint(const Copy& copy, Range range) {
   const Info& info = copy.info;
   const Bytes facts = wire::encode(copy.source, info.size, info.mtime_ns, info.version, range);
   return fmt::format("{:016x}", fingerprint(text_of(facts)));
 }
 
-/// Ends a receipt: the checksum of the last bytes of `range` in `file`.
+/// Returns the end of a part record: the checksum of the last bytes of `range` in `file`.
 Async<std::string> sample_of(File& file, Range range) {
   Bytes sample(std::min(range.end - range.begin, kSampleBytes));
   CO_TRY_LET(length, co_await file.read(range.end - sample.size(), sample));
   co_return fmt::format("{:08x}", crc32c(ByteView(sample).first(length)));
 }
 
-/// A draft carries its receipts past its end, so they last exactly as long as it does. They share
-/// no page with its data, which other nodes are writing.
-uint64_t place_of_part_record(const Copy& copy, uint32_t index) {
+/// The part records are stored in the temporary file, after its data, so they last exactly as long
+/// as it does. They share no page with the data, which other nodes are writing.
+uint64_t offset_of_part_record(const Copy& copy, uint32_t index) {
   return (divide_up(copy.info.size, kMiB) * kMiB) + (index * kPartRecordBytes);
 }
 
@@ -173,8 +174,8 @@ Task<std::vector<Location>> TempFileReceiver::find_temp_files(const Location& di
   co_return temp_files;
 }
 
-/// Takes over an earlier draft of this copy that has finished parts. It removes the others, whose
-/// room the copy may need.
+/// Takes over an earlier temporary file of this copy that has finished parts, and returns true if
+/// there is one. Removes the others, since the copy may need their space.
 Task<bool> TempFileReceiver::resume(const Copy& copy, TempFile& temp_file,
                                     const CopyOptions& options) {
   const Location directory = parent_of(copy.destination);
@@ -191,14 +192,15 @@ Task<bool> TempFileReceiver::resume(const Copy& copy, TempFile& temp_file,
   co_return resumed;
 }
 
-/// Renames `earlier` to the draft's name and reads its receipts. ENOENT if none of those is good.
+/// Reads the part records in `earlier` into `temp_file`, and renames `earlier` to that file's name.
+/// ENOENT if none of the records is good.
 Async<> TempFileReceiver::read_part_records(const Copy& copy, const Location& earlier,
                                             TempFile& temp_file) {
   CO_TRY(co_await tree_.stat(earlier, Links::kKeep));  // Another node may have made it longer.
   CO_TRY_LET(file, co_await tree_.open(earlier, OpenMode::kRead));
   std::string kept(temp_file.part_records.size() * kPartRecordBytes, '\0');
   CO_TRY(
-      co_await file->read(place_of_part_record(copy, 0), std::as_writable_bytes(std::span(kept))));
+      co_await file->read(offset_of_part_record(copy, 0), std::as_writable_bytes(std::span(kept))));
   std::vector<std::string> part_records(temp_file.part_records.size());
   for (uint32_t index = 0; index < part_records.size(); ++index) {
     const std::string part_record = kept.substr(index * kPartRecordBytes, kPartRecordBytes);
@@ -230,13 +232,13 @@ Async<std::string> TempFileReceiver::fill(const Copy& copy, const FilePart& part
   co_return part_record + sample;
 }
 
-/// A receipt that is lost only has its part copied again.
-Task<> TempFileReceiver::remember(const Copy& copy, const TempFile& temp_file, uint32_t index) {
+/// Errors are ignored, since a lost record only has its part copied again.
+Task<> TempFileReceiver::record_part(const Copy& copy, const TempFile& temp_file, uint32_t index) {
   if (!carries_part_records(copy, temp_file)) co_return;
   const Location path = location_of(temp_file);
   const auto file = co_await tree_.open(path, OpenMode::kUpdate);
   if (!file) co_return;
-  std::ignore = co_await (*file)->write(place_of_part_record(copy, index),
+  std::ignore = co_await (*file)->write(offset_of_part_record(copy, index),
                                         bytes_of(temp_file.part_records[index]));
   std::ignore = co_await (*file)->close();
 }
@@ -253,8 +255,8 @@ Async<> TempFileReceiver::publish(const Copy& copy, const TempFile& temp_file,
   co_return co_await finish(copy, path, options);
 }
 
-/// Other nodes wrote the parts. This one must find the draft's size, and each part's end, as they
-/// should be.
+/// Checks that this node sees the right size, and the right bytes at the end of each part, since
+/// other nodes wrote the parts.
 Async<> TempFileReceiver::check_parts(const Copy& copy, const TempFile& temp_file) {
   const Error incomplete =
       fail(EIO, "the storage has not kept all that was written for {}", quote(copy.destination));

@@ -1,5 +1,9 @@
-// The receiver of a tree that can rename: a file is written under a temporary name, and synced.
-// No such name is used twice.
+// The Receiver for any tree that can rename. It writes each file under a temporary name in the
+// destination's directory, syncs it if it is on backing storage, and renames it. No temporary name
+// is used twice.
+//
+// A large file is copied in parts, of 32 MiB by default. In a resumable copy to backing storage,
+// each synced part is recorded in the temporary file, after the data, so a retry can skip it.
 #pragma once
 
 #include "stage/file_system.hpp"
@@ -7,6 +11,7 @@
 
 namespace cistern::stage {
 
+/// The buffer's tree and the POSIX tree each own one, of a subclass that stores batches faster.
 class TempFileReceiver : public Receiver {
  public:
   explicit TempFileReceiver(FileSystem& tree) : tree_(tree) {}
@@ -19,13 +24,13 @@ class TempFileReceiver : public Receiver {
 
   Async<TempFile> begin(const Copy& copy, const CopyOptions& options) override;
   Async<std::string> fill(const Copy& copy, const FilePart& part, File& source) override;
-  Task<> remember(const Copy& copy, const TempFile& temp_file, uint32_t index) override;
+  Task<> record_part(const Copy& copy, const TempFile& temp_file, uint32_t index) override;
   Async<> publish(const Copy& copy, const TempFile& temp_file, const CopyOptions& options) override;
   Task<> abandon(const Copy& copy, const TempFile& temp_file) override;
   Task<> sweep(const Location& directory, const CopyOptions& options) override;
 
  protected:
-  /// Gives a draft its source's attributes.
+  /// Gives a temporary file its source's attributes, and records the source as its origin.
   virtual Async<> stamp(const Copy& copy, const Location& temp_file);
 
  private:

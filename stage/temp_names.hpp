@@ -6,12 +6,13 @@
 
 namespace cistern::stage {
 
-/// Starts the name of whatever Cistern has put in a user's directory only for a while: a file that
-/// is being copied, or a checkpoint version on its way in or out.
+/// Starts the name of whatever Cistern puts in a user's directory temporarily: a file that is being
+/// copied, or a checkpoint version that is being added or deleted.
 inline constexpr std::string_view kTemporaryPrefix = ".cistern-";
 
-/// A part for a temporary name, different at each call on any node. A name that is used twice may
-/// still mean the first file to another node's client, or to a worker that was given up for dead.
+/// Returns 16 random hexadecimal digits for a temporary name. A name must not be used twice, since
+/// it may still mean the first file to another node's client, or to a worker that was taken for
+/// dead.
 std::string unique_suffix();
 
 }  // namespace cistern::stage

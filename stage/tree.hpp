@@ -76,7 +76,7 @@ class Tree : public ReadableTree {
   virtual Async<bool> make_directories(const Location& path, const Info& like) = 0;
   /// Gives a directory the permissions and time in `info`, as far as the storage keeps them. A
   /// transfer calls it once the directory has all its files.
-  virtual Async<> stamp_directory(const Location& path, const Info& info) = 0;
+  virtual Async<> set_directory_attributes(const Location& path, const Info& info) = 0;
   /// Returns once the names in a directory would survive a crash.
   virtual Async<> sync_directory(const Location& path) = 0;
   /// Removes a file, a link or an empty directory.

@@ -63,7 +63,7 @@ Async<std::string> DestinationLock::take(uint32_t umask) {
 
   lock_ = std::move(*lock);
   co_await announce(State::kRunning);
-  // An object store displaces nothing, and its drains clear what is unfinished: see clear_partial.
+  // An object store has no displaced versions, and its drains call clear_partial themselves.
   if (!directory_.in_object_store()) {
     co_await undo_displacement(backing_.files, directory_);
     co_await clear_scratch();
@@ -93,7 +93,7 @@ Task<> DestinationLock::release() {
   if (!lock_) co_return;
   const Location file = path();
   const bool held = co_await is_held();
-  if (held) std::ignore = co_await tree().remove(file);  // Or else it is another job's by now.
+  if (held) std::ignore = co_await tree().remove(file);  // Otherwise it is another job's.
   std::ignore = co_await lock_->close();
   lock_.reset();
   if (made_directory_) std::ignore = co_await tree().remove(directory_);  // Only if it is empty.
@@ -104,11 +104,11 @@ Task<> DestinationLock::clear_scratch() {
   if (!names) co_return;
   for (const std::string& name : *names) {
     if (!name.starts_with(kTemporaryPrefix)) continue;
-    // Renamed first, so that a writer that has only lost its lock cannot publish half of it.
+    // Rename it first, so that a writer that lives but has lost its lock cannot publish half of it.
     const Location found = join_path(directory_, name);
-    const Location doomed = name.ends_with(".dead") ? found : found.with_suffix(".dead");
-    const Status renamed = co_await backing_.files.rename(found, doomed);
-    if (renamed) std::ignore = co_await remove_all(backing_.files, doomed);
+    const Location to_delete = name.ends_with(".dead") ? found : found.with_suffix(".dead");
+    const Status renamed = co_await backing_.files.rename(found, to_delete);
+    if (renamed) std::ignore = co_await remove_all(backing_.files, to_delete);
   }
 }
 

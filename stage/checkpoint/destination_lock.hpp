@@ -1,31 +1,36 @@
-// One job's claim on a checkpoint's directory on backing storage.
+// One job's exclusive lock on a checkpoint's directory on backing storage.
 //
-// It is a lock on a file there (see posix_lock.hpp), so it holds between clusters and without a
-// buffer, and ends with its process. The file says who has it and how far they are, so that the
-// next job in a chain can wait for a drain. In a place that it cannot write, a job goes on without
-// one.
+// It is a lock on a file there (see Lockable in stage/backing.hpp), so it holds between clusters
+// and without a buffer, and ends with its process. The file names the holder and its state, so that
+// the next job in a chain can wait for a drain. A job that cannot write in the directory goes on
+// without the lock.
 #pragma once
 
 #include "stage/backing.hpp"
 
 namespace cistern::stage {
 
-/// Its calls must not overlap.
+/// The leader's SetCommitter owns one for its checkpoint set. Without a buffer, libckpt's direct
+/// back end does. Its calls must not overlap.
 class DestinationLock {
  public:
+  /// What the holder is doing. kHeld means that its drain has failed, and its buffer is held.
   enum class State : uint8_t { kRunning, kDraining, kHeld };
 
-  /// `owner` names the job to others.
+  /// `owner` is the name by which other jobs' messages refer to this one.
   DestinationLock(Backing backing, Location directory, std::string owner)
       : backing_(backing), directory_(std::move(directory)), owner_(std::move(owner)) {}
 
-  /// Takes the claim unless it has it, and clears away what dead jobs left unfinished. Its value is
-  /// a warning, or empty. Another job's claim gives EBUSY if that one runs, EAGAIN if it is
-  /// draining, and ECANCELED if its drain has failed. `umask` is for the directory, if that is new.
+  /// Takes the lock unless it is held already, and removes what dead jobs left unfinished. Returns
+  /// a warning, or an empty string. If another job has the lock, the error is EBUSY while that job
+  /// runs, EAGAIN while it drains, and ECANCELED once its drain has failed. `umask` is for the
+  /// directory, if that is new.
   Async<std::string> take(uint32_t umask);
-  /// A lease can be lost, as in an outage.
+  /// Asks the storage whether this job still has the lock. Its lease can expire, as in an outage.
   Task<bool> is_held();
+  /// Writes the job's state in the lock file, if it holds the lock, for other jobs to read.
   Task<> announce(State state);
+  /// Removes the lock file, and the directory too if take() made it and it is still empty.
   Task<> release();
 
  private:

@@ -11,25 +11,26 @@ namespace {
 
 using Warnings = std::vector<std::string>;
 
-Async<> move_into_place(FileSystem& tree, const Location& temp_file, const Manifest& manifest,
+Async<> move_into_place(FileSystem& tree, const Location& temp_directory, const Manifest& manifest,
                         const Location& target) {
   const auto existing = co_await tree.stat(target, Links::kKeep);
-  if (!existing) co_return co_await tree.rename(temp_file, target);
+  if (!existing) co_return co_await tree.rename(temp_directory, target);
   CO_TRY_LET(number, co_await first_free_displacement(tree, target));
   const Location aside = displaced_name(target, number);
-  const auto rival = co_await read_manifest(tree, target);
-  CO_TRY(co_await tree.rename(temp_file, aside));
+  const auto present = co_await read_manifest(tree, target);
+  CO_TRY(co_await tree.rename(temp_directory, aside));
   // A drain that is retried late may find that a later job has saved this version again.
-  if (rival && rival->sequence > manifest.sequence) co_return kDone;
+  if (present && present->sequence > manifest.sequence) co_return kDone;
   const Status swapped = co_await tree.exchange(aside, target);
   if (swapped) co_return kDone;
-  // For a moment there is then no such version. See undo_displacement.
-  CO_TRY(co_await tree.rename(aside, temp_file));
+  // Without an exchange, the version is missing between the last two renames. undo_displacement
+  // repairs a crash there.
+  CO_TRY(co_await tree.rename(aside, temp_directory));
   CO_TRY(co_await tree.rename(target, aside));
-  co_return co_await tree.rename(temp_file, target);
+  co_return co_await tree.rename(temp_directory, target);
 }
 
-/// A file that was changed after its checksums were taken; empty if there is none.
+/// Returns the name of a file that was changed after its checksums were taken, or an empty string.
 Task<std::string> find_changed(ReadableTree& buffer, const Location& source,
                                const Manifest& manifest) {
   for (const ManifestFile& file : manifest.files) {
@@ -104,7 +105,7 @@ Async<> check_whole(ReadableTree& tree, const Location& directory, const Manifes
 Async<Warnings> drain_version(const Context& context, const Location& source,
                               const Location& directory, uint32_t keep) {
   const Backing& backing = context.trees.backing();
-  const Location spare = new_scratch(context, directory);
+  const Location temp_name = new_scratch(context, directory);
   CO_TRY_LET(manifest, co_await read_manifest(context.trees.buffer(), source));
   const Location target = join_path(directory, std::to_string(manifest.version));
   CO_TRY(co_await make_directories(backing.of(directory), directory));
@@ -115,22 +116,22 @@ Async<Warnings> drain_version(const Context& context, const Location& source,
   }
   const std::string changed = co_await find_changed(context.trees.buffer(), source, manifest);
   if (changed.empty())
-    co_return co_await settle_directory(backing, directory, manifest, spare, keep);
+    co_return co_await update_directory(backing, directory, manifest, temp_name, keep);
 
-  CO_TRY(co_await settle_directory(backing, directory, manifest, spare, std::nullopt));
+  CO_TRY(co_await update_directory(backing, directory, manifest, temp_name, std::nullopt));
   Warnings warnings{
       fmt::format("{} of {} was changed after its save, so no older version was retired",
                   quote(changed), quote(target))};
   co_return warnings;
 }
 
-Async<Warnings> publish_version(BackingFileSystem& files, const Location& temp_file,
+Async<Warnings> publish_version(BackingFileSystem& files, const Location& temp_directory,
                                 const Manifest& manifest, const Location& directory,
                                 uint32_t keep) {
   const Location target = join_path(directory, std::to_string(manifest.version));
-  CO_TRY(co_await move_into_place(files, temp_file, manifest, target));
+  CO_TRY(co_await move_into_place(files, temp_directory, manifest, target));
   const Backing backing{files};
-  co_return co_await settle_directory(backing, directory, manifest, temp_file, keep);
+  co_return co_await update_directory(backing, directory, manifest, temp_directory, keep);
 }
 
 }  // namespace cistern::stage

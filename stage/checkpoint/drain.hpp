@@ -1,7 +1,8 @@
 // Puts one committed checkpoint version on backing storage.
 //
-// Interrupted at any step, each of these leaves every earlier version whole, and may be run again.
-// Their value is a warning for each thing that is amiss but does not endanger the version.
+// If drain_version or publish_version is interrupted at any step, it leaves every earlier version
+// whole, and may be run again. Each returns a warning for every problem that does not endanger the
+// version. `keep` is the number of versions to keep: see retention.hpp.
 #pragma once
 
 #include "common/checkpoint/manifest.hpp"
@@ -10,13 +11,14 @@
 
 namespace cistern::stage {
 
-/// Copies the version in the buffer's `source` into `directory`, and publishes it.
+/// Copies the version at `source`, in the buffer, into `directory`, and publishes it.
 Async<std::vector<std::string>> drain_version(const Context& context, const Location& source,
                                               const Location& directory, uint32_t keep);
 
-/// Renames the finished `temp_file`, which lies under `directory`, to `directory`/<version>, and
-/// then settles the directory: see retention.hpp.
-Async<std::vector<std::string>> publish_version(BackingFileSystem& files, const Location& temp_file,
+/// Renames `temp_directory`, a finished version's directory under `directory`, to
+/// `directory`/<version>, and then calls update_directory. It is for a program that has no buffer.
+Async<std::vector<std::string>> publish_version(BackingFileSystem& files,
+                                                const Location& temp_directory,
                                                 const Manifest& manifest, const Location& directory,
                                                 uint32_t keep);
 

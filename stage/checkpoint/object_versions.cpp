@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kPartialPrefix = ".cistern-partial-";
 constexpr std::string_view kAgain = ".again-";
-/// What a mark says if it is not the tag of whoever is uploading.
+/// The text of a retired version's marker. Any other marker holds the tag of the uploading job.
 constexpr const char* kRetired = "retired";
 constexpr size_t kConcurrentRemovals = 16;
 
@@ -21,7 +21,7 @@ bool is_version_name(std::string_view name) {
          (again == std::string_view::npos || is_number(name.substr(again + kAgain.size())));
 }
 
-Location partial_mark(const Location& version_directory) {
+Location partial_marker(const Location& version_directory) {
   return join_path(parent_of(version_directory),
                    fmt::format("{}{}", kPartialPrefix, name_of(version_directory)));
 }
@@ -84,7 +84,8 @@ Async<std::vector<Version>> list_object_versions(ReadableTree& tree, const Locat
     Version version{.directory = join_path(directory, name)};
     CO_TRY_LET(files, co_await tree.list(version.directory));
     version.manifest = co_await read_manifest(tree, version.directory);
-    const bool partial = files.empty() || has_name(names, name_of(partial_mark(version.directory)));
+    const bool partial =
+        files.empty() || has_name(names, name_of(partial_marker(version.directory)));
     if (version.manifest.code() == ENOENT && partial) continue;
     version.damaged = has_name(files, kDamagedName);
     version.rejected = has_name(files, kRejectedName);
@@ -97,7 +98,7 @@ Async<std::vector<Version>> list_object_versions(ReadableTree& tree, const Locat
 Async<> upload_version(const Context& context, const Location& source, const Manifest& manifest,
                        const Location& directory) {
   Tree& tree = context.trees.of(directory);
-  // What stays only takes a name, and is reported after the drain.
+  // An upload that cannot be cleared only takes up a name, and is reported after the drain.
   std::ignore = co_await clear_partial(context, directory, context.has_lock);
   CO_TRY_LET(names, co_await tree.list(directory));
   std::string name = std::to_string(manifest.version);
@@ -109,17 +110,17 @@ Async<> upload_version(const Context& context, const Location& source, const Man
     name = fmt::format("{}{}{}", manifest.version, kAgain, again);
   }
   const Location target = join_path(directory, name);
-  const Location mark = partial_mark(target);
-  CO_TRY(co_await put_text(tree, mark, context.options.tag));
+  const Location marker = partial_marker(target);
+  CO_TRY(co_await put_text(tree, marker, context.options.tag));
   const Status uploaded = co_await upload_files(context, source, manifest, target);
   std::ignore = co_await clear_partial(context, directory, false);
   co_return uploaded;
 }
 
 Async<> withdraw_version(Tree& tree, const Location& version_directory) {
-  const Location mark = partial_mark(version_directory);
+  const Location marker = partial_marker(version_directory);
   const std::string text = kRetired;
-  CO_TRY(co_await put_text(tree, mark, text));
+  CO_TRY(co_await put_text(tree, marker, text));
   const Location manifest = join_path(version_directory, kManifestName);
   co_return co_await tree.remove(manifest);
 }
@@ -131,15 +132,15 @@ Async<> clear_partial(const Context& context, const Location& directory, bool ot
     if (!name.starts_with(kPartialPrefix)) continue;
     const std::string version_name = name.substr(kPartialPrefix.size());
     if (!is_version_name(version_name)) continue;
-    const Location mark = join_path(directory, name);
-    CO_TRY_LET(whose, co_await read_text(tree, mark));
-    if (!others_too && whose != context.options.tag && whose != kRetired) continue;
+    const Location marker = join_path(directory, name);
+    CO_TRY_LET(marker_text, co_await read_text(tree, marker));
+    if (!others_too && marker_text != context.options.tag && marker_text != kRetired) continue;
     const Location version = join_path(directory, version_name);
     const Location manifest = join_path(version, kManifestName);
     const auto whole = co_await tree.stat(manifest, Links::kKeep);
     if (!whole && whole.code() != ENOENT) co_return whole.error();
     if (!whole) CO_TRY(co_await remove_prefix(context.clock, tree, version));
-    CO_TRY(co_await tree.remove(mark));
+    CO_TRY(co_await tree.remove(marker));
   }
   co_return kDone;
 }

@@ -135,13 +135,13 @@ Async<> PendingVersion::find_files(const std::string& prefix) {
     } else if (info.kind == Kind::kFile) {
       info.origin = kChecksummed;
       CO_TRY(co_await tree_.stamp(path, info));
-      CO_TRY(co_await make_last(path));
+      CO_TRY(co_await make_durable(path));
       adopted_.push_back({name, info.size, {}});
     } else {
       co_return fail(EINVAL, "{} is neither a file nor a directory", quote(name));
     }
   }
-  co_return co_await make_last(here);
+  co_return co_await make_durable(here);
 }
 
 Task<> PendingVersion::digest_range(const Digester& digester, ManifestFile& file, uint64_t offset,
@@ -164,15 +164,16 @@ Async<std::vector<ManifestFile>> PendingVersion::finish() {
   for (const ManifestFile& file : stored_) {
     const Location path = join_path(directory_, file.name);
     CO_TRY(co_await tree_.stamp(path, info));
-    CO_TRY(co_await make_last(path));
+    CO_TRY(co_await make_durable(path));
   }
   CO_TRY(co_await tree_.sync_directory(directory_));
   std::ranges::move(adopted_, std::back_inserter(stored_));
   co_return std::move(stored_);
 }
 
-/// In the buffer, one sync of the directory covers all that this worker wrote.
-Async<> PendingVersion::make_last(const Location& path) {
+/// Syncs a file on backing storage. In the buffer, one sync of the directory covers all that this
+/// worker wrote.
+Async<> PendingVersion::make_durable(const Location& path) {
   if (path.in_buffer()) co_return kDone;
   CO_TRY_LET(file, co_await tree_.open(path, OpenMode::kRead));
   co_return co_await sync_and_close(*file);
@@ -180,11 +181,11 @@ Async<> PendingVersion::make_last(const Location& path) {
 
 Async<Manifest> write_manifest(Clock& clock, FileSystem& tree, const Location& directory,
                                const PartId& save, std::vector<ManifestFile> files) {
-  const Location temp_file_path = join_path(directory, kPendingManifestName);
-  const auto temp_file = co_await read_text(tree, temp_file_path);
-  if (!temp_file) co_return temp_file.code() == ENOENT ? cleared_away() : temp_file.error();
+  const Location pending_path = join_path(directory, kPendingManifestName);
+  const auto pending = co_await read_text(tree, pending_path);
+  if (!pending) co_return pending.code() == ENOENT ? cleared_away() : pending.error();
   if (directory.in_buffer()) CO_TRY(co_await check_presence(tree, directory, files));
-  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*temp_file)));
+  CO_TRY_LET(manifest, wire::decode<Manifest>(bytes_of(*pending)));
   manifest.version = save.version;
   manifest.sequence = save.sequence;
   manifest.label = save.label;
@@ -193,7 +194,7 @@ Async<Manifest> write_manifest(Clock& clock, FileSystem& tree, const Location& d
 
   const Location path = join_path(directory, kManifestName);
   const std::string text = format_manifest(manifest);
-  CO_TRY(co_await tree.remove(temp_file_path));
+  CO_TRY(co_await tree.remove(pending_path));
   Info info = made_under(save.checkpoint_set.umask, Kind::kFile, clock.wall_ns());
   CO_TRY(co_await write_like(tree, path, bytes_of(text), info));
   info = made_under(save.checkpoint_set.umask, Kind::kDirectory, info.mtime_ns);

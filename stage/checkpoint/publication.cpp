@@ -17,12 +17,12 @@ constexpr uint64_t kCopyStepBytes = 4 * kMiB;
 struct PublicName {
   Location file;
   Location path;
-  /// Directories below this one are there for the version's sake.
+  /// The directories below this one were made for the version, and are removed once empty.
   Location root;
 };
 
-/// What a name was given. The record has one for each, in order.
-struct Imprint {
+/// Says what was put under one name. The record has an entry for each name, in order.
+struct RecordEntry {
   enum class How : uint8_t { kNever, kLinked, kCopied };
   How how = How::kNever;
   uint64_t size = 0;
@@ -71,8 +71,8 @@ Async<> copy_whole_file(FileSystem& tree, const Location& from, const Info& info
   co_return co_await tree.stamp(to, info);
 }
 
-/// By way of a draft, whose name is the same on the next attempt.
-Async<Imprint> replace_name(FileSystem& tree, const PublicName& name, const Info& info) {
+/// Replaces an existing name through a temporary file, whose name is the same on every attempt.
+Async<RecordEntry> replace_name(FileSystem& tree, const PublicName& name, const Info& info) {
   const Location temp_file = temp_file_for(name);
   std::ignore = co_await tree.remove(temp_file);
   Status made = co_await tree.link(name.file, temp_file);
@@ -83,20 +83,21 @@ Async<Imprint> replace_name(FileSystem& tree, const PublicName& name, const Info
   std::ignore = co_await tree.remove(temp_file);
   CO_TRY(made);
   CO_TRY_LET(now, co_await tree.stat(name.path, Links::kKeep));
-  co_return Imprint{copied ? Imprint::How::kCopied : Imprint::How::kLinked, now.size, now.mtime_ns};
+  co_return RecordEntry{copied ? RecordEntry::How::kCopied : RecordEntry::How::kLinked, now.size,
+                        now.mtime_ns};
 }
 
-Async<Imprint> make_name(FileSystem& tree, const PublicName& name) {
+Async<RecordEntry> make_name(FileSystem& tree, const PublicName& name) {
   CO_TRY_LET(info, co_await tree.stat(name.file, Links::kKeep));
   const Status linked = co_await tree.link(name.file, name.path);
-  if (linked) co_return Imprint{Imprint::How::kLinked, info.size, info.mtime_ns};
+  if (linked) co_return RecordEntry{RecordEntry::How::kLinked, info.size, info.mtime_ns};
   co_return co_await replace_name(tree, name, info);
 }
 
 Async<> write_record(FileSystem& tree, const Location& record,
-                     const std::vector<Imprint>& imprints) {
+                     const std::vector<RecordEntry>& entries) {
   const Location temp_file = record.with_suffix(".new");
-  const Bytes contents = wire::encode(imprints);
+  const Bytes contents = wire::encode(entries);
   CO_TRY(co_await remove_all(tree, temp_file));
   CO_TRY(co_await write_new(tree, temp_file, contents));
   co_return co_await tree.rename(temp_file, record);
@@ -105,27 +106,27 @@ Async<> write_record(FileSystem& tree, const Location& record,
 /// One name that cannot be made does not hold up the others.
 Async<> make_names(FileSystem& tree, const std::vector<PublicName>& names,
                    const std::set<Location>& taken, const Location& record) {
-  std::vector<Imprint> imprints(names.size());
+  std::vector<RecordEntry> entries(names.size());
   std::set<Location> parents;
   Status outcome = kDone;
   for (size_t i = 0; i < names.size(); ++i) {
     if (taken.contains(names[i].path)) continue;
     const auto [parent, first] = parents.insert(parent_of(names[i].path));
-    if (first) std::ignore = co_await make_directories(tree, *parent);  // Or else the link says.
+    if (first) std::ignore = co_await make_directories(tree, *parent);  // The link reports errors.
     const auto made = co_await make_name(tree, names[i]);
-    if (made) imprints[i] = *made;
+    if (made) entries[i] = *made;
     if (!made && outcome) outcome = made.error();
   }
   CO_TRY(outcome);
   for (const Location& parent : parents) CO_TRY(co_await tree.sync_directory(parent));
-  co_return co_await write_record(tree, record, imprints);
+  co_return co_await write_record(tree, record, entries);
 }
 
-Task<bool> is_as_published(FileSystem& tree, const PublicName& name, const Imprint& imprint) {
-  if (imprint.how == Imprint::How::kNever) co_return false;
+Task<bool> is_as_published(FileSystem& tree, const PublicName& name, const RecordEntry& entry) {
+  if (entry.how == RecordEntry::How::kNever) co_return false;
   const auto found = co_await tree.stat(name.path, Links::kKeep);
-  if (!found || found->size != imprint.size || found->mtime_ns != imprint.mtime_ns) co_return false;
-  if (imprint.how == Imprint::How::kCopied) co_return true;
+  if (!found || found->size != entry.size || found->mtime_ns != entry.mtime_ns) co_return false;
+  if (entry.how == RecordEntry::How::kCopied) co_return true;
   const auto own = co_await tree.stat(name.file, Links::kKeep);
   co_return own && own->identity == found->identity;
 }
@@ -157,12 +158,12 @@ Async<> unpublish(FileSystem& tree, const Version& version) {
   const Location record = join_path(version.directory, kRecordName);
   const auto text = co_await read_text(tree, record);
   if (!text) co_return text.code() == ENOENT ? Status(kDone) : text.error();
-  const auto imprints = wire::decode<std::vector<Imprint>>(bytes_of(*text));
-  if (!imprints || imprints->size() != names.size()) co_return kDone;  // None is known to be ours.
+  const auto entries = wire::decode<std::vector<RecordEntry>>(bytes_of(*text));
+  if (!entries || entries->size() != names.size()) co_return kDone;  // None is known to be ours.
 
   std::set<Location, std::greater<>> emptied;  // Each comes before its parent.
   for (size_t i = 0; i < names.size(); ++i) {
-    const bool ours = co_await is_as_published(tree, names[i], (*imprints)[i]);
+    const bool ours = co_await is_as_published(tree, names[i], (*entries)[i]);
     if (!ours) continue;
     CO_TRY(co_await tree.remove(names[i].path));
     for (auto up = parent_of(names[i].path); up.text().size() > names[i].root.text().size();

@@ -1,8 +1,9 @@
-// Gives a drained version's files the names that its manifest's links ask for.
+// Gives a drained version's files the extra names that its manifest's links ask for. Programs
+// written for SCR or VELOC expect their files under such names.
 //
-// Such a name is a hard link, or a copy where there can be none. The version keeps its own names,
-// so a restore does not depend on the others; and if a file is rewritten through one, its checksums
-// tell. A record in the version says that all have been made, and how to know them again.
+// Each name is a hard link, or a copy where there can be no link. The version keeps its own names,
+// so a restore does not depend on the extra ones, and a rewrite through one fails the checksums. A
+// record in the version, "cistern.published", says that all were made and how to recognise them.
 #pragma once
 
 #include <set>
@@ -11,19 +12,22 @@
 
 namespace cistern::stage {
 
-/// Takes one checkpoint's versions, newest first. Their manifests must be readable.
+/// Publishes the versions of one checkpoint set. Make one for each pass over them, and give it the
+/// versions newest first. Their manifests must be readable.
 class Publisher {
  public:
   explicit Publisher(FileSystem& tree) : tree_(tree) {}
 
-  /// Makes the version's names, unless it has already, but for those that a newer version has.
-  /// Interrupted, it leaves the old file or the new one under each, and may be run again.
-  /// False if the version has had names, and all are gone or a newer version's now.
-  /// ENOTSUP for a version that asks for names and is in an object store, which cannot make them.
+  /// Makes the version's names, unless that has been done, and skips those that a newer version
+  /// has. If it is interrupted, each name holds the old file or the new one, and it may be run
+  /// again. Returns false if the version asks for names, and each has been deleted or is a newer
+  /// version's. ENOTSUP for a version that asks for names and is in an object store, which cannot
+  /// make them.
   Async<bool> publish(const Version& version);
 
  private:
   FileSystem& tree_;
+  /// The names of the versions seen so far.
   std::set<Location> taken_;
 };
 

@@ -15,15 +15,15 @@ using Warnings = std::vector<std::string>;
 
 constexpr std::string_view kRetiredPrefix = ".cistern-retired-";
 static_assert(kRetiredPrefix.starts_with(kTemporaryPrefix));
-/// The newest, and one to fall back on.
+/// How many versions are never pruned: the newest, and one to fall back on.
 constexpr uint32_t kSparedVersions = 2;
 
 Async<> rename_away(FileSystem& tree, const Version& version) {
-  // So that no version is ever seen in part.
-  const Location doomed =
+  // It is renamed before it is deleted, so that no version is ever seen in part.
+  const Location to_delete =
       join_path(parent_of(version.directory),
                 fmt::format("{}{}", kRetiredPrefix, version.manifest->sequence));
-  co_return co_await tree.rename(version.directory, doomed);
+  co_return co_await tree.rename(version.directory, to_delete);
 }
 
 Async<> retire(const Backing& backing, const Version& version) {
@@ -51,8 +51,8 @@ Async<> retire_displaced(const Backing& backing, const Location& directory,
   co_return kDone;
 }
 
-/// With `prune`, it retires the versions whose files have lost all their published names, or else
-/// deleting or overwriting those would never free any space.
+/// Publishes each version's names. With `prune`, it also retires the versions that have lost all
+/// their published names, or else deleting or overwriting those would never free any space.
 Task<Warnings> publish_all(const Backing& backing, std::span<const Version> versions, bool prune) {
   Warnings warnings;
   Publisher publisher(backing.files);
@@ -68,7 +68,8 @@ Task<Warnings> publish_all(const Backing& backing, std::span<const Version> vers
   co_return warnings;
 }
 
-/// `fresh` has just been written. A late drain's may be beyond `keep` at once, but it alone is
+/// Retires all but the newest `keep` versions. It spares the one whose sequence is `fresh`, which
+/// has just been written: after a late drain that may be beyond `keep` at once, but it alone is
 /// known to be intact.
 Task<Warnings> apply_retention(const Backing& backing, std::span<const Version> versions,
                                uint64_t fresh, uint32_t keep) {
@@ -85,27 +86,27 @@ Task<Warnings> apply_retention(const Backing& backing, std::span<const Version> 
   co_return warnings;
 }
 
-/// `spare` is a free name on the same file system.
+/// Points `latest` at a version. `temp_name` is an unused path on the same file system.
 Async<> name_latest(const Backing& backing, const Location& version_directory,
-                    const Location& spare) {
+                    const Location& temp_name) {
   const Location directory = parent_of(version_directory);
   const Location latest = join_path(directory, kLatestName);
   const std::string name = name_of(version_directory);
   if (directory.in_object_store()) co_return co_await put_text(backing.of(latest), latest, name);
   FileSystem& tree = backing.files;
-  CO_TRY(co_await tree.make_symlink(name, spare));
-  CO_TRY(co_await tree.rename(spare, latest));
+  CO_TRY(co_await tree.make_symlink(name, temp_name));
+  CO_TRY(co_await tree.rename(temp_name, latest));
   co_return co_await tree.sync_directory(directory);
 }
 
 }  // namespace
 
-Async<Warnings> settle_directory(const Backing& backing, const Location& directory,
-                                 const Manifest& manifest, const Location& spare,
+Async<Warnings> update_directory(const Backing& backing, const Location& directory,
+                                 const Manifest& manifest, const Location& temp_name,
                                  std::optional<uint32_t> keep) {
   Tree& tree = backing.of(directory);
   CO_TRY(co_await tree.sync_directory(directory));
-  // Only what carries our manifest is ever named latest, or retired.
+  // Only a version whose manifest has this checkpoint's name is ever named latest, or retired.
   auto listing =
       (directory.in_object_store() ? list_object_versions : list_versions)(tree, directory);
   CO_TRY_LET(versions, co_await listing);
@@ -117,7 +118,7 @@ Async<Warnings> settle_directory(const Backing& backing, const Location& directo
   }
   if (const auto newest = std::ranges::find_if(versions, &Version::is_unmarked);
       newest != versions.end()) {
-    CO_TRY(co_await name_latest(backing, newest->directory, spare));
+    CO_TRY(co_await name_latest(backing, newest->directory, temp_name));
   }
   Warnings warnings = co_await publish_all(backing, versions, keep == kKeepAll);
   if (!keep || !warnings.empty()) co_return warnings;
@@ -141,14 +142,14 @@ Async<> remove_version(BackingFileSystem& files, const Version& version) {
   const Backing backing{files};
   const Location directory = parent_of(version.directory);
   const Location latest = join_path(directory, kLatestName);
-  const Location spare = join_path(directory, fmt::format("{}latest", kTemporaryPrefix));
+  const Location temp_name = join_path(directory, fmt::format("{}latest", kTemporaryPrefix));
   CO_TRY(co_await rename_away(files, version));
   CO_TRY_LET(versions, co_await list_versions(files, directory));
   const auto newest = std::ranges::find_if(versions, &Version::is_unmarked);
   if (newest == versions.end()) {
     CO_TRY(co_await remove_all(files, latest));
   } else {
-    CO_TRY(co_await name_latest(backing, newest->directory, spare));
+    CO_TRY(co_await name_latest(backing, newest->directory, temp_name));
   }
   co_return co_await remove_retired(files, directory);
 }

@@ -1,7 +1,9 @@
-// Keeps a checkpoint's directory on backing storage in order: which version is `latest`, whose
-// files have their own names, and which versions go.
+// Maintains a checkpoint's directory on backing storage: which version is `latest`, which versions'
+// files have their extra names (publication.hpp), and which versions are deleted.
 //
-// Interrupted at any step, each of these leaves the versions that stay whole, and may be run again.
+// An old version is first *retired*, which quickly hides it from restores, and is deleted later. If
+// one of these calls is interrupted at any step, it leaves the remaining versions whole, and may be
+// run again.
 #pragma once
 
 #include "stage/checkpoint/versions.hpp"
@@ -9,22 +11,23 @@
 
 namespace cistern::stage {
 
-/// Follows the arrival of `manifest`'s version: points `latest` at the newest, makes the names that
-/// links ask for and, given `keep`, retires all but the newest so many. `spare` is a free name on
-/// the same file system. Its value is a warning for each thing that is amiss but endangers no
-/// version.
-Async<std::vector<std::string>> settle_directory(const Backing& backing, const Location& directory,
-                                                 const Manifest& manifest, const Location& spare,
+/// Call it once `manifest`'s version is in `directory`. It points `latest` at the newest version,
+/// makes the names that manifests' links ask for and, given `keep`, retires all but the newest
+/// `keep` versions. `temp_name` is an unused path on the same file system. Returns a warning for
+/// each problem that endangers no version.
+Async<std::vector<std::string>> update_directory(const Backing& backing, const Location& directory,
+                                                 const Manifest& manifest,
+                                                 const Location& temp_name,
                                                  std::optional<uint32_t> keep);
 
-/// Deletes the versions that have been retired, which may take long.
+/// Deletes the retired versions in a directory on a file system. That may take long.
 Async<> remove_retired(Tree& backing, const Location& directory);
-/// The same where `directory` may be in an object store.
+/// Deletes the retired versions in a directory on a file system or in an object store.
 Async<> remove_retired(const Context& context, const Location& directory);
 
-// These two are for a directory on a file system, while nothing drains to it.
+// The two calls below need a directory on a file system, to which nothing is draining.
 
-/// Makes the names that a drain was kept from making.
+/// Makes the extra names that an interrupted or failed drain did not make.
 Async<> publish_names(BackingFileSystem& files, const Location& directory);
 /// Deletes a version at its owner's request, and leaves its published names.
 Async<> remove_version(BackingFileSystem& files, const Version& version);

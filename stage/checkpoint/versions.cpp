@@ -48,7 +48,7 @@ Task<> undo_displacement(FileSystem& tree, const Location& directory) {
   const auto named = co_await tree.read_symlink(link);
   const auto reached = co_await tree.stat(link, Links::kFollow);
   if (!named || reached.code() != ENOENT) co_return;
-  // Unless a draft is waiting, it was its owner who removed the version.
+  // Unless a temporary directory is waiting to take its place, the user removed the version.
   const auto names = co_await tree.list(directory);
   const auto is_temp_file = [](const std::string& name) {
     return name.starts_with(kTemporaryPrefix);

@@ -39,16 +39,16 @@ Task<Outcome> run_directive(const Context& context, const Staging& written) {
   const Status usable = source ? check_type(directive, source->kind) : status_of(source);
   if (!usable) co_return Outcome{.failure = usable.error().message};
 
-  Staging spelled = directive;
+  Staging canonical = directive;
   // What is read later must be known by its own name, wherever a link to it points by then.
   if (!directive.source.in_buffer())
-    spelled.source = co_await spell(
+    canonical.source = co_await canonical_path(
         from, directive.source, directive.mode == Mode::kWait ? source->kind : Kind::kDirectory);
-  spelled.destination = co_await spell_destination(context.trees, directive, source->kind);
-  co_return co_await transfer(context, spelled);
+  canonical.destination = co_await canonical_destination(context.trees, directive, source->kind);
+  co_return co_await transfer(context, canonical);
 }
 
-/// The directive itself, or the entries of its list.
+/// Returns the entries of a directive's list file or, if it has none, the directive itself.
 Async<std::vector<Staging>> entries_of(const Context& context, const Staging& directive,
                                        const JobFacts& job) {
   if (!directive.is_list()) co_return std::vector{directive};
@@ -76,14 +76,14 @@ Outcome labelled(const std::string& label, Outcome outcome) {
 
 }  // namespace
 
-Task<Location> spell(ReadableTree& tree, const Location& path, Kind kind) {
+Task<Location> canonical_path(ReadableTree& tree, const Location& path, Kind kind) {
   if (kind == Kind::kDirectory) co_return co_await tree.real_path(path);
   const Location parent = parent_of(path);
   const Location real_parent = co_await tree.real_path(parent);
   co_return join_path(real_parent, name_of(path));
 }
 
-Task<Location> spell_destination(const Trees& trees, const Staging& directive, Kind kind) {
+Task<Location> canonical_destination(const Trees& trees, const Staging& directive, Kind kind) {
   Location destination = directive.destination;
   if (kind == Kind::kFile) {
     const auto existing = co_await trees.of(destination).stat(destination, Links::kFollow);
@@ -92,7 +92,7 @@ Task<Location> spell_destination(const Trees& trees, const Staging& directive, K
       destination = join_path(destination, name_of(directive.source));
   }
   if (destination.in_buffer()) co_return destination;
-  co_return co_await spell(trees.of(destination), destination, kind);
+  co_return co_await canonical_path(trees.of(destination), destination, kind);
 }
 
 Task<Outcome> run_directives(const Context& context, std::span<const Staging> directives,

@@ -5,7 +5,7 @@
 namespace cistern::stage {
 namespace {
 
-/// The umask of something in `directory` or, failing that, in the first directories under it.
+/// Returns the umask of something in `directory` or else in the first directories under it.
 Task<std::optional<uint16_t>> find_umask(ReadableTree& tree, const Location& directory,
                                          int& directories_left) {
   if (--directories_left < 0) co_return std::nullopt;
@@ -32,18 +32,18 @@ Info opened_to_owner(Info directory) {
   return directory;
 }
 
-Task<std::optional<Info>> open_up(Tree& tree, const Location& path) {
+Task<std::optional<Info>> grant_owner_access(Tree& tree, const Location& path) {
   const auto found = co_await tree.stat(path, Links::kFollow);
   if (!found || found->kind != Kind::kDirectory || is_open_to_owner(*found)) co_return std::nullopt;
   const Info open = opened_to_owner(*found);
-  std::ignore = co_await tree.stamp_directory(path, open);  // Or else the copy says why it fails.
+  std::ignore = co_await tree.set_directory_attributes(path, open);  // The copy reports errors.
   co_return *found;
 }
 
-Async<> close_again(Tree& tree, const Location& path, const Info& before) {
+Async<> restore_permissions(Tree& tree, const Location& path, const Info& before) {
   CO_TRY_LET(now, co_await tree.stat(path, Links::kFollow));
   now.permissions = before.permissions;
-  co_return co_await tree.stamp_directory(path, now);
+  co_return co_await tree.set_directory_attributes(path, now);
 }
 
 Task<Info> with_umask(ReadableTree& tree, const Location& source, Info found) {

@@ -1,6 +1,8 @@
-// Hands one transfer's files to the crew: small ones in batches, and large ones in parts.
+// Hands one transfer's files to the workers of a CopyPool: small files in batches, and large ones
+// in parts.
 //
-// Bytes leave the buffer from the node that holds them, and enter it on each node in turn.
+// Bytes that leave the buffer are copied by the node that holds them. Bytes that enter it are
+// spread over the nodes, round robin.
 #pragma once
 
 #include <unordered_set>
@@ -11,22 +13,29 @@
 
 namespace cistern::stage {
 
+/// Each transfer has one, as does each batch of a Replayer and each write-back pass of a cache.
 class Dispatcher {
  public:
+  /// Failed copies are reported to `findings`. It and `context` must outlive the dispatcher.
   Dispatcher(const Context& context, CopyOptions options, Findings& findings);
 
-  /// Returns as soon as the crew has room for more.
+  /// Queues the copy of a file, and returns without waiting for it. The call waits only while the
+  /// pool is full, at 4 work items in flight for each worker.
   Task<> send(const Copy& copy);
-  /// Returns when all that was sent has arrived or failed.
+  /// Sends the last batch, and waits until every queued copy has finished or failed. Call it before
+  /// the dispatcher is destroyed.
   Task<> settle();
-  /// True if it is new.
+  /// Has a worker make the directory `copy.destination`. Returns true if the directory is new.
   Async<bool> make_directory(const Copy& copy);
-  /// Fails if the workers do not all see the same directory at `path`, on backing storage.
+  /// Fails with EXDEV if the workers do not all see the same directory at `path`, which is on
+  /// backing storage.
   Async<> check_shared(const Location& path);
-  /// See CopyPool. It sees to that itself for what it is sent.
+  /// Calls CopyPool::before_replacing for the copies' destinations. The dispatcher does that itself
+  /// for the files given to send().
   Async<> before_replacing(std::span<const Copy> copies);
 
-  /// For a file that has several names: whether its copy is not under the name that it was sent to.
+  /// For a file with several hard links: true if its copy failed or went to a backup name, so that
+  /// the name it was sent to must not be linked to.
   [[nodiscard]] bool has_failed(const Info& info) const { return failed_.contains(info.identity); }
 
  private:
@@ -41,17 +50,20 @@ class Dispatcher {
   Async<WorkItem::Reply> assign(const WorkItem& work_item);
   Async<> send_alone(const Copy& copy, const CopyOptions& options);
   Async<> keep_both(const Copy& copy);
-  Task<> conclude(const Copy& copy, Status outcome);
+  Task<> record_outcome(const Copy& copy, Status outcome);
 
   const Context& context_;
   CopyOptions options_;
   Findings& findings_;
-  Semaphore room_;
+  /// Has a permit for each work item that may be in flight.
+  Semaphore slots_;
   Gate deliveries_;
+  /// The small files that have yet to be sent. They are all for one directory.
   std::vector<Copy> batch_;
   uint64_t batch_bytes_ = 0;
-  uint32_t directory_turn_ = 0;
-  uint32_t file_turn_ = 0;
+  uint32_t next_directory_worker_ = 0;
+  uint32_t next_file_worker_ = 0;
+  /// The Info::identity of each file for which has_failed() is true.
   std::unordered_set<uint64_t> failed_;
 };
 

@@ -1,4 +1,5 @@
-// What has gone wrong in one transfer, within a bound however much that is.
+// Collects the errors and warnings of one transfer. It keeps the first 200 errors and 10 warnings
+// and only counts the rest, so its size is bounded however much goes wrong.
 #pragma once
 
 #include "common/base/text.hpp"
@@ -8,9 +9,11 @@ namespace cistern::stage {
 
 class Findings {
  public:
-  /// A copy into the buffer stops at its first failure. A copy out of it saves all that it can.
+  /// `inward` is true for a copy into the buffer, which stops at its first failure. A copy out of
+  /// the buffer saves all that it can.
   explicit Findings(bool inward) : inward_(inward) {}
 
+  /// Records `status` if it is an error.
   void note(const Status& status) {
     if (!status && ++failure_count_ <= (inward_ ? 1 : kMaxFailures))
       failures_.push_back(status.error().message);
@@ -20,6 +23,7 @@ class Findings {
   }
 
   [[nodiscard]] bool has_failed() const { return failure_count_ > 0; }
+  /// True if the transfer should copy nothing more.
   [[nodiscard]] bool has_given_up() const { return inward_ && has_failed(); }
 
   [[nodiscard]] Outcome outcome() const {

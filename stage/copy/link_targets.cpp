@@ -25,14 +25,14 @@ Task<std::optional<std::string>> retarget(const Trees& trees, const Copy& link,
   const auto found = co_await from.stat(written, Links::kKeep);
   // A link to a link stays one.
   const Kind kind = found && found->kind == Kind::kDirectory ? Kind::kDirectory : Kind::kFile;
-  const Location named = co_await spell(from, written, kind);
+  const Location named = co_await canonical_path(from, written, kind);
   for (Staging directive : directives) {
     if (&trees.to_read(directive.source) != &from || &trees.to_read(directive.destination) != &to)
       continue;
     const Kind top = directive.source == named ? kind : Kind::kDirectory;
-    directive.source = co_await spell(from, directive.source, top);
+    directive.source = co_await canonical_path(from, directive.source, top);
     if (judge(directive, named, kind == Kind::kDirectory) != Verdict::kIncluded) continue;
-    const Location destination = co_await spell_destination(trees, directive, top);
+    const Location destination = co_await canonical_destination(trees, directive, top);
     const Location parent = parent_of(link.destination);
     const Location directory = co_await to.real_path(parent);
     co_return relative_path(named.rebased(directive.source, destination), directory);

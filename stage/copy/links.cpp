@@ -5,8 +5,9 @@
 namespace cistern::stage {
 namespace {
 
-/// Of files whose other names have yet to be found, and may lie outside the source.
-constexpr size_t kMaxFirsts = 500'000;
+/// The most files that are remembered while their other names have yet to be found. Those names may
+/// lie outside the source, and then never are.
+constexpr size_t kMaxFirstNames = 500'000;
 
 }  // namespace
 
@@ -23,8 +24,8 @@ Async<> Linker::store_symlink(const Copy& copy, const std::string& target) {
   co_return kDone;
 }
 
-/// Jobs link their inputs into the buffer. Copied back, such a link must not take the place of
-/// what it names, and no link may take the place of data.
+/// False if the link should be left out. Jobs link their inputs into the buffer. Copied back, such
+/// a link must not replace the file that it points to, and no link may replace data.
 Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
   const Location& destination = copy.destination;
   if (destination.in_buffer()) co_return true;
@@ -43,26 +44,26 @@ Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
   co_return false;
 }
 
-bool Linker::take(const Copy& copy) {
+bool Linker::queue_if_linked(const Copy& copy) {
   if (copy.info.links < 2) return false;
-  const auto first = firsts_.find(copy.info.identity);
-  if (first != firsts_.end()) {
-    waiting_.emplace_back(copy, first->second.destination);
-    if (--first->second.names_to_come == 0) firsts_.erase(first);
+  const auto first = first_names_.find(copy.info.identity);
+  if (first != first_names_.end()) {
+    queued_.emplace_back(copy, first->second.destination);
+    if (--first->second.names_to_come == 0) first_names_.erase(first);
     return true;
   }
-  if (firsts_.size() < kMaxFirsts) {
-    firsts_[copy.info.identity] = {copy.destination, copy.info.links - 1};
+  if (first_names_.size() < kMaxFirstNames) {
+    first_names_[copy.info.identity] = {copy.destination, copy.info.links - 1};
   } else if (!std::exchange(overflowed_, true)) {
-    findings_.warn(
-        fmt::format("over {} files have several names; more become separate files", kMaxFirsts));
+    findings_.warn(fmt::format("over {} files have several names; more become separate files",
+                               kMaxFirstNames));
   }
   return false;
 }
 
-Task<> Linker::make_waiting() {
-  const auto waiting = std::exchange(waiting_, {});
-  for (const auto& [copy, first] : waiting) {
+Task<> Linker::make_queued_links() {
+  const auto queued = std::exchange(queued_, {});
+  for (const auto& [copy, first] : queued) {
     if (findings_.has_given_up()) break;
     // After a failure, the first name may be an older file's.
     Status linked = fail(EIO);

@@ -1,4 +1,7 @@
-// Carries one transfer's symbolic and hard links over as links.
+// Copies one transfer's symbolic and hard links as links.
+//
+// A file with several hard links is copied once, under the first of its names that the transfer
+// finds. Its other names are queued, and are linked to that copy once it has finished.
 #pragma once
 
 #include <unordered_map>
@@ -7,6 +10,7 @@
 
 namespace cistern::stage {
 
+/// Each transfer has one. The constructor's arguments must outlive it.
 class Linker {
  public:
   Linker(const Context& context, const CopyOptions& options, Dispatcher& dispatcher,
@@ -17,18 +21,23 @@ class Linker {
         dispatcher_(dispatcher),
         findings_(findings) {}
 
-  /// See link_targets.hpp for what `target` should be.
+  /// Makes a symbolic link to `target` (see link_targets.hpp) at `copy.destination`. The link is
+  /// left out, with a warning, if it would replace data or a newer link, or on storage without
+  /// links.
   Async<> store_symlink(const Copy& copy, const std::string& target);
 
-  /// True if the file has gone under another name, so that this one can wait to become a link to
-  /// that. Otherwise its later names will become links to this one.
-  bool take(const Copy& copy);
-  [[nodiscard]] size_t waiting() const { return waiting_.size(); }
-  /// Comes after the shipper has settled. What cannot be linked is sent to it as a file.
-  Task<> make_waiting();
+  /// If the same file has been seen under another name, queues this name to become a hard link to
+  /// that one, and returns true. Otherwise returns false, and later names will link to it.
+  bool queue_if_linked(const Copy& copy);
+  /// The number of queued links.
+  [[nodiscard]] size_t queued() const { return queued_.size(); }
+  /// Makes the queued links. Call it after Dispatcher::settle, so that their first names exist. A
+  /// name that cannot be linked is sent to the dispatcher, to be copied as a separate file.
+  Task<> make_queued_links();
 
  private:
-  struct First {
+  /// Where a file's first name was copied to, and how many of its other names are yet to be seen.
+  struct FirstName {
     Location destination;
     uint32_t names_to_come = 0;
   };
@@ -40,10 +49,11 @@ class Linker {
   const CopyOptions& options_;
   Dispatcher& dispatcher_;
   Findings& findings_;
-  std::unordered_map<uint64_t, First> firsts_;
+  /// The key is Info::identity.
+  std::unordered_map<uint64_t, FirstName> first_names_;
   bool overflowed_ = false;
-  /// Each with the destination of its first name.
-  std::vector<std::pair<Copy, Location>> waiting_;
+  /// The queued links, each with the destination of its file's first name.
+  std::vector<std::pair<Copy, Location>> queued_;
 };
 
 }  // namespace cistern::stage

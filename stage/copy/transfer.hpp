@@ -1,4 +1,5 @@
-// Copies a file or a tree between the buffer and backing storage, on all of a crew's workers.
+// Copies a file or a directory tree between the buffer and backing storage. The caller's process,
+// usually the leader, walks the source, and the workers of a CopyPool move the bytes.
 #pragma once
 
 #include "common/async/clock.hpp"
@@ -7,17 +8,20 @@
 
 namespace cistern::stage {
 
+/// What a transfer needs besides its source and destination. It is cheap enough to copy, which a
+/// caller does to change an option.
 struct Context {
   Clock& clock;
   Trees trees;
   CopyPool& copy_pool;
   /// Each transfer sets `existing`, `mode` and `keeps_newer` for itself.
   CopyOptions options;
-  /// For a checkpoint's drain: it has just made sure that no other job has its destination.
+  /// For a checkpoint's drain: true if the caller has just checked that it holds the
+  /// DestinationLock, so that no other job is writing to the destination.
   bool has_lock = false;
-  /// All that the job stages, so that a link can lead to what another directive copies.
+  /// All of the job's directives, so that a link can lead to what another directive copies.
   std::span<const Staging> directives{};
-  /// Leaves out the files that backing storage has already. See is_only_copy.
+  /// If true, files that backing storage already has are left out. See is_only_copy.
   bool skips_saved = false;
 };
 
@@ -27,7 +31,8 @@ struct Context {
 ///
 /// A copy into the buffer stops at its first failure. A copy out of it saves all that it can.
 Task<Outcome> transfer(const Context& context, const Staging& staging);
-/// The same, for a caller that needs all of it. The error is its first failure.
+/// Calls transfer() for a caller that needs every file. Fails with EIO and the first failure's
+/// message if any file fails, and drops the warnings.
 Async<> transfer_whole(const Context& context, const Staging& staging);
 
 }  // namespace cistern::stage

@@ -1,4 +1,4 @@
-// A source with wildcards, as a directory and a selection from it.
+// Turns a source with wildcards into a directory, and patterns that select from it.
 //
 // "out/run*/log" becomes the source "out" with the wildcards "run*" and "log". So one walk copies
 // all matches, and each keeps its path from the first wildcard on: two never get the same name.
@@ -9,14 +9,15 @@
 
 namespace cistern::stage {
 
-/// Returns `directive` as it is if its source has no wildcards, or something has that very name.
+/// Returns `directive` with its source split in that way. It is unchanged if it is a cache's, if
+/// its source has no wildcards, or if a file has that literal name.
 Task<Staging> expand_wildcards(ReadableTree& tree, Staging directive);
 
-/// For use before the sources exist: `directives`, and then each that has wildcards again,
-/// expanded.
+/// Returns `directives`, followed by the split form of each that has wildcards. Use it before the
+/// sources exist, when it is not known which of the two forms will apply.
 std::vector<Staging> with_expansions(std::span<const Staging> directives);
 
-/// The source as it was written.
+/// Returns the source as the user wrote it, with its wildcards joined on again.
 Location written_source(const Staging& directive);
 
 }  // namespace cistern::stage

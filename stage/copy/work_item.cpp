@@ -8,7 +8,8 @@
 namespace cistern::stage {
 namespace {
 
-/// A mark must never outlast the name that it stands for.
+/// Gives the files that have drained their drain tags. It syncs their directory first, since a tag
+/// must never outlast the file at the destination.
 Task<> tag_drained(const Trees& trees, std::span<const Copy* const> arrived,
                    const CopyOptions& options) {
   if (!options.resumable || arrived.empty() || !arrived.front()->source.in_buffer()) co_return;
@@ -37,7 +38,8 @@ Task<std::vector<Status>> copy_small_files(const Trees& trees, const WorkItem& w
   co_return outcomes;
 }
 
-/// The last stretch may take in holes too, so that a file's fit in a message.
+/// Returns the ranges of a source that hold data. The last one may include holes, so that the list
+/// fits in a message.
 Async<std::vector<Range>> find_all_data(ReadableTree& tree, const Copy& copy) {
   constexpr size_t kMaxRanges = 4096;
   std::vector<Range> data;
@@ -54,7 +56,7 @@ Async<std::vector<Range>> find_all_data(ReadableTree& tree, const Copy& copy) {
   co_return data;
 }
 
-Async<> make_names(const Trees& trees, const WorkItem& work_item) {
+Async<> make_stubs(const Trees& trees, const WorkItem& work_item) {
   std::vector<Stub> stubs;
   for (const Copy& copy : work_item.copies) {
     CO_TRY_LET(data, co_await find_all_data(trees.to_read(copy.source), copy));
@@ -105,12 +107,12 @@ Task<WorkItem::Reply> carry_out(const Trees& trees, const WorkItem& work_item) {
         co_await trees.of(first.destination).make_directories(first.destination, first.info);
     reply.outcomes.push_back(status_of(made));
     reply.made = made && *made;
-  } else if (work_item.work == WorkItem::Work::kLook) {
+  } else if (work_item.work == WorkItem::Work::kStat) {
     co_await trees.of(first.destination).revalidate(first.destination);
     const auto found = co_await trees.of(first.destination).stat(first.destination, Links::kKeep);
     reply.outcomes.push_back(status_of(found));
   } else if (work_item.work == WorkItem::Work::kNames) {
-    const Status made = co_await make_names(trees, work_item);
+    const Status made = co_await make_stubs(trees, work_item);
     reply.outcomes.assign(work_item.copies.size(), made);
   } else if (work_item.work == WorkItem::Work::kPart) {
     const auto part_record = co_await fill_part(trees, first, work_item.part);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kMaxLinksFollowed = 40;
 
-/// False if the directory that should hold the name is missing.
+/// Makes the client look up the last name in `path` again. Returns false if the directory that
+/// should hold that name is missing.
 bool look_up_again(const std::string& path) {
   // NFS drops a directory's cached names when it learns that the directory has changed.
   const std::string parent = parent_of(path);

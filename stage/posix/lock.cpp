@@ -21,7 +21,7 @@ namespace cistern::stage {
 namespace {
 
 constexpr Duration kRenewalInterval = 2s;
-constexpr Duration kLeaseLife = 15s;
+constexpr Duration kLeaseTtl = 15s;
 constexpr Duration kLongestPause = 400ms;
 
 Result<struct statx> stat_named(const std::string& path) {
@@ -31,13 +31,13 @@ Result<struct statx> stat_named(const std::string& path) {
   return found;
 }
 
-/// By the storage's clock, so the nodes' clocks need not agree.
+/// Returns when a lease was last renewed, by the storage's clock, so nodes' clocks need not agree.
 Result<Duration> time_of_renewal(const std::string& lease) {
   TRY_LET(found, stat_named(lease));
   return Duration(to_nanoseconds({found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec}));
 }
 
-/// One process's try for the lease. A lease is named PATH.CLIENT.UNIQUE.
+/// One process's attempt to get the lease. A lease file is named PATH.CLIENT.UNIQUE.
 class Contender {
  public:
   /// `client` names this node's mount if that has granted the lock, and is otherwise empty.
@@ -53,19 +53,20 @@ class Contender {
       TRY_LET(alone, is_alone(own));
       if (alone) return lease;
       lease.reset();
-      // Two contenders that have seen each other come back at different times.
+      // Wait for a random time, so that two contenders that saw each other do not collide again.
       std::this_thread::sleep_for(kLongestPause * (1 + static_cast<int>(fingerprint(unique) % 16)) /
                                   16);
     }
   }
 
  private:
-  struct Sighting {
+  struct Observation {
     Duration renewed;
     Instant when;
   };
 
-  /// It removes the leases that have expired. EAGAIN once it has seen one renewed.
+  /// True if no other lease may be live. Removes the leases that have expired. EAGAIN once it has
+  /// seen another lease renewed.
   Result<bool> is_alone(const std::string& own) {
     TRY_LET(now, time_of_renewal(own));
     const std::string directory = parent_of(own);
@@ -82,23 +83,25 @@ class Contender {
   }
 
   Result<bool> may_be_live(const std::string& lease, Duration now) {
-    // Its holder had the lock from this same mount, and now we have.
+    // This mount has granted us the lock that it once granted that lease's holder, so that is gone.
     if (!client_.empty() && lease.starts_with(prefix_ + client_)) return false;
     const auto renewed = time_of_renewal(lease);
     if (renewed.code() == ENOENT || renewed.code() == ESTALE) return false;
     TRY(renewed);
     const Instant local_now = std::chrono::steady_clock::now();
-    const Sighting& first = seen_.try_emplace(lease, Sighting{*renewed, local_now}).first->second;
+    const Observation& first =
+        seen_.try_emplace(lease, Observation{*renewed, local_now}).first->second;
     if (first.renewed != *renewed) return fail(EAGAIN).within(quote(lease));
-    return std::max(now - *renewed, local_now - first.when) < kLeaseLife;
+    return std::max(now - *renewed, local_now - first.when) < kLeaseTtl;
   }
 
   std::string prefix_;
   std::string client_;
-  std::map<std::string, Sighting> seen_;
+  std::map<std::string, Observation> seen_;
 };
 
-/// Returns Contender's `client`. EAGAIN if another process has the lock.
+/// Takes the fcntl lock, and returns Contender's `client`, which is empty if the file system has no
+/// locks. EAGAIN if another process has the lock.
 Result<std::string> try_lock(const Fd& file, const struct statx& opened) {
   struct flock whole{};
   whole.l_type = F_WRLCK;
@@ -114,7 +117,7 @@ Result<std::string> try_lock(const Fd& file, const struct statx& opened) {
   return fmt::format("{:016x}", fingerprint(mount));
 }
 
-/// For a lock file that is another user's, and that we cannot open.
+/// Removes a lock file that is another user's, and that we cannot open, unless its lease is live.
 Status remove_if_abandoned(const std::string& path) {
   TRY_LET(lease, Contender(path, "").take());
   if (::unlink(path.c_str()) != 0) return fail_errno("cannot remove {}", quote(path));
@@ -122,7 +125,7 @@ Status remove_if_abandoned(const std::string& path) {
   return kDone;
 }
 
-/// ESTALE if the file that it has locked no longer has the name.
+/// ESTALE if the file that it has locked was removed or replaced meanwhile.
 Result<LockedFile> lock_once(const std::string& path) {
   revalidate_name(path);
   auto file = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0666);
@@ -150,7 +153,7 @@ LeaseFile::~LeaseFile() {
 }
 
 void LeaseFile::keep_alive() {
-  // It is never joined, since it may hang in the storage.
+  // The thread is never joined, since it may hang in the storage.
   start_signalless_thread([path = path_, stopped = alive_.get_future().share()] {
     while (stopped.wait_for(kRenewalInterval) == std::future_status::timeout) {
       if (::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0 && errno == ENOENT) return;
@@ -161,7 +164,7 @@ void LeaseFile::keep_alive() {
 bool LeaseFile::is_lost() const { return stat_named(path_).code() == ENOENT; }
 
 Result<LockedFile> lock_file(const std::string& path) {
-  // Each round but the last has met a holder that was just letting go.
+  // A round gives ESTALE when it meets a holder that is just releasing the lock.
   constexpr int kRounds = 16;
   Result<LockedFile> locked = fail(ESTALE);
   for (int round = 0; round < kRounds && locked.code() == ESTALE; ++round) locked = lock_once(path);

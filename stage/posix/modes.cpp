@@ -11,7 +11,7 @@ namespace {
 constexpr const char* kDefaultAcl = "system.posix_acl_default";
 constexpr const char* kNfs4Acl = "system.nfs4_acl";
 
-/// Whether the job made `like` with no chmod, and `path` is in a directory that has such an ACL.
+/// True if the job made `like` with no chmod, and the directory of `path` has the ACL `acl`.
 bool inherits(const char* acl, const std::string& path, const Info& like) {
   return like.creation.requested != 0 && ::getxattr(parent_of(path).c_str(), acl, nullptr, 0) > 0;
 }

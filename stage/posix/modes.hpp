@@ -1,7 +1,7 @@
 // Gives a file on backing storage the permissions that the job would have got by writing it there.
 //
-// It is created with them, and so is never more open on the way. Only its owner has more rights
-// until it is finished. All of these calls block.
+// The file is created with those permissions, so it is never more open while it is being copied.
+// Only its owner has extra rights until it is finished. All of these calls block.
 #pragma once
 
 #include <sys/types.h>
@@ -13,11 +13,12 @@
 
 namespace cistern::stage {
 
-/// The mode to give open(2) or mkdir(2) for a copy of `like` at `path`.
+/// Returns the mode to give open(2) or mkdir(2) for a copy of `like` at `path`.
 mode_t mode_to_create(const std::string& path, const Info& like);
 
-/// For what was created so. Makes up for this process's umask, and takes back the owner's extra
-/// rights. The error is a bare errno.
+/// Sets the final permissions of a file or directory that was created with mode_to_create. It adds
+/// what this process's umask removed, and takes back the owner's extra rights. The error is a bare
+/// errno.
 Status set_final_mode(const std::string& path, const Info& like);
 
 }  // namespace cistern::stage

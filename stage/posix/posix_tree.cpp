@@ -30,7 +30,7 @@ namespace {
 
 constexpr size_t kStreamingBytes = kMiB;
 constexpr size_t kEntriesPerPage = 1024;
-/// Info::written_ns, kept only on a file whose mtime is earlier.
+/// Holds Info::written_ns. It is set only on a file whose mtime is earlier than that.
 constexpr const char* kWrittenXattr = "user.cistern.written";
 
 using Warn = std::function<void(const std::string&)>;
@@ -63,7 +63,7 @@ Info info_of(const struct statx& found) {
           .inode = found.stx_ino};
 }
 
-/// `path` is for the error.
+/// `path` is used only in the error message.
 Result<Info> info_at(int directory, const char* name, int flags, const Location& path) {
   const auto found = stat_at_server(directory, name, flags);
   if (!found) return cannot(found.code(), "find", path);
@@ -78,12 +78,13 @@ Result<Info> stat_path(const Location& path, Links links) {
   return info_at(AT_FDCWD, path.c_str(), 0, path);
 }
 
-/// As a server with ACLs of its own refuses a chmod, or one that maps all users to one a utimes.
+/// True for the errors of storage that will not keep an attribute. A server with ACLs of its own
+/// refuses a chmod, and one that maps all users to one refuses a utimes.
 bool is_refusal(int code) {
   return code == EPERM || code == EACCES || code == ENOTSUP || code == ENOSYS || code == EINVAL;
 }
 
-Status set_attributes(const Location& path, const Info& info, const Warn& warn) {
+Status apply_attributes(const Location& path, const Info& info, const Warn& warn) {
   const std::array<timespec, 2> times{{{0, UTIME_OMIT}, to_timespec(info.mtime_ns)}};
   if (info.kind == Kind::kSymlink) {  // Not every file system can.
     ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
@@ -109,7 +110,8 @@ Status check_source(const Fd& source, const Copy& copy) {
   return kDone;
 }
 
-/// Another node found the source, and to this one its name may still mean an earlier file.
+/// Opens a copy's source. Another node found it, and this node's client may still have its name
+/// cached as an earlier file's.
 Result<Fd> open_source(const Copy& copy) {
   return past_cache(
       [&]() -> Result<Fd> {
@@ -193,7 +195,8 @@ class PosixFile final : public File {
     return pool_.run([this]() -> Status {
       if (lease_ && lease_->is_lost()) return cannot(ENOLCK, "keep the lock on", path_);
       TRY(checked(::fsync(fd_.get()), "sync", path_));
-      // Nobody here will read it, and the next write gets these pages faster than fresh ones.
+      // Nobody on this node will read the file, and the next write gets these pages faster than
+      // fresh ones.
       if (streamed_) ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_DONTNEED);
       return kDone;
     });
@@ -227,7 +230,7 @@ class PosixListing final : public Listing {
   }
 
  private:
-  /// Lustre and NFS fetch attributes ahead for those who ask in the directory's own order.
+  /// Lustre and NFS prefetch attributes for a reader that asks in the directory's own order.
   Result<std::vector<Entry>> read_page() {
     std::vector<Entry> page;
     while (page.size() < kEntriesPerPage) {
@@ -245,7 +248,7 @@ class PosixListing final : public Listing {
   Result<Info> stat(const dirent& entry) {
     const Location path = join_path(path_, entry.d_name);
     const auto found = stat_at_server(::dirfd(stream_.get()), entry.d_name, AT_SYMLINK_NOFOLLOW);
-    // Otherwise the client has cached the name as missing, or as another file's.
+    // If this fails, the client has cached the name as missing, or as another file's.
     if (found && found->stx_ino == entry.d_ino) return info_of(*found);
     return stat_path(path, Links::kKeep);
   }
@@ -255,7 +258,7 @@ class PosixListing final : public Listing {
   Location path_;
 };
 
-/// Going to the pool and back costs more than most calls do, so a batch goes there as one.
+/// Stores a whole batch in one trip to the thread pool, since a trip costs more than most calls do.
 class PosixReceiver final : public TempFileReceiver {
  public:
   PosixReceiver(FileSystem& tree, Pool& pool, const Warn& warn)
@@ -363,7 +366,8 @@ class PosixTree final : public BackingFileSystem {
     return change(
         [&]() -> Status {
           TRY(checked(::mkdir(path.c_str(), mode_to_create(path.text(), like)), "make", path));
-          std::ignore = set_final_mode(path.text(), opened_to_owner(like));  // Its stamp will tell.
+          // A failure is reported later, when the directory is given its attributes.
+          std::ignore = set_final_mode(path.text(), opened_to_owner(like));
           return kDone;
         },
         path);
@@ -389,7 +393,7 @@ class PosixTree final : public BackingFileSystem {
   }
 
   Async<> stamp(const Location& path, const Info& info) override {
-    return change([&] { return set_attributes(path, info, warn_); }, path);
+    return change([&] { return apply_attributes(path, info, warn_); }, path);
   }
 
   Async<> rename(const Location& from, const Location& to) override {

@@ -7,22 +7,22 @@
 namespace cistern::stage {
 namespace {
 
-/// The job goes on changing what is surveyed, and reports those changes too.
+/// A path may vanish during the walk. That is no error, since the job's change is reported too.
 bool has_vanished(const Status& status) {
   return status.code() == ENOENT || status.code() == ENOTDIR;
 }
 
-Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, Survey& found);
+Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, FoundItems& found);
 
 Async<> visit_directory(ReadableTree& buffer, const Staging& directive, const Item& item,
-                        Survey& found) {
+                        FoundItems& found) {
   CO_TRY_LET(listing, co_await buffer.scan(item.path));
   found.directories.push_back(item);
   for (;;) {
     CO_TRY_LET(page, co_await listing->next());
     if (page.empty()) co_return kDone;
     for (const Entry& entry : page) {
-      if (entry.name.starts_with(kTemporaryPrefix)) continue;  // A stage-in's draft.
+      if (entry.name.starts_with(kTemporaryPrefix)) continue;  // A stage-in's temporary file.
       Status visited = status_of(entry.info);
       const Item below{join_path(item.path, entry.name), entry.info ? *entry.info : Info{}};
       if (visited && covers(directive, below.path, below.info.kind == Kind::kDirectory))
@@ -32,7 +32,7 @@ Async<> visit_directory(ReadableTree& buffer, const Staging& directive, const It
   }
 }
 
-Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, Survey& found) {
+Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, FoundItems& found) {
   if (item.info.kind == Kind::kDirectory)
     co_return co_await visit_directory(buffer, directive, item, found);
   if (item.info.kind == Kind::kSymlink) {
@@ -52,8 +52,8 @@ bool covers(const Staging& directive, const Location& path, bool is_directory) {
   return verdict == Verdict::kIncluded || (is_directory && verdict == Verdict::kUnnamed);
 }
 
-Async<Survey> survey(ReadableTree& buffer, const Staging& directive, const Location& path) {
-  Survey found;
+Async<FoundItems> survey(ReadableTree& buffer, const Staging& directive, const Location& path) {
+  FoundItems found;
   const Links links = path == directive.source ? Links::kFollow : Links::kKeep;
   const auto info = co_await buffer.stat(path, links);
   Status visited = status_of(info);

@@ -1,4 +1,5 @@
-// What a stage_out with when=closed has yet to show at its destination.
+// Describes the changes in the buffer that a stage_out with when=closed has yet to make at its
+// destination, and finds the files that such a directive covers. replay.hpp applies the changes.
 #pragma once
 
 #include "common/plan/plan.hpp"
@@ -6,39 +7,39 @@
 
 namespace cistern::stage {
 
-/// A file or a symbolic link in the buffer, as it was at some moment.
+/// A file, a symbolic link or a directory in the buffer, as it was at one instant.
 struct Item {
   Location path;
   Info info;
-  /// Where a file's bytes are read from, which is its path unless they are a snapshot's.
+  /// Where a file's bytes are read from: its path, or that of a snapshot of it.
   Location source{};
   std::string link_target{};
 };
 
-/// Something has come to be at a path.
+/// Says that a file, link or directory has appeared at `path`, by a close, a link or a rename.
 struct Change {
-  /// The directive whose source has that path.
+  /// The directive whose source includes `path`.
   const Staging* directive = nullptr;
   Location path;
-  /// Itself or, for a directory that has been renamed, all that is in it, the oldest first.
+  /// The file or link itself or, for a renamed directory, all that is in it, the oldest first.
   std::vector<Item> items{};
-  /// Where it was, if it has been renamed.
+  /// The old path, after a rename. Otherwise empty.
   Location from{};
-  /// When that was. A rename leaves the times of what is in a directory alone.
+  /// When the rename happened. The times of what is in a renamed directory do not show that.
   int64_t renamed_ns = 0;
 };
 
-/// Whether a directive wants a path, or something under it.
+/// True if a directive has when=closed, and selects `path` or may select something under it.
 bool covers(const Staging& directive, const Location& path, bool is_directory);
 
-struct Survey {
-  /// The oldest first, by their last change.
+struct FoundItems {
+  /// The files and links, in the order of their last changes, the oldest first.
   std::vector<Item> items;
   std::vector<Item> directories;
 };
 
-/// All that a directive wants at and under a path that it covers, but for files that are
-/// unfinished.
-Async<Survey> survey(ReadableTree& buffer, const Staging& directive, const Location& path);
+/// Walks the buffer at and under `path`, and returns all that the directive covers. Unfinished
+/// files are left out.
+Async<FoundItems> survey(ReadableTree& buffer, const Staging& directive, const Location& path);
 
 }  // namespace cistern::stage

@@ -34,7 +34,7 @@ Result<Authenticator::Opened> KeyAuthenticator::open(ByteView wrapped) const {
       crypto_secretbox_open_easy(raw_bytes(opened.contents), raw_bytes(wrapped) + kNonceBytes,
                                  wrapped.size() - kNonceBytes, raw_bytes(wrapped),
                                  raw_bytes(key_)) != 0) {
-    return fail(EACCES, "the message was not sealed with this buffer's key");
+    return fail(EACCES, "the message was not authenticated with this buffer's key");
   }
   return opened;
 }

@@ -1,10 +1,13 @@
-// How a program on another machine reads a tree, as `bbctl ls` and `bbctl cp` read a buffer.
+// The requests by which a program on another machine reads a tree, as `bbctl ls` and `bbctl cp`
+// read a buffer. The client (remote_tree.hpp) sends each to a worker's TreeServer, which replies
+// with the result of the matching call of ReadableTree or File.
 #pragma once
 
 #include "stage/tree.hpp"
 
 namespace cistern::stage::remote {
 
+/// The most bytes that one Read returns.
 inline constexpr uint64_t kMaxReadBytes = kMiB;
 
 struct Stat {
@@ -15,13 +18,14 @@ struct Stat {
 };
 
 struct Page {
-  /// For the next request.
+  /// The cursor that asks for the next page. 0 at the end of the listing.
   uint64_t cursor = 0;
-  /// Empty at the end.
+  /// Empty at the end of the listing.
   std::vector<Entry> entries{};
 };
 
-/// Starts a listing, or goes on with the one that `cursor` names.
+/// Starts a listing if `cursor` is 0, and otherwise goes on with the one that it names. A cursor
+/// works once. ESTALE if the server no longer has that listing.
 struct Scan {
   static constexpr std::string_view kName = "tree.scan";
   using Reply = Page;
@@ -41,6 +45,7 @@ struct RealPath {
   Location path;
 };
 
+/// Reads a range of a file. The reply is short at the end of the file, or at kMaxReadBytes.
 struct Read {
   static constexpr std::string_view kName = "tree.read";
   using Reply = Bytes;

@@ -1,4 +1,4 @@
-// A tree on another machine, which can only be read.
+// The client for a tree on another machine, which can only be read. tree_server.hpp is the server.
 #pragma once
 
 #include "common/control/client.hpp"
@@ -6,8 +6,9 @@
 
 namespace cistern::stage::remote {
 
-/// `server` must outlive it. A file that only grows keeps the size at which it was first seen, so
-/// that a running job's log can be copied.
+/// Makes a tree that sends its calls to `server`, which must outlive it. A file that is being
+/// written and only grows keeps the size at which it was first seen, so that a running job's log
+/// can be copied.
 std::unique_ptr<ReadableTree> make_tree(const Client& server);
 
 }  // namespace cistern::stage::remote

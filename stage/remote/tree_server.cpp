@@ -5,7 +5,8 @@
 namespace cistern::stage::remote {
 namespace {
 
-/// A walk keeps one for each level that it is in, and a client that dies never ends its own.
+/// The most listings that are kept open. A walk has one for each level that it is in, and a client
+/// that dies never finishes its listings.
 constexpr size_t kMaxListings = 4096;
 
 }  // namespace

@@ -9,8 +9,10 @@
 
 namespace cistern::stage::remote {
 
+/// A worker's FileServer owns one.
 class TreeServer {
  public:
+  /// Adds a handler for each request to `service`.
   TreeServer(ReadableTree& tree, Service& service);
 
  private:
@@ -22,7 +24,7 @@ class TreeServer {
   Async<Range> find_data(const FindData& request);
 
   ReadableTree& tree_;
-  /// By cursor, and so the oldest first.
+  /// The open listings, by cursor, and so the oldest first.
   std::map<uint64_t, std::unique_ptr<Listing>> listings_;
   uint64_t cursors_issued_ = 0;
 };

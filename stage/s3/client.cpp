@@ -12,19 +12,19 @@ namespace cistern::stage::s3 {
 namespace {
 
 constexpr size_t kSmallRequests = 16;
-/// Those, and the parts and listings beside them.
+/// Threads for the small requests, and for the parts and listings that run beside them.
 constexpr unsigned kThreads = kSmallRequests + 8;
 constexpr uint64_t kSendBytes = kMiB;
 constexpr Duration kFirstDelay = 100ms;
 constexpr Duration kLongestDelay = 20s;
-/// Keys that are renewed under a running job are taken up.
-constexpr Duration kProfileLife = 1s;
-constexpr Duration kInstanceLife = 1min;
+/// The profile is read again this often, so that a running job picks up renewed keys.
+constexpr Duration kProfileTtl = 1s;
+constexpr Duration kInstanceTtl = 1min;
 
-bool may_pass(const Error& error) { return error.code == ECOMM || error.code == ETIMEDOUT; }
+bool is_transient(const Error& error) { return error.code == ECOMM || error.code == ETIMEDOUT; }
 
-/// At a site the environment is bbd's, and so root's.
-Result<Whereabouts> whereabouts(const Setup& setup) {
+/// At a site the process's environment is bbd's, and so root's, and is not used.
+Result<Whereabouts> user_environment(const Setup& setup) {
   Whereabouts user{.directory = setup.directory};
   if (setup.site.uses_environment) {
     user.home = environment_variable("HOME");
@@ -42,10 +42,10 @@ Result<Whereabouts> whereabouts(const Setup& setup) {
 }
 
 int errno_for(int status, const std::string& code) {
-  for (const char* passing :
+  for (const char* transient :
        {"RequestTimeout", "SlowDown", "InternalError", "IncompleteBody", "ExpiredToken",
         "OperationAborted", "XAmzContentSHA256Mismatch", "ConditionalRequestConflict"}) {
-    if (code == passing) return ECOMM;
+    if (code == transient) return ECOMM;
   }
   if (code == "NoSuchBucket") return ENXIO;
   if (status == 404) return ENOENT;
@@ -56,7 +56,7 @@ int errno_for(int status, const std::string& code) {
   return busy || status / 100 == 2 ? ECOMM : EREMOTEIO;
 }
 
-/// A server may quote what it was sent.
+/// Hides the credentials and the endpoint's host in an error, since a server may quote the request.
 std::string without_secrets(std::string text, const Profile& profile) {
   const std::vector<std::string_view> address = split(profile.endpoint, '/');
   const std::string host(address.size() > 2 ? address[2] : "");
@@ -97,7 +97,7 @@ Async<> read_step(const Request& request, uint64_t at, Bytes& bytes) {
   co_return kDone;
 }
 
-Task<> holding(Task<> task, [[maybe_unused]] Semaphore::Permit permit) { co_await task; }
+Task<> run_with_permit(Task<> task, [[maybe_unused]] Semaphore::Permit permit) { co_await task; }
 
 }  // namespace
 
@@ -116,23 +116,23 @@ Pool& Client::pool() {
   return *pool_;
 }
 
-void Client::give_back(std::unique_ptr<Connection> connection) {
+void Client::return_connection(std::unique_ptr<Connection> connection) {
   if (!connection) return;
   connection->drop();
   idle_.push_back(std::move(connection));
 }
 
-Task<> Client::side_by_side(std::vector<Task<>> tasks) {
+Task<> Client::run_concurrently(std::vector<Task<>> tasks) {
   Gate running(setup_.clock);
   for (Task<>& task : tasks) {
     Semaphore::Permit permit = co_await small_requests_.acquire();
-    running.spawn(holding(std::move(task), std::move(permit)));
+    running.spawn(run_with_permit(std::move(task), std::move(permit)));
   }
   co_await running.join();
 }
 
 Async<> Client::back_off(const Error& error, uint32_t failures) {
-  if (!may_pass(error)) co_return error;
+  if (!is_transient(error)) co_return error;
   if (failures >= profile_.attempts)
     co_return fail(error.code, "{} (tried {} times)", error.message, failures);
   const Duration most = std::min(kFirstDelay * (1U << std::min(failures - 1, 16U)), kLongestDelay);
@@ -141,46 +141,47 @@ Async<> Client::back_off(const Error& error, uint32_t failures) {
   co_return kDone;
 }
 
-Async<Reply> Client::persist(const Request& request, bool streams) {
+Async<Reply> Client::call_with_retries(const Request& request, bool streams) {
   const Clock& clock = setup_.clock;
-  Unsigned plain{request.method, object_at(request.path), request.query, request.headers};
+  Unsigned to_sign{request.method, object_at(request.path), request.query, request.headers};
   if (request.on_bucket) {
-    plain.object.key.clear();
-  } else if (plain.object.key.empty()) {
+    to_sign.object.key.clear();
+  } else if (to_sign.object.key.empty()) {
     co_return cannot(request, fail(EINVAL, "no object can have an empty key"));
   }
   const uint64_t answers_before = answers_;
   for (uint32_t failures = 1;; ++failures) {
-    if (clock.now() < silent_until_ && !request.insists) co_return cannot(request, outage_);
-    auto reply = co_await attempt(request, plain, streams);
-    if (reply || !may_pass(reply.error())) {
+    if (clock.now() < fail_fast_until_ && !request.ignores_outage)
+      co_return cannot(request, outage_);
+    auto reply = co_await attempt(request, to_sign, streams);
+    if (reply || !is_transient(reply.error())) {
       ++answers_;
-      down_until_ = silent_until_ = {};
+      down_until_ = fail_fast_until_ = {};
       if (reply) co_return std::move(reply);
       if (reply.code() != ENOENT) profile_until_ = instance_until_ = {};
       co_return cannot(request, reply.error());
     }
     Status again = reply.error();
-    if (clock.now() >= down_until_ || request.insists)
+    if (clock.now() >= down_until_ || request.ignores_outage)
       again = co_await back_off(reply.error(), failures);
     if (again) continue;
     profile_until_ = instance_until_ = {};
     if (answers_ == answers_before) {
       outage_ = again.error();
-      if (outage_.code == ETIMEDOUT) silent_until_ = clock.now() + profile_.timeout;
-      down_until_ = std::max(silent_until_, clock.now()) + profile_.timeout;
+      if (outage_.code == ETIMEDOUT) fail_fast_until_ = clock.now() + profile_.timeout;
+      down_until_ = std::max(fail_fast_until_, clock.now()) + profile_.timeout;
     }
     co_return cannot(request, again.error());
   }
 }
 
-Async<Reply> Client::attempt(const Request& request, Unsigned& plain, bool streams) {
+Async<Reply> Client::attempt(const Request& request, Unsigned& to_sign, bool streams) {
   CO_TRY(co_await refresh_profile());
   Profile profile = profile_;
-  if (regions_.contains(plain.object.bucket)) profile.region = regions_[plain.object.bucket];
+  if (regions_.contains(to_sign.object.bucket)) profile.region = regions_[to_sign.object.bucket];
   if (request.file != nullptr) {  // Each time, since a mismatch may mean that it has changed.
     CO_TRY_LET(sum, co_await hash_file(request));
-    plain.body_sha256 = sum;
+    to_sign.body_sha256 = sum;
   }
   std::unique_ptr<Connection> connection;
   if (!idle_.empty()) {
@@ -190,8 +191,8 @@ Async<Reply> Client::attempt(const Request& request, Unsigned& plain, bool strea
   Message message;
   Result<Response> response = co_await pool().run([&]() -> Result<Response> {
     if (!connection) connection = Connection::create();
-    if (plain.body_sha256.empty()) plain.body_sha256 = hash_of(Hash::kSha256, request.body);
-    message = sign(plain, profile, std::time(nullptr));
+    if (to_sign.body_sha256.empty()) to_sign.body_sha256 = hash_of(Hash::kSha256, request.body);
+    message = sign(to_sign, profile, std::time(nullptr));
     message.body_bytes = request.body.size() + request.range.end - request.range.begin;
     message.uses_proxy = setup_.site.uses_environment;
     if (request.file != nullptr) return Response{};
@@ -202,7 +203,7 @@ Async<Reply> Client::attempt(const Request& request, Unsigned& plain, bool strea
   Result<Reply> reply =
       response ? interpret(request, profile, std::move(*response)) : response.error();
   if (reply && streams) reply->connection = std::move(connection);
-  give_back(std::move(connection));
+  return_connection(std::move(connection));
   co_return std::move(reply);
 }
 
@@ -233,8 +234,9 @@ Async<Response> Client::upload(const Request& request, const Message& message,
 
 Result<Reply> Client::interpret(const Request& request, const Profile& profile, Response response) {
   Document document;
-  if (!response.is_success() || !request.answer.empty()) document = parse_document(response.body);
-  if (response.is_success() && document.root == request.answer) {
+  if (!response.is_success() || !request.result_root.empty())
+    document = parse_document(response.body);
+  if (response.is_success() && document.root == request.result_root) {
     return Reply{response.status, std::move(response.headers), std::move(response.body),
                  std::move(document)};
   }
@@ -250,10 +252,10 @@ Result<Reply> Client::interpret(const Request& request, const Profile& profile, 
 }
 
 Async<> Client::refresh_profile() {
-  const Semaphore::Permit turn = co_await profile_lock_.acquire();
+  const Semaphore::Permit permit = co_await profile_lock_.acquire();
   if (setup_.clock.now() < profile_until_) co_return kDone;
   CO_TRY_LET(profile, co_await pool().run([&]() -> Result<Profile> {
-    TRY_LET(user, whereabouts(setup_));
+    TRY_LET(user, user_environment(setup_));
     return read_profile(user);
   }));
   profile_ = profile;
@@ -268,11 +270,11 @@ Async<> Client::refresh_profile() {
         return fetch_instance_credentials(setup_.site.metadata_endpoint);
       }));
       instance_ = keys;
-      instance_until_ = setup_.clock.now() + kInstanceLife;
+      instance_until_ = setup_.clock.now() + kInstanceTtl;
     }
     profile_.credentials = instance_;
   }
-  profile_until_ = setup_.clock.now() + kProfileLife;
+  profile_until_ = setup_.clock.now() + kProfileTtl;
   co_return kDone;
 }
 

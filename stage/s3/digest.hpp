@@ -1,4 +1,4 @@
-// The hashes that S3 goes by, from OpenSSL, which uses the processor's instructions for them.
+// The hashes that S3 needs, from OpenSSL, which uses the processor's instructions for them.
 #pragma once
 
 #include <memory>
@@ -12,20 +12,22 @@ namespace cistern::stage::s3 {
 
 enum class Hash : uint8_t { kSha256, kMd5 };
 
+/// Hashes bytes that come in several steps.
 class Hasher {
  public:
   explicit Hasher(Hash hash);
 
   void add(ByteView bytes);
-  /// In hexadecimal. Empty where the system forbids the hash, as FIPS does MD5.
+  /// Returns the hash in hexadecimal. Empty where the system forbids the hash, as FIPS does MD5.
   std::string finish();
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
+/// Returns the hash of `bytes`, as Hasher::finish does.
 std::string hash_of(Hash hash, ByteView bytes);
-/// With SHA-256, and as bytes.
+/// Returns the HMAC-SHA256 of `text`, as raw bytes.
 std::string hmac(std::string_view key, std::string_view text);
 std::string hexadecimal(std::string_view bytes);
 

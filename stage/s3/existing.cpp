@@ -9,16 +9,16 @@
 namespace cistern::stage::s3 {
 namespace {
 
-constexpr int kMaxRivals = 16;
+constexpr int kMaxRaces = 16;
 
-Async<bool> has_same_contents(Client& client, const Newcomer& newcomer, const Info& there) {
-  if (there.size != newcomer.copy.info.size) co_return false;
-  const auto file = open_object(client, newcomer.copy.destination, there, there.size);
+Async<bool> has_same_contents(Client& client, const PendingObject& pending, const Info& there) {
+  if (there.size != pending.copy.info.size) co_return false;
+  const auto file = open_object(client, pending.copy.destination, there, there.size);
   Bytes bytes;
   uint64_t at = 0;
-  for (const std::string& etag : newcomer.etags) {
+  for (const std::string& etag : pending.etags) {
     Hasher hasher(Hash::kMd5);
-    for (const uint64_t end = std::min(at + newcomer.part_bytes, there.size); at < end;) {
+    for (const uint64_t end = std::min(at + pending.part_bytes, there.size); at < end;) {
       bytes.resize(std::min(end - at, kMiB));
       CO_TRY(co_await file->read(at, bytes));
       at += co_await client.pool().run([&] {
@@ -43,9 +43,9 @@ Async<> back_up(Client& client, const Location& path, const Fields& headers,
   }
 }
 
-/// ESTALE if somebody else has come between.
-Async<> try_to_place(Client& client, const Newcomer& newcomer, const CopyOptions& options) {
-  const Location& path = newcomer.copy.destination;
+/// ESTALE if another writer has changed the key meanwhile.
+Async<> try_to_place(Client& client, const PendingObject& pending, const CopyOptions& options) {
+  const Location& path = pending.copy.destination;
   const auto there = co_await find_object(client, path);
   Fields conditions;
   if (there.code() == ENOENT) {
@@ -53,14 +53,14 @@ Async<> try_to_place(Client& client, const Newcomer& newcomer, const CopyOptions
   } else {
     CO_TRY(there);
     const Info info = info_of(*there);
-    if (options.keeps_newer && supersedes(info, newcomer.copy)) co_return superseded(path);
-    CO_TRY_LET(same, co_await has_same_contents(client, newcomer, info));
+    if (options.keeps_newer && supersedes(info, pending.copy)) co_return superseded(path);
+    CO_TRY_LET(same, co_await has_same_contents(client, pending, info));
     if (same) co_return kDone;
     if (options.existing == IfExisting::kFail) co_return in_the_way(path);
     CO_TRY(co_await back_up(client, path, *there, options));
     conditions["if-match"] = value_of(*there, "etag");
   }
-  co_return co_await newcomer.commit(conditions);
+  co_return co_await pending.commit(conditions);
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ Async<Fields> check_not_newer(Client& client, const Copy& copy) {
 }
 
 Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit) {
-  for (int rivals = 0; keeps_newer && rivals < kMaxRivals; ++rivals) {
+  for (int races = 0; keeps_newer && races < kMaxRaces; ++races) {
     CO_TRY_LET(conditions, co_await check_not_newer(client, copy));
     const Status replaced = co_await commit(conditions);
     if (replaced.code() == EREMOTEIO) break;  // A server may refuse the condition itself.
@@ -86,10 +86,11 @@ Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commi
   co_return co_await commit(unconditional);
 }
 
-Async<> place_with_care(Client& client, const Newcomer& newcomer, const CopyOptions& options) {
-  for (int rivals = 0;; ++rivals) {
-    const Status placed = co_await try_to_place(client, newcomer, options);
-    if (placed.code() != ESTALE || rivals == kMaxRivals) co_return placed;
+Async<> place_keeping_existing(Client& client, const PendingObject& pending,
+                               const CopyOptions& options) {
+  for (int races = 0;; ++races) {
+    const Status placed = co_await try_to_place(client, pending, options);
+    if (placed.code() != ESTALE || races == kMaxRaces) co_return placed;
   }
 }
 

@@ -16,7 +16,7 @@ constexpr size_t kMaxBodyBytes = 16 * kMiB;
 constexpr int kPollMilliseconds = 250;
 constexpr int kTimeoutsPerStep = 60;
 
-/// libcurl's longer account would give the endpoint away.
+/// Uses libcurl's short message, since its longer one would reveal the endpoint.
 Error error_of(CURLcode code) {
   const char* text = curl_easy_strerror(code);
   switch (code) {
@@ -47,48 +47,49 @@ class CurlConnection final : public Connection {
     // good. The open connection is the multi handle's, and stays.
     easy_.reset(curl_easy_init());
     if (!multi_ || !easy_) return fail(ENOMEM, "libcurl cannot start");
-    now_ = {.timeout = message.timeout, .unsent = message.body_bytes};
+    current_ = {.timeout = message.timeout, .unsent = message.body_bytes};
     describe(message);
     set(CURLOPT_READFUNCTION, &give_body);
     set(CURLOPT_WRITEFUNCTION, &take_body);
     set(CURLOPT_HEADERFUNCTION, &take_header);
     for (const CURLoption option : {CURLOPT_READDATA, CURLOPT_WRITEDATA, CURLOPT_HEADERDATA})
-      set(option, &now_);
+      set(option, &current_);
     running_ = curl_multi_add_handle(multi_.get(), easy_.get()) == CURLM_OK;
     return running_ ? Status(kDone) : fail(ENOMEM, "libcurl cannot start");
   }
 
   Result<bool> send(ByteView bytes) override {
-    now_.source = bytes;
-    const Status pumped = pump([this] { return now_.source.empty() || now_.has_head; });
-    now_.source = {};
+    current_.source = bytes;
+    const Status pumped = pump([this] { return current_.source.empty() || current_.has_head; });
+    current_.source = {};
     TRY(pumped);
-    return !now_.has_head;
+    return !current_.has_head;
   }
 
   Result<Response> await_head() override {
-    TRY(pump([this] { return now_.has_head; }));
-    return Response{now_.response.status, now_.response.headers};
+    TRY(pump([this] { return current_.has_head; }));
+    return Response{current_.response.status, current_.response.headers};
   }
 
   Result<size_t> receive(ByteSpan into) override {
-    std::string& early = now_.response.body;
-    const size_t ready = std::min(early.size(), into.size());
-    copy_bytes(bytes_of(early).first(ready), into);
-    early.erase(0, ready);
-    now_.sink = into.subspan(ready);
-    const Status pumped = now_.sink.empty() ? kDone : pump([this] { return now_.sink.empty(); });
-    const size_t length = into.size() - std::exchange(now_.sink, {}).size();
+    std::string& buffered = current_.response.body;
+    const size_t ready = std::min(buffered.size(), into.size());
+    copy_bytes(bytes_of(buffered).first(ready), into);
+    buffered.erase(0, ready);
+    current_.sink = into.subspan(ready);
+    const Status pumped =
+        current_.sink.empty() ? kDone : pump([this] { return current_.sink.empty(); });
+    const size_t length = into.size() - std::exchange(current_.sink, {}).size();
     if (length < into.size()) TRY(pumped);
     return length;
   }
 
   Result<Response> finish() override {
-    now_.collects = true;
+    current_.collects = true;
     const Status pumped = pump([] { return false; });
     // A server that refuses a body may hang up on it.
-    if (!now_.has_head || now_.response.is_success()) TRY(pumped);
-    return std::move(now_.response);
+    if (!current_.has_head || current_.response.is_success()) TRY(pumped);
+    return std::move(current_.response);
   }
 
   void drop() override {
@@ -101,7 +102,7 @@ class CurlConnection final : public Connection {
     uint64_t unsent = 0;
     ByteView source{};
     ByteSpan sink{};
-    /// Its body holds what no sink had room for.
+    /// Its body holds the bytes that no sink had room for.
     Response response{};
     Status outcome = kDone;
     uint64_t moved_bytes = 0;
@@ -143,89 +144,89 @@ class CurlConnection final : public Connection {
   /// Runs the transfer until it ends or `enough` holds.
   Status pump(const std::function<bool()>& enough) {
     using std::chrono::steady_clock;
-    const Instant deadline = steady_clock::now() + (kTimeoutsPerStep * now_.timeout);
-    Instant heard = steady_clock::now();
-    if (running_ && std::exchange(now_.paused, false)) {
+    const Instant deadline = steady_clock::now() + (kTimeoutsPerStep * current_.timeout);
+    Instant last_progress = steady_clock::now();
+    if (running_ && std::exchange(current_.paused, false)) {
       const CURLcode resumed = curl_easy_pause(easy_.get(), CURLPAUSE_CONT);
       if (resumed != CURLE_OK) end(error_of(resumed));
     }
     while (running_) {
-      const uint64_t before = now_.moved_bytes;
+      const uint64_t before = current_.moved_bytes;
       step();
       if (!running_ || enough()) break;
-      if (now_.moved_bytes != before) heard = steady_clock::now();
-      if (steady_clock::now() > std::min(heard + now_.timeout, deadline)) {
-        end(fail(ETIMEDOUT, "the server has stalled for {} s", now_.timeout / 1s));
+      if (current_.moved_bytes != before) last_progress = steady_clock::now();
+      if (steady_clock::now() > std::min(last_progress + current_.timeout, deadline)) {
+        end(fail(ETIMEDOUT, "the server has stalled for {} s", current_.timeout / 1s));
       } else {
         curl_multi_poll(multi_.get(), nullptr, 0, kPollMilliseconds, nullptr);
       }
     }
-    return now_.outcome;
+    return current_.outcome;
   }
 
   void step() {
     int count = 0;
     if (curl_multi_perform(multi_.get(), &count) != CURLM_OK) {
       end(fail(ECOMM, "libcurl has failed"));
-    } else if (const CURLMsg* news = curl_multi_info_read(multi_.get(), &count)) {
-      end(news->data.result == CURLE_OK ? Status(kDone) : error_of(news->data.result));
+    } else if (const CURLMsg* done = curl_multi_info_read(multi_.get(), &count)) {
+      end(done->data.result == CURLE_OK ? Status(kDone) : error_of(done->data.result));
     }
   }
 
   void end(Status outcome) {
-    now_.outcome = std::move(outcome);
+    current_.outcome = std::move(outcome);
     drop();
   }
 
   static size_t give_body(char* data, size_t /*one*/, size_t room, void* context) {
-    Exchange& now = *static_cast<Exchange*>(context);
-    if (now.source.empty() && now.unsent > 0) {
-      now.paused = true;
+    Exchange& current = *static_cast<Exchange*>(context);
+    if (current.source.empty() && current.unsent > 0) {
+      current.paused = true;
       return CURL_READFUNC_PAUSE;
     }
-    const size_t length = std::min(room, now.source.size());
-    copy_bytes(now.source.first(length), std::as_writable_bytes(std::span(data, room)));
-    now.source = now.source.subspan(length);
-    now.unsent -= length;
-    now.moved_bytes += length;
+    const size_t length = std::min(room, current.source.size());
+    copy_bytes(current.source.first(length), std::as_writable_bytes(std::span(data, room)));
+    current.source = current.source.subspan(length);
+    current.unsent -= length;
+    current.moved_bytes += length;
     return length;
   }
 
   static size_t take_body(char* data, size_t /*one*/, size_t length, void* context) {
-    Exchange& now = *static_cast<Exchange*>(context);
-    if (now.sink.empty() && !now.collects) {
-      now.paused = true;
+    Exchange& current = *static_cast<Exchange*>(context);
+    if (current.sink.empty() && !current.collects) {
+      current.paused = true;
       return CURL_WRITEFUNC_PAUSE;
     }
     const std::string_view text(data, length);
-    const size_t fitting = std::min(length, now.sink.size());
-    copy_bytes(bytes_of(text).first(fitting), now.sink);
-    now.sink = now.sink.subspan(fitting);
-    now.response.body += text.substr(fitting);
-    now.moved_bytes += length;
-    return now.response.body.size() > kMaxBodyBytes ? 0 : length;
+    const size_t fitting = std::min(length, current.sink.size());
+    copy_bytes(bytes_of(text).first(fitting), current.sink);
+    current.sink = current.sink.subspan(fitting);
+    current.response.body += text.substr(fitting);
+    current.moved_bytes += length;
+    return current.response.body.size() > kMaxBodyBytes ? 0 : length;
   }
 
   static size_t take_header(char* data, size_t /*one*/, size_t length, void* context) {
-    Exchange& now = *static_cast<Exchange*>(context);
+    Exchange& current = *static_cast<Exchange*>(context);
     const std::string_view line = trim(split({data, length}, '\n').front());
     if (line.starts_with("HTTP/")) {
       const std::string_view status = line.substr(line.find(' ') + 1);
-      now.response = {};
-      std::from_chars(status.begin(), status.end(), now.response.status);
+      current.response = {};
+      std::from_chars(status.begin(), status.end(), current.response.status);
     } else if (line.empty()) {
-      now.has_head = now.response.status >= 200;
+      current.has_head = current.response.status >= 200;
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      now.response.headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
+      current.response.headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
     }
-    now.moved_bytes += length;
+    current.moved_bytes += length;
     return length;
   }
 
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{nullptr, curl_easy_cleanup};
-  Exchange now_;
+  Exchange current_;
   bool running_ = false;
 };
 
@@ -244,7 +245,7 @@ std::unique_ptr<Connection> Connection::create() {
 
 Result<Response> Connection::exchange(const Message& message, ByteView body) {
   TRY(begin(message));
-  if (!body.empty()) std::ignore = send(body);  // Its failure comes again.
+  if (!body.empty()) std::ignore = send(body);  // finish() reports a failure.
   return finish();
 }
 

@@ -8,21 +8,21 @@ namespace {
 
 constexpr const char* kHolderHeader = "x-amz-meta-cistern-holder";
 constexpr const char* kSecondsHeader = "x-amz-meta-cistern-seconds";
-constexpr int kRenewalsPerLife = 6;
-constexpr uint64_t kLongestLifeSeconds = 7200;
+constexpr int kRenewalsPerTtl = 6;
+constexpr uint64_t kMaxTtlSeconds = 7200;
 constexpr Duration kWatchInterval = 500ms;
 /// The object ends with the time, so that each write changes its ETag.
-constexpr size_t kStampBytes = 20;
+constexpr size_t kTimestampBytes = 20;
 
-/// It outlasts a renewal that stalls.
-Duration life_of_lease(const Client& client) { return 2 * client.timeout(); }
+/// Twice the timeout, so that the lease outlasts a renewal that stalls.
+Duration lease_ttl(const Client& client) { return 2 * client.timeout(); }
 
-Duration life_left(const Fields& headers) {
-  const auto life = static_cast<int64_t>(
-      std::min(number_in(value_of(headers, kSecondsHeader)), kLongestLifeSeconds));
+Duration ttl_left(const Fields& headers) {
+  const auto ttl =
+      static_cast<int64_t>(std::min(number_in(value_of(headers, kSecondsHeader)), kMaxTtlSeconds));
   const int64_t written = seconds_of(value_of(headers, "last-modified"));
   const int64_t age = written == 0 ? 0 : seconds_of(value_of(headers, "date")) - written - 1;
-  return (life - std::clamp<int64_t>(age, 0, life)) * 1s;
+  return (ttl - std::clamp<int64_t>(age, 0, ttl)) * 1s;
 }
 
 }  // namespace
@@ -58,28 +58,29 @@ Lease::Lease(Client& client, Location path)
     : client_(client), path_(std::move(path)), lock_(client.setup().clock, 1) {}
 
 Async<std::unique_ptr<File>> Lease::take() {
-  const auto present = co_await await_vacancy();
+  const auto present = co_await wait_until_free();
   if (present) {
-    text_ = present->body.substr(0, std::max(present->body.size(), kStampBytes) - kStampBytes);
+    text_ =
+        present->body.substr(0, std::max(present->body.size(), kTimestampBytes) - kTimestampBytes);
   } else if (present.code() != ENOENT) {
     co_return present.error();
   }
   const Status written = co_await write_over(present);
-  if (written.code() == ESTALE) {  // A rival's write, or our own whose answer was lost.
+  if (written.code() == ESTALE) {  // Another job's write, or ours whose reply was lost.
     const auto winner = co_await get_object(client_, path_);
     if (!winner || !is_ours(*winner)) co_return fail(EAGAIN).within(quote(path_));
   } else {
     CO_TRY(written);
   }
   held_ = true;
-  detach(keep(shared_from_this()));
+  detach(keep_renewing(shared_from_this()));
   co_return std::unique_ptr<File>(std::make_unique<Handle>(shared_from_this()));
 }
 
-Async<Reply> Lease::await_vacancy() {
+Async<Reply> Lease::wait_until_free() {
   Clock& clock = client_.setup().clock;
   CO_TRY_LET(first, co_await get_object(client_, path_));
-  const Instant expiry = clock.now() + (is_ours(first) ? 0s : life_left(first.headers));
+  const Instant expiry = clock.now() + (is_ours(first) ? 0s : ttl_left(first.headers));
   while (clock.now() < expiry) {
     co_await sleep_for(clock, kWatchInterval);
     CO_TRY_LET(later, co_await get_object(client_, path_));
@@ -90,16 +91,16 @@ Async<Reply> Lease::await_vacancy() {
 
 Async<> Lease::write_over(const Result<Reply>& present) {
   Fields headers{{kHolderHeader, client_.setup().holder},
-                 {kSecondsHeader, std::to_string(life_of_lease(client_) / 1s)}};
+                 {kSecondsHeader, std::to_string(lease_ttl(client_) / 1s)}};
   headers[present ? "if-match" : "if-none-match"] =
       present ? value_of(present->headers, "etag") : "*";
   const std::string contents =
-      fmt::format("{}{:0{}}", text_, client_.setup().clock.wall_ns(), kStampBytes);
+      fmt::format("{}{:0{}}", text_, client_.setup().clock.wall_ns(), kTimestampBytes);
   co_return co_await put_object(client_, path_, bytes_of(contents), headers);
 }
 
 Async<> Lease::renew() {
-  const Semaphore::Permit turn = co_await lock_.acquire();
+  const Semaphore::Permit permit = co_await lock_.acquire();
   if (!held_) co_return kDone;
   const auto present = co_await get_object(client_, path_);
   if (!present && present.code() != ENOENT) co_return present.error();
@@ -107,9 +108,9 @@ Async<> Lease::renew() {
   co_return co_await write_over(present);
 }
 
-Task<> Lease::keep(std::shared_ptr<Lease> lease) {
+Task<> Lease::keep_renewing(std::shared_ptr<Lease> lease) {
   while (lease->held_) {
-    const Duration interval = life_of_lease(lease->client_) / kRenewalsPerLife;
+    const Duration interval = lease_ttl(lease->client_) / kRenewalsPerTtl;
     co_await sleep_for(lease->client_.setup().clock, interval);
     std::ignore = co_await lease->renew();
   }
@@ -117,7 +118,7 @@ Task<> Lease::keep(std::shared_ptr<Lease> lease) {
 
 Async<> Lease::release() {
   held_ = false;
-  const Semaphore::Permit turn = co_await lock_.acquire();
+  const Semaphore::Permit permit = co_await lock_.acquire();
   CO_TRY_LET(present, co_await get_object(client_, path_));
   if (!is_ours(present)) co_return kDone;
   co_return co_await remove_object(client_, path_);

@@ -28,15 +28,15 @@ class Pages {
                            {"list-type", "2"},
                            {"max-keys", std::to_string(keys_per_page)},
                            {"prefix", prefix_}},
-                 .answer = "ListBucketResult",
+                 .result_root = "ListBucketResult",
                  .on_bucket = true} {}
 
   [[nodiscard]] bool has_ended() const { return ended_; }
 
-  /// In order. It may be empty before the end.
+  /// Returns the next page, sorted. It may be empty before the end.
   Async<std::vector<Listed>> next() {
     auto reply = co_await client_.call(request_);
-    // An empty prefix is no 404, so this one is not about the keys.
+    // An empty prefix does not give a 404, so this error is not about the keys.
     if (reply.code() == ENOENT) co_return Error{ENXIO, reply.error().message};
     CO_TRY(reply);
     co_return read(reply->document);
@@ -81,53 +81,54 @@ class PrefixListing final : public Listing {
     while (entries.empty() && !pages_.has_ended()) {
       CO_TRY_LET(page, co_await pages_.next());
       for (const Listed& listed : page) take(listed, entries);
-      while (pages_.has_ended() && !held_.empty()) release(entries);
+      while (pages_.has_ended() && !deferred_.empty()) emit_deferred(entries);
     }
     if (detail_ == Detail::kNames) co_return entries;
-    // A small file's attributes come with its bytes. A large one's must be known before those.
-    std::vector<Task<>> enquiries;
+    // A small file's attributes come with its bytes. A large file's must be known before its copy.
+    std::vector<Task<>> lookups;
     for (Entry& entry : entries) {
-      if (entry.info && !is_small(*entry.info)) enquiries.push_back(describe(entry));
+      if (entry.info && !is_small(*entry.info)) lookups.push_back(describe(entry));
     }
-    co_await client_.side_by_side(std::move(enquiries));
+    co_await client_.run_concurrently(std::move(lookups));
     co_return entries;
   }
 
  private:
-  /// "a/" comes after "a", "a.txt" and "a-b", perhaps by pages. So a file is held back until it
-  /// is known whether its name is a prefix too.
+  /// Adds a key or a prefix to the page. "a/" sorts after "a", "a.txt" and "a-b", perhaps pages
+  /// later. So a file is deferred until it is known whether its name is a prefix too.
   void take(const Listed& listed, std::vector<Entry>& entries) {
-    while (!held_.empty() && listed.rest > held_.back().rest + "/") release(entries);
+    while (!deferred_.empty() && listed.rest > deferred_.back().rest + "/") emit_deferred(entries);
     if (!listed.rest.ends_with('/')) {
-      if (!listed.rest.empty() || listed.size > 0) held_.push_back(listed);  // Or it is a marker.
+      if (!listed.rest.empty() || listed.size > 0)
+        deferred_.push_back(listed);  // Or it is a marker.
       return;
     }
-    const std::string piece = listed.rest.substr(0, listed.rest.size() - 1);
-    Entry entry = entry_for(piece, directory_info(client_));
-    if (!held_.empty() && held_.back().rest == piece) {
-      // An empty one is how some tools mark a directory.
-      if (held_.back().size > 0) {
+    const std::string component = listed.rest.substr(0, listed.rest.size() - 1);
+    Entry entry = entry_for(component, directory_info(client_));
+    if (!deferred_.empty() && deferred_.back().rest == component) {
+      // An empty object with that name is how some tools mark a directory.
+      if (deferred_.back().size > 0) {
         entry.info = fail(EEXIST,
                           "{} is both an object and a prefix, which no file can be; stage each by "
                           "itself, the prefix with a final '/'",
                           quote(join_path(directory_, entry.name)));
       }
-      held_.pop_back();
+      deferred_.pop_back();
     }
     entries.push_back(std::move(entry));
   }
 
-  void release(std::vector<Entry>& entries) {
-    const Listed& file = held_.back();
+  void emit_deferred(std::vector<Entry>& entries) {
+    const Listed& file = deferred_.back();
     entries.push_back(entry_for(
         file.rest,
         {.kind = Kind::kFile, .permissions = 0644, .size = file.size, .version = file.version}));
-    held_.pop_back();
+    deferred_.pop_back();
   }
 
-  [[nodiscard]] Entry entry_for(const std::string& piece, const Info& info) const {
-    Entry entry{name_for_key(piece), info};
-    if (piece.find('\0') != std::string::npos || entry.name.size() > NAME_MAX) {
+  [[nodiscard]] Entry entry_for(const std::string& component, const Info& info) const {
+    Entry entry{name_for_key(component), info};
+    if (component.find('\0') != std::string::npos || entry.name.size() > NAME_MAX) {
       entry.info = fail(EINVAL,
                         "no file can be named as {} is, with a NUL or over {} bytes; stage it by "
                         "itself under another name",
@@ -146,8 +147,8 @@ class PrefixListing final : public Listing {
   Location directory_;
   Detail detail_;
   Pages pages_;
-  /// Each starts with the one before it.
-  std::vector<Listed> held_;
+  /// The files that may yet turn out to be prefixes too. Each name starts with the one before it.
+  std::vector<Listed> deferred_;
 };
 
 }  // namespace

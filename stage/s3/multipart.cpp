@@ -16,7 +16,7 @@ Async<> copy_parts(Client& client, const Upload& upload, const Fields& source, u
     request.headers = source;
     request.headers["x-amz-copy-source-range"] =
         fmt::format("bytes={}-{}", at, std::min(at + part_bytes, size) - 1);
-    request.answer = "CopyPartResult";
+    request.result_root = "CopyPartResult";
     CO_TRY_LET(reply, co_await client.call(request));
     etags.push_back(value_of(reply.document.fields, "ETag"));
   }
@@ -72,7 +72,7 @@ Async<> Upload::complete(Client& client, std::span<const std::string> etags,
 
 Async<> Upload::abort(Client& client) const {
   Request request{"DELETE", "abort the upload of", path, {{"uploadId", id}}};
-  request.insists = true;
+  request.ignores_outage = true;
   const auto reply = co_await client.call(request);
   co_return reply.code() == ENOENT ? kDone : status_of(reply);
 }

@@ -9,7 +9,8 @@
 namespace cistern::stage::s3 {
 namespace {
 
-/// Seconds and a fraction, as rclone and s3fs have it. They disagree on how to write a mode.
+/// The mtime, in seconds and a fraction, as rclone and s3fs have it. Those two disagree on how to
+/// write a mode, so that header is Cistern's own.
 constexpr const char* kTimeHeader = "x-amz-meta-mtime";
 constexpr const char* kModeHeader = "x-amz-meta-cistern-mode";
 /// Nanoseconds since 1970. See Info::written_ns.

@@ -11,10 +11,10 @@
 namespace cistern::stage::s3 {
 namespace {
 
-/// By their headings. A key that is indented under another is "outer.inner".
+/// An AWS file's sections, by heading. A key that is indented under another is "outer.inner".
 using Sections = std::map<std::string, Fields>;
 
-/// "profile name", however it is spaced or quoted.
+/// Returns a heading as "profile name", however it is spaced or quoted.
 std::string heading_of(std::string_view line) {
   std::string words(trim(line.substr(1, line.find(']') - 1)));
   std::erase_if(words, [](char c) { return c == '"' || c == '\''; });
@@ -66,7 +66,7 @@ std::string path_from(const Whereabouts& user, const std::string& written) {
   return join_path(user.directory, written);
 }
 
-/// The first that is not empty.
+/// Returns the first value that is not empty.
 std::string first_of(std::initializer_list<std::string> values) {
   const auto* found = std::ranges::find_if_not(values, &std::string::empty);
   return found == values.end() ? "" : *found;
@@ -85,7 +85,7 @@ Result<Sections> read_sections(const Whereabouts& user, const char* variable, co
   return sections;
 }
 
-/// One profile's keys in both files, and those of its services.
+/// Returns one profile's keys from both files, and those of its services section.
 Result<Fields> read_keys(const Whereabouts& user) {
   TRY_LET(config, read_sections(user, "AWS_CONFIG_FILE", "~/.aws/config"));
   TRY_LET(secrets, read_sections(user, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));

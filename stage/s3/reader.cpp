@@ -19,7 +19,7 @@ class ObjectReader final : public File {
         CO_TRY(co_await ask_from(offset));
       }
       const Status received = co_await client_.pool().run([&] { return receive(into); });
-      if (!received || at_ == end_) client_.give_back(std::move(connection_));
+      if (!received || at_ == end_) client_.return_connection(std::move(connection_));
       if (received) co_return into.size();
       const Status again = co_await client_.back_off(received.error(), failures);
       if (!again) co_return cannot(request_, again.error());
@@ -32,7 +32,7 @@ class ObjectReader final : public File {
 
  private:
   Async<> ask_from(uint64_t offset) {
-    client_.give_back(std::move(connection_));
+    client_.return_connection(std::move(connection_));
     request_.headers["range"] = fmt::format("bytes={}-{}", offset, end_ - 1);
     auto reply = co_await client_.open(request_);
     if (reply.code() == ESTALE) co_return changed(request_.path);

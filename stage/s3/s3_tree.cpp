@@ -53,12 +53,13 @@ class S3Tree final : public ObjectStore {
   Task<> load(std::span<Payload> payloads) override {
     std::vector<Task<>> tasks;
     for (Payload& payload : payloads) tasks.push_back(load_object(client_, payload));
-    co_await client_.side_by_side(std::move(tasks));
+    co_await client_.run_concurrently(std::move(tasks));
   }
 
   Receiver& receiver() override { return uploads_; }
 
-  /// There is nothing to make, but keys under an object's own could not be staged in again.
+  /// There is nothing to make. It only refuses a path that is an object, since keys under that
+  /// could not be staged in again.
   Async<bool> make_directories(const Location& path, const Info& /*like*/) override {
     const Location bare = path.has_final_slash() ? parent_of(path) : path;
     const auto object = co_await find_object(client_, bare);
@@ -67,8 +68,8 @@ class S3Tree final : public ObjectStore {
     co_return true;
   }
 
-  /// It comes when a directory has all its files. One that has none gets a marker.
-  Async<> stamp_directory(const Location& path, const Info& /*info*/) override {
+  /// Gives an empty directory a marker object. It is called once a directory has all its files.
+  Async<> set_directory_attributes(const Location& path, const Info& /*info*/) override {
     if (is_bucket(path)) co_return kDone;
     const auto filled = co_await has_keys(client_, path);
     if (filled ? *filled : filled.code() == EACCES) co_return kDone;

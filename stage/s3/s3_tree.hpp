@@ -1,5 +1,5 @@
-// Backing storage that is S3, or speaks as it does, used with the credentials of this process's
-// user.
+// The tree for backing storage that is S3, or is compatible with it. It uses the credentials of
+// this process's user.
 //
 // A prefix is a directory. There are no links and no renames, and files come only through the
 // receiver. common/plan/object_path.hpp says how keys are named.
@@ -14,16 +14,18 @@ namespace cistern::stage::s3 {
 
 struct Setup {
   Clock& clock;
-  /// Gives a pool of so many threads. It is called once, when the first request is made.
+  /// Makes a pool with the given number of threads. It is called once, at the first request.
   std::function<Pool&(unsigned)> make_pool;
   S3Config site;
   /// The job's working directory.
   std::string directory;
-  /// The same in every process of one buffer, which so takes its own locks back after a restart.
+  /// Names this buffer as the holder of its locks. It is the same in all of the buffer's processes,
+  /// so a restarted one takes its locks back at once.
   std::string holder;
 };
 
-/// Nothing is read or started until it is used. It must last as long as its clock runs.
+/// Makes the tree, of which each worker has one. It reads no profile and starts no thread until it
+/// is used. It must live as long as its clock runs.
 std::unique_ptr<ObjectStore> make_tree(Setup setup);
 
 }  // namespace cistern::stage::s3

@@ -17,7 +17,8 @@ struct Address {
   std::string path;
 };
 
-/// One with dots could be in a host's name, but no wildcard certificate would cover it.
+/// True if a bucket's name can be part of a host's. One with dots could be, but no wildcard
+/// certificate would cover it.
 bool fits_in_host(std::string_view bucket) {
   return bucket.size() >= 3 && bucket.size() <= 63 && !bucket.starts_with('-') &&
          !bucket.ends_with('-') &&
@@ -68,11 +69,11 @@ std::string authorization(const std::string& target, const Fields& headers,
   const std::string scope = fmt::format("{}/{}/s3/aws4_request", time.substr(0, 8), profile.region);
   std::string key = "AWS4" + profile.credentials.secret;
   for (const std::string_view step : split(scope, '/')) key = hmac(key, step);
-  const std::string lock = fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope,
-                                       hash_of(Hash::kSha256, bytes_of(canonical)));
+  const std::string string_to_sign = fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope,
+                                                 hash_of(Hash::kSha256, bytes_of(canonical)));
   return fmt::format("AWS4-HMAC-SHA256 Credential={}/{},SignedHeaders={},Signature={}",
                      profile.credentials.key_id, scope, join(names, ";"),
-                     hexadecimal(hmac(key, lock)));
+                     hexadecimal(hmac(key, string_to_sign)));
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::string_view kRecordPrefix = ".cistern-upload-";
 constexpr const char* kIdentityHeader = "x-amz-meta-cistern-upload";
-/// The names of a draft that is one request. Any other's is its record's name, a slash and its id.
+/// The TempFile::name of a file that is sent in one request. That of a multipart upload is its
+/// record's name, a slash and the upload's id.
 constexpr std::string_view kWhole = "whole";
 constexpr std::string_view kWholeUnlessNewer = "whole-unless-newer";
 
@@ -30,7 +31,7 @@ struct Record {
   std::string id;
 };
 
-/// It stands for this transfer's copy of this version of the source, and no other.
+/// Returns a hash that identifies this transfer's copy of this version of the source.
 std::string identity_of(const Copy& copy, const CopyOptions& options) {
   const Info& info = copy.info;
   return hash_of(Hash::kSha256,
@@ -42,7 +43,7 @@ std::string record_name(const Copy& copy, const CopyOptions& options) {
   return fmt::format("{}{}-{:016x}", kRecordPrefix, options.tag, fingerprint(copy.destination));
 }
 
-/// `name` may be a draft's.
+/// Returns the path of `name` in the directory of `path`. A TempFile::name gives its record's path.
 Location beside(const Location& path, std::string_view name) {
   return join_path(parent_of(path), name.substr(0, name.find('/')));
 }
@@ -51,7 +52,7 @@ Upload upload_of(const Copy& copy, const std::string& temp_file) {
   return {copy.destination, temp_file.substr(temp_file.find('/') + 1)};
 }
 
-/// ENOENT if there is none.
+/// ENOENT if there is no record, or it cannot be decoded.
 Async<Record> read_record(Client& client, const Location& path) {
   CO_TRY_LET(reply, co_await get_object(client, path));
   auto record = wire::decode<Record>(bytes_of(reply.body));
@@ -66,7 +67,7 @@ Task<> Uploads::store(std::span<Payload> payloads, const CopyOptions& options) {
   for (Payload& payload : payloads) {
     if (payload.outcome) tasks.push_back(store_one(payload, options));
   }
-  co_await client_.side_by_side(std::move(tasks));
+  co_await client_.run_concurrently(std::move(tasks));
 }
 
 Task<> Uploads::store_one(Payload& payload, const CopyOptions& options) {
@@ -76,14 +77,14 @@ Task<> Uploads::store_one(Payload& payload, const CopyOptions& options) {
   }
   const std::string etag =
       co_await client_.pool().run([&] { return hash_of(Hash::kMd5, payload.contents); });
-  const Newcomer newcomer{
+  const PendingObject pending{
       payload.copy, {&etag, 1}, payload.contents.size(), [&](const Fields& conditions) {
         return put(payload, conditions);
       }};
-  payload.outcome = co_await place_with_care(client_, newcomer, options);
+  payload.outcome = co_await place_keeping_existing(client_, pending, options);
 }
 
-/// Most keys are free, and then one request does it. A server may also refuse the condition itself.
+/// Most keys are free, so it first tries one conditional write. A server may refuse the condition.
 Async<> Uploads::replace(const Payload& payload, const CopyOptions& options) {
   if (options.keeps_newer) {
     const Fields if_free{{"if-none-match", "*"}};
@@ -115,12 +116,12 @@ Async<TempFile> Uploads::begin(const Copy& copy, const CopyOptions& options) {
   TempFile temp_file{std::string(options.keeps_newer ? kWholeUnlessNewer : kWhole),
                      part_bytes_for(copy.info.size, options.part_bytes)};
   temp_file.part_records.resize(divide_up(copy.info.size, temp_file.part_bytes));
-  // A single request publishes before the source is checked again, so that must be at rest, as it
-  // is in the drain at a job's end.
+  // A single request publishes the file before its source is checked again. So the source must not
+  // be changing, and it is not in the drain at a job's end.
   if (temp_file.part_records.size() == 1 && options.resumable &&
       options.existing == IfExisting::kReplace)
     co_return temp_file;
-  CO_TRY_LET(resumed, co_await take_up(copy, options, temp_file));
+  CO_TRY_LET(resumed, co_await resume(copy, options, temp_file));
   if (resumed) co_return temp_file;
 
   Fields metadata = metadata_for(copy.info);
@@ -131,13 +132,14 @@ Async<TempFile> Uploads::begin(const Copy& copy, const CopyOptions& options) {
       wire::encode(Record{identity_of(copy, options), name_of(copy.destination), upload.id});
   const Location path = beside(copy.destination, temp_file.name);
   const Fields none;
-  // Its key may be too long, or forbidden. The upload then only cannot be found again.
+  // The record's key may be too long, or forbidden. Then a retry just cannot find the upload.
   std::ignore = co_await put_object(client_, path, record, none);
   co_return temp_file;
 }
 
-/// An earlier upload that it does not take up, it aborts.
-Async<bool> Uploads::take_up(const Copy& copy, const CopyOptions& options, TempFile& temp_file) {
+/// Resumes the upload that an earlier attempt recorded, and returns true. If that upload cannot be
+/// used, it aborts it.
+Async<bool> Uploads::resume(const Copy& copy, const CopyOptions& options, TempFile& temp_file) {
   const Location path = beside(copy.destination, record_name(copy, options));
   const auto record = co_await read_record(client_, path);
   if (record.code() == ECOMM || record.code() == ETIMEDOUT) co_return record.error();
@@ -173,8 +175,9 @@ Async<std::string> Uploads::fill(const Copy& copy, const FilePart& part, File& s
   co_return etag;
 }
 
-/// The server does.
-Task<> Uploads::remember(const Copy& /*copy*/, const TempFile& /*temp_file*/, uint32_t /*index*/) {
+/// There is nothing to do, since the server keeps the list of parts.
+Task<> Uploads::record_part(const Copy& /*copy*/, const TempFile& /*temp_file*/,
+                            uint32_t /*index*/) {
   co_return;
 }
 
@@ -189,8 +192,8 @@ Async<> Uploads::publish(const Copy& copy, const TempFile& temp_file, const Copy
     std::ignore = co_await remove_object(client_, record);
     co_return kDone;
   }
-  const Newcomer newcomer{copy, temp_file.part_records, temp_file.part_bytes, commit};
-  CO_TRY(co_await place_with_care(client_, newcomer, options));
+  const PendingObject pending{copy, temp_file.part_records, temp_file.part_bytes, commit};
+  CO_TRY(co_await place_keeping_existing(client_, pending, options));
   co_await abandon(copy, temp_file);  // It is still open if the same bytes were there.
   co_return kDone;
 }

@@ -1,7 +1,8 @@
-// The receiver of S3: a small file is one request, and a large one a multipart upload.
+// The Receiver for S3. A small file is sent in one request, and a large one as a multipart upload.
 //
-// S3 does not say whose an upload is, or of what. So while one is under way, a small object beside
-// its destination does: the record, whose name only this buffer uses.
+// S3 does not say which job an upload belongs to, or what its source is. So while one is under way,
+// a small object beside its destination says that. This is the upload's *record*, whose name only
+// this buffer uses. A retry finds the upload by it.
 #pragma once
 
 #include "stage/receiver.hpp"
@@ -9,6 +10,7 @@
 
 namespace cistern::stage::s3 {
 
+/// The S3 tree owns one. A part record is the part's ETag.
 class Uploads final : public Receiver {
  public:
   explicit Uploads(Client& client) : client_(client) {}
@@ -21,18 +23,18 @@ class Uploads final : public Receiver {
 
   Async<TempFile> begin(const Copy& copy, const CopyOptions& options) override;
   Async<std::string> fill(const Copy& copy, const FilePart& part, File& source) override;
-  Task<> remember(const Copy& copy, const TempFile& temp_file, uint32_t index) override;
+  Task<> record_part(const Copy& copy, const TempFile& temp_file, uint32_t index) override;
   Async<> publish(const Copy& copy, const TempFile& temp_file, const CopyOptions& options) override;
   Task<> abandon(const Copy& copy, const TempFile& temp_file) override;
 
-  /// If `path` is a record, aborts the upload that it names.
+  /// If `path` is an upload's record, aborts the upload that it names.
   Async<> abort_recorded(const Location& path);
 
  private:
   Task<> store_one(Payload& payload, const CopyOptions& options);
   Async<> replace(const Payload& payload, const CopyOptions& options);
   Async<> put(const Payload& payload, const Fields& conditions);
-  Async<bool> take_up(const Copy& copy, const CopyOptions& options, TempFile& temp_file);
+  Async<bool> resume(const Copy& copy, const CopyOptions& options, TempFile& temp_file);
   Async<> complete(const Copy& copy, const TempFile& temp_file, const CopyOptions& options,
                    const Fields& conditions);
 
