@@ -20,28 +20,29 @@ namespace {
 
 using std::chrono::steady_clock;
 
-/// A job that has just ended takes a moment to say so.
-constexpr Duration kRivalTimeout = 5s;
-constexpr Duration kQuietTimeout = 10s;
+/// How long an open retries while another job has the destination. If that job has just ended, it
+/// may not have marked itself as draining yet.
+constexpr Duration kBusyTimeout = 5s;
+constexpr Duration kWarnAfter = 10s;
 constexpr Duration kOpenInterval = 200ms;
 constexpr Duration kCommitTimeout = 1min;
-/// For the other ranks' parts, which never come together if the leader is replaced between two.
+/// How long to wait for the other ranks' parts. They are never committed if the leader is replaced
+/// between two of them.
 constexpr Duration kPartsTimeout = 10min;
 constexpr Duration kCommitInterval = 5ms;
 
 Result<OpenedSet> open_when_free(Backend& backend, const CheckpointSet& checkpoint_set) {
   const Instant begun = steady_clock::now();
-  for (bool told = false;; std::this_thread::sleep_for(kOpenInterval)) {
+  for (bool reported = false;; std::this_thread::sleep_for(kOpenInterval)) {
     Result<OpenedSet> opened = backend.open(checkpoint_set);
     const Duration waited = steady_clock::now() - begun;
-    if (opened.code() != EAGAIN && (opened.code() != EBUSY || waited > kRivalTimeout))
-      return opened;
-    if (waited > kQuietTimeout && !std::exchange(told, true))
+    if (opened.code() != EAGAIN && (opened.code() != EBUSY || waited > kBusyTimeout)) return opened;
+    if (waited > kWarnAfter && !std::exchange(reported, true))
       warn("waiting: " + opened.error().message);
   }
 }
 
-/// Of what must be the same on all ranks.
+/// Hashes what must be the same on all ranks: the regions' names, types and shapes.
 int64_t fingerprint_of(std::span<const Region> regions) {
   wire::Writer writer;
   for (const Region& region : regions) {
@@ -52,8 +53,9 @@ int64_t fingerprint_of(std::span<const Region> regions) {
   return static_cast<int64_t>(fingerprint(text_of(writer.take())));
 }
 
-/// One that has only datasets or persistent buffers has a root, and no buffer in it.
-bool is_bare_job() {
+/// True for a job that has only datasets or persistent buffers. It has $BB_ROOT, but no buffer of
+/// its own there.
+bool job_lacks_buffer() {
   const std::vector<std::string> names = buffer_variables_in(environ);
   return names.size() > 1 && std::ranges::count(names, "BB_JOB") == 0;
 }
@@ -70,7 +72,7 @@ Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> grou
 
 Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> group,
                                                      const OptionsReader& reader) {
-  const std::string root = is_bare_job() ? "" : environment_variable("BB_ROOT");
+  const std::string root = job_lacks_buffer() ? "" : environment_variable("BB_ROOT");
   std::unique_ptr<Backend> backend =
       root.empty() ? make_direct_backend() : make_worker_backend(root);
   const Result<BufferFacts> facts = backend->describe();
@@ -80,7 +82,7 @@ Result<std::unique_ptr<Checkpoint>> Checkpoint::open(std::unique_ptr<Group> grou
   TRY(group->begin(Call::kOpen,
                    {status_of(options), static_cast<int64_t>(fingerprint(identity)),
                     "the checkpoint's name, its destination, or whether there is a buffer"}));
-  TRY_LET(opening, group->from_first([&] { return open_set(*backend, *options); }));
+  TRY_LET(opening, group->run_on_rank_0([&] { return open_set(*backend, *options); }));
   return std::unique_ptr<Checkpoint>(
       new Checkpoint(std::move(group), std::move(backend), opening, *options, *facts));
 }
@@ -95,13 +97,13 @@ Checkpoint::Checkpoint(std::unique_ptr<Group> group, std::unique_ptr<Backend> ba
       adviser_(*group_, checkpoint_set_.policy, options.stop),
       restorer_(*group_, *backend_, checkpoint_set_, opened_),
       saver_(*group_, *backend_, checkpoint_set_, opening.sequence,
-             {options.arena_bytes.value_or(default_arena_limit(group_->neighbours())),
+             {options.arena_bytes.value_or(default_arena_limit(group_->ranks_on_node())),
               facts.capacity_bytes ? std::optional(*facts.capacity_bytes / (1 + opened_.copies))
                                    : std::nullopt}) {}
 
 Result<Checkpoint::Opening> Checkpoint::open_set(Backend& backend, const Options& options) {
   Opening opening{.checkpoint_set = options.checkpoint_set};
-  std::error_code error;  // Two spellings of one place must be one stream.
+  std::error_code error;  // Two spellings of one directory must be one checkpoint set.
   Location& destination = opening.checkpoint_set.policy.destination;
   const auto real = std::filesystem::weakly_canonical(destination.text(), error);
   if (!error && !destination.in_object_store())
@@ -123,7 +125,7 @@ Result<Checkpoint::Opening> Checkpoint::open_set(Backend& backend, const Options
 }
 
 Result<std::optional<int64_t>> Checkpoint::restore(std::optional<int64_t> version) {
-  unconfirmed_ = false;  // What is restored tells what was committed.
+  unconfirmed_ = false;  // The restore will show whether the last save was committed.
   const auto regions = regions_.all();
   Status ready = saver_.await_stored();
   if (ready) ready = check_no_open_files();
@@ -163,12 +165,12 @@ Status Checkpoint::save(int64_t version) {
 
 Status Checkpoint::capture(int64_t version) {
   unconfirmed_ = false;
-  return saver_.hold(regions_to_save(version), version);
+  return saver_.capture_regions(regions_to_save(version), version);
 }
 
-Status Checkpoint::release(bool valid) {
+Status Checkpoint::finish_save(bool valid) {
   const Status verdict = valid ? Status(kDone) : fail(ECANCELED, "the program gave it up");
-  return note_save(steady_clock::now(), saver_.release(verdict));
+  return note_save(steady_clock::now(), saver_.finish_save(verdict));
 }
 
 Status Checkpoint::save_deferred(int64_t version) {
@@ -179,14 +181,15 @@ Status Checkpoint::save_deferred(int64_t version) {
 Status Checkpoint::wait(const Result<Level>& level) {
   const Instant begun = steady_clock::now();
   const bool fence = !level || *level == Level::kCaptured;
-  // Even a call that fails is a fence.
+  // Even a call that fails must wait for a deferred copy, since the program may then change memory.
   const Status reached = fence ? saver_.await_captured() : saver_.await_stored();
-  const bool unconfirmed = std::exchange(unconfirmed_, false);  // An error here tells its fate.
+  // If the next step fails, its error is the save's outcome, and nothing is left to confirm.
+  const bool unconfirmed = std::exchange(unconfirmed_, false);
   TRY(group_->begin(Call::kWait,
                     {reached ? status_of(level) : reached, level ? raw(*level) : 0, "the level"}));
   unconfirmed_ = unconfirmed;
   if (fence) adviser_.pacer().note_fence(steady_clock::now() - begun);
-  return follow_up(*level, *level != Level::kDrained);
+  return check_last_save(*level, *level != Level::kDrained);
 }
 
 Result<bool> Checkpoint::has_reached(Level level, bool wait) {
@@ -235,24 +238,24 @@ Result<std::string> Checkpoint::path(const std::string& file) const {
     return fail(ENOENT, "version {} of {} holds no file {}", manifest.version,
                 quote(checkpoint_set_.name), quote(name));
   }
-  // Another rank may have checked it, while this node remembers it half written.
+  // Another rank may have verified the file, while this node's cache still has it half written.
   if (!restorer_.is_in_buffer(*files_->restoring)) std::ignore = stage::stat_afresh(path);
   return path;
 }
 
 Status Checkpoint::link(const std::vector<ManifestLink>& links) {
-  return group_->from_first([&]() -> Status {
+  return group_->run_on_rank_0([&]() -> Status {
     if (!files_ || files_->restoring) return fail(EINVAL, "no save of files has begun");
     for (const ManifestLink& each : links) {
       if (!is_utf8(each.path)) return fail(EINVAL, "{} is not UTF-8", quote(each.path));
     }
-    // It is not made anew, since a draft that has gone means that the files have too.
+    // The pending manifest is never created here: if it has gone, the files have gone too.
     const std::string path = join_path(files_->directory, kPendingManifestName);
-    TRY_LET(temp_file, open_file(path, O_RDWR));
-    TRY_LET(bytes, read_all(temp_file.get(), kGiB));
+    TRY_LET(pending_manifest, open_file(path, O_RDWR));
+    TRY_LET(bytes, read_all(pending_manifest.get(), kGiB));
     TRY_LET(manifest, wire::decode<Manifest>(bytes_of(bytes)));
     std::ranges::copy(links, std::back_inserter(manifest.links));
-    return stage::write_and_close(std::move(temp_file), wire::encode(manifest), path);
+    return stage::write_and_close(std::move(pending_manifest), wire::encode(manifest), path);
   });
 }
 
@@ -260,22 +263,22 @@ Status Checkpoint::end(bool valid) {
   const Status ready =
       files_ ? Status(kDone)
              : fail(EINVAL, "ckpt_end comes after ckpt_begin_save or ckpt_begin_restore");
-  TRY_LET(objector,
+  TRY_LET(invalid_vote,
           group_->begin(Call::kEnd,
                         {.ready = ready, .vote = valid ? 0 : group_->size() - group_->rank()}));
   const OpenFiles files = std::exchange(files_, std::nullopt).value_or(OpenFiles{});
-  if (objector == 0 && files.restoring) {
+  if (invalid_vote == 0 && files.restoring) {
     note_restore(files.restoring);
     return kDone;
   }
-  if (objector == 0) return note_save(files.begun, saver_.commit_files());
+  if (invalid_vote == 0) return note_save(files.begun, saver_.commit_files());
   if (files.restoring) {
     restorer_.pass_over(*files.restoring);
   } else {
     saver_.discard_files(opened_);
   }
   return fail(ECANCELED, "rank {} found the files invalid, so the version is {}",
-              group_->size() - objector, files.restoring ? "passed over" : "thrown away");
+              group_->size() - invalid_vote, files.restoring ? "passed over" : "thrown away");
 }
 
 Status Checkpoint::save_tensors(const Result<PartFile>& part, int64_t version) {
@@ -301,7 +304,7 @@ Status Checkpoint::close() {
     return fail(EINVAL, "a save was begun and never ended, so it is thrown away");
   }
   TRY(stored);
-  return follow_up(Level::kProtected, false);
+  return check_last_save(Level::kProtected, false);
 }
 
 Status Checkpoint::check_no_open_files() const {
@@ -325,11 +328,11 @@ Result<std::vector<Region>> Checkpoint::regions_to_save(int64_t version) const {
 }
 
 Status Checkpoint::await_commit() {
-  saver_.settle();
+  saver_.await_stored_keeping_error();
   if (!unconfirmed_) return kDone;
-  const std::string gathering = backend_->pending_directory(opened_, saver_.last_save());
+  const std::string pending = backend_->pending_directory(opened_, saver_.last_save());
   const Instant deadline = steady_clock::now() + kCommitTimeout;
-  while (stage::stat_afresh(gathering)) {
+  while (stage::stat_afresh(pending)) {
     if (steady_clock::now() > deadline)
       return fail(EAGAIN, "the last save is not committed yet; call ckpt_wait first");
     std::this_thread::sleep_for(kCommitInterval);
@@ -343,7 +346,7 @@ Result<bool> Checkpoint::is_committed(bool wait) {
   for (std::error_code unknown; unconfirmed_; std::this_thread::sleep_for(kCommitInterval)) {
     TRY_LET(news, backend_->await_drain(checkpoint_set_, false));
     if (news.committed_sequence >= save.sequence) break;
-    // In this order, since a commit renames the first to the second.
+    // Look in this order, since a commit renames the first directory to the second.
     const bool under_way =
         std::filesystem::exists(backend_->pending_directory(opened_, save), unknown) ||
         std::filesystem::exists(fmt::format("{}/{}", opened_.buffer_directory, save.sequence),
@@ -369,7 +372,7 @@ Result<std::optional<Candidate>> Checkpoint::find_intact(std::string_view kind,
 Status Checkpoint::note_save(Instant begun, Status outcome) {
   unconfirmed_ = static_cast<bool>(outcome);
   if (!outcome) return outcome;
-  restorer_.forget();
+  restorer_.clear_peek_cache();
   restorer_.note_survival();
   const Instant now = steady_clock::now();
   adviser_.pacer().note_save(now - begun);
@@ -384,10 +387,11 @@ std::optional<int64_t> Checkpoint::note_restore(const std::optional<Candidate>& 
   return restored->manifest.version;
 }
 
-Status Checkpoint::follow_up(Level level, bool only_new) {
+Status Checkpoint::check_last_save(Level level, bool only_new) {
   const bool wait =
       opened_.buffer_directory.empty() ? level != Level::kCaptured : level == Level::kDrained;
-  TRY_LET(news, group_->from_first([&] { return backend_->await_drain(checkpoint_set_, wait); }));
+  TRY_LET(news,
+          group_->run_on_rank_0([&] { return backend_->await_drain(checkpoint_set_, wait); }));
   // Each part was stored, but a leader that restarts between two of them commits neither.
   const PartId& save = saver_.last_save();
   if (level != Level::kCaptured && std::exchange(unconfirmed_, false) &&
@@ -398,8 +402,8 @@ Status Checkpoint::follow_up(Level level, bool only_new) {
                                                  : "a worker was restarted, so save again");
   }
   if (news.last) return kDone;
-  const bool told = std::exchange(reported_attempt_, news.attempts) == news.attempts;
-  return told && only_new ? kDone : news.last;
+  const bool reported = std::exchange(reported_attempt_, news.attempts) == news.attempts;
+  return reported && only_new ? kDone : news.last;
 }
 
 }  // namespace cistern::ckpt

@@ -12,7 +12,7 @@ Adviser::Adviser(Group& group, const CheckpointPolicy& policy, StopOptions optio
       opened_at_(steady_clock::now()),
       pacer_(policy, Seconds(options_.margin_seconds), opened_at_) {}
 
-/// Rank 0 decides. A save is collective, so its cost there is the slowest rank's.
+/// Rank 0 decides. A save is collective, so the time that it takes there is the slowest rank's.
 Result<bool> Adviser::should_save(const Status& ready) {
   const bool due = group_.rank() == 0 && pacer_.should_save(steady_clock::now());
   TRY_LET(votes, group_.begin(Call::kShouldSave, {.ready = ready, .vote = due ? 1 : 0}));

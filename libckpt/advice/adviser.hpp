@@ -1,4 +1,4 @@
-// "Should I save?" and "should I stop?", with one answer on all ranks.
+// Answers ckpt_should_save and ckpt_should_stop, with the same answer on all ranks.
 #pragma once
 
 #include <list>
@@ -10,15 +10,20 @@
 
 namespace cistern::ckpt {
 
+/// A Checkpoint owns one, and reports its saves and restores to pacer().
 class Adviser {
  public:
   Adviser(Group& group, const CheckpointPolicy& policy, StopOptions options);
 
   Pacer& pacer() { return pacer_; }
 
-  // Collective. `ready` may hold this rank's reason to fail.
+  // These two are collective. An error in any rank's `ready` makes the call fail on all.
+
+  /// True if rank 0's Pacer says that a save is due.
   Result<bool> should_save(const Status& ready);
-  /// See Pacer for `unbuffered_bytes`.
+  /// True if any rank has had a stop signal, or the job's time is nearly up. Once true, it stays
+  /// so. The first call starts to catch the signals. `unbuffered_bytes` is what this rank must
+  /// write to backing storage itself before it exits, which is 0 with a buffer.
   Result<bool> should_stop(const Status& ready, uint64_t unbuffered_bytes);
 
  private:

@@ -8,7 +8,7 @@
 namespace cistern::ckpt {
 namespace {
 
-/// What a rank may count on from busy shared storage.
+/// A low estimate of how fast one rank can write to busy shared storage.
 constexpr double kCautiousBytesPerSecond = 50 * kMiB;
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace {
 constexpr Duration kRefreshInterval = 1min;
 constexpr Duration kSqueueTimeout = 10s;
 
-/// Without the user's own settings for squeue, which could hide the job.
+/// This process's environment without the user's settings for squeue, which could hide the job.
 std::vector<std::string> squeue_environment() {
   std::vector<std::string> variables{"SLURM_TIME_FORMAT=%s"};
   for (const char* const* next = environ; *next != nullptr; ++next) {
@@ -38,7 +38,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-/// By posix_spawn, since a fork would copy the application's page tables and upset its fabric.
+/// Runs a command and returns its output. It uses posix_spawn, since a fork would copy the
+/// application's page tables and could break its RDMA registrations.
 Result<std::string> output_of(std::vector<std::string> command,
                               std::vector<std::string> environment) {
   std::array<int, 2> ends{};
@@ -78,9 +79,9 @@ std::optional<Seconds> TimeLimit::time_left() {
       warn(fmt::format("the job's time limit is unknown ({}); give it with time_limit=",
                        asked.error().message));
     }
-  } else if (now - *asked_at_ >= kRefreshInterval && !requester_.is_busy()) {
+  } else if (now - *asked_at_ >= kRefreshInterval && !refresher_.is_busy()) {
     asked_at_ = now;
-    requester_.start([this, job] { return refresh(job); });
+    refresher_.start([this, job] { return refresh(job); });
   }
   if (end_ == 0) return std::nullopt;
   return std::chrono::seconds(end_) - std::chrono::system_clock::now().time_since_epoch();
@@ -90,7 +91,7 @@ Status TimeLimit::refresh(const std::string& job) {
   const auto lines =
       output_of({"squeue", "--noheader", "--jobs=" + job, "--format=%A %e"}, squeue_environment());
   if (!lines) return lines.error().within("squeue");
-  // An array's own id brings all of its tasks.
+  // For the id of a job array, squeue lists all of its tasks.
   for (const std::string_view line : split(*lines, '\n')) {
     if (!line.starts_with(job + " ")) continue;
     end_ = std::strtoll(std::string(line.substr(job.size())).c_str(), nullptr, 10);

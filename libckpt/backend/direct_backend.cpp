@@ -1,7 +1,8 @@
-// The depot of a program that has no buffer: a thread writes each part to backing storage.
+// The back end of a program that has no buffer: a thread writes each part to backing storage.
 //
 // The threads cannot use MPI, and a save must not wait for the application's next call. So they
-// meet in the save's directory: each leaves a receipt, and the one that finds them all commits.
+// coordinate through the save's directory. Each writes a part record there, which lists its files
+// or gives its error, and the thread that finds all the records commits the version.
 #include <unistd.h>
 
 #include <map>
@@ -26,7 +27,7 @@ namespace {
 
 using PartRecord = Result<std::vector<ManifestFile>>;
 
-/// What staging needs, where every call blocks.
+/// What the staging code needs in order to run in one thread, with every call blocking.
 struct Storage final : stage::CopyPool {
   BlockingClock clock;
   InlinePool pool;
@@ -40,28 +41,29 @@ struct Storage final : stage::CopyPool {
   }
 };
 
-/// The handles of one process share their claim on a directory.
+/// A destination lock that all the handles of one process share, if they use the same directory.
 class SharedLock {
  public:
   explicit SharedLock(const Location& directory)
-      : claim_(storage_.trees.backing(), directory, owner()) {}
+      : destination_lock_(storage_.trees.backing(), directory, owner()) {}
   SharedLock(const SharedLock&) = delete;
   SharedLock& operator=(const SharedLock&) = delete;
-  ~SharedLock() { run_blocking(claim_.release()); }
+  ~SharedLock() { run_blocking(destination_lock_.release()); }
 
   static std::shared_ptr<SharedLock> on(const Location& directory) {
     static std::mutex mutex;
-    static std::map<Location, std::weak_ptr<SharedLock>> claims;
+    static std::map<Location, std::weak_ptr<SharedLock>> locks;
     const std::scoped_lock lock(mutex);
-    std::erase_if(claims, [](const auto& entry) { return entry.second.expired(); });
-    std::shared_ptr<SharedLock> claim = claims[directory].lock();
-    if (!claim) claims[directory] = claim = std::make_shared<SharedLock>(directory);
-    return claim;
+    std::erase_if(locks, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<SharedLock> destination_lock = locks[directory].lock();
+    if (!destination_lock)
+      locks[directory] = destination_lock = std::make_shared<SharedLock>(directory);
+    return destination_lock;
   }
 
   Result<std::string> take(uint32_t umask) {
     const std::scoped_lock lock(mutex_);
-    return run_blocking(claim_.take(umask));
+    return run_blocking(destination_lock_.take(umask));
   }
 
  private:
@@ -72,7 +74,7 @@ class SharedLock {
 
   std::mutex mutex_;
   Storage storage_;
-  stage::DestinationLock claim_;
+  stage::DestinationLock destination_lock_;
 };
 
 class DirectTransfer final : public Transfer {
@@ -106,7 +108,7 @@ class DirectTransfer final : public Transfer {
   Background copier_;
 };
 
-Status check_reach(const Location& path) {
+Status check_not_in_object_store(const Location& path) {
   if (!path.in_object_store()) return kDone;
   return fail(ENODEV,
               "{} is reached through a buffer, and this process has none; ask for one, or start "
@@ -126,9 +128,9 @@ class DirectBackend final : public Backend {
   Result<BufferFacts> describe() override { return BufferFacts{}; }
 
   Result<OpenedSet> open(const CheckpointSet& checkpoint_set) override {
-    TRY(check_reach(checkpoint_set.policy.destination));
-    claim_ = SharedLock::on(checkpoint_set.directory());
-    TRY_LET(warning, claim_->take(checkpoint_set.umask));
+    TRY(check_not_in_object_store(checkpoint_set.policy.destination));
+    destination_lock_ = SharedLock::on(checkpoint_set.directory());
+    TRY_LET(warning, destination_lock_->take(checkpoint_set.umask));
     return OpenedSet{.warning = warning};
   }
 
@@ -156,16 +158,16 @@ class DirectBackend final : public Backend {
 
   Result<DrainNews> await_drain(const CheckpointSet& /*checkpoint_set*/, bool wait) override {
     DrainNews news{.drained = true};
-    if (!wait || !reported_) return news;
-    // Where directories are cached, as on NFS, each rank may have missed another's receipt.
-    const CapturePart& request = *reported_;
-    TRY(collect(request));
+    if (!wait || !recorded_) return news;
+    // Where directories are cached, as on NFS, each rank may have missed another's part record.
+    const CapturePart& request = *recorded_;
+    TRY(commit_if_complete(request));
     const PartId& save = request.part;
     const Location version =
         join_path(save.checkpoint_set.directory(), std::to_string(save.version));
     const auto manifest = run_blocking(stage::read_manifest(*storage_.tree, version));
     if (manifest) news.committed_sequence = manifest->sequence;
-    reported_.reset();
+    recorded_.reset();
     return news;
   }
 
@@ -180,8 +182,8 @@ class DirectBackend final : public Backend {
     if (starts_with_buffer_variable(source) || starts_with_buffer_variable(destination)) {
       return fail(ENODEV, "this process has no buffer, and so no {}", Location::job_files());
     }
-    TRY(check_reach(Location::parse(source)));
-    TRY(check_reach(Location::parse(destination)));
+    TRY(check_not_in_object_store(Location::parse(source)));
+    TRY(check_not_in_object_store(Location::parse(destination)));
     const Staging request{.source = Location::file_system(absolute_path(source)),
                           .destination = Location::file_system(absolute_path(destination)),
                           .into_directory = destination.ends_with('/')};
@@ -193,8 +195,8 @@ class DirectBackend final : public Backend {
 
  private:
   Status store(const CapturePart& request, int arena) {
-    if (!arrival_) {
-      arrival_ = std::make_unique<stage::PendingVersion>(
+    if (!pending_version_) {
+      pending_version_ = std::make_unique<stage::PendingVersion>(
           storage_.clock, storage_.pool, *storage_.tree, files_directory(request.part),
           request.part.checkpoint_set.umask);
     }
@@ -203,53 +205,55 @@ class DirectBackend final : public Backend {
       const stage::Digester digester = [this](const stage::Digest& range) {
         return stage::digest(storage_.pool, *storage_.tree, range);
       };
-      stored = run_blocking(arrival_->adopt_files(digester, 1));
+      stored = run_blocking(pending_version_->adopt_files(digester, 1));
     }
-    if (stored) stored = run_blocking(arrival_->store(request.ranges, arena));
+    if (stored) stored = run_blocking(pending_version_->store(request.ranges, arena));
     if (!request.last) return stored;
 
-    const auto arrival = std::exchange(arrival_, nullptr);
-    const PartRecord part_record = stored ? run_blocking(arrival->finish()) : stored.error();
-    // The room that its part took may be needed for the receipt.
+    const auto pending_version = std::exchange(pending_version_, nullptr);
+    const PartRecord part_record =
+        stored ? run_blocking(pending_version->finish()) : stored.error();
+    // Remove a part that failed, since its space may be needed for the part record.
     if (!part_record && !request.ranges.empty()) {
       ::unlink(join_path(files_directory(request.part), request.ranges.front().name).c_str());
     }
-    const Status reported = report(request, part_record);
-    return part_record ? reported : part_record.error();
+    const Status recorded = write_part_record(request, part_record);
+    return part_record ? recorded : part_record.error();
   }
 
-  Status report(const CapturePart& request, const PartRecord& part_record) {
+  Status write_part_record(const CapturePart& request, const PartRecord& part_record) {
     const Location directory = save_directory(request.part);
-    const Location part_records = join_path(directory, "receipts");
+    const Location records_directory = join_path(directory, "receipts");
     const std::string name = std::to_string(request.part.rank);
     const Location temp_file = join_path(directory, name);
-    TRY(make_directories(part_records.text()));
+    TRY(make_directories(records_directory.text()));
     TRY(run_blocking(stage::write_new(*storage_.tree, temp_file, wire::encode(part_record))));
-    TRY(run_blocking(storage_.tree->rename(temp_file, join_path(part_records, name))));
-    return collect(reported_.emplace(request));
+    TRY(run_blocking(storage_.tree->rename(temp_file, join_path(records_directory, name))));
+    return commit_if_complete(recorded_.emplace(request));
   }
 
-  Status collect(const CapturePart& request) {
+  Status commit_if_complete(const CapturePart& request) {
     const Location directory = save_directory(request.part);
-    const Location part_records = join_path(directory, "receipts");
-    // Several ranks may find them all, but only one can take them. Each has its own name for that:
-    // a client that has cached the old name takes a rename to the winner's for one that is done.
+    const Location records_directory = join_path(directory, "receipts");
+    // Several ranks may find all the records, but only one can rename their directory, and that one
+    // commits. Each uses a new name of its own. With a common name, an NFS client that has cached
+    // the old name would see the winner's rename as its own success.
     const Location taken = join_path(directory, fmt::format("taken-{}", request.part.rank));
-    const auto names = run_blocking(storage_.tree->list(part_records));
+    const auto names = run_blocking(storage_.tree->list(records_directory));
     if (names && names->size() < request.part_count) return kDone;
     const Status won =
-        names ? run_blocking(storage_.tree->rename(part_records, taken)) : status_of(names);
+        names ? run_blocking(storage_.tree->rename(records_directory, taken)) : status_of(names);
     if (won.code() == ENOENT || won.code() == ENOTDIR || won.code() == ESTALE) return kDone;
     Status committed = won ? commit(request.part, taken, *names) : won;
     if (won) std::ignore = remove_all(directory.text());
     return committed;
   }
 
-  Status commit(const PartId& save, const Location& part_records,
+  Status commit(const PartId& save, const Location& records_directory,
                 std::span<const std::string> names) {
     std::vector<ManifestFile> files;
     for (const std::string& name : names) {
-      TRY_LET(bytes, read_file(join_path(part_records, name).text(), kGiB));
+      TRY_LET(bytes, read_file(join_path(records_directory, name).text(), kGiB));
       TRY_LET(part_record, wire::decode<PartRecord>(bytes_of(bytes)));
       TRY(part_record);
       std::ranges::move(*part_record, std::back_inserter(files));
@@ -260,12 +264,12 @@ class DirectBackend final : public Backend {
         run_blocking(stage::read_manifest(tree, join_path(directory, stage::kLatestName)));
     if (newest && newest->sequence > save.sequence) return stage::overtaken();
 
-    const Location temp_file = files_directory(save);
-    TRY_LET(manifest, run_blocking(stage::write_manifest(storage_.clock, tree, temp_file, save,
+    const Location pending = files_directory(save);
+    TRY_LET(manifest, run_blocking(stage::write_manifest(storage_.clock, tree, pending, save,
                                                          std::move(files))));
-    TRY(sync_directory(temp_file.text()));
-    TRY(run_blocking(stage::check_whole(tree, temp_file, manifest)));
-    TRY_LET(warnings, run_blocking(stage::publish_version(tree, temp_file, manifest, directory,
+    TRY(sync_directory(pending.text()));
+    TRY(run_blocking(stage::check_whole(tree, pending, manifest)));
+    TRY_LET(warnings, run_blocking(stage::publish_version(tree, pending, manifest, directory,
                                                           save.checkpoint_set.policy.keep)));
     if (const Status removed = run_blocking(stage::remove_retired(tree, directory)); !removed) {
       warnings.push_back(removed.error().message);
@@ -275,10 +279,11 @@ class DirectBackend final : public Backend {
   }
 
   Storage storage_;
-  std::shared_ptr<SharedLock> claim_;
-  /// From a part's first range to its last.
-  std::unique_ptr<stage::PendingVersion> arrival_;
-  std::optional<CapturePart> reported_;
+  std::shared_ptr<SharedLock> destination_lock_;
+  /// The part that is being written, from its first range to its last.
+  std::unique_ptr<stage::PendingVersion> pending_version_;
+  /// The last part whose record was written, until await_drain() has checked its commit.
+  std::optional<CapturePart> recorded_;
   Background writer_;
 };
 

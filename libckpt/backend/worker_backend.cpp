@@ -1,4 +1,4 @@
-// The depot of a job that has a buffer: each call is a request to the worker on this node.
+// The back end of a job that has a buffer: each call is a request to the worker on this node.
 #include <fcntl.h>
 
 #include <filesystem>
@@ -13,9 +13,10 @@
 namespace cistern::ckpt {
 namespace {
 
-/// The worker has just answered, and an open also waits for backing storage, which may be slow.
+/// An open also waits for backing storage, which may be slow. A long timeout is safe, since the
+/// worker has just answered describe().
 constexpr Duration kOpenTimeout = 10 * kCallTimeout;
-/// A worker that is slower than this still finds the request.
+/// How long stall() waits for the reply. A slower worker still gets the request.
 constexpr Duration kStallTimeout = 2ms;
 
 class WorkerTransfer final : public Transfer {
@@ -73,7 +74,8 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
   }
 
   void discard(const OpenedSet& opened, const PartId& save) override {
-    std::ignore = remove_all(pending_directory(opened, save));  // Or else the next open does.
+    // If this fails, the next open removes the directory.
+    std::ignore = remove_all(pending_directory(opened, save));
   }
 
   Status hand_over(const CapturePart& request, int arena) override {
@@ -98,7 +100,7 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
                : fail(EXDEV);
     if (!location || location->length == 0) return {UINT64_MAX - offset};
     if (segment) return {location->length, std::move(segment), location->offset};
-    // They are on another node, and would only pass through this one's page cache.
+    // The bytes are on another node. Read them directly, so as not to fill this node's page cache.
     return {location->length, Fd(::open(path.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC)), offset,
             true};
   }

@@ -1,4 +1,4 @@
-// A thread of the library's own, which does one job at a time behind the application.
+// A thread of the library's own, which runs one job at a time while the application goes on.
 #pragma once
 
 #include <condition_variable>
@@ -10,20 +10,21 @@
 
 namespace cistern::ckpt {
 
-/// The thread takes no signals, and waking it does not preempt the caller. A process that exits
-/// first waits for all jobs, so a program that forgets to close loses nothing.
+/// The thread starts with the first job. It takes no signals, and waking it does not preempt the
+/// caller. exit() waits for the jobs of all such threads, so a program that forgets to close its
+/// checkpoint loses nothing.
 class Background {
  public:
   Background() = default;
   Background(const Background&) = delete;
   Background& operator=(const Background&) = delete;
-  /// Waits for the job.
+  /// Waits for the running job, if any.
   ~Background();
 
-  /// The last job must have been finished.
+  /// Starts a job. The previous one must have ended.
   void start(std::function<Status()> job);
   [[nodiscard]] bool is_busy();
-  /// Waits for the job and returns its result, once; success if there is none.
+  /// Waits for the job and returns its result. With no job, or if called again, it returns success.
   Status finish();
 
  private:

@@ -7,24 +7,24 @@
 
 namespace cistern::ckpt {
 
-Result<int64_t> Group::begin(Call call, const Ballot& ballot) {
+Result<int64_t> Group::begin(Call call, const CallInput& input) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"open", "restore", "save", "save_deferred", "save_tensors", "wait", "should_save",
        "should_stop", "begin_save", "begin_restore", "end", "close"});
-  if (deserted_) return fail(EINVAL, "some ranks have closed this checkpoint already");
+  if (some_have_closed_) return fail(EINVAL, "some ranks have closed this checkpoint already");
   // The largest of a value's complement is the complement of its smallest.
   const int64_t made = raw(call);
-  std::array<int64_t, 5> largest{made, ~made, ballot.argument, ~ballot.argument, ballot.vote};
-  const Status ready = agree(ballot.ready, largest);
+  std::array<int64_t, 5> largest{made, ~made, input.argument, ~input.argument, input.vote};
+  const Status ready = agree(input.ready, largest);
   const auto [last_call, not_first_call, highest, not_lowest, vote] = largest;
-  deserted_ = last_call != ~not_first_call && std::cmp_equal(last_call, raw(Call::kClose));
+  some_have_closed_ = last_call != ~not_first_call && std::cmp_equal(last_call, raw(Call::kClose));
   TRY(ready);
   if (last_call != ~not_first_call) {
     return fail(EINVAL, "the ranks disagree: some call ckpt_{} and some ckpt_{}",
                 kNames.at(static_cast<size_t>(~not_first_call)),
                 kNames.at(static_cast<size_t>(last_call)));
   }
-  if (highest != ~not_lowest) return fail(EINVAL, "the ranks disagree on {}", ballot.subject);
+  if (highest != ~not_lowest) return fail(EINVAL, "the ranks disagree on {}", input.subject);
   return vote;
 }
 

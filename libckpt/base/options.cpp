@@ -33,7 +33,7 @@ JobFacts facts_from_environment() {
           .array_task_id = environment_variable("SLURM_ARRAY_TASK_ID")};
 }
 
-/// umask(2) cannot tell it without changing it under the program's other threads.
+/// Reads the umask from /proc. umask(2) would have to change it, under the program's other threads.
 uint32_t current_umask() {
   constexpr std::string_view kLabel = "\nUmask:";
   const auto status = read_file("/proc/self/status", kMiB);
@@ -89,7 +89,7 @@ Result<Options> read_options(const std::string& name, std::string_view text,
   const JobFacts facts = facts_from_environment();
   TRY_LET(policy, read_checkpoint_keys(settings, facts, directive.value_or(CheckpointPolicy{})));
   if (policy.destination.empty()) {
-    // A shell has had its turn at this one, so it is taken as it stands.
+    // A shell has already expanded this path, so it is taken literally.
     const std::string fallback = environment_variable("CISTERN_CKPT_DIR");
     if (fallback.empty()) {
       return fail(EINVAL,

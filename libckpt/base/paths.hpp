@@ -1,4 +1,4 @@
-// Makes absolute the paths that an application gives.
+// Turns the paths that an application gives into absolute ones.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 
 namespace cistern::ckpt {
 
-/// From the working directory, with no link followed.
+/// Makes `path` absolute from the working directory, and drops slashes at its end. It follows no
+/// symbolic link.
 std::string absolute_path(const std::string& path);
 
-/// Absolute, and with the links in its directory resolved.
+/// Makes `path` absolute, and resolves the symbolic links in all but its last component.
 std::string resolve_parent(const std::string& path);
 
 /// True if an application's path starts with the text "$BB_JOB", which no shell has expanded.

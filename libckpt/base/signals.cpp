@@ -14,7 +14,8 @@
 namespace cistern::ckpt {
 namespace {
 
-/// A launcher kills the other ranks as soon as one has died, and they too must get their turn.
+/// How long a rank waits between creating its marker and dying. A launcher kills the other ranks as
+/// soon as one has died, and they need time to create their markers too.
 constexpr int kLingerMs = 300;
 
 struct Hooked {
@@ -27,9 +28,9 @@ struct Hooked {
 struct Table {
   std::mutex mutex;
   std::array<Hooked, NSIG> signals{};
-  std::array<std::atomic<const SigtermMarker*>, 64> farewells{};
+  std::array<std::atomic<const SigtermMarker*>, 64> markers{};
   std::atomic<int> handlers_running = 0;
-  /// A forked child has the handler, but is no rank.
+  /// The rank's process. A forked child inherits the handler, but is not a rank.
   std::atomic<pid_t> process = 0;
 };
 
@@ -37,12 +38,12 @@ constinit Table table;
 
 Hooked& hooked(int signal) { return table.signals[static_cast<size_t>(signal)]; }
 
-bool say_farewells() {
+bool create_markers() {
   bool any = false;
   ++table.handlers_running;
-  for (const std::atomic<const SigtermMarker*>& slot : table.farewells) {
+  for (const std::atomic<const SigtermMarker*>& slot : table.markers) {
     const SigtermMarker* sigterm_marker = slot;
-    if (sigterm_marker != nullptr) sigterm_marker->say();
+    if (sigterm_marker != nullptr) sigterm_marker->create();
     any = any || sigterm_marker != nullptr;
   }
   --table.handlers_running;
@@ -54,10 +55,10 @@ void handle(int signal, siginfo_t* info, void* context) {
   Hooked& hook = hooked(signal);
   const bool is_rank = table.process == ::getpid();
   ++hook.count;
-  const bool said = is_rank && signal == SIGTERM && say_farewells();
+  const bool marked = is_rank && signal == SIGTERM && create_markers();
   if (hook.before.sa_handler == SIG_DFL) {
     if (hook.watches == 0 || !is_rank) {
-      if (said) ::poll(nullptr, 0, kLingerMs);
+      if (marked) ::poll(nullptr, 0, kLingerMs);
       ::sigaction(signal, &hook.before, nullptr);
       ::raise(signal);
     }
@@ -90,8 +91,8 @@ void unhook(int signal) {
     ::sigaction(signal, &hooked(signal).before, nullptr);
 }
 
-void swap_farewell(const SigtermMarker* old, const SigtermMarker* fresh) {
-  for (std::atomic<const SigtermMarker*>& slot : table.farewells) {
+void swap_marker(const SigtermMarker* old, const SigtermMarker* fresh) {
+  for (std::atomic<const SigtermMarker*>& slot : table.markers) {
     if (const SigtermMarker* expected = old; slot.compare_exchange_strong(expected, fresh)) return;
   }
 }
@@ -111,16 +112,16 @@ SignalWatch::~SignalWatch() {
 bool SignalWatch::has_fired() const { return hooked(signal_).count != count_before_; }
 
 SigtermMarker::SigtermMarker(std::string path) : path_(std::move(path)) {
-  swap_farewell(nullptr, this);
+  swap_marker(nullptr, this);
   hook(SIGTERM);
 }
 
 SigtermMarker::~SigtermMarker() {
   unhook(SIGTERM);
-  swap_farewell(this, nullptr);
+  swap_marker(this, nullptr);
   while (table.handlers_running > 0) std::this_thread::yield();
 }
 
-void SigtermMarker::say() const { ::mkdir(path_.c_str(), 0777); }
+void SigtermMarker::create() const { ::mkdir(path_.c_str(), 0777); }
 
 }  // namespace cistern::ckpt

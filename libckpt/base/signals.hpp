@@ -1,5 +1,5 @@
-// The library's use of signals. A handler that the application had is still called, and is put back
-// when the last of these objects is gone.
+// The library's signal handling. A handler that the application had installed is still called, and
+// is put back when the last of these objects for its signal is destroyed.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace cistern::ckpt {
 
-/// While it lives, a signal is counted and does not end the process.
+/// While this object lives, its signal is recorded and does not end the process.
 class SignalWatch {
  public:
   explicit SignalWatch(int signal);
@@ -15,6 +15,7 @@ class SignalWatch {
   SignalWatch& operator=(const SignalWatch&) = delete;
   ~SignalWatch();
 
+  /// True if the signal has come since this object was made.
   [[nodiscard]] bool has_fired() const;
 
  private:
@@ -22,7 +23,8 @@ class SignalWatch {
   uint32_t count_before_;
 };
 
-/// While it lives, SIGTERM makes a directory before it has its usual effect.
+/// While this object lives, SIGTERM creates the directory `path` before it has its usual effect.
+/// Restarts uses that to tell a preemption from a crash.
 class SigtermMarker {
  public:
   explicit SigtermMarker(std::string path);
@@ -30,8 +32,8 @@ class SigtermMarker {
   SigtermMarker& operator=(const SigtermMarker&) = delete;
   ~SigtermMarker();
 
-  /// It is safe in a signal handler.
-  void say() const;
+  /// Creates the directory. It is safe to call in a signal handler.
+  void create() const;
 
  private:
   std::string path_;

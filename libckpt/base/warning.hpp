@@ -1,4 +1,4 @@
-// How the library tells a user of something that is no error.
+// Prints the library's warnings on standard error.
 #pragma once
 
 #include <cstdio>

@@ -12,14 +12,15 @@
 namespace cistern::ckpt::compat {
 namespace {
 
-/// A Checkpoint owns its group, and the channels of a layer share one.
-class BorrowedGroup final : public Group {
+/// Forwards to a group that it does not own. A Checkpoint must own its group, but the channels of a
+/// layer share one.
+class SharedGroup final : public Group {
  public:
-  explicit BorrowedGroup(Group& group) : group_(group) {}
+  explicit SharedGroup(Group& group) : group_(group) {}
 
   [[nodiscard]] uint32_t rank() const override { return group_.rank(); }
   [[nodiscard]] uint32_t size() const override { return group_.size(); }
-  [[nodiscard]] uint32_t neighbours() const override { return group_.neighbours(); }
+  [[nodiscard]] uint32_t ranks_on_node() const override { return group_.ranks_on_node(); }
   void maximize(std::span<int64_t> values) override { group_.maximize(values); }
   void broadcast(Bytes& bytes, uint32_t from) override { group_.broadcast(bytes, from); }
   std::vector<Bytes> gather(ByteView bytes) override { return group_.gather(bytes); }
@@ -42,47 +43,49 @@ bool is_in_buffer(const Checkpoint& checkpoint, const stage::Version& version) {
   return parent_of(version.directory) != checkpoint.checkpoint_set().directory();
 }
 
-Result<std::vector<Saved>> summarize(const Checkpoint& checkpoint) {
+Result<std::vector<VersionSummary>> summarize(const Checkpoint& checkpoint) {
   TRY_LET(versions, checkpoint.versions());
-  std::map<int64_t, Saved, std::greater<>> by_number;
+  std::map<int64_t, VersionSummary, std::greater<>> by_number;
   for (const stage::Version& version : versions) {
     const Result<Manifest>& manifest = version.manifest;
     const bool in_buffer = is_in_buffer(checkpoint, version);
     if (manifest) {
-      by_number.try_emplace(manifest->version, Saved{manifest->version, manifest->kind,
-                                                     manifest->label, manifest->ranks, in_buffer});
+      by_number.try_emplace(manifest->version,
+                            VersionSummary{manifest->version, manifest->kind, manifest->label,
+                                           manifest->ranks, in_buffer});
       continue;
     }
     if (manifest.code() != EIO && manifest.code() != ENOENT) return manifest.error();
     warn("passing over a damaged version: " + manifest.error().message);
-    if (!in_buffer) by_number.try_emplace(version.number(), Saved{version.number()});
+    if (!in_buffer) by_number.try_emplace(version.number(), VersionSummary{version.number()});
   }
-  std::vector<Saved> saved;
+  std::vector<VersionSummary> saved;
   saved.reserve(by_number.size());
   for (const auto& entry : by_number) saved.push_back(entry.second);
   return saved;
 }
 
-/// It is renamed first, to a name that the next open clears away.
+/// The directory is renamed first, to a name that the next open removes if this is interrupted.
 Status remove_from_buffer(const std::string& directory) {
-  const std::string doomed =
+  const std::string renamed =
       fmt::format("{}/{}{}", parent_of(directory), kPendingPrefix, name_of(directory));
-  if (std::rename(directory.c_str(), doomed.c_str()) != 0)
+  if (std::rename(directory.c_str(), renamed.c_str()) != 0)
     return fail_errno("cannot remove {}", quote(directory));
-  return remove_all(doomed);
+  return remove_all(renamed);
 }
 
 }  // namespace
 
 Result<Channel> Channel::open(Group& group, const std::string& name,
                               const ChannelOptions& channel_options) {
-  const auto open_on = [&](const ChannelOptions& offered) {
-    return Checkpoint::open(std::make_unique<BorrowedGroup>(group), [&](const auto& directive) {
-      return options_for(name, offered, directive);
+  const auto open_on = [&](const ChannelOptions& options) {
+    return Checkpoint::open(std::make_unique<SharedGroup>(group), [&](const auto& directive) {
+      return options_for(name, options, directive);
     });
   };
   auto opened = open_on(channel_options);
-  // Settings are shared by jobs of all sizes, and the libraries that they are for run on one node.
+  // One configuration serves jobs of all sizes, and SCR and VELOC themselves run on a single node.
+  // So a protection that needs more nodes is not an error.
   if (opened.code() == EINVAL && channel_options.protection) {
     const std::string refusal = opened.error().message;
     opened =
@@ -94,46 +97,48 @@ Result<Channel> Channel::open(Group& group, const std::string& name,
   return Channel(group, std::move(*opened));
 }
 
-Result<std::vector<Saved>> Channel::list() {
+Result<std::vector<VersionSummary>> Channel::list() {
   await(Level::kProtected);
-  return group_->from_first([&] { return summarize(*checkpoint_); });
+  return group_->run_on_rank_0([&] { return summarize(*checkpoint_); });
 }
 
-Result<std::optional<Candidate>> Channel::verify(const Saved& saved) {
+Result<std::optional<Candidate>> Channel::verify(const VersionSummary& saved) {
   if (saved.kind.empty()) return std::optional<Candidate>();
   auto found = checkpoint_->find_intact(saved.kind, saved.version);
   if (found.code() == EIO || found.code() == ENOENT) return std::optional<Candidate>();
   return found;
 }
 
-void Channel::make_way() { await(due_level()); }
+void Channel::await_previous_save() { await(due_level()); }
 
 Status Channel::confirm(Level level) {
-  if (troubled_) level = std::max(level, due_level());
+  if (save_failed_) level = std::max(level, due_level());
   if (level == Level::kCaptured) return kDone;
   Status reached = checkpoint_->wait(level);
-  troubled_ = !reached;
+  save_failed_ = !reached;
   return reached;
 }
 
 Status Channel::flush() {
   TRY(checkpoint_->wait(Level::kDrained));
-  return group_->from_first([&] {
+  return group_->run_on_rank_0([&] {
     InlinePool pool;
     const auto tree = stage::make_posix_tree(pool);
     return run_blocking(stage::publish_names(*tree, checkpoint_->checkpoint_set().directory()));
   });
 }
 
-Status Channel::remove(const std::function<bool(const std::string&)>& doomed, bool with_files) {
-  // So that nothing else works in the directory, and what is newer is safe before these go.
+Status Channel::remove(const std::function<bool(const std::string&)>& should_remove,
+                       bool with_files) {
+  // Wait for the drain, so that nothing else works in the directory, and so that newer versions are
+  // safe before these are removed.
   TRY(checkpoint_->wait(Level::kDrained));
-  return group_->from_first([&]() -> Status {
+  return group_->run_on_rank_0([&]() -> Status {
     InlinePool pool;
     const auto tree = stage::make_posix_tree(pool);
     TRY_LET(versions, checkpoint_->versions());
     for (const stage::Version& version : versions) {
-      if (!version.manifest || !doomed(version.manifest->label)) continue;
+      if (!version.manifest || !should_remove(version.manifest->label)) continue;
       if (is_in_buffer(*checkpoint_, version)) {
         TRY(remove_from_buffer(version.directory.text()));
         continue;
@@ -148,7 +153,7 @@ Status Channel::remove(const std::function<bool(const std::string&)>& doomed, bo
 void Channel::await(Level level) {
   const Status reached = checkpoint_->wait(level);
   if (reached) return;
-  troubled_ = true;
+  save_failed_ = true;
   if (group_->rank() == 0) warn(reached.error().message);
 }
 

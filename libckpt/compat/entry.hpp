@@ -1,4 +1,5 @@
-// What the C functions of both layers share. Their callers have no way to ask why one failed.
+// Helpers for the C functions of the SCR and VELOC layers. Those APIs give a caller no way to ask
+// why a call failed, so errors are printed on standard error.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +14,9 @@ inline void report(const char* function, const Error& error) {
   std::fputs(prefixed(fmt::format("ckpt: {}: ", function), error.message).c_str(), stderr);
 }
 
-/// Whether `body`, which returns a Status, succeeded. `quiet` is for all ranks but one, where they
-/// get the same error; it is read when the body has run.
+/// Runs `body`, which returns a Status, and returns whether it succeeded. It prints the error
+/// unless `quiet` is set, as it is on all ranks but one when they get the same error. `quiet` is
+/// read after the body has run.
 template <class Body>
 bool succeeds(const char* function, const bool& quiet, Body body) noexcept {
   try {
@@ -29,7 +31,8 @@ bool succeeds(const char* function, const bool& quiet, Body body) noexcept {
 
 inline std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-/// Into `room` bytes, which hold an empty string after a failure.
+/// Copies `text` as a C string into the `room` bytes at `into`. After a failure, they hold an empty
+/// string.
 inline Status copy_out(const Result<std::string>& text, char* into, size_t room) {
   if (into == nullptr) return fail(EINVAL, "the place for the answer is NULL");
   *into = '\0';

@@ -50,7 +50,7 @@ bool Parameters::take_if(const std::string& key, std::string_view value) {
   return lowercase(peek(key).value_or("")) == value && take(key);
 }
 
-void Parameters::warn_of_the_rest(std::string_view library) const {
+void Parameters::warn_of_unused(std::string_view library) const {
   std::vector<std::string> keys;
   keys.reserve(values_.size());
   for (const auto& entry : values_) keys.push_back(entry.first);

@@ -98,11 +98,11 @@ bool Runs::next() {
   return false;
 }
 
-uint64_t Runs::place_in(const Box& block) const {
-  int64_t place = 0;
+uint64_t Runs::index_in(const Box& block) const {
+  int64_t index = 0;
   for (size_t d = 0; d < point_.size(); ++d)
-    place = (place * block.count[d]) + point_[d] - block.offset[d];
-  return static_cast<uint64_t>(place);
+    index = (index * block.count[d]) + point_[d] - block.offset[d];
+  return static_cast<uint64_t>(index);
 }
 
 }  // namespace cistern::ckpt

@@ -19,7 +19,8 @@ Status checked(int64_t returned, const std::string& what) {
   return fail(EIO, "HDF5 cannot lay out {}; is there room in TMPDIR?", what);
 }
 
-/// By default HDF5 would keep tens of MiB for a file of many regions, and it reads none again.
+/// Limits the metadata cache. By default HDF5 would keep tens of MiB for a file of many regions,
+/// and never read them again.
 void bound_cache(hid_t access) {
   H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
   H5Pget_mdc_config(access, &cache);

@@ -1,4 +1,5 @@
-// Has HDF5 lay out the files of a checkpoint. The data never passes through it.
+// Uses HDF5 to lay out the files of a version: a part for each rank, and an index over the parts.
+// The application's data never passes through HDF5. docs/checkpoint-format.md describes the files.
 #pragma once
 
 #include <span>
@@ -17,13 +18,15 @@ inline std::string part_name(uint32_t rank) { return fmt::format("rank{:05}.h5",
 struct Skeleton {
   Fd file;
   uint64_t size = 0;
-  /// Of each region's bytes; 0 for an empty one.
+  /// Where each region's bytes go in the file, or 0 for an empty region.
   std::vector<uint64_t> offsets;
 };
 
+/// Builds the skeleton of a part, as an unlinked sparse file in $TMPDIR.
 Result<Skeleton> make_skeleton(std::span<const Layout> layouts);
 
-/// The bytes of checkpoint.h5, which shows each array whole, as a virtual dataset over the parts.
+/// Returns the bytes of checkpoint.h5, which shows each array whole, as a virtual dataset over the
+/// parts.
 Result<std::string> make_index(std::span<const SavedRegion> regions);
 
 }  // namespace cistern::ckpt

@@ -1,4 +1,4 @@
-// What every use of HDF5's C API needs.
+// Small helpers over HDF5's C API.
 #pragma once
 
 #include <hdf5.h>
@@ -24,7 +24,8 @@ class Handle {
   hid_t id_;
 };
 
-/// The caller owns it. Those that HDF5 lacks are made as h5py makes them.
+/// Makes the HDF5 type for a name in kElementTypes. The caller owns it. Types that HDF5 lacks are
+/// made as h5py makes them.
 inline hid_t make_type(std::string_view name) {
   if (name == "float16") {
     const hid_t half = H5Tcopy(H5T_IEEE_F32LE);

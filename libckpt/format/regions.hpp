@@ -1,4 +1,4 @@
-// The memory that one rank has registered.
+// The regions of one rank: the named pieces of memory that it has registered for saving.
 #pragma once
 
 #include <array>
@@ -19,7 +19,8 @@ struct ElementType {
   size_t bytes;
 };
 
-/// The first is for a rank's own bytes. The others are in the order of ckpt_type_t.
+/// The element types, in the order of ckpt_type_t. The first is for a rank's own bytes, which are
+/// not part of a global array.
 inline constexpr auto kElementTypes = std::to_array<ElementType>({{"bytes", 1},
                                                                   {"int8", 1},
                                                                   {"int16", 2},
@@ -36,13 +37,14 @@ inline constexpr auto kElementTypes = std::to_array<ElementType>({{"bytes", 1},
                                                                   {"complex128", 16},
                                                                   {"bool", 1}});
 
-/// What a region is, as against where it is.
+/// A region's name, type and shape: everything but its address.
 struct Layout {
   std::string name;
   /// An index into kElementTypes.
   uint32_t type = 0;
-  /// Of the global array. Empty for a rank's own bytes.
+  /// The shape of the global array. Empty for a rank's own bytes.
   Extents shape;
+  /// This rank's block of the array. For a rank's own bytes, it has one dimension, their length.
   Box block;
 
   [[nodiscard]] bool is_array() const { return type != 0; }
@@ -51,31 +53,35 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// "float64[512, 512]", or "bytes".
+/// Formats a type and shape for a message, as in "float64[512, 512]" or "bytes".
 std::string describe(std::string_view type, const Extents& shape);
 
-/// What `rank` saved of a region; an empty block if there was no such rank.
+/// Returns the layout of what `rank` saved of a region. Its block is empty if there was no such
+/// rank.
 Result<Layout> layout_of(const SavedRegion& saved, uint32_t rank);
 
 struct Region {
   Layout layout;
   std::byte* data = nullptr;
-  /// What `data` holds, in the array's coordinates, if that is more than the block.
+  /// The box that `data` holds, in the array's coordinates, if that is more than the block, as it
+  /// is with ghost cells.
   std::optional<Box> memory{};
 };
 
+/// One rank's regions, by name. A Checkpoint owns one.
 class Regions {
  public:
-  /// Adds a region, or replaces the one of its name.
+  /// Adds a region, or replaces the one that has its name. An invalid region is refused, as below.
   Status protect(Region region);
-  /// Records that a name was registered wrongly. Until it is registered again, all() fails: the
-  /// address that it had may be stale, and a save without it would be incomplete.
+  /// Records that a name was registered wrongly, and returns the error. Until the name is
+  /// registered again or unprotected, all() fails: its old address may be stale, and a save without
+  /// it would be incomplete.
   Error refuse(const std::string& name, const Error& why);
-  /// See ckpt_set_layout.
+  /// Sets or clears a region's `memory`, from the arguments of ckpt_set_layout.
   Status set_layout(const std::string& name, const int64_t* extent, const int64_t* start);
   Status unprotect(const std::string& name);
 
-  /// In order of name.
+  /// Returns the regions in order of name. Fails if one was refused, or if there are none.
   [[nodiscard]] Result<std::vector<Region>> all() const;
   [[nodiscard]] uint64_t bytes() const;
 

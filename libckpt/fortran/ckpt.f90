@@ -1,8 +1,9 @@
-! libckpt for Fortran 2018. ckpt.h gives the contract of each function, with these differences:
+! libckpt for Fortran 2018. ckpt.h gives the contract of each function, and says when a checkpoint
+! is safe, and from what. These are the differences:
 !
 ! - Arrays are column-major, and their shapes and offsets are in Fortran's order. Offsets count from
 !   0, as in MPI_Type_create_subarray. C and HDF5 see the same array with its dimensions reversed.
-! - What is registered must be contiguous and have the target attribute, since its address is kept.
+! - Registered data must be contiguous and have the target attribute, since its address is kept.
 ! - A communicator is an integer; with mpi_f08, pass comm%MPI_VAL.
 ! - Trailing blanks in names and paths are dropped.
 module ckpt
@@ -39,8 +40,9 @@ module ckpt
     type(c_ptr) :: handle = c_null_ptr
   end type
 
-  ! (ckpt, name, array, global, offset [, count, start]). The block is the whole of `array` or, if
-  ! that has ghost cells, `count` elements from `start` in it.
+  ! ckpt_protect_array(ckpt, name, array, global, offset [, count, start]) registers this rank's
+  ! block, which lies at `offset` in a global array of shape `global`. The block is the whole of
+  ! `array` or, if that has ghost cells, `count` elements from `start` in it.
   interface ckpt_protect_array
     module procedure protect_int8, protect_int16, protect_int32, protect_int64, &
       protect_float32, protect_float64
@@ -48,6 +50,7 @@ module ckpt
 
 contains
 
+  ! With `options`, this is C's ckpt_open_with.
   integer function ckpt_open(comm, name, ckpt, options) result(status)
     integer, intent(in) :: comm
     character(*), intent(in) :: name
@@ -73,7 +76,8 @@ contains
     message = transfer(letters, repeat(' ', size(letters)))
   end function
 
-  ! A scalar or an array of any type that holds no pointers. `bytes` is, for one, c_sizeof(data).
+  ! Registers a scalar or an array, of any type that holds no pointers, as this rank's own bytes.
+  ! `bytes` is its size, such as c_sizeof(data).
   integer function ckpt_protect(ckpt, name, data, bytes) result(status)
     type(ckpt_t), intent(in) :: ckpt
     character(*), intent(in) :: name
@@ -290,12 +294,14 @@ contains
     copy%handle = c_null_ptr
   end function
 
+  ! Makes a C string.
   pure function text(words)
     character(*), intent(in) :: words
     character(len_trim(words) + 1, c_char) :: text
     text = trim(words) // c_null_char
   end function
 
+  ! Returns a null pointer if `data` is empty or is not contiguous.
   type(c_ptr) function address_of(data)
     type(*), dimension(..), target :: data
     address_of = c_null_ptr

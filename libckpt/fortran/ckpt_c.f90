@@ -1,4 +1,4 @@
-! ckpt.h, declared for the module ckpt. Programs use that, and not this.
+! The functions of ckpt.h, declared for the module ckpt. Programs use that module, and not this one.
 module ckpt_c
   use, intrinsic :: iso_c_binding
   implicit none

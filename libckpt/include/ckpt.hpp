@@ -1,5 +1,8 @@
-// libckpt for C++20: handles that close themselves, spans, and exceptions. ckpt.h gives the
-// contract of each call. A collective one throws on all ranks or on none.
+// libckpt for C++20: handles that close themselves, spans, and exceptions.
+//
+// Each method makes the C call of the same name. ckpt.h gives its contract, and says when a
+// checkpoint is safe, and from what. A method that fails throws CheckpointError, and a collective
+// one throws on all ranks or on none.
 #ifndef CKPT_HPP
 #define CKPT_HPP
 
@@ -22,6 +25,7 @@
 
 namespace cistern {
 
+/// A failed call. code() is its errno value, and what() is the message of ckpt_error.
 class CheckpointError : public std::runtime_error {
  public:
   CheckpointError(int error, const std::string& what) : std::runtime_error(what), error_(error) {}
@@ -46,7 +50,7 @@ inline int checked(int status) {
   return status;
 }
 
-/// A destructor cannot throw.
+/// Prints a failure, for destructors, which cannot throw.
 inline void report(int status) {
   if (status < 0) std::fprintf(stderr, "ckpt: error: %s\n", ckpt_error());
 }
@@ -64,15 +68,17 @@ constexpr ckpt_type_t type_of() {
 
 }  // namespace ckpt_detail
 
-/// A stage-in or stage-out that runs. Its destructor waits for it.
+/// A stage-in or stage-out that has been started. Its destructor waits for it, and prints a
+/// failure.
 class Transfer {
  public:
-  /// Whether it has succeeded. It throws if it has failed.
+  /// Returns true if the transfer has succeeded, and false while it runs. Throws if it has failed.
   bool test() {
     int done = 1;
     if (handle_ && ckpt_transfer_test(handle_.get(), &done) < 0) wait();
     return done != 0;
   }
+  /// Waits for the transfer to end. Throws if it has failed.
   void wait() {
     if (handle_) ckpt_detail::checked(ckpt_transfer_wait(handle_.release()));
   }
@@ -90,12 +96,14 @@ class Transfer {
 };
 
 // NOLINTBEGIN(readability-make-member-function-const): they change what the handle stands for.
-/// Its destructor closes it, which is collective, and must come before MPI_Finalize. While an
-/// exception unwinds the stack it abandons it instead, since the other ranks may never come. Either
-/// waits for a deferred save, so declare the memory that it protects before it.
+/// An open checkpoint. The destructor closes it, which is collective, and must run before
+/// MPI_Finalize. While an exception unwinds the stack, the destructor calls ckpt_abandon instead,
+/// since the other ranks may never close. In both cases it waits for a deferred save, so declare
+/// the protected memory before this object.
 class Checkpoint {
  public:
-  /// Where a rank's block lies in the global array and, if it has ghost cells, in its own memory.
+  /// Where a rank's block lies. `global`, `offset` and `count` are as in ckpt_protect_array. Give
+  /// `extent` and `start`, as in ckpt_set_layout, only if the memory has ghost cells.
   struct Block {
     Index global;
     Index offset;
@@ -110,12 +118,15 @@ class Checkpoint {
     handle_.reset(opened);
   }
 
+  /// Registers memory as this rank's own bytes. Register it again if it moves or changes size.
   template <Memory Range>
   void protect(const std::string& name, Range&& memory) {
     const std::span bytes = std::as_writable_bytes(std::span(memory));
     ckpt_detail::checked(ckpt_protect(get(), name.c_str(), bytes.data(), bytes.size()));
   }
 
+  /// Registers memory as this rank's block of a global array, whose element type is inferred.
+  /// Throws unless the memory has exactly the elements of `extent` or, without that, of `count`.
   template <Memory Range>
   void protect_array(const std::string& name, Range&& memory, const Block& block) {
     const std::span elements(memory);
@@ -136,7 +147,7 @@ class Checkpoint {
                                          ghosts ? block.start.data() : nullptr));
   }
 
-  /// A number that is the same on all ranks, such as a step counter.
+  /// Registers a number that is the same on all ranks, such as a step counter.
   template <class T>
   void protect_value(const std::string& name, T& value) {
     protect_array(name, std::span(&value, 1), {{1}, {0}, {1}});
@@ -146,10 +157,13 @@ class Checkpoint {
     ckpt_detail::checked(ckpt_unprotect(get(), name.c_str()));
   }
 
-  /// The version; empty if there has never been one.
+  /// Restores the newest intact version and returns its number, or nothing if there has never been
+  /// a version.
   std::optional<int64_t> restore() { return find(ckpt_restore); }
+  /// Restores `version`, and never falls back to another.
   void restore(int64_t version) { ckpt_detail::checked(ckpt_restore_version(get(), version)); }
 
+  /// Describes a saved region, or returns nothing if there has never been a version.
   std::optional<ckpt_region_t> query(const std::string& name, int64_t version = CKPT_LATEST) {
     ckpt_region_t region{};
     if (ckpt_detail::checked(ckpt_query(get(), version, name.c_str(), &region)) == CKPT_NONE)
@@ -170,7 +184,7 @@ class Checkpoint {
     ckpt_detail::checked(ckpt_path(get(), file.c_str(), found.data(), found.size()));
     return found.data();
   }
-  /// False if any rank found the files invalid.
+  /// Ends the save or restore of files. Returns false if any rank passed false.
   bool end(bool valid) {
     const int status = ckpt_end(get(), valid ? 1 : 0);
     return status != -ECANCELED && ckpt_detail::checked(status) == CKPT_OK;
@@ -185,9 +199,10 @@ class Checkpoint {
     return start(ckpt_stage_out, source, destination);
   }
 
-  /// Unlike the destructor, it throws.
+  /// Closes the checkpoint. It throws on failure, where the destructor would only print the error.
   void close() { ckpt_detail::checked(ckpt_close(handle_.release())); }
 
+  /// The C handle, which this object still owns.
   [[nodiscard]] ckpt_t* get() const { return handle_.get(); }
 
  private:

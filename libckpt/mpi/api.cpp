@@ -25,7 +25,8 @@ std::string& last_error() {
   return message;
 }
 
-/// `body` returns a Status, or a Result<int> with the code for success.
+/// Runs `body` and returns its C return code. `body` returns a Status, or a Result<int> with the
+/// code for success.
 template <class Body>
 int guard(Body body) noexcept {
   try {
@@ -76,14 +77,14 @@ std::optional<int64_t> wanted(int64_t version) {
   return version == CKPT_LATEST ? std::nullopt : std::optional(version);
 }
 
-Result<int> tell_version(const Result<std::optional<int64_t>>& restored, int64_t* version) {
+Result<int> return_version(const Result<std::optional<int64_t>>& restored, int64_t* version) {
   TRY_LET(found, restored);
   if (!found) return CKPT_NONE;
   if (version != nullptr) *version = *found;
   return CKPT_OK;
 }
 
-Status tell(const Result<bool>& answer, int* yes) {
+Status return_answer(const Result<bool>& answer, int* yes) {
   if (yes != nullptr) *yes = answer && *answer ? 1 : 0;
   return status_of(answer);
 }
@@ -210,13 +211,13 @@ int ckpt_unprotect(ckpt_t* ckpt, const char* name) {
 
 int ckpt_restore(ckpt_t* ckpt, int64_t* version) {
   return collective(ckpt, [&](Checkpoint& checkpoint) {
-    return tell_version(checkpoint.restore(std::nullopt), version);
+    return return_version(checkpoint.restore(std::nullopt), version);
   });
 }
 
 int ckpt_restore_version(ckpt_t* ckpt, int64_t version) {
   return collective(ckpt, [&](Checkpoint& checkpoint) {
-    return tell_version(checkpoint.restore(wanted(version)), nullptr);
+    return return_version(checkpoint.restore(wanted(version)), nullptr);
   });
 }
 
@@ -246,13 +247,13 @@ int ckpt_wait(ckpt_t* ckpt, ckpt_level_t level) {
 
 int ckpt_should_save(ckpt_t* ckpt, int* yes) {
   return collective(ckpt, [&](Checkpoint& checkpoint) {
-    return tell(checkpoint.should_save(present(yes, "the place for the answer")), yes);
+    return return_answer(checkpoint.should_save(present(yes, "the place for the answer")), yes);
   });
 }
 
 int ckpt_should_stop(ckpt_t* ckpt, int* yes) {
   return collective(ckpt, [&](Checkpoint& checkpoint) {
-    return tell(checkpoint.should_stop(present(yes, "the place for the answer")), yes);
+    return return_answer(checkpoint.should_stop(present(yes, "the place for the answer")), yes);
   });
 }
 
@@ -262,7 +263,7 @@ int ckpt_begin_save(ckpt_t* ckpt, int64_t version) {
 
 int ckpt_begin_restore(ckpt_t* ckpt, int64_t* version) {
   return collective(ckpt, [&](Checkpoint& checkpoint) {
-    return tell_version(checkpoint.begin_restore(), version);
+    return return_version(checkpoint.begin_restore(), version);
   });
 }
 

@@ -10,10 +10,11 @@ namespace cistern::ckpt {
 namespace {
 
 constexpr Duration kSpinTimeout = 200us;
-constexpr Duration kLongestNap = 1ms;
+constexpr Duration kLongestSleep = 1ms;
 
-/// MPI's own waits spin, which would take the CPU from the worker or thread that is waited for.
-/// This naps, for a small part of the time that it has waited.
+/// Waits for a request. MPI's own waits spin, which would take the CPU from the worker or thread
+/// that is being waited for. After 200 us this sleeps between tests, for 1/64 of the time that it
+/// has waited so far, and at most 1 ms.
 void await(MPI_Request request) {
   const Instant begun = std::chrono::steady_clock::now();
   for (int done = 0;;) {
@@ -22,7 +23,7 @@ void await(MPI_Request request) {
       MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     if (done != 0) return;
     const Duration waited = std::chrono::steady_clock::now() - begun;
-    if (waited > kSpinTimeout) std::this_thread::sleep_for(std::min(waited / 64, kLongestNap));
+    if (waited > kSpinTimeout) std::this_thread::sleep_for(std::min(waited / 64, kLongestSleep));
   }
 }
 
@@ -37,7 +38,7 @@ class MpiGroup final : public Group {
     MPI_Comm_size(communicator_, &size_);
     MPI_Comm node = MPI_COMM_NULL;
     MPI_Comm_split_type(communicator_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_size(node, &neighbours_);
+    MPI_Comm_size(node, &ranks_on_node_);
     MPI_Comm_free(&node);
   }
   MpiGroup(const MpiGroup&) = delete;
@@ -48,7 +49,9 @@ class MpiGroup final : public Group {
 
   [[nodiscard]] uint32_t rank() const override { return static_cast<uint32_t>(rank_); }
   [[nodiscard]] uint32_t size() const override { return static_cast<uint32_t>(size_); }
-  [[nodiscard]] uint32_t neighbours() const override { return static_cast<uint32_t>(neighbours_); }
+  [[nodiscard]] uint32_t ranks_on_node() const override {
+    return static_cast<uint32_t>(ranks_on_node_);
+  }
 
   void maximize(std::span<int64_t> values) override {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -86,7 +89,7 @@ class MpiGroup final : public Group {
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 0;
-  int neighbours_ = 1;
+  int ranks_on_node_ = 1;
 };
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 

@@ -1,4 +1,4 @@
-// A Group that is an MPI communicator.
+// Implements Group with an MPI communicator.
 #pragma once
 
 #include <mpi.h>
@@ -12,7 +12,7 @@ namespace cistern::ckpt {
 /// Collective. The group has its own duplicate of the communicator.
 Result<std::unique_ptr<Group>> make_mpi_group(MPI_Comm communicator);
 
-/// An error before MPI_Init and after MPI_Finalize.
+/// Fails with EINVAL before MPI_Init and after MPI_Finalize.
 Status check_mpi_is_running();
 
 }  // namespace cistern::ckpt

@@ -9,7 +9,7 @@ namespace {
 
 namespace py = pybind11;
 
-/// The package passes contiguous ones alone.
+/// The Python package passes only contiguous buffers.
 ByteSpan memory_of(const py::buffer& buffer) {
   const py::buffer_info info = buffer.request();
   return {static_cast<std::byte*>(info.ptr), static_cast<size_t>(info.size * info.itemsize)};
@@ -30,7 +30,7 @@ Result<Region> region_of(const std::string& name, const Geometry& geometry, Byte
   return Region{{name, index, shape, {offset, count}}, memory.data()};
 }
 
-/// What is wrong with one shows in the collective call, on every rank.
+/// An invalid array is recorded as refused, so that the collective call fails on every rank.
 Regions regions_of(const Arrays& arrays) {
   Regions regions;
   for (const auto& [name, entry] : arrays) {
@@ -89,7 +89,7 @@ Handle::Handle(py::object group, const std::string& name, std::string options,
   // A model's share is often far more than libckpt's usual limit.
   if (!has_arena)
     options += fmt::format(" arena={}MiB",
-                           std::max(memory_to_spare(ranks->neighbours()) / kMiB, uint64_t{1}));
+                           std::max(memory_to_spare(ranks->ranks_on_node()) / kMiB, uint64_t{1}));
   const py::gil_scoped_release others_run;
   checkpoint_ =
       value_of(Checkpoint::open(std::move(ranks), [&](std::optional<CheckpointPolicy> policy) {
@@ -100,7 +100,8 @@ Handle::Handle(py::object group, const std::string& name, std::string options,
       }));
 }
 
-/// A forked child has none of the threads, and must not give up its parent's claim.
+/// A forked child leaks the checkpoint: it has none of the threads, and must not release its
+/// parent's destination lock.
 Handle::~Handle() {
   if (process_ != ::getpid()) std::ignore = checkpoint_.release();
 }
@@ -116,7 +117,7 @@ void Handle::save(int64_t version, Arrays arrays, bool deferred) {
   call([&](Checkpoint& checkpoint) {
     checkpoint.regions() = std::move(regions);
     Status saved = deferred ? checkpoint.save_deferred(version) : checkpoint.save(version);
-    if (deferred) lent_.swap(arrays);
+    if (deferred) deferred_arrays_.swap(arrays);
     return saved;
   });
 }
@@ -151,9 +152,9 @@ void Handle::reserve(uint64_t bytes) {
 }
 
 void Handle::wait(int level) {
-  Arrays returned;
+  Arrays released;
   call([&](Checkpoint& checkpoint) {
-    returned.swap(lent_);
+    released.swap(deferred_arrays_);
     return checkpoint.wait(static_cast<Level>(level));
   });
 }
@@ -201,10 +202,10 @@ void Handle::note_loaded(const Found& found, uint64_t bytes) {
 
 void Handle::close(bool collective) {
   if (process_ != ::getpid() || !checkpoint_) return;
-  Arrays returned;
+  Arrays released;
   std::unique_ptr<Checkpoint> closing;
   call([&](Checkpoint& checkpoint) {
-    returned.swap(lent_);
+    released.swap(deferred_arrays_);
     closing = std::move(checkpoint_);
     return collective ? checkpoint.close() : checkpoint.await_stored();
   });

@@ -1,4 +1,4 @@
-// cistern._core: the names under which Python knows the core.
+// Defines the extension module cistern._core, which binds Handle for Python.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 

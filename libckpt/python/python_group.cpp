@@ -21,7 +21,7 @@ class PythonGroup final : public Group {
       : carrier_(std::move(carrier)),
         rank_(carrier_.attr("rank").cast<uint32_t>()),
         size_(carrier_.attr("size").cast<uint32_t>()),
-        neighbours_(count_neighbours()) {}
+        ranks_on_node_(count_ranks_on_node()) {}
   PythonGroup(const PythonGroup&) = delete;
   PythonGroup& operator=(const PythonGroup&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): the thread has had the GIL before.
@@ -32,7 +32,7 @@ class PythonGroup final : public Group {
 
   [[nodiscard]] uint32_t rank() const override { return rank_; }
   [[nodiscard]] uint32_t size() const override { return size_; }
-  [[nodiscard]] uint32_t neighbours() const override { return neighbours_; }
+  [[nodiscard]] uint32_t ranks_on_node() const override { return ranks_on_node_; }
 
   void maximize(std::span<int64_t> values) override {
     std::vector<int64_t> theirs(values.size());
@@ -71,8 +71,8 @@ class PythonGroup final : public Group {
     return from_python(carrier_.attr("broadcast")(to_python(bytes)));
   }
 
-  /// On the fullest node, which errs towards a smaller arena.
-  uint32_t count_neighbours() {
+  /// Counts the ranks on the node that has the most, which errs towards a smaller arena.
+  uint32_t count_ranks_on_node() {
     std::array<char, 256> host{};
     ::gethostname(host.data(), host.size() - 1);
     std::map<std::string, int64_t> ranks_on;
@@ -86,7 +86,7 @@ class PythonGroup final : public Group {
   py::object carrier_;
   uint32_t rank_;
   uint32_t size_;
-  uint32_t neighbours_;
+  uint32_t ranks_on_node_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A Group whose messages are carried by a Python object: see Group in cistern/_groups.py.
+// Implements Group with a Python object that carries the messages. That object follows the protocol
+// `Group` in cistern/_groups.py.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -7,7 +8,8 @@
 
 namespace cistern::ckpt {
 
-/// Collective. The GIL must be held. What the object raises passes through the group's callers.
+/// Collective. The caller must hold the GIL. An exception that `carrier` raises later propagates
+/// through the callers of the group.
 std::unique_ptr<Group> make_python_group(pybind11::object carrier);
 
 }  // namespace cistern::ckpt

@@ -23,7 +23,7 @@ class Exporter {
            const std::function<void(uint64_t)>& advance)
       : directory_(directory), manifest_(manifest), file_(file), advance_(advance) {}
 
-  /// The lowest rank goes last, so that its elements stand where blocks overlap.
+  /// The lowest rank goes last, so that its elements win where blocks overlap.
   Status copy_parts() {
     for (uint32_t rank = manifest_.ranks; rank-- > 0;) {
       TRY_LET(file, find_file(manifest_, part_name(rank)));

@@ -12,9 +12,10 @@
 namespace cistern::ckpt {
 namespace {
 
-/// So that bytes are summed while they are still in the core's own cache.
+/// The size of a local read. It is small so that the bytes are checksummed while they are still in
+/// the core's own cache.
 constexpr size_t kStepBytes = 256 * kKiB;
-/// From another node, so many are on their way at once.
+/// The size of a read from another node. It is large so that many bytes are in flight at once.
 constexpr uint64_t kChunksPerRead = 4;
 
 }  // namespace
@@ -81,7 +82,8 @@ Status PartReader::cache_chunk(uint64_t chunk) {
 
 Status PartReader::read_chunks(uint64_t first, ByteSpan into) {
   Status read = try_chunks(first, into);
-  // The buffer may have moved the bytes out of a segment that it lent. The mount always finds them.
+  // The buffer may have moved the bytes out of the segment that is open here. So try again through
+  // the mount, which always finds them.
   if (!read && std::exchange(open_segment_, nullptr)) read = try_chunks(first, into);
   return read;
 }

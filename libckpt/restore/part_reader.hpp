@@ -1,4 +1,5 @@
-// Reads ranges of a version's file, and reports success only for bytes that pass their checksum.
+// Reads ranges of one file of a version, and verifies them against the manifest, which has a
+// checksum for each chunk of 1 MiB.
 #pragma once
 
 #include <functional>
@@ -9,18 +10,22 @@
 
 namespace cistern::ckpt {
 
-/// See Backend::open_segment. An empty one lends nothing.
+/// Opens a faster way to a file's bytes, as Backend::open_segment does. With an empty function, all
+/// reads go through the file's path.
 using SegmentOpener = std::function<stage::SegmentHandle(const std::string& path, uint64_t offset)>;
 
+/// A reader is for one thread, and its calls block.
 class PartReader {
  public:
-  /// `file` must outlive the reader. EIO or ENOENT if the file is not there at its size.
+  /// Opens `file` of the version in `directory`. `file` must outlive the reader. Fails with ENOENT
+  /// if the file is missing, and with EIO if its size is not the manifest's.
   static Result<PartReader> open(const std::string& directory, const ManifestFile& file,
                                  SegmentOpener open_segment = {});
 
-  /// EIO if the file is damaged, in which case `into` holds nothing useful.
+  /// Fills `into` from `offset`. Fails with EIO if the file is damaged, in which case `into` holds
+  /// nothing useful.
   Status read(uint64_t offset, ByteSpan into);
-  /// Checks the chunks of a range, and keeps none.
+  /// Verifies the chunks that a range touches, without returning their bytes.
   Status verify(uint64_t offset, uint64_t length);
 
  private:
@@ -32,7 +37,8 @@ class PartReader {
 
   [[nodiscard]] uint64_t size_of(uint64_t chunk) const;
   Status cache_chunk(uint64_t chunk);
-  /// `into` ends where a chunk does.
+  /// Reads and verifies whole chunks, from the one numbered `first`. `into` must end where a chunk
+  /// does.
   Status read_chunks(uint64_t first, ByteSpan into);
   Status try_chunks(uint64_t first, ByteSpan into);
   Result<size_t> read_some(uint64_t offset, ByteSpan into);
@@ -42,14 +48,15 @@ class PartReader {
   const ManifestFile* file_;
   SegmentOpener open_segment_;
   stage::SegmentHandle segment_;
-  /// Where the loan starts in the file.
+  /// The offset in the file at which `segment_` starts.
   uint64_t segment_start_ = 0;
-  /// The last chunk that was wanted only in part.
+  /// The number of the chunk in `cache_`: the last one that was verified or was wanted only in
+  /// part.
   std::optional<uint64_t> cached_chunk_;
   Bytes cache_;
 };
 
-/// EIO if the manifest lacks it.
+/// Looks a file up in a manifest. Fails with EIO if it is not there.
 Result<const ManifestFile*> find_file(const Manifest& manifest, const std::string& name);
 
 }  // namespace cistern::ckpt

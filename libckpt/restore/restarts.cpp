@@ -12,7 +12,7 @@
 namespace cistern::ckpt {
 namespace {
 
-/// A try is named TIME-RANKS, and holds what the ranks' farewells made.
+/// An attempt's directory is named TIME-RANKS, and holds a marker for each rank that got SIGTERM.
 bool crashed(const std::string& path) {
   const auto ranks = parse_count(split(path, '-').back());
   return ranks && names_in(path).size() < *ranks;
@@ -20,23 +20,23 @@ bool crashed(const std::string& path) {
 
 }  // namespace
 
-bool Restarts::is_spent(uint64_t sequence) const {
+bool Restarts::has_reached_limit(uint64_t sequence) const {
   if (checkpoint_set_.policy.max_restarts == 0) return false;
-  const std::string tries = join_path(directory(), std::to_string(sequence));
-  stage::revalidate_path(tries);
-  return std::ranges::count_if(names_in(tries), [&](const std::string& name) {
-           const std::string path = join_path(tries, name);
-           return path != try_ && crashed(path);
+  const std::string attempts = join_path(directory(), std::to_string(sequence));
+  stage::revalidate_path(attempts);
+  return std::ranges::count_if(names_in(attempts), [&](const std::string& name) {
+           const std::string path = join_path(attempts, name);
+           return path != attempt_directory_ && crashed(path);
          }) >= checkpoint_set_.policy.max_restarts;
 }
 
-void Restarts::forget(uint64_t sequence) const {
+void Restarts::clear_count(uint64_t sequence) const {
   std::ignore = remove_all(join_path(directory(), std::to_string(sequence)));
 }
 
-void Restarts::begin_try(uint64_t sequence) {
+void Restarts::begin_attempt(uint64_t sequence) {
   if (checkpoint_set_.policy.max_restarts == 0) return;
-  const auto made = group_.from_first([&]() -> Result<std::string> {
+  const auto made = group_.run_on_rank_0([&]() -> Result<std::string> {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     std::string path = fmt::format("{}/{}/{}-{}", directory(), sequence, now, group_.size());
     TRY(make_directories(path));
@@ -46,14 +46,16 @@ void Restarts::begin_try(uint64_t sequence) {
     if (group_.rank() == 0) warn("max_restarts= cannot count this run: " + made.error().message);
     return;
   }
-  try_ = *made;
-  stage::revalidate_path(try_);
-  sigterm_marker_ = std::make_unique<SigtermMarker>(join_path(try_, std::to_string(group_.rank())));
+  attempt_directory_ = *made;
+  stage::revalidate_path(attempt_directory_);
+  sigterm_marker_ =
+      std::make_unique<SigtermMarker>(join_path(attempt_directory_, std::to_string(group_.rank())));
 }
 
-void Restarts::end_try() {
+void Restarts::end_attempt() {
   sigterm_marker_.reset();
-  if (!std::exchange(try_, "").empty() && group_.rank() == 0) std::ignore = remove_all(directory());
+  if (!std::exchange(attempt_directory_, "").empty() && group_.rank() == 0)
+    std::ignore = remove_all(directory());
 }
 
 std::string Restarts::directory() const {

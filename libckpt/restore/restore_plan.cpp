@@ -31,7 +31,7 @@ Result<RestorePlan> RestorePlan::make(const Manifest& manifest, std::span<const 
     TRY(layout.is_array() ? plan.add_array(*saved, region)
                           : plan.add_own_bytes(*saved, region, rank, rank_count));
   }
-  // So that no chunk is read twice.
+  // Read each part in file order, so that no chunk is read twice.
   for (auto& [part, copies] : plan.copies_) {
     std::ranges::stable_sort(copies, {}, [](const Copy& copy) { return copy.from->file_offset; });
   }

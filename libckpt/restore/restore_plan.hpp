@@ -1,4 +1,5 @@
-// Which saved bytes fill one rank's regions. Planning changes no memory.
+// Works out which ranges of which parts fill one rank's regions, and then reads them. Planning is a
+// step of its own so that a mismatch is found before any memory changes.
 #pragma once
 
 #include <map>
@@ -10,10 +11,12 @@
 
 namespace cistern::ckpt {
 
-/// The regions and the manifest must outlive it.
+/// The Restorer makes one for each version that it tries. The regions and the manifest must outlive
+/// the plan.
 class RestorePlan {
  public:
-  /// EINVAL if the regions are not what was saved.
+  /// Plans the restore of `rank`, which is one of `rank_count`. Fails with EINVAL if the regions do
+  /// not match what was saved.
   static Result<RestorePlan> make(const Manifest& manifest, std::span<const Region> regions,
                                   uint32_t rank, uint32_t rank_count);
 
@@ -22,6 +25,7 @@ class RestorePlan {
                                  const SegmentOpener& open_segment = {}) const;
 
  private:
+  /// One box of elements, to be read from a saved block into a region.
   struct Copy {
     const SavedBlock* from;
     const Region* to;
@@ -34,7 +38,7 @@ class RestorePlan {
   Status add_array(const SavedRegion& saved, const Region& region);
 
   const Manifest* manifest_;
-  /// By the rank whose part they read, so that one part is open at a time.
+  /// The copies, grouped by the rank whose part they read, so that one part is open at a time.
   std::map<uint32_t, std::vector<Copy>> copies_;
 };
 

@@ -18,7 +18,8 @@ namespace {
 /// The unit in which the ranks share out the checking of files.
 constexpr uint64_t kShareBytes = 64 * kMiB;
 
-/// Anything else, such as a missing permission or a newer format, is no reason to go back in time.
+/// Other errors, such as a missing permission or a newer format, are no reason to take an older
+/// version.
 bool is_damage(const Error& error) { return error.code == EIO || error.code == ENOENT; }
 
 Status check_kind(const Manifest& manifest, std::string_view wanted) {
@@ -30,14 +31,14 @@ Status check_kind(const Manifest& manifest, std::string_view wanted) {
   return fail(ENOTSUP, "it is of the unknown kind {}", quote(manifest.kind));
 }
 
-Status leave_note(const std::string& directory, const char* name, const std::string& text) {
-  TRY_LET(note, open_file(join_path(directory, name), O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  return write_at(note.get(), 0, bytes_of(text + "\n"));
+Status write_marker(const std::string& directory, const char* name, const std::string& text) {
+  TRY_LET(marker, open_file(join_path(directory, name), O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  return write_at(marker.get(), 0, bytes_of(text + "\n"));
 }
 
-bool is_copy_of(const Result<std::optional<Candidate>>& offered, uint64_t sequence) {
-  if (!offered) return false;
-  const std::optional<Candidate>& candidate = *offered;
+bool is_copy_of(const Result<std::optional<Candidate>>& next, uint64_t sequence) {
+  if (!next) return false;
+  const std::optional<Candidate>& candidate = *next;
   return candidate && candidate->manifest.sequence == sequence;
 }
 
@@ -46,7 +47,7 @@ Candidate candidate_for(const stage::Version& version, bool suspect) {
   return {version.directory.text(), *version.manifest, suspect, version.directory};
 }
 
-void strike_out(std::span<stage::Version> versions, const Location& unreached) {
+void mark_unreadable(std::span<stage::Version> versions, const Location& unreached) {
   for (stage::Version& copy : versions) {
     if (copy.directory == unreached) copy.manifest = fail(EIO, "it was out of reach");
   }
@@ -73,7 +74,7 @@ Result<std::vector<stage::Version>> find_versions(Backend& backend,
     std::ranges::move(found, std::back_inserter(versions));
   }
   stage::sort_newest_first(versions);
-  // The mark is on the drained copy, and holds for both.
+  // The rejection marker is on the drained copy, and applies to the buffer's copy too.
   for (size_t i = 1; i < versions.size(); ++i) {
     if (versions[i].rejected && versions[i].manifest && versions[i - 1].manifest &&
         versions[i].manifest->sequence == versions[i - 1].manifest->sequence) {
@@ -94,13 +95,13 @@ Restorer::Restorer(Group& group, Backend& backend, const CheckpointSet& checkpoi
 
 Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regions,
                                                    std::optional<int64_t> version) {
-  return try_in_turn(version, [&](Candidate& candidate) -> Status {
+  return try_with_retry(version, [&](Candidate& candidate) -> Status {
     TRY(check_kind(candidate.manifest, kArraysKind));
     const auto plan = RestorePlan::make(candidate.manifest, regions, group_.rank(), group_.size());
     const Status planned = group_.agree(status_of(plan));
-    // Memory that was sized by a query is sized for the version before a suspect one.
+    // A query skips a suspect version, so memory that was sized by one fits the version before.
     if (!planned && candidate.suspect && !version) {
-      return fail(EIO, "{} was found damaged before", quote(candidate.home));
+      return fail(EIO, "{} was found damaged before", quote(candidate.location));
     }
     TRY(planned);
     TRY(fetch(candidate));
@@ -112,7 +113,7 @@ Result<std::optional<Candidate>> Restorer::restore(std::span<const Region> regio
 
 Result<std::optional<Candidate>> Restorer::find_intact_files(std::string_view kind,
                                                              std::optional<int64_t> version) {
-  return try_in_turn(version, [&](Candidate& candidate) -> Status {
+  return try_with_retry(version, [&](Candidate& candidate) -> Status {
     TRY(check_kind(candidate.manifest, kind));
     TRY(fetch(candidate));
     return group_.agree(verify_share(candidate));
@@ -126,22 +127,22 @@ Result<PartReader> Restorer::reader_of(const Candidate& candidate, const std::st
 
 void Restorer::pass_over(const Candidate& refused) {
   refused_.insert(refused.manifest.sequence);
-  forget();
+  clear_peek_cache();
 }
 
 void Restorer::note_survival() {
-  restarts_.end_try();
+  restarts_.end_attempt();
   drop_fetched();
 }
 
 Status Restorer::fetch(Candidate& candidate) {
-  if (!candidate.home.in_object_store()) return kDone;
+  if (!candidate.location.in_object_store()) return kDone;
   drop_fetched();
-  // The name is one that the next open clears away, and that no other handle has.
-  TRY_LET(copy, group_.from_first([&]() -> Result<std::string> {
+  // No other handle uses this name, and the next open removes anything with its prefix.
+  TRY_LET(copy, group_.run_on_rank_0([&]() -> Result<std::string> {
     std::string path = fmt::format("{}/{}fetched-{}", opened_.buffer_directory, kPendingPrefix,
                                    std::chrono::system_clock::now().time_since_epoch().count());
-    const Status fetched = backend_.object_store()->fetch(candidate.home, path);
+    const Status fetched = backend_.object_store()->fetch(candidate.location, path);
     if (fetched) return path;
     std::ignore = remove_all(path);
     return fetched.error();
@@ -159,7 +160,8 @@ Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   if (peeked_ && peeked_->first == version) return &peeked_->second;
   TRY_LET(versions, find_versions(backend_, checkpoint_set_, opened_));
   for (stage::Version& found : versions) {
-    if (found.manifest && restarts_.is_spent(found.manifest->sequence)) found.rejected = true;
+    if (found.manifest && restarts_.has_reached_limit(found.manifest->sequence))
+      found.rejected = true;
   }
   if (!version && !std::ranges::all_of(versions, &stage::Version::damaged)) {
     std::erase_if(versions, [](const stage::Version& found) { return found.damaged; });
@@ -169,10 +171,10 @@ Result<const Candidate*> Restorer::peek(std::optional<int64_t> version) {
   return &peeked_.emplace(version, candidate_for(*first, false)).second;
 }
 
-/// A node that did not answer may be back by the second try, or have been dropped.
-Result<std::optional<Candidate>> Restorer::try_in_turn(std::optional<int64_t> version,
-                                                       const Attempt& attempt) {
-  forget();
+/// By the second try, a node that did not answer may be back, or may have been failed over.
+Result<std::optional<Candidate>> Restorer::try_with_retry(std::optional<int64_t> version,
+                                                          const Attempt& attempt) {
+  clear_peek_cache();
   note_survival();
   auto found = try_each(version, attempt);
   return found.code() == ETIMEDOUT ? try_each(version, attempt) : found;
@@ -182,16 +184,17 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
                                                     const Attempt& attempt) {
   const int64_t began_ns = BlockingClock().wall_ns();
   std::vector<stage::Version> versions;
-  // The buffer's copy of a save, which could not be read in an outage.
+  // The sequence number and error of a save whose copy in the buffer could not be read in an
+  // outage.
   std::optional<std::pair<uint64_t, Error>> unreached;
   for (Status last = kDone;;) {
-    auto offered = group_.from_first([&] { return offer(versions, version); });
-    // Its drained copy will do, but no older version.
-    if (unreached && !is_copy_of(offered, unreached->first)) return unreached->second;
-    if (!offered && !last && offered.code() == EIO) {
-      return fail(EIO, "{}: {}", offered.error().message, last.error().message);
+    auto next = group_.run_on_rank_0([&] { return next_candidate(versions, version); });
+    // That save's drained copy is acceptable, but an older version is not.
+    if (unreached && !is_copy_of(next, unreached->first)) return unreached->second;
+    if (!next && !last && next.code() == EIO) {
+      return fail(EIO, "{}: {}", next.error().message, last.error().message);
     }
-    TRY_LET(candidate, std::move(offered));
+    TRY_LET(candidate, std::move(next));
     if (!candidate) return std::move(candidate);
     const bool fallen_back = !last;
     last = try_one(*candidate, attempt);
@@ -201,35 +204,35 @@ Result<std::optional<Candidate>> Restorer::try_each(std::optional<int64_t> versi
           quote(checkpoint_set_.name),
           fallen_back ? " in place of a damaged one (ckpt_query now describes it)" : ""));
     }
-    if (const Status reached = check_reach(*candidate, last, began_ns); !reached) {
+    if (const Status reached = check_for_outage(*candidate, last, began_ns); !reached) {
       unreached.emplace(candidate->manifest.sequence, reached.error());
-      strike_out(versions, candidate->home);
+      mark_unreadable(versions, candidate->location);
       continue;
     }
     note_outcome(*candidate, last);
     if (!last) continue;
-    if (!version) restarts_.begin_try(candidate->manifest.sequence);
+    if (!version) restarts_.begin_attempt(candidate->manifest.sequence);
     return std::move(candidate);
   }
 }
 
 Status Restorer::try_one(Candidate& candidate, const Attempt& attempt) {
-  // To this node, the name may still mean a version that this one has displaced.
-  if (!candidate.home.in_object_store() && !is_in_buffer(candidate))
-    stage::revalidate_path(candidate.home.text());
+  // In this node's cache, the name may still refer to an older save with the same version number.
+  if (!candidate.location.in_object_store() && !is_in_buffer(candidate))
+    stage::revalidate_path(candidate.location.text());
   Status tried = attempt(candidate);
   if (!tried) drop_fetched();
-  if (tried || candidate.directory == candidate.home.text()) return tried;
-  return tried.error().within("the copy of " + quote(candidate.home));
+  if (tried || candidate.directory == candidate.location.text()) return tried;
+  return tried.error().within("the copy of " + quote(candidate.location));
 }
 
-Status Restorer::check_reach(const Candidate& tried, const Status& outcome, int64_t began_ns) {
+Status Restorer::check_for_outage(const Candidate& tried, const Status& outcome, int64_t began_ns) {
   if (outcome || !is_in_buffer(tried)) return kDone;
   return group_.agree(backend_.check_for_outage(began_ns));
 }
 
-Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& versions,
-                                                 std::optional<int64_t> version) {
+Result<std::optional<Candidate>> Restorer::next_candidate(std::vector<stage::Version>& versions,
+                                                          std::optional<int64_t> version) {
   if (versions.empty()) {
     TRY_LET(found, find_versions(backend_, checkpoint_set_, opened_));
     versions = std::move(found);
@@ -242,7 +245,7 @@ Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& ve
     TRY_LET(first, first_usable(versions, version));
     if (first == nullptr) return std::optional<Candidate>();
     const uint64_t sequence = first->manifest->sequence;
-    if (version || !restarts_.is_spent(sequence)) {
+    if (version || !restarts_.has_reached_limit(sequence)) {
       return std::optional(candidate_for(*first, first->damaged));
     }
     TRY(reject(*first));
@@ -253,16 +256,16 @@ Result<std::optional<Candidate>> Restorer::offer(std::vector<stage::Version>& ve
 }
 
 Status Restorer::reject(const stage::Version& version) {
-  TRY_LET(news, backend_.await_drain(checkpoint_set_,
-                                     true));  // It is to be kept, and marked where it is kept.
+  // A rejected version is kept at the destination and marked there, so it must drain first.
+  TRY_LET(news, backend_.await_drain(checkpoint_set_, true));
   TRY(news.last);
   const std::string directory =
       join_path(checkpoint_set_.directory(), std::to_string(version.manifest->version)).text();
   const std::string why = fmt::format("{} runs have crashed after restoring version {} of {}",
                                       checkpoint_set_.policy.max_restarts,
                                       version.manifest->version, quote(checkpoint_set_.name));
-  TRY(leave_note(directory, kRejectedName, why + ". Delete this file to have it offered again."));
-  restarts_.forget(version.manifest->sequence);
+  TRY(write_marker(directory, kRejectedName, why + ". Delete this file to have it offered again."));
+  restarts_.clear_count(version.manifest->sequence);
   warn(fmt::format("{}, so it is passed over; to undo that, delete {}", why,
                    quote(join_path(directory, kRejectedName))));
   return kDone;
@@ -275,15 +278,15 @@ Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Vers
   for (const stage::Version& each : versions) {
     if (!each.manifest) {
       const bool named = version && name_of(each.directory) == std::to_string(*version);
-      // How new it is cannot be known, so it might be the one that is wanted.
+      // Without a manifest its age is unknown, so it might be the version that is wanted.
       if (version ? named && usable == nullptr : !is_damage(each.manifest.error()))
         return each.manifest.error();
       exists = exists || !version;
     } else if (!version || each.manifest->version == *version) {
       exists = true;
       const uint64_t sequence = each.manifest->sequence;
-      const bool shunned = !version && (each.rejected || refused_.contains(sequence));
-      if (usable == nullptr && !shunned && !damaged_.contains({sequence, each.directory}))
+      const bool skipped = !version && (each.rejected || refused_.contains(sequence));
+      if (usable == nullptr && !skipped && !damaged_.contains({sequence, each.directory}))
         usable = &each;
     }
   }
@@ -295,31 +298,32 @@ Result<const stage::Version*> Restorer::first_usable(std::span<const stage::Vers
 }
 
 bool Restorer::is_in_buffer(const Candidate& candidate) const {
-  return parent_of(candidate.home).text() == opened_.buffer_directory;
+  return parent_of(candidate.location).text() == opened_.buffer_directory;
 }
 
 void Restorer::note_outcome(const Candidate& tried, const Status& outcome) {
-  if (!outcome) damaged_.emplace(tried.manifest.sequence, tried.home);
+  if (!outcome) damaged_.emplace(tried.manifest.sequence, tried.location);
   if (group_.rank() != 0) return;
   if (!outcome) warn("passing over a damaged version: " + outcome.error().message);
-  if (parent_of(tried.home) != checkpoint_set_.directory()) return;
-  // For retention, which then keeps an intact version more. The place may be read-only.
-  if (tried.home.in_object_store()) {
+  if (parent_of(tried.location) != checkpoint_set_.directory()) return;
+  // Mark the damage, so that retention keeps one more intact version. Errors are ignored, since the
+  // destination may be read-only.
+  if (tried.location.in_object_store()) {
     if (!outcome || tried.suspect)
-      backend_.object_store()->note_damage(tried.home,
+      backend_.object_store()->note_damage(tried.location,
                                            outcome ? "" : outcome.error().message + "\n");
   } else if (outcome) {
     ::unlink(join_path(tried.directory, kDamagedName).c_str());
   } else {
-    std::ignore = leave_note(tried.directory, kDamagedName, outcome.error().message);
+    std::ignore = write_marker(tried.directory, kDamagedName, outcome.error().message);
   }
 }
 
 Status Restorer::verify_share(const Candidate& candidate) const {
-  uint64_t turn = 0;
+  uint64_t share = 0;
   for (const ManifestFile& file : candidate.manifest.files) {
     for (uint64_t at = 0; at == 0 || at < file.size; at += kShareBytes) {
-      if (turn++ % group_.size() != group_.rank()) continue;
+      if (share++ % group_.size() != group_.rank()) continue;
       TRY_LET(reader, PartReader::open(candidate.directory, file, open_segment_));
       TRY(reader.verify(at, std::min(file.size - at, kShareBytes)));
     }

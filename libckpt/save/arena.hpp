@@ -1,4 +1,5 @@
-// The shared memory through which a rank's part reaches whoever stores it.
+// The arena: the shared memory into which a rank copies its part at a save, and from which the back
+// end stores it.
 //
 // Its pages are faulted in once and then reused, since copying into fresh pages is several times
 // slower than the copy itself.
@@ -8,16 +9,18 @@
 
 namespace cistern::ckpt {
 
+/// A Saver owns one. It grows on demand, up to a limit.
 class Arena {
  public:
-  /// The limit is rounded down to whole chunks, and is at least one.
+  /// The limit is rounded down to whole chunks of 1 MiB, and is at least one chunk.
   explicit Arena(uint64_t limit_bytes);
 
-  /// The first `bytes` of it, which are within the limit.
+  /// Grows the arena to at least `bytes`, which must be within the limit, and returns its first
+  /// `bytes`. Growing may move the mapping. Fails with ENOMEM.
   Result<ByteSpan> reserve(uint64_t bytes);
 
   [[nodiscard]] uint64_t limit() const { return limit_; }
-  /// Valid after the first reserve().
+  /// The descriptor of the shared memory. It is valid after the first reserve().
   [[nodiscard]] int fd() const { return memory_.get(); }
 
  private:
@@ -26,9 +29,9 @@ class Arena {
   MemoryMap mapping_;
 };
 
-/// A quarter of the memory that the job has on this node, shared among its ranks there.
+/// Returns one rank's share of a quarter of the memory that the job has on this node.
 uint64_t memory_to_spare(uint32_t ranks_on_node);
-/// That, but at most 1 GiB.
+/// Returns memory_to_spare(), but at most 1 GiB.
 uint64_t default_arena_limit(uint32_t ranks_on_node);
 
 }  // namespace cistern::ckpt

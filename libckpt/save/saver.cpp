@@ -12,7 +12,7 @@ namespace cistern::ckpt {
 namespace {
 
 /// How much of a part that is larger than the arena is handed over at a time.
-constexpr uint64_t kStreamBytes = 32 * kMiB;
+constexpr uint64_t kWindowBytes = 32 * kMiB;
 /// Faulting pages in holds up the application's own mmap calls, so it goes in steps.
 constexpr uint64_t kWarmStepBytes = 8 * kMiB;
 
@@ -77,19 +77,19 @@ Saver::~Saver() {
 }
 
 void Saver::warm_up(uint64_t bytes) {
-  if (pending_ || unindexed_ || background_.is_busy() || warming_) return;
+  if (arena_in_use_ || unindexed_ || background_.is_busy() || warming_) return;
   unreported_ = await_captured();
   warming_ = true;
   background_.start([this, wanted = std::min(bytes, arena_.limit())] {
     for (uint64_t ready = 0; ready < wanted && warming_;) {
       ready = std::min(ready + kWarmStepBytes, wanted);
-      if (!arena_.reserve(ready)) break;  // The save will say so.
+      if (!arena_.reserve(ready)) break;  // The save will report the error.
     }
     return kDone;
   });
 }
 
-/// The capture faults in the rest, and a deferred one does so behind the application too.
+/// The capture faults in the remaining pages, and a deferred capture does so in the background too.
 void Saver::stop_warming() {
   if (warming_.exchange(false)) std::ignore = background_.finish();
 }
@@ -106,23 +106,23 @@ Status Saver::await_stored() {
   return await_part();
 }
 
-void Saver::settle() { unreported_ = await_stored(); }
+void Saver::await_stored_keeping_error() { unreported_ = await_stored(); }
 
 Status Saver::save(const Result<std::vector<Region>>& regions, int64_t version) {
-  TRY(hold(regions, version));
-  return release(kDone);
+  TRY(capture_regions(regions, version));
+  return finish_save(kDone);
 }
 
-Status Saver::hold(const Result<std::vector<Region>>& regions, int64_t version) {
+Status Saver::capture_regions(const Result<std::vector<Region>>& regions, int64_t version) {
   TRY(begin(Call::kSave, regions, version));
   const Stalled stalled = backend_.stall(false);
   // The parts are handed over only after every rank has copied, or storing the first would take CPU
   // and memory bandwidth from the last one's copy.
   const Status captured = group_.agree(capture(image_of(*regions)));
-  return captured ? captured : release(captured);
+  return captured ? captured : finish_save(captured);
 }
 
-Status Saver::release(const Status& verdict) {
+Status Saver::finish_save(const Status& verdict) {
   // No rank returns before all have handed over, so one that has returned may die at once.
   const Status handed = group_.agree(finish_capture(verdict));
   return verdict ? handed : verdict;
@@ -142,7 +142,7 @@ Status Saver::save_tensors(const Result<PartFile>& part, int64_t version) {
                    {stored ? status_of(part) : stored, version, "the version"}));
   described_ = false;
   const auto sizes = group_.gather(wire::encode(part->size));
-  TRY_LET(bytes, group_.from_first([&] { return describe_tensors(sizes); }));
+  TRY_LET(bytes, group_.run_on_rank_0([&] { return describe_tensors(sizes); }));
   save_bytes_ = bytes;
   ++part_.sequence;
   part_.version = version;
@@ -179,7 +179,7 @@ Status Saver::begin(Call call, const Result<std::vector<Region>>& regions, int64
     described_ = false;
     const auto ranks =
         group_.gather(wire::encode(PartLayout{image_.layouts(), image_.offsets(), image_.size()}));
-    TRY_LET(bytes, group_.from_first([&] { return describe_layout(ranks); }));
+    TRY_LET(bytes, group_.run_on_rank_0([&] { return describe_layout(ranks); }));
     save_bytes_ = bytes;
     described_ = true;
   }
@@ -229,17 +229,17 @@ PartFile Saver::image_of(std::span<const Region> regions) const {
 }
 
 Status Saver::capture(const PartFile& part) {
-  TRY(stream_head(part));
+  TRY(store_head(part));
   TRY_LET(window, arena_.reserve(tail_.size));
   return part.copy(tail_.file_offset, window);
 }
 
-/// What the arena cannot hold goes through it first, while the caller waits.
-Status Saver::stream_head(const PartFile& part) {
+/// The excess goes through the arena in windows of up to 32 MiB, while the caller waits.
+Status Saver::store_head(const PartFile& part) {
   for (tail_ = {part.name, 0, 0, part.size}; tail_.size > arena_.limit();) {
     const uint64_t excess = tail_.size - arena_.limit();
     TRY_LET(window, arena_.reserve(std::min({divide_up(excess, kChunkBytes) * kChunkBytes,
-                                             kStreamBytes, arena_.limit()})));
+                                             kWindowBytes, arena_.limit()})));
     TRY(part.copy(tail_.file_offset, window));
     TRY(hand_over({.part = part_,
                    .part_count = group_.size(),
@@ -267,7 +267,7 @@ Status Saver::finish_capture(const Status& captured) {
   }
   if (request.captured) return hand_over(request);
   request.ranges.clear();
-  if (!pending_ && arena_.reserve(0) && hand_over(request)) std::ignore = await_part();
+  if (!arena_in_use_ && arena_.reserve(0) && hand_over(request)) std::ignore = await_part();
   return request.captured;
 }
 
@@ -279,8 +279,9 @@ Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
   ++part_.sequence;
   part_.version = version;
   std::string directory = backend_.pending_directory(opened, part_);
-  // The draft comes first, so that the save fails if anything clears the directory before its end.
-  const Status made = group_.from_first([&]() -> Status {
+  // The pending manifest is written first, so that the save fails if anything clears the directory
+  // before its end.
+  const Status made = group_.run_on_rank_0([&]() -> Status {
     TRY(make_directories(directory));
     const std::string path = join_path(directory, kPendingManifestName);
     const Manifest manifest{
@@ -293,7 +294,7 @@ Result<std::string> Saver::begin_files(const Status& ready, int64_t version,
 }
 
 Status Saver::commit_files() {
-  return group_.from_first([&]() -> Status {
+  return group_.run_on_rank_0([&]() -> Status {
     TRY(arena_.reserve(0));
     return hand_over({.part = part_, .part_count = 1, .adopts_files = true});
   });
@@ -313,15 +314,15 @@ Status Saver::attach(CapturePart& request, const std::string& name, ByteView con
 
 Status Saver::hand_over(const CapturePart& request) {
   Status taken = backend_.hand_over(request, arena_.fd());
-  pending_ = taken || taken.code() == ENOTCONN;
+  arena_in_use_ = taken || taken.code() == ENOTCONN;
   return taken;
 }
 
 Status Saver::await_part() {
-  if (!pending_) return kDone;
+  if (!arena_in_use_) return kDone;
   Status stored = backend_.await_part(part_);
   // A worker that does not answer may yet read the arena, which must stay as it is until it does.
-  pending_ = stored.code() == ENOTCONN;
+  arena_in_use_ = stored.code() == ENOTCONN;
   return stored;
 }
 

@@ -1,4 +1,8 @@
-// The steps of a save: agree on what is saved, capture it into the arena, and hand it over.
+// Makes one rank's saves. A save has three steps:
+//
+// 1. The ranks agree on the version and on what is saved.
+// 2. Each rank captures its part, which is to copy it into its arena.
+// 3. Each rank hands its arena over to the back end, which stores the part in the background.
 #pragma once
 
 #include <atomic>
@@ -14,21 +18,24 @@ namespace cistern::ckpt {
 
 struct SaveLimits {
   uint64_t arena_bytes = 0;
-  /// Of the buffer, if there is one.
+  /// The largest save that fits in the buffer along with its replicas. Empty without a buffer.
   std::optional<uint64_t> capacity_bytes;
 };
 
-/// A rank's file in a save. It need not exist anywhere before it is copied.
+/// A rank's file in a save, given as a function that produces its bytes.
 struct PartFile {
   std::string name;
   uint64_t size = 0;
-  /// Ranges are asked for in order, and always into the start of the arena.
+  /// Fills `into` with the file's bytes from `offset`. Ranges are asked for in order, and `into`
+  /// always starts at the start of the arena.
   std::function<Status(uint64_t offset, ByteSpan into)> copy;
 };
 
+/// A Checkpoint owns one. Its calls are for one thread at a time. It has a background thread for
+/// deferred captures and for warming up the arena.
 class Saver {
  public:
-  /// Its saves come after `sequence`.
+  /// Saves are ordered by sequence numbers, which start just above `sequence`.
   Saver(Group& group, Backend& backend, CheckpointSet checkpoint_set, uint64_t sequence,
         SaveLimits limits);
   Saver(const Saver&) = delete;
@@ -36,49 +43,63 @@ class Saver {
   /// Waits until nothing reads the arena or the application's memory.
   ~Saver();
 
-  // These are local. A save's error is returned by one of them, or by the next save, once.
+  // These calls are local. If a save fails in the background, its error is returned once: by
+  // await_captured(), await_stored() or the next save.
 
-  /// Faults the arena in behind the application, so that the first save does not pay for it.
+  /// Faults in `bytes` of the arena in the background, so that the first save does not have to.
   void warm_up(uint64_t bytes);
+  /// Waits until a deferred save has been captured and handed over.
   Status await_captured();
+  /// Waits until the back end has stored this rank's part of the last save.
   Status await_stored();
-  /// Like await_stored(), but leaves the error for a collective call to find.
-  void settle();
-  /// For the saves from now on, and the same on all ranks. See PartId.
+  /// Like await_stored(), but keeps any error for the next collective call to return.
+  void await_stored_keeping_error();
+  /// Sets the label that later saves get in their manifests, and whether they drain even if
+  /// drain_every= would skip them. All ranks must pass the same values.
   void tag(std::string label, bool urgent) {
     part_.label = std::move(label);
     part_.urgent = urgent;
   }
-  /// On rank 0, completes save_tensors() with a file that tells what is where.
+  /// Completes save_tensors(), on rank 0, with an index file that says where each tensor is. An
+  /// error as `contents` throws the save away.
   Status add_index(const std::string& name, Result<std::string> contents);
 
-  // These are collective. `regions` and `ready` may hold this rank's reason not to save.
+  // These calls are collective. An error in any rank's `regions`, `part` or `ready` makes the call
+  // fail on all.
 
   Status save(const Result<std::vector<Region>>& regions, int64_t version);
-  /// The two halves of save(). After an error as the `verdict`, the save is thrown away.
-  Status hold(const Result<std::vector<Region>>& regions, int64_t version);
-  Status release(const Status& verdict);
+  /// The two halves of save(): the first captures, and the second hands over. If `verdict` is an
+  /// error, the save is thrown away.
+  Status capture_regions(const Result<std::vector<Region>>& regions, int64_t version);
+  Status finish_save(const Status& verdict);
+  /// Like save(), but captures and hands over on the background thread.
   Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
-  /// Captures every rank's part, and hands over all but rank 0's. That waits for add_index(), and
-  /// any other call gives the save up.
+  /// Captures every rank's part, and hands over all but rank 0's. Rank 0's waits for add_index().
+  /// Another save, or await_stored(), before that throws the save away.
   Status save_tensors(const Result<PartFile>& part, int64_t version);
-  /// Returns the directory for the application's files.
+  /// Begins a save in file mode, and returns the directory for the application's files.
   Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedSet& opened);
-  /// Comes after the ranks have agreed that those are complete.
+  /// Hands that directory over to the back end. Call it after the ranks have agreed that the files
+  /// are complete.
   Status commit_files();
+  /// Removes that directory instead.
   void discard_files(const OpenedSet& opened);
 
   [[nodiscard]] const PartId& last_save() const { return part_; }
 
  private:
   void stop_warming();
+  /// Waits for the previous save, agrees on the new one, and gives it its sequence number.
   Status begin(Call call, const Result<std::vector<Region>>& regions, int64_t version);
+  /// These two run on rank 0. They check that the save fits, prepare its manifest, and return the
+  /// size of all parts together.
   Result<uint64_t> describe_layout(const std::vector<Bytes>& ranks);
   Result<uint64_t> describe_tensors(const std::vector<Bytes>& sizes);
   [[nodiscard]] Status check_fits(uint64_t bytes) const;
   [[nodiscard]] PartFile image_of(std::span<const Region> regions) const;
   Status capture(const PartFile& part);
-  Status stream_head(const PartFile& part);
+  /// Stores the start of a part that is larger than the arena, until the rest fits.
+  Status store_head(const PartFile& part);
   void give_up_if_unindexed();
   Status finish_capture(const Status& captured);
   Status attach(CapturePart& request, const std::string& name, ByteView contents);
@@ -88,28 +109,30 @@ class Saver {
   Group& group_;
   Backend& backend_;
   SaveLimits limits_;
-  /// The last part begun.
+  /// This rank's part of the last save that was begun.
   PartId part_;
-  /// The depot may still be reading the arena.
-  bool pending_ = false;
+  /// True while the back end may still be reading the arena.
+  bool arena_in_use_ = false;
+  /// A save's error that no call has returned yet.
   Status unreported_ = kDone;
   Arena arena_;
   PartImage image_;
-  /// What the arena holds of the part; the bytes before have been streamed.
+  /// The range of the part that the arena holds. Any bytes before it have been stored already.
   ArenaRange tail_;
-  /// Of all ranks' parts together.
+  /// The size of all ranks' parts together.
   uint64_t save_bytes_ = 0;
-  /// Rank 0 knows this rank's layouts.
+  /// True if rank 0 has this rank's current layouts.
   bool described_ = false;
-  // On rank 0 only.
+  // These four are used on rank 0 only.
   Bytes pending_manifest_;
   std::string index_name_;
   std::string index_;
+  /// True between save_tensors() and add_index().
   bool unindexed_ = false;
 
-  /// The background thread's last job is warm_up's, and not a capture.
+  /// True if the background thread's last job came from warm_up(), and is not a capture.
   std::atomic<bool> warming_ = false;
-  /// Last, so that its job ends before anything that it uses.
+  /// Declared last, so that its job ends before anything that the job uses is destroyed.
   Background background_;
 };
 

@@ -20,7 +20,7 @@ struct Library {
   std::unique_ptr<Session> session;
   /// SCR_Init has failed, and has said why.
   bool broken = false;
-  /// Rank 0 speaks for this one.
+  /// True on all ranks but 0, which alone prints the errors of collective calls.
   bool quiet = false;
 };
 
@@ -41,7 +41,7 @@ int collective(const char* function, Body body) noexcept {
   return succeeds(function, library().quiet, in_session) ? SCR_SUCCESS : kFailure;
 }
 
-/// For a question whose answer is no unless it succeeds.
+/// Runs a collective call that answers yes or no in `*flag`. After a failure the answer is no.
 template <class Body>
 int ask(const char* function, int* flag, Body body) noexcept {
   if (flag != nullptr) *flag = 0;
@@ -53,7 +53,7 @@ int ask(const char* function, int* flag, Body body) noexcept {
   });
 }
 
-Status tell_name(const Result<std::string>& found, char* name) {
+Status return_name(const Result<std::string>& found, char* name) {
   return name == nullptr ? status_of(found) : copy_out(found, name, SCR_MAX_FILENAME);
 }
 
@@ -71,7 +71,7 @@ Status initialize(Library& state) {
   TRY_LET(group, make_mpi_group(MPI_COMM_WORLD));
   state.group = std::move(group);
   state.quiet = state.group->rank() != 0;
-  TRY_LET(setup, state.group->from_first([&] { return state.config.read_setup(); }));
+  TRY_LET(setup, state.group->run_on_rank_0([&] { return state.config.read_setup(); }));
   state.setup = setup;
   state.broken = setup.enabled;
   if (!setup.enabled) return fail(ENOTSUP, "SCR_ENABLE is 0");
@@ -141,21 +141,21 @@ int SCR_Route_file(const char* name, char* file) {
     if (library().broken) return fail(EINVAL, "SCR_Init has not succeeded");
     return library().session ? library().session->route(name) : std::string(name);
   };
-  const auto tell = [&] { return copy_out(route(), file, SCR_MAX_FILENAME); };
-  return succeeds(__func__, false, tell) ? SCR_SUCCESS : kFailure;
+  const auto return_path = [&] { return copy_out(route(), file, SCR_MAX_FILENAME); };
+  return succeeds(__func__, false, return_path) ? SCR_SUCCESS : kFailure;
 }
 
 int SCR_Have_restart(int* flag, char* name) {
   return ask(__func__, flag, [&](Session& session) -> Result<bool> {
     TRY_LET(found, session.have_restart());
-    if (found) TRY(tell_name(*found, name));
+    if (found) TRY(return_name(*found, name));
     return found.has_value();
   });
 }
 
 int SCR_Start_restart(char* name) {
   return collective(__func__,
-                    [&](Session& session) { return tell_name(session.start_restart(), name); });
+                    [&](Session& session) { return return_name(session.start_restart(), name); });
 }
 
 int SCR_Complete_restart(int valid) {

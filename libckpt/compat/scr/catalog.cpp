@@ -40,16 +40,17 @@ Result<Catalog> Catalog::open(Group& group, const Setup& setup) {
   channel_options.protection = checkpoints->checkpoint_set().policy.protection;
   TRY_LET(outputs, Channel::open(group, "outputs", channel_options));
   Catalog catalog(group, setup, std::move(checkpoints), std::move(outputs));
-  TRY(catalog.take_stock());
+  TRY(catalog.load());
   if (setup.purges) TRY(catalog.remove(std::nullopt, true));
   if (!setup.current.empty()) TRY(catalog.set_current(setup.current));
   return catalog;
 }
 
-Status Catalog::take_stock() {
-  TRY_LET(native, group_->from_first([&] { return look_for_native_index(setup_->real_prefix); }));
+Status Catalog::load() {
+  TRY_LET(native,
+          group_->run_on_rank_0([&] { return look_for_native_index(setup_->real_prefix); }));
   native_ = std::move(native);
-  choice_ = group_->from_first([&] {
+  choice_ = group_->run_on_rank_0([&] {
     Choice choice;
     const auto text = read_file(choice_path(), kKiB);
     std::istringstream(text ? *text : "") >> choice.chosen >> choice.highest;
@@ -57,7 +58,7 @@ Status Catalog::take_stock() {
   });
   highest_id_ = std::max(native_.highest_id, choice_.highest);
   for (Channel* each : {&checkpoints_, &outputs_}) {
-    // A program may read its files by their own names, so what the last run left goes there now.
+    // A program may read its files by their own names, so publish what the last run left now.
     if (const Status flushed = each->flush(); !flushed) warn_on_first_rank(flushed.error().message);
     TRY_LET(versions, each->list());
     if (!versions.empty()) highest_id_ = std::max(highest_id_, versions.front().version);
@@ -69,7 +70,7 @@ Result<std::vector<Catalog::Dataset>> Catalog::list_checkpoints() {
   std::vector<Dataset> datasets;
   for (Channel* each : {&checkpoints_, &outputs_}) {
     TRY_LET(versions, each->list());
-    for (Saved& saved : versions) {
+    for (VersionSummary& saved : versions) {
       if (!saved.label.starts_with(kOutputLabel)) datasets.push_back({std::move(saved), each});
     }
   }
@@ -84,7 +85,8 @@ bool Catalog::is_eligible(const Dataset& dataset, bool has_own) const {
   const int64_t id = dataset.saved.version;
   if (passed_over_.contains(id) || (id > choice_.chosen && id <= choice_.highest)) return false;
   if (!setup_->fetches && !dataset.saved.in_buffer) return false;
-  // Ours may have taken the names of its files, and nothing would tell.
+  // A checkpoint of ours may have replaced the files of one that SCR itself wrote. That one has no
+  // checksums, so nothing would show it.
   const bool just_chosen = id == choice_.chosen && highest_id_ == choice_.highest;
   return dataset.channel != nullptr || !has_own || just_chosen;
 }
@@ -96,7 +98,7 @@ Result<std::optional<RestartChoice>> Catalog::find_restart() {
   bool any_unusable = false;
   for (const Dataset& dataset : datasets) {
     if (!is_eligible(dataset, has_own)) continue;
-    const Saved& saved = dataset.saved;
+    const VersionSummary& saved = dataset.saved;
     RestartChoice restart_choice{saved.version, name_in(saved.label)};
     if (saved.ranks != 0 && saved.ranks != group_->size()) {
       warn_on_first_rank(fmt::format("passing over {}: {} ranks wrote it, and there are {} now",
@@ -122,7 +124,7 @@ Status Catalog::set_current(const std::string& name) {
   if (found == datasets.end())
     return fail(ENOENT, "{} has no checkpoint named {}", quote(setup_->prefix), quote(name));
   const Choice choice{found->saved.version, highest_id_};
-  TRY(group_->from_first([&] {
+  TRY(group_->run_on_rank_0([&] {
     return replace_file(choice_path(),
                         bytes_of(fmt::format("{} {}\n", choice.chosen, choice.highest)));
   }));
@@ -132,16 +134,19 @@ Status Catalog::set_current(const std::string& name) {
 }
 
 Status Catalog::remove(const std::optional<std::string>& name, bool with_files) {
-  const auto doomed = [&](const std::string& label) { return !name || name_in(label) == *name; };
-  std::vector<Channel*> holders;
+  const auto should_remove = [&](const std::string& label) {
+    return !name || name_in(label) == *name;
+  };
+  std::vector<Channel*> channels;
   for (Channel* each : {&checkpoints_, &outputs_}) {
     TRY_LET(versions, each->list());
-    if (std::ranges::any_of(versions, doomed, &Saved::label)) holders.push_back(each);
+    if (std::ranges::any_of(versions, should_remove, &VersionSummary::label))
+      channels.push_back(each);
   }
-  // What takes its place may be in the other channel.
-  if (!holders.empty()) TRY(checkpoints_->wait(Level::kDrained));
-  if (!holders.empty()) TRY(outputs_->wait(Level::kDrained));
-  for (Channel* each : holders) TRY(each->remove(doomed, with_files));
+  // The dataset that replaces a removed one may be in the other channel, so both must drain first.
+  if (!channels.empty()) TRY(checkpoints_->wait(Level::kDrained));
+  if (!channels.empty()) TRY(outputs_->wait(Level::kDrained));
+  for (Channel* each : channels) TRY(each->remove(should_remove, with_files));
 
   const auto is_named = [&](const NativeCheckpoint& each) { return !name || each.name == *name; };
   if (std::erase_if(native_.checkpoints, is_named) > 0)

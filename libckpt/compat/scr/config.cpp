@@ -12,12 +12,12 @@ namespace {
 
 using Table = Config::Table;
 
-/// SCR's own default, where it uses its cache.
+/// SCR's own default for SCR_FLUSH, which applies when it uses its cache.
 constexpr uint32_t kCachedFlushInterval = 10;
 
-struct Term {
+struct KeyValue {
   std::string key;
-  /// A question has none.
+  /// Empty if the caller asks for the key's value.
   std::optional<std::string> value{};
 };
 
@@ -45,31 +45,31 @@ std::string expand(std::string_view text) {
   return expanded;
 }
 
-Result<std::vector<Term>> parse_terms(std::string_view line) {
-  std::vector<Term> channel_options;
+Result<std::vector<KeyValue>> parse_pairs(std::string_view line) {
+  std::vector<KeyValue> pairs;
   for (std::string_view rest = trim(line); !rest.empty();) {
     std::string key(cut(rest, rest.find_first_of("= \t")));
     for (char& c : key) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
     if (key.empty() || !(rest.empty() || rest.starts_with('=')))
       return fail(EINVAL, "{} is not of the form KEY=VALUE", quote(trim(line)));
-    Term& term = channel_options.emplace_back(Term{key});
+    KeyValue& pair = pairs.emplace_back(KeyValue{key});
     if (cut(rest, 1).empty()) break;
     const size_t closing = rest.starts_with('"') ? rest.find('"', 1) : std::string_view::npos;
-    term.value = closing == std::string_view::npos ? cut(rest, rest.find_first_of(" \t"))
+    pair.value = closing == std::string_view::npos ? cut(rest, rest.find_first_of(" \t"))
                                                    : cut(rest, closing + 1).substr(1, closing - 1);
   }
-  return channel_options;
+  return pairs;
 }
 
-void assign(Table& table, std::span<const Term> channel_options) {
-  const std::string value = channel_options.front().value.value_or("");
-  if (channel_options.size() == 1) table.erase(channel_options.front().key);
+void assign(Table& table, std::span<const KeyValue> pairs) {
+  const std::string value = pairs.front().value.value_or("");
+  if (pairs.size() == 1) table.erase(pairs.front().key);
   if (value.empty()) return;
-  auto& below = table[channel_options.front().key][value];
-  for (const Term& term : channel_options.subspan(1)) below[term.key] = term.value.value_or("");
+  auto& below = table[pairs.front().key][value];
+  for (const KeyValue& pair : pairs.subspan(1)) below[pair.key] = pair.value.value_or("");
 }
 
-std::optional<std::string> look_up(const Table& table, std::span<const Term> question) {
+std::optional<std::string> look_up(const Table& table, std::span<const KeyValue> question) {
   const auto key = table.find(question.front().key);
   if (key == table.end()) return std::nullopt;
   if (question.size() == 1)
@@ -83,7 +83,7 @@ std::optional<std::string> look_up(const Table& table, std::span<const Term> que
 }
 
 std::string value_of(const Table& table, const std::string& key) {
-  return look_up(table, std::vector<Term>{{key}}).value_or("");
+  return look_up(table, std::vector<KeyValue>{{key}}).value_or("");
 }
 
 Result<Table> read_table(const std::string& path) {
@@ -91,23 +91,22 @@ Result<Table> read_table(const std::string& path) {
   TRY_LET(text, plain_text(saved));
   Table table;
   for (const std::string_view line : split(text, '\n')) {
-    TRY_LET(channel_options, parse_terms(line.substr(0, line.find('#'))));
-    if (channel_options.empty()) continue;
-    if (!channel_options.back().value)
-      return fail(EINVAL, "{} has no value", quote(channel_options.back().key));
-    assign(table, channel_options);
+    TRY_LET(pairs, parse_pairs(line.substr(0, line.find('#'))));
+    if (pairs.empty()) continue;
+    if (!pairs.back().value) return fail(EINVAL, "{} has no value", quote(pairs.back().key));
+    assign(table, pairs);
   }
   return table;
 }
 
-void lay_environment_over(Table& table) {
+void apply_environment(Table& table) {
   for (const auto& [name, value] : variables_starting_with("SCR_")) table[name] = {{value, {}}};
 }
 
 Result<std::optional<Protection>> read_copy_type(Parameters& parameters, const Table& table) {
   std::string written = parameters.take("SCR_COPY_TYPE").value_or("");
   if (lowercase(written) == "file") {
-    written = look_up(table, std::vector<Term>{{"CKPT", "0"}, {"TYPE"}}).value_or("");
+    written = look_up(table, std::vector<KeyValue>{{"CKPT", "0"}, {"TYPE"}}).value_or("");
     if (parameters.take("CKPT")) warn("of the CKPT descriptors, only the TYPE of CKPT=0 is used");
   }
   const std::string type = lowercase(written);
@@ -120,10 +119,10 @@ Result<std::optional<Protection>> read_copy_type(Parameters& parameters, const T
               quote(written));
 }
 
-Result<ChannelOptions> read_terms(Parameters& parameters, const Table& table) {
+Result<ChannelOptions> read_channel_options(Parameters& parameters, const Table& table) {
   TRY_LET(protection, read_copy_type(parameters, table));
   TRY_LET(kept, parameters.take_count("SCR_PREFIX_SIZE", 0));
-  // Past its cache, SCR writes every checkpoint to the prefix directory.
+  // When it bypasses its cache, SCR writes every checkpoint to the prefix directory.
   TRY_LET(bypass, parameters.take_count("SCR_CACHE_BYPASS", 1));
   TRY_LET(flush, parameters.take_count("SCR_FLUSH", bypass != 0 ? 1 : kCachedFlushInterval));
   return ChannelOptions{"", kept == 0 ? kKeepAll : kept, flush == 0 ? kNeverDue : flush,
@@ -142,22 +141,21 @@ Result<Timing> read_timing(Parameters& parameters) {
 }  // namespace
 
 Result<std::optional<std::string>> Config::apply(std::string_view text, bool may_set) {
-  TRY_LET(channel_options, parse_terms(text));
-  if (channel_options.empty()) return std::optional<std::string>();
-  if (channel_options.back().value) {
+  TRY_LET(pairs, parse_pairs(text));
+  if (pairs.empty()) return std::optional<std::string>();
+  if (pairs.back().value) {
     if (!may_set) return fail(EINVAL, "{} comes too late; set it before SCR_Init", quote(text));
-    assign(from_calls_, channel_options);
+    assign(from_calls_, pairs);
     return std::optional<std::string>();
   }
-  if (channel_options.size() > 2)
-    return fail(EINVAL, "{} both sets and asks; make two calls", quote(text));
+  if (pairs.size() > 2) return fail(EINVAL, "{} both sets and asks; make two calls", quote(text));
   TRY_LET(table, merged());
-  return look_up(table, channel_options);
+  return look_up(table, pairs);
 }
 
 Result<Table> Config::merged() const {
   Table table = from_calls_;
-  lay_environment_over(table);
+  apply_environment(table);
   const std::string named = value_of(table, "SCR_CONF_FILE");
   const std::string path =
       named.empty() ? (std::filesystem::path(value_of(table, "SCR_PREFIX")) / ".scrconf").string()
@@ -166,7 +164,7 @@ Result<Table> Config::merged() const {
   if (named.empty() && file.code() == ENOENT) return table;
   if (!file) return file.error().within("the configuration file " + quote(path));
   for (const auto& [key, values] : *file) table[key] = values;
-  lay_environment_over(table);
+  apply_environment(table);
   return table;
 }
 
@@ -177,7 +175,7 @@ Result<Setup> Config::read_setup() const {
   if (parameters.take("SCR_ENABLE") == "0") return Setup{.enabled = false};
 
   TRY_LET(prefix, read_directory("SCR_PREFIX", parameters.take("SCR_PREFIX").value_or(".")));
-  TRY_LET(channel_options, read_terms(parameters, table));
+  TRY_LET(channel_options, read_channel_options(parameters, table));
   TRY_LET(timing, read_timing(parameters));
   TRY_LET(fetches, parameters.take_count("SCR_FETCH", 1));
   TRY_LET(purges, parameters.take_count("SCR_PREFIX_PURGE", 0));
@@ -199,7 +197,7 @@ Result<Setup> Config::read_setup() const {
                           "SCR_CRC_ON_FLUSH", "SCR_CRC_ON_COPY", "SCR_DISTRIBUTE"}) {
     parameters.take_if(key, "1");
   }
-  parameters.warn_of_the_rest("libscr");
+  parameters.warn_of_unused("libscr");
   return setup;
 }
 

@@ -14,7 +14,7 @@ constexpr std::string_view kTreeSignature{"\x95\x1f\xc3\xf5\0\1\0\1", 8};
 constexpr size_t kTreeHeaderBytes = 20;
 constexpr int kMaxTreeDepth = 16;
 
-/// A value is the only key below its own.
+/// A node of a KVTree. A key's value is stored as the key of its only child.
 struct Node {
   std::string key;
   std::vector<Node> below{};
@@ -27,7 +27,8 @@ struct Node {
   [[nodiscard]] std::string value() const { return below.empty() ? "" : below.front().key; }
 };
 
-/// A big-endian count, and then for each a key that ends in NUL and what is below it.
+/// Parses a node's children: a big-endian count, and then for each child a key that ends in NUL,
+/// followed by its own children.
 bool unpack(std::string_view& rest, Node& node, int depth) {
   if (rest.size() < 4 || depth > kMaxTreeDepth) return false;
   uint32_t count = 0;

@@ -12,19 +12,19 @@ namespace cistern::ckpt::compat::scr {
 struct NativeCheckpoint {
   int64_t id = 0;
   std::string name;
-  /// 0 if that is not known.
+  /// How many ranks wrote the checkpoint, or 0 if that is not known.
   uint32_t ranks = 0;
 };
 
 struct NativeIndex {
-  /// Of any dataset.
+  /// The highest id of any dataset, checkpoint or not.
   int64_t highest_id = 0;
-  /// Those from which SCR would restart.
+  /// The checkpoints from which SCR would restart.
   std::vector<NativeCheckpoint> checkpoints;
 };
 
 std::string native_index_path(const std::string& prefix);
-/// ENOENT if there is none.
+/// Reads PREFIX/.scr/index.scr. Fails with ENOENT if there is none.
 Result<NativeIndex> read_native_index(const std::string& prefix);
 
 }  // namespace cistern::ckpt::compat::scr

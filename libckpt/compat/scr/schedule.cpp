@@ -13,15 +13,15 @@ void Schedule::watch_for_signal() {
 }
 
 bool Schedule::needs_checkpoint() {
-  ++questions_;
-  return any_says(is_halt_due() || (group_.rank() == 0 && is_checkpoint_due()));
+  ++calls_;
+  return any_rank_says(is_halt_due() || (group_.rank() == 0 && is_checkpoint_due()));
 }
 
-bool Schedule::should_halt() { return any_says(is_halt_due()); }
+bool Schedule::should_halt() { return any_rank_says(is_halt_due()); }
 
 bool Schedule::is_checkpoint_due() const {
   const Seconds since = std::chrono::steady_clock::now() - last_checkpoint_;
-  if (timing_.calls != 0 && questions_ % timing_.calls == 0) return true;
+  if (timing_.calls != 0 && calls_ % timing_.calls == 0) return true;
   if (timing_.seconds != 0 && since.count() >= timing_.seconds) return true;
   if (timing_.overhead_percent == 0) return false;
   if (checkpoints_ == 0) return true;  // To learn what one costs.
@@ -39,7 +39,7 @@ bool Schedule::is_halt_due() {
   return left && left->count() <= timing_.halt_seconds;
 }
 
-bool Schedule::any_says(bool yes) {
+bool Schedule::any_rank_says(bool yes) {
   int64_t vote = yes ? 1 : 0;
   group_.maximize({&vote, 1});
   return vote != 0;

@@ -7,26 +7,31 @@
 
 namespace cistern::ckpt::compat::scr {
 
-/// The questions are collective, and go by rank 0's clock.
+/// The Session owns one. Times are measured by rank 0's clock.
 class Schedule {
  public:
   Schedule(Group& group, const Timing& timing) : group_(group), timing_(timing) {}
 
+  /// Records that a checkpoint, which began at `begun`, has just been completed.
   void note_checkpoint(Instant begun);
-  /// From now on SIGUSR1 asks for a halt, as the command scr_halt does of SCR.
+  /// Makes SIGUSR1 ask for a halt from now on. It replaces SCR's command scr_halt.
   void watch_for_signal();
 
+  /// Collective. True if a checkpoint or a halt is due.
   bool needs_checkpoint();
+  /// Collective. True if any rank has had the signal, or the job's time is nearly up.
   bool should_halt();
 
  private:
   [[nodiscard]] bool is_checkpoint_due() const;
   bool is_halt_due();
-  bool any_says(bool yes);
+  /// Collective. True if any rank passes true.
+  bool any_rank_says(bool yes);
 
   Group& group_;
   Timing timing_;
-  uint64_t questions_ = 0;
+  /// How many times needs_checkpoint() has been called.
+  uint64_t calls_ = 0;
   uint64_t checkpoints_ = 0;
   Seconds total_cost_{};
   Instant last_checkpoint_ = std::chrono::steady_clock::now();

@@ -13,7 +13,7 @@
 namespace cistern::ckpt::compat::scr {
 namespace {
 
-/// In a version, what stands for the prefix directory.
+/// The directory in a version that corresponds to the prefix directory.
 constexpr const char* kPrefixFolder = "prefix";
 
 Status check_dataset(const std::string& name, int flags) {
@@ -38,7 +38,7 @@ Status Session::start_output(const std::string& name, int flags) {
   Status started = begin_call(fmt::format("{} {}", flags, name));
   if (writing_ || restarting_) return started;
   restart_choice_.reset();
-  // What is not a checkpoint is of no use unless it reaches the prefix directory.
+  // A dataset that is not a checkpoint is of no use unless it reaches the prefix directory.
   Writing writing{(flags & SCR_FLAG_CHECKPOINT) != 0, flags != SCR_FLAG_CHECKPOINT};
   if (started) started = check_dataset(name, flags);
   if (started) started = begin_dataset(writing, name);
@@ -53,7 +53,7 @@ Status Session::begin_dataset(const Writing& writing, const std::string& name) {
     const Status drained = channel->wait(Level::kDrained);
     if (!drained) return drained.error().within("the output before this one is still waiting");
   } else {
-    channel.make_way();
+    channel.await_previous_save();
   }
   const int64_t id = catalog_.take_id();
   channel->tag(
@@ -69,7 +69,7 @@ Result<bool> Session::complete_output(bool valid) {
   if (!writing.started) return fail(ECANCELED, "the dataset could not be started");
 
   Channel& channel = catalog_.channel(writing.is_output);
-  Status ready = await_namesakes(writing);
+  Status ready = await_shared_names(writing);
   if (ready)
     ready =
         channel->link({{kPrefixFolder, link_path(channel->checkpoint_set(), setup_.real_prefix)}});
@@ -88,7 +88,7 @@ Result<bool> Session::complete_output(bool valid) {
   return writing.is_checkpoint;
 }
 
-Status Session::await_namesakes(const Writing& writing) {
+Status Session::await_shared_names(const Writing& writing) {
   std::set<uint64_t>& others = undrained_files_.at(writing.is_output ? 0 : 1);
   int64_t shared =
       std::ranges::count_if(writing.files, [&](uint64_t file) { return others.contains(file); });

@@ -10,12 +10,12 @@
 namespace cistern::ckpt::compat::veloc {
 namespace {
 
-/// A process by itself, which may have no MPI.
+/// The group of a process that checkpoints by itself, and may have no MPI.
 class Alone final : public Group {
  public:
   [[nodiscard]] uint32_t rank() const override { return 0; }
   [[nodiscard]] uint32_t size() const override { return 1; }
-  [[nodiscard]] uint32_t neighbours() const override { return 1; }
+  [[nodiscard]] uint32_t ranks_on_node() const override { return 1; }
   void maximize(std::span<int64_t> /*values*/) override {}
   void broadcast(Bytes& /*bytes*/, uint32_t /*from*/) override {}
   std::vector<Bytes> gather(ByteView bytes) override { return {copy_of(bytes)}; }
@@ -24,7 +24,7 @@ class Alone final : public Group {
 struct Client {
   std::unique_ptr<Session> session;
   bool uses_mpi = false;
-  /// Rank 0 speaks for this one.
+  /// True on all ranks but 0, which alone prints the errors of collective calls.
   bool quiet = false;
 };
 
@@ -64,7 +64,7 @@ int initialize(const char* function, MakeGroup make_group, std::optional<uint32_
     TRY_LET(group, Result<std::unique_ptr<Group>>(make_group()));
     client().uses_mpi = !single;
     client().quiet = group->rank() != 0;
-    TRY_LET(setup, group->from_first([&] { return read_setup(text_or_empty(path)); }));
+    TRY_LET(setup, group->run_on_rank_0([&] { return read_setup(text_or_empty(path)); }));
     client().session = std::make_unique<Session>(std::move(group), std::move(setup), single);
     return kDone;
   };

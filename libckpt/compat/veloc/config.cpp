@@ -63,7 +63,7 @@ Result<Setup> read_setup(const std::string& path) {
   // These ask for what always happens.
   parameters.take_if("ec_interval", "0");
   parameters.take_if("chksum", "true");
-  parameters.warn_of_the_rest("libveloc-client");
+  parameters.warn_of_unused("libveloc-client");
   return setup;
 }
 

@@ -13,7 +13,7 @@ constexpr const char* kIdsName = "ids";
 
 std::string slot_name(size_t slot) { return fmt::format("region{}", slot); }
 
-/// Regions keeps a refusal, and the save fails with it on all ranks.
+/// Errors are not returned here. Regions records them, and the save then fails on all ranks.
 void protect_bytes(Regions& regions, const std::string& name, const Result<ByteSpan>& bytes) {
   if (!bytes) {
     regions.refuse(name, bytes.error());
@@ -23,13 +23,13 @@ void protect_bytes(Regions& regions, const std::string& name, const Result<ByteS
       {{.name = name, .block = {{0}, {static_cast<int64_t>(bytes->size())}}}, bytes->data()});
 }
 
-Result<SavedMemory::Place> place_of(const Manifest& manifest, const std::string& name,
+Result<SavedMemory::Range> range_of(const Manifest& manifest, const std::string& name,
                                     uint32_t rank) {
   const auto saved = std::ranges::lower_bound(manifest.regions, name, {}, &SavedRegion::name);
   if (saved == manifest.regions.end() || saved->name != name || rank >= saved->blocks.size())
     return fail(EINVAL, "version {} was not saved through VELOC's API", manifest.version);
   TRY_LET(layout, layout_of(*saved, rank));
-  return SavedMemory::Place{saved->blocks[rank].file_offset, layout.bytes()};
+  return SavedMemory::Range{saved->blocks[rank].file_offset, layout.bytes()};
 }
 
 }  // namespace
@@ -64,29 +64,29 @@ Result<SavedMemory> SavedMemory::open(const Checkpoint& checkpoint, Candidate ve
   SavedMemory saved{{},
                     [kept, reader](uint64_t at, ByteSpan into) { return reader->read(at, into); }};
 
-  TRY_LET(list, place_of(kept->manifest, kIdsName, rank));
+  TRY_LET(list, range_of(kept->manifest, kIdsName, rank));
   std::vector<int> ids(list.size / sizeof(int));
   TRY(saved.read(list.offset, std::as_writable_bytes(std::span(ids))));
   for (size_t slot = 0; slot < ids.size(); ++slot) {
-    TRY_LET(place, place_of(kept->manifest, slot_name(slot), rank));
-    saved.places[ids[slot]] = place;
+    TRY_LET(range, range_of(kept->manifest, slot_name(slot), rank));
+    saved.ranges[ids[slot]] = range;
   }
   return saved;
 }
 
 Status SavedMemory::recover(const Selection& selection, const Memory& memory) const {
   std::vector<std::pair<uint64_t, ByteSpan>> reads;
-  for (const auto& [id, place] : places) {
+  for (const auto& [id, range] : ranges) {
     if (!selection.has(id)) continue;
     const auto region = memory.find(id);
     if (region == memory.end())
       return fail(EINVAL, "region {} was saved, and is not protected; protect it first", id);
     TRY(region->second);
-    if (region->second->size() < place.size) {
+    if (region->second->size() < range.size) {
       return fail(EINVAL, "region {} was saved with {} bytes, and is protected with only {}", id,
-                  place.size, region->second->size());
+                  range.size, region->second->size());
     }
-    if (place.size != 0) reads.emplace_back(place.offset, region->second->first(place.size));
+    if (range.size != 0) reads.emplace_back(range.offset, region->second->first(range.size));
   }
   for (const auto& [offset, into] : reads) TRY(read(offset, into));
   return kDone;

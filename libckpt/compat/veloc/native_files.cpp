@@ -67,7 +67,7 @@ Result<SavedMemory> open_native_memory(const std::string& path) {
     const auto id = entries.next<int32_t>();
     const auto length = entries.next<uint64_t>();
     if (length > size - offset) return damaged;
-    saved.places[id] = {offset, length};
+    saved.ranges[id] = {offset, length};
     offset += length;
   }
   if (offset != size) return damaged;

@@ -8,16 +8,18 @@
 
 namespace cistern::ckpt::compat::veloc {
 
+/// The files of the checkpoint `name` in `directory`.
 struct NativeFiles {
   std::string directory;
   std::string name;
 
-  /// Of which `id` has a file, the highest first. It warns if there are any.
+  /// Lists the versions for which the process `id` has a file, highest first. It warns if there are
+  /// any.
   [[nodiscard]] std::vector<int64_t> versions(uint32_t id) const;
   [[nodiscard]] std::string path(uint32_t id, int64_t version) const;
 };
 
-/// Fails unless the file is as long as its header says.
+/// Opens a file of memory that VELOC wrote. Fails with EIO unless it is as long as its header says.
 Result<SavedMemory> open_native_memory(const std::string& path);
 
 }  // namespace cistern::ckpt::compat::veloc

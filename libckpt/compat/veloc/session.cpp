@@ -31,10 +31,10 @@ Result<VersionSet*> Session::begin_call(const std::string& name, int version) {
   const auto arguments = static_cast<int64_t>(fingerprint(fmt::format("{} {}", version, name)));
   TRY(group_->begin(Call::kBeginSave, {saving_ ? still_saving() : check_arguments(name, version),
                                        arguments, "the name or the version"}));
-  if (const auto known = version_set_.find(name); known != version_set_.end())
+  if (const auto known = version_sets_.find(name); known != version_sets_.end())
     return &known->second;
   TRY_LET(version_set, VersionSet::open(*group_, setup_, name, single_));
-  return &version_set_.emplace(name, std::move(version_set)).first->second;
+  return &version_sets_.emplace(name, std::move(version_set)).first->second;
 }
 
 const Memory& Session::memory_for(const std::string& name) {
@@ -57,7 +57,7 @@ Status Session::save_memory(const Result<Selection>& selection) {
   Result<Memory> chosen = selection ? Result<Memory>(memory_for(saving.name)) : selection.error();
   if (chosen) std::erase_if(*chosen, [&](const auto& each) { return !selection->has(each.first); });
   capture_if_any_asks(saving, chosen);
-  return saving.sound;
+  return saving.status;
 }
 
 bool Session::capture_if_any_asks(Saving& saving, const std::optional<Result<Memory>>& mine) {
@@ -73,10 +73,10 @@ bool Session::capture_if_any_asks(Saving& saving, const std::optional<Result<Mem
 
   if (ready && slots == 0) ready = fail(EINVAL, "no memory is protected, or none is selected");
   discard(saving);  // The last call is the one that counts.
-  saving.sound = group_->agree(ready);
-  if (saving.sound)
-    saving.sound = saving.version_set->capture(saving.version, memory, static_cast<size_t>(slots));
-  if (saving.sound) saving.holds = Saving::Holds::kMemory;
+  saving.status = group_->agree(ready);
+  if (saving.status)
+    saving.status = saving.version_set->capture(saving.version, memory, static_cast<size_t>(slots));
+  if (saving.status) saving.holds = Saving::Holds::kMemory;
   return true;
 }
 
@@ -84,7 +84,7 @@ void Session::discard(Saving& saving) {
   Channel& channel = saving.version_set->channel();
   const Saving::Holds held = std::exchange(saving.holds, Saving::Holds::kNothing);
   if (held == Saving::Holds::kFiles) std::ignore = channel->end(false);
-  if (held == Saving::Holds::kMemory) std::ignore = channel->release(false);
+  if (held == Saving::Holds::kMemory) std::ignore = channel->finish_save(false);
 }
 
 Status Session::end_checkpoint(bool success) {
@@ -93,17 +93,18 @@ Status Session::end_checkpoint(bool success) {
   saving_.reset();
   while (capture_if_any_asks(saving, std::nullopt)) {
   }
-  if (saving.sound && !success) saving.sound = fail(ECANCELED, "the program says that it failed");
+  if (saving.status && !success) saving.status = fail(ECANCELED, "the program says that it failed");
   int64_t routed = saving.original.empty() ? 0 : 1;
-  Status sound = group_->agree(saving.sound, {&routed, 1});
+  Status status = group_->agree(saving.status, {&routed, 1});
   const bool of_files = saving.holds != Saving::Holds::kMemory;
-  if (sound && of_files && routed == 0) sound = fail(EINVAL, "it holds neither memory nor a file");
-  if (!sound) {
+  if (status && of_files && routed == 0)
+    status = fail(EINVAL, "it holds neither memory nor a file");
+  if (!status) {
     discard(saving);
-    return sound.error().within(
+    return status.error().within(
         fmt::format("version {} of {} is thrown away", saving.version, quote(saving.name)));
   }
-  TRY(of_files ? commit_files(saving) : saving.version_set->channel()->release(true));
+  TRY(of_files ? commit_files(saving) : saving.version_set->channel()->finish_save(true));
   return saving.version_set->confirm(saving.version, of_files);
 }
 
@@ -126,34 +127,34 @@ Result<std::string> Session::route(const std::string& original) {
   if (!saving_) return fail(EINVAL, "neither a checkpoint nor a restart has begun");
   Saving& saving = *saving_;
   Result<std::string> path = route_to_write(saving, original);
-  if (saving.sound) saving.sound = status_of(path);
+  if (saving.status) saving.status = status_of(path);
   return path;
 }
 
 Result<std::string> Session::route_to_write(Saving& saving, const std::string& original) {
   if (saving.holds != Saving::Holds::kFiles) return both_kinds();
   if (original.empty()) return fail(EINVAL, "the file's name is NULL or empty");
-  const std::string place = resolve_parent(original);
-  if (!saving.original.empty() && saving.original != place)
+  const std::string resolved = resolve_parent(original);
+  if (!saving.original.empty() && saving.original != resolved)
     return fail(EINVAL, "a rank has one file in a version, and this one's is {}",
                 quote(saving.original));
   Channel& channel = saving.version_set->channel();
   const std::string buffer = environment_variable("BB_JOB");
-  if (is_within(place, channel->checkpoint_set().directory().text()) ||
-      (!buffer.empty() && is_within(place, buffer))) {
+  if (is_within(resolved, channel->checkpoint_set().directory().text()) ||
+      (!buffer.empty() && is_within(resolved, buffer))) {
     return fail(EINVAL, "{} is in the buffer or among the versions; name another place",
-                quote(place));
+                quote(resolved));
   }
   TRY_LET(path, channel->path(file_name(group_->rank())));
   if (path.size() >= VELOC_MAX_NAME)
     return fail(ENAMETOOLONG, "{} is longer than VELOC_MAX_NAME allows", quote(path));
-  saving.original = place;
+  saving.original = resolved;
   return path;
 }
 
 Result<bool> Session::is_finished(const std::string& name, bool wait) {
   if (saving_) return still_saving();
-  for (auto& [each, version_set] : version_set_) {
+  for (auto& [each, version_set] : version_sets_) {
     if (!name.empty() && each != name) continue;
     TRY_LET(finished, version_set.is_finished(wait));
     if (!finished) return false;
@@ -178,8 +179,8 @@ Result<std::optional<uint64_t>> Session::saved_size(int id) const {
   if (!restarting_) return not_restarting();
   const Result<SavedMemory>& saved = restarting_->source.memory;
   TRY(saved);
-  const auto place = saved->places.find(id);
-  return place == saved->places.end() ? std::nullopt : std::optional(place->second.size);
+  const auto range = saved->ranges.find(id);
+  return range == saved->ranges.end() ? std::nullopt : std::optional(range->second.size);
 }
 
 Status Session::recover(const Selection& selection) {
@@ -194,13 +195,13 @@ Status Session::end_restart(const Status& read) {
   const Restarting ended = std::move(*restarting_);
   restarting_.reset();
   Status agreed = group_->agree(read);
-  if (!agreed) version_set_.at(ended.name).pass_over(ended.source.version);
+  if (!agreed) version_sets_.at(ended.name).pass_over(ended.source.version);
   return agreed;
 }
 
 Status Session::close(bool drain) {
   Status outcome = saving_ ? end_checkpoint(false) : Status(kDone);
-  for (auto& entry : version_set_) {
+  for (auto& entry : version_sets_) {
     const Status closed = entry.second.close(drain);
     if (outcome) outcome = closed;
   }

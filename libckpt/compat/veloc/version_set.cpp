@@ -22,8 +22,8 @@ std::string file_name(uint32_t rank) { return fmt::format("rank{}", rank); }
 
 Result<VersionSet> VersionSet::open(Group& group, const Setup& setup, const std::string& name,
                                     std::optional<uint32_t> single) {
-  const std::string checkpoint_set = single ? fmt::format("{}-{}", name, *single) : name;
-  Result<Channel> opened = Channel::open(group, checkpoint_set + ".cistern", setup.channel_options);
+  const std::string set_name = single ? fmt::format("{}-{}", name, *single) : name;
+  Result<Channel> opened = Channel::open(group, set_name + ".cistern", setup.channel_options);
   if (opened.code() == EINVAL && setup.channel_options.destination.empty())
     return opened.error().within("VELOC's setting persistent is missing");
   TRY_LET(channel, std::move(opened));
@@ -33,17 +33,17 @@ Result<VersionSet> VersionSet::open(Group& group, const Setup& setup, const std:
   VersionSet version_set(group, setup, std::move(channel), {directory.text(), name},
                          single.value_or(group.rank()));
   version_set.native_versions_ =
-      group.from_first([&] { return version_set.native_.versions(version_set.id_); });
+      group.run_on_rank_0([&] { return version_set.native_.versions(version_set.id_); });
   return version_set;
 }
 
 void VersionSet::prepare() {
   found_.reset();
-  channel_.make_way();
+  channel_.await_previous_save();
   bool due = setup_->channel_options.drain_every == 1;
   if (setup_->persistent_seconds != 0) {
     const Instant now = std::chrono::steady_clock::now();
-    due = group_->from_first(
+    due = group_->run_on_rank_0(
         [&] { return now - last_due_ >= std::chrono::seconds(setup_->persistent_seconds); });
     if (due) last_due_ = now;
   }
@@ -65,16 +65,17 @@ Status VersionSet::confirm(int64_t version, bool of_files) {
 
 Result<std::optional<int64_t>> VersionSet::find(int64_t bound) {
   TRY_LET(own, channel_.list());
-  // Ours may have taken the names of the files that VELOC itself wrote, and nothing would tell.
-  const bool names_taken =
-      std::ranges::any_of(own, [](const Saved& saved) { return saved.kind != kArraysKind; });
-  std::erase_if(own, [&](const Saved& saved) { return saved.version > bound; });
+  // A version of ours may have replaced the files that VELOC itself wrote. Those have no checksums,
+  // so nothing would show it.
+  const bool names_taken = std::ranges::any_of(
+      own, [](const VersionSummary& saved) { return saved.kind != kArraysKind; });
+  std::erase_if(own, [&](const VersionSummary& saved) { return saved.version > bound; });
   const bool native = own.empty() && !names_taken;
   for (const int64_t version : native_versions_) {
     if (native && version <= bound) own.push_back({version});
   }
   bool any_damaged = false;
-  for (const Saved& saved : own) {
+  for (const VersionSummary& saved : own) {
     if (passed_over_.contains(saved.version)) continue;
     Result<Source> source = native ? load_native(saved.version) : load_own(saved);
     if (source) found_ = std::move(*source);
@@ -92,14 +93,14 @@ Result<Source> VersionSet::load(int64_t version) {
   std::optional<Source> found = std::exchange(found_, std::nullopt);
   if (found && found->version == version) return std::move(*found);
   TRY_LET(own, channel_.list());
-  const auto saved = std::ranges::find(own, version, &Saved::version);
+  const auto saved = std::ranges::find(own, version, &VersionSummary::version);
   if (saved != own.end()) return load_own(*saved);
   if (std::ranges::count(native_versions_, version) > 0) return load_native(version);
   return fail(ENOENT, "{} has no version {} of {}", quote(native_.directory), version,
               quote(native_.name));
 }
 
-Result<Source> VersionSet::load_own(const Saved& saved) {
+Result<Source> VersionSet::load_own(const VersionSummary& saved) {
   if (saved.ranks != 0 && saved.ranks != group_->size()) {
     return fail(EINVAL, "version {} was saved by {} ranks, and there are {} now", saved.version,
                 saved.ranks, group_->size());

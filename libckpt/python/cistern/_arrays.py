@@ -1,4 +1,4 @@
-"""Turns what the program passes to a save or a restore into what the core takes."""
+"""Turns the arrays that a program passes to a save or a restore into arguments for `_core`."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 class Block:
     """This rank's part of a global array, which can be restored on any number of ranks.
 
-    `array` starts at `offset` in an array of `shape`. With neither, every rank holds all of it.
-    Where ranks cover the same elements, the lowest rank's are saved.
+    `shape` is the global array's, and `offset` is where `array` starts in it. Leave both out for an
+    array that is the same on every rank. Where ranks cover the same elements, a restore gives the
+    lowest rank's.
     """
 
     array: NDArray[Any]
@@ -31,14 +32,18 @@ class Block:
 Value: TypeAlias = NDArray[Any] | np.generic | Block | bytes | bytearray
 
 
-class Staged:
-    """The arrays of one call, each in contiguous memory."""
+class ContiguousArrays:
+    """The arrays of one save or restore, each in contiguous memory.
+
+    An array that is not contiguous gets a temporary copy. An invalid one is replaced by a message,
+    with which `_core` fails the call on every rank.
+    """
 
     def __init__(self, values: Mapping[str, Value], group: Group, *, writable: bool) -> None:
         self.arrays: _Arrays = {}
         self._group = group
         self._writable = writable
-        self._stand_ins: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        self._copies: list[tuple[NDArray[Any], NDArray[Any]]] = []
         if not isinstance(values, Mapping) or not values:
             self.arrays["anything"] = "pass a dict of arrays by name, with at least one"
             return
@@ -46,20 +51,20 @@ class Staged:
             try:
                 if not isinstance(name, str):
                     raise TypeError("its name is not a str")
-                self.arrays[name] = self._stage(value)
+                self.arrays[name] = self._prepare(value)
             except (TypeError, ValueError, OverflowError) as error:
                 self.arrays[str(name)] = str(error)
 
     def write_back(self) -> None:
-        """Passes what was restored on to the arrays that are not contiguous."""
-        for array, stand_in in self._stand_ins:
-            array[...] = stand_in
+        """Copies what was restored from the temporary copies to the program's own arrays."""
+        for array, copy in self._copies:
+            array[...] = copy
 
-    def _stage(self, value: Value) -> tuple[_Geometry, Any]:
+    def _prepare(self, value: Value) -> tuple[_Geometry, Any]:
         if isinstance(value, bytes | bytearray):
             if self._writable and isinstance(value, bytes):
                 raise TypeError("bytes cannot be filled; pass a bytearray, or call load()")
-            return ("bytes", (), (0,), (len(value),)), memoryview(value)  # Bars a resize.
+            return ("bytes", (), (0,), (len(value),)), memoryview(value)  # Prevents a resize.
         array = value.array if isinstance(value, Block) else value
         if isinstance(array, np.generic) and not self._writable:
             array = np.asarray(array)
@@ -67,17 +72,18 @@ class Staged:
             raise TypeError(f"it is a {type(array).__name__}; pass a plain NumPy array or bytes")
         if self._writable and not array.flags.writeable:
             raise ValueError("it is read-only")
-        geometry = (str(array.dtype), *self._place(value, array.shape or (1,)))
+        geometry = (str(array.dtype), *self._block_of(value, array.shape or (1,)))
         if array.dtype.kind not in "biufc":  # It may have no buffer, and the core will refuse it.
             return geometry, b""
         if array.flags.c_contiguous:
             return geometry, array
-        self._stand_ins.append((array, np.ascontiguousarray(array)))
-        return geometry, self._stand_ins[-1][1]
+        self._copies.append((array, np.ascontiguousarray(array)))
+        return geometry, self._copies[-1][1]
 
-    def _place(
+    def _block_of(
         self, value: Value, count: tuple[int, ...]
     ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
+        """Returns the global shape, and the offset and count of this rank's block."""
         origin = (0,) * len(count)
         if not isinstance(value, Block):
             if self._group.size == 1:
@@ -98,7 +104,7 @@ def _extents(numbers: Sequence[int]) -> tuple[int, ...]:
 
 
 def allocate(saved: Mapping[str, _Geometry]) -> dict[str, NDArray[Any] | bytearray]:
-    """Room for each array whole, and for this rank's own bytes."""
+    """Allocates each saved array whole, and a bytearray for each region of a rank's own bytes."""
     return {
         name: bytearray(count[0]) if dtype == "bytes" else np.zeros(shape, dtype)
         for name, (dtype, shape, _, count) in saved.items()

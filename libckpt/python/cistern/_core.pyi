@@ -1,4 +1,7 @@
-"""The compiled core. A `str` in place of an argument is this rank's reason to fail the call."""
+"""The types of the compiled module.
+
+A `str` in place of an array or a part says why this rank has none, and fails the call on all ranks.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,11 +13,11 @@ VERSION: str
 _Extents: TypeAlias = tuple[int, ...] | list[int]
 # An element type, the global shape, and a block's offset and count. Own bytes have no shape.
 _Geometry: TypeAlias = tuple[str, _Extents, _Extents, _Extents]
-# Each with a contiguous buffer.
+# The arrays by name, each with its geometry and a contiguous buffer.
 _Arrays: TypeAlias = dict[str, str | tuple[_Geometry, Any]]
 
 def destination(name: str, options: bytes, /) -> str:
-    """Where a process that has no buffer would save."""
+    """Returns the destination that a process with no buffer would use."""
 
 class Found:
     """An intact version of tensors."""
@@ -23,19 +26,19 @@ class Found:
     def version(self) -> int: ...
     @property
     def sizes(self) -> dict[str, int]:
-        """Of its files."""
+        """The size of each of the version's files, by name."""
 
 class Handle:
     def __init__(
         self, group: Group, name: str, options: bytes, destination: bytes, has_arena: bool, /
     ) -> None:
-        """A `destination` that is not empty is absolute, and is taken as it stands."""
+        """Opens a checkpoint. A non-empty `destination` is absolute, and is taken literally."""
 
     def directory(self) -> str: ...
     def save(self, version: int, arrays: _Arrays, deferred: bool, /) -> None: ...
     def restore(self, version: int | None, arrays: _Arrays, /) -> int | None: ...
     def describe(self, version: int | None, /) -> tuple[int, str, dict[str, _Geometry]] | None:
-        """Local. A version's number, its kind, and what this rank saved in it."""
+        """Local. Returns a version's number, its kind, and what this rank saved in it."""
 
     def reserve(self, size: int, /) -> None: ...
     def wait(self, level: int, /) -> None: ...
@@ -44,16 +47,16 @@ class Handle:
     def save_tensors(
         self, version: int, part: str | tuple[str, int, Callable[[int, memoryview], None]], /
     ) -> None:
-        """Captures a file, given its name, its size and what fills the arena from an offset."""
+        """Captures a file, given as its name, its size and a function that copies a range of it."""
 
     def add_index(self, name: str, contents: bytes, /) -> None:
-        """On rank 0, completes that save."""
+        """Completes `save_tensors` with an index file. Only rank 0 calls it."""
 
     def find_tensors(self, version: int | None, /) -> Found | None: ...
     def read(self, found: Found, name: str, offset: int, into: Any, /) -> None:
         """Local. Fills a contiguous buffer with bytes that pass their checksums."""
 
     def note_loaded(self, found: Found, size: int, /) -> None:
-        """Local. Lets the program save on from there, and readies an arena of that size."""
+        """Local. Records that `found` was restored, and warms up `size` bytes of the arena."""
 
     def close(self, collective: bool, /) -> None: ...

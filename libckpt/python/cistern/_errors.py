@@ -1,6 +1,6 @@
 """The package's exception."""
 
-# The core advises in the terms of its C API.
+# The C++ code words its messages for the C API. These replacements reword them for Python.
 _WORDING = {
     "call ckpt_restore first, or open with fresh=yes": "restore one first, or open with fresh=True",
     "it holds regions; use ckpt_restore": "it holds arrays; use restore() or load()",
@@ -11,7 +11,7 @@ _WORDING = {
 
 
 class CheckpointError(OSError):
-    """A call failed. `errno` tells the kind of failure, as libckpt's codes do."""
+    """A call failed. `errno` is one of libckpt's codes, which docs/libckpt.md lists."""
 
     __module__ = "cistern"
 

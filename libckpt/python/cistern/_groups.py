@@ -1,4 +1,4 @@
-"""The processes that checkpoint together, and what carries their messages."""
+"""Chooses the group of processes that checkpoint together, and how their messages travel."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ._launch import find_launch, meet
-from ._star import Invitation, host, visit
+from ._launch import find_launch, rendezvous
+from ._star import ConnectInfo, accept_ranks, connect_to_rank_0
 
 
 class Group(Protocol):
-    """What the core needs of them. The messages are small."""
+    """The collective operations that `_core` needs. The messages are small."""
 
     rank: int
     size: int
 
     def gather(self, message: bytes) -> list[bytes]:
-        """Every rank's message on rank 0, and none on the others."""
+        """Returns every rank's message on rank 0, and an empty list on the others."""
 
     def broadcast(self, message: bytes) -> bytes:
-        """Rank 0's message."""
+        """Returns rank 0's message on every rank."""
 
     def is_usable(self) -> bool:
-        """Whether what carries the messages is still running."""
+        """Returns False once MPI has been finalised, or the connections have been closed."""
 
     def close(self) -> None: ...
 
@@ -48,7 +48,7 @@ class _Alone:
 
 
 ALONE: Group = _Alone()
-"""As `group=`: this process has the checkpoint to itself, however it was launched."""
+"""Pass this as `group=` to give a process a checkpoint of its own, however it was launched."""
 
 
 class _Mpi:
@@ -74,14 +74,14 @@ class _Mpi:
 
 
 def _through_torch(dist: Any, group: Any) -> Group:
-    """The process group carries only the invitation.
+    """Makes a TCP group, and uses PyTorch's process group only to say how to reach rank 0.
 
     Later messages then need no GPU, hold up none of the training, have no time limit, and outlast
     destroy_process_group.
     """
 
-    def share(invitation: Invitation | None) -> Any:
-        shared = [invitation]
+    def share(info: ConnectInfo | None) -> Any:
+        shared = [info]
         dist.broadcast_object_list(shared, dist.get_global_rank(group, 0), group)
         return shared[0]
 
@@ -89,13 +89,13 @@ def _through_torch(dist: Any, group: Any) -> Group:
     if size == 1:
         return ALONE
     if rank == 0:
-        return host(size, lambda invitation: contextlib.nullcontext(share(invitation)))
-    invitation = share(None)
-    return visit(rank, size, lambda: invitation)
+        return accept_ranks(size, lambda info: contextlib.nullcontext(share(info)))
+    info = share(None)
+    return connect_to_rank_0(rank, size, lambda: info)
 
 
 def choose_group(given: object, shared_directory: Callable[[], str]) -> Group:
-    """Uses neither PyTorch nor MPI unless the program has started it."""
+    """Returns the group for `group=`. It uses PyTorch or MPI only if the program has started it."""
     dist: Any = sys.modules.get("torch.distributed")
     mpi: Any = sys.modules.get("mpi4py.MPI")
     has_torch = dist is not None and dist.is_available() and dist.is_initialized()
@@ -114,4 +114,4 @@ def choose_group(given: object, shared_directory: Callable[[], str]) -> Group:
     if has_mpi and mpi.COMM_WORLD.size > 1:
         return _Mpi(mpi, mpi.COMM_WORLD)
     launch = find_launch(os.environ)
-    return meet(launch, shared_directory()) if launch else ALONE
+    return rendezvous(launch, shared_directory()) if launch else ALONE

@@ -1,6 +1,7 @@
-"""Joins the processes of a launch that have neither MPI nor torch.distributed.
+"""Connects the processes of a launch that have neither MPI nor torch.distributed.
 
-Rank 0 leaves its invitation in a file that only the user can read.
+Rank 0 writes its address and a secret to a file that only the user can read, and the other ranks
+poll for that file.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ._errors import CheckpointError
-from ._star import Invitation, Star, host, visit
+from ._star import ConnectInfo, Star, accept_ranks, connect_to_rank_0
 
 # A launcher's variables for the rank and the size, and those that tell one launch from another.
 # The innermost comes first, since one may have been started by the next.
@@ -26,7 +27,7 @@ _LAUNCHERS = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID"),
 )
 
-_meetings = itertools.count()
+_rendezvous_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Launch:
 
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
-    """None for a process that is on its own."""
+    """Reads the launcher's variables. Returns None for a process that is on its own."""
     for rank, size, *others in _LAUNCHERS:
         if environment.get(rank, "").isdecimal() and environment.get(size, "").isdecimal():
             names = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", size, *others)
@@ -47,28 +48,30 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
     return None
 
 
-def meet(launch: Launch, directory: str) -> Star:
-    """`directory` is one that all ranks see."""
-    digest = hashlib.sha256(f"{launch.identity} {next(_meetings)}".encode()).hexdigest()
-    note = Path(directory, f".cistern-meeting-{digest[:16]}")
+def rendezvous(launch: Launch, directory: str) -> Star:
+    """Connects all the ranks of a launch, through a file in `directory`, which all must see."""
+    digest = hashlib.sha256(f"{launch.identity} {next(_rendezvous_numbers)}".encode()).hexdigest()
+    path = Path(directory, f".cistern-meeting-{digest[:16]}")
 
     @contextlib.contextmanager
-    def show(invitation: Invitation) -> Iterator[None]:
-        note.unlink(missing_ok=True)
-        with open(os.open(note, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(invitation, file)
+    def publish(info: ConnectInfo) -> Iterator[None]:
+        path.unlink(missing_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            json.dump(info, file)
         try:
             yield
         finally:
-            note.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
-    def look() -> Invitation:
-        os.listdir(directory)  # NFS then forgets that it was missing.
-        return Invitation(*json.loads(note.read_text()))
+    def look_up() -> ConnectInfo:
+        os.listdir(directory)  # Clears NFS's cached lookup of the missing file.
+        return ConnectInfo(*json.loads(path.read_text()))
 
     try:
         os.makedirs(directory, exist_ok=True)
-        return visit(launch.rank, launch.size, look) if launch.rank else host(launch.size, show)
+        if launch.rank:
+            return connect_to_rank_0(launch.rank, launch.size, look_up)
+        return accept_ranks(launch.size, publish)
     except CheckpointError:
         raise
     except OSError as error:

@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import threading
 
-# A thread that has not begun by then never will.
+# How long to wait for an expected save to begin. After that, it is assumed that it never will.
 _START_S = 60.0
 
 
 class PendingSave:
+    """Tracks the thread of an `async_save`. A Checkpoint owns one, and waits on it in each call."""
+
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None
         self._begun = threading.Event()
         self._begun.set()
 
     def expect(self) -> None:
-        """A thread is about to be started for the save, and will end with it."""
+        """Notes that a thread is about to start for a save, and will end when the save does."""
         self.wait()
         self._begun.clear()
 
     def begin(self) -> None:
-        """Comes at the start of every save, perhaps more than once."""
+        """Call this at the start of every save, on the saving thread, at least once."""
         if not self._begun.is_set() and threading.current_thread() is not threading.main_thread():
             self._thread = threading.current_thread()
             self._begun.set()
         self.wait()
 
     def wait(self) -> None:
+        """Waits until the expected save has ended, unless this is the thread that makes it."""
         self._begun.wait(_START_S)
         self._begun.set()
         if self._thread is not None and self._thread is not threading.current_thread():

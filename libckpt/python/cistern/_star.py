@@ -1,6 +1,6 @@
-"""A group in which rank 0 has a TCP connection to each of the others.
+"""A group in which rank 0 has a TCP connection to each of the other ranks.
 
-It listens only until all have come, and lets in only those who show the secret of its invitation.
+Rank 0 listens only until all have connected, and accepts only those that send its secret.
 """
 
 from __future__ import annotations
@@ -23,21 +23,25 @@ from typing import NamedTuple
 
 from ._errors import CheckpointError
 
-_PATIENCE_S = 600.0
-_QUIET_S = 20.0
-_GREETING_S = 5.0
+_TIMEOUT_S = 600.0
+_WARN_AFTER_S = 20.0
+_HANDSHAKE_TIMEOUT_S = 5.0
 _POLL_S = 0.05
 _LENGTH = struct.Struct("<Q")
-_GREETING = struct.Struct("<32sI")
+_HANDSHAKE = struct.Struct("<32sI")
 
 
-class Invitation(NamedTuple):
+class ConnectInfo(NamedTuple):
+    """What a rank needs in order to connect to rank 0. The secret is in hexadecimal."""
+
     host: str
     port: int
     secret: str
 
 
 class Star:
+    """One rank's connections. It implements `Group` of _groups.py."""
+
     def __init__(self, rank: int, size: int, links: dict[int, socket.socket]) -> None:
         self.rank = rank
         self.size = size
@@ -78,7 +82,10 @@ class Star:
 
     @contextlib.contextmanager
     def _link_to(self, rank: int) -> Iterator[socket.socket]:
-        """After any interruption the ranks are out of step, and closing tells the others."""
+        """Yields the socket to `rank`, and closes all connections after any exception.
+
+        The ranks are then out of step, and closing makes the others fail too.
+        """
         try:
             yield self._links[rank]
         except BaseException as error:
@@ -92,7 +99,7 @@ _stars: weakref.WeakSet[Star] = weakref.WeakSet()
 
 
 def _close_in_child() -> None:
-    """Or it would hide its parent's death."""
+    """Closes a forked child's sockets, which would hide its parent's death from the other ranks."""
     for star in _stars:
         star.close()
 
@@ -100,8 +107,13 @@ def _close_in_child() -> None:
 os.register_at_fork(after_in_child=_close_in_child)
 
 
-def host(size: int, show: Callable[[Invitation], AbstractContextManager[object]]) -> Star:
-    """Rank 0's part. `show` makes the invitation known, for as long as it is needed."""
+def accept_ranks(
+    size: int, publish: Callable[[ConnectInfo], AbstractContextManager[object]]
+) -> Star:
+    """Runs on rank 0, and returns once all the other ranks have connected.
+
+    `publish` returns a context manager, during which the other ranks can get the ConnectInfo.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < 2 * size:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + size, hard), hard))
@@ -111,52 +123,53 @@ def host(size: int, show: Callable[[Invitation], AbstractContextManager[object]]
     family = socket.AF_INET6 if both else socket.AF_INET
     with (
         socket.create_server(("", 0), family=family, backlog=size, dualstack_ipv6=both) as listener,
-        show(Invitation(socket.gethostname(), listener.getsockname()[1], secret.hex())),
+        publish(ConnectInfo(socket.gethostname(), listener.getsockname()[1], secret.hex())),
     ):
         listener.settimeout(1)
-        patience = _patience(0, size)
+        retries = _retries(0, size)
         while len(links) < size - 1:
-            next(patience)
+            next(retries)
             with contextlib.suppress(TimeoutError, ConnectionError):
-                _admit(listener.accept()[0], secret, links)
+                _authenticate(listener.accept()[0], secret, links)
     return Star(0, size, links)
 
 
-def visit(rank: int, size: int, look: Callable[[], Invitation]) -> Star:
-    """Another rank's part. It looks again while `look` fails, or gives a stale invitation."""
-    patience = _patience(rank, size)
+def connect_to_rank_0(rank: int, size: int, look_up: Callable[[], ConnectInfo]) -> Star:
+    """Runs on the other ranks. It retries while `look_up` fails or gives a stale address."""
+    retries = _retries(rank, size)
     while True:
-        next(patience)
+        next(retries)
         with contextlib.suppress(OSError, ValueError):
-            name, port, digits = look()
+            name, port, digits = look_up()
             secret = bytes.fromhex(digits)
             address = ("localhost" if name == socket.gethostname() else name, port)
-            with socket.create_connection(address, _PATIENCE_S) as link:
-                link.sendall(_GREETING.pack(secret, rank))
+            with socket.create_connection(address, _TIMEOUT_S) as link:
+                link.sendall(_HANDSHAKE.pack(secret, rank))
                 if _read(link, 32) == hashlib.sha256(secret).digest():
                     return Star(rank, size, {0: link.dup()})
         time.sleep(_POLL_S)
 
 
-def _admit(link: socket.socket, secret: bytes, links: dict[int, socket.socket]) -> None:
+def _authenticate(link: socket.socket, secret: bytes, links: dict[int, socket.socket]) -> None:
     with link:
-        link.settimeout(_GREETING_S)
-        shown, rank = _GREETING.unpack(_read(link, _GREETING.size))
-        if hmac.compare_digest(shown, secret) and rank not in links:
+        link.settimeout(_HANDSHAKE_TIMEOUT_S)
+        sent_secret, rank = _HANDSHAKE.unpack(_read(link, _HANDSHAKE.size))
+        if hmac.compare_digest(sent_secret, secret) and rank not in links:
             link.sendall(hashlib.sha256(secret).digest())
             links[rank] = link.dup()
 
 
-def _patience(rank: int, size: int) -> Iterator[None]:
+def _retries(rank: int, size: int) -> Iterator[None]:
+    """Yields once for each retry. It warns after 20 s, and raises ETIMEDOUT after 10 minutes."""
     advice = (
         f"all {size} processes open a checkpoint together, at one destination, and reach rank 0 by "
         "its host's name; pass group=cistern.ALONE for one of this process's own"
     )
     begun = time.monotonic()
-    while time.monotonic() - begun < _QUIET_S:
+    while time.monotonic() - begun < _WARN_AFTER_S:
         yield
     print(f"cistern: rank {rank} is waiting: {advice}", file=sys.stderr)
-    while time.monotonic() - begun < _PATIENCE_S:
+    while time.monotonic() - begun < _TIMEOUT_S:
         yield
     raise CheckpointError(errno.ETIMEDOUT, f"some ranks never came: {advice}")
 

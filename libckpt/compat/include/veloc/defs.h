@@ -7,7 +7,7 @@
 #define VELOC_SUCCESS (0)
 #define VELOC_FAILURE (-1)
 
-/* The room that a routed path needs. */
+/* The size in bytes of the array that VELOC_Route_file needs for its answer. */
 #define VELOC_MAX_NAME (1024)
 
 /* Which regions a selective call takes: all, those that it lists, or the others. */
@@ -18,7 +18,7 @@
 #define VELOC_RECOVER_SOME (1)
 #define VELOC_RECOVER_REST (2)
 
-/* No call of the C API takes it. */
+/* Defined for compatibility. No call of the C API takes it. */
 #define VELOC_OBSERVE_CKPT_END (0)
 
 /* NOLINTEND(modernize-*) */

@@ -1,4 +1,4 @@
-"""What the writer and the reader agree on."""
+"""Constants and helpers that the writer and the reader share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._checkpoint import Checkpoint
 from .._errors import CheckpointError
 
 INDEX_NAME = ".metadata"
-# An attribute that the writer adds to PyTorch's note of where a tensor's record is. It holds the
+# An attribute that the writer adds to PyTorch's storage info for a tensor's record. It holds the
 # offset of the elements in the file, their dtype and their shape. PyTorch's reader ignores it.
 ELEMENTS = "cistern_elements"
 
@@ -29,7 +29,7 @@ def check_handle(checkpoint: object) -> Checkpoint:
 
 
 def version_of(checkpoint_id: object) -> int:
-    """The number that was given as a version, or as PyTorch's `checkpoint_id=`."""
+    """Parses a version, which may have been given as PyTorch's `checkpoint_id=`."""
     text = (
         os.fspath(checkpoint_id) if isinstance(checkpoint_id, os.PathLike) else str(checkpoint_id)
     )

@@ -19,11 +19,14 @@ import torch
 
 from .._pinning import Pin
 
-# That of the elements within a record, so they are aligned in the arena too.
+# Records get the alignment that elements have within a record, so that the elements are aligned in
+# the arena too.
 _ALIGNMENT = 64
 
 
 class Record(NamedTuple):
+    """Where an item lies in the file, and where its elements start."""
+
     offset: int
     length: int
     elements_offset: int
@@ -52,11 +55,12 @@ class _FrameRecorder:
 
 @functools.lru_cache(maxsize=4096)
 def _frame(dtype: torch.dtype, shape: torch.Size) -> tuple[bytes, bytes]:
-    blank = torch.empty(shape, dtype=dtype, device="cpu")  # Its pages are never touched.
+    """Returns the bytes that `torch.save` writes before and after the elements of such a tensor."""
+    placeholder = torch.empty(shape, dtype=dtype, device="cpu")  # Its pages are never touched.
     recorder: Any = _FrameRecorder()
     with torch.serialization.skip_data():
-        torch.save(blank, recorder)
-    if recorder.gap != blank.nbytes:
+        torch.save(placeholder, recorder)
+    if recorder.gap != placeholder.nbytes:
         raise NotImplementedError(f"PyTorch {torch.__version__} lays out {dtype} in an unknown way")
     return bytes(recorder.head), bytes(recorder.tail)
 
@@ -78,6 +82,8 @@ def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Part:
+    """One rank's file, as a list of pieces. The Writer makes one for each save."""
+
     def __init__(self, pin: Pin) -> None:
         self.size = 0
         self._pin = pin
@@ -101,7 +107,7 @@ class Part:
         return Record(start, self.size - start, start + len(head))
 
     def fill(self, offset: int, window: memoryview) -> None:
-        """Copies the file from `offset` into the start of the arena."""
+        """Copies the file's bytes from `offset` into `window`, which is the start of the arena."""
         arena = np.frombuffer(window, np.uint8)
         end = offset + len(arena)
         if self._gpus and end == self.size:
@@ -132,7 +138,7 @@ class Part:
         elif not piece.is_contiguous() and skip == 0 and piece.nbytes <= len(into):
             target = torch.from_numpy(into[: piece.nbytes]).view(piece.dtype).view(piece.shape)
             target.copy_(piece, non_blocking=piece.is_cuda)
-        else:  # One that straddles two windows is made contiguous once, for both.
+        else:  # A tensor that straddles two windows is made contiguous once, for both.
             self._pieces[index] = piece = piece.resolve_conj().resolve_neg().contiguous()
             source = _bytes_of(piece)[skip : skip + len(into)]
             torch.from_numpy(into[: len(source)]).copy_(source, non_blocking=piece.is_cuda)

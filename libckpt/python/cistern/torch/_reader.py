@@ -1,4 +1,4 @@
-"""The storage reader."""
+"""The storage reader, through which `dcp.load` reads a Cistern checkpoint."""
 
 from __future__ import annotations
 
@@ -26,20 +26,21 @@ from ._common import ELEMENTS, INDEX_NAME, check_handle, completed, version_of
 
 
 class Reader(StorageReader):
-    """Makes `dcp.load` read the newest intact version of `checkpoint`, or else `version`.
+    """Makes `dcp.load` read `version` of `checkpoint`, or by default its newest intact version.
 
-    Making one is collective: the ranks check the version's checksums between them, and go back to
-    an older one if it is damaged.
+    Making a Reader is collective: the ranks share the work of verifying the version's checksums. If
+    the newest version is damaged they take an older one, but a `version` that was named is never
+    replaced by another.
     """
 
     def __init__(self, checkpoint: Checkpoint, version: int | None = None) -> None:
         self._checkpoint = check_handle(checkpoint)
-        self._places: dict[Any, Any] = {}
+        self._storage_infos: dict[Any, Any] = {}
         self._find(None if version is None else version_of(version))
 
     @property
     def version(self) -> int | None:
-        """The version that is loaded; None if there has never been any."""
+        """The version that `dcp.load` will read, or None if there has never been any."""
         return None if self._found is None else self._found.version
 
     @classmethod
@@ -51,7 +52,7 @@ class Reader(StorageReader):
             self._find(version_of(checkpoint_id))
 
     def read_metadata(self) -> Metadata:
-        if self._saves != self._checkpoint._saves:  # What was found may have been retired.
+        if self._saves != self._checkpoint._saves:  # A save may have removed the found version.
             self._find(self._wanted)
         metadata: Metadata = pickle.loads(
             self._read_bytes(INDEX_NAME, 0, self._version().sizes[INDEX_NAME])
@@ -63,7 +64,7 @@ class Reader(StorageReader):
     def set_up_storage_reader(
         self, metadata: Metadata, is_coordinator: bool, *args: Any, **kwargs: Any
     ) -> None:
-        self._places = metadata.storage_data
+        self._storage_infos = metadata.storage_data
 
     def prepare_local_plan(self, plan: LoadPlan) -> LoadPlan:
         return plan
@@ -72,15 +73,15 @@ class Reader(StorageReader):
         return plans
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
-        wanted = [(self._places[item.storage_index], item) for item in plan.items]
+        wanted = [(self._storage_infos[item.storage_index], item) for item in plan.items]
         wanted.sort(key=lambda pair: (pair[0].relative_path, pair[0].offset))
-        for place, item in wanted:
+        for info, item in wanted:
             if item.type == LoadItemType.BYTE_IO:
-                data = self._read_bytes(place.relative_path, place.offset, place.length)
+                data = self._read_bytes(info.relative_path, info.offset, info.length)
                 planner.load_bytes(item, io.BytesIO(data))
             else:
                 target = planner.resolve_tensor(item).detach()
-                self._read_tensor(place, item, target)
+                self._read_tensor(info, item, target)
                 planner.commit_tensor(item, target)
         parts = [size for name, size in self._version().sizes.items() if name != INDEX_NAME]
         self._checkpoint._unpinned().note_loaded(
@@ -107,7 +108,7 @@ class Reader(StorageReader):
         self._checkpoint._handle.read(self._version(), name, offset, data)
         return data
 
-    def _read_tensor(self, place: Any, item: ReadItem, target: torch.Tensor) -> None:
+    def _read_tensor(self, info: Any, item: ReadItem, target: torch.Tensor) -> None:
         """Reads only the rows that are wanted, and straight into `target` if it can."""
         if target.shape != item.lengths:
             raise CheckpointError(
@@ -115,7 +116,7 @@ class Reader(StorageReader):
                 f"{item.dest_index.fqn!r} has the shape {list(target.shape)} where "
                 f"{list(item.lengths)} is loaded",
             )
-        offset, dtype, shape = getattr(place, ELEMENTS)
+        offset, dtype, shape = getattr(info, ELEMENTS)
         if shape:
             offset += item.storage_offsets[0] * math.prod(shape[1:]) * dtype.itemsize
             shape = (item.lengths[0], *shape[1:])
@@ -123,7 +124,7 @@ class Reader(StorageReader):
         rows = target if direct else torch.empty(shape, dtype=dtype, device="cpu")
         if rows.numel():
             into = _memory_of(rows)
-            self._checkpoint._handle.read(self._version(), place.relative_path, offset, into)
+            self._checkpoint._handle.read(self._version(), info.relative_path, offset, into)
         if direct:
             torch.autograd.graph.increment_version(target)
             return

@@ -1,4 +1,4 @@
-"""The storage writer."""
+"""The storage writer, through which `dcp.save` writes a Cistern checkpoint."""
 
 from __future__ import annotations
 
@@ -23,9 +23,11 @@ from ._part import Part
 
 
 class Writer(StorageWriter, BlockingAsyncStager):
-    """Makes `dcp.save` copy the tensors into the arena as `version` of `checkpoint`, and return.
+    """Makes `dcp.save` save the tensors as `version` of `checkpoint`.
 
-    The version may be given to each `dcp.save` as `checkpoint_id=` instead.
+    `dcp.save` returns once they have been copied into shared memory, at `Level.CAPTURED`, and they
+    are stored in the background. The version may instead be given to each `dcp.save` as
+    `checkpoint_id=`.
     """
 
     def __init__(self, checkpoint: Checkpoint, version: int | None = None) -> None:
@@ -39,7 +41,7 @@ class Writer(StorageWriter, BlockingAsyncStager):
         return str(checkpoint_id).isdecimal()
 
     def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:
-        """Only `async_save` calls this."""
+        """Copies the state for `async_save`, its only caller, which then starts a thread."""
         staged = BlockingAsyncStager.stage(self, state_dict)
         self._checkpoint._pending.expect()
         return staged
