@@ -100,9 +100,9 @@ Json to_json(const ParsedScript& parsed, uint32_t nodes) {
 /// `top` is what to call the top of the buffer: "$BB_JOB", or a persistent buffer's variable.
 void print_staging(std::string_view verb, const Staging& staging, std::string_view more,
                    const std::string& top = Location::job_files().text()) {
-  const auto shown = [&](const Location& place) {
-    return place.in_job_files() ? top + printable(place.suffix_after(Location::job_files()))
-                                : printable(place);
+  const auto shown = [&](const Location& location) {
+    return location.in_job_files() ? top + printable(location.suffix_after(Location::job_files()))
+                                   : printable(location);
   };
   fmt::print("{:<11} {} -> {}\n{:<11} type={} missing={} {}\n", verb, shown(staging.source),
              staging.is_list() ? "as listed" : shown(staging.destination), "",

@@ -1,4 +1,5 @@
-// bbctl's commands, a file each. A command returns its exit status, or an error that means 1.
+// Declares bbctl's commands, each with the struct that main.cpp fills in from its command line. A
+// command returns its exit status, or an error, which main.cpp prints before it exits with 1.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,7 @@
 namespace cistern::bbctl {
 
 struct CheckOptions {
-  /// "-" is standard input.
+  /// The job script's path, or "-" for standard input.
   std::string script;
   bool json = false;
   bool quiet = false;
@@ -21,18 +22,20 @@ Result<int> check(const CheckOptions& options);
 struct RunOptions {
   std::vector<std::string> directives;
   std::string device;
-  /// Files to write its report to. See form_for.
+  /// The files to write the job's report to. Each name's extension chooses its format.
   std::vector<std::string> reports;
   std::vector<std::string> command;
 };
 Result<int> run(const RunOptions& options);
 
-/// `job` is a job id or, for retry and discard, the directory that a `bbctl run` left.
+/// The options of the commands that take at most a job.
 struct JobOptions {
+  /// A job id, or the directory that a `bbctl run` left.
   std::string job;
   bool json = false;
+  /// For retry, the directory to drain under in place of the plan's destinations.
   std::string destination;
-  /// For wait, in place of a job. Each may be a list as Slurm writes them.
+  /// For wait, nodes to wait for in place of a job. Each entry may be a list such as "n[1-4]".
   std::vector<std::string> nodes;
 };
 Result<int> status(const JobOptions& options);
@@ -47,6 +50,7 @@ struct FilesOptions {
   std::string source;
   std::string destination;
   std::optional<uint32_t> restart;
+  /// For ls, whether to show permissions, sizes and times.
   bool details = false;
   bool json = false;
 };
@@ -54,10 +58,11 @@ Result<int> list_files(const FilesOptions& options);
 Result<int> copy_files(const FilesOptions& options);
 
 struct ReportOptions {
-  /// As in JobOptions, or ARRAY_TASK. Empty for the job that this process is in.
+  /// A job as in JobOptions, or ARRAY_TASK as in "40_2". Empty for the job that this process is in.
   std::string job;
   std::optional<uint32_t> restart;
   bool json = false;
+  /// The file to write the report to as a page, if any.
   std::string html;
 };
 Result<int> report_job(const ReportOptions& options);
@@ -78,8 +83,9 @@ Result<int> list_persistent(const PersistentOptions& options);
 struct DatasetOptions {
   std::string name;
   std::string source;
-  /// That of `bbctl run`, in place of the site's nodes.
+  /// The device of `bbctl run`, whose datasets are meant in place of those on the site's nodes.
   std::string device;
+  /// For warm, the options with which srun chooses the nodes.
   std::vector<std::string> srun;
   bool json = false;
 };
@@ -88,7 +94,7 @@ Result<int> evict_dataset(const DatasetOptions& options);
 Result<int> list_datasets(const DatasetOptions& options);
 
 struct BenchOptions {
-  /// What each node writes.
+  /// How much each node writes, as the user typed it.
   std::optional<std::string> size;
   /// Directories to measure in place of the buffer's own.
   std::vector<std::string> devices;
@@ -96,30 +102,34 @@ struct BenchOptions {
 };
 Result<int> run_bench(const BenchOptions& options);
 
-/// How bench runs itself on each of `nodes`. The tag keeps the files of two runs apart.
+/// The options of the hidden command that bench runs on each of `nodes`.
 struct ProbeOptions {
+  /// A random name that keeps the files of two runs apart.
   std::string tag;
   std::vector<std::string> nodes;
   std::vector<std::string> devices;
 };
 Result<int> probe_node(const ProbeOptions& options);
 
+/// The options of the hidden command that the Lua adapters and the SPANK plugin run.
 struct SlurmOptions {
   std::string hook;
-  /// A job's id or, for status, a user's.
+  /// A job's id or, for the status hook, a user's.
   std::optional<uint32_t> number;
   uint32_t nodes = 1;
   bool array = false;
   bool heterogeneous = false;
-  /// See SubmissionInfo.
+  /// For the wait hook, the jobs' SubmissionInfo::submission.
   uint64_t submission = 0;
 };
 Result<int> slurm(const SlurmOptions& options);
 
-/// See find_stored for `directory`.
+/// The options of the commands that read checkpoints on backing storage.
 struct StoredOptions {
+  /// A checkpoint destination, one checkpoint in it, or one version.
   std::string directory;
   bool json = false;
+  /// For export, the HDF5 file to write.
   std::string file;
 };
 Result<int> checkpoints(const StoredOptions& options);

@@ -11,7 +11,7 @@
 namespace cistern::bbctl {
 namespace {
 
-/// As one word of a directive.
+/// Quotes `text` so that it is one word of a directive.
 std::string quoted_word(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? std::string(R"('"'"')") : std::string(1, c);
@@ -26,10 +26,10 @@ Result<DatasetSurvey> survey_datasets(const std::string& device, const std::stri
       print_warning("no answer from " + join(survey.silent_nodes, ","));
     return survey;
   }
-  TRY_LET(dataset_cache, DatasetCache({.device = device}).survey({.evict = evict}));
+  TRY_LET(cached, DatasetCache({.device = device}).survey({.evict = evict}));
   DatasetSurvey survey;
-  for (const CachedDataset& cache_directory : dataset_cache)
-    survey.datasets.push_back({cache_directory, {short_host_name()}});
+  for (const CachedDataset& dataset : cached)
+    survey.datasets.push_back({dataset, {short_host_name()}});
   return survey;
 }
 

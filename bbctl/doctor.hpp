@@ -1,4 +1,4 @@
-// What the parts of `bbctl doctor` share.
+// Declares the checks of `bbctl doctor`, and the list in which they collect their findings.
 #pragma once
 
 #include <string>
@@ -9,11 +9,13 @@
 
 namespace cistern::bbctl {
 
+/// The result of one check.
 struct Finding {
-  /// A site works with a warning, but lacks something.
+  /// With a warning the site works, but lacks something. A problem makes the doctor exit with 1.
   enum class Verdict : uint8_t { kOk, kWarning, kProblem };
 
   Verdict verdict = Verdict::kOk;
+  /// What was checked, such as a setting or a device.
   std::string subject;
   /// What is wrong, and what to do.
   std::string advice{};
@@ -22,9 +24,11 @@ struct Finding {
 struct Findings {
   std::vector<Finding> all;
 
+  /// Adds a finding that is ok if `holds`, and else a problem with `otherwise` as its advice.
   void require(bool holds, std::string subject, std::string otherwise) {
     add(holds, Finding::Verdict::kProblem, std::move(subject), std::move(otherwise));
   }
+  /// Like require(), but a failure is only a warning.
   void recommend(bool holds, std::string subject, std::string otherwise) {
     add(holds, Finding::Verdict::kWarning, std::move(subject), std::move(otherwise));
   }
@@ -39,10 +43,10 @@ struct Findings {
   }
 };
 
-/// Slurm's settings, and each of its nodes as the coordinator knows it, if `summary` is there.
-/// Returns whether this machine is one of those.
+/// Checks Slurm's settings and, if the coordinator gave a `summary`, each of Slurm's nodes. Returns
+/// true if this machine is one of those nodes, or if Slurm cannot be asked.
 bool examine_slurm(const Config& config, const Result<Summary>& summary, Findings& findings);
-/// This machine, as a compute node.
+/// Checks this machine as a compute node: its bbd, devices, FUSE, fabric and cgroups.
 void examine_node(const Config& config, Findings& findings);
 
 }  // namespace cistern::bbctl

@@ -1,4 +1,4 @@
-// The doctor's look at a compute node.
+// The checks of `bbctl doctor` on the compute node that it runs on.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// The doctor's look at Slurm, through scontrol.
+// The checks of `bbctl doctor` on Slurm's settings and nodes, which it reads through scontrol.
 #include "bbctl/doctor.hpp"
 #include "common/base/text.hpp"
 #include "common/plan/options.hpp"
@@ -20,7 +20,8 @@ void require_time(const Printout& settings, const std::string& key, Duration lea
                                settings.seconds(key) / 1s, otherwise, least / 1s));
 }
 
-/// Only on a machine that has the file, as the controller does.
+/// Checks that a file beside slurm.conf has `wanted`. It does nothing on a machine that lacks the
+/// file, as all but the controller may.
 void examine_file(const Printout& slurm, const std::string& name, std::string_view wanted,
                   Findings& findings) {
   const auto text = read_file(join_path(parent_of(slurm.text("SLURM_CONF")), name), kMiB);
@@ -88,7 +89,7 @@ void examine_settings(const Config& config, const Printout& slurm, Findings& fin
   examine_adapters(config, slurm, findings);
 }
 
-/// In MiB, from a list such as "gpu:4(S:0),cistern:10K".
+/// Returns a GRES's count, which is in MiB, from a list such as "gpu:4(S:0),cistern:10K".
 uint64_t count_in(const std::string& list, const std::string& gres) {
   for (const std::string_view entry : split(list, ',')) {
     if (!entry.starts_with(gres + ":")) continue;
@@ -99,10 +100,10 @@ uint64_t count_in(const std::string& list, const std::string& gres) {
   return 0;
 }
 
-/// Empty if nothing is wrong.
-std::string trouble_of(const Printout& node, const Config& config, const Summary& summary) {
-  const auto heard = std::ranges::find(summary.nodes, node.text("NodeName"), &NodeStats::name);
-  if (heard == summary.nodes.end() || !heard->up) {
+/// Returns what is wrong with a node, or "" if nothing is.
+std::string problem_of(const Printout& node, const Config& config, const Summary& summary) {
+  const auto stats = std::ranges::find(summary.nodes, node.text("NodeName"), &NodeStats::name);
+  if (stats == summary.nodes.end() || !stats->up) {
     const std::string state = node.text("State");
     const bool away =
         state.find("DOWN") != std::string::npos || state.find("FUTURE") != std::string::npos;
@@ -112,7 +113,7 @@ std::string trouble_of(const Printout& node, const Config& config, const Summary
                ? ""
                : "the coordinator does not hear from its bbd; start bbd.service there";
   }
-  for (const PoolStats& pool : heard->pools) {
+  for (const PoolStats& pool : stats->pools) {
     if (!pool.trouble.empty()) return pool.trouble;
     if (pool.name == kPersistentPool) continue;  // The coordinator counts it, and Slurm does not.
     const uint64_t counted = count_in(node.text("Gres"), gres_of(pool.name));
@@ -121,7 +122,7 @@ std::string trouble_of(const Printout& node, const Config& config, const Summary
                          gres_of(pool.name), pool.capacity_bytes / kMiB);
     }
   }
-  return heard->fabric.unused_rdma;
+  return stats->fabric.unused_rdma;
 }
 
 }  // namespace
@@ -139,8 +140,8 @@ bool examine_slurm(const Config& config, const Result<Summary>& summary, Finding
     if (line.empty()) continue;
     const Printout node(std::string(line), true);
     among_them = among_them || node.text("NodeName") == config.node_name;
-    const std::string trouble = summary ? trouble_of(node, config, *summary) : "";
-    if (!trouble.empty()) findings.require(false, "node " + node.text("NodeName"), trouble);
+    const std::string problem = summary ? problem_of(node, config, *summary) : "";
+    if (!problem.empty()) findings.require(false, "node " + node.text("NodeName"), problem);
   }
   if (summary && findings.all.size() == before) findings.require(kDone, "nodes");
   return among_them;

@@ -1,4 +1,4 @@
-// bbctl wait, retry and discard: the three ways to see a drain to its end.
+// bbctl wait, retry and discard: wait for a drain, try a failed one again, or give its data up.
 #include <filesystem>
 #include <thread>
 
@@ -21,22 +21,23 @@ Result<int> wait_for_nodes(const std::vector<std::string>& lists) {
   }
   TRY_LET(site, Site::find());
   bool warned = false;
-  for (std::vector<BufferId> told;; std::this_thread::sleep_for(1s)) {
+  for (std::vector<BufferId> announced;; std::this_thread::sleep_for(1s)) {
     const auto answer = site.coordinator().ask(request);
-    if (answer.code() == ENOTCONN) {  // Whoever waits would take an end for leave to power down.
+    // An outage must not end the wait, since the caller may then power the nodes down.
+    if (answer.code() == ENOTCONN) {
       if (!std::exchange(warned, true))
         fmt::print(stderr, "cistern: {}; waiting\n", printable(answer.error().message));
       continue;
     }
-    TRY_LET(tenants, answer);
-    if (tenants.empty()) return 0;
-    for (const BufferId id : tenants) {
-      if (std::ranges::count(told, id) > 0) continue;
+    TRY_LET(buffers, answer);
+    if (buffers.empty()) return 0;
+    for (const BufferId id : buffers) {
+      if (std::ranges::count(announced, id) > 0) continue;
       fmt::print(stderr, "cistern: waiting for {}\n",
                  id.job == 0 ? "a persistent buffer to be destroyed"
                              : fmt::format("the buffer of job {}", id.job));
     }
-    told = tenants;
+    announced = buffers;
   }
 }
 

@@ -17,12 +17,12 @@
 namespace cistern::bbctl {
 namespace {
 
-/// For a worker that is being started again.
+/// How long to wait for a worker that is restarting.
 constexpr Duration kWorkerTimeout = 20s;
 
 struct JobPath {
   std::string job;
-  /// In the job's files.
+  /// A location under $BB_JOB.
   Location path;
 };
 
@@ -102,7 +102,7 @@ Json json_of(const std::string& name, const stage::Info& info) {
           {"modified", info.mtime_ns / 1'000'000'000}};
 }
 
-/// This process copies every piece itself.
+/// A copy pool in which this process runs every work item itself.
 struct LocalCopyPool final : stage::CopyPool {
   explicit LocalCopyPool(stage::Trees both) : trees(both) {}
 
@@ -116,7 +116,7 @@ struct LocalCopyPool final : stage::CopyPool {
 };
 
 /// As with `cp -r`, a directory goes inside a destination that exists. The buffer's top has no
-/// name, so its contents do.
+/// name, so its contents go there directly.
 Result<Staging> staging_for(stage::ReadableTree& buffer, const Location& source,
                             const std::string& written) {
   if (Location::parse(written).in_object_store())

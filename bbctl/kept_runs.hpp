@@ -1,6 +1,7 @@
-// The directories that `bbctl run` leaves on a device for a failed command's leftovers.
+// Cleans up *kept runs*: the directories that `bbctl run` leaves on a device because they hold a
+// failed command's leftovers, which are files that no stage_out took.
 //
-// No daemon looks after them, so it is later runs that make them give way.
+// No daemon looks after them, so later runs evict them.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +9,9 @@
 
 namespace cistern::bbctl {
 
-/// Marks `site` as such a directory, and erases the oldest of this user's beyond a few.
+/// Marks the private site's directory as a kept run, and erases all but this user's newest four.
 void note_kept_run(const std::string& site);
-/// Erases this user's, the oldest first, until `device` has so many bytes free.
+/// Erases this user's kept runs, the oldest first, until `device` has `wanted_bytes` free.
 void evict_kept_runs(const std::string& device, uint64_t wanted_bytes);
 
 }  // namespace cistern::bbctl

@@ -156,7 +156,7 @@ class CommandLine {
     CLI::App& creating = add(parent, "create", "Make one, and wait until it is ready",
                              create_persistent, persistent_);
     creating.add_option("NAME", persistent_.name, "What jobs attach it by")->required();
-    creating.add_option("--capacity", persistent_.capacity, "Its size, copies included")
+    creating.add_option("--capacity", persistent_.capacity, "Its size, replicas included")
         ->required();
     creating.add_option("--protection", persistent_.protection, "none, mirror or parity");
     creating.add_option("--losses", persistent_.losses, "How many nodes may be lost at once");

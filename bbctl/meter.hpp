@@ -7,7 +7,8 @@
 
 namespace cistern::bbctl {
 
-/// Shows nothing unless standard error is a terminal and the work takes long.
+/// Shows nothing unless standard error is a terminal and the work takes over 250 ms. The bar is
+/// erased when the object is destroyed.
 class Meter {
  public:
   Meter(std::string label, uint64_t total_bytes);
@@ -15,6 +16,7 @@ class Meter {
   Meter& operator=(const Meter&) = delete;
   ~Meter();
 
+  /// Counts `bytes` more as done, and repaints the bar if that is due.
   void advance(uint64_t bytes);
 
  private:

@@ -41,7 +41,7 @@ void print_figures(const Summary& summary) {
   const Gauge buffers("buffers", "Unfinished buffers, by state.");
   for (uint8_t phase = 0; const uint32_t count : summary.buffers)
     buffers.set(count, label("state", to_string(Phase{phase++})));
-  Gauge("exposed_bytes", "Protected data that has yet to be copied or rebuilt.")
+  Gauge("exposed_bytes", "Protected data that has yet to be replicated or rebuilt.")
       .set(summary.exposed_bytes);
   Gauge("repaired_blocks", "Damaged blocks that were repaired, in unfinished buffers.")
       .set(summary.repaired_blocks);

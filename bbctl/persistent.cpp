@@ -13,14 +13,14 @@
 namespace cistern::bbctl {
 namespace {
 
-/// What is wrong with it, a line each.
-std::vector<std::string> troubles_of(const BufferStatus& buffer) {
-  std::vector<std::string> troubles = buffer.warnings;
+/// Returns a buffer's warnings, and the failure of each of its nodes that has one.
+std::vector<std::string> warnings_of(const BufferStatus& buffer) {
+  std::vector<std::string> warnings = buffer.warnings;
   for (const NodeStatus& node : buffer.nodes) {
     if (node.failover_target.empty() && !node.report.failure.empty())
-      troubles.push_back(fmt::format("node {}: {}", node.name, node.report.failure));
+      warnings.push_back(fmt::format("node {}: {}", node.name, node.report.failure));
   }
-  return troubles;
+  return warnings;
 }
 
 Json to_json(const PersistentStatus& status) {
@@ -40,7 +40,7 @@ Json to_json(const PersistentStatus& status) {
           {"nodes", nodes},
           {"jobs", status.jobs},
           {"expires", status.expires == 0 ? Json() : Json(status.expires)},
-          {"warnings", troubles_of(status.buffer)}};
+          {"warnings", warnings_of(status.buffer)}};
 }
 
 void print_persistent(std::span<const PersistentStatus> buffers) {
@@ -53,8 +53,8 @@ void print_persistent(std::span<const PersistentStatus> buffers) {
                format_size(status.buffer.total_usage().used_bytes), to_string(status.protection),
                status.expires == 0 ? "-" : format_time(status.expires),
                status.jobs.empty() ? "-" : fmt::format("{}", fmt::join(status.jobs, ",")));
-    for (const std::string& trouble : troubles_of(status.buffer))
-      fmt::print("{}", prefixed("  warning: ", trouble));
+    for (const std::string& warning : warnings_of(status.buffer))
+      fmt::print("{}", prefixed("  warning: ", warning));
   }
 }
 

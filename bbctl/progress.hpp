@@ -1,4 +1,4 @@
-// A line on the terminal that shows how staging goes, for as long as this object lives.
+// A line on the terminal that shows the progress of a job's stage-in or drain.
 #pragma once
 
 #include <thread>
@@ -7,7 +7,9 @@
 
 namespace cistern::bbctl {
 
-/// Shows nothing unless standard error is a terminal and the wait is long.
+/// While it lives, a thread of its own asks the coordinator every second and repaints the line. It
+/// shows nothing unless standard error is a terminal and the wait takes over a second.
+/// `coordinator` must outlive it.
 class Progress {
  public:
   Progress(const Client& coordinator, uint32_t job);

@@ -22,7 +22,7 @@ Result<std::string> own_job() {
 
 }  // namespace
 
-/// Node by node, so that no reply grows with the job.
+/// The traces are fetched node by node, so that no reply grows with the job.
 Result<report::Analysis> fetch_report(const Site& site, const DescribeRun& run) {
   TRY_LET(described, site.coordinator().ask(run));
   std::vector<std::vector<report::Trace>> traces;
@@ -33,7 +33,7 @@ Result<report::Analysis> fetch_report(const Site& site, const DescribeRun& run) 
   return report::analyse(std::move(described), traces);
 }
 
-std::string form_for(const std::string& file, const report::Analysis& analysis) {
+std::string format_report(const std::string& file, const report::Analysis& analysis) {
   if (lowercase(file).ends_with(".html")) return report::as_html(analysis);
   return lowercase(file).ends_with(".json") ? report::as_json(analysis) : report::as_text(analysis);
 }

@@ -6,10 +6,11 @@
 
 namespace cistern::bbctl {
 
+/// Fetches a run's description and all of its traces, and analyses them.
 Result<report::Analysis> fetch_report(const Site& site, const DescribeRun& run);
 
-/// It goes by the name: HTML for .html, JSON for .json, and otherwise text.
-std::string form_for(const std::string& file, const report::Analysis& analysis);
+/// Formats a report to suit a file's name: HTML for .html, JSON for .json, and otherwise text.
+std::string format_report(const std::string& file, const report::Analysis& analysis);
 
 /// Replaces a file's contents. "-" is standard output.
 Status write_out(const std::string& file, const std::string& contents);

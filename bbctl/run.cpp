@@ -29,8 +29,9 @@ namespace {
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
 
-/// Empty outside an allocation, in one of this machine alone, and in a task of a step, each of
-/// which gets a buffer of its own.
+/// Returns the node list of the allocation that the buffer is to span. It is empty if the buffer is
+/// for this machine alone: outside an allocation, in an allocation of only this machine, and in a
+/// task of a step, where each task gets a buffer of its own.
 std::string allocated_nodes() {
   const std::string nodes = environment_variable("SLURM_JOB_NODELIST");
   const auto step = parse_count(environment_variable("SLURM_STEP_ID"));
@@ -139,7 +140,7 @@ Status write_reports(const Site& site, const Plan& plan, const std::vector<std::
   if (files.empty()) return kDone;
   TRY_LET(analysis, fetch_report(site, {kPrivateJob.job}));
   if (const auto id = parse_count(plan.facts.job_id)) analysis.run.id.job = *id;  // As %j has it.
-  for (const std::string& file : files) TRY(write_out(file, form_for(file, analysis)));
+  for (const std::string& file : files) TRY(write_out(file, format_report(file, analysis)));
   return kDone;
 }
 

@@ -17,17 +17,18 @@ bool has_ended(pid_t child) {
 
 SignalRelay::SignalRelay() {
   std::signal(SIGCHLD, SIG_DFL);  // If our parent ignores it, we would never hear of the end.
-  ::sigemptyset(&held_);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD}) ::sigaddset(&held_, signal);
-  ::pthread_sigmask(SIG_BLOCK, &held_, &held_before_);
+  ::sigemptyset(&blocked_);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD})
+    ::sigaddset(&blocked_, signal);
+  ::pthread_sigmask(SIG_BLOCK, &blocked_, &blocked_before_);
 }
 
-SignalRelay::~SignalRelay() { ::pthread_sigmask(SIG_SETMASK, &held_before_, nullptr); }
+SignalRelay::~SignalRelay() { ::pthread_sigmask(SIG_SETMASK, &blocked_before_, nullptr); }
 
 int SignalRelay::until_exit_of(pid_t child) const {
   for (;;) {
     siginfo_t info{};
-    const int signal = ::sigwaitinfo(&held_, &info);
+    const int signal = ::sigwaitinfo(&blocked_, &info);
     if (signal == SIGCHLD) {
       if (has_ended(child)) return wait_for_exit(child);
     } else if (signal > 0 && (info.si_code != SI_KERNEL || signal == SIGHUP)) {

@@ -1,5 +1,5 @@
-// Signals that would end bbctl end its command instead, since what that wrote must still be
-// drained.
+// Passes the signals that would end `bbctl run` on to its command instead. bbctl must outlive the
+// command, since what that wrote has still to be drained.
 #pragma once
 
 #include <sys/types.h>
@@ -8,8 +8,8 @@
 
 namespace cistern::bbctl {
 
-/// Holds those signals back while it lives. Make it before the command starts, so that none slips
-/// through, and while this is the only thread.
+/// Blocks SIGHUP, SIGINT, SIGQUIT, SIGTERM and SIGCHLD while it lives. Make it before the command
+/// starts, so that no signal slips through, and while the process has only one thread.
 class SignalRelay {
  public:
   SignalRelay();
@@ -17,12 +17,12 @@ class SignalRelay {
   SignalRelay& operator=(const SignalRelay&) = delete;
   ~SignalRelay();
 
-  /// Passes them on until the child ends, and returns its status as a shell would.
+  /// Forwards signals to the child until it ends, and returns its status as a shell would.
   [[nodiscard]] int until_exit_of(pid_t child) const;
 
  private:
-  sigset_t held_{};
-  sigset_t held_before_{};
+  sigset_t blocked_{};
+  sigset_t blocked_before_{};
 };
 
 }  // namespace cistern::bbctl

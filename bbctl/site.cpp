@@ -38,7 +38,7 @@ Result<Site> Site::find() {
 Result<Site> Site::start_private(const std::string& directory) {
   const std::string log_path = join_path(directory, "log");
   TRY_LET(log, open_file(log_path, O_WRONLY | O_CREAT | O_APPEND, 0600));
-  const auto said_before = static_cast<size_t>(::lseek(log.get(), 0, SEEK_END));
+  const auto log_start = static_cast<size_t>(::lseek(log.get(), 0, SEEK_END));
   TRY_LET(ends, make_socket_pair());
   Fd ours = std::move(ends.first);
   Fd theirs = std::move(ends.second);
@@ -56,9 +56,11 @@ Result<Site> Site::start_private(const std::string& directory) {
   site.daemon_.reset(new Daemon{pid, std::move(ours)});
   char ready = 0;
   if (::read(site.daemon_->lifeline.get(), &ready, 1) == 1) return site;
-  const auto said = read_file(log_path, kGiB);
-  const std::string news = said ? said->substr(std::min(said->size(), said_before)) : "";
-  return fail(EIO, "bbd did not start:\n{}", news.substr(0, news.find_last_not_of('\n') + 1));
+  const auto log_text = read_file(log_path, kGiB);
+  const std::string new_lines =
+      log_text ? log_text->substr(std::min(log_text->size(), log_start)) : "";
+  return fail(EIO, "bbd did not start:\n{}",
+              new_lines.substr(0, new_lines.find_last_not_of('\n') + 1));
 }
 
 void Site::StopDaemon::operator()(Daemon* daemon) const {

@@ -1,5 +1,5 @@
-// bbctl slurm: what the Lua adapters and the plugin run. It is not for people, and changes with
-// them.
+// bbctl slurm: the hidden command that the Lua adapters and the plugin run. It is not for users,
+// and its interface changes together with those callers.
 #include <unistd.h>
 
 #include <thread>
@@ -23,7 +23,7 @@ constexpr int kRunIsOver = 4;
 constexpr Duration kTeardownTimeout = 3 * kCallTimeout;
 /// Long enough for a coordinator to restart. Every sbatch --wait may wait so long, buffer or not.
 constexpr Duration kSubmissionTimeout = 3s;
-/// slurmctld may be holding its locks.
+/// Short, since slurmctld may be holding its locks while it waits.
 constexpr Duration kPoolsTimeout = 2s;
 
 /// Standard input has the job's options, its --bb text and its script, with a NUL after the first
@@ -57,15 +57,16 @@ Result<int> submit(const SlurmOptions& options) {
   return 0;
 }
 
-/// Repeats a long poll until it is true, or the coordinator has been away for so long.
+/// Repeats a long poll until it is true, or the coordinator has been unreachable for `timeout`.
 template <class Request>
-Result<int> persist(const Site& site, const Request& request, Duration timeout) {
-  for (Instant heard = std::chrono::steady_clock::now();;) {
+Result<int> poll_until_true(const Site& site, const Request& request, Duration timeout) {
+  for (Instant last_answer = std::chrono::steady_clock::now();;) {
     const auto done = site.coordinator().ask(request);
     if (done && *done) return 0;
     if (done) {
-      heard = std::chrono::steady_clock::now();
-    } else if (done.code() != ENOTCONN || std::chrono::steady_clock::now() - heard > timeout) {
+      last_answer = std::chrono::steady_clock::now();
+    } else if (done.code() != ENOTCONN ||
+               std::chrono::steady_clock::now() - last_answer > timeout) {
       return done.error();
     } else {
       std::this_thread::sleep_for(500ms);
@@ -74,7 +75,7 @@ Result<int> persist(const Site& site, const Request& request, Duration timeout) 
 }
 
 Result<int> pre_run(const Site& site, uint32_t job) {
-  auto started = persist(site, StartBuffer{job}, kCallTimeout);
+  auto started = poll_until_true(site, StartBuffer{job}, kCallTimeout);
   if (started.code() != ECANCELED) return started;
   fmt::print("{}", started.error().message);
   return kRunIsOver;
@@ -95,7 +96,7 @@ Result<std::vector<BufferStatus>> await_through_outages(const Site& site, uint32
   }
 }
 
-/// The end of `sbatch --wait`. It fails if a stage-out does.
+/// Runs at the end of `sbatch --wait`, and waits for the jobs' stage-outs. It fails if one does.
 Result<int> await_submission(uint64_t submission) {
   const auto site = Site::find();
   const auto jobs = site ? find_undrained(*site, submission) : site.error();
@@ -150,12 +151,13 @@ Result<int> slurm(const SlurmOptions& options) {
   if (options.hook == "wait") return await_submission(options.submission);
   TRY_LET(site, Site::find());
   const uint32_t job = options.number.value_or(0);
-  if (options.hook == "data-in") return persist(site, AwaitAttachSlot{job}, Duration::max());
+  if (options.hook == "data-in")
+    return poll_until_true(site, AwaitAttachSlot{job}, Duration::max());
   if (options.hook == "pre-run") return pre_run(site, job);
-  if (options.hook == "data-out") return persist(site, AwaitStageOut{job}, Duration::max());
+  if (options.hook == "data-out") return poll_until_true(site, AwaitStageOut{job}, Duration::max());
   if (options.hook == "pools") return print_pools(site);
   if (options.hook == "status") return print_status(site, options.number);
-  return persist(site, RefreshJob{job}, kTeardownTimeout);
+  return poll_until_true(site, RefreshJob{job}, kTeardownTimeout);
 }
 
 }  // namespace cistern::bbctl

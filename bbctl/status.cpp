@@ -92,7 +92,7 @@ void print_details(const BufferStatus& buffer) {
   if (total.staged_in.files + total.drained.files > 0)
     fmt::print("  files: {} staged in, {} drained\n", total.staged_in.files, total.drained.files);
   if (total.exposed_bytes > 0 && buffer.phase != Phase::kReleased) {
-    fmt::print("  {} of protected data has yet to be copied or rebuilt\n",
+    fmt::print("  {} of protected data has yet to be replicated or rebuilt\n",
                format_size(total.exposed_bytes));
   }
   if (total.repaired_blocks > 0)

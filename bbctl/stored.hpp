@@ -5,22 +5,24 @@
 
 namespace cistern::bbctl {
 
+/// One version of a checkpoint on backing storage.
 struct StoredVersion {
+  /// The checkpoint's name.
   std::string name;
-  /// From the directory's name, if the manifest cannot be read.
+  /// The version's number. It and `name` come from the path if the manifest cannot be read.
   int64_t number = 0;
-  /// It is the one that `latest` names.
+  /// True if the checkpoint's `latest` link names this version.
   bool latest = false;
   stage::Version found;
 
-  /// Of its files; 0 if the manifest cannot be read.
+  /// Returns the size of the version's files, or 0 if the manifest cannot be read.
   [[nodiscard]] uint64_t bytes() const;
 };
 
-/// `written` is a destination, one checkpoint in it, or one version. They come by name, and each
-/// name's newest first.
+/// Returns the versions under `written`, which is a destination, one checkpoint in it, or one
+/// version. They are sorted by name, and each name's newest comes first. ENOTSUP for S3.
 Result<std::vector<StoredVersion>> find_stored(const std::string& written);
-/// Likewise, but none is an error.
+/// Like find_stored(), but ENOENT if there are no versions.
 Result<std::vector<StoredVersion>> require_stored(const std::string& directory);
 
 }  // namespace cistern::bbctl

@@ -19,15 +19,15 @@ Status verify_file(const std::string& directory, const ManifestFile& file, Meter
   return kDone;
 }
 
-/// One for each file that is amiss.
+/// Returns one message for each file that fails its check, or one for an unreadable manifest.
 std::vector<std::string> faults_in(const StoredVersion& stored) {
   const Result<Manifest>& manifest = stored.found.manifest;
   if (!manifest) return {manifest.error().message};
   Meter meter(fmt::format("{} {}", printable(stored.name), stored.number), stored.bytes());
   std::vector<std::string> faults;
   for (const ManifestFile& file : manifest->files) {
-    const Status sound = verify_file(stored.found.directory.text(), file, meter);
-    if (!sound) faults.push_back(sound.error().message);
+    const Status verified = verify_file(stored.found.directory.text(), file, meter);
+    if (!verified) faults.push_back(verified.error().message);
   }
   return faults;
 }

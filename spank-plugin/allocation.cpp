@@ -19,7 +19,7 @@ namespace {
 struct Request {
   Plan plan;
   std::string run_directory;
-  /// Of the job in which salloc itself runs, if any.
+  /// The id of the job in which salloc itself runs, if any.
   std::string outer_job;
 };
 
@@ -28,7 +28,7 @@ std::optional<Request>& own_request() {
   return request;
 }
 
-/// The lines for Slurm's own --bb and --bbf.
+/// Returns the lines that carry Slurm's own --bb or --bbf.
 Result<std::string> slurm_text_given() {
   if (const std::string file = value_of_option("--bbf"); !file.empty())
     return carry_option("bbf", file);
@@ -54,7 +54,7 @@ void set_variables() noexcept try {
 
 void prepare_allocation(const Hook& hook, const std::string& options) {
   if (!is_program("salloc")) return;
-  // A request that is wrong is refused later, in the words of whoever refuses it.
+  // A wrong request is ignored here. Whatever refuses it later gives the message.
   const auto text = slurm_text_given();
   const auto parsed = parse_script((text ? *text : "") + options, {.directory = "/"}, kGiB);
   const std::optional<Plan> plan = parsed ? parsed->plan : std::nullopt;

@@ -1,6 +1,7 @@
 // Reads Slurm's own options from the command line, since SPANK shows a plugin only the plugin's.
 //
-// A word of the user's program may be taken for one, so each use must be harmless when it is wrong.
+// An argument of the user's program may be mistaken for an option, so each use must be harmless
+// when it is wrong.
 #include "common/base/text.hpp"
 #include "common/base/units.hpp"
 #include "common/system/posix.hpp"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/// 0 unless it is that end of a pipe.
+/// Returns the pipe's inode if `fd` is that end of a pipe (O_RDONLY or O_WRONLY), and otherwise 0.
 static ino_t pipe_at(int fd, int end) {
   struct stat found;
   if (fstat(fd, &found) != 0 || !S_ISFIFO(found.st_mode)) return 0;
@@ -28,7 +28,7 @@ static int highest_descriptor(void) {
   return highest;
 }
 
-/// Two links are the directory's own, and each thread has one. 0 if there is no telling.
+/// Returns 0 if it cannot tell. /proc/self/task has two links of its own, and one for each thread.
 static nlink_t count_threads(void) {
   struct stat tasks;
   return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink - 2 : 0;

@@ -24,7 +24,7 @@ namespace {
 constexpr const char* kOwnNamespace = "/proc/self/ns/mnt";
 constexpr int kRecursive = 0x8000;  // AT_RECURSIVE, which older releases of glibc lack.
 
-/// slurmstepd begins in it, and each task inherits this.
+/// The node's mount namespace. slurmstepd begins in it, and each task inherits this descriptor.
 Fd& node_namespace() {
   static Fd opened;
   return opened;
@@ -43,7 +43,8 @@ Result<bool> is_mount_point(const std::string& path) {
          std::string::npos;
 }
 
-/// It has the mounts under `path` too, and shares their events.
+/// Clones the node's tree at `path`. The clone has the mounts below it too, and shares their
+/// events.
 Result<Fd> clone_from_node(const std::string& path, const Fd& job_namespace) {
   TRY_LET(directory, open_file(".", O_PATH));
   if (::setns(node_namespace().get(), CLONE_NEWNS) != 0)

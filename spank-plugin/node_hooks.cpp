@@ -18,7 +18,7 @@ namespace cistern::spank {
 namespace {
 
 constexpr Duration kRestartTimeout = 10s;
-/// A shorter one asks slurmctld nothing more.
+/// Only a prolog that has taken this long asks whether slurmctld has restarted meanwhile.
 constexpr std::time_t kLongPrologSeconds = 5;
 
 /// Calls `ask` with bbd, and with whether the job is known to need it. Such a job waits for bbd to
@@ -36,22 +36,22 @@ auto ask_bbd(const Hook& hook, Ask ask, NeedsBbd needs_bbd) {
   }
 }
 
-/// In a prolog or an epilog.
+/// Returns the run that a prolog or an epilog is for. `if_unknown` is the default restart count.
 BufferId run_of(const Hook& hook, uint32_t if_unknown) {
   const auto restarts = parse_count(environment_variable("SLURM_JOB_RESTART_COUNT"));
   return {hook.item(S_JOB_ID), restarts ? *restarts : if_unknown};
 }
 
-/// Found once for a step, in slurmstepd, and inherited by each task.
+/// bbd's reply to GetTaskSetup. slurmstepd asks once for a step, and each task inherits the reply.
 Result<std::optional<TaskSetup>>& step_buffer() {
   static Result<std::optional<TaskSetup>> buffer;
   return buffer;
 }
 
-std::string mark_in_job(const Hook& hook, const char* name) {
-  std::array<char, 16> mark{};
-  spank_getenv(hook.spank, name, mark.data(), mark.size());
-  return mark.data();
+std::string job_variable(const Hook& hook, const char* name) {
+  std::array<char, 16> value{};
+  spank_getenv(hook.spank, name, value.data(), value.size());
+  return value.data();
 }
 
 void forget_inherited_buffer(const Hook& hook) {
@@ -79,7 +79,7 @@ bool record_asks_for_buffer(const Hook& hook) {
   return !carried || !carried->empty();
 }
 
-/// For a prolog, which is given no script.
+/// Fetches the script from slurmctld, since a prolog is not given it.
 bool stored_script_has_directives(const Hook& hook) {
   const auto script =
       ask_slurm({"scontrol", "write", "batch_script", std::to_string(hook.item(S_JOB_ID)), "-"});
@@ -87,18 +87,18 @@ bool stored_script_has_directives(const Hook& hook) {
 }
 
 bool step_expects_buffer(const Hook& hook) {
-  return mark_in_job(hook, kJobIdVariable) == std::to_string(hook.item(S_JOB_ID)) ||
-         !mark_in_job(hook, kHasOptionsVariable).empty() || script_has_directives(hook) ||
+  return job_variable(hook, kJobIdVariable) == std::to_string(hook.item(S_JOB_ID)) ||
+         !job_variable(hook, kHasOptionsVariable).empty() || script_has_directives(hook) ||
          record_asks_for_buffer(hook);
 }
 
-/// In a prolog.
+/// Returns a variable of the job's control environment. It works only in a prolog.
 std::string control_variable(const char* name) {
   return environment_variable(fmt::format("SPANK_{}", name).c_str());
 }
 
 /// By now Slurm has opened the job's output, and has emptied it if it is going to.
-void print_opening(const Hook& hook, const TaskSetup& task_setup) {
+void print_opening_notices(const Hook& hook, const TaskSetup& task_setup) {
   const bool is_first = task_setup.has_script
                             ? hook.item(S_JOB_STEPID) == SLURM_BATCH_SCRIPT
                             : hook.item(S_JOB_STEPID) == 0 && hook.item(S_TASK_GLOBAL_ID) == 0;
@@ -107,7 +107,7 @@ void print_opening(const Hook& hook, const TaskSetup& task_setup) {
                         task_setup.opening.data(), task_setup.opening.size());
 }
 
-/// Whether Slurm has forgotten that the job waits for this prolog, and would leave it for hours.
+/// True if Slurm has forgotten that the job waits for this prolog, and would leave it for hours.
 bool is_forgotten(uint32_t job, pid_t slurmd, std::time_t began) {
   // In 24.11, a reconfiguration replaces slurmd, and the new one never hears of the prolog's end.
   if (::getppid() != slurmd) return true;
@@ -122,7 +122,7 @@ bool is_forgotten(uint32_t job, pid_t slurmd, std::time_t began) {
 
 Status prolog(const Hook& hook) {
   BeginJob request{run_of(hook, 0), hook.item(S_JOB_UID), control_variable(kOptionsVariable),
-                   parse_submission_info(control_variable(kOriginVariable))};
+                   parse_submission_info(control_variable(kSubmissionInfoVariable))};
   const auto has_buffer = [&] {
     return !request.options.empty() || record_asks_for_buffer(hook) ||
            stored_script_has_directives(hook);
@@ -135,13 +135,13 @@ Status prolog(const Hook& hook) {
         request.waits_for_coordinator = needs_bbd;
         return bbd.ask_until_true(request);
       },
-      // A job that it follows may still be draining.
+      // A job with a dependency needs bbd too, since the job that it follows may still be draining.
       [&] { return !request.submission_info.dependency.empty() || has_buffer(); });
   if (is_forgotten(request.id.job, slurmd, began)) {
     if (!requeue_job(request.id.job)) TRY(cancel_running_job(request.id.job));
     return fail(ECANCELED, "Slurm was restarted during the prolog of job {}", request.id.job);
   }
-  // One that may not be requeued goes on, and its tasks are told why they cannot run.
+  // A job that may not be requeued goes on, and its tasks are told why they cannot run.
   if (!begun && has_buffer()) std::ignore = requeue_job(request.id.job);
   return begun;
 }
@@ -170,16 +170,16 @@ Status task_init_privileged(const Hook& hook) {
 
 Status task_init(const Hook& hook) {
   TRY_LET(task_setup, step_buffer());
-  if (mark_in_job(hook, kPrivateSiteJobVariable) == std::to_string(hook.item(S_JOB_ID)))
+  if (job_variable(hook, kPrivateSiteJobVariable) == std::to_string(hook.item(S_JOB_ID)))
     return task_setup ? keep_off_worker_cpus(*task_setup) : kDone;
   if (!task_setup) {
     // A job submitted from inside another inherits the variables of that one's buffer.
-    if (mark_in_job(hook, kJobIdVariable).empty()) return kDone;
+    if (job_variable(hook, kJobIdVariable).empty()) return kDone;
     forget_inherited_buffer(hook);
     spank_unsetenv(hook.spank, kJobIdVariable);
     return kDone;
   }
-  print_opening(hook, *task_setup);
+  print_opening_notices(hook, *task_setup);
   forget_inherited_buffer(hook);
   std::vector<Variable> variables = task_setup->variables;
   variables.push_back({kJobIdVariable, std::to_string(hook.item(S_JOB_ID))});

@@ -1,5 +1,4 @@
-// Sends a job's SubmissionInfo along with it, and makes `sbatch --wait` wait for the job's
-// stage-out.
+// Sends a job's SubmissionInfo along with it, and makes `sbatch --wait` wait for the stage-out.
 #include "common/control/submission_info.hpp"
 
 #include <dlfcn.h>
@@ -67,15 +66,15 @@ void await_stage_out(int status, void* /*unused*/) noexcept try {
 
 }  // namespace
 
-Status forget_inherited_origin(const Hook& hook) {
+Status forget_inherited_dependency(const Hook& hook) {
   if (spank_remote(hook.spank) == 0 && is_program("sbatch")) ::unsetenv(kDependencyVariable);
   return kDone;
 }
 
-Status submit_origin(const Hook& hook) {
+Status send_submission_info(const Hook& hook) {
   if (spank_remote(hook.spank) != 0 || !starts_a_job()) return kDone;
   Submission& submission = own_submission();
-  if (is_program("sbatch") && submission.number == 0) {  // It comes once for each part of a job.
+  if (is_program("sbatch") && submission.number == 0) {  // Slurm calls once for each job component.
     if (::getrandom(&submission.number, sizeof submission.number, 0) < 0)
       return fail_errno("cannot draw a random number");
     submission.time = std::chrono::steady_clock::now();
@@ -84,7 +83,8 @@ Status submit_origin(const Hook& hook) {
   const auto submitter = parse_count(environment_variable("SLURM_JOB_ID"));
   const SubmissionInfo submission_info{
       submission.number, submitter && !waits_for_job() ? *submitter : 0, dependency_given()};
-  spank_job_control_setenv(hook.spank, kOriginVariable, to_string(submission_info).c_str(), 1);
+  spank_job_control_setenv(hook.spank, kSubmissionInfoVariable, to_string(submission_info).c_str(),
+                           1);
   return kDone;
 }
 

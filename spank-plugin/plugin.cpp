@@ -2,7 +2,7 @@
 //
 // Slurm drains a node when a prolog, an epilog or most step hooks fail. Only a failure in task_init
 // fails just the job and reaches its output. So every other hook on a node succeeds, whatever
-// happens, and leaves what went wrong for task_init to tell.
+// happens, and leaves what went wrong for task_init to report.
 #include <exception>
 
 #include "common/base/text.hpp"
@@ -12,7 +12,8 @@
 namespace cistern::spank {
 namespace {
 
-/// True on success. No exception crosses into Slurm.
+/// Runs a hook's body, logs its error, and returns true on success. No exception crosses into
+/// Slurm.
 bool run(Status (*body)(const Hook&), spank_t spank, int count, char** arguments) noexcept {
   try {
     const Status done = body({spank, {arguments, static_cast<size_t>(count)}});
@@ -55,7 +56,7 @@ namespace hooks = cistern::spank;
 
 extern "C" {
 
-// What SPANK_PLUGIN would define, but for the version.
+// These are what the SPANK_PLUGIN macro would define, except that the version is found at run time.
 extern const char plugin_name[] = "cistern";
 extern const char plugin_type[] = "spank";
 extern const unsigned int spank_plugin_version = 1;
@@ -63,7 +64,7 @@ extern const unsigned int plugin_version = hooks::running_release();
 
 int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::register_options, spank, ac, argv);
-  hooks::run(hooks::forget_inherited_origin, spank, ac, argv);
+  hooks::run(hooks::forget_inherited_dependency, spank, ac, argv);
   hooks::run(hooks::withhold_gres, spank, ac, argv);
   hooks::run(hooks::note_node_namespace, spank, ac, argv);
   return SLURM_SUCCESS;
@@ -71,7 +72,7 @@ int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
 
 int slurm_spank_init_post_opt(spank_t spank, int ac, char* argv[]) {
   hooks::run(hooks::forget_withheld_gres, spank, ac, argv);
-  hooks::run(hooks::submit_origin, spank, ac, argv);
+  hooks::run(hooks::send_submission_info, spank, ac, argv);
   const bool submitted = hooks::run(hooks::submit_options, spank, ac, argv);
   return submitted || spank_remote(spank) != 0 ? SLURM_SUCCESS : SLURM_ERROR;
 }

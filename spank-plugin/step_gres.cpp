@@ -21,8 +21,8 @@ std::vector<const char*>& variables_set() {
   return variables;
 }
 
-/// Until srun has read its options.
-void set_for_now(const char* variable, const std::string& value) {
+/// Sets a variable until forget_withheld_gres(), which runs once srun has read its options.
+void set_temporarily(const char* variable, const std::string& value) {
   ::setenv(variable, value.c_str(), 1);
   variables_set().push_back(variable);
 }
@@ -35,8 +35,9 @@ std::vector<std::string> gres_in(std::string_view list) {
   return entries;
 }
 
-/// srun has not read its options yet. A word of the user's own program may count too, which costs
-/// that step no more than its turn.
+/// True if the step names a GRES itself. srun has not read its options yet, so this looks at the
+/// command line. An argument of the user's program may match too, but at worst that step then waits
+/// for the others.
 bool names_gres() {
   for (const char* name : {kStepGres, "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET",
                            "SLURM_GPUS_PER_TASK"}) {
@@ -67,14 +68,14 @@ Status withhold_gres(const Hook& /*hook*/) {
     wanted.push_back(ours ? fmt::format("{}:0", entry.substr(0, entry.find_first_of(":=")))
                           : entry);
   }
-  set_for_now(kStepGres, join(wanted, ","));
+  set_temporarily(kStepGres, join(wanted, ","));
   // sbatch would have set these, and slurmrestd does not.
   for (size_t field = 0;
        const char* variable : {"SLURM_GPUS", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK"}) {
     for (std::string entry : gres_in(requests->at(++field))) {
       std::ranges::replace(entry, '=', ':');
-      if (entry == "gpu") set_for_now(variable, "1");
-      if (entry.starts_with("gpu:")) set_for_now(variable, entry.substr(sizeof "gpu"));
+      if (entry == "gpu") set_temporarily(variable, "1");
+      if (entry.starts_with("gpu:")) set_temporarily(variable, entry.substr(sizeof "gpu"));
     }
   }
   return kDone;

@@ -1,4 +1,4 @@
-// The --bb-* options: checked where they are typed, and sent along with the job.
+// Adds the --bb-* options to sbatch, salloc and srun, checks them, and sends them with the job.
 #include <unistd.h>
 
 #include <cstdlib>
@@ -44,7 +44,8 @@ void forget_inherited_options() {
   for (const std::string& name : inherited) ::unsetenv(name.c_str());
 }
 
-/// The script is not known here. It may have the size, and may make the job an array.
+/// Checks the options without the script, which is not known here. The script may give the size and
+/// may make the job an array, so neither is held against them.
 Status check_alone(const std::string& lines) {
   JobFacts facts{.directory = "/"};
   const Status checked = status_of(parse_script(lines, facts, kGiB));

@@ -15,7 +15,8 @@ namespace bench {
 namespace {
 
 constexpr uint64_t kDefaultBytes = kGiB;
-/// By default a node takes no more of its share than leaves room for the most copies.
+/// By default a node writes at most a sixth of its free space, which leaves room for the most
+/// replicas that a buffer can have.
 constexpr uint64_t kDefaultShares = 6;
 
 struct Column {
@@ -34,13 +35,13 @@ constexpr auto kColumns = std::to_array<Column>({
     {Step::kRemoteLatency, "REMOTE-4K", "remote_page_seconds", "read another node's file"},
 });
 
-/// The columns that can be measured, in the order of their steps.
-std::vector<Column> in_turn(bool has_devices, bool has_neighbours) {
+/// Returns the columns that can be measured, in the order of their steps.
+std::vector<Column> measurable_columns(bool has_devices, bool has_neighbours) {
   std::vector<Column> columns;
   for (const Column& column : kColumns) {
-    const bool bare = column.step == Step::kDeviceWrite || column.step == Step::kDeviceRead;
+    const bool on_device = column.step == Step::kDeviceWrite || column.step == Step::kDeviceRead;
     const bool remote = column.step == Step::kRemoteRead || column.step == Step::kRemoteLatency;
-    if ((has_devices || !bare) && (has_neighbours || !remote)) columns.push_back(column);
+    if ((has_devices || !on_device) && (has_neighbours || !remote)) columns.push_back(column);
   }
   std::ranges::sort(columns, {}, &Column::step);
   return columns;
@@ -49,19 +50,19 @@ std::vector<Column> in_turn(bool has_devices, bool has_neighbours) {
 struct Measurement {
   std::vector<std::string> nodes;
   uint64_t bytes_per_node = 0;
-  /// The buffer was read from the devices, and not from the workers' page cache.
+  /// True if the buffer was read from the devices, and not from the workers' page cache.
   bool cold = false;
-  /// Of each node, for the steps that could be taken.
+  /// Each node's time, for the steps that could be taken.
   std::map<Step, std::vector<double>> seconds{};
 
-  /// A speed in bytes a second or, for the latency, seconds.
+  /// Returns a node's speed in bytes a second or, for the latency, its time in seconds.
   [[nodiscard]] std::optional<double> of_node(Step step, size_t node) const {
     if (!seconds.contains(step)) return std::nullopt;
     const double time = seconds.at(step)[node];
     return step == Step::kRemoteLatency ? time : static_cast<double>(bytes_per_node) / time;
   }
 
-  /// By the slowest node, for which a job would wait.
+  /// Returns the figure for all nodes together. It goes by the slowest, for which a job would wait.
   [[nodiscard]] std::optional<double> of_all(Step step) const {
     if (!seconds.contains(step)) return std::nullopt;
     const double time = std::ranges::max(seconds.at(step));
@@ -75,7 +76,7 @@ struct Measurement {
   }
 };
 
-/// Zero if it is left to us.
+/// Returns --size in whole transfers, or 0 if it was not given.
 Result<uint64_t> wanted_bytes(const std::optional<std::string>& size) {
   if (!size) return uint64_t{0};
   const auto bytes = parse_size(*size);
@@ -105,7 +106,7 @@ Result<std::vector<std::string>> nodes_of_own_buffer() {
 }
 
 Result<uint64_t> choose_bytes(Probes& probes, uint64_t wanted) {
-  TRY_LET(free_bytes, probes.take({Step::kFreeBytes}));
+  TRY_LET(free_bytes, probes.run_step({Step::kFreeBytes}));
   const uint64_t share = static_cast<uint64_t>(std::ranges::min(free_bytes)) / free_bytes.size();
   const uint64_t bytes = wanted != 0 ? wanted
                                      : std::clamp(share / kDefaultShares / kTransferBytes,
@@ -122,13 +123,13 @@ Result<Measurement> measure(const std::vector<std::string>& nodes, uint64_t want
   Probes probes(nodes);
   TRY(probes.start(devices));
   TRY_LET(bytes, choose_bytes(probes, wanted));
-  TRY_LET(reach, probes.take({Step::kReach}));
-  Measurement measurement{nodes, bytes, std::ranges::min(reach) > 0};
+  TRY_LET(directory_counts, probes.run_step({Step::kCountDirectories}));
+  Measurement measurement{nodes, bytes, std::ranges::min(directory_counts) > 0};
   const std::vector<Column> columns =
-      in_turn(measurement.cold || !devices.empty(), nodes.size() > 1);
+      measurable_columns(measurement.cold || !devices.empty(), nodes.size() > 1);
   Meter meter("measuring", bytes * (columns.size() - (nodes.size() > 1 ? 1 : 0)));
   for (const Column& column : columns) {
-    auto seconds = probes.take({column.step, bytes});
+    auto seconds = probes.run_step({column.step, bytes});
     if (!seconds) return seconds.error().within(fmt::format("cannot {}", column.doing));
     measurement.seconds[column.step] = std::move(*seconds);
     if (column.step != Step::kRemoteLatency) meter.advance(bytes);

@@ -28,8 +28,8 @@ Result<Config> config_of(const std::string& node) {
   return private_config(node == kPrivateNode ? site : join_path(site, "node-" + node));
 }
 
-/// Where the worker keeps this buffer on each of the node's devices. At a site only root can
-/// get there.
+/// Returns the worker's data directory on each of the node's devices, if this user may write there.
+/// At a site, only root may.
 Result<std::vector<std::string>> find_data_directories(const std::string& node) {
   TRY_LET(config, config_of(node));
   const std::string prefix = fmt::format("cistern-{}.", name_of(environment_variable("BB_ROOT")));
@@ -49,7 +49,7 @@ Result<std::vector<std::string>> find_data_directories(const std::string& node) 
   return found;
 }
 
-/// For the signal handler: the probe's file, and then its directory.
+/// The probe's file and then its directory, for the signal handler to remove.
 std::array<std::array<char, PATH_MAX>, 2> own_paths{};
 
 void remove_own_paths() {
@@ -71,24 +71,24 @@ class Probe {
   /// The file is still open, so a stage-out of closed files never takes it.
   ~Probe() { remove_own_paths(); }
 
-  Result<double> take(const Order& order) {
-    switch (order.step) {
+  Result<double> run_step(const StepRequest& request) {
+    switch (request.step) {
       case Step::kFreeBytes:
         return free_bytes();
-      case Step::kReach:
+      case Step::kCountDirectories:
         return find_directories();
       case Step::kDeviceWrite:
-        return write_devices(order.bytes);
+        return write_devices(request.bytes);
       case Step::kDeviceRead:
-        return read_devices(order.bytes);
+        return read_devices(request.bytes);
       case Step::kWrite:
-        return write_own(order.bytes);
+        return write_own(request.bytes);
       case Step::kRead:
-        return read_own(order.bytes);
+        return read_own(request.bytes);
       case Step::kRemoteRead:
-        return read_neighbour(time_read, 0, order.bytes);
+        return read_neighbour(time_read, 0, request.bytes);
       case Step::kRemoteLatency:
-        return read_neighbour(time_page_reads, O_DIRECT, order.bytes);
+        return read_neighbour(time_page_reads, O_DIRECT, request.bytes);
     }
     return fail(EINVAL, "no such step");
   }
@@ -96,7 +96,7 @@ class Probe {
  private:
   using Load = Result<double> (*)(const TestFile&);
 
-  /// In a directory that the node makes itself, and so serves.
+  /// Returns a node's test file. The node makes its directory itself, so its own shard serves it.
   [[nodiscard]] std::string file_of(size_t node) const {
     return fmt::format("{}/.bbctl-bench-{}-{}/data", buffer_, options_.tag, node);
   }
@@ -142,7 +142,7 @@ class Probe {
     return load_devices(time_write, bytes);
   }
 
-  /// Their room is given back before the buffer needs it.
+  /// Also deletes the test files, before the buffer needs their space.
   Result<double> read_devices(uint64_t bytes) {
     for (const Fd& file : device_files_) evict(file.get());
     auto seconds = load_devices(time_read, bytes);
@@ -157,7 +157,7 @@ class Probe {
     return time_write({file_.get(), bytes, seed_of(node_)});
   }
 
-  /// Cold in the mount and, where it can reach, behind it.
+  /// Reads after dropping the mount's cached pages and, if this user can reach them, the worker's.
   Result<double> read_own(uint64_t bytes) {
     evict(file_.get());
     for (const std::string& directory : directories_) {
@@ -195,7 +195,7 @@ Result<int> probe_node(const ProbeOptions& options) {
   const auto node = static_cast<size_t>(own - nodes.begin());
   bench::Probe probe(options, node, environment_variable("BB_JOB"));
   for (std::string line; std::getline(std::cin, line);) {
-    const auto figure = probe.take(nlohmann::json::parse(line).get<bench::Order>());
+    const auto figure = probe.run_step(nlohmann::json::parse(line).get<bench::StepRequest>());
     std::cout << line_of(figure ? bench::Answer{node, *figure}
                                 : bench::Answer{node, 0, figure.error().message})
               << std::flush;

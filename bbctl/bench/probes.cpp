@@ -13,7 +13,7 @@ namespace cistern::bbctl::bench {
 
 Probes::~Probes() {
   if (pid_ == 0) return;
-  orders_.close();
+  requests_.close();
   std::ignore = read_all(answers_.get(), kGiB);
   wait_for_exit(pid_);
 }
@@ -32,41 +32,43 @@ std::vector<std::string> Probes::command(const std::vector<std::string>& devices
 }
 
 Status Probes::start(const std::vector<std::string>& devices) {
-  TRY_LET(orders, make_socket_pair());
+  TRY_LET(requests, make_socket_pair());
   TRY_LET(answers, make_socket_pair());
-  // In a session of its own, since srun would answer Ctrl-C with a question, or with SIGKILL.
-  // It answers SIGPIPE with SIGKILL too, so it holds the far end of its output, in case we die.
+  // srun gets a session of its own, since it would answer Ctrl-C with a question, or with SIGKILL.
+  // It answers SIGPIPE with SIGKILL too, so it also holds the far end of its output, in case we
+  // die.
   TRY_LET(pid, start_process(command(devices), [&]() -> Status {
             for (const char* name : {"SLURM_LABELIO", "SLURM_UNBUFFEREDIO"}) ::unsetenv(name);
-            if (::setsid() < 0 || ::dup2(orders.second.get(), STDIN_FILENO) < 0 ||
+            if (::setsid() < 0 || ::dup2(requests.second.get(), STDIN_FILENO) < 0 ||
                 ::dup2(answers.second.get(), STDOUT_FILENO) < 0 || ::dup(answers.first.get()) < 0) {
               return fail_errno("cannot detach the probes");
             }
             return kDone;
           }));
   pid_ = pid;
-  orders_ = std::move(orders.first);
+  requests_ = std::move(requests.first);
   answers_ = std::move(answers.first);
   return kDone;
 }
 
-/// Other lines are those of a site's task prolog.
+/// Skips lines that are not answers, which a site's task prolog may print.
 Result<Answer> Probes::next_answer() {
   std::string line;
   for (char next = 0; ::read(answers_.get(), &next, 1) == 1;) {
     line += next;
     if (next != '\n') continue;
-    const auto said = nlohmann::json::parse(std::exchange(line, ""), nullptr, false);
-    if (said.contains("figure")) return said.get<Answer>();
+    const auto parsed = nlohmann::json::parse(std::exchange(line, ""), nullptr, false);
+    if (parsed.contains("figure")) return parsed.get<Answer>();
   }
   return fail(EIO, "the measurement on {} was cut short", join(nodes_, ","));
 }
 
-Result<std::vector<double>> Probes::take(const Order& order) {
-  const std::string line = line_of(order);
-  ::send(orders_.get(), line.data(), line.size(), MSG_NOSIGNAL);  // If none hears, none answers.
+Result<std::vector<double>> Probes::run_step(const StepRequest& request) {
+  const std::string line = line_of(request);
+  // If this fails, the probes are gone, and next_answer() reports that.
+  ::send(requests_.get(), line.data(), line.size(), MSG_NOSIGNAL);
   std::vector<double> figures(nodes_.size());
-  for (size_t heard = 0; heard < nodes_.size(); ++heard) {
+  for (size_t answered = 0; answered < nodes_.size(); ++answered) {
     TRY_LET(answer, next_answer());
     if (!answer.failure.empty())
       return fail(EIO, "on {}: {}", nodes_.at(answer.node), answer.failure);

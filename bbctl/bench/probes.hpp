@@ -1,4 +1,5 @@
-// The probes of one `bbctl bench`, as it sees them.
+// Starts and drives the *probes* of `bbctl bench`: the processes, one on each node, that do the
+// I/O.
 #pragma once
 
 #include <sys/types.h>
@@ -10,7 +11,8 @@
 
 namespace cistern::bbctl::bench {
 
-/// They remove their files and end when this goes, or when this process dies.
+/// One measurement owns one. The probes remove their files and exit when it is destroyed, or when
+/// this process dies.
 class Probes {
  public:
   explicit Probes(std::vector<std::string> nodes) : nodes_(std::move(nodes)) {}
@@ -18,10 +20,12 @@ class Probes {
   Probes& operator=(const Probes&) = delete;
   ~Probes();
 
-  /// In a job step, unless the one node is this machine.
+  /// Starts the probes in a job step, or directly if the only node is this machine. Call it once,
+  /// first. If `devices` is not empty, they measure those directories in place of the buffer's own.
   Status start(const std::vector<std::string>& devices);
-  /// Each node's figure, once all have answered. An error names the first that failed.
-  Result<std::vector<double>> take(const Order& order);
+  /// Has every node take a step, and returns their figures once all have answered. An error names
+  /// the first node that failed.
+  Result<std::vector<double>> run_step(const StepRequest& request);
 
  private:
   [[nodiscard]] std::vector<std::string> command(const std::vector<std::string>& devices) const;
@@ -29,7 +33,7 @@ class Probes {
 
   std::vector<std::string> nodes_;
   pid_t pid_ = 0;
-  Fd orders_;
+  Fd requests_;
   Fd answers_;
 };
 

@@ -1,7 +1,8 @@
-// What `bbctl bench` and its probes, one on each node, say to each other.
+// The messages between `bbctl bench` and its *probes*, which are one process on each node.
 //
-// It writes an order to all of them, and each answers with a line, so the nodes take every step
-// together. Both are lines of JSON, since srun carries them. A probe ends with its standard input.
+// bench writes a request to all probes and waits for an answer from each, so the nodes take every
+// step together. Both are lines of JSON, since srun carries them as standard input and output. A
+// probe exits when its standard input ends.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -14,33 +15,35 @@ namespace cistern::bbctl::bench {
 inline constexpr uint64_t kTransferBytes = kMiB;
 inline constexpr uint64_t kPageBytes = 4 * kKiB;
 
-/// In the order in which they are taken.
+/// The steps of a measurement, in the order in which they are taken.
 enum class Step : uint8_t {
-  kFreeBytes,    // Of the whole buffer.
-  kReach,        // How many of the worker's directories the user may enter.
-  kDeviceWrite,  // From here on, the answer is in seconds.
+  kFreeBytes,         // The free space of the whole buffer.
+  kCountDirectories,  // How many of the worker's directories the user may enter.
+  kDeviceWrite,       // From here on, the answer is in seconds.
   kDeviceRead,
   kWrite,
-  kRemoteRead,  // While the write's pages are warm, so that it measures the fabric.
+  kRemoteRead,  // Comes while the written pages are cached, so that it measures the fabric.
   kRemoteLatency,
   kRead,
 };
 
-struct Order {
+struct StepRequest {
   Step step = Step::kFreeBytes;
+  /// How many bytes each node writes or reads.
   uint64_t bytes = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, step, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepRequest, step, bytes)
 
 struct Answer {
   size_t node = 0;
+  /// The step's result, in the unit that Step gives.
   double figure = 0;
   /// Empty on success.
   std::string failure{};
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, node, figure, failure)
 
-/// The node whose file this one reads.
+/// Returns the node whose file `node` reads in the remote steps.
 constexpr size_t neighbour_of(size_t node, size_t node_count) { return (node + 1) % node_count; }
 
 template <class Message>

@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kPageReads = 501;
 constexpr size_t kPageWords = kPageBytes / sizeof(uint64_t);
 
-/// Noise, in which each page begins with its place, so that no device can compress or share pages.
+/// Random bytes, with each page stamped by its offset, so that no device can compress or
+/// deduplicate them.
 class Transfer {
  public:
   Transfer(uint64_t seed, uint64_t bytes) : seed_(seed), words_(bytes / sizeof(uint64_t)) {
@@ -32,10 +33,10 @@ class Transfer {
   Status read(int file, uint64_t offset) {
     const ByteSpan bytes = std::as_writable_bytes(std::span(words_));
     TRY_LET(length, read_at(file, offset, bytes));
-    bool sound = length == bytes.size();
-    for (size_t word = 0; sound && word < words_.size(); word += kPageWords)
-      sound = words_[word] == stamp(offset, word);
-    return sound ? Status(kDone) : fail(EIO, "the bytes at {} are not those written", offset);
+    bool intact = length == bytes.size();
+    for (size_t word = 0; intact && word < words_.size(); word += kPageWords)
+      intact = words_[word] == stamp(offset, word);
+    return intact ? Status(kDone) : fail(EIO, "the bytes at {} are not those written", offset);
   }
 
  private:
@@ -57,7 +58,7 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// No order comes during a step, so anything to read is the end.
+/// No request comes during a step, so readable standard input means that it has ended.
 Status check_still_wanted() {
   pollfd input{STDIN_FILENO, POLLIN, 0};
   return ::poll(&input, 1, 0) > 0 ? fail(ECANCELED) : Status(kDone);
@@ -88,11 +89,11 @@ Result<double> time_read(const TestFile& test_file) {
 
 Result<double> time_page_reads(const TestFile& test_file) {
   Transfer transfer(test_file.seed, kPageBytes);
-  std::mt19937_64 dice(test_file.seed);
+  std::mt19937_64 random(test_file.seed);
   std::vector<double> times(kPageReads);
   for (double& time : times) {
     TRY(check_still_wanted());
-    const uint64_t offset = dice() % (test_file.bytes / kPageBytes) * kPageBytes;
+    const uint64_t offset = random() % (test_file.bytes / kPageBytes) * kPageBytes;
     const Stopwatch watch;
     TRY(transfer.read(test_file.file, offset));
     time = watch.seconds();

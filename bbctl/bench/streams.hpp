@@ -5,20 +5,21 @@
 
 namespace cistern::bbctl::bench {
 
-/// A whole number of transfers, whose contents follow from the seed. The file is borrowed.
+/// An open file to measure. `bytes` is a multiple of kTransferBytes, and the contents follow from
+/// `seed`. The caller owns the descriptor.
 struct TestFile {
   int file = -1;
   uint64_t bytes = 0;
   uint64_t seed = 0;
 };
 
-// Each returns seconds, and stops with ECANCELED once standard input has ended.
+// Each of these returns seconds, and stops with ECANCELED once standard input has ended.
 
-/// The time includes an fsync.
+/// Writes the whole file. The time includes an fsync.
 Result<double> time_write(const TestFile& test_file);
-/// An error unless the bytes are those that were written.
+/// Reads the whole file. EIO unless the bytes are those that were written.
 Result<double> time_read(const TestFile& test_file);
-/// The median time to read one page at a random place.
+/// Returns the median time to read one page at a random offset.
 Result<double> time_page_reads(const TestFile& test_file);
 
 /// Has the kernel drop the file's clean pages.

@@ -1,4 +1,4 @@
-// Output for programs.
+// Helpers for the output of --json.
 #pragma once
 
 #include <fmt/format.h>
@@ -15,8 +15,8 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-/// All of it is ASCII, so that no name can put a control character on a terminal. Bytes that are
-/// not UTF-8, which a path may hold, become U+FFFD.
+/// Formats a document. The text is all ASCII, so that no name can put a control character on a
+/// terminal. Bytes that are not UTF-8, which a path may hold, become U+FFFD.
 inline std::string json_text(const Json& document) {
   return document.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }

@@ -17,7 +17,8 @@ int64_t time_between(int64_t from_ns, int64_t to_ns, int64_t now_ns) {
   return from_ns == 0 ? 0 : std::max<int64_t>((to_ns != 0 ? to_ns : now_ns) - from_ns, 0);
 }
 
-/// A coordinator that was away hears of the end late, and the workers do not.
+/// Takes the job's end from the workers if that is earlier. A coordinator that was down hears of it
+/// late.
 void correct_end(Timestamps& timestamps, std::span<const std::vector<Trace>> traces) {
   int64_t ended_ns = 0;
   for (const std::vector<Trace>& incarnations : traces) {
@@ -37,19 +38,19 @@ TimeSeries zeroed_series(const Analysis& analysis, std::span<const std::vector<T
                               analysis.last_ns() / kSecondNs, slot_seconds);
 }
 
-Account account_of(const RunNode& node, const TimeSeries& zeroed,
-                   std::span<const Trace> incarnations) {
-  Account account{node.name, zeroed};
+Totals totals_of(const RunNode& node, const TimeSeries& zeroed,
+                 std::span<const Trace> incarnations) {
+  Totals totals{node.name, zeroed};
   for (const Trace& incarnation : incarnations) {
-    account.series.add(incarnation.series);
-    account.tally.add(incarnation.tally);
-    account.peak_bytes = std::max(account.peak_bytes, incarnation.peak_bytes);
-    account.gpus = std::max(account.gpus, incarnation.gpus);
-    // A machine that has no NVML is no trouble to a job that was given no GPU.
+    totals.series.add(incarnation.series);
+    totals.tally.add(incarnation.tally);
+    totals.peak_bytes = std::max(totals.peak_bytes, incarnation.peak_bytes);
+    totals.gpus = std::max(totals.gpus, incarnation.gpus);
+    // That a machine has no NVML does not matter to a job that was given no GPU.
     if (node.gpus > 0 && !incarnation.gpu_trouble.empty())
-      account.gpu_trouble = incarnation.gpu_trouble;
+      totals.gpu_trouble = incarnation.gpu_trouble;
   }
-  return account;
+  return totals;
 }
 
 void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> incarnations) {
@@ -63,10 +64,11 @@ void find_gaps(Analysis& analysis, const RunNode& node, std::span<const Trace> i
     if (incarnation.restarted) note(Gap::Why::kRestarted, known_ns, incarnation.began_ns);
     known_ns = incarnation.until_ns;
   }
-  const bool owes_last_word = run.phase > Phase::kRunning && run.timestamps.running_ns != 0;
+  const bool expects_final_trace = run.phase > Phase::kRunning && run.timestamps.running_ns != 0;
   if (node.lost) {
     note(Gap::Why::kLost, known_ns, analysis.last_ns());
-  } else if (incarnations.empty() || (owes_last_word && incarnations.back().job_ended_ns == 0)) {
+  } else if (incarnations.empty() ||
+             (expects_final_trace && incarnations.back().job_ended_ns == 0)) {
     note(Gap::Why::kSilent, known_ns, analysis.last_ns());
   }
 }
@@ -107,14 +109,14 @@ Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
   correct_end(run.timestamps, traces);
   Analysis analysis{std::move(run)};
   const TimeSeries zeroed = zeroed_series(analysis, traces);
-  Account& whole = analysis.whole = {"all", zeroed};
+  Totals& whole = analysis.whole = {"all", zeroed};
   for (size_t index = 0; index < traces.size(); ++index) {
     const RunNode& node = analysis.run.nodes.at(index);
-    const Account& account = analysis.nodes.emplace_back(account_of(node, zeroed, traces[index]));
-    whole.series.add(account.series);
-    whole.tally.add(account.tally);
-    whole.peak_bytes += account.peak_bytes;
-    whole.gpus += account.gpus;
+    const Totals& totals = analysis.nodes.emplace_back(totals_of(node, zeroed, traces[index]));
+    whole.series.add(totals.series);
+    whole.tally.add(totals.tally);
+    whole.peak_bytes += totals.peak_bytes;
+    whole.gpus += totals.gpus;
     find_gaps(analysis, node, traces[index]);
   }
 

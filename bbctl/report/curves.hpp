@@ -1,4 +1,5 @@
-// What the text and the page both draw: a series' figures as rates and shares.
+// Turns a time series into curves of rates and shares, which both the text and the HTML report
+// draw.
 #pragma once
 
 #include "common/report/trace.hpp"
@@ -11,13 +12,13 @@ struct Curve {
 
   const char* name;
   Unit unit;
-  /// One for each slot.
+  /// One value for each slot of the series.
   std::vector<double> values{};
 
   [[nodiscard]] double peak() const;
 };
-/// Always the same ones, in the same order. If the series adds up several `nodes`, its waiting is
-/// their mean.
+/// Returns the same set of curves for any series, in the same order. If the series adds up several
+/// `nodes`, the waiting curve is their mean.
 std::vector<Curve> curves_of(const TimeSeries& series, size_t nodes = 1);
 std::string format_value(Curve::Unit unit, double value);
 

@@ -1,5 +1,6 @@
-// A report as a page. Its charts are SVG that stretches, with their words outside so that those do
-// not. Whatever is not written in this file goes through escaped().
+// Formats a report as an HTML page. Its charts are SVG that stretches to fit, and their labels are
+// outside the SVG so that they do not stretch. All text from outside this file goes through
+// escaped().
 #include <algorithm>
 
 #include "bbctl/report/curves.hpp"
@@ -13,9 +14,9 @@
 namespace cistern::report {
 namespace {
 
-/// With more, each node's charts start out folded.
+/// With more nodes than this, each node's charts start out folded.
 constexpr size_t kMaxOpenNodes = 8;
-/// With more, all of a checkpoint's versions share a lane.
+/// With more saves than this, all versions of a checkpoint share a lane.
 constexpr size_t kMaxLanes = 16;
 constexpr uint8_t kUnits = 3;
 
@@ -72,7 +73,7 @@ std::string key(size_t colour, std::string_view name) {
 class Painter {
  public:
   explicit Painter(const Analysis& analysis) : analysis_(analysis) {
-    for (const Account& node : analysis.nodes) raise(tops_, curves_of(node.series));
+    for (const Totals& node : analysis.nodes) raise(tops_, curves_of(node.series));
   }
 
   [[nodiscard]] std::string charts() const {
@@ -83,7 +84,7 @@ class Painter {
       raise(tops, curves);
       html += panel("all nodes", curves, tops, true);
     }
-    for (const Account& node : analysis_.nodes)
+    for (const Totals& node : analysis_.nodes)
       html +=
           panel(node.name, curves_of(node.series), tops_, analysis_.nodes.size() <= kMaxOpenNodes);
     return html + note(fmt::format("Each step is {}. Nodes share their scales{}.",
@@ -129,8 +130,8 @@ class Painter {
     }
   }
 
-  /// From 0 to 100.
-  [[nodiscard]] double place(int64_t at_ns) const {
+  /// Returns a time's position on the axis, from 0 to 100.
+  [[nodiscard]] double position_of(int64_t at_ns) const {
     const int64_t first_ns = analysis_.run.timestamps.admitted_ns;
     const int64_t span_ns = std::max<int64_t>(analysis_.last_ns() - first_ns, 1);
     return 100 * std::clamp(seconds_of(at_ns - first_ns) / seconds_of(span_ns), 0.0, 1.0);
@@ -148,7 +149,7 @@ class Painter {
     for (const double value : curve.values) {
       second += series.slot_seconds;
       path += fmt::format("V{:.0f}H{:.1f}", 100 - (96 * std::min(value / top, 1.0)),
-                          place(second * kSecondNs));
+                          position_of(second * kSecondNs));
     }
     return fmt::format("<path class=c{} d='{}V100'/>", colour, path);
   }
@@ -159,8 +160,9 @@ class Painter {
     std::string gaps;
     for (const Gap& gap : analysis_.gaps) {
       if (gap.node != node) continue;
-      gaps += fmt::format("<rect x='{:.1f}' width='{:.1f}' height='100'/>", place(gap.from_ns),
-                          place(gap.to_ns) - place(gap.from_ns));
+      gaps +=
+          fmt::format("<rect x='{:.1f}' width='{:.1f}' height='100'/>", position_of(gap.from_ns),
+                      position_of(gap.to_ns) - position_of(gap.from_ns));
     }
     std::string html;
     for (uint8_t unit = 0; unit < kUnits; ++unit) {
@@ -184,7 +186,7 @@ class Painter {
   [[nodiscard]] std::string bar(size_t colour, int64_t from_ns, int64_t to_ns) const {
     if (from_ns == 0 || to_ns == 0) return {};
     return fmt::format("<i class=c{} style='left:min({:.2f}%,100% - 3px);width:{:.2f}%'></i>",
-                       colour, place(from_ns), place(to_ns) - place(from_ns));
+                       colour, position_of(from_ns), position_of(to_ns) - position_of(from_ns));
   }
 
   static std::string lane(std::string_view name, const std::string& bars) {
@@ -201,7 +203,8 @@ class Painter {
 
 std::string verdict_box(const Verdict& verdict, const std::string& more) {
   const char* look = verdict.held_back.value_or(false) ? "held" : "clear";
-  // One that judges nothing may quote a failure, whose backquotes are its user's.
+  // An undecided verdict may quote a failure, whose backquotes come from the user and are not
+  // markup.
   return fmt::format("<div class='verdict {}'><p>{}</p>{}</div>\n", verdict.held_back ? look : "",
                      verdict.held_back ? prose(verdict.sentence) : escaped(verdict.sentence), more);
 }

@@ -1,4 +1,4 @@
-// A report for programs. Moments are in seconds since 1970.
+// Formats a report as JSON. Points in time are in seconds since 1970.
 #include "bbctl/output/json.hpp"
 
 #include "bbctl/output/words.hpp"
@@ -49,30 +49,30 @@ Json reads_of(const Reads& reads) {
   return {{"reads", count}, {"bytes", reads.bytes}, {"latency_seconds", latency}};
 }
 
-Json account_json(const Analysis& analysis, const Account& account, size_t nodes) {
-  const Slot total = account.series.total();
+Json totals_json(const Analysis& analysis, const Totals& totals, size_t nodes) {
+  const Slot total = totals.series.total();
   Json object = figures_of(total);
   object["waited_share"] = analysis.share(total.waited_ns / std::max<size_t>(nodes, 1));
   for (uint8_t cause = 0; cause < kCauses; ++cause)
     object["waited_seconds_in"][words_for(Cause{cause}).key] =
-        seconds_in(account.tally.waited_ns[cause]);
+        seconds_in(totals.tally.waited_ns[cause]);
   Reads all;
   for (size_t source = 0; source < kSources; ++source) {
-    object["reads_from"][kSourceKeys.at(source)] = reads_of(account.tally.reads[source]);
-    all.add(account.tally.reads[source]);
+    object["reads_from"][kSourceKeys.at(source)] = reads_of(totals.tally.reads[source]);
+    all.add(totals.tally.reads[source]);
   }
   object["reads_from"]["all"] = reads_of(all);
-  object["peak_bytes"] = account.peak_bytes;
-  object["enospc_calls"] = account.tally.refusals;
-  object["gpus"] = account.gpus;
+  object["peak_bytes"] = totals.peak_bytes;
+  object["enospc_calls"] = totals.tally.refusals;
+  object["gpus"] = totals.gpus;
   return object;
 }
 
 Json nodes_json(const Analysis& analysis) {
   Json nodes = Json::array();
-  for (const Account& node : analysis.nodes) {
+  for (const Totals& node : analysis.nodes) {
     Json& object = nodes.emplace_back(Json{{"name", node.name}});
-    object.update(account_json(analysis, node, 1));
+    object.update(totals_json(analysis, node, 1));
     object["series"] = columns_of(node.series);
   }
   return nodes;
@@ -128,7 +128,7 @@ std::string as_json(const Analysis& analysis) {
          {"drain_ended", moment(run.timestamps.settled_ns)}}},
        {"checkpoints", checkpoints_json(analysis.checkpoints)},
        {"checkpoints_omitted", analysis.checkpoints.omitted},
-       {"total", account_json(analysis, analysis.whole, analysis.nodes.size())},
+       {"total", totals_json(analysis, analysis.whole, analysis.nodes.size())},
        {"series_began", analysis.whole.series.first_second},
        {"slot_seconds", analysis.whole.series.slot_seconds},
        {"nodes", nodes_json(analysis)},

@@ -14,7 +14,7 @@ double fraction(uint64_t part, uint64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-std::vector<std::string> node_row(const Analysis& analysis, const Account& node, size_t nodes) {
+std::vector<std::string> node_row(const Analysis& analysis, const Totals& node, size_t nodes) {
   const Slot total = node.series.total();
   std::vector<std::string> row{printable(node.name),
                                format_size(total.read_bytes),
@@ -72,7 +72,7 @@ Sheet node_sheet(const Analysis& analysis) {
               {"Node", "Read", "Written", "Saved", "Staged in", "Drained", "Operations", "Waited",
                "Peak space"}};
   if (analysis.whole.gpus > 0) sheet.heading.emplace_back("GPU busy");
-  for (const Account& node : analysis.nodes) sheet.rows.push_back(node_row(analysis, node, 1));
+  for (const Totals& node : analysis.nodes) sheet.rows.push_back(node_row(analysis, node, 1));
   if (analysis.nodes.size() > 1)
     sheet.rows.push_back(node_row(analysis, analysis.whole, analysis.nodes.size()));
   if (const uint64_t capacity = analysis.capacity_bytes(); capacity > 0) {
@@ -98,7 +98,7 @@ Sheet read_sheet(const Analysis& analysis) {
 }
 
 Sheet wait_sheet(const Analysis& analysis) {
-  const Account& node = slowest(analysis);
+  const Totals& node = slowest(analysis);
   const size_t nodes = analysis.nodes.size();
   Sheet sheet{"Waiting for storage", {"In", "Time", "Of the run"}};
   const auto add = [&](const char* name, uint64_t longest_ns, uint64_t all_ns) {

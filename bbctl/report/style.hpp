@@ -1,4 +1,4 @@
-// The look of a report's page.
+// The style sheet of the HTML report.
 #pragma once
 
 #include <string_view>

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMaxBars = 64;
 
-/// Figures go to the right, but for a last column that has no heading.
+/// Figures are aligned to the right, except in a last column that has no heading.
 std::string table(const Sheet& sheet) {
   std::vector<size_t> widths(sheet.heading.size());
   std::vector<std::vector<std::string>> lines = sheet.rows;
@@ -54,7 +54,7 @@ TimeSeries narrowed(const TimeSeries& series) {
 
 Sheet curve_sheet(const Analysis& analysis) {
   Sheet sheet{"Over time", {"Node", "Figure", "Peak", ""}};
-  for (const Account& node : analysis.nodes) {
+  for (const Totals& node : analysis.nodes) {
     for (const Curve& curve : curves_of(narrowed(node.series))) {
       if (curve.peak() == 0) continue;
       sheet.rows.push_back({printable(node.name), curve.name,

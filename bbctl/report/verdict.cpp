@@ -12,36 +12,37 @@ namespace {
 constexpr double kHeavyShare = 0.10;
 constexpr int64_t kMinWaitNs = kSecondNs;
 constexpr int64_t kMinStagingNs = 10 * kSecondNs;
-/// A second cause gets advice from here on.
+/// A cause other than the main one gets advice if it takes this share of the time.
 constexpr double kNotableShare = 0.05;
 constexpr double kBusyGpuPercent = 90;
 constexpr double kIdleGpuPercent = 50;
 
-uint64_t waited_ns(const Account& node) { return node.series.total().waited_ns; }
+uint64_t waited_ns(const Totals& node) { return node.series.total().waited_ns; }
 
-bool waits_heavily(const Analysis& analysis, const Account& node) {
+bool waits_heavily(const Analysis& analysis, const Totals& node) {
   return waited_ns(node) >= kMinWaitNs && analysis.share(waited_ns(node)) >= kHeavyShare;
 }
 
-/// Its loaders read while its GPUs compute. Other nodes' GPUs say nothing, since they also count as
-/// busy while they spin in a collective.
-bool hides_its_waits(const Account& node) {
+/// True if the node's GPUs stay busy while its loaders read. Other nodes' GPUs say nothing, since
+/// they also count as busy while they spin in a collective.
+bool hides_its_waits(const Totals& node) {
   return gpu_percent(node.series.total()).value_or(0) >= kBusyGpuPercent;
 }
 
-/// Of the staging's time and the job's together. 0 if it does not matter.
+/// Returns staging's share of the staging and run times together, or 0 if it is too small to
+/// matter.
 double heavy_share_of(const Analysis& analysis, int64_t staging_ns) {
   if (staging_ns < kMinStagingNs) return 0;
   const double share = seconds_of(staging_ns) / seconds_of(staging_ns + analysis.run_ns());
   return share >= kHeavyShare ? share : 0;
 }
 
-std::string on(const Analysis& analysis, const Account& node) {
+std::string on(const Analysis& analysis, const Totals& node) {
   return analysis.nodes.size() > 1 ? " on " + printable(node.name) : "";
 }
 
-/// Longest first.
-std::vector<Cause> causes_on(const Account& node) {
+/// Returns all causes, with the one that the node waited longest for first.
+std::vector<Cause> causes_on(const Totals& node) {
   std::vector<Cause> causes;
   causes.reserve(kCauses);
   for (uint8_t cause = 0; cause < kCauses; ++cause) causes.push_back(Cause{cause});
@@ -50,7 +51,7 @@ std::vector<Cause> causes_on(const Account& node) {
   return causes;
 }
 
-Verdict blame_waits(const Analysis& analysis, const Account& node) {
+Verdict verdict_held_back(const Analysis& analysis, const Totals& node) {
   const std::string all = format_share(analysis.share(waited_ns(node))) + " of the time";
   const std::vector<Cause> causes = causes_on(node);
   const auto share_of = [&](Cause cause) {
@@ -64,14 +65,14 @@ Verdict blame_waits(const Analysis& analysis, const Account& node) {
                         "`bbctl status`, and whether backing storage answers",
                         all, on(analysis, node))};
   }
-  const CauseWords& chief = words_for(causes.front());
+  const CauseWords& main_cause = words_for(causes.front());
   Verdict verdict{true, causes.front()};
   const std::string part = format_share(share_of(causes.front())) + " of the time";
   verdict.sentence = fmt::format(
-      "storage held this job back: {} in {}{}{}; {}", part, chief.name, on(analysis, node),
+      "storage held this job back: {} in {}{}{}; {}", part, main_cause.name, on(analysis, node),
       part == all ? ""
                   : fmt::format(", and {} in all", format_share(analysis.share(waited_ns(node)))),
-      chief.advice);
+      main_cause.advice);
   for (const Cause cause : std::span(causes).subspan(1)) {
     if (share_of(cause) < kNotableShare) break;
     verdict.advice.push_back(fmt::format("{} of the time went on {}: {}",
@@ -81,8 +82,8 @@ Verdict blame_waits(const Analysis& analysis, const Account& node) {
   return verdict;
 }
 
-Verdict acquit(const Analysis& analysis) {
-  const Account& node = slowest(analysis);
+Verdict verdict_not_held_back(const Analysis& analysis) {
+  const Totals& node = slowest(analysis);
   std::string reason = fmt::format(
       "it waited {} of the time{}, {} in {}", format_share(analysis.share(waited_ns(node))),
       on(analysis, node), format_duration(waited_ns(node)), format_duration(analysis.run_ns()));
@@ -109,19 +110,20 @@ Verdict acquit(const Analysis& analysis) {
 }
 
 Verdict judge_waits(const Analysis& analysis) {
-  const Account* culprit = nullptr;
-  for (const Account& node : analysis.nodes) {
+  const Totals* bottleneck = nullptr;
+  for (const Totals& node : analysis.nodes) {
     if (!waits_heavily(analysis, node) || hides_its_waits(node)) continue;
-    if (culprit == nullptr || waited_ns(node) > waited_ns(*culprit)) culprit = &node;
+    if (bottleneck == nullptr || waited_ns(node) > waited_ns(*bottleneck)) bottleneck = &node;
   }
-  Verdict verdict = culprit != nullptr ? blame_waits(analysis, *culprit) : acquit(analysis);
+  Verdict verdict = bottleneck != nullptr ? verdict_held_back(analysis, *bottleneck)
+                                          : verdict_not_held_back(analysis);
   const double staging = heavy_share_of(analysis, analysis.stage_in_ns());
   if (staging == 0) return verdict;
   const std::string finding = fmt::format(
       "{} of its nodes' time went on stage-in, {} before it began; use `mode=lazy`, or `#BB "
       "dataset`, which stays on the nodes",
       format_share(staging), format_duration(analysis.stage_in_ns()));
-  if (culprit == nullptr) return {true, std::nullopt, "storage held this job back: " + finding};
+  if (bottleneck == nullptr) return {true, std::nullopt, "storage held this job back: " + finding};
   verdict.advice.push_back(finding);
   return verdict;
 }
@@ -147,7 +149,7 @@ std::optional<std::string> advice_on_space(const Analysis& analysis) {
 
 }  // namespace
 
-const Account& slowest(const Analysis& analysis) {
+const Totals& slowest(const Analysis& analysis) {
   const auto found = std::ranges::max_element(analysis.nodes, {}, waited_ns);
   return found != analysis.nodes.end() ? *found : analysis.whole;
 }
@@ -160,9 +162,11 @@ Verdict judge(const Analysis& analysis) {
                             : "this job is still waiting for its buffer"};
   }
   Verdict verdict = judge_waits(analysis);
-  const auto is_blind = [&](const Gap& gap) { return gap.from_ns <= run.timestamps.admitted_ns; };
+  const auto covers_start = [&](const Gap& gap) {
+    return gap.from_ns <= run.timestamps.admitted_ns;
+  };
   if (!verdict.held_back.value_or(false) && waited_ns(analysis.whole) == 0 &&
-      std::cmp_equal(std::ranges::count_if(analysis.gaps, is_blind), analysis.nodes.size())) {
+      std::cmp_equal(std::ranges::count_if(analysis.gaps, covers_start), analysis.nodes.size())) {
     return {.sentence = "too little is known of this job to say whether storage held it back"};
   }
   if (!analysis.is_over()) verdict.sentence.insert(0, "so far, ");
@@ -183,11 +187,11 @@ std::vector<std::string> blind_spots(const Analysis& analysis) {
       "A call is timed inside the worker. The kernel's part, which may be as long again, is not.",
       "A node counts as waiting while any call is under way there, even one that reads ahead.",
       "A restore is timed, but the bytes that it takes straight from a device are not counted."};
-  const auto troubled = std::ranges::find_if(
-      analysis.nodes, [](const Account& node) { return !node.gpu_trouble.empty(); });
-  if (troubled != analysis.nodes.end()) {
-    spots.push_back(fmt::format("The GPUs{} could not be watched: {}.", on(analysis, *troubled),
-                                printable(troubled->gpu_trouble)));
+  const auto unwatched = std::ranges::find_if(
+      analysis.nodes, [](const Totals& node) { return !node.gpu_trouble.empty(); });
+  if (unwatched != analysis.nodes.end()) {
+    spots.push_back(fmt::format("The GPUs{} could not be watched: {}.", on(analysis, *unwatched),
+                                printable(unwatched->gpu_trouble)));
   } else if (analysis.whole.gpus == 0) {
     spots.emplace_back("No GPU was watched: the job has none, or its nodes have no NVML.");
   }

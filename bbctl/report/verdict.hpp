@@ -8,21 +8,22 @@
 namespace cistern::report {
 
 struct Verdict {
-  /// Empty if the job has not run, or nothing is known of it.
+  /// Whether storage held the job back. Empty if the job has not run, or nothing is known of it.
   std::optional<bool> held_back{};
-  /// What that node waited for most, if its waits held the job back.
+  /// What the deciding node waited for most, if its waits held the job back.
   std::optional<Cause> cause{};
+  /// The verdict, as the report prints it.
   std::string sentence{};
-  /// Beyond what the sentence gives.
+  /// Further advice, beyond what `sentence` gives.
   std::vector<std::string> advice{};
 };
 
 Verdict judge(const Analysis& analysis);
 
-/// The node that waited longest.
-const Account& slowest(const Analysis& analysis);
+/// Returns the node that waited longest.
+const Totals& slowest(const Analysis& analysis);
 
-/// What the figures leave out, a sentence each.
+/// Returns what the figures leave out, a sentence each.
 std::vector<std::string> blind_spots(const Analysis& analysis);
 
 }  // namespace cistern::report

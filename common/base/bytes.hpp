@@ -1,4 +1,5 @@
-// Owned and borrowed runs of bytes.
+// Types for sequences of bytes. Bytes owns its memory. ByteView (read-only) and ByteSpan (writable)
+// refer to memory that something else owns.
 #pragma once
 
 #include <cstddef>
@@ -19,8 +20,8 @@ inline std::string_view text_of(ByteView bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// To the start of `to`. GCC 12 compiles std::ranges::copy of bytes to a loop that is ten times
-/// slower.
+/// Copies `from` to the start of `to`, which must be long enough. Use it in place of
+/// std::ranges::copy, which GCC 12 compiles for bytes to a loop that is ten times slower.
 inline void copy_bytes(ByteView from, ByteSpan to) {
   if (!from.empty()) std::memcpy(to.first(from.size()).data(), from.data(), from.size());
 }

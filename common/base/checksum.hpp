@@ -1,4 +1,4 @@
-// Checksums, by ISA-L's vector code.
+// Checksums of data and hashes of names, computed with ISA-L's vector code.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,11 @@
 
 namespace cistern {
 
-/// CRC32C of `bytes`. Pass the checksum of the bytes before them to extend it.
+/// Returns the CRC32C of `bytes`. To extend a checksum, pass that of the preceding bytes as
+/// `before`.
 uint32_t crc32c(ByteView bytes, uint32_t before = 0);
 
-/// A 64-bit digest of a name, the same in every release.
+/// Returns a 64-bit hash of `text`. It is stored, so it is the same in every release.
 uint64_t fingerprint(std::string_view text);
 
 }  // namespace cistern

@@ -6,7 +6,7 @@
 
 namespace cistern {
 
-/// From `begin` up to, but not including, `end`.
+/// The bytes from `begin` up to, but not including, `end`.
 struct Range {
   uint64_t begin = 0;
   uint64_t end = 0;
@@ -15,7 +15,7 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-/// True if some byte is in both.
+/// True if some byte is in both ranges.
 inline bool overlap(Range one, Range other) {
   return std::max(one.begin, other.begin) < std::min(one.end, other.end);
 }

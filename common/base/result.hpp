@@ -1,4 +1,5 @@
-// The one way that failure travels: an errno for programs and a sentence for people.
+// How functions report failure. A function that can fail returns a Result<T>, or a Status if it has
+// no value to return. The TRY macros at the end pass an error on to the caller.
 #pragma once
 
 #include <fmt/format.h>
@@ -11,33 +12,37 @@
 
 namespace cistern {
 
+/// An errno for programs, and a message for people.
 struct Error {
   int code = EIO;
   std::string message;
 
-  /// The same error, with what was being attempted put in front.
+  /// Returns this error with "`context`: " before its message. `context` says what was attempted.
   [[nodiscard]] Error within(std::string_view context) const;
 };
 
-/// An error that its errno describes in full.
+/// Makes an error whose message is the errno's standard text.
 Error fail(int code);
 
+/// Makes an error with a formatted message.
 template <class... Args>
 Error fail(int code, fmt::format_string<const Args&...> format, const Args&... args) {
   return {code, fmt::format(format, args...)};
 }
 
-/// An error from `errno`, whose text follows the message.
+/// Makes an error from the current `errno`. Its standard text follows the formatted message.
 template <class... Args>
 Error fail_errno(fmt::format_string<const Args&...> format, const Args&... args) {
   const Error cause = fail(errno);
   return cause.within(fmt::format(format, args...));
 }
 
-/// The value of an operation that yields none.
+/// The value of a successful operation that has nothing to return.
 struct Done {};
 inline constexpr Done kDone;
 
+/// Holds either a value or an Error, and converts to true if it is a value. Check that before using
+/// `*`, `->` or error().
 template <class T>
 class [[nodiscard]] Result {
  public:
@@ -52,7 +57,7 @@ class [[nodiscard]] Result {
   const T* operator->() const { return &**this; }
 
   [[nodiscard]] const Error& error() const { return std::get<1>(state_); }
-  /// The errno, or 0 on success.
+  /// Returns the errno, or 0 on success.
   [[nodiscard]] int code() const { return *this ? 0 : error().code; }
 
  private:
@@ -67,7 +72,8 @@ Status status_of(const Result<T>& result) {
   return result ? Status(kDone) : Status(result.error());
 }
 
-/// Ends the process if a rule of our own is broken, in every build: going on could corrupt data.
+/// Aborts the process with the message `rule` unless `holds` is true. It is for bugs, and is active
+/// in every build, since going on could corrupt data.
 void invariant(bool holds, const char* rule);
 
 }  // namespace cistern

@@ -1,4 +1,4 @@
-// Small operations on text and on paths held as text.
+// Helpers for strings, and for paths held as strings. None of them touches a file system.
 #pragma once
 
 #include <ctime>
@@ -15,32 +15,36 @@ inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// Escapes control characters, so that a user's text cannot forge a log line or drive a terminal.
 std::string printable(std::string_view text);
-/// Printable, and in single quotes.
+/// Returns printable(text) in single quotes. Use it for user-supplied text in a message.
 std::string quote(std::string_view text);
 
-/// Each line of `text`, printable, after `prefix` and before a newline.
+/// Returns each line of `text` made printable, with `prefix` before it and a newline after it.
 std::string prefixed(std::string_view prefix, std::string_view text);
 
-/// A text file's contents with Unix line ends and no marks, or why it cannot be read as UTF-8.
+/// Normalises a text file's contents: gives them Unix line ends, and drops a byte order mark and
+/// DOS's end-of-file character. EINVAL if they have a NUL byte, as UTF-16 does.
 Result<std::string> plain_text(std::string_view saved);
 
 std::string lowercase(std::string_view text);
+/// Drops spaces, tabs and carriage returns from both ends.
 std::string_view trim(std::string_view text);
-/// Every piece between separators, the empty ones too.
+/// Returns every piece between separators, including empty ones, so there is always at least one.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
-/// What to write instead of `word`: the nearest choice if one is near, else the list.
+/// Returns a hint for a mistyped `word`: "did you mean 'X'?" if one of `choices` is close, and
+/// otherwise "use one of: ...".
 std::string suggest(std::string_view word, std::span<const std::string_view> choices);
 
 std::string join_path(std::string_view directory, std::string_view name);
-/// Whether a path is a directory or lies under it, going by their text alone.
+/// True if `path` is `directory` or lies under it, going by their text alone.
 bool is_within(std::string_view path, std::string_view directory);
-/// Empty for a path of one component.
+/// Returns the path without its last component. Empty for "/", and for a path with no slash.
 std::string parent_of(std::string_view path);
+/// Returns the path's last component.
 std::string name_of(std::string_view path);
 
-/// Seconds since 1970 in this machine's time zone, for formats such as "{:%F %R}".
+/// Converts seconds since 1970 to this machine's time zone, for formats such as "{:%F %R}".
 std::tm local_time(std::time_t seconds);
 
 }  // namespace cistern

@@ -1,4 +1,4 @@
-// Sizes and counts, as people write and read them.
+// Parses and formats sizes, counts and durations as users write them.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +17,16 @@ inline constexpr uint64_t kGiB = 1024 * kMiB;
 /// powers of 1024, KB... of 1000. A number with no unit is refused as ambiguous.
 Result<uint64_t> parse_size(std::string_view text);
 
+/// Reads a whole decimal number, with nothing before or after it.
 Result<uint32_t> parse_count(std::string_view text);
 
 /// Reads "90s", "10min" or "1.5h". A number with no unit is refused as ambiguous.
 Result<double> parse_seconds(std::string_view text);
 
-/// "1.5 GiB".
+/// Formats a size in powers of 1024, as in "1.5 GiB".
 std::string format_size(uint64_t bytes);
 
+/// Divides, rounding up.
 constexpr uint64_t divide_up(uint64_t amount, uint64_t divisor) {
   return (amount / divisor) + (amount % divisor != 0 ? 1 : 0);
 }

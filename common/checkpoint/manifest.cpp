@@ -58,7 +58,7 @@ constexpr const char* kLabelKey = "label";
 constexpr const char* kLinksKey = "links";
 constexpr size_t kMaxNameBytes = 200;
 
-/// Of the document with sorted keys and no spaces, so that reformatting it does no harm.
+/// The checksum covers the document with sorted keys and no spaces, so reformatting does no harm.
 uint32_t checksum_of(const nlohmann::json& document) { return crc32c(bytes_of(document.dump())); }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Proof of who sent a message that crossed the network.
+// The interface that proves who sent a control message over TCP. The sender wraps the message in a
+// credential, and the receiver unwraps it. On a Unix socket the kernel names the sender instead.
 #pragma once
 
 #include <sys/types.h>
@@ -10,8 +11,11 @@
 
 namespace cistern {
 
+/// MungeAuthenticator implements this for the daemons and bbctl. KeyAuthenticator, in
+/// stage/remote/, does so for reading a buffer's files from outside its job.
 class Authenticator {
  public:
+  /// A message that has been unwrapped, and the user who wrapped it.
   struct Opened {
     uid_t sender = 0;
     Bytes contents;
@@ -19,12 +23,13 @@ class Authenticator {
 
   virtual ~Authenticator() = default;
 
-  /// With a `reader`, no other user can open the result.
+  /// Wraps `contents` as a message from this user. If `reader` is given, only that user can unwrap
+  /// it.
   [[nodiscard]] virtual Result<Bytes> wrap(ByteView contents,
                                            std::optional<uid_t> reader) const = 0;
-  /// Refuses what is forged, stale or was opened here before.
+  /// Unwraps a message. Fails if it is forged, has expired, or has been unwrapped here before.
   [[nodiscard]] virtual Result<Opened> open(ByteView wrapped) const = 0;
-  /// Whether a user speaks for the site: root, or Slurm's own account.
+  /// True if `user` is trusted to act for the site: root, or Slurm's own account.
   [[nodiscard]] virtual bool is_site(uid_t user) const = 0;
 };
 

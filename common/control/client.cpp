@@ -23,7 +23,7 @@ Client::Client(Poller& poller, std::string server, std::string address,
       addresses_{std::move(address)},
       authenticator_(authenticator) {
   invariant(is_local_address(addresses_.front()) || authenticator_ != nullptr,
-            "a TCP client has a notary");
+            "a TCP client has an authenticator");
 }
 
 Client::Client(std::string server, std::string address, const Authenticator* authenticator)
@@ -46,7 +46,8 @@ Async<Bytes> Client::exchange(Bytes request, Duration timeout, PassedFds passed_
                  reply.error().message);
 }
 
-/// A standby does not listen. But the other may hang, or its machine be off, so each is pinged.
+/// A standby does not listen. But the first server may hang, or its machine be off, so each address
+/// is pinged with a short timeout.
 Async<size_t> Client::find_active(Duration timeout) const {
   if (addresses_.size() == 1) co_return size_t{0};
   if (const size_t known = *active_; known != kUnknown) co_return known;
@@ -64,14 +65,14 @@ Async<Bytes> Client::exchange_authenticated(const std::string& address, ByteView
   const PassedFds none;
   CO_TRY_LET(wrapped, authenticator_->wrap(request, std::nullopt));
   CO_TRY_LET(answer, co_await round_trip(address, wrapped, deadline, none));
-  CO_TRY_LET(opened, authenticator_->open(answer));
-  CO_TRY_LET(reply, wire::decode<AuthenticatedReply>(opened.contents));
-  if (!authenticator_->is_site(opened.sender) ||
+  CO_TRY_LET(unwrapped, authenticator_->open(answer));
+  CO_TRY_LET(reply, wire::decode<AuthenticatedReply>(unwrapped.contents));
+  if (!authenticator_->is_site(unwrapped.sender) ||
       reply.request_fingerprint != fingerprint(text_of(wrapped))) {
     co_return fail(EACCES,
                    "the answer came from uid {}, which is not root or slurm_user, or was "
                    "meant for another request",
-                   opened.sender);
+                   unwrapped.sender);
   }
   co_return copy_of(reply.reply);
 }

@@ -1,4 +1,5 @@
-// Calls a bbd, the coordinator or a worker over its socket.
+// The client side of the control protocols. It sends a request to a bbd, the coordinator or a
+// worker, over a Unix socket or TCP, and decodes the reply. service.hpp is the server side.
 #pragma once
 
 #include <atomic>
@@ -11,15 +12,16 @@
 
 namespace cistern {
 
-/// A server holds a request that waits for news this long at most, then answers "not yet".
+/// In a long poll, the server holds the request until it has news. After this long it answers "not
+/// yet", and the client asks again.
 inline constexpr Duration kLongPoll = 20s;
-/// So a server that says nothing for this long is stuck.
+/// The default timeout of a call. It is well above kLongPoll, so a server that reaches it is stuck.
 inline constexpr Duration kCallTimeout = 60s;
 
-/// How long a server that is down or stuck may hold up somebody who can do without it.
+/// The timeout for a caller that can do without a server that is down or stuck.
 inline constexpr Duration kPromptTimeout = 500ms;
 
-/// Every daemon answers it at once.
+/// Checks that a daemon is alive. Every daemon answers it at once.
 struct Ping {
   static constexpr std::string_view kName = "ping";
   using Reply = Done;
@@ -27,38 +29,44 @@ struct Ping {
 
 /// The descriptors that go with a call over a Unix socket.
 struct PassedFds {
+  /// A descriptor to send with the request, or -1.
   int sent = -1;
+  /// Where to put a descriptor that comes with the reply, or null.
   Fd* received = nullptr;
 };
 
-/// Each call makes its own connection, so calls may overlap and the server may restart between two.
+/// Calls one server. Each call makes its own connection, so calls may overlap and the server may
+/// restart between two. A call fails with ENOTCONN if the server cannot be reached, does not answer
+/// in time or cannot be authenticated. Otherwise it returns what the server's handler did.
 class Client {
  public:
-  /// `server` names it in errors. A TCP address needs a notary, which must outlive the client.
+  /// Makes a client for a program with an event loop. `server` names the server in error messages.
+  /// A TCP address needs an `authenticator`, which must outlive the client.
   Client(Poller& poller, std::string server, std::string address,
          const Authenticator* authenticator = nullptr);
-  /// A client for a program with no loop: use ask().
+  /// Makes a client for a program with no event loop, which must use ask().
   Client(std::string server, std::string address, const Authenticator* authenticator = nullptr);
 
-  /// Gives it a second address. Calls then go to whichever of the two answers.
+  /// Adds a standby's address, unless it is empty. Calls then go to whichever of the two answers.
   void add_standby(std::string address) {
     if (!address.empty()) addresses_.push_back(std::move(address));
   }
 
+  /// Sends a request. Await the result for the reply.
   template <class Request>
   [[nodiscard]] auto call(const Request& request, Duration timeout = kCallTimeout,
                           PassedFds passed_fds = {}) const {
     return decode_reply<Request>(exchange(encode_request(request), timeout, passed_fds));
   }
 
-  /// Calls, and blocks for the reply.
+  /// Sends a request, and blocks for the reply.
   template <class Request>
   [[nodiscard]] auto ask(const Request& request, Duration timeout = kCallTimeout,
                          PassedFds passed_fds = {}) const {
     return run_blocking(call(request, timeout, passed_fds));
   }
 
-  /// Repeats a long poll until its answer is true.
+  /// Repeats a long poll until its reply is true or it fails. Blocks.
   template <class Request>
   Status ask_until_true(const Request& request) const {
     for (;;) {
@@ -80,12 +88,13 @@ class Client {
   Poller* poller_;
   std::string server_;
   std::vector<std::string> addresses_;
-  /// Which of them has answered, until a call to it fails.
+  /// The index of the address that last answered, or kUnknown once a call to it has failed.
   std::shared_ptr<std::atomic<size_t>> active_ = std::make_shared<std::atomic<size_t>>(kUnknown);
   const Authenticator* authenticator_;
 };
 
-/// What a sealed reply holds. It names its request, so that no other reply can stand in for it.
+/// The contents of a wrapped reply over TCP. It has a hash of the wrapped request, so that the
+/// reply to one request cannot be passed off as the reply to another.
 struct AuthenticatedReply {
   uint64_t request_fingerprint = 0;
   ByteView reply;

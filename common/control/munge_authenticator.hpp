@@ -1,4 +1,4 @@
-// The notary that Slurm sites already run.
+// Authenticates messages with munge, which Slurm sites already run.
 #pragma once
 
 #include <string>
@@ -7,6 +7,7 @@
 
 namespace cistern {
 
+/// Wrapping and unwrapping block on the local munged, and fail with EACCES.
 class MungeAuthenticator final : public Authenticator {
  public:
   /// An empty `socket` means munge's default.

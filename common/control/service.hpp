@@ -1,7 +1,8 @@
-// Requests and their handlers, whatever carries them.
+// The server side of requests: a table that dispatches each to its handler. It does not depend on
+// the transport, and serves both sockets and the fabric.
 //
-// A request is a struct with a `kName` and a `Reply` type. It travels as its name and its fields,
-// and comes back as a Result<Reply>.
+// A request is a struct with a `kName` and a `Reply` type. It is sent as its name and its fields,
+// and the answer is a Result<Reply>.
 #pragma once
 
 #include <sys/types.h>
@@ -16,13 +17,13 @@
 
 namespace cistern {
 
-/// Who made a request over a socket, as the kernel or munge vouches.
+/// Who sent a request over a socket, as the kernel or the authenticator vouches.
 struct Caller {
   uid_t uid = static_cast<uid_t>(-1);
   pid_t pid = 0;
   /// A descriptor that came with the request.
   Fd passed_fd{};
-  /// One that the handler sends back, over a Unix socket.
+  /// The handler sets this to send a descriptor back. That needs a Unix socket.
   Fd reply_fd{};
 };
 
@@ -31,9 +32,10 @@ Bytes encode_request(const Request& request) {
   return wire::encode(bytes_of(Request::kName), request);
 }
 
-/// A failure encodes alike whatever the reply's type.
+/// Encodes an error as a reply. The encoding is the same for every Reply type.
 Bytes encode_failure(Error error);
 
+/// Awaits an encoded reply to a `Request`, and returns the value or the error that it holds.
 template <class Request>
 Async<typename Request::Reply> decode_reply(Async<Bytes> exchange) {
   CO_TRY_LET(bytes, co_await exchange);
@@ -41,10 +43,12 @@ Async<typename Request::Reply> decode_reply(Async<Bytes> exchange) {
   co_return std::move(reply);
 }
 
+/// The handlers of one server, by request name.
 class Service {
  public:
-  /// Serves a request type with a member function that takes it, and perhaps a `Caller&` after it.
-  /// The function returns a Result or an Async; the request outlives either.
+  /// Registers a member function as the handler of the request type that it takes. It may take a
+  /// `Caller&` too, and returns a Result or an Async. The request stays valid until the handler has
+  /// finished. `owner` must live for as long as requests are handled.
   template <class Owner, class Returned, class Request, class... Who>
   void add(Owner* owner, Returned (Owner::*handler)(const Request&, Who...)) {
     const bool added =
@@ -56,8 +60,10 @@ class Service {
     invariant(added, "a request has one handler");
   }
 
+  /// Runs the handler of an encoded request, and returns the encoded reply. That is ENOSYS if no
+  /// handler has the request's name.
   Task<Bytes> handle(ByteView request, Caller& caller) const;
-  /// How many requests there have been whose names start so.
+  /// Returns how many requests have been received whose names start with `prefix`.
   [[nodiscard]] uint64_t handled(std::string_view prefix) const;
 
  private:

@@ -113,7 +113,7 @@ ssize_t receive_some(int socket, ByteSpan into, Fd& passed_fd) {
   return count;
 }
 
-/// After a call that failed with `error`: waits until it is worth another try.
+/// Waits until a socket call that failed with `error` can be tried again, or returns that error.
 Async<> wait_to_retry(Poller& poller, int socket, int error, Ready what, Instant deadline) {
   if (error != EAGAIN && error != EINTR) co_return fail(error);
   const bool ready = co_await poller.wait(socket, what, deadline);
@@ -219,7 +219,7 @@ Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline) {
                    "Cistern throughout",
                    header.version, kProtocolVersion);
   }
-  // Memory is taken as the bytes come, and not on the sender's word.
+  // The payload grows as bytes arrive, so that a false length in the header cannot waste memory.
   for (size_t have = 0; have < header.length; have = frame.payload.size()) {
     frame.payload.resize(std::min<size_t>(header.length, std::max(2 * have, 4 * kKiB)));
     const ByteSpan rest = ByteSpan(frame.payload).subspan(have);

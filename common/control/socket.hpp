@@ -1,4 +1,5 @@
-// Stream sockets that carry bounded, versioned frames.
+// The stream sockets that carry control messages. Each message is one *frame*: a header with the
+// protocol version and the length, and a payload of at most 2 MiB.
 //
 // An address is a Unix socket's absolute path, or "host:port".
 #pragma once
@@ -11,23 +12,24 @@
 
 namespace cistern {
 
-/// Raised whenever a struct that crosses a socket or the fabric changes.
+/// Raise this whenever a struct that crosses a socket or the fabric changes.
 inline constexpr uint16_t kProtocolVersion = 4;
 
 inline bool is_local_address(std::string_view address) { return address.starts_with('/'); }
 
-/// A Unix socket replaces any file at its path and is open to all who can reach that path. A TCP
-/// socket listens on every interface, unless its host is a numeric address.
+/// Returns a listening socket. A Unix socket replaces any file at its path, and is open to all who
+/// can reach that path. A TCP socket listens on every interface, unless its host is a numeric
+/// address.
 Result<Fd> listen_on(const std::string& address);
 Async<Fd> connect_to(Poller& poller, const std::string& address, Instant deadline);
 
-/// This machine's numeric address on the route to a TCP address. It sends nothing.
+/// Returns this machine's numeric address on the route to a TCP address. It sends nothing.
 Result<std::string> source_address_towards(const std::string& address);
 
-/// That of a TCP socket which was told to listen on port 0.
+/// Returns the port that a TCP socket is bound to, for one that was told to listen on port 0.
 Result<uint16_t> port_of(int socket);
 
-/// Who is at the other end of a Unix socket.
+/// Returns the user and the process at the other end of a Unix socket.
 Result<Caller> peer_of(int socket);
 
 struct Frame {
@@ -35,9 +37,11 @@ struct Frame {
   Fd passed_fd;
 };
 
-/// `passed_fd` is a descriptor to pass along over a Unix socket, or -1.
+/// Sends one frame. `passed_fd` is a descriptor to pass along over a Unix socket, or -1. EMSGSIZE
+/// if the payload is too large.
 Async<> send_frame(Poller& poller, int socket, ByteView payload, int passed_fd, Instant deadline);
-/// ECONNRESET if the other end has gone.
+/// Receives one frame. ECONNRESET if the other end has gone, and EPROTO if it speaks another
+/// version of the protocol.
 Async<Frame> receive_frame(Poller& poller, int socket, Instant deadline);
 
 }  // namespace cistern

@@ -1,4 +1,5 @@
-// How libckpt tells its worker of waits and refusals that the worker has no part in.
+// The requests by which libckpt tells its worker of waits and failures that the worker would not
+// otherwise see, so that `bbctl report` can count them.
 #pragma once
 
 #include <sys/socket.h>
@@ -7,21 +8,23 @@
 
 namespace cistern {
 
-/// A rank is copying a save into its arena, or restoring. The request comes with one end of a pair
-/// of sockets, and the stall lasts until the other is closed, so not beyond the rank's death.
+/// Says that a rank has stopped computing, to copy a save into its arena or to restore. The request
+/// comes with one end of a socket pair. The stall lasts until the other end is closed, so it ends
+/// if the rank dies.
 struct Stall {
   static constexpr std::string_view kName = "report.stall";
   using Reply = Done;
   bool restoring = false;
 };
 
-/// A save was refused before it began, for being larger than the buffer.
+/// Says that a save was refused before it began, because it is larger than the buffer.
 struct NoteOversize {
   static constexpr std::string_view kName = "report.oversize";
   using Reply = Done;
 };
 
-/// The rank's end. It is shut down and not only closed, since a fork may have copied it.
+/// Owns the rank's end of a Stall's socket pair, and ends the stall when it is destroyed. It shuts
+/// the socket down before closing it, since a fork may have copied the descriptor.
 class Stalled {
  public:
   explicit Stalled(Fd end = {}) : end_(std::move(end)) {}

@@ -1,7 +1,8 @@
-// What Slurm does not keep of a job's submission, and Cistern needs to run jobs in order.
+// The facts about a job's submission that Cistern needs to run jobs in order, and that Slurm does
+// not keep.
 //
-// The plugin writes it as one line where the job is submitted. It is the user's word, and can only
-// make that user's own job wait.
+// The SPANK plugin writes them as one line where the job is submitted. The user could forge that
+// line, but could only make the user's own job wait.
 #pragma once
 
 #include <cstdint>
@@ -19,11 +20,12 @@ struct SubmissionInfo {
   std::string dependency{};
 };
 
-/// "SUBMISSION SUBMITTER DEPENDENCY"
+/// Formats the line, as "SUBMISSION SUBMITTER DEPENDENCY".
 std::string to_string(const SubmissionInfo& submission_info);
-/// Whatever cannot be read is left at its default.
+/// Parses such a line. A field that cannot be read keeps its default.
 SubmissionInfo parse_submission_info(std::string_view line);
-/// Finds the line that job_submit.lua has put into a job's script or its burst buffer text.
+/// Finds and parses the line that job_submit.lua has put into a job's script or its burst buffer
+/// text. Returns the defaults if there is none.
 SubmissionInfo submission_info_in(std::string_view request);
 
 }  // namespace cistern

@@ -1,5 +1,5 @@
-// Visits the fields of a plain struct, for the two encodings. Boost.PFR does this, but Debian 12's
-// own Boost is too old to have it.
+// Visits the fields of a plain struct, so that wire.hpp and tagged.hpp can encode it without a
+// schema. Boost.PFR does this, but Debian 12's own Boost is too old to have it.
 #pragma once
 
 #include <boost/preprocessor/repetition/enum_params.hpp>
@@ -23,7 +23,8 @@ struct AnyField {
   }
 };
 
-/// Downwards, since too few initialisers fail too if a field has no default.
+/// Finds the largest number of initialisers that T accepts. It counts downwards, since too few
+/// initialisers also fail if a field has no default.
 template <class T, size_t... kIndices>
 consteval size_t count_fields(std::index_sequence<kIndices...> /*indices*/) {
   constexpr size_t kCount = sizeof...(kIndices);
@@ -34,8 +35,8 @@ consteval size_t count_fields(std::index_sequence<kIndices...> /*indices*/) {
   }
 }
 
-template <class Attachment, class... Fields>
-void visit_all(Attachment& visit, Fields&... fields) {
+template <class Visitor, class... Fields>
+void visit_all(Visitor& visit, Fields&... fields) {
   (visit(fields), ...);
 }
 
@@ -45,9 +46,10 @@ template <class T>
 inline constexpr size_t kFieldCount =
     detail::count_fields<T>(std::make_index_sequence<CISTERN_FIELDS_LIMIT - 1>{});
 
-/// Calls `visit` with each field, in order. A struct with more than 32 does not compile.
-template <class T, class Attachment>
-void for_each_field([[maybe_unused]] T& record, [[maybe_unused]] Attachment visit) {
+/// Calls `visit` with each field of `record`, in order. A struct with more than 32 fields does not
+/// compile.
+template <class T, class Visitor>
+void for_each_field([[maybe_unused]] T& record, [[maybe_unused]] Visitor visit) {
   using Record = std::remove_const_t<T>;
   static_assert(std::is_aggregate_v<Record> &&
                 (kFieldCount<Record> > 0 || std::is_empty_v<Record>));

@@ -6,7 +6,7 @@
 namespace cistern {
 namespace {
 
-/// Of the envelope and the encoding. A record that gains a field keeps it.
+/// The version of the envelope and the encoding. It does not change when a record gains a field.
 constexpr uint32_t kRecordFormat = 4;
 
 struct Envelope {
@@ -27,7 +27,7 @@ Result<Bytes> unwrap_record(ByteView stored, released::Converter convert) {
   const auto format = wire::Reader(stored).next<uint32_t>();
   if (whole && format == kRecordFormat) return copy_of(envelope->body);
   if (convert != nullptr && (!whole || format == released::kRecordFormat)) {
-    // What that release kept in a buffer has no envelope.
+    // Records that the earlier release kept inside a buffer have no envelope.
     if (auto converted = convert(whole ? envelope->body : stored)) return converted;
   }
   if (format > kRecordFormat || (whole && format != released::kRecordFormat)) {

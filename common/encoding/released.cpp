@@ -75,7 +75,7 @@ struct CheckpointSet {
   uint32_t umask;
 };
 
-// A job, and the orders for its buffer.
+// A job, and the desired state of its buffer.
 
 struct BufferId {
   uint32_t job, restart;
@@ -193,7 +193,7 @@ struct NodeReport {
 struct Persistence {
   PersistentSpec spec;
   int64_t idle_since;
-  uint32_t maker;
+  uint32_t creator_job;
 };
 struct Timestamps {
   int64_t admitted_ns, staging_ns, running_ns, ended_ns, settled_ns;
@@ -251,7 +251,7 @@ struct LedgerEntry {
   string refusal;
   bool admitted;
   ProcessId worker;
-  bool ended, giving_way;
+  bool ended, low_priority;
 };
 struct CachedDataset {
   uint32_t uid;
@@ -275,13 +275,13 @@ struct Extended {
   vector<uint32_t> checksums;
   vector<uint64_t> owners;
 };
-struct Mark {
+struct Watermark {
   uint64_t length;
   uint32_t tail_checksum;
 };
 struct Synced {
   uint64_t segment;
-  Mark mark;
+  Watermark watermark;
 };
 struct Stripe {
   uint64_t id;
@@ -289,13 +289,13 @@ struct Stripe {
   vector<Extent> data;
   vector<uint32_t> parity_holders;
 };
-struct StripePart {
+struct OwnUnit {
   Stripe stripe;
-  uint32_t unit;
-  bool sealed, leaving;
+  uint32_t index;
+  bool committed, leaving;
 };
 struct StripeChange {
-  variant<StripePart, uint64_t> change;
+  variant<OwnUnit, uint64_t> change;
 };
 
 // A shard's journal.
@@ -307,7 +307,7 @@ struct Attributes {
   uint32_t subdirectories, device;
   uint64_t size, stored_bytes;
   int64_t atime_ns, mtime_ns, ctime_ns, contents_ns;
-  uint64_t parent, origin, mark;
+  uint64_t parent, origin, drain_tag;
   bool unfinished, at_risk;
 };
 struct Entry {

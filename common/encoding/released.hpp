@@ -12,18 +12,19 @@ inline constexpr uint32_t kJournalFormat = 2;
 
 using Converter = Result<Bytes> (*)(ByteView untagged);
 
-// Record files.
+// Record files: the coordinator's record of a buffer, an entry of bbd's ledger, the job of a `bbctl
+// run`, the label of a dataset's cache directory, and a node's traces.
 Result<Bytes> buffer_record(ByteView untagged);
 Result<Bytes> ledger_entry(ByteView untagged);
 Result<Bytes> private_job(ByteView untagged);
 Result<Bytes> cache_directory_label(ByteView untagged);
 Result<Bytes> traces(ByteView untagged);
 
-// Records that are kept in a buffer.
+// Records that are kept as files inside a buffer.
 Result<Bytes> checkpoint_set(ByteView untagged);
 Result<Bytes> staging(ByteView untagged);
 
-// Journals.
+// Records in the journals of a shard, of a store's index, and of its stripes.
 Result<Bytes> shard_changes(ByteView untagged);
 Result<Bytes> index_change(ByteView untagged);
 Result<Bytes> stripe_change(ByteView untagged);

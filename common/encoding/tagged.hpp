@@ -7,9 +7,9 @@
 //   - No field is removed, moved or given another type.
 //   - Enums and variants grow at their end too.
 //
-// A tag that the struct does not have is a later release's, and the record is refused: rewriting it
-// would drop that field. common/encoding/wire.hpp is the faster encoding of messages, which cannot
-// grow.
+// A tag that the struct does not have comes from a later release. Such a record is refused, since
+// rewriting it would drop that field. Messages use the faster encoding of wire.hpp, in which a
+// struct cannot gain fields.
 #pragma once
 
 #include <protozero/pbf_reader.hpp>
@@ -72,7 +72,8 @@ class Writer {
  private:
   Writer(Writer& parent, Tag tag) : message_(parent.message_, tag) {}
 
-  /// Also for an empty message, which protozero would leave out.
+  /// Writes a length-delimited field. Empty messages use it too, since protozero would leave them
+  /// out.
   void put_bytes(Tag tag, ByteView bytes) {
     const std::string_view text = text_of(bytes);
     message_.add_bytes(tag, text.data(), text.size());
@@ -81,7 +82,7 @@ class Writer {
   protozero::pbf_writer message_;
 };
 
-/// Reads the fields of one message. It throws protozero::exception at bytes that make no sense.
+/// Reads the fields of one message. Throws protozero::exception if the bytes are malformed.
 class Reader {
  public:
   struct UnknownTag : protozero::exception {};
@@ -95,7 +96,8 @@ class Reader {
   }
 
  private:
-  /// The next field's tag, which may be at most `last`; 0 at the end.
+  /// Moves to the next field and returns its tag, or 0 at the end. Throws if the tag is above
+  /// `last`.
   Tag next(size_t last) {
     if (!message_.next()) return 0;
     if (message_.tag() > last) throw UnknownTag();
@@ -170,7 +172,7 @@ Bytes encode(const T& record) {
   return copy_of(bytes_of(bytes));
 }
 
-/// ENOTSUP if a later release wrote it, and EBADMSG if it is no such record.
+/// Decodes a record. ENOTSUP if a later release wrote it, and EBADMSG if the bytes are not a T.
 template <class T>
 Result<T> decode(ByteView bytes) try {
   if (bytes.empty()) return fail(EBADMSG);

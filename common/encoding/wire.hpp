@@ -1,5 +1,4 @@
-// The binary encoding of every message. Stored records use common/encoding/tagged.hpp, and can
-// grow.
+// The binary encoding of every message. Stored records use tagged.hpp, which lets them gain fields.
 //
 // A message is a plain struct, and its encoding is its fields in order: numbers little-endian,
 // sequences after a 32-bit count, optionals and variants after a one-byte tag. Changing a struct
@@ -27,12 +26,13 @@ static_assert(std::endian::native == std::endian::little);
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
-/// A class, such as Location, that both encodings treat exactly as the string that is its text.
+/// Matches a class, such as Location, that both encodings write as the string that is its text().
 template <class T>
 concept Textual = requires(const T& value) {
   { T::parse(value.text()) } -> std::same_as<T>;
 };
 
+/// Builds a message by appending values. Most callers need only encode(), below.
 class Writer {
  public:
   template <class T>
@@ -72,6 +72,7 @@ class Writer {
     result ? put(*result) : put(result.error());
   }
 
+  /// Appends bytes with no count before them.
   void put_raw(ByteView bytes);
   Bytes take() { return std::move(bytes_); }
 
@@ -79,8 +80,8 @@ class Writer {
   Bytes bytes_;
 };
 
-/// Reads untrusted bytes. A short or senseless input sets a sticky failure and never overruns.
-/// A ByteView that is read borrows from the input.
+/// Reads values from untrusted bytes, and never past their end. After short or malformed input,
+/// ok() stays false. A ByteView that is read points into the input.
 class Reader {
  public:
   explicit Reader(ByteView bytes) : rest_(bytes) {}
@@ -122,6 +123,7 @@ class Reader {
     result = next<bool>() ? Result<T>(next<T>()) : Result<T>(next<Error>());
   }
 
+  /// Reads one value and returns it.
   template <class T>
   T next() {
     T value{};
@@ -129,8 +131,10 @@ class Reader {
     return value;
   }
 
+  /// Reads `length` bytes that have no count before them.
   ByteView get_raw(size_t length);
   [[nodiscard]] bool ok() const { return ok_; }
+  /// Returns the bytes that have not been read yet.
   [[nodiscard]] ByteView rest() const { return rest_; }
 
  private:
@@ -145,6 +149,7 @@ Bytes encode(const Ts&... values) {
   return writer.take();
 }
 
+/// Decodes one T. EBADMSG if the bytes are malformed, or if some are left over.
 template <class T>
 Result<T> decode(ByteView bytes) {
   Reader reader(bytes);

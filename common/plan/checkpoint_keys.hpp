@@ -1,4 +1,5 @@
-// The keys that the checkpoint directive and libckpt's options share.
+// Reads the settings of a checkpoint. The checkpoint directive and libckpt's options both use these
+// keys.
 #pragma once
 
 #include <array>
@@ -8,8 +9,9 @@
 
 namespace cistern {
 
-/// The buffer directive has this one too.
+/// The buffer and create_persistent directives have this key too.
 inline constexpr KeyRule kProtectionKey{"protection", "none|mirror|parity"};
+/// Returns the value of protection=, or nothing if it was not given.
 std::optional<Protection> read_protection(const Settings& settings);
 
 inline constexpr auto kCheckpointKeys = std::to_array<KeyRule>({
@@ -23,11 +25,11 @@ inline constexpr auto kCheckpointKeys = std::to_array<KeyRule>({
     kProtectionKey,
 });
 
-/// `policy`, with each key that `settings` has laid over it.
+/// Returns `policy`, with each key that `settings` has overriding its value there.
 Result<CheckpointPolicy> read_checkpoint_keys(const Settings& settings, const JobFacts& job,
                                               CheckpointPolicy policy = {});
 
-/// Whether its destination can do what the rest of it asks.
+/// EINVAL if the policy asks for something that its destination cannot do: max_restarts with S3.
 Status check_destination(const CheckpointPolicy& policy);
 
 }  // namespace cistern

@@ -14,26 +14,26 @@ constexpr size_t kMaxDirectives = 10'000;
 constexpr size_t kMaxLineBytes = 16 * kKiB;
 constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-bool is_unwritten(char c) { return c == ' ' || c == '\t'; }
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 std::vector<std::string_view> lines_of(std::string_view script) {
   std::vector<std::string_view> lines = split(script, '\n');
   for (std::string_view& line : lines) {
-    // sbatch puts the file of --bbf below the script's first line, with its mark.
+    // sbatch puts the file of --bbf below the script's first line, with its byte order mark.
     line = trim(line.substr(line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   }
   return lines;
 }
 
-/// What follows the prefix, if the line is a directive.
+/// Returns what follows the prefix, if the line is a directive.
 std::optional<std::string_view> body_of(std::string_view line) {
   if (!line.starts_with("#BB") && !line.starts_with("#DW")) return {};
   line.remove_prefix(3);
-  if (!line.empty() && !is_unwritten(line.front()) && !line.starts_with(kNoBreakSpace)) return {};
+  if (!line.empty() && !is_blank(line.front()) && !line.starts_with(kNoBreakSpace)) return {};
   return trim(line);
 }
 
-/// As "#bb buffer capacity=1G" and "#BB: buffer capacity=1G" are.
+/// True for lines such as "#bb buffer capacity=1G" and "#BB: buffer capacity=1G".
 bool has_mistyped_prefix(std::string_view line) {
   const std::string start = lowercase(line.substr(0, 24));
   if (body_of(line) || !(start.starts_with("#bb") || start.starts_with("#dw"))) return false;
@@ -64,7 +64,7 @@ Result<std::vector<Setting>> to_settings(std::span<const std::string> words) {
   return settings;
 }
 
-/// A plan's other lines are directives too.
+/// Like body_of(), for the text of read_plan(), in which a line with no prefix is a directive too.
 std::optional<std::string_view> body_in_plan(std::string_view line) {
   if (line.empty() || line.starts_with('#')) return body_of(line);
   return line;
@@ -126,7 +126,8 @@ Result<std::vector<Directive>> read_lines(std::span<const std::string_view> line
 
 bool is_carried(std::string_view line) { return line.starts_with(kCarriedPrefix); }
 
-/// Word processors and web pages put these for spaces and quotes. `word` is what came before.
+/// Refuses the characters that word processors and web pages put for spaces and quotes, if `rest`
+/// starts with one. `word` is the part of the word before it.
 Status check_typography(std::string_view word, std::string_view rest) {
   if (rest.starts_with(kNoBreakSpace) || rest.starts_with("\u200B")) {
     return fail(EINVAL, "a no-break or zero-width space; type a plain one, or quote the value");
@@ -175,7 +176,7 @@ Result<std::vector<std::string>> read_words(std::string_view text) {
   std::vector<std::string> words;
   for (text = trim(text); !text.empty() && text.front() != '#'; text = trim(text)) {
     std::string& word = words.emplace_back();
-    while (!text.empty() && !is_unwritten(text.front())) {
+    while (!text.empty() && !is_blank(text.front())) {
       TRY(check_typography(word, text));
       const char c = text.front();
       text.remove_prefix(1);

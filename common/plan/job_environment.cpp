@@ -18,7 +18,7 @@ bool is_buffer_variable(std::string_view name) {
 
 }  // namespace
 
-/// DataWarp's end in a slash, which its scripts rely on.
+/// DataWarp's variables end in a slash, which scripts written for it rely on.
 std::vector<Variable> job_environment(const std::string& root, const Plan& plan) {
   if (plan.is_bare && plan.volumes.empty()) return {};
   std::vector<Variable> variables{{"BB_ROOT", root}};

@@ -8,7 +8,8 @@ namespace cistern {
 
 inline constexpr size_t kMaxListBytes = 64 * kMiB;
 
-/// Each line becomes a directive that is otherwise like `list`. Errors start with "line N: ".
+/// Returns one Staging for each line of `text`, with its other settings taken from `list`. An error
+/// in a line starts with "line N: ".
 Result<std::vector<Staging>> read_list(std::string_view text, const Staging& list,
                                        const JobFacts& job);
 

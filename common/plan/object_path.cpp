@@ -17,7 +17,8 @@ bool needs_escape(std::string_view name) {
   return name.empty() || name == "." || name == "..";
 }
 
-/// Old buckets have capitals and underscores. Before submission, "%j" stands for itself.
+/// Old buckets have capitals and underscores. '%' is allowed since "%j" is unexpanded before
+/// submission.
 bool is_bucket(std::string_view name) {
   return !needs_escape(name) && name.size() <= kMaxBucketBytes &&
          std::ranges::all_of(name, [](unsigned char c) {
@@ -35,7 +36,7 @@ Result<Location> read_object_path(std::string_view written) {
   const Location address = Location::parse(std::string(written));
   const std::string rest = address.in_object_store() ? address.bucket_and_names() : "";
   const std::vector<std::string_view> pieces = split(rest, '/');
-  // It is not quoted, since it may be a password.
+  // The message does not quote the text, since that may hold a password.
   if (!is_bucket(pieces.front())) {
     return fail(EINVAL,
                 "write s3://BUCKET/KEY, where BUCKET has letters, digits, '.', '-' and '_'; the "

@@ -14,7 +14,7 @@ bool holds_text(std::string_view name) {
   return name == "bb" || name == "bbf" || name == "bb-plan";
 }
 
-/// The first directive with one of these verbs, or else a new one.
+/// Returns the first directive with one of these verbs, or else adds one with the first verb.
 Directive& directive_for(std::vector<Directive>& directives,
                          std::initializer_list<std::string_view> verbs, const std::string& place) {
   const auto found = std::ranges::find_first_of(directives, verbs, {}, &Directive::verb);

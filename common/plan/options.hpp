@@ -1,7 +1,9 @@
-// Carries the --bb options of sbatch, salloc and srun to the parser, as comment lines of a script.
+// Passes the --bb options of sbatch, salloc and srun to the parser. Each option is *carried* as a
+// comment line of the script, so that one text is the job's whole request.
 //
-// "#CISTERN --bb-cores=2" is one option; an option that holds a text takes a line for each of its
-// own. Slurm may put these lines into the job's script, so they are not counted as lines of that.
+// "#CISTERN --bb-cores=2" is one option. An option whose value is a text of directives takes one
+// such line for each line of that text. These lines may be put into the job's script, so they do
+// not count in the line numbers of messages.
 #pragma once
 
 #include <array>
@@ -12,9 +14,10 @@
 namespace cistern {
 
 inline constexpr std::string_view kCarriedPrefix = "#CISTERN";
-/// The Directive= of burst_buffer.conf. It is not BB, since Slurm misreads sizes and paths.
+/// Starts the line that makes Slurm's burst buffer plugin take the job, as Directive= in
+/// burst_buffer.conf says. It is not #BB, since Slurm would misread the sizes and paths there.
 inline constexpr std::string_view kSlurmDirective = "#CISTERN_JOB";
-/// Slurm passes options around in the environment.
+/// The limit on all of a job's carried lines, which Slurm passes around in the environment.
 inline constexpr size_t kMaxOptionBytes = 64 * kKiB;
 
 inline Error too_long_for_options() {
@@ -22,6 +25,7 @@ inline Error too_long_for_options() {
               format_size(kMaxOptionBytes));
 }
 
+/// One option that the plugin adds to Slurm's commands, with its text for --help.
 struct OptionRule {
   const char* name;
   const char* argument;
@@ -37,13 +41,15 @@ inline constexpr auto kOptionRules = std::to_array<OptionRule>({
     {"bb-plan", "FILE", "Read #BB directives from FILE."},
 });
 
-/// The lines for an option. The file that bb-plan or bbf names is read here.
+/// Returns the lines that carry one option. For bb-plan and bbf, it reads the file that `value`
+/// names.
 Result<std::string> carry_option(std::string_view name, std::string_view value);
-/// The same for the text of Slurm's own --bb or --bbf. Lines that are carried already stay as they
-/// are, and a text that has nothing but other plugins' directives gives none.
+/// Returns the lines that carry the text of Slurm's own --bb or --bbf. A text that is carried
+/// already stays as it is, and one that has only other plugins' directives gives no lines.
 Result<std::string> carry_slurm_text(std::string_view text);
 
-/// Adds what carried lines ask for. An option overrides the same key in a directive.
+/// Adds what carried lines ask for to `directives`. An option overrides the same key in a
+/// directive.
 Status add_options(std::span<const std::string_view> lines, std::vector<Directive>& directives);
 
 }  // namespace cistern

@@ -53,7 +53,7 @@ constexpr auto kStageOutKeys = std::to_array<KeyRule>({
     {.name = "exclude", .repeats = true},
 });
 
-/// As in "striped(MFS=1GB),private". True if there were any.
+/// Removes what is in brackets, as in "striped(MFS=1GB),private". Returns true if there was any.
 bool drop_brackets(std::string& value) {
   const size_t length = value.size();
   for (size_t open = value.find('('); value.find(')', open) != std::string::npos;
@@ -87,25 +87,26 @@ class Parser {
     if (plan_.is_bare) {
       plan_.capacity_bytes = kMiB;
       plan_.capacity_is_per_node = true;
-      buffer_place_ = first.place;
+      buffer_written_at_ = first.place;
     } else if (!has_buffer() && !add_buffer({first.place, "buffer", {}})) {
-      const Directive& needy = needs_buffer_;
-      return fail(EINVAL, "{}: {} needs a buffer, and none was asked for; add {}", needy.place,
-                  needy.verb,
-                  needy.place.starts_with("--") ? "--bb-capacity=SIZE"
-                                                : "a directive such as 'buffer capacity=10GiB'");
+      const Directive& directive = first_needing_buffer_;
+      return fail(EINVAL, "{}: {} needs a buffer, and none was asked for; add {}", directive.place,
+                  directive.verb,
+                  directive.place.starts_with("--")
+                      ? "--bb-capacity=SIZE"
+                      : "a directive such as 'buffer capacity=10GiB'");
     }
-    return ParsedScript{std::move(plan_), std::move(notes_), buffer_place_};
+    return ParsedScript{std::move(plan_), std::move(notes_), buffer_written_at_};
   }
 
  private:
-  [[nodiscard]] bool has_buffer() const { return !buffer_place_.empty(); }
+  [[nodiscard]] bool has_buffer() const { return !buffer_written_at_.empty(); }
 
   Status add_buffer(Directive directive) {
     if (has_buffer()) {
-      return fail(EINVAL, "the job already has a buffer, from {}; keep one", buffer_place_);
+      return fail(EINVAL, "the job already has a buffer, from {}; keep one", buffer_written_at_);
     }
-    buffer_place_ = directive.place;
+    buffer_written_at_ = directive.place;
     std::erase_if(directive.settings, [&](const Setting& setting) {
       if (std::ranges::count(kDataWarpTuning, setting.key) == 0) return false;
       notes_.push_back(fmt::format("{}: {}= tunes DataWarp and has no effect here", directive.place,
@@ -178,16 +179,18 @@ class Parser {
     return kDone;
   }
 
-  /// The persistent buffer that a directive stages to or from, or null for the job's own.
-  Volume* take_side(Directive& directive, std::string_view key) {
-    const auto side = std::ranges::find(directive.settings, key, &Setting::key);
-    Volume* volume = side == directive.settings.end() ? nullptr : take_volume(side->value, plan_);
-    if (volume == nullptr && needs_buffer_.verb.empty()) needs_buffer_ = directive;
+  /// Returns the persistent buffer that the path under `key` is in, after rewriting the path as
+  /// take_volume() does. Returns null if the directive stages to or from the job's own buffer.
+  Volume* take_persistent_volume(Directive& directive, std::string_view key) {
+    const auto setting = std::ranges::find(directive.settings, key, &Setting::key);
+    Volume* volume =
+        setting == directive.settings.end() ? nullptr : take_volume(setting->value, plan_);
+    if (volume == nullptr && first_needing_buffer_.verb.empty()) first_needing_buffer_ = directive;
     return volume;
   }
 
   Status add_stage_in(Directive directive) {
-    Volume* volume = take_side(directive, "destination");
+    Volume* volume = take_persistent_volume(directive, "destination");
     if (volume == nullptr && plan_.cache() != nullptr) return staging_in_a_cache();
     TRY_LET(settings, Settings::check(directive.settings, kStageInKeys));
     TRY_LET(staging, read_staging(directive.place, settings, true));
@@ -202,7 +205,7 @@ class Parser {
   }
 
   Status add_stage_out(Directive directive) {
-    Volume* volume = take_side(directive, "source");
+    Volume* volume = take_persistent_volume(directive, "source");
     if (volume == nullptr && plan_.cache() != nullptr) return staging_in_a_cache();
     TRY_LET(settings, Settings::check(directive.settings, kStageOutKeys));
     TRY_LET(staging, read_staging(directive.place, settings, false));
@@ -267,16 +270,16 @@ class Parser {
                   "destination, or add shared=yes");
     }
     plan_.checkpoint = std::move(policy);
-    if (needs_buffer_.verb.empty()) needs_buffer_ = directive;
+    if (first_needing_buffer_.verb.empty()) first_needing_buffer_ = directive;
     return kDone;
   }
 
   const JobFacts& job_;
   std::optional<uint64_t> default_bytes_;
   Plan plan_;
-  std::string buffer_place_;
-  /// The first directive that does.
-  Directive needs_buffer_;
+  std::string buffer_written_at_;
+  /// The first directive that needs the job to have a buffer of its own.
+  Directive first_needing_buffer_;
   std::vector<std::string> notes_;
 };
 
@@ -288,7 +291,7 @@ Result<ParsedScript> parse_script(std::string_view script, const JobFacts& job,
   if (directives.empty()) return ParsedScript{};
 
   const Directive first = directives.front();
-  // Other directives may name what these attach.
+  // persistentdw directives go first, since others may name the buffers that they attach.
   std::ranges::stable_partition(directives,
                                 [](const Directive& one) { return one.verb == "persistentdw"; });
   Parser parser(job, default_bytes_per_node);

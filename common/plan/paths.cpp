@@ -37,7 +37,7 @@ Error unknown_variable(std::string_view name) {
               suggest(name, kVariables));
 }
 
-/// The value of a % code. One that we do not know stands for itself.
+/// Returns the value of a % code. An unknown code stands for itself.
 Result<std::string> value_of_code(char code, const JobFacts& job) {
   switch (code) {
     case '%':
@@ -88,7 +88,7 @@ Result<std::string> value_of_variable(std::string_view name, const JobFacts& job
   return unknown_variable(name);
 }
 
-/// As "%3a" is in the name of a job's output.
+/// True if `text` starts with a zero-padded code such as "%3a", as in the name of a job's output.
 bool is_padded_code(std::string_view text) {
   return text.size() > 2 && text[0] == '%' && text[1] >= '1' && text[1] <= '9' &&
          std::string_view("jAar").find(text[2]) != std::string_view::npos;

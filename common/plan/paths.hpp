@@ -10,16 +10,19 @@
 
 namespace cistern {
 
-/// Substitutes variables and % codes, in one pass, so that their values stay text.
+/// Substitutes variables such as $USER and codes such as %j. It makes one pass, so their values are
+/// not expanded again. EINVAL for a variable that cannot be known at submission.
 Result<std::string> expand(std::string_view text, const JobFacts& job);
 
-/// A path in the buffer, as "$BB_JOB" or "$BB_JOB/a/b" with no "." or "..".
+/// Resolves a path in the buffer to "$BB_JOB" or "$BB_JOB/a/b", with no "." or "..". EINVAL if it
+/// does not start with $BB_JOB or $DW_JOB_STRIPED, or leads out of the buffer.
 Result<Location> resolve_buffer_path(std::string_view written, const JobFacts& job);
 
-/// An absolute path on backing storage, without a final slash, or else one in an object store.
+/// Resolves a path on backing storage to a location in an object store, or to an absolute path
+/// without a final slash. A relative path starts from the job's working directory.
 Result<Location> resolve_backing_path(std::string_view written, const JobFacts& job);
 
-/// Whether the tasks of an array would each get a different path.
+/// True if each task of a job array would get a different path from `written`.
 bool differs_between_tasks(std::string_view written);
 
 }  // namespace cistern

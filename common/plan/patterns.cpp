@@ -28,7 +28,7 @@ std::vector<std::string_view> split_at_commas(std::string_view text) {
   return pieces;
 }
 
-/// A pattern that matches this text alone.
+/// Escapes `text` into a pattern that matches only that text.
 std::string literally(std::string_view text) {
   std::string pattern;
   for (const char c : text) {
@@ -38,7 +38,8 @@ std::string literally(std::string_view text) {
   return pattern;
 }
 
-/// As in "$BB_JOB/out/tmp", for the source "$BB_JOB/out".
+/// Makes a path in the buffer relative to the source: "$BB_JOB/out/tmp" becomes "/tmp" for the
+/// source "$BB_JOB/out".
 Result<std::string> from_buffer_path(std::string_view written, const Location& source,
                                      const JobFacts& job) {
   TRY_LET(path, resolve_buffer_path(written, job));
@@ -69,7 +70,8 @@ bool matches_name(std::string_view pattern, std::string_view name, int flags = 0
   return ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), flags) == 0;
 }
 
-/// Only the last "**" ever has to take more, so the time is at most the product of the lengths.
+/// Matches a path component by component. Only the last "**" ever has to backtrack, so the time is
+/// at most the product of the lengths.
 bool matches_names(std::span<const std::string_view> pattern,
                    std::span<const std::string_view> path) {
   size_t next = 0;

@@ -1,5 +1,8 @@
-// The places on backing storage that a plan reads and writes. A place includes all that is below
-// it.
+// Lists the locations on backing storage that a plan reads and writes, so that the coordinator can
+// make a job wait for the drain of another. Each location includes all that is below it.
+//
+// Only the job's user may read the file of a type=list directive, so such a directive counts as
+// "/".
 #pragma once
 
 #include "common/plan/location.hpp"
@@ -7,9 +10,10 @@
 
 namespace cistern {
 
-/// Only its user may read a list, so a list counts as naming the root. A source with wildcards
-/// counts as naming the directory above the first.
+/// Returns the sources of the plan's stage-ins and datasets. A source with wildcards counts as the
+/// directory above the first wildcard.
 std::vector<Location> places_read(const Plan& plan);
+/// Returns the destinations of the plan's stage-outs and checkpoints, and a cache's directory.
 std::vector<Location> places_written(const Plan& plan);
 
 }  // namespace cistern

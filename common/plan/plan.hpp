@@ -1,4 +1,14 @@
-// What a job asked for, checked and with every path resolved.
+// A *plan* is what a job's #BB directives and --bb options ask for, checked and with every path
+// resolved: the size of its buffer, what to copy in and out, and what else to mount.
+//
+// parser.hpp makes it from the job's script. The coordinator keeps it, and gives it to the *worker*
+// on each of the job's nodes, which is the process that serves the buffer there. docs/users.md and
+// docs/staging.md describe the directives.
+//
+// *Backing storage* is where data lasts: the site's file system, or S3. To *stage in* is to copy
+// from there into the buffer. To *stage out*, or *drain*, is to copy back.
+//
+// Plans are stored, so these structs may change only as common/encoding/tagged.hpp allows.
 #pragma once
 
 #include <algorithm>
@@ -13,102 +23,123 @@
 
 namespace cistern {
 
+/// A *pool* is a named set of devices on each node, from which buffers get their space.
 inline constexpr const char* kDefaultPool = "default";
-/// No job can ask for this one.
+/// The pool of persistent buffers. No job can ask for it.
 inline constexpr const char* kPersistentPool = "persistent";
 
-/// The source of a list is a file on backing storage, whichever way its entries go.
+/// The type= of a staging directive. With kAny, the source may be a file or a directory. A list is
+/// a file of sources and destinations, to stage in (inward) or out (outward). The list itself is on
+/// backing storage either way.
 enum class SourceType : uint8_t { kAny, kFile, kDirectory, kInwardList, kOutwardList };
+/// The missing= of a staging directive: what to do if its source does not exist.
 enum class IfMissing : uint8_t { kFail, kWarn, kSkip };
+/// The existing= of a stage_out: what to do if a file is already at its destination.
 enum class IfExisting : uint8_t { kReplace, kBackUp, kFail };
 
-/// When a stage-in brings its files' bytes.
+/// When a stage-in copies its files' contents.
 enum class Mode : uint8_t {
   kWait,   // Before the job starts.
-  kLazy,   // As they are read, and the rest behind the job.
-  kCache,  // As they are read, and they may go again.
+  kLazy,   // As they are read, and the rest in the background while the job runs.
+  kCache,  // As they are read. They may be evicted again to make room.
 };
 
-/// Which part of a source is wanted. See common/plan/patterns.hpp.
+/// Chooses which files under a source are copied. patterns.hpp says how they are matched.
 struct Patterns {
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
-  /// One for each level below the source. See stage/copy/wildcards.hpp.
+  /// If the source was written with wildcards, one pattern for each level below its fixed part. The
+  /// parser leaves this empty, and stage/copy/wildcards.hpp fills it in.
   std::vector<std::string> wildcards{};
 };
 
 /// One stage_in or stage_out directive.
 struct Staging {
-  /// See Directive.
+  /// Where the directive was written, such as "line 3", for messages.
   std::string place{};
   Location source;
   Location destination;
   SourceType type = SourceType::kAny;
   IfMissing missing = IfMissing::kFail;
-  /// The destination was written with a final slash, so a file goes inside it.
+  /// True if the destination was written with a final slash, so that a file goes inside it.
   bool into_directory = false;
   IfExisting existing = IfExisting::kReplace;
   Patterns patterns{};
-  /// Its files drain as they are closed, and not only at the end.
+  /// True for when=closed: files drain as they are closed, and not only at the job's end.
   bool when_closed = false;
   Mode mode = Mode::kWait;
 
   [[nodiscard]] bool is_list() const { return type >= SourceType::kInwardList; }
 };
 
+/// The value of CheckpointPolicy::keep with which no version is ever deleted.
 inline constexpr uint32_t kKeepAll = UINT32_MAX;
 
+/// The settings of a checkpoint directive, or of libckpt's options. Each save of a checkpoint makes
+/// a *version*, first in the buffer and then on backing storage.
 struct CheckpointPolicy {
+  /// The directory on backing storage that versions drain to.
   Location destination;
   /// How many versions stay on backing storage.
   uint32_t keep = 2;
   /// While the job runs, one save in this many is drained.
   uint32_t drain_every = 1;
-  /// After this many runs have crashed on a version, it is passed over. 0 is never.
+  /// After this many runs have crashed on a version, restores skip it. 0 means no limit.
   uint32_t max_restarts = 0;
-  /// When to save: at this interval or, without one, at the best for this time between failures.
+  /// How often libckpt advises a save. If empty, it works out the best interval for `mtbf_seconds`,
+  /// the mean time between failures.
   std::optional<double> interval_seconds{};
   double mtbf_seconds = 24 * 3600;
-  /// Empty for the default. See Plan::protection_for.
+  /// Empty for the default, which Plan::protection_for chooses.
   std::optional<Protection> protection{};
 };
 
-/// A dataset or a persistent buffer, which the job has mounted beside its own.
+/// A *volume* is a file system that the job mounts beside its own buffer. It is either a *dataset*,
+/// which is a read-only tree that nodes cache from one job to the next, or a *persistent buffer*,
+/// which outlives jobs.
 struct Volume {
+  /// kReading and kWriting are a persistent buffer, attached read-only or read-write.
   enum class Kind : uint8_t { kDataset, kReading, kWriting };
 
+  /// Where the directive was written, for messages.
   std::string place{};
   std::string name;
   Kind kind = Kind::kDataset;
-  /// A dataset's.
+  /// For a dataset, where it is on backing storage.
   Location source{};
-  /// The job starts only once the nodes have the dataset.
+  /// For a dataset, true if the job starts only once the nodes have it (mode=wait).
   bool waits = false;
-  /// The user whose persistent buffer it is, if that is another.
+  /// For a persistent buffer of another user, that user's name.
   std::string owner{};
-  /// A persistent buffer's, whose top these call Location::job_files().
+  /// The directives that stage into and out of a persistent buffer. In these, Location::job_files()
+  /// means the top of that buffer.
   std::vector<Staging> stage_in{};
   std::vector<Staging> stage_out{};
 
   [[nodiscard]] bool is_persistent() const { return kind != Kind::kDataset; }
 };
 
-/// A persistent buffer to be made or, with a name alone, destroyed.
+/// Describes a persistent buffer to create. To destroy one, only `name` is needed.
 struct PersistentSpec {
+  /// Where the directive was written, for messages.
   std::string place{};
   std::string name;
   uint64_t capacity_bytes = 0;
   Protection protection = Protection::kNone;
+  /// How many failure domains may be lost at once, as in Plan::losses.
   std::optional<uint32_t> losses{};
-  /// The name of a group whose members may attach it.
+  /// The name of a group whose users may attach the buffer. Empty if only its owner may.
   std::string group{};
 };
 
-/// What a directive's paths can refer to. Before submission the ids stand for themselves.
+/// The values that a directive's paths can refer to, by variables such as $USER and codes such as
+/// %j. Before submission the ids are unknown, so each defaults to its own code.
 struct JobFacts {
+  /// The job's working directory, from which relative paths start.
   std::string directory;
   std::string user;
   std::string home;
+  /// The job's name.
   std::string name;
   std::string job_id = "%j";
   std::string restart_count = "%r";
@@ -117,40 +148,47 @@ struct JobFacts {
   std::string array_task_id = "%a";
 };
 
+/// Everything that one job asks for. A persistent buffer has a plan too, which the coordinator
+/// makes. The functions that take `nodes` want the number of the job's nodes.
 struct Plan {
   uint64_t capacity_bytes = 0;
-  /// Whether `capacity_bytes` is each node's or the whole job's.
+  /// True if `capacity_bytes` is for each node, and false if it is for the whole job.
   bool capacity_is_per_node = false;
-  /// access_mode=private: each node also has $BB_LOCAL.
+  /// True for access_mode=private: each node also has a directory of its own, $BB_LOCAL.
   bool has_local = false;
-  /// Of the job's files.
+  /// How the job's files are protected. Checkpoints follow protection_for().
   Protection protection = Protection::kNone;
-  /// How many failure domains may be lost at once. Empty for one, if the nodes allow that.
+  /// How many *failure domains* (groups of nodes that may fail together) may be lost at once. If
+  /// empty, it is one where the job's nodes allow that.
   std::optional<uint32_t> losses{};
+  /// How many of the job's cores on each node are kept for the worker. Empty for the default.
   std::optional<uint32_t> cores;
-  /// For each worker.
+  /// The memory limit of each worker. Empty if there is none.
   std::optional<uint64_t> memory_bytes{};
   std::string pool = kDefaultPool;
   std::vector<Staging> stage_in;
   std::vector<Staging> stage_out;
   std::optional<CheckpointPolicy> checkpoint;
-  /// For the paths in lists.
+  /// Kept to resolve the paths in list files, which are read only when they are staged.
   JobFacts facts{};
-  /// The job asked for no buffer of its own, and has a small one only for the sake of its workers.
+  /// True if the job asked for no buffer of its own, as when it only uses volumes. It still gets a
+  /// small one, since it needs workers.
   bool is_bare = false;
   std::vector<Volume> volumes{};
+  /// The persistent buffers that the job destroys, and those that it creates.
   std::vector<PersistentSpec> destructions{};
   std::vector<PersistentSpec> creations{};
-  /// Its top is open to its owner's group.
+  /// True if the buffer's top directory is open to its owner's group, for a persistent buffer.
   bool is_shared = false;
 
   [[nodiscard]] bool is_persistent() const { return pool == kPersistentPool; }
 
-  /// With type=cache, its one stage-in, from the directory that it also writes back to.
+  /// For type=cache, returns the plan's one stage-in, whose source is the cached directory that
+  /// changes are written back to. Otherwise returns null.
   [[nodiscard]] const Staging* cache() const {
     return !stage_in.empty() && stage_in.front().mode == Mode::kCache ? &stage_in.front() : nullptr;
   }
-  /// The job starts before all of its input is in the buffer.
+  /// True if the job starts before all of its input is in the buffer.
   [[nodiscard]] bool is_lazy() const {
     return std::ranges::any_of(stage_in, [](const Staging& in) { return in.mode != Mode::kWait; });
   }
@@ -161,19 +199,23 @@ struct Plan {
     return capacity_is_per_node ? std::min(capacity_bytes, UINT64_MAX / nodes) * nodes
                                 : capacity_bytes;
   }
-  /// What a worker needs for its transfers and its checksums, with a little for names.
+  /// Returns the least memory that a worker needs: for its transfers and its checksums, with a
+  /// little for metadata.
   [[nodiscard]] uint64_t min_memory_bytes(uint32_t nodes) const {
     return ((384 + (128 * volumes.size())) * kMiB) + (bytes_per_node(nodes) / 4096);
   }
-  /// How many other nodes keep what one has to protect.
+  /// Returns how many other nodes hold a replica of each node's protected data.
   [[nodiscard]] uint32_t replica_count(uint32_t nodes) const {
     return std::min(losses.value_or(1), nodes - 1);
   }
-  /// The job has asked for it, and is refused if it cannot be had.
+  /// True if the job has asked for protection itself, and so is refused if its nodes cannot give
+  /// that.
   [[nodiscard]] bool demands_protection() const {
     return losses || protection != Protection::kNone ||
            (checkpoint && checkpoint->protection.value_or(Protection::kNone) != Protection::kNone);
   }
+  /// Returns how a checkpoint is protected. Unless `policy` says, that is like the job's files but
+  /// at least by a mirror, or not at all on a single node.
   [[nodiscard]] Protection protection_for(const CheckpointPolicy& policy, uint32_t nodes) const {
     if (policy.protection) return *policy.protection;
     return nodes > 1 ? std::max(protection, Protection::kMirror) : Protection::kNone;

@@ -87,13 +87,14 @@ Result<ParsedScript> parse_at_site(std::string_view script, const JobFacts& job,
   TRY_LET(parsed, parse_script(script, job, config.jobs.default_bytes_per_node));
   if (!parsed.plan) return parsed;
   Plan& plan = *parsed.plan;
-  const auto hold = [&]() -> Status {
+  const auto apply_rules = [&]() -> Status {
     TRY_LET(pool, find_pool(plan.pool, config));
     plan.pool = pool;
     TRY(check_size(plan, nodes, config));
     return check_worker(plan, nodes, config.jobs);
   };
-  if (const Status held = hold(); !held) return held.error().within(parsed.buffer_place);
+  if (const Status applied = apply_rules(); !applied)
+    return applied.error().within(parsed.buffer_written_at);
   TRY(check_volumes(plan, config));
   return parsed;
 }

@@ -1,4 +1,4 @@
-// Holds a plan to what the site offers: its pools, defaults and limits.
+// Applies the site's pools, defaults and limits, from bbd.toml, to a job's plan.
 #pragma once
 
 #include "common/plan/parser.hpp"
@@ -6,18 +6,21 @@
 
 namespace cistern {
 
-/// As parse_script, for a job on so many nodes. The plan names its pool as the site does.
+/// Calls parse_script(), fills in the site's defaults, and checks the plan against the site's
+/// limits for a job on `nodes` nodes. A pool's alias is replaced by its real name.
 Result<ParsedScript> parse_at_site(std::string_view script, const JobFacts& job, uint32_t nodes,
                                    const Config& config);
 
+/// Returns the error for a heterogeneous job that asks for a buffer.
 inline Error refuse_heterogeneous() {
   return fail(ENOTSUP, "a heterogeneous job cannot have a buffer; submit its parts as one job");
 }
 
-/// For a new persistent buffer of a user who has some already.
+/// Checks that a user whose persistent buffers have `taken_bytes` may create one of `bytes`. EDQUOT
+/// if that exceeds the quota, and ENOTSUP if the site has no persistent buffers.
 Status check_quota(uint64_t bytes, uint64_t taken_bytes, const Config& config);
 
-/// The GRES that counts a pool's MiB.
+/// Returns the name of the GRES (Slurm's generic resource) that counts a pool's space in MiB.
 std::string gres_of(const std::string& pool);
 
 }  // namespace cistern

@@ -14,7 +14,7 @@ constexpr uint32_t kMaxLosses = 4;
 constexpr auto kDatasetKeys = std::to_array<KeyRule>({{"name"}, {"source"}, {"mode", "lazy|wait"}});
 constexpr auto kAttachmentKeys = std::to_array<KeyRule>({{"name"}, {"mode", "rw|ro"}, {"owner"}});
 constexpr auto kDestructionKeys = std::to_array<KeyRule>({{"name"}});
-/// The last three are DataWarp's, and change nothing.
+/// The last three keys are DataWarp's, and have no effect.
 constexpr auto kCreationKeys = std::to_array<KeyRule>({
     {"name"},
     {"capacity"},

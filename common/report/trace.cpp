@@ -118,7 +118,7 @@ void SaveLog::note(Save save) {
   }
   saves.push_back(std::move(save));
   if (saves.size() <= kMax) return;
-  // One that is known by its drain alone was counted when its other moments were dropped.
+  // A save that has only its drain time was dropped once before, and was counted then.
   omitted += saves[kFirst].protected_ns != 0 ? 1U : 0U;
   saves.erase(saves.begin() + kFirst);
 }

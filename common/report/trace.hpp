@@ -1,7 +1,8 @@
-// What one worker process has measured of its job, from its start until now.
+// A *trace* is what one worker process has measured of its job, from its start until now. The
+// coordinator stores the traces, and `bbctl report` adds them up.
 //
-// A trace is a whole and not a change, so a newer one replaces an older and none need arrive. Its
-// size has a bound, however long the job runs.
+// A trace is cumulative, so a newer one replaces an older, and losing one on the way does no harm.
+// Its size is bounded, however long the job runs.
 #pragma once
 
 #include <cstdint>
@@ -14,20 +15,20 @@ inline constexpr int64_t kSecondNs = 1'000'000'000;
 /// A read or write of less than this is small.
 inline constexpr uint64_t kSmallBytes = uint64_t{128} << 10;
 
-/// The farthest place that any of a read's bytes came from.
+/// The farthest source of any of a read's bytes: this node, another node, or backing storage.
 enum class Source : uint8_t { kLocal, kRemote, kBacking };
 inline constexpr size_t kSources = 3;
 
-/// Notes that a read has gone to a place, for a reader that wants to know.
-inline void reach(Source* farthest, Source place) {
-  if (farthest != nullptr && *farthest < place) *farthest = place;
+/// Raises `*farthest` to `source`, if that is farther. A reader that is not measured passes null.
+inline void reach(Source* farthest, Source source) {
+  if (farthest != nullptr && *farthest < source) *farthest = source;
 }
 
-/// What a process can wait for.
+/// The kinds of call that a job's process can wait in.
 enum class Cause : uint8_t {
   kSmallReads,
   kLargeReads,
-  kRemoteReads,  // Large ones.
+  kRemoteReads,  // Large reads from another node.
   kDatasetReads,
   kBackingReads,
   kSmallWrites,
@@ -41,17 +42,19 @@ enum class Cause : uint8_t {
 };
 inline constexpr size_t kCauses = 12;
 
-/// Counts durations, in eight buckets for each power of two.
+/// A histogram of durations, with eight buckets for each power of two.
 struct Histogram {
   std::vector<uint64_t> counts{};
 
   void count(uint64_t nanoseconds);
   void add(const Histogram& other);
   [[nodiscard]] uint64_t total() const;
-  /// The duration that this fraction did not exceed, to within a sixteenth. 0 if there are none.
+  /// Returns the duration that `fraction` of the samples did not exceed, to within a sixteenth. 0
+  /// if there are no samples.
   [[nodiscard]] uint64_t percentile_ns(double fraction) const;
 };
 
+/// The size and latency of the reads from one Source.
 struct Reads {
   uint64_t bytes = 0;
   Histogram latency{};
@@ -59,20 +62,21 @@ struct Reads {
   void add(const Reads& other);
 };
 
-/// What is not kept by time.
+/// The totals that are kept for the whole trace, and not for each time slot.
 struct Tally {
-  /// By cause. Waits that overlap divide their time, so these add up to no more than has passed.
+  /// The time spent waiting, indexed by Cause. Waits that overlap divide their time, so the sum is
+  /// no more than the time that has passed.
   std::vector<uint64_t> waited_ns{};
-  /// By source.
+  /// Indexed by Source.
   std::vector<Reads> reads{};
-  /// Calls that failed with ENOSPC.
+  /// How many calls failed with ENOSPC.
   uint64_t refusals = 0;
 
   static Tally zeroed() { return {std::vector<uint64_t>(kCauses), std::vector<Reads>(kSources)}; }
   void add(const Tally& other);
 };
 
-/// What happened in a stretch of time.
+/// What happened in one interval of a TimeSeries.
 struct Slot {
   uint64_t read_bytes = 0;
   uint64_t written_bytes = 0;
@@ -84,6 +88,7 @@ struct Slot {
   uint64_t other_operations = 0;
   /// For how long at least one process was waiting.
   uint64_t waited_ns = 0;
+  /// The sum of `gpu_samples` samples of GPU utilisation.
   uint64_t gpu_percent_sum = 0;
   uint64_t gpu_samples = 0;
 
@@ -91,8 +96,8 @@ struct Slot {
   [[nodiscard]] uint64_t operations() const { return reads + writes + other_operations; }
 };
 
-/// Slots are a power of two seconds wide, and begin at a multiple of that since 1970. So those of
-/// any two nodes, however coarse, add up exactly.
+/// A run of consecutive slots. A slot is a power of two seconds wide, and begins at a multiple of
+/// that since 1970. So the series of any two nodes add up exactly, whatever their widths.
 struct TimeSeries {
   static constexpr size_t kMaxSlots = 128;
 
@@ -100,15 +105,18 @@ struct TimeSeries {
   int64_t slot_seconds = 1;
   std::vector<Slot> slots{};
 
-  /// The finest blank one that has both of these seconds, with slots at least so wide.
+  /// Returns a zeroed series that covers the seconds `first` to `last`. It has the narrowest slots
+  /// that kMaxSlots and `min_slot_seconds` allow.
   static TimeSeries spanning(int64_t first, int64_t last, int64_t min_slot_seconds);
-  /// Takes in one that is no coarser. What lies outside goes into the nearest slot.
+  /// Adds a series whose slots are no wider than these. What lies outside this series goes into its
+  /// nearest slot.
   void add(const TimeSeries& finer);
   [[nodiscard]] int64_t end_second() const;
   [[nodiscard]] Slot total() const;
 };
 
-/// One version of a checkpoint. A moment is in nanoseconds since 1970, or 0 if it has not come.
+/// The timeline of one version of a checkpoint. Each time is in nanoseconds since 1970, or 0 if
+/// that step has not happened.
 struct Save {
   std::string name;
   uint64_t sequence = 0;
@@ -119,34 +127,38 @@ struct Save {
   int64_t drained_ns = 0;
 };
 
-/// The first saves and the latest, and a count of those between.
+/// A bounded log of saves. It keeps the first kFirst and the latest, up to kMax in all.
 struct SaveLog {
   static constexpr size_t kFirst = 32;
   static constexpr size_t kMax = 256;
 
   std::vector<Save> saves{};
+  /// How many saves have been dropped from between those.
   uint64_t omitted = 0;
   /// Grows with each change.
   uint64_t revision = 0;
 
-  /// Adds a save, or fills in the moments of one that it has.
+  /// Adds a save or, if the log has it already, fills in the times that it lacked.
   void note(Save save);
 };
 
 struct Trace {
+  /// The time that the trace covers, in nanoseconds since 1970.
   int64_t began_ns = 0;
   int64_t until_ns = 0;
   /// When the job ended on this node, or 0.
   int64_t job_ended_ns = 0;
-  /// Another process was the node's worker before this one.
+  /// True if another process was the node's worker before this one.
   bool restarted = false;
   TimeSeries series{};
   Tally tally{};
+  /// The most space that the buffer has used on this node.
   uint64_t peak_bytes = 0;
+  /// How many GPUs are being watched.
   uint32_t gpus = 0;
-  /// Why the job's GPUs cannot be watched.
+  /// Why the job's GPUs cannot be watched. Empty if they can.
   std::string gpu_trouble{};
-  /// From the leader only.
+  /// Empty except in the leader's trace.
   SaveLog checkpoints{};
 };
 

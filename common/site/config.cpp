@@ -87,14 +87,15 @@ Result<uint64_t> any_rate(const std::string& text) {
   return bytes;
 }
 
-/// Below the least, a worker's calls would wait for their turn until they were given up.
+/// Reads a rate of at least 10 MB/s. At less, a worker's calls would be throttled until they timed
+/// out.
 Result<uint64_t> rate(const std::string& text) {
   TRY_LET(bytes, any_rate(text));
   if (bytes < 10'000'000) return fail(EINVAL, "{} is too slow; give 10MB/s or more", quote(text));
   return bytes;
 }
 
-/// One, or a list of them.
+/// A setting written as one string, or as a list of strings.
 template <class Parse>
 Setter texts(std::vector<std::string>& target, Parse parse) {
   return [&target, parse](const toml::node& node) -> Status {
@@ -222,7 +223,7 @@ Setters setters_of(Config& config) {
   };
 }
 
-/// For each [pool.NAME].
+/// Adds the setters for each [pool.NAME] table of the document.
 Status add_pool_setters(const toml::table& document, Config& config, Setters& setters) {
   const toml::table* pools = document["pool"].as_table();
   if (pools == nullptr) return kDone;

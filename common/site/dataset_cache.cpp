@@ -15,14 +15,14 @@
 namespace cistern {
 namespace {
 
-/// What is recorded beside a shelf. Its bytes are those that were granted.
+/// The record that each cache directory has beside its data. `status.bytes` is the space granted.
 struct Label {
   CachedDataset status;
   uint64_t version = 0;
 };
 
 struct CacheDirectory {
-  std::string directory;
+  std::string path;
   Label label{};
 };
 
@@ -34,11 +34,11 @@ std::string label_in(const std::string& cache_directory) {
   return join_path(cache_directory, "label");
 }
 
-/// One keeper at a time has the room, for as long as the descriptor is open.
-Result<Fd> enter(const std::string& room) {
-  TRY(make_own_directory(room));
-  TRY_LET(lock, open_file(room, O_RDONLY | O_DIRECTORY));
-  if (::flock(lock.get(), LOCK_EX) != 0) return fail_errno("cannot lock {}", quote(room));
+/// Makes the root if need be, and locks it against other bbds until the descriptor is closed.
+Result<Fd> lock_root(const std::string& root) {
+  TRY(make_own_directory(root));
+  TRY_LET(lock, open_file(root, O_RDONLY | O_DIRECTORY));
+  if (::flock(lock.get(), LOCK_EX) != 0) return fail_errno("cannot lock {}", quote(root));
   return std::move(lock);
 }
 
@@ -57,55 +57,55 @@ uint64_t bytes_on(const std::string& cache_directory) {
   return bytes;
 }
 
-/// The least recently used first. A shelf whose label cannot be read is removed.
-Result<std::vector<CacheDirectory>> directories_in(const std::string& room) {
-  std::vector<CacheDirectory> dataset_cache;
-  TRY_LET(names, list_directory(room));
+/// Lists the cache directories, the least recently used first. Removes any whose label is
+/// unreadable.
+Result<std::vector<CacheDirectory>> directories_in(const std::string& root) {
+  std::vector<CacheDirectory> directories;
+  TRY_LET(names, list_directory(root));
   for (const std::string& name : names) {
     if (!name.starts_with("shelf-")) continue;
-    const std::string directory = join_path(room, name);
-    if (auto label = load_record<Label>(label_in(directory), released::cache_directory_label)) {
-      label->status.in_use = is_in_use(directory);
-      dataset_cache.push_back({directory, std::move(*label)});
+    const std::string path = join_path(root, name);
+    if (auto label = load_record<Label>(label_in(path), released::cache_directory_label)) {
+      label->status.in_use = is_in_use(path);
+      directories.push_back({path, std::move(*label)});
     } else {
-      TRY(remove_all(directory));
+      TRY(remove_all(path));
     }
   }
-  std::ranges::sort(dataset_cache, {}, [](const CacheDirectory& cache_directory) {
+  std::ranges::sort(directories, {}, [](const CacheDirectory& cache_directory) {
     return cache_directory.label.status.used_ns;
   });
-  return dataset_cache;
+  return directories;
 }
 
-uint64_t default_capacity(const std::string& room, std::span<const CacheDirectory> dataset_cache) {
+uint64_t default_capacity(const std::string& root, std::span<const CacheDirectory> directories) {
   std::error_code unknown;
-  uint64_t bytes = std::filesystem::space(room, unknown).available;
-  for (const CacheDirectory& cache_directory : dataset_cache)
-    bytes += bytes_on(cache_directory.directory);
+  uint64_t bytes = std::filesystem::space(root, unknown).available;
+  for (const CacheDirectory& cache_directory : directories) bytes += bytes_on(cache_directory.path);
   return unknown ? 0 : bytes / 2;
 }
 
-Status evict_down_to(uint64_t bytes, std::span<const CacheDirectory> dataset_cache) {
+Status evict_down_to(uint64_t bytes, std::span<const CacheDirectory> directories) {
   uint64_t taken = 0;
-  for (const CacheDirectory& cache_directory : dataset_cache)
+  for (const CacheDirectory& cache_directory : directories)
     taken += cache_directory.label.status.bytes;
-  for (const CacheDirectory& cache_directory : dataset_cache) {
+  for (const CacheDirectory& cache_directory : directories) {
     if (taken <= bytes || cache_directory.label.status.in_use) continue;
-    TRY(remove_all(cache_directory.directory));
+    TRY(remove_all(cache_directory.path));
     taken -= cache_directory.label.status.bytes;
   }
   return kDone;
 }
 
-Result<Fd> open_pack(const CacheDirectory& cache_directory, Owner owner) {
-  const std::string data = data_in(cache_directory.directory);
-  TRY(make_own_directory(cache_directory.directory));
-  TRY(save_record(label_in(cache_directory.directory), cache_directory.label));
+Result<Fd> open_data_directory(const CacheDirectory& cache_directory, Owner owner) {
+  const std::string data = data_in(cache_directory.path);
+  TRY(make_own_directory(cache_directory.path));
+  TRY(save_record(label_in(cache_directory.path), cache_directory.label));
   TRY(make_directories(data));
   TRY_LET(opened, open_file(data, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   if ((::geteuid() == 0 && ::fchown(opened.get(), owner.uid, owner.gid) != 0) ||
       ::flock(opened.get(), LOCK_SH | LOCK_NB) != 0) {
-    return fail_errno("cannot lend {}", quote(data));
+    return fail_errno("cannot hand over {}", quote(data));
   }
   return std::move(opened);
 }
@@ -115,18 +115,18 @@ Result<Fd> open_pack(const CacheDirectory& cache_directory, Owner owner) {
 DatasetCache::DatasetCache(const DatasetConfig& config) : capacity_bytes_(config.capacity_bytes) {
   if (config.device.empty()) return;
   // Without root, the device may be one that other users and nodes have too.
-  room_ = fmt::format("{}/cistern-datasets-{}-{}", config.device, ::geteuid(), short_host_name());
+  root_ = fmt::format("{}/cistern-datasets-{}-{}", config.device, ::geteuid(), short_host_name());
 }
 
 Result<std::pair<CacheDirectoryGrant, Fd>> DatasetCache::open_directory(
-    Owner owner, const Volume& dataset, const CacheDirectoryRequest& spec) const {
-  if (room_.empty()) return fail(ENODEV, "its bbd.toml names no device for datasets");
-  TRY_LET(turn, enter(room_));
-  TRY_LET(others, directories_in(room_));
-  const uint64_t capacity = capacity_bytes_ ? *capacity_bytes_ : default_capacity(room_, others);
+    Owner owner, const Volume& dataset, const CacheDirectoryRequest& request) const {
+  if (root_.empty()) return fail(ENODEV, "its bbd.toml names no device for datasets");
+  TRY_LET(lock, lock_root(root_));
+  TRY_LET(others, directories_in(root_));
+  const uint64_t capacity = capacity_bytes_ ? *capacity_bytes_ : default_capacity(root_, others);
   CacheDirectory own{
-      fmt::format("{}/shelf-{}-{:016x}", room_, owner.uid, fingerprint(dataset.source))};
-  if (const auto found = std::ranges::find(others, own.directory, &CacheDirectory::directory);
+      fmt::format("{}/shelf-{}-{:016x}", root_, owner.uid, fingerprint(dataset.source))};
+  if (const auto found = std::ranges::find(others, own.path, &CacheDirectory::path);
       found != others.end()) {
     if (found->label.status.in_use) own = *found;
     others.erase(found);
@@ -136,36 +136,36 @@ Result<std::pair<CacheDirectoryGrant, Fd>> DatasetCache::open_directory(
   uint64_t free = capacity;
   for (const CacheDirectory& other : others)
     free = minus(free, other.label.status.in_use ? other.label.status.bytes : 0);
-  const bool same = before.version == spec.version && spec.whole_bytes <= free;
-  const uint64_t kept = same ? 0 : before.status.bytes;
-  free = minus(free, kept);
-  const bool whole = spec.whole_bytes <= free;
-  const CacheDirectoryGrant grant{whole ? spec.whole_bytes : std::min(spec.share_bytes, free),
+  const bool shares_version = before.version == request.version && request.whole_bytes <= free;
+  const uint64_t other_version_bytes = shares_version ? 0 : before.status.bytes;
+  free = minus(free, other_version_bytes);
+  const bool whole = request.whole_bytes <= free;
+  const CacheDirectoryGrant grant{whole ? request.whole_bytes : std::min(request.share_bytes, free),
                                   !before.status.in_use};
 
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   own.label = {{owner.uid, dataset.name, dataset.source.text(),
-                std::max(before.status.bytes, kept + grant.bytes), now.count()},
-               whole ? spec.version : 0};
+                std::max(before.status.bytes, other_version_bytes + grant.bytes), now.count()},
+               whole ? request.version : 0};
   TRY(evict_down_to(minus(capacity, own.label.status.bytes), others));
-  TRY_LET(data, open_pack(own, owner));
-  turn.close();
+  TRY_LET(data, open_data_directory(own, owner));
+  lock.close();
   return std::pair(grant, std::move(data));
 }
 
 Result<std::vector<CachedDataset>> DatasetCache::survey(const DatasetFilter& filter) const {
   std::vector<CachedDataset> found;
-  if (::access(room_.c_str(), F_OK) != 0) return found;
-  TRY_LET(turn, enter(room_));
-  TRY_LET(dataset_cache, directories_in(room_));
-  for (const CacheDirectory& cache_directory : dataset_cache) {
+  if (::access(root_.c_str(), F_OK) != 0) return found;
+  TRY_LET(lock, lock_root(root_));
+  TRY_LET(directories, directories_in(root_));
+  for (const CacheDirectory& cache_directory : directories) {
     const CachedDataset& status = cache_directory.label.status;
     if (status.uid != filter.uid.value_or(status.uid)) continue;
     if (!filter.evict.empty() && filter.evict != status.name) continue;
-    found.emplace_back(status).bytes = bytes_on(cache_directory.directory);
-    if (!filter.evict.empty() && !status.in_use) TRY(remove_all(cache_directory.directory));
+    found.emplace_back(status).bytes = bytes_on(cache_directory.path);
+    if (!filter.evict.empty() && !status.in_use) TRY(remove_all(cache_directory.path));
   }
-  turn.close();
+  lock.close();
   return found;
 }
 

@@ -1,4 +1,4 @@
-// How Cistern's own programs are started on the nodes of an allocation.
+// Builds the srun command that starts one of Cistern's own programs on the nodes of an allocation.
 #pragma once
 
 #include <string>
@@ -6,8 +6,9 @@
 
 namespace cistern {
 
-/// The start of a command for one task on each node, beside the job's own steps and whatever the
-/// job's options are. Every task gets the input, and one that fails ends them all.
+/// Returns srun and its options, to which the caller appends the program. It runs one task on each
+/// node, beside the job's own steps and whatever the job's options are. Every task gets the
+/// standard input, and one that fails ends them all.
 inline std::vector<std::string> srun_on_each(const std::string& name, const std::string& node_list,
                                              size_t nodes) {
   const std::string count = std::to_string(nodes);

@@ -1,4 +1,4 @@
-// Users, as the system's databases know them.
+// Looks users and their groups up in the system's databases, and drops root's privileges.
 #pragma once
 
 #include <sys/types.h>
@@ -18,17 +18,19 @@ struct Account {
   gid_t gid = 0;
 };
 
+/// Looks a user up by id or by name. ENOENT if this machine does not know the user.
 Result<Account> find_account(uid_t uid);
 Result<Account> find_account(const std::string& name);
 
-/// `primary`, and every group that lists the user.
+/// Returns `primary`, and every group that lists the user.
 std::vector<gid_t> groups_of(const Account& account, gid_t primary);
 
-/// `known` if there are any, and otherwise those that this machine has for the user.
+/// Returns `known` unless it is empty, and otherwise the groups that this machine has for the user.
 Result<std::vector<gid_t>> groups_or_own(const std::vector<gid_t>& known, uid_t uid, gid_t primary);
 
-/// Makes a process of root's that user's for good. Any other process stays as it is. Either way,
-/// the user's other processes cannot reach into this one.
+/// If this process is root, switches it to that user for good. Any other process keeps its
+/// identity. Either way it becomes non-dumpable, so that the user's other processes cannot trace
+/// it.
 Status become_user(uid_t uid, gid_t gid, std::span<const gid_t> groups);
 
 }  // namespace cistern

@@ -1,4 +1,4 @@
-// Which CPUs the calling process runs on, by the kernel's numbers.
+// Reads and sets CPU affinity. CPUs have the kernel's numbers here, and not Slurm's.
 #pragma once
 
 #include <sys/types.h>
@@ -11,11 +11,13 @@
 
 namespace cistern {
 
+/// Returns the CPUs that the calling thread may run on.
 std::vector<uint32_t> allowed_cpus();
-/// Thread 0 is the caller.
+/// Binds a thread to `cpus`. Thread 0 is the caller.
 Status run_only_on(std::span<const uint32_t> cpus, pid_t thread = 0);
 
-/// Moves a task off its worker's CPUs. One that was bound to those alone gets the job's others.
+/// Moves the calling task off its worker's CPUs. A task that was bound to only those gets the job's
+/// other CPUs.
 Status keep_off_worker_cpus(const TaskSetup& task_setup);
 
 }  // namespace cistern

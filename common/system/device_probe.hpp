@@ -7,7 +7,8 @@
 
 namespace cistern {
 
-/// Writes, syncs, reads back and frees a block in a file with no name. It blocks.
+/// Writes, syncs, reads back and punches out 64 KiB in an unnamed file in `directory`. Returns the
+/// first failure. Blocks.
 Status probe_device(const std::string& directory);
 
 }  // namespace cistern

@@ -8,9 +8,9 @@
 
 namespace cistern {
 
-/// The names in it, sorted.
+/// Returns the names in a directory, sorted.
 Result<std::vector<std::string>> list_directory(const std::string& path);
-/// The same, where one that cannot be listed counts as empty.
+/// Like list_directory(), but a directory that cannot be listed counts as empty.
 std::vector<std::string> names_in(const std::string& path);
 
 }  // namespace cistern

@@ -1,4 +1,5 @@
-// Descriptors, and blocking file operations that finish what they start.
+// Wrappers for file descriptors and POSIX file calls. They return Results, and carry on after short
+// reads, short writes and EINTR. All of them block.
 #pragma once
 
 #include <sys/types.h>
@@ -34,11 +35,11 @@ class Fd {
   int fd_ = -1;
 };
 
-/// Always close-on-exec.
+/// Calls open(2), always with O_CLOEXEC.
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0);
-/// Connected, and close-on-exec.
+/// Returns two connected Unix stream sockets, both close-on-exec.
 Result<std::pair<Fd, Fd>> make_socket_pair();
-/// An anonymous file in memory.
+/// Makes an anonymous file in memory. `label` is only for display in /proc.
 Result<Fd> open_memory(const char* label);
 
 /// Fills `into`, or as much of it as the file has, and returns how much that was.
@@ -49,29 +50,31 @@ Status write_at(int fd, uint64_t offset, ByteView bytes);
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit);
 
-/// What is unsynced outlasts its process, but perhaps not a loss of power.
+/// Whether a write is synced. An unsynced one survives its process, but perhaps not a loss of
+/// power.
 enum class Durability : uint8_t { kSynced, kUnsynced };
 
-/// Replaces a file, private to its owner, so that a crash leaves the old or the new one whole. The
-/// new one is written in the directory `scratch`, or else beside the old.
+/// Writes a file with mode 0600 and renames it into place, so that a crash leaves either the old or
+/// the new one whole. The temporary file is in the directory `scratch`, or else beside the old one.
 Status replace_file(const std::string& path, ByteView contents,
                     Durability durability = Durability::kSynced, const std::string& scratch = {});
 Status sync_directory(const std::string& path);
 
 /// Makes a directory and its missing parents.
 Status make_directories(const std::string& path);
-/// Makes one that is private, where others may have made something of that name first.
+/// Makes a directory with mode 0700, where other users can write too. EPERM if the name exists and
+/// is not a directory of this user's.
 Status make_own_directory(const std::string& path);
-/// Removes a tree without following symbolic links. A missing one is already removed.
+/// Removes a tree without following symbolic links. A missing path is not an error.
 Status remove_all(const std::string& path);
 
 timespec to_timespec(int64_t nanoseconds);
 /// Times beyond the years 1678 to 2262 are clamped to them.
 int64_t to_nanoseconds(timespec time);
 
-/// The path of another of our programs, which are installed side by side.
+/// Returns the path of another of Cistern's programs, which are installed side by side.
 std::string sibling_program(std::string_view name);
-/// The value of an environment variable, or nothing if it is unset.
+/// Returns the value of an environment variable, or "" if it is unset.
 std::string environment_variable(const char* name);
 
 }  // namespace cistern

@@ -38,20 +38,20 @@ Result<pid_t> start_process(const std::vector<std::string>& command,
                             const std::function<Status()>& prepare) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
-  const Fd listening(ends[0]);
-  Fd telling(::fcntl(Fd(ends[1]).get(), F_DUPFD_CLOEXEC, kLowestPrivateFd));
+  const Fd error_reader(ends[0]);
+  Fd error_writer(::fcntl(Fd(ends[1]).get(), F_DUPFD_CLOEXEC, kLowestPrivateFd));
 
   const pid_t child = ::fork();
   if (child < 0) return fail_errno("cannot start a process");
   if (child == 0) {
     const Bytes error = wire::encode(execute(command, prepare));
-    ::_exit(::write(telling.get(), error.data(), error.size()) < 0 ? 126 : 127);
+    ::_exit(::write(error_writer.get(), error.data(), error.size()) < 0 ? 126 : 127);
   }
-  telling.close();
-  TRY_LET(told, read_all(listening.get(), kMiB));
-  if (told.empty()) return child;
+  error_writer.close();
+  TRY_LET(encoded_error, read_all(error_reader.get(), kMiB));
+  if (encoded_error.empty()) return child;
   wait_for_exit(child);
-  return wire::Reader(bytes_of(told)).next<Error>();
+  return wire::Reader(bytes_of(encoded_error)).next<Error>();
 }
 
 int wait_for_exit(pid_t child) {

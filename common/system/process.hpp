@@ -17,29 +17,31 @@ namespace cistern {
 Result<pid_t> start_process(const std::vector<std::string>& command,
                             const std::function<Status()>& prepare = {});
 
-/// Waits for a child and returns its status as a shell would: 128 plus the signal, if one killed
-/// it.
+/// Waits for a child. Returns its status as a shell would: 128 plus the signal, if one killed it.
 int wait_for_exit(pid_t child);
 
-/// What a command prints, which is the error if it fails.
+/// Runs a command, and returns what it prints on both standard output and standard error. If it
+/// fails, that text is the error's message. Blocks.
 Result<std::string> output_of(const std::vector<std::string>& command);
 
-/// Starts a thread that takes no signals, since those are the application's.
+/// Starts a thread with all signals blocked, so that a library's thread never takes the
+/// application's.
 std::thread start_signalless_thread(std::function<void()> body);
 
-/// "process 4242 on n1", for messages.
+/// Returns a description such as "process 4242 on n1", for messages.
 std::string this_process();
 
-/// Names one process for good, although its pid may be used again.
+/// Identifies a process by its pid and its start time, since the pid alone may be used again.
 struct ProcessId {
   pid_t pid = 0;
   uint64_t started_ticks = 0;
 };
 
+/// Returns a process's identity. `started_ticks` is 0 if the process is gone or is a zombie.
 ProcessId identify_process(pid_t pid);
-/// Also reaps it, if it is our child and has ended.
+/// True if the process has not ended. Also reaps it, if it is our child and has ended.
 bool is_running(ProcessId process);
-/// Its first thread has ended, and another has not.
+/// True if the process's main thread has ended, and another of its threads has not.
 bool is_dying(ProcessId process);
 
 }  // namespace cistern

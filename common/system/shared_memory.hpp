@@ -1,14 +1,16 @@
-// Memory that one process fills and another reads.
+// Shared memory that one process fills and another reads. A rank hands its checkpoint data to the
+// worker in it.
 #pragma once
 
 #include "common/system/posix.hpp"
 
 namespace cistern {
 
-/// An anonymous file in memory. It cannot shrink, so a process that maps it is safe from SIGBUS.
+/// Makes an anonymous file in memory. It cannot shrink, so a process that maps it is safe from
+/// SIGBUS.
 Result<Fd> open_shared_memory(const char* label);
 
-/// Owns a mapping of such a file.
+/// Owns a mapping of a file from open_shared_memory(). Each `memory` is that file's descriptor.
 class MemoryMap {
  public:
   MemoryMap() = default;
@@ -21,10 +23,11 @@ class MemoryMap {
   }
   ~MemoryMap();
 
-  /// Maps a range of memory that came from another process, and checks that this is safe.
+  /// Maps a range of another process's shared memory, read-only. EINVAL if the file is too short or
+  /// could shrink.
   static Result<MemoryMap> to_read(int memory, uint64_t offset, uint64_t length);
 
-  /// Lets a writable mapping from the file's start reach `length` bytes, which may move it. The new
+  /// Extends a writable mapping of the file's start to `length` bytes, which may move it. The new
   /// pages are allocated and faulted in, so that a lack of memory shows here and writing is fast.
   Status grow(int memory, uint64_t length);
 
@@ -32,6 +35,7 @@ class MemoryMap {
 
  private:
   ByteSpan pages_;
+  /// How many bytes of the first page come before the range that was asked for.
   size_t skip_ = 0;
 };
 

@@ -17,7 +17,7 @@ struct Withheld {
   std::set<int> descriptors;
 };
 
-/// It is never destroyed, since a program may fork or close a handle as it exits.
+/// The set is never destroyed, since a program may fork or close a handle as it exits.
 Withheld& withheld() {
   static auto* const all = new Withheld;
   return *all;

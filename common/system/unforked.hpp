@@ -1,10 +1,11 @@
-// Keeps a descriptor from the children that an application forks.
+// Keeps a descriptor from being inherited by the children that an application forks.
 #pragma once
 
 namespace cistern {
 
-/// While it lives, a child finds /dev/null in the descriptor's place. A lock that belongs to an
-/// open file would otherwise outlast its holder for as long as any child does.
+/// While this object lives, a forked child finds /dev/null in place of `fd`. A lock that belongs to
+/// an open file would otherwise outlast its holder for as long as any child does. The object does
+/// not own `fd`, which must stay open meanwhile.
 class Unforked {
  public:
   explicit Unforked(int fd);

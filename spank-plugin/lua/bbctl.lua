@@ -1,16 +1,18 @@
--- Runs `bbctl slurm`, which has all of the adapters' grammar and protocol.
+-- Runs `bbctl slurm` for the Lua adapters, which parse no directives and speak no protocol
+-- themselves.
 
 local here = debug.getinfo(1, "S").source:match("^@(.*)/[^/]*$")
 
--- This file is in PREFIX/share/cistern. The release is that which the plugin was built for: 2205.
+-- This file is in PREFIX/share/cistern. slurm_release is the release that the plugin was built for,
+-- such as 2205 for 22.05.
 local bbctl = { path = here .. "/../../bin/bbctl", slurm_release = dofile(here .. "/release.lua") }
 
 local function shell_quote(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
 end
 
--- Returns its exit status, or nil if it did not run, and what it printed. What a user wrote goes in
--- `input`, which the shell never sees.
+-- Returns bbctl's exit status, or nil if it did not run, and what it printed. Pass text that a user
+-- wrote as `input`, which the shell never sees.
 function bbctl.run(arguments, input)
   local words = { shell_quote(bbctl.path), "slurm" }
   for _, argument in ipairs(arguments) do
@@ -34,8 +36,8 @@ function bbctl.run(arguments, input)
   if input then
     os.remove(path)
   end
-  local said, status = output:match("^(.*)\n(%d+)$")
-  return tonumber(status or ""), said or "cannot run " .. bbctl.path
+  local printed, status = output:match("^(.*)\n(%d+)$")
+  return tonumber(status or ""), printed or "cannot run " .. bbctl.path
 end
 
 return bbctl

@@ -1,6 +1,6 @@
--- The job_submit module: refuses a wrong or impossible request for a buffer, and turns a right one
--- into a GRES and a mark for the burst buffer plugin. It also makes a dependency wait for the
--- stage-out. conf/job_submit.lua shows how to call it.
+-- The job_submit module. It refuses a wrong or impossible request for a buffer. To a valid one it
+-- adds a GRES, and the #CISTERN_JOB line that makes Slurm's burst buffer plugin take the job. It
+-- also makes a dependency wait for the stage-out. conf/job_submit.lua shows how to call it.
 
 local here = debug.getinfo(1, "S").source:match("^@(.*)/[^/]*$")
 local bbctl = dofile(here .. "/bbctl.lua")
@@ -23,7 +23,7 @@ local function may_have_directives(text)
   return text ~= nil and (text:find("#[BDbd][BWbw]") or text:find("#CISTERN", 1, true)) ~= nil
 end
 
--- A variable that the SPANK plugin has set where the job was submitted.
+-- Returns a variable that the SPANK plugin has set where the job was submitted, or "".
 local function sent_with(desc, name)
   for _, entry in pairs(desc.spank_job_env or {}) do
     local value = entry:match("^" .. name .. "=(.*)")
@@ -55,11 +55,12 @@ local function depend_on_stage_out(desc)
   end
 end
 
--- The burst buffer plugin starts a buffer before any prolog, which alone would see the variable.
-local function origin_line(desc)
-  local origin = sent_with(desc, "CISTERN_ORIGIN"):match("^[%w_:,?+* ]+$")
-  if origin and (desc.script or #origin < MAX_BURST_BUFFER_BYTES / 2) then
-    return "#CISTERN_JOB from " .. origin
+-- Returns the job's submission info as a line for its script, or nil. Only a prolog would see the
+-- variable, and the burst buffer plugin starts a buffer before any prolog.
+local function submission_info_line(desc)
+  local info = sent_with(desc, "CISTERN_ORIGIN"):match("^[%w_:,?+* ]+$")
+  if info and (desc.script or #info < MAX_BURST_BUFFER_BYTES / 2) then
+    return "#CISTERN_JOB from " .. info
   end
   return nil
 end
@@ -69,7 +70,7 @@ local function fewest_nodes(desc)
   return given(desc.min_nodes, NO_VAL) or (tasks and each and math.ceil(tasks / each)) or 1
 end
 
--- The entries of a tres_per_node that are Cistern's, and the others.
+-- Splits a tres_per_node into two lists: Cistern's entries, and the others.
 local function split_gres(text)
   local ours, others = {}, {}
   for entry in (text or ""):gmatch("[^,]+") do
@@ -111,18 +112,18 @@ function cistern.job_submit(desc, _, uid)
     desc.script = desc.script:gsub("\n#CISTERN[^\n]*", "")
   end
   bbctl.path = cistern.bbctl
-  local status, said = bbctl.run(arguments, options .. "\0" .. text .. "\0" .. (desc.script or ""))
+  local status, reply = bbctl.run(arguments, options .. "\0" .. text .. "\0" .. (desc.script or ""))
   if status == 1 then
-    return refuse(said)
+    return refuse(reply)
   end
   if status ~= 0 then
     -- The site's fault, not the user's. The request is checked again when the job starts.
-    slurm.log_error("cistern: %s", said)
+    slurm.log_error("cistern: %s", reply)
     return slurm.SUCCESS
   end
 
   local carried = {}
-  for kind, value in said:gmatch("(%a+) ([^\n]*)\n") do
+  for kind, value in reply:gmatch("(%a+) ([^\n]*)\n") do
     if kind == "note" then
       slurm.log_user("cistern: note: %s", value)
     elseif kind == "gres" then
@@ -136,7 +137,7 @@ function cistern.job_submit(desc, _, uid)
   if #carried == 0 or owner == 0 then
     return slurm.SUCCESS
   end
-  table.insert(carried, origin_line(desc))
+  table.insert(carried, submission_info_line(desc))
   local first_line, rest = (desc.script or ""):match("^([^\n]*)(\n.*)")
   if first_line then
     desc.burst_buffer = carried[1]
@@ -161,7 +162,7 @@ function cistern.job_modify(desc, record, _, _)
   if not reserved then
     return slurm.SUCCESS
   end
-  -- Each of fewer nodes would need more than has been counted.
+  -- With fewer nodes, each would need more space than the GRES has reserved.
   if (desc.min_nodes or NO_VAL) < record.min_nodes then
     return ESLURM_INVALID_NODE_COUNT
   end

@@ -6,7 +6,7 @@
 local here = debug.getinfo(1, "S").source:match("^@(.*)/[^/]*$")
 local bbctl = dofile(here .. "/bbctl.lua")
 
--- An exit status of `bbctl slurm`.
+-- The exit status of `bbctl slurm` which says that this run of the job has ended.
 local RUN_IS_OVER = 4
 
 local function nothing_to_do()
@@ -33,14 +33,15 @@ local function await(command, job_id)
   return bbctl.run({ command, job_id })
 end
 
--- A failure is only logged. Slurm would requeue or retry, and the job's owner never see why. But
--- pre_run must fail for a job that has been requeued meanwhile, or Slurm never starts that again.
+-- Runs a command and only logs its failure, since Slurm would requeue or retry and the job's owner
+-- would never see why. But pre_run must fail for a job that has been requeued meanwhile, or Slurm
+-- never starts that job again.
 local function try(command, job_id)
-  local status, said = await(command, job_id)
+  local status, printed = await(command, job_id)
   if status == RUN_IS_OVER then
-    return slurm.ERROR, said
+    return slurm.ERROR, printed
   elseif status ~= 0 then
-    slurm.log_error("%s of job %s: %s", command, job_id, said)
+    slurm.log_error("%s of job %s: %s", command, job_id, printed)
   end
   return slurm.SUCCESS
 end
@@ -60,22 +61,22 @@ function slurm_bb_job_teardown(job_id, _, hurry)
 end
 
 function slurm_bb_data_out(job_id)
-  local status, said = await("data-out", job_id)
-  return status == 0 and slurm.SUCCESS or slurm.ERROR, said
+  local status, printed = await("data-out", job_id)
+  return status == 0 and slurm.SUCCESS or slurm.ERROR, printed
 end
 
 -- Were this to fail, Slurm would start no job that has a buffer.
 function slurm_bb_pools()
-  local status, said = bbctl.run({ "pools" })
-  if status ~= 0 or said == "" then
+  local status, printed = bbctl.run({ "pools" })
+  if status ~= 0 or printed == "" then
     return slurm.SUCCESS
   end
-  return slurm.SUCCESS, said
+  return slurm.SUCCESS, printed
 end
 
 -- 22.05 does not say who asks, and its first argument is whatever that user typed.
 function slurm_bb_get_status(uid)
   local arguments = { "status", bbctl.slurm_release >= 2302 and uid or nil }
-  local _, said = bbctl.run(arguments)
-  return slurm.SUCCESS, said
+  local _, printed = bbctl.run(arguments)
+  return slurm.SUCCESS, printed
 end
