@@ -114,7 +114,7 @@ std::string problem_of(const Printout& node, const Config& config, const Summary
                : "the coordinator does not hear from its bbd; start bbd.service there";
   }
   for (const PoolStats& pool : stats->pools) {
-    if (!pool.trouble.empty()) return pool.trouble;
+    if (!pool.device_failure.empty()) return pool.device_failure;
     if (pool.name == kPersistentPool) continue;  // The coordinator counts it, and Slurm does not.
     const uint64_t counted = count_in(node.text("Gres"), gres_of(pool.name));
     if (config.gres && (counted == 0 || counted > pool.capacity_bytes / kMiB)) {

@@ -79,7 +79,7 @@ Status walk(stage::ReadableTree& tree, const Staging& selection, const std::stri
       const bool is_directory = entry.info->kind == stage::Kind::kDirectory;
       const Verdict verdict = judge(selection, join_path(selection.source, name), is_directory);
       if (verdict == Verdict::kIncluded) show(name, *entry.info);
-      if (verdict == Verdict::kUnnamed && is_directory)
+      if (verdict == Verdict::kNotIncluded && is_directory)
         TRY(walk(tree, selection, name + "/", show));
     }
   }

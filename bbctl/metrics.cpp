@@ -68,7 +68,7 @@ void print_figures(const Summary& summary) {
   const Gauge up("node_up", "Whether the node's bbd has been heard from within a minute.");
   for (const NodeStats& node : summary.nodes) up.set(node.up ? 1 : 0, label("node", node.name));
   set_for_pools({"pool_usable", "Whether the pool's devices on the node can be used."}, summary,
-                [](const PoolStats& pool) { return pool.trouble.empty() ? 1U : 0U; });
+                [](const PoolStats& pool) { return pool.device_failure.empty() ? 1U : 0U; });
   set_for_pools({"capacity_bytes", "What may be reserved."}, summary, &PoolStats::capacity_bytes);
   set_for_pools({"reserved_bytes", "What is reserved."}, summary, &PoolStats::reserved_bytes);
   set_for_pools({"used_bytes", "What buffers hold."}, summary, &PoolStats::used_bytes);

@@ -122,7 +122,7 @@ Result<int> await_success(const Site& site, uint32_t job, const std::string& nam
       outcome.add({buffer.failure, buffer.warnings});
     }
   }
-  if (held != buffers.end()) outcome.add({.failure = advice_on_held_data(name, held->kept_until)});
+  if (held != buffers.end()) outcome.add({.failure = advice_on_held_data(name, held->expires_at)});
   for (const std::string& warning : outcome.warnings) {
     print_warning(warning);
   }

@@ -111,7 +111,7 @@ Result<int> await_submission(uint64_t submission) {
     if (last.phase != Phase::kHeld || last.kept) continue;
     outcome.add(
         {.failure = fmt::format("{}\n{}", last.failure,
-                                advice_on_held_data(std::to_string(job), last.kept_until))});
+                                advice_on_held_data(std::to_string(job), last.expires_at))});
   }
   if (outcome.failure.empty()) return 0;
   return Error{EIO, outcome.failure};

@@ -42,7 +42,7 @@ Json to_json(const BufferStatus& buffer) {
          {"heir", node.failover_target.empty() ? Json() : Json(node.failover_target)},
          {"worker_pid",
           report.gone || !node.failover_target.empty() ? Json() : Json(report.worker_pid)},
-         {"waits_for", report.delay.empty() ? Json() : Json(report.delay)},
+         {"waits_for", report.wait_reason.empty() ? Json() : Json(report.wait_reason)},
          {"worker_cpus", report.worker_cpus}},
         node.usage()));
   }
@@ -58,7 +58,7 @@ Json to_json(const BufferStatus& buffer) {
                      {"user", user_of(buffer)},
                      {"state", state_of(buffer)},
                      {"failure", buffer.failure.empty() ? Json() : Json(buffer.failure)},
-                     {"kept_until", buffer.kept_until == 0 ? Json() : Json(buffer.kept_until)},
+                     {"kept_until", buffer.expires_at == 0 ? Json() : Json(buffer.expires_at)},
                      {"warnings", buffer.warnings},
                      {"checkpoints", checkpoints},
                      {"nodes", nodes},
@@ -78,8 +78,8 @@ void print_details(const BufferStatus& buffer) {
                cpus.empty() ? "any" : fmt::format("{}", fmt::join(cpus, ",")));
   }
   for (const NodeStatus& node : buffer.nodes) {
-    if (!node.report.delay.empty() && buffer.phase == Phase::kForming)
-      fmt::print("  {} waits: {}\n", node.name, node.report.delay);
+    if (!node.report.wait_reason.empty() && buffer.phase == Phase::kForming)
+      fmt::print("  {} waits: {}\n", node.name, node.report.wait_reason);
   }
   const auto version = [](std::optional<int64_t> number) {
     return number ? std::to_string(*number) : "none";
@@ -103,7 +103,7 @@ void print_details(const BufferStatus& buffer) {
   if (buffer.phase != Phase::kHeld) return;
   const std::string job = std::to_string(buffer.id.job);
   fmt::print("  {}\n",
-             buffer.kept ? advice_on_leftovers(job) : advice_on_held_data(job, buffer.kept_until));
+             buffer.kept ? advice_on_leftovers(job) : advice_on_held_data(job, buffer.expires_at));
 }
 
 Result<NamedJob> find_any_job() {

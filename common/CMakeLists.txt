@@ -5,7 +5,7 @@ add_library(cistern_common STATIC
   encoding/wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
   plan/checkpoint_keys.cpp plan/directive.cpp plan/job_environment.cpp plan/list_file.cpp plan/location.cpp
-  plan/object_path.cpp plan/options.cpp plan/parser.cpp plan/paths.cpp plan/patterns.cpp plan/places.cpp
+  plan/object_path.cpp plan/options.cpp plan/parser.cpp plan/paths.cpp plan/patterns.cpp plan/backing_paths.cpp
   plan/settings.cpp plan/site_rules.cpp plan/volumes.cpp
   control/buffer_state.cpp control/client.cpp control/service.cpp control/site_protocol.cpp
   control/socket.cpp control/submission_info.cpp

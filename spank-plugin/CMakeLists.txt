@@ -1,6 +1,6 @@
 # Slurm supplies the spank_* functions when it loads the plugin.
 add_library(spank_bb MODULE
-  allocation.cpp command_line.cpp job_container.cpp node_hooks.cpp origin.cpp plugin.cpp
+  allocation.cpp command_line.cpp job_container.cpp node_hooks.cpp submission_info.cpp plugin.cpp
   step_gres.cpp submission.cpp)
 set_target_properties(spank_bb PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET default)
 target_link_libraries(spank_bb PRIVATE Slurm::headers ${CMAKE_DL_LIBS} Threads::Threads)

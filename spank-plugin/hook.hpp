@@ -67,7 +67,7 @@ Status register_options(const Hook& hook);
 /// Checks the --bb-* options that were given, and sends them along with the job.
 Status submit_options(const Hook& hook);
 
-// In origin.cpp, for sbatch, salloc and srun.
+// In submission_info.cpp, for sbatch, salloc and srun.
 
 /// Unsets the dependency that sbatch has inherited from an outer job. Call it before the command
 /// reads its options.

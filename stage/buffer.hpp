@@ -41,7 +41,7 @@ class BufferFileSystem : public FileSystem {
 
   /// Sets a file's Info::drain_tag, which lasts until the file next changes. It does nothing if the
   /// file is no longer as `info` says.
-  virtual Task<> drain_tag(const Info& info, uint64_t drain_tag) = 0;
+  virtual Task<> set_drain_tag(const Info& info, uint64_t drain_tag) = 0;
 
   /// Describes the bytes of a file from `offset`, for as far as they lie together. If they are on
   /// this node's device, the handle has a descriptor that reads them from there.

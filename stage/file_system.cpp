@@ -46,7 +46,7 @@ Async<> write_like(FileSystem& tree, const Location& path, ByteView contents, co
   CO_TRY_LET(file, co_await tree.create_like(path, like));
   CO_TRY(co_await file->write(0, contents));
   CO_TRY(co_await sync_and_close(*file));
-  co_return co_await tree.stamp(path, like);
+  co_return co_await tree.set_attributes(path, like);
 }
 
 std::string relative_path(const Location& path, const Location& directory) {

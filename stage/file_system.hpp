@@ -26,10 +26,10 @@ class FileSystem : public Tree {
   virtual Async<> rename(const Location& from, const Location& to) = 0;
   /// Sets the permissions, time and origin or, if `info` is a link's, the link's own time. It
   /// does not fail because storage refuses to keep such things.
-  virtual Async<> stamp(const Location& path, const Info& info) = 0;
+  virtual Async<> set_attributes(const Location& path, const Info& info) = 0;
 
-  /// Creates and opens a new file, which `stamp` will later give the attributes of `like`. Until
-  /// then, nobody but its owner has more access to it than to `like`.
+  /// Creates and opens a new file, which `set_attributes` will later give the attributes of `like`.
+  /// Until then, nobody but its owner has more access to it than to `like`.
   virtual Async<std::unique_ptr<File>> create_like(const Location& path, const Info& /*like*/) {
     return open(path, OpenMode::kCreate);
   }
@@ -49,7 +49,7 @@ class FileSystem : public Tree {
   }
   Async<bool> make_directories(const Location& path, const Info& like) final;
   Async<> set_directory_attributes(const Location& path, const Info& info) final {
-    return stamp(path, info);
+    return set_attributes(path, info);
   }
 };
 

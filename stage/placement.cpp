@@ -101,7 +101,7 @@ Async<bool> have_same_contents(ReadableTree& tree, const Location& one, Readable
   co_return our_target == their_target;
 }
 
-Task<bool> would_spoil(const Trees& trees, const Copy& copy) {
+Task<bool> would_lose_data(const Trees& trees, const Copy& copy) {
   if (!copy.info.unfinished || copy.info.origin != 0) co_return false;
   Tree& to = trees.of(copy.destination);
   const auto there = co_await to.stat(copy.destination, Links::kFollow);
@@ -135,7 +135,7 @@ bool supersedes(const Info& there, const Copy& copy) {
 
 Error superseded(const Location& path) { return fail(EALREADY, "{} is newer", quote(path)); }
 
-Async<BackupTarget> name_beside(const Trees& trees, const Copy& copy) {
+Async<BackupTarget> find_backup_target(const Trees& trees, const Copy& copy) {
   Tree& to = trees.of(copy.destination);
   for (uint32_t number = 0;; ++number) {
     const Location name = number == 0 ? copy.destination : backup_name(copy.destination, number);
@@ -149,7 +149,7 @@ Async<BackupTarget> name_beside(const Trees& trees, const Copy& copy) {
   }
 }
 
-std::string kept_beside(const Copy& copy, const Location& beside) {
+std::string kept_both_warning(const Copy& copy, const Location& beside) {
   return fmt::format("{} was written after {}, and so stays; this job's file is {}",
                      quote(copy.destination), quote(copy.source), quote(beside));
 }
@@ -158,8 +158,8 @@ Async<Location> back_up(FileSystem& tree, const Location& path) {
   return rename_to_backup(tree, path, path);
 }
 
-Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
-              const CopyOptions& options) {
+Async<> rename_into_place(FileSystem& tree, const Location& temp_file, const Copy& copy,
+                          const CopyOptions& options) {
   if (!options.keeps_newer)
     co_return co_await take_name(tree, temp_file, copy.destination, options.existing);
   const Status linked = co_await tree.link(temp_file, copy.destination);

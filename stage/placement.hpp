@@ -17,7 +17,7 @@ Async<bool> have_same_contents(ReadableTree& tree, const Location& one, Readable
 /// True if the copy's source is unfinished, and replacing the destination with it would lose data.
 /// Nothing is lost if the destination does not exist, or if the source is the same file with more
 /// at its end.
-Task<bool> would_spoil(const Trees& trees, const Copy& copy);
+Task<bool> would_lose_data(const Trees& trees, const Copy& copy);
 /// Returns the copy of an unfinished source to "DESTINATION.partial", and a warning that says so.
 std::pair<Copy, std::string> as_partial(const Copy& copy);
 
@@ -44,10 +44,10 @@ struct BackupTarget {
 };
 /// Finds a name for a copy that must not replace its destination. Tries the destination and then
 /// each backup name, and returns the first that is free or already has the source's contents.
-Async<BackupTarget> name_beside(const Trees& trees, const Copy& copy);
+Async<BackupTarget> find_backup_target(const Trees& trees, const Copy& copy);
 
 /// Returns the warning that the destination was newer, and that the job's file went to `beside`.
-std::string kept_beside(const Copy& copy, const Location& beside);
+std::string kept_both_warning(const Copy& copy, const Location& beside);
 
 /// Renames a file to its first free backup name, and returns that name.
 Async<Location> back_up(FileSystem& tree, const Location& path);
@@ -58,7 +58,7 @@ Async<Location> back_up(FileSystem& tree, const Location& path);
 /// puts there at the same moment. A file that has the same contents is then no conflict, and is
 /// left as it is. With `options.keeps_newer` no newer file is lost either, and the call fails with
 /// EALREADY instead.
-Async<> place(FileSystem& tree, const Location& temp_file, const Copy& copy,
-              const CopyOptions& options);
+Async<> rename_into_place(FileSystem& tree, const Location& temp_file, const Copy& copy,
+                          const CopyOptions& options);
 
 }  // namespace cistern::stage

@@ -112,16 +112,16 @@ Async<std::unique_ptr<File>> TempFileReceiver::write_temp_file(const Payload& pa
   co_return std::move(file);
 }
 
-Async<> TempFileReceiver::stamp(const Copy& copy, const Location& temp_file) {
+Async<> TempFileReceiver::set_attributes(const Copy& copy, const Location& temp_file) {
   Info info = copy.info;
   info.origin = fingerprint(copy.source);
-  co_return co_await tree_.stamp(temp_file, info);
+  co_return co_await tree_.set_attributes(temp_file, info);
 }
 
 Async<> TempFileReceiver::finish(const Copy& copy, const Location& temp_file,
                                  const CopyOptions& options) {
-  CO_TRY(co_await stamp(copy, temp_file));
-  co_return co_await place(tree_, temp_file, copy, options);
+  CO_TRY(co_await set_attributes(copy, temp_file));
+  co_return co_await rename_into_place(tree_, temp_file, copy, options);
 }
 
 Async<> TempFileReceiver::store_symlink(const Copy& copy, const std::string& target,
@@ -137,7 +137,7 @@ Async<> TempFileReceiver::store_link(const Copy& copy, const Location& existing,
                                      const CopyOptions& options) {
   const Location temp_file = new_temp_file_name(copy, options);
   CO_TRY(co_await tree_.link(existing, temp_file));
-  const Status stored = co_await place(tree_, temp_file, copy, options);
+  const Status stored = co_await rename_into_place(tree_, temp_file, copy, options);
   // A rename between two names of one file leaves both.
   std::ignore = co_await tree_.remove(temp_file);
   co_return stored;

@@ -31,7 +31,7 @@ class TempFileReceiver : public Receiver {
 
  protected:
   /// Gives a temporary file its source's attributes, and records the source as its origin.
-  virtual Async<> stamp(const Copy& copy, const Location& temp_file);
+  virtual Async<> set_attributes(const Copy& copy, const Location& temp_file);
 
  private:
   Async<std::unique_ptr<File>> write_temp_file(const Payload& payload, const Location& temp_file);

@@ -47,8 +47,8 @@ Totals totals_of(const RunNode& node, const TimeSeries& zeroed,
     totals.peak_bytes = std::max(totals.peak_bytes, incarnation.peak_bytes);
     totals.gpus = std::max(totals.gpus, incarnation.gpus);
     // That a machine has no NVML does not matter to a job that was given no GPU.
-    if (node.gpus > 0 && !incarnation.gpu_trouble.empty())
-      totals.gpu_trouble = incarnation.gpu_trouble;
+    if (node.gpus > 0 && !incarnation.gpu_failure.empty())
+      totals.gpu_failure = incarnation.gpu_failure;
   }
   return totals;
 }

@@ -18,7 +18,7 @@ struct Totals {
   Tally tally = Tally::zeroed();
   uint64_t peak_bytes = 0;
   uint32_t gpus = 0;
-  std::string gpu_trouble{};
+  std::string gpu_failure{};
 };
 
 /// A period of which a node has left no trace, so that the figures may miss some of its work.

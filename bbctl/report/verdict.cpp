@@ -131,8 +131,8 @@ Verdict judge_waits(const Analysis& analysis) {
 std::optional<std::string> advice_on_space(const Analysis& analysis) {
   const uint64_t capacity = analysis.capacity_bytes();
   const uint64_t peak = analysis.whole.peak_bytes;
-  if (const uint64_t refusals = analysis.whole.tally.refusals; refusals > 0) {
-    return fmt::format("a buffer was full for {} of its calls: raise `capacity=`", refusals);
+  if (const uint64_t enospc_calls = analysis.whole.tally.enospc_calls; enospc_calls > 0) {
+    return fmt::format("a buffer was full for {} of its calls: raise `capacity=`", enospc_calls);
   }
   if (capacity == 0 || analysis.run.is_cache) return std::nullopt;
   if (peak > capacity / 10 * 9) {
@@ -188,10 +188,10 @@ std::vector<std::string> blind_spots(const Analysis& analysis) {
       "A node counts as waiting while any call is under way there, even one that reads ahead.",
       "A restore is timed, but the bytes that it takes straight from a device are not counted."};
   const auto unwatched = std::ranges::find_if(
-      analysis.nodes, [](const Totals& node) { return !node.gpu_trouble.empty(); });
+      analysis.nodes, [](const Totals& node) { return !node.gpu_failure.empty(); });
   if (unwatched != analysis.nodes.end()) {
     spots.push_back(fmt::format("The GPUs{} could not be watched: {}.", on(analysis, *unwatched),
-                                printable(unwatched->gpu_trouble)));
+                                printable(unwatched->gpu_failure)));
   } else if (analysis.whole.gpus == 0) {
     spots.emplace_back("No GPU was watched: the job has none, or its nodes have no NVML.");
   }

@@ -238,7 +238,7 @@ void Reservation::try_admission() {
     admitted =
         fail(ENOSPC, "{}, and has not left it in time; submit again", admitted.error().message);
   const std::string delay = admitted.code() == EAGAIN ? admitted.error().message : "";
-  if (std::exchange(report_.delay, delay) != delay) note_change();
+  if (std::exchange(report_.wait_reason, delay) != delay) note_change();
   if (admitted.code() == EAGAIN) return;
   entry_.admitted = static_cast<bool>(admitted);
   if (admitted) admitted = write_ledger();

@@ -39,7 +39,7 @@ Status Member::open() {
                                      setup_.mount_point, setup_.recovery_mode,
                                      limits_for(setup_.assignment));
   if (setup_.bytes_per_second) engine_->rpc().limit_rate(*setup_.bytes_per_second);
-  engine_->staging().limiter().ask_site_by(
+  engine_->staging().limiter().set_grant_source(
       std::bind_front(&MemberHost::request_staging_grant, &host_));
   engine_->rpc().on_call([this] { host_.note_progress(); });
   engine_->rpc().service().add(this, &Member::report_now);

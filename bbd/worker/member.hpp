@@ -33,7 +33,7 @@ class MemberHost {
   virtual Task<> close_to_job() = 0;
   /// Has the warnings of `outcome` written to the job's output. Those of a stage-in or a drain do
   /// not need this, since they travel in the member's report.
-  virtual Task<> tell_owner(const Outcome& outcome) = 0;
+  virtual Task<> warn_owner(const Outcome& outcome) = 0;
   /// Makes the job's datasets and persistent buffers ready, before the job starts. Only the leader
   /// calls it.
   virtual Task<Outcome> stage_volumes_in() { co_return Outcome{}; }

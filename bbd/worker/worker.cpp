@@ -98,7 +98,7 @@ Status Worker::open_to_job(Engine& engine) {
 Task<> Worker::close_to_job() {
   Outcome outcome;
   if (mount_) outcome.warnings = co_await mount_->close();
-  co_await tell_owner(outcome);
+  co_await warn_owner(outcome);
   co_await volumes_->close();
 }
 
@@ -170,7 +170,7 @@ Async<> Worker::send_report(bool urgent) {
   co_return co_await bbd_.call(request);
 }
 
-Task<> Worker::tell_owner(const Outcome& outcome) {
+Task<> Worker::warn_owner(const Outcome& outcome) {
   for_owner_.add(outcome);
   if (!outcome.warnings.empty()) note_milestone();
   co_return;

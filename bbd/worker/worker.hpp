@@ -31,7 +31,7 @@ class Worker final : private MemberHost {
   Result<std::unique_ptr<fabric::Transport>> open_transport() override;
   Status open_to_job(Engine& engine) override;
   Task<> close_to_job() override;
-  Task<> tell_owner(const Outcome& outcome) override;
+  Task<> warn_owner(const Outcome& outcome) override;
   Task<Outcome> stage_volumes_in() override { return volumes_->stage_in(); }
   Task<Outcome> stage_volumes_out(Location redirect) override;
   Async<StagingGrant> request_staging_grant(bool wants_bytes) override;

@@ -16,7 +16,7 @@ namespace cistern {
 class Authenticator {
  public:
   /// A message that has been unwrapped, and the user who wrapped it.
-  struct Opened {
+  struct Unwrapped {
     uid_t sender = 0;
     Bytes contents;
   };
@@ -28,7 +28,7 @@ class Authenticator {
   [[nodiscard]] virtual Result<Bytes> wrap(ByteView contents,
                                            std::optional<uid_t> reader) const = 0;
   /// Unwraps a message. Fails if it is forged, has expired, or has been unwrapped here before.
-  [[nodiscard]] virtual Result<Opened> open(ByteView wrapped) const = 0;
+  [[nodiscard]] virtual Result<Unwrapped> unwrap(ByteView wrapped) const = 0;
   /// True if `user` is trusted to act for the site: root, or Slurm's own account.
   [[nodiscard]] virtual bool is_site(uid_t user) const = 0;
 };

@@ -20,12 +20,12 @@ std::string_view to_string(Phase phase) {
   return kNames.at(raw(phase));
 }
 
-std::string advice_on_held_data(const std::string& job, int64_t kept_until) {
+std::string advice_on_held_data(const std::string& job, int64_t expires_at) {
   return fmt::format(
       "the data is kept{0}; fix the cause and run 'bbctl retry {1}', perhaps with --destination "
       "DIR, or give it up with 'bbctl discard {1}'; 'bbctl ls {1}' lists it, and 'bbctl cp "
       "{1}:PATH DIR' copies it",
-      kept_until == 0 ? "" : fmt::format(" until {:%F %R %Z}", local_time(kept_until)), job);
+      expires_at == 0 ? "" : fmt::format(" until {:%F %R %Z}", local_time(expires_at)), job);
 }
 
 std::string advice_on_leftovers(const std::string& job) {

@@ -245,7 +245,7 @@ struct DesiredState {
   /// Why the buffer did not start, or did not drain.
   std::string failure;
   /// When a held buffer's data expires, in seconds since 1970, or 0 if no expiry is set.
-  int64_t kept_until = 0;
+  int64_t expires_at = 0;
   /// For a persistent buffer, the clients that it may serve.
   ExternalClientList external_clients{};
   /// One entry for each of the plan's volumes, in the same order.
@@ -263,8 +263,8 @@ inline Location redirected(const Location& destination, const Location& redirect
 }
 
 /// Returns a message that tells the owner of a held buffer what to do. `job` is how to name the job
-/// to bbctl. `kept_until` is the expiry in seconds since 1970, or 0 if there is none.
-std::string advice_on_held_data(const std::string& job, int64_t kept_until = 0);
+/// to bbctl. `expires_at` is the expiry in seconds since 1970, or 0 if there is none.
+std::string advice_on_held_data(const std::string& job, int64_t expires_at = 0);
 /// Returns such a message for a failed job's *leftovers*: the files that no stage_out took.
 std::string advice_on_leftovers(const std::string& job);
 
@@ -402,7 +402,7 @@ struct NodeReport {
   /// Reports on the lost members that this node has taken over.
   std::vector<WorkerReport> promoted_replicas{};
   /// Why the buffer is still waiting for space on this node. Empty if it is not waiting.
-  std::string delay{};
+  std::string wait_reason{};
   /// True if the cause of `failure` is the node's device, so that the job may do better on other
   /// nodes.
   bool device_failed = false;
@@ -433,7 +433,7 @@ struct NodeStatus {
   [[nodiscard]] Usage usage() const;
   /// True if the buffer has space reserved on this node.
   [[nodiscard]] bool holds_data() const {
-    return !report.gone && failover_target.empty() && report.delay.empty();
+    return !report.gone && failover_target.empty() && report.wait_reason.empty();
   }
 };
 
@@ -449,7 +449,7 @@ struct BufferStatus {
   std::vector<std::string> warnings;
   std::vector<NodeStatus> nodes;
   /// When a held buffer's data expires, in seconds since 1970, or 0 if no expiry is set.
-  int64_t kept_until = 0;
+  int64_t expires_at = 0;
   /// True if the buffer is held because a node was lost, and no job waits for it any longer.
   bool written_off = false;
   /// True if the buffer is held only for a failed job's leftovers. It is then evicted as soon as

@@ -121,7 +121,7 @@ struct AwaitPart {
 };
 
 /// How far a checkpoint set's newest save has come.
-struct DrainNews {
+struct DrainStatus {
   /// The sequence of the newest committed save.
   uint64_t committed_sequence = 0;
   /// True if that save is on backing storage.
@@ -134,7 +134,7 @@ struct DrainNews {
 /// Asks for the state of a checkpoint set's drains.
 struct AwaitDrain {
   static constexpr std::string_view kName = "ckpt.await_drain";
-  using Reply = DrainNews;
+  using Reply = DrainStatus;
   CheckpointSet checkpoint_set;
   /// If true, has the newest save drained, and long-polls for that.
   bool wait = false;

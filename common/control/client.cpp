@@ -65,7 +65,7 @@ Async<Bytes> Client::exchange_authenticated(const std::string& address, ByteView
   const PassedFds none;
   CO_TRY_LET(wrapped, authenticator_->wrap(request, std::nullopt));
   CO_TRY_LET(answer, co_await round_trip(address, wrapped, deadline, none));
-  CO_TRY_LET(unwrapped, authenticator_->open(answer));
+  CO_TRY_LET(unwrapped, authenticator_->unwrap(answer));
   CO_TRY_LET(reply, wire::decode<AuthenticatedReply>(unwrapped.contents));
   if (!authenticator_->is_site(unwrapped.sender) ||
       reply.request_fingerprint != fingerprint(text_of(wrapped))) {

@@ -36,7 +36,7 @@ Result<Bytes> MungeAuthenticator::wrap(ByteView contents, std::optional<uid_t> r
   return copy_of(bytes_of(credential));
 }
 
-Result<Authenticator::Opened> MungeAuthenticator::open(ByteView wrapped) const {
+Result<Authenticator::Unwrapped> MungeAuthenticator::unwrap(ByteView wrapped) const {
   const Context context = make_context(socket_);
   const std::string credential(text_of(wrapped));
   void* contents = nullptr;
@@ -46,7 +46,8 @@ Result<Authenticator::Opened> MungeAuthenticator::open(ByteView wrapped) const {
       munge_decode(credential.c_str(), context.get(), &contents, &length, &sender, nullptr);
   const Allocation owned(contents, std::free);
   if (error != EMUNGE_SUCCESS) return munge_failure(context, error);
-  return Opened{sender, copy_of({static_cast<std::byte*>(contents), static_cast<size_t>(length)})};
+  return Unwrapped{sender,
+                   copy_of({static_cast<std::byte*>(contents), static_cast<size_t>(length)})};
 }
 
 }  // namespace cistern

@@ -15,7 +15,7 @@ class MungeAuthenticator final : public Authenticator {
       : socket_(std::move(socket)), slurm_user_(slurm_user) {}
 
   [[nodiscard]] Result<Bytes> wrap(ByteView contents, std::optional<uid_t> reader) const override;
-  [[nodiscard]] Result<Opened> open(ByteView wrapped) const override;
+  [[nodiscard]] Result<Unwrapped> unwrap(ByteView wrapped) const override;
   [[nodiscard]] bool is_site(uid_t user) const override { return user == 0 || user == slurm_user_; }
 
  private:

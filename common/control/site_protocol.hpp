@@ -13,7 +13,7 @@ struct PoolStats {
   std::string name;
   uint64_t capacity_bytes = 0;
   /// Why the pool's devices cannot be used. Empty if they can.
-  std::string trouble{};
+  std::string device_failure{};
   uint64_t reserved_bytes = 0;
   uint64_t used_bytes = 0;
   /// The part of `used_bytes` that belongs to jobs which have ended.

@@ -19,7 +19,7 @@ struct Patterns {
   vector<string> include, exclude;
 };
 struct Staging {
-  string place, source, destination;
+  string written_at, source, destination;
   uint8_t type, missing;
   bool into_directory;
   uint8_t existing;
@@ -35,7 +35,7 @@ struct CheckpointPolicy {
   optional<uint8_t> protection;
 };
 struct Volume {
-  string place, name;
+  string written_at, name;
   uint8_t kind;
   string source;
   bool waits;
@@ -43,7 +43,7 @@ struct Volume {
   vector<Staging> stage_in, stage_out;
 };
 struct PersistentSpec {
-  string place, name;
+  string written_at, name;
   uint64_t capacity_bytes;
   uint8_t protection;
   optional<uint32_t> losses;
@@ -141,7 +141,7 @@ struct DesiredState {
   bool job_over;
   uint32_t drain_attempt;
   string redirect, failure;
-  int64_t kept_until;
+  int64_t expires_at;
   ExternalClientList external_clients;
   vector<Attachment> attachments;
 };
@@ -188,7 +188,7 @@ struct NodeReport {
   bool ended, gone;
   string failure_domain;
   vector<WorkerReport> promoted_replicas;
-  string delay;
+  string wait_reason;
 };
 struct Persistence {
   PersistentSpec spec;

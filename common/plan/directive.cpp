@@ -103,23 +103,24 @@ Result<std::vector<Directive>> read_lines(std::span<const std::string_view> line
       if (command && first_command == 0) first_command = index + 1;
       continue;
     }
-    const std::string place = fmt::format("{}{}line {}", name, name.empty() ? "" : ", ", index + 1);
+    const std::string written_at =
+        fmt::format("{}{}line {}", name, name.empty() ? "" : ", ", index + 1);
     if (mistyped) {
-      return fail(EINVAL, "{}: start a directive with '#BB ', or a comment with '##'", place);
+      return fail(EINVAL, "{}: start a directive with '#BB ', or a comment with '##'", written_at);
     }
     if (first_command != 0) {
       return fail(EINVAL,
                   "{}: a directive below the first command; move it above line {}, or write "
                   "##BB to make it a comment",
-                  place, first_command);
+                  written_at, first_command);
     }
     if (directives.size() == kMaxDirectives) {
-      return fail(EINVAL, "{}: more than {} directives; stage whole directories instead", place,
-                  kMaxDirectives);
+      return fail(EINVAL, "{}: more than {} directives; stage whole directories instead",
+                  written_at, kMaxDirectives);
     }
     auto directive = read_directive(lines, index, find_body);
-    if (!directive) return directive.error().within(place);
-    directives.emplace_back(std::move(*directive)).place = place;
+    if (!directive) return directive.error().within(written_at);
+    directives.emplace_back(std::move(*directive)).written_at = written_at;
   }
   return directives;
 }

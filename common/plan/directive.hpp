@@ -24,7 +24,7 @@ struct Setting {
 
 struct Directive {
   /// Where the directive was written, for messages: "line 3", or an option such as "--bb-cores".
-  std::string place;
+  std::string written_at;
   std::string verb;  // In lower case.
   std::vector<Setting> settings;
 };

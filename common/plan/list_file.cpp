@@ -34,15 +34,15 @@ Result<std::vector<Staging>> read_list(std::string_view text, const Staging& lis
   std::vector<Staging> entries;
   size_t number = 0;
   for (const std::string_view line : split(plain, '\n')) {
-    const std::string place = fmt::format("line {}", ++number);
+    const std::string written_at = fmt::format("line {}", ++number);
     const auto words = read_words(line);
     if (words && words->empty()) continue;
     if (entries.size() == kMaxEntries) {
-      return fail(EINVAL, "{}: more than {} entries; stage whole directories instead", place,
+      return fail(EINVAL, "{}: more than {} entries; stage whole directories instead", written_at,
                   kMaxEntries);
     }
     auto entry = words ? read_entry(*words, list, job) : words.error();
-    if (!entry) return entry.error().within(place);
+    if (!entry) return entry.error().within(written_at);
     entries.push_back(std::move(*entry));
   }
   return entries;

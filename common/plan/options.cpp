@@ -16,10 +16,11 @@ bool holds_text(std::string_view name) {
 
 /// Returns the first directive with one of these verbs, or else adds one with the first verb.
 Directive& directive_for(std::vector<Directive>& directives,
-                         std::initializer_list<std::string_view> verbs, const std::string& place) {
+                         std::initializer_list<std::string_view> verbs,
+                         const std::string& written_at) {
   const auto found = std::ranges::find_first_of(directives, verbs, {}, &Directive::verb);
   if (found != directives.end()) return *found;
-  return directives.emplace_back(Directive{place, std::string(*verbs.begin()), {}});
+  return directives.emplace_back(Directive{written_at, std::string(*verbs.begin()), {}});
 }
 
 void override(Directive& directive, const Setting& setting) {
@@ -38,7 +39,7 @@ Result<std::string> buffer_path_for(std::string_view path) {
   return path.starts_with('$') ? std::string(path) : join_path(Location::job_files(), path).text();
 }
 
-Result<Directive> staging_for(const std::string& place, bool inward, std::string_view value) {
+Result<Directive> staging_for(const std::string& written_at, bool inward, std::string_view value) {
   std::vector<std::string_view> paths = split(value, ',');
   const Location top = Location::job_files();
   if (inward && paths.size() == 1) paths.emplace_back(top.text());
@@ -46,7 +47,7 @@ Result<Directive> staging_for(const std::string& place, bool inward, std::string
     return fail(EINVAL, "{} is not SRC,DST; a path that has a comma needs --bb-plan", quote(value));
   }
   TRY_LET(inside, buffer_path_for(paths[inward ? 1 : 0]));
-  return Directive{place,
+  return Directive{written_at,
                    inward ? "stage_in" : "stage_out",
                    {{"source", inward ? std::string(paths[0]) : inside},
                     {"destination", inward ? inside : std::string(paths[1])}}};
@@ -54,16 +55,16 @@ Result<Directive> staging_for(const std::string& place, bool inward, std::string
 
 Status add_option(std::string_view name, const std::string& value,
                   std::vector<Directive>& directives) {
-  const std::string place = fmt::format("--{}", name);
+  const std::string written_at = fmt::format("--{}", name);
   if (value.empty()) return fail(EINVAL, "it has no value; write one straight after the '='");
   if (name == "bb-capacity" || name == "bb-cores") {
     TRY(name == "bb-cores" ? status_of(parse_count(value)) : status_of(parse_size(value)));
-    override(directive_for(directives, {"buffer", "jobdw"}, place),
+    override(directive_for(directives, {"buffer", "jobdw"}, written_at),
              {std::string(name.substr(3)), value});
   } else if (name == "bb-checkpoint") {
-    override(directive_for(directives, {"checkpoint"}, place), {"destination", value});
+    override(directive_for(directives, {"checkpoint"}, written_at), {"destination", value});
   } else if (name == "bb-stage-in" || name == "bb-stage-out") {
-    TRY_LET(staging, staging_for(place, name == "bb-stage-in", value));
+    TRY_LET(staging, staging_for(written_at, name == "bb-stage-in", value));
     directives.push_back(std::move(staging));
   } else {
     return fail(EINVAL, "Cistern has no such option; remove it");

@@ -87,12 +87,12 @@ class Parser {
     if (plan_.is_bare) {
       plan_.capacity_bytes = kMiB;
       plan_.capacity_is_per_node = true;
-      buffer_written_at_ = first.place;
-    } else if (!has_buffer() && !add_buffer({first.place, "buffer", {}})) {
+      buffer_written_at_ = first.written_at;
+    } else if (!has_buffer() && !add_buffer({first.written_at, "buffer", {}})) {
       const Directive& directive = first_needing_buffer_;
-      return fail(EINVAL, "{}: {} needs a buffer, and none was asked for; add {}", directive.place,
-                  directive.verb,
-                  directive.place.starts_with("--")
+      return fail(EINVAL, "{}: {} needs a buffer, and none was asked for; add {}",
+                  directive.written_at, directive.verb,
+                  directive.written_at.starts_with("--")
                       ? "--bb-capacity=SIZE"
                       : "a directive such as 'buffer capacity=10GiB'");
     }
@@ -106,16 +106,16 @@ class Parser {
     if (has_buffer()) {
       return fail(EINVAL, "the job already has a buffer, from {}; keep one", buffer_written_at_);
     }
-    buffer_written_at_ = directive.place;
+    buffer_written_at_ = directive.written_at;
     std::erase_if(directive.settings, [&](const Setting& setting) {
       if (std::ranges::count(kDataWarpTuning, setting.key) == 0) return false;
-      notes_.push_back(fmt::format("{}: {}= tunes DataWarp and has no effect here", directive.place,
-                                   setting.key));
+      notes_.push_back(fmt::format("{}: {}= tunes DataWarp and has no effect here",
+                                   directive.written_at, setting.key));
       return true;
     });
     for (Setting& setting : directive.settings) {
       if (!setting.key.starts_with("access") || !drop_brackets(setting.value)) continue;
-      notes_.push_back(directive.place +
+      notes_.push_back(directive.written_at +
                        ": what is in brackets tunes DataWarp and has no effect here");
     }
     TRY_LET(settings, Settings::check(directive.settings, kBufferKeys));
@@ -124,7 +124,7 @@ class Parser {
     plan_.pool = settings.find("pool").value_or(kDefaultPool);
     plan_.has_local =
         settings.find("access_mode").value_or("").find("private") != std::string::npos;
-    TRY(read_cache(directive.place, settings));
+    TRY(read_cache(directive.written_at, settings));
     plan_.protection = read_protection(settings).value_or(Protection::kNone);
     TRY_LET(losses, read_losses(settings));
     plan_.losses = losses;
@@ -139,7 +139,7 @@ class Parser {
     return kDone;
   }
 
-  Status read_cache(const std::string& place, const Settings& settings) {
+  Status read_cache(const std::string& written_at, const Settings& settings) {
     const auto written = settings.find("pfs");
     if (!settings.is("type", "cache")) {
       if (!written && !settings.is("access_mode", "ldbalance")) return kDone;
@@ -151,7 +151,7 @@ class Parser {
     if (directory.in_object_store())
       return fail(EINVAL, "a cache is of a file system; for S3, use stage_in with mode=lazy");
     if (!plan_.stage_in.empty() || !plan_.stage_out.empty()) return staging_in_a_cache();
-    plan_.stage_in.push_back({.place = place,
+    plan_.stage_in.push_back({.written_at = written_at,
                               .source = std::move(directory),
                               .destination = Location::job_files(),
                               .type = SourceType::kDirectory,
@@ -193,11 +193,11 @@ class Parser {
     Volume* volume = take_persistent_volume(directive, "destination");
     if (volume == nullptr && plan_.cache() != nullptr) return staging_in_a_cache();
     TRY_LET(settings, Settings::check(directive.settings, kStageInKeys));
-    TRY_LET(staging, read_staging(directive.place, settings, true));
+    TRY_LET(staging, read_staging(directive.written_at, settings, true));
     if (settings.is("mode", "lazy")) staging.mode = Mode::kLazy;
     if (volume != nullptr && volume->kind == Volume::Kind::kReading)
       return fail(EINVAL, "{} attaches that buffer only to read it; use mode=rw there",
-                  volume->place);
+                  volume->written_at);
     if (volume != nullptr && (staging.mode == Mode::kLazy || staging.is_list()))
       return fail(EINVAL, "mode=lazy and type=list are for the job's own buffer; remove that");
     (volume != nullptr ? volume->stage_in : plan_.stage_in).push_back(std::move(staging));
@@ -208,7 +208,7 @@ class Parser {
     Volume* volume = take_persistent_volume(directive, "source");
     if (volume == nullptr && plan_.cache() != nullptr) return staging_in_a_cache();
     TRY_LET(settings, Settings::check(directive.settings, kStageOutKeys));
-    TRY_LET(staging, read_staging(directive.place, settings, false));
+    TRY_LET(staging, read_staging(directive.written_at, settings, false));
     if (settings.find("missing").value_or("warn") == "warn") staging.missing = IfMissing::kWarn;
     if (settings.is("existing", "backup")) staging.existing = IfExisting::kBackUp;
     if (settings.is("existing", "fail")) staging.existing = IfExisting::kFail;
@@ -235,16 +235,17 @@ class Parser {
     return read_patterns(*written, staging.is_list() ? Location() : staging.source, job_);
   }
 
-  Result<Staging> read_staging(const std::string& place, const Settings& settings, bool inward) {
+  Result<Staging> read_staging(const std::string& written_at, const Settings& settings,
+                               bool inward) {
     const bool list = settings.is("type", "list");
     TRY_LET(written_source, settings.require("source"));
     TRY_LET(source,
             (inward || list ? resolve_backing_path : resolve_buffer_path)(written_source, job_));
-    Staging staging{.place = place, .source = std::move(source)};
+    Staging staging{.written_at = written_at, .source = std::move(source)};
     if (settings.is("missing", "skip")) staging.missing = IfMissing::kSkip;
     if (list) {
       if (settings.find("destination"))
-        notes_.push_back(place +
+        notes_.push_back(written_at +
                          ": a list has its own destinations, so destination= has no effect");
       staging.type = inward ? SourceType::kInwardList : SourceType::kOutwardList;
       return staging;
@@ -298,7 +299,7 @@ Result<ParsedScript> parse_script(std::string_view script, const JobFacts& job,
   std::vector<std::string> mistakes;
   for (const Directive& directive : directives) {
     if (const Status added = parser.add(directive); !added) {
-      mistakes.push_back(fmt::format("{}: {}", directive.place, added.error().message));
+      mistakes.push_back(fmt::format("{}: {}", directive.written_at, added.error().message));
     }
     if (mistakes.size() == kMaxMistakesShown) break;
   }

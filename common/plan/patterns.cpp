@@ -132,11 +132,11 @@ Verdict judge(const Patterns& patterns, Verdict above, std::string_view path, bo
   if (level < patterns.wildcards.size()) {
     if (!matches_name(patterns.wildcards[level], name_of(path), FNM_PERIOD))
       return Verdict::kUnmatched;
-    if (level + 1 < patterns.wildcards.size()) return Verdict::kUnnamed;
+    if (level + 1 < patterns.wildcards.size()) return Verdict::kNotIncluded;
   }
   return patterns.include.empty() || std::ranges::any_of(patterns.include, names_it)
              ? Verdict::kIncluded
-             : Verdict::kUnnamed;
+             : Verdict::kNotIncluded;
 }
 
 Verdict judge(const Staging& directive, const Location& path, bool is_directory) {
@@ -144,7 +144,7 @@ Verdict judge(const Staging& directive, const Location& path, bool is_directory)
   Verdict verdict = verdict_on_top(directive.patterns);
   if (path == directive.source) return is_directory ? verdict : Verdict::kIncluded;
   const std::string rest = path.suffix_after(join_path(directive.source, ""));
-  for (size_t end = 0; end != std::string_view::npos && verdict >= Verdict::kUnnamed;) {
+  for (size_t end = 0; end != std::string_view::npos && verdict >= Verdict::kNotIncluded;) {
     end = rest.find('/', end + 1);
     verdict = judge(directive.patterns, verdict, std::string_view(rest).substr(0, end),
                     is_directory || end != std::string_view::npos);

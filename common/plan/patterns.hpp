@@ -19,16 +19,16 @@ Result<std::vector<std::string>> read_patterns(std::string_view written, const L
 
 /// Whether a directive takes a file or a directory.
 enum class Verdict : uint8_t {
-  kExcluded,   // An exclude= pattern matches it.
-  kUnmatched,  // The source's wildcards match neither it nor anything in it.
-  kUnnamed,    // It is left out, but if it is a directory, something in it may be included.
+  kExcluded,     // An exclude= pattern matches it.
+  kUnmatched,    // The source's wildcards match neither it nor anything in it.
+  kNotIncluded,  // It is left out, but if it is a directory, something in it may be included.
   kIncluded,
 };
 
 /// Returns the verdict on the source directory itself, from which a walk starts.
 inline Verdict verdict_on_top(const Patterns& patterns) {
   return patterns.include.empty() && patterns.wildcards.empty() ? Verdict::kIncluded
-                                                                : Verdict::kUnnamed;
+                                                                : Verdict::kNotIncluded;
 }
 
 /// Returns the verdict on one entry of a walk. `path` is relative to the source, and `above` is the

@@ -56,7 +56,7 @@ struct Patterns {
 /// One stage_in or stage_out directive.
 struct Staging {
   /// Where the directive was written, such as "line 3", for messages.
-  std::string place{};
+  std::string written_at{};
   Location source;
   Location destination;
   SourceType type = SourceType::kAny;
@@ -102,7 +102,7 @@ struct Volume {
   enum class Kind : uint8_t { kDataset, kReading, kWriting };
 
   /// Where the directive was written, for messages.
-  std::string place{};
+  std::string written_at{};
   std::string name;
   Kind kind = Kind::kDataset;
   /// For a dataset, where it is on backing storage.
@@ -122,7 +122,7 @@ struct Volume {
 /// Describes a persistent buffer to create. To destroy one, only `name` is needed.
 struct PersistentSpec {
   /// Where the directive was written, for messages.
-  std::string place{};
+  std::string written_at{};
   std::string name;
   uint64_t capacity_bytes = 0;
   Protection protection = Protection::kNone;

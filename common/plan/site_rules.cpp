@@ -44,15 +44,15 @@ Status check_size(const Plan& plan, uint32_t nodes, const Config& config) {
 Status check_volumes(const Plan& plan, const Config& config) {
   for (const Volume& volume : plan.volumes) {
     if (volume.is_persistent()) {
-      if (config.persistent.nodes.empty()) return no_persistent_buffers().within(volume.place);
+      if (config.persistent.nodes.empty()) return no_persistent_buffers().within(volume.written_at);
     } else if (config.datasets.device.empty()) {
       return fail(ENOTSUP, "{}: this site has no room for datasets; use stage_in mode=lazy",
-                  volume.place);
+                  volume.written_at);
     }
   }
   for (const PersistentSpec& spec : plan.creations) {
     const Status allowed = check_quota(spec.capacity_bytes, 0, config);
-    if (!allowed) return allowed.error().within(spec.place);
+    if (!allowed) return allowed.error().within(spec.written_at);
   }
   return kDone;
 }

@@ -39,7 +39,7 @@ Result<Volume> read_volume(const Directive& directive, const JobFacts& job) {
   TRY_LET(settings, is_dataset ? Settings::check(directive.settings, kDatasetKeys)
                                : Settings::check(directive.settings, kAttachmentKeys));
   TRY_LET(name, read_name(settings));
-  Volume volume{directive.place, name};
+  Volume volume{directive.written_at, name};
   if (!is_dataset) {
     volume.owner = settings.find("owner").value_or("");
     volume.kind = settings.is("mode", "ro") ? Volume::Kind::kReading : Volume::Kind::kWriting;
@@ -58,7 +58,7 @@ Status add_volume(const Directive& directive, Plan& plan) {
     if (other.is_persistent() == volume.is_persistent() &&
         variable_name(other.name) == variable_name(volume.name)) {
       return fail(EINVAL, "{} has the same variable as the name in {}; keep one, or rename it",
-                  quote(volume.name), other.place);
+                  quote(volume.name), other.written_at);
     }
   }
   if (plan.volumes.size() == kMaxVolumes) {
@@ -81,7 +81,7 @@ Status add_spec(const Directive& directive, Plan& plan) {
   std::vector<PersistentSpec>& specs = creates ? plan.creations : plan.destructions;
   if (specs.size() == kMaxVolumes)
     return fail(EINVAL, "a job can have {} such lines; use bbctl persistent", kMaxVolumes);
-  spec.place = directive.place;
+  spec.written_at = directive.written_at;
   specs.push_back(std::move(spec));
   return kDone;
 }

@@ -61,7 +61,7 @@ void Tally::add(const Tally& other) {
     waited_ns[cause] += other.waited_ns[cause];
   for (size_t source = 0; source < std::min(reads.size(), other.reads.size()); ++source)
     reads[source].add(other.reads[source]);
-  refusals += other.refusals;
+  enospc_calls += other.enospc_calls;
 }
 
 void Slot::add(const Slot& other) {

@@ -70,7 +70,7 @@ struct Tally {
   /// Indexed by Source.
   std::vector<Reads> reads{};
   /// How many calls failed with ENOSPC.
-  uint64_t refusals = 0;
+  uint64_t enospc_calls = 0;
 
   static Tally zeroed() { return {std::vector<uint64_t>(kCauses), std::vector<Reads>(kSources)}; }
   void add(const Tally& other);
@@ -157,7 +157,7 @@ struct Trace {
   /// How many GPUs are being watched.
   uint32_t gpus = 0;
   /// Why the job's GPUs cannot be watched. Empty if they can.
-  std::string gpu_trouble{};
+  std::string gpu_failure{};
   /// Empty except in the leader's trace.
   SaveLog checkpoints{};
 };

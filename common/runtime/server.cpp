@@ -66,9 +66,9 @@ Async<Frame> Server::receive(int socket) {
 }
 
 Async<> Server::answer(int socket, Frame request) {
-  Authenticator::Opened opened;
+  Authenticator::Unwrapped opened;
   if (authenticator_ != nullptr) {
-    CO_TRY_LET(unwrapped, authenticator_->open(request.payload));
+    CO_TRY_LET(unwrapped, authenticator_->unwrap(request.payload));
     opened = std::move(unwrapped);
   }
   CO_TRY_LET(caller,

@@ -62,7 +62,7 @@ class Backend {
   virtual Status await_part(const PartId& part) = 0;
   /// Reports on the newest committed save and its drain. With `wait`, it returns only when that
   /// save has drained or failed to.
-  virtual Result<DrainNews> await_drain(const CheckpointSet& checkpoint_set, bool wait) = 0;
+  virtual Result<DrainStatus> await_drain(const CheckpointSet& checkpoint_set, bool wait) = 0;
 
   /// Returns a descriptor that reads the bytes of `path` from `offset` faster than `path` itself
   /// does. If there is no faster way, the handle has no descriptor.

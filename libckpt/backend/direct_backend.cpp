@@ -156,8 +156,8 @@ class DirectBackend final : public Backend {
 
   Status await_part(const PartId& /*part*/) override { return writer_.finish(); }
 
-  Result<DrainNews> await_drain(const CheckpointSet& /*checkpoint_set*/, bool wait) override {
-    DrainNews news{.drained = true};
+  Result<DrainStatus> await_drain(const CheckpointSet& /*checkpoint_set*/, bool wait) override {
+    DrainStatus news{.drained = true};
     if (!wait || !recorded_) return news;
     // Where directories are cached, as on NFS, each rank may have missed another's part record.
     const CapturePart& request = *recorded_;

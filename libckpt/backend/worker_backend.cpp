@@ -84,7 +84,7 @@ class WorkerBackend final : public Backend, private ObjectStoreAccess {
 
   Status await_part(const PartId& part) override { return worker_.ask_until_true(AwaitPart{part}); }
 
-  Result<DrainNews> await_drain(const CheckpointSet& checkpoint_set, bool wait) override {
+  Result<DrainStatus> await_drain(const CheckpointSet& checkpoint_set, bool wait) override {
     for (;;) {
       TRY_LET(news, worker_.ask(AwaitDrain{checkpoint_set, wait}));
       if (!wait || news.drained || !news.last) return news;

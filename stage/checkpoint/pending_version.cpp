@@ -134,7 +134,7 @@ Async<> PendingVersion::find_files(const std::string& prefix) {
       CO_TRY(co_await find_files(inside));
     } else if (info.kind == Kind::kFile) {
       info.origin = kChecksummed;
-      CO_TRY(co_await tree_.stamp(path, info));
+      CO_TRY(co_await tree_.set_attributes(path, info));
       CO_TRY(co_await make_durable(path));
       adopted_.push_back({name, info.size, {}});
     } else {
@@ -163,7 +163,7 @@ Async<std::vector<ManifestFile>> PendingVersion::finish() {
   info.origin = kChecksummed;
   for (const ManifestFile& file : stored_) {
     const Location path = join_path(directory_, file.name);
-    CO_TRY(co_await tree_.stamp(path, info));
+    CO_TRY(co_await tree_.set_attributes(path, info));
     CO_TRY(co_await make_durable(path));
   }
   CO_TRY(co_await tree_.sync_directory(directory_));
@@ -198,7 +198,7 @@ Async<Manifest> write_manifest(Clock& clock, FileSystem& tree, const Location& d
   Info info = made_under(save.checkpoint_set.umask, Kind::kFile, clock.wall_ns());
   CO_TRY(co_await write_like(tree, path, bytes_of(text), info));
   info = made_under(save.checkpoint_set.umask, Kind::kDirectory, info.mtime_ns);
-  CO_TRY(co_await tree.stamp(directory, info));
+  CO_TRY(co_await tree.set_attributes(directory, info));
   co_return std::move(manifest);
 }
 

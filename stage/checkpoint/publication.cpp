@@ -68,7 +68,7 @@ Async<> copy_whole_file(FileSystem& tree, const Location& from, const Info& info
     CO_TRY(co_await target->write(at, ByteView(buffer).first(length)));
   }
   CO_TRY(co_await sync_and_close(*target));
-  co_return co_await tree.stamp(to, info);
+  co_return co_await tree.set_attributes(to, info);
 }
 
 /// Replaces an existing name through a temporary file, whose name is the same on every attempt.

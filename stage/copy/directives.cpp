@@ -103,7 +103,7 @@ Task<Outcome> run_directives(const Context& context, std::span<const Staging> di
         directive.type == SourceType::kInwardList || directive.destination.in_buffer();
     std::string_view verb = inward ? "stage_in" : "stage_out";
     if (directive.mode == Mode::kCache) verb = "type=cache";
-    const std::string label = fmt::format("{}: {}: ", directive.place, verb);
+    const std::string label = fmt::format("{}: {}: ", directive.written_at, verb);
     auto entries = co_await entries_of(context, directive, job);
     if (!entries) whole.add(labelled(label, {.failure = entries.error().message}));
     for (Staging& entry : entries ? std::span(*entries) : std::span<Staging>()) {

@@ -23,10 +23,10 @@ struct Dispatcher::LargeFile {
   bool interrupted = false;
 };
 
-Dispatcher::Dispatcher(const Context& context, CopyOptions options, Findings& findings)
+Dispatcher::Dispatcher(const Context& context, CopyOptions options, Problems& problems)
     : context_(context),
       options_(std::move(options)),
-      findings_(findings),
+      problems_(problems),
       slots_(context.clock, kItemsPerWorker * context.copy_pool.size()),
       deliveries_(context.clock) {}
 
@@ -48,7 +48,7 @@ Task<> Dispatcher::send(const Copy& copy) {
     co_await send_batch();
 }
 
-Task<> Dispatcher::settle() {
+Task<> Dispatcher::flush() {
   if (!batch_.empty()) co_await send_batch();
   co_await deliveries_.join();
 }
@@ -92,7 +92,7 @@ Async<> Dispatcher::before_replacing(std::span<const Copy> copies) {
 }
 
 Task<> Dispatcher::send_batch() {
-  WorkItem work_item{options_.mode == Mode::kWait ? WorkItem::Work::kFiles : WorkItem::Work::kNames,
+  WorkItem work_item{options_.mode == Mode::kWait ? WorkItem::Work::kFiles : WorkItem::Work::kStubs,
                      std::exchange(batch_, {}), options_};
   batch_bytes_ = 0;
   Semaphore::Permit permit = co_await slots_.acquire();
@@ -206,21 +206,21 @@ Async<> Dispatcher::keep_both(const Copy& copy) {
     if (sent.code() != EALREADY) co_return sent;
   }
   if (copy.info.links > 1) failed_.insert(copy.info.identity);
-  CO_TRY_LET(beside, co_await name_beside(context_.trees, copy));
+  CO_TRY_LET(beside, co_await find_backup_target(context_.trees, copy));
   if (beside.has_contents) co_return kDone;
   const Copy older{copy.source, beside.name, copy.info};
   CopyOptions options = options_;
   options.keeps_newer = false;
   options.existing = IfExisting::kBackUp;
   CO_TRY(co_await send_alone(older, options));
-  findings_.warn(kept_beside(copy, beside.name));
+  problems_.warn(kept_both_warning(copy, beside.name));
   co_return kDone;
 }
 
 Task<> Dispatcher::record_outcome(const Copy& copy, Status outcome) {
   if (outcome.code() == EALREADY) outcome = co_await keep_both(copy);
   if (outcome) co_return;
-  findings_.note(outcome.error().within("copying " + quote(copy.source)));
+  problems_.note(outcome.error().within("copying " + quote(copy.source)));
   if (copy.info.links > 1) failed_.insert(copy.info.identity);
 }
 

@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "common/async/sync.hpp"
-#include "stage/copy/findings.hpp"
+#include "stage/copy/problems.hpp"
 #include "stage/copy/transfer.hpp"
 
 namespace cistern::stage {
@@ -16,15 +16,15 @@ namespace cistern::stage {
 /// Each transfer has one, as does each batch of a Replayer and each write-back pass of a cache.
 class Dispatcher {
  public:
-  /// Failed copies are reported to `findings`. It and `context` must outlive the dispatcher.
-  Dispatcher(const Context& context, CopyOptions options, Findings& findings);
+  /// Failed copies are reported to `problems`. It and `context` must outlive the dispatcher.
+  Dispatcher(const Context& context, CopyOptions options, Problems& problems);
 
   /// Queues the copy of a file, and returns without waiting for it. The call waits only while the
   /// pool is full, at 4 work items in flight for each worker.
   Task<> send(const Copy& copy);
   /// Sends the last batch, and waits until every queued copy has finished or failed. Call it before
   /// the dispatcher is destroyed.
-  Task<> settle();
+  Task<> flush();
   /// Has a worker make the directory `copy.destination`. Returns true if the directory is new.
   Async<bool> make_directory(const Copy& copy);
   /// Fails with EXDEV if the workers do not all see the same directory at `path`, which is on
@@ -54,7 +54,7 @@ class Dispatcher {
 
   const Context& context_;
   CopyOptions options_;
-  Findings& findings_;
+  Problems& problems_;
   /// Has a permit for each work item that may be in flight.
   Semaphore slots_;
   Gate deliveries_;

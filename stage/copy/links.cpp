@@ -19,7 +19,7 @@ Async<> Linker::store_symlink(const Copy& copy, const std::string& target) {
   const Status stored =
       co_await trees_.of(copy.destination).receiver().store_symlink(copy, target, checked);
   if (stored.code() != ENOTSUP) co_return stored;
-  findings_.warn(fmt::format("{} is a link, which {} cannot be; left out", quote(copy.source),
+  problems_.warn(fmt::format("{} is a link, which {} cannot be; left out", quote(copy.source),
                              quote(copy.destination)));
   co_return kDone;
 }
@@ -39,7 +39,7 @@ Task<bool> Linker::wants_symlink(const Copy& copy, const std::string& target) {
   if (before == after) co_return false;
   const bool newer = options_.keeps_newer && is_newer(*existing, copy.info, clock_.wall_ns());
   if (existing->kind == Kind::kSymlink && !newer) co_return true;
-  findings_.warn(fmt::format("the link {} would replace {}{}; left out", quote(copy.source),
+  problems_.warn(fmt::format("the link {} would replace {}{}; left out", quote(copy.source),
                              quote(destination), newer ? ", which is newer" : ""));
   co_return false;
 }
@@ -55,7 +55,7 @@ bool Linker::queue_if_linked(const Copy& copy) {
   if (first_names_.size() < kMaxFirstNames) {
     first_names_[copy.info.identity] = {copy.destination, copy.info.links - 1};
   } else if (!std::exchange(overflowed_, true)) {
-    findings_.warn(fmt::format("over {} files have several names; more become separate files",
+    problems_.warn(fmt::format("over {} files have several names; more become separate files",
                                kMaxFirstNames));
   }
   return false;
@@ -64,7 +64,7 @@ bool Linker::queue_if_linked(const Copy& copy) {
 Task<> Linker::make_queued_links() {
   const auto queued = std::exchange(queued_, {});
   for (const auto& [copy, first] : queued) {
-    if (findings_.has_given_up()) break;
+    if (problems_.has_given_up()) break;
     // After a failure, the first name may be an older file's.
     Status linked = fail(EIO);
     if (!dispatcher_.has_failed(copy.info))

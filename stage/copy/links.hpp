@@ -14,12 +14,12 @@ namespace cistern::stage {
 class Linker {
  public:
   Linker(const Context& context, const CopyOptions& options, Dispatcher& dispatcher,
-         Findings& findings)
+         Problems& problems)
       : clock_(context.clock),
         trees_(context.trees),
         options_(options),
         dispatcher_(dispatcher),
-        findings_(findings) {}
+        problems_(problems) {}
 
   /// Makes a symbolic link to `target` (see link_targets.hpp) at `copy.destination`. The link is
   /// left out, with a warning, if it would replace data or a newer link, or on storage without
@@ -31,7 +31,7 @@ class Linker {
   bool queue_if_linked(const Copy& copy);
   /// The number of queued links.
   [[nodiscard]] size_t queued() const { return queued_.size(); }
-  /// Makes the queued links. Call it after Dispatcher::settle, so that their first names exist. A
+  /// Makes the queued links. Call it after Dispatcher::flush, so that their first names exist. A
   /// name that cannot be linked is sent to the dispatcher, to be copied as a separate file.
   Task<> make_queued_links();
 
@@ -48,7 +48,7 @@ class Linker {
   const Trees& trees_;
   const CopyOptions& options_;
   Dispatcher& dispatcher_;
-  Findings& findings_;
+  Problems& problems_;
   /// The key is Info::identity.
   std::unordered_map<uint64_t, FirstName> first_names_;
   bool overflowed_ = false;

@@ -36,16 +36,16 @@ class Transfer {
         to_(trees_.of(staging.destination)),
         inward_(staging.destination.in_buffer()),
         options_(options_for(context, staging)),
-        findings_(inward_),
-        dispatcher_(context, options_, findings_),
-        linker_(context, options_, dispatcher_, findings_),
+        problems_(inward_),
+        dispatcher_(context, options_, problems_),
+        linker_(context, options_, dispatcher_, problems_),
         others_(context.directives),
         skips_saved_(context.skips_saved) {}
 
   Task<Outcome> run() {
-    findings_.note(co_await visit_top());
+    problems_.note(co_await visit_top());
     co_await catch_up();
-    Outcome outcome = findings_.outcome();
+    Outcome outcome = problems_.outcome();
     outcome.found_nothing = found_nothing_;
     co_return outcome;
   }
@@ -103,9 +103,9 @@ class Transfer {
       CO_TRY_LET(page, co_await listing.next());
       if (page.empty()) co_return kDone;
       for (const Entry& entry : page) {
-        if (findings_.has_given_up() || (level.destination_status && !*level.destination_status))
+        if (problems_.has_given_up() || (level.destination_status && !*level.destination_status))
           co_return kDone;
-        findings_.note(co_await visit_entry(level, entry));
+        problems_.note(co_await visit_entry(level, entry));
         if (to_finish_.size() + linker_.queued() >= kMaxWaiting) co_await catch_up();
       }
     }
@@ -115,7 +115,7 @@ class Transfer {
     const std::string path = level.path.empty() ? entry.name : join_path(level.path, entry.name);
     const Kind kind = entry.info ? entry.info->kind : Kind::kOther;
     const Verdict verdict = judge(staging_.patterns, level.verdict, path, kind == Kind::kDirectory);
-    if (verdict < Verdict::kUnnamed) co_return kDone;
+    if (verdict < Verdict::kNotIncluded) co_return kDone;
     CO_TRY(entry.info);
     const Copy& here = level.directory.copy;
     Copy copy{join_path(here.source, entry.name), join_path(here.destination, entry.name),
@@ -149,7 +149,7 @@ class Transfer {
       bool followed = false;
       if (!kept) followed = co_await follow(copy);
       if (followed) co_return true;
-      if (!kept) findings_.warn(fmt::format("the link {} leads nowhere", quote(copy.source)));
+      if (!kept) problems_.warn(fmt::format("the link {} leads nowhere", quote(copy.source)));
     }
     CO_TRY(co_await ensure_destination(level));
     CO_TRY(co_await linker_.store_symlink(copy, target));
@@ -186,7 +186,7 @@ class Transfer {
 
   Async<> visit_leaf(const Copy& copy) {
     if (copy.info.kind != Kind::kFile) {
-      findings_.warn(
+      problems_.warn(
           fmt::format("{} is not a file, directory or link; left out", quote(copy.source)));
       co_return kDone;
     }
@@ -194,10 +194,11 @@ class Transfer {
     const bool unfinished = !inward_ && copy.info.unfinished && copy.info.origin == 0;
     // With when=closed, a name at the destination must mean that the file is whole.
     bool partial = unfinished && staging_.when_closed;
-    if (unfinished && !partial && !is_tagged(copy)) partial = co_await would_spoil(trees_, copy);
+    if (unfinished && !partial && !is_tagged(copy))
+      partial = co_await would_lose_data(trees_, copy);
     if (partial) {
       const auto diverted = as_partial(copy);
-      findings_.warn(diverted.second);
+      problems_.warn(diverted.second);
       co_await dispatcher_.send(diverted.first);
       co_return kDone;
     }
@@ -249,7 +250,7 @@ class Transfer {
     if (level.parent == nullptr && !inward_)
       CO_TRY(co_await dispatcher_.check_shared(copy.destination));
     if (made && options_.resumable && copy.source.in_buffer())
-      co_await trees_.buffer().drain_tag(copy.info, drain_tag_for(copy.destination));
+      co_await trees_.buffer().set_drain_tag(copy.info, drain_tag_for(copy.destination));
     // Before the job has started, every directory in the buffer was made by the stage-in.
     const bool made_before =
         inward_ ? options_.resumable && copy.destination != Location::job_files() : is_tagged(copy);
@@ -263,23 +264,23 @@ class Transfer {
 
   /// Waits for the copies so far, and then finishes the links and directories that depend on them.
   Task<> catch_up() {
-    co_await dispatcher_.settle();
+    co_await dispatcher_.flush();
     co_await linker_.make_queued_links();
-    co_await dispatcher_.settle();
+    co_await dispatcher_.flush();
     const std::vector<Directory> to_finish = std::exchange(to_finish_, {});
-    for (const Directory& directory : to_finish) findings_.note(co_await finish(directory));
+    for (const Directory& directory : to_finish) problems_.note(co_await finish(directory));
   }
 
   Async<> finish(const Directory& directory) {
     const Location& path = directory.copy.destination;
     // After a failure, the next attempt may resume a large file's temporary file.
-    if (!findings_.has_failed()) co_await to_.receiver().sweep(path, options_);
+    if (!problems_.has_failed()) co_await to_.receiver().sweep(path, options_);
     if (!inward_) CO_TRY(co_await to_.sync_directory(path));
     if (directory.opened) co_return co_await restore_permissions(to_, path, *directory.opened);
     if (!directory.made) co_return kDone;
     // Left writable after a failure, or a retry could not finish its contents.
     const Info info =
-        findings_.has_failed() ? opened_to_owner(directory.copy.info) : directory.copy.info;
+        problems_.has_failed() ? opened_to_owner(directory.copy.info) : directory.copy.info;
     CO_TRY(co_await to_.set_directory_attributes(path, info));
     co_return co_await bind_if_cached(directory.copy);
   }
@@ -296,7 +297,7 @@ class Transfer {
                               : fail(ENOENT, "nothing in {} matches include=", source);
     if (staging_.missing == IfMissing::kFail) return nothing;
     found_nothing_ = staging_.missing == IfMissing::kWarn;
-    if (found_nothing_) findings_.warn(nothing.message);
+    if (found_nothing_) problems_.warn(nothing.message);
     return kDone;
   }
 
@@ -306,7 +307,7 @@ class Transfer {
   Tree& to_;
   bool inward_;
   CopyOptions options_;
-  Findings findings_;
+  Problems problems_;
   Dispatcher dispatcher_;
   Linker linker_;
   std::span<const Staging> others_;

@@ -17,7 +17,7 @@ Task<> tag_drained(const Trees& trees, std::span<const Copy* const> arrived,
   const Status synced = co_await trees.of(directory).sync_directory(directory);
   if (!synced) co_return;
   for (const Copy* copy : arrived)
-    co_await trees.buffer().drain_tag(copy->info, drain_tag_for(copy->destination));
+    co_await trees.buffer().set_drain_tag(copy->info, drain_tag_for(copy->destination));
 }
 
 Task<std::vector<Status>> copy_small_files(const Trees& trees, const WorkItem& work_item) {
@@ -111,7 +111,7 @@ Task<WorkItem::Reply> carry_out(const Trees& trees, const WorkItem& work_item) {
     co_await trees.of(first.destination).revalidate(first.destination);
     const auto found = co_await trees.of(first.destination).stat(first.destination, Links::kKeep);
     reply.outcomes.push_back(status_of(found));
-  } else if (work_item.work == WorkItem::Work::kNames) {
+  } else if (work_item.work == WorkItem::Work::kStubs) {
     const Status made = co_await make_stubs(trees, work_item);
     reply.outcomes.assign(work_item.copies.size(), made);
   } else if (work_item.work == WorkItem::Work::kPart) {

@@ -38,7 +38,7 @@ struct WorkItem {
     kDirectory,  // Makes one copy's destination. In the buffer it goes on this worker's shard.
     kFiles,      // Copies small files into one directory, or else one file of any size.
     kPart,       // Copies `part` of one file into its temporary file.
-    kNames,      // Creates stubs in one directory of the buffer. Their bytes are read later.
+    kStubs,      // Creates stubs in one directory of the buffer. Their bytes are read later.
     kStat,       // Checks that this worker sees one copy's destination, which another has made.
   };
 

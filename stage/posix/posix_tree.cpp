@@ -392,7 +392,7 @@ class PosixTree final : public BackingFileSystem {
         path);
   }
 
-  Async<> stamp(const Location& path, const Info& info) override {
+  Async<> set_attributes(const Location& path, const Info& info) override {
     return change([&] { return apply_attributes(path, info, warn_); }, path);
   }
 

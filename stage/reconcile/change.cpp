@@ -49,10 +49,10 @@ Async<> visit(ReadableTree& buffer, const Staging& directive, const Item& item, 
 bool covers(const Staging& directive, const Location& path, bool is_directory) {
   if (!directive.when_closed) return false;
   const Verdict verdict = judge(directive, path, is_directory);
-  return verdict == Verdict::kIncluded || (is_directory && verdict == Verdict::kUnnamed);
+  return verdict == Verdict::kIncluded || (is_directory && verdict == Verdict::kNotIncluded);
 }
 
-Async<FoundItems> survey(ReadableTree& buffer, const Staging& directive, const Location& path) {
+Async<FoundItems> find_items(ReadableTree& buffer, const Staging& directive, const Location& path) {
   FoundItems found;
   const Links links = path == directive.source ? Links::kFollow : Links::kKeep;
   const auto info = co_await buffer.stat(path, links);

@@ -40,6 +40,6 @@ struct FoundItems {
 
 /// Walks the buffer at and under `path`, and returns all that the directive covers. Unfinished
 /// files are left out.
-Async<FoundItems> survey(ReadableTree& buffer, const Staging& directive, const Location& path);
+Async<FoundItems> find_items(ReadableTree& buffer, const Staging& directive, const Location& path);
 
 }  // namespace cistern::stage

@@ -19,7 +19,7 @@ class Replayer::Batch {
         to_(trees_.backing().files),
         options_{.tag = replayer.context_.options.tag,
                  .part_bytes = replayer.context_.options.part_bytes},
-        dispatcher_(replayer.context_, options_, findings_) {}
+        dispatcher_(replayer.context_, options_, problems_) {}
 
   Async<> run(std::span<const Change> changes) {
     std::vector<Step> steps;
@@ -30,12 +30,12 @@ class Replayer::Batch {
       if (!prepared) break;
       steps.push_back(std::move(step));
     }
-    co_await dispatcher_.settle();
+    co_await dispatcher_.flush();
     const Status published = co_await publish_all(steps);
     const Status synced = co_await sync_last();
     if (synced) {
       for (const Move* move : arrived_)
-        co_await trees_.buffer().drain_tag(move->item->info, drain_tag_for(move->destination));
+        co_await trees_.buffer().set_drain_tag(move->item->info, drain_tag_for(move->destination));
     }
     for (const auto& [scratch_parent, scratch] : scratches_) {
       const Status removed = co_await remove_all(to_, scratch);
@@ -177,7 +177,7 @@ class Replayer::Batch {
         co_await make_writable(path);
     } else if (found && found->kind == Kind::kDirectory) {  // The job may have done a chmod.
       const Info writable = opened_to_owner(like);
-      CO_TRY(co_await to_.stamp(path, writable));
+      CO_TRY(co_await to_.set_attributes(path, writable));
     }
     co_return kDone;
   }
@@ -193,8 +193,8 @@ class Replayer::Batch {
     for (const Step& step : steps) {
       const Status published = co_await publish(step);
       // A file that could not be copied shows up only now, as ENOENT. The copy's error says why.
-      if (published.code() == ENOENT && findings_.has_failed())
-        co_return Error{EIO, findings_.outcome().failure};
+      if (published.code() == ENOENT && problems_.has_failed())
+        co_return Error{EIO, problems_.outcome().failure};
       if (!published) co_return published.error().within("draining " + quote(step.change->path));
     }
     co_return kDone;
@@ -210,7 +210,7 @@ class Replayer::Batch {
       CO_TRY(co_await publish_directory(step));
     } else {
       for (const Move& move : step.moves) {  // All of them or none.
-        if (findings_.has_failed() && move.item->info.kind == Kind::kFile)
+        if (problems_.has_failed() && move.item->info.kind == Kind::kFile)
           CO_TRY(co_await to_.stat(move.current_path, Links::kKeep));
       }
       for (const Move& move : step.moves) {
@@ -286,13 +286,14 @@ class Replayer::Batch {
     const Copy copy{item.path, path, item.info, replaces_ns.value_or(0)};
     if (item.info.kind == Kind::kSymlink) {
       const auto target = co_await target_of(*step.change->directive, move);
-      Linker linker(replayer_.context_, options, dispatcher_, findings_);
+      Linker linker(replayer_.context_, options, dispatcher_, problems_);
       if (target) CO_TRY(co_await linker.store_symlink(copy, *target));
       if (was_published && move.current_path != path) co_await remove_link(move.current_path);
     } else {
       if (!is_within(move.current_path, step.scratch)) CO_TRY(co_await check_still_ours(move));
-      if (was_published) CO_TRY(co_await to_.stamp(move.current_path, item.info));
-      if (move.current_path != path) CO_TRY(co_await place(to_, move.current_path, copy, options));
+      if (was_published) CO_TRY(co_await to_.set_attributes(move.current_path, item.info));
+      if (move.current_path != path)
+        CO_TRY(co_await rename_into_place(to_, move.current_path, copy, options));
     }
     replayer_.published_.erase(move.current_path);
     co_return kDone;
@@ -378,7 +379,7 @@ class Replayer::Batch {
   const Trees& trees_;
   FileSystem& to_;
   CopyOptions options_;
-  Findings findings_{false};
+  Problems problems_{false};
   Dispatcher dispatcher_;
   /// How the destinations will differ from what has been published, after the steps so far.
   std::map<Location, Identity> expected_;
@@ -398,11 +399,11 @@ Async<> Replayer::replay(std::span<const Change> changes) {
   co_return co_await batch.run(changes);
 }
 
-Async<std::vector<Change>> Replayer::review(std::span<const Staging> directives) {
+Async<std::vector<Change>> Replayer::find_missing(std::span<const Staging> directives) {
   std::vector<Change> changes;
   for (const Staging& directive : directives) {
     if (!directive.when_closed) continue;
-    CO_TRY_LET(found, co_await survey(context_.trees.buffer(), directive, directive.source));
+    CO_TRY_LET(found, co_await find_items(context_.trees.buffer(), directive, directive.source));
     for (const Item& item : found.items) {
       const Location destination = co_await destination_of(directive, item.path, Kind::kFile);
       const bool arrived = co_await has_arrived(item, destination);
@@ -412,7 +413,7 @@ Async<std::vector<Change>> Replayer::review(std::span<const Staging> directives)
     for (const Item& item : found.directories) {
       const Location destination = co_await destination_of(directive, item.path, Kind::kDirectory);
       if (made_directories_.contains(destination))
-        co_await context_.trees.buffer().drain_tag(item.info, drain_tag_for(destination));
+        co_await context_.trees.buffer().set_drain_tag(item.info, drain_tag_for(destination));
     }
   }
   std::ranges::stable_sort(changes, {},

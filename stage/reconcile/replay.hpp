@@ -26,7 +26,7 @@ class Replayer {
   /// those lack. Use it when some changes were not recorded. The order comes from the nodes'
   /// clocks. The changes refer to the files themselves and not to snapshots, so those must not
   /// change until they have been replayed.
-  Async<std::vector<Change>> review(std::span<const Staging> directives);
+  Async<std::vector<Change>> find_missing(std::span<const Staging> directives);
 
  private:
   class Batch;

@@ -28,8 +28,8 @@ Result<Bytes> KeyAuthenticator::wrap(ByteView contents, std::optional<uid_t> /*r
   return wrapped;
 }
 
-Result<Authenticator::Opened> KeyAuthenticator::open(ByteView wrapped) const {
-  Opened opened{.contents = Bytes(wrapped.size() - std::min(wrapped.size(), kOverheadBytes))};
+Result<Authenticator::Unwrapped> KeyAuthenticator::unwrap(ByteView wrapped) const {
+  Unwrapped opened{.contents = Bytes(wrapped.size() - std::min(wrapped.size(), kOverheadBytes))};
   if (opened.contents.empty() ||
       crypto_secretbox_open_easy(raw_bytes(opened.contents), raw_bytes(wrapped) + kNonceBytes,
                                  wrapped.size() - kNonceBytes, raw_bytes(wrapped),

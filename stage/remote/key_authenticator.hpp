@@ -14,7 +14,7 @@ class KeyAuthenticator final : public Authenticator {
   explicit KeyAuthenticator(Bytes key);
 
   [[nodiscard]] Result<Bytes> wrap(ByteView contents, std::optional<uid_t> reader) const override;
-  [[nodiscard]] Result<Opened> open(ByteView wrapped) const override;
+  [[nodiscard]] Result<Unwrapped> unwrap(ByteView wrapped) const override;
   [[nodiscard]] bool is_site(uid_t /*user*/) const override { return true; }
 
  private:

@@ -24,8 +24,8 @@ constexpr Duration kInstanceTtl = 1min;
 bool is_transient(const Error& error) { return error.code == ECOMM || error.code == ETIMEDOUT; }
 
 /// At a site the process's environment is bbd's, and so root's, and is not used.
-Result<Whereabouts> user_environment(const Setup& setup) {
-  Whereabouts user{.directory = setup.directory};
+Result<UserEnvironment> user_environment(const Setup& setup) {
+  UserEnvironment user{.directory = setup.directory};
   if (setup.site.uses_environment) {
     user.home = environment_variable("HOME");
     for (char* const* entry = environ; *entry != nullptr; ++entry) {
@@ -143,7 +143,7 @@ Async<> Client::back_off(const Error& error, uint32_t failures) {
 
 Async<Reply> Client::call_with_retries(const Request& request, bool streams) {
   const Clock& clock = setup_.clock;
-  Unsigned to_sign{request.method, object_at(request.path), request.query, request.headers};
+  UnsignedRequest to_sign{request.method, object_at(request.path), request.query, request.headers};
   if (request.on_bucket) {
     to_sign.object.key.clear();
   } else if (to_sign.object.key.empty()) {
@@ -175,7 +175,7 @@ Async<Reply> Client::call_with_retries(const Request& request, bool streams) {
   }
 }
 
-Async<Reply> Client::attempt(const Request& request, Unsigned& to_sign, bool streams) {
+Async<Reply> Client::attempt(const Request& request, UnsignedRequest& to_sign, bool streams) {
   CO_TRY(co_await refresh_profile());
   Profile profile = profile_;
   if (regions_.contains(to_sign.object.bucket)) profile.region = regions_[to_sign.object.bucket];

@@ -77,7 +77,7 @@ class Client {
 
  private:
   Async<Reply> call_with_retries(const Request& request, bool streams);
-  Async<Reply> attempt(const Request& request, Unsigned& to_sign, bool streams);
+  Async<Reply> attempt(const Request& request, UnsignedRequest& to_sign, bool streams);
   Async<Response> upload(const Request& request, const Message& message, Connection& connection);
   Async<std::string> hash_file(const Request& request);
   Async<> refresh_profile();

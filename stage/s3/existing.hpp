@@ -28,9 +28,9 @@ Async<Fields> check_not_newer(Client& client, const Copy& copy);
 /// conditions.
 Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit);
 
-/// Commits an object under options that do not replace, as stage::place does: an existing object
-/// with other contents is backed up, or the call fails. An object that another job puts there at
-/// the same moment is safe only if the server honours conditional writes.
+/// Commits an object under options that do not replace, as stage::rename_into_place does: an
+/// existing object with other contents is backed up, or the call fails. An object that another job
+/// puts there at the same moment is safe only if the server honours conditional writes.
 Async<> place_keeping_existing(Client& client, const PendingObject& pending,
                                const CopyOptions& options);
 

@@ -60,7 +60,7 @@ Result<Sections> parse_sections(std::string_view text) {
   return sections;
 }
 
-std::string path_from(const Whereabouts& user, const std::string& written) {
+std::string path_from(const UserEnvironment& user, const std::string& written) {
   if (written.empty() || written.starts_with('/')) return written;
   if (written.starts_with("~/")) return user.home + written.substr(1);
   return join_path(user.directory, written);
@@ -72,7 +72,8 @@ std::string first_of(std::initializer_list<std::string> values) {
   return found == values.end() ? "" : *found;
 }
 
-Result<Sections> read_sections(const Whereabouts& user, const char* variable, const char* usual) {
+Result<Sections> read_sections(const UserEnvironment& user, const char* variable,
+                               const char* usual) {
   const std::string path = path_from(user, first_of({value_of(user.variables, variable), usual}));
   const auto file = open_file(path, O_RDONLY | O_NONBLOCK);  // A pipe must not hold us up.
   if (file.code() == ENOENT) return Sections();
@@ -86,7 +87,7 @@ Result<Sections> read_sections(const Whereabouts& user, const char* variable, co
 }
 
 /// Returns one profile's keys from both files, and those of its services section.
-Result<Fields> read_keys(const Whereabouts& user) {
+Result<Fields> read_keys(const UserEnvironment& user) {
   TRY_LET(config, read_sections(user, "AWS_CONFIG_FILE", "~/.aws/config"));
   TRY_LET(secrets, read_sections(user, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
   const std::string name = first_of({value_of(user.variables, "AWS_PROFILE"),
@@ -157,7 +158,7 @@ bool is_region(std::string_view text) {
                               "abcdefghijklmnopqrstuvwxyz0123456789-_.") == std::string::npos;
 }
 
-Result<Profile> read_profile(const Whereabouts& user) {
+Result<Profile> read_profile(const UserEnvironment& user) {
   TRY_LET(keys, read_keys(user));
   const auto setting = [&](const char* variable, const char* key) {
     return first_of({value_of(user.variables, variable), value_of(keys, key)});

@@ -32,7 +32,7 @@ struct Profile {
 };
 
 /// The parts of a user's environment that say where the profile is found.
-struct Whereabouts {
+struct UserEnvironment {
   std::string home;
   /// The directory from which a relative path starts.
   std::string directory;
@@ -41,7 +41,7 @@ struct Whereabouts {
 };
 
 /// Reads the user's profile. Blocks. No error quotes a value, since that might be a secret.
-Result<Profile> read_profile(const Whereabouts& user);
+Result<Profile> read_profile(const UserEnvironment& user);
 
 /// True if `text` is safe to use as a region, which becomes part of a host's name.
 bool is_region(std::string_view text);

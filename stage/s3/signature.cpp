@@ -78,7 +78,7 @@ std::string authorization(const std::string& target, const Fields& headers,
 
 }  // namespace
 
-Message sign(const Unsigned& request, const Profile& profile, std::time_t now) {
+Message sign(const UnsignedRequest& request, const Profile& profile, std::time_t now) {
   const Address address = address_of(request.object, profile);
   std::string query;
   for (const auto& [name, value] : request.query)

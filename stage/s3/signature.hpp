@@ -11,7 +11,7 @@
 namespace cistern::stage::s3 {
 
 /// The parts of a request that its signature covers.
-struct Unsigned {
+struct UnsignedRequest {
   std::string method;
   /// If its key is empty, the request is for the bucket itself.
   Object object;
@@ -22,7 +22,7 @@ struct Unsigned {
 };
 
 /// Returns the message to send. For an anonymous profile it has no signature.
-Message sign(const Unsigned& request, const Profile& profile, std::time_t now);
+Message sign(const UnsignedRequest& request, const Profile& profile, std::time_t now);
 
 /// Encodes each character as %XX, except for unreserved ones and those in `kept`.
 std::string url_encoded(std::string_view text, std::string_view kept = "");

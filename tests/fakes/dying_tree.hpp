@@ -20,7 +20,8 @@ class DyingTree final : public GuardedTree {
   int changes_left = INT_MAX;
   /// Removing a file with this name (without its directory) fails with EACCES.
   std::string stuck;
-  /// stamp() fails with EDQUOT for a file larger than this, so its copy cannot be finished.
+  /// set_attributes() fails with EDQUOT for a file larger than this, so its copy cannot be
+  /// finished.
   uint64_t largest_file = UINT64_MAX;
   /// While this is set, open() waits. To end the stall, clear it and then notify the signal.
   Signal* stall = nullptr;
@@ -49,9 +50,9 @@ class DyingTree final : public GuardedTree {
     if (!has_links) co_return fail(ENOTSUP);
     co_return co_await GuardedTree::link(existing, path);
   }
-  Async<> stamp(const Location& path, const stage::Info& info) override {
+  Async<> set_attributes(const Location& path, const stage::Info& info) override {
     if (info.kind == stage::Kind::kFile && info.size > largest_file) co_return fail(EDQUOT);
-    co_return co_await GuardedTree::stamp(path, info);
+    co_return co_await GuardedTree::set_attributes(path, info);
   }
   Async<> remove(const Location& path) override {
     if (name_of(path) == stuck) co_return fail(EACCES).within(quote(path));

@@ -182,7 +182,7 @@ void FakeBuffer::put_outside(const std::string& name, std::string_view text, Dur
   pfs.put(name, text);
   const stage::Info dated =
       stage::made_under(022, stage::Kind::kFile, clock.wall_ns() + ahead.count());
-  must(run(backing->stamp(Location::parse(pfs / name), dated)));
+  must(run(backing->set_attributes(Location::parse(pfs / name), dated)));
 }
 
 Result<std::string> FakeBuffer::get(uint32_t index, const std::string& path) {

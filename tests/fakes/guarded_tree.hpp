@@ -35,8 +35,8 @@ class GuardedTree : public stage::BackingFileSystem {
   Async<> link(const Location& existing, const Location& path) override {
     return guard(real_->link(existing, path));
   }
-  Async<> stamp(const Location& path, const stage::Info& info) override {
-    return guard(real_->stamp(path, info));
+  Async<> set_attributes(const Location& path, const stage::Info& info) override {
+    return guard(real_->set_attributes(path, info));
   }
   Async<> rename(const Location& from, const Location& to) override {
     return guard(real_->rename(from, to));

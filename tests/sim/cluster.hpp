@@ -62,7 +62,7 @@ class Process final : public worker::MemberHost {
   Result<std::unique_ptr<fabric::Transport>> open_transport() override;
   Status open_to_job(worker::Engine& opened) override;
   Task<> close_to_job() override { co_return; }
-  Task<> tell_owner(const Outcome& /*drain*/) override { co_return; }
+  Task<> warn_owner(const Outcome& /*drain*/) override { co_return; }
   void note_progress() override {}
   Async<> report_now() override { co_return kDone; }
 

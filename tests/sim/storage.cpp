@@ -247,10 +247,10 @@ Async<> ClientTree::link(const Location& existing, const Location& path) {
   });
 }
 
-Async<> ClientTree::stamp(const Location& path, const stage::Info& info) {
+Async<> ClientTree::set_attributes(const Location& path, const stage::Info& info) {
   CO_TRY(co_await begin_change());
   co_return through_cache(path, Last::kCached, [&](const Location& resolved) {
-    return run_blocking(real().stamp(resolved, info));
+    return run_blocking(real().set_attributes(resolved, info));
   });
 }
 

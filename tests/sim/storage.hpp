@@ -67,7 +67,7 @@ class ClientTree final : public fakes::GuardedTree {
   Async<> make_directory(const Location& path) override;
   Async<> make_symlink(const std::string& target, const Location& path) override;
   Async<> link(const Location& existing, const Location& path) override;
-  Async<> stamp(const Location& path, const stage::Info& info) override;
+  Async<> set_attributes(const Location& path, const stage::Info& info) override;
   Async<> rename(const Location& from, const Location& to) override;
   Async<> exchange(const Location& one, const Location& other) override;
   Async<> remove(const Location& path) override;

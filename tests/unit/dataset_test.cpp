@@ -238,6 +238,17 @@ TEST_CASE("A job whose workers have all been restarted gets no other version of 
   CHECK(job.run(job.volumes[1]->resume()).code() == ESTALE);
 }
 
+TEST_CASE("A restarted worker that cannot check its dataset's version does not serve it") {
+  const Site site;
+  DatasetJob job(site);
+  job.bytes_staged();
+  site.disk.put("data/later", "x");
+  for (uint32_t index = 0; index < kNodes; ++index) job.restart(index);
+  job.open(1);
+  job.network.loses = [](NodeId to, ByteView) { return to == kLeader; };
+  CHECK(job.run(job.volumes[1]->resume()).code() == EIO);
+}
+
 TEST_CASE("A dataset whose source is no directory fails its job by name") {
   const Site site;
   files::remove_all(site.disk / "data");

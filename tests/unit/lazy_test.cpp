@@ -78,7 +78,7 @@ TEST_CASE("Lazy reads on all nodes keep to the limits on streams") {
   LazyJob job(lazily());
   job.staging_limits = GENERATE(StagingLimits{.streams = 2}, StagingLimits{.is_shared = true});
   fakes::DyingTree& storage = job.make_backing_mortal();
-  job.node(0).staging().limiter().ask_site_by(
+  job.node(0).staging().limiter().set_grant_source(
       [](bool) -> Async<StagingGrant> { co_return StagingGrant{kGiB, 2, 1}; });
   const std::string bytes = pattern(3 * kMiB, 2);
   std::vector texts(9, std::string(bytes.size(), '\0'));

@@ -23,7 +23,7 @@ struct SharedSite {
   Mover& add(uint64_t piece_bytes, int streams, Duration piece_time = 1ms) {
     const BufferId id{static_cast<uint32_t>(movers.size() + 1), 0};
     Mover& mover = movers.emplace_back(Mover{StagingLimiter(clock, {.is_shared = true})});
-    mover.limiter.ask_site_by(std::bind_front(&SharedSite::ask, this, id));
+    mover.limiter.set_grant_source(std::bind_front(&SharedSite::ask, this, id));
     for (int stream = 0; stream < streams; ++stream)
       running.spawn(move(mover, stage::Purpose::kDrain, piece_bytes, piece_time));
     return mover;

@@ -61,7 +61,7 @@ TEST_CASE_METHOD(MeterFixture,
   CHECK(waited() == 1min);
   CHECK(meter.has_changes());
   stuck.end();
-  CHECK(meter.take().tally.refusals == 1);
+  CHECK(meter.take().tally.enospc_calls == 1);
   CHECK_FALSE(meter.has_changes());
 }
 

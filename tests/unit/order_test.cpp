@@ -170,7 +170,7 @@ TEST_CASE_METHOD(OrderFixture, "Data that was due to expire in an outage is kept
   hold();
   observed.now = 10 * kDay;
   CHECK(step() == Phase::kHeld);
-  CHECK(record.desired.kept_until == 11 * kDay);
+  CHECK(record.desired.expires_at == 11 * kDay);
   CHECK_THAT(take_notices(), Catch::Contains("more time"));
   observed.now += kDay + 1;
   observed.listening_seconds = kDay + 1;
@@ -224,11 +224,11 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which are evic
   CHECK(evict_all().empty());
 
   Record& waiting = add({1002, 0}, "n1", Phase::kForming);
-  waiting.nodes[0].delay = "no room";
+  waiting.nodes[0].wait_reason = "no room";
   CHECK(evict_all() == std::set<BufferId>{{993, 0}});
   CHECK(evict_all().empty());  // Until that one has been erased.
   CHECK(evict_all() == std::set<BufferId>{{995, 0}});
-  waiting.nodes[0].delay.clear();
+  waiting.nodes[0].wait_reason.clear();
   add({1000, 1}, "n3", Phase::kReleased);
   CHECK(evict_all() == std::set<BufferId>{{1000, 0}});
 }

@@ -67,7 +67,7 @@ class SlowTree final : public fakes::GuardedTree {
 
 Task<> place_and_note(FileSystem& tree, Location temp_file, Copy copy, CopyOptions options,
                       Status& outcome) {
-  outcome = co_await place(tree, temp_file, copy, options);
+  outcome = co_await rename_into_place(tree, temp_file, copy, options);
 }
 
 constexpr const char* kOut = "#BB stage_out source=$BB_JOB destination=out ";
@@ -108,7 +108,7 @@ TEST_CASE("Of two drains that reach one name at once, the newer file stands") {
     const CopyOptions options{.tag = job, .keeps_newer = true};
     const std::string temp_file = temporary_prefix(options) + "draft";
     pfs.put(temp_file, job);
-    must(clock.finish(real->stamp(Location::parse(pfs / temp_file), info)));
+    must(clock.finish(real->set_attributes(Location::parse(pfs / temp_file), info)));
     return place_and_note(tree, Location::parse(pfs / temp_file),
                           Copy{{}, Location::parse(pfs / "result"), info}, options, outcome);
   };
@@ -139,9 +139,10 @@ TEST_CASE("A copy that arrives twice leaves the first in place, unless its bytes
       .kind = Kind::kFile, .permissions = 0644, .size = 5, .mtime_ns = 1'000, .ctime_ns = 1'000};
   const auto arrive = [&](const std::string& contents) {
     pfs.put("draft", contents);
-    must(clock.finish(tree->stamp(Location::parse(pfs / "draft"), info)));
-    must(clock.finish(place(*tree, Location::parse(pfs / "draft"),
-                            {{}, Location::parse(pfs / "result"), info}, {.keeps_newer = true})));
+    must(clock.finish(tree->set_attributes(Location::parse(pfs / "draft"), info)));
+    must(clock.finish(rename_into_place(*tree, Location::parse(pfs / "draft"),
+                                        {{}, Location::parse(pfs / "result"), info},
+                                        {.keeps_newer = true})));
     return must(clock.finish(tree->stat(Location::parse(pfs / "result"), Links::kKeep))).inode;
   };
   const uint64_t first = arrive("bytes");
@@ -189,7 +190,8 @@ TEST_CASE("A file's age is when its job wrote it, whatever time that gave it") {
   later.clock.pass(2s);
   later.put(0, "$BB_JOB/result", "later");
   const Info backdated{.kind = Kind::kFile, .permissions = 0644, .mtime_ns = 1};
-  must(later.run(later.node(0).buffer().stamp(Location::parse("$BB_JOB/result"), backdated)));
+  must(later.run(
+      later.node(0).buffer().set_attributes(Location::parse("$BB_JOB/result"), backdated)));
   earlier.clock.pass(2s);
   const bool in_order = GENERATE(true, false);
   CHECK((in_order ? earlier : later).drain().failure.empty());

@@ -129,7 +129,7 @@ TEST_CASE("A plan holds what the directives say, and the defaults") {
   CHECK(plan.stage_in.at(0).source.text() == "/work/inputs");
   CHECK(plan.stage_in.at(0).destination.text() == "$BB_JOB/in");
   CHECK(plan.stage_in.at(0).missing == IfMissing::kFail);
-  CHECK(plan.stage_out.at(0).place == "line 5");
+  CHECK(plan.stage_out.at(0).written_at == "line 5");
   CHECK(plan.stage_out.at(0).destination.text() == "/work/results/42");
   CHECK(plan.stage_out.at(0).into_directory);
   CHECK(plan.stage_out.at(0).missing == IfMissing::kWarn);

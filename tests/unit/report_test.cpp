@@ -125,7 +125,7 @@ TEST_CASE_METHOD(RunFixture, "Advice on capacity follows the peak") {
   CHECK_THAT(verdict().advice.at(0), Catch::Contains("raise `capacity=`"));
   run.is_cache = true;
   CHECK(verdict().advice.empty());
-  traces[1][0].tally.refusals = 3;
+  traces[1][0].tally.enospc_calls = 3;
   CHECK_THAT(verdict().advice.at(0), Catch::Contains("full for 3 of its calls"));
 }
 

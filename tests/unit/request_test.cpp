@@ -43,8 +43,8 @@ TEST_CASE("Options override a script's directives, and do not count as its lines
   CHECK(plan.cores == 3U);
   const CheckpointPolicy policy = plan.checkpoint.value_or(CheckpointPolicy{});
   CHECK(std::pair(policy.destination.text(), policy.keep) == std::pair(std::string("/work/b"), 5U));
-  CHECK(plan.stage_in.at(0).place == "line 4");
-  CHECK(plan.stage_in.at(1).place == "--bb-stage-in");
+  CHECK(plan.stage_in.at(0).written_at == "line 4");
+  CHECK(plan.stage_in.at(1).written_at == "--bb-stage-in");
   CHECK(plan.stage_in.at(1).source.text() == "/work/in put");
   CHECK(plan.stage_in.at(1).destination.text() == "$BB_JOB");
   CHECK(plan.stage_out.at(0).source.text() == "$BB_JOB/out");

@@ -65,11 +65,11 @@ TEST_CASE("A request is signed as in the example in S3's reference") {
       .credentials = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"},
       .endpoint = "https://s3.amazonaws.com",
       .addressing = Addressing::kVirtual};
-  const Unsigned request{"GET",
-                         {"examplebucket", "test.txt"},
-                         {},
-                         {{"range", "bytes=0-9"}},
-                         hash_of(Hash::kSha256, {})};
+  const UnsignedRequest request{"GET",
+                                {"examplebucket", "test.txt"},
+                                {},
+                                {{"range", "bytes=0-9"}},
+                                hash_of(Hash::kSha256, {})};
   CHECK_THAT(sign(request, profile, 1'369'353'600).headers.at("authorization"),
              Contains("f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"));
 }
@@ -84,7 +84,7 @@ TEST_CASE("A profile is read as the AWS tools read it") {
       "endpoint_url = http://all.invalid\ns3 =\n  addressing_style = virtual\nca_bundle = ~/ca\n"
       "[services own]\ns3 =\n  endpoint_url = https://s3.invalid:1/\n"
       "[profile role]\nrole_arn = arn:aws:iam::1:role/r\n");
-  Whereabouts user{home / "", "/", {{"AWS_PROFILE", "work"}}};
+  UserEnvironment user{home / "", "/", {{"AWS_PROFILE", "work"}}};
   const Profile profile = must(read_profile(user));
   CHECK(profile.credentials.secret == "a/b=");
   CHECK(profile.region == "eu-north-1");

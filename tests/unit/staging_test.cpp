@@ -45,7 +45,7 @@ TEST_CASE("Stage-out deletes nothing, and does not copy an unchanged file back")
       must(buffer.run(tree.open(Location::parse("$BB_JOB/changed"), OpenMode::kUpdate)));
   must(buffer.run(file->write(0, bytes_of("new"))));
   before.origin = 0;
-  must(buffer.run(tree.stamp(Location::parse("$BB_JOB/changed"), before)));
+  must(buffer.run(tree.set_attributes(Location::parse("$BB_JOB/changed"), before)));
   must(buffer.run(tree.remove(Location::parse("$BB_JOB/removed"))));
   buffer.pfs.put("data/untouched", "edited meanwhile");
 

@@ -160,7 +160,7 @@ TEST_CASE("A retry copies what is missing, and leaves alone what has been change
   for (const char* name : {"blocked", "deleted", "edited"})
     job.put(1, join_path("$BB_JOB/d", name), "new");
   const Info closed{.kind = Kind::kDirectory, .permissions = 0550};
-  must(job.run(job.node(0).buffer().stamp(Location::parse("$BB_JOB/d"), closed)));
+  must(job.run(job.node(0).buffer().set_attributes(Location::parse("$BB_JOB/d"), closed)));
   job.put(0, "$BB_JOB/taken", "new");
   job.pfs.put("out/taken", "old");
   REQUIRE_THAT(job.drain(), Contains("out/taken' exists, and existing=fail keeps it"));

@@ -75,7 +75,7 @@ Async<> NodeHandlers::report(const ReportNode& request, Caller& caller) {
     co_await failed_devices_.requeue_job(*buffer, request.node, request.report.failure);
   co_await ordering_.refresh_for_aliases(*buffer, request.report);
   CO_TRY(co_await BufferUpdater::record_report(*buffer, request.node, request.report));
-  if (!request.report.delay.empty()) updater_.evict_leftovers();
+  if (!request.report.wait_reason.empty()) updater_.evict_leftovers();
   co_return kDone;
 }
 

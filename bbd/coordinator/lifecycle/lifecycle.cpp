@@ -94,9 +94,9 @@ void advance_run(Record& record, const Observations& observed) {
 /// nobody can drain it then.
 void set_expiry(Record& record, const Observations& observed, bool awaits_node) {
   if (observed.keep_held == 0 || awaits_node) {
-    record.desired.kept_until = 0;
-  } else if (record.desired.kept_until == 0) {
-    record.desired.kept_until = observed.now + observed.keep_held;
+    record.desired.expires_at = 0;
+  } else if (record.desired.expires_at == 0) {
+    record.desired.expires_at = observed.now + observed.keep_held;
   }
 }
 
@@ -137,11 +137,11 @@ void advance_drain(Record& record, const Observations& observed) {
 void advance_hold(Record& record, const Observations& observed) {
   record.set_aside = record.set_aside || may_set_aside(record, observed);
   set_expiry(record, observed, record.awaits_node);
-  if (record.desired.kept_until == 0 || observed.now <= record.desired.kept_until) return;
+  if (record.desired.expires_at == 0 || observed.now <= record.desired.expires_at) return;
   if (record.evictable) {
     evict(record);
   } else if (const int64_t grace = observed.grace_left(observed.keep_held); grace > 0) {
-    record.desired.kept_until = observed.now + grace;
+    record.desired.expires_at = observed.now + grace;
     announce_extension(record);
   } else {
     record.expired = true;
@@ -217,7 +217,7 @@ BufferStatus status_of(const Record& record) {
   const Job& job = record.job;
   BufferStatus status{job.id, job.owner.uid,          record.desired.phase,
                       0,      record.desired.failure, record.warnings};
-  if (status.phase == Phase::kHeld) status.kept_until = record.desired.kept_until;
+  if (status.phase == Phase::kHeld) status.expires_at = record.desired.expires_at;
   status.kept = holds_only_leftovers(record);
   status.written_off = is_set_aside(record) && has_lost_node(record) && !status.kept;
   if (job.plan)

@@ -16,7 +16,7 @@ constexpr size_t kMaxOpeningBytes = 16 * kKiB;
 
 std::string advice_for(const Record& record, bool awaits_node) {
   const std::string job = std::to_string(record.job.id.job);
-  if (!awaits_node) return advice_on_held_data(job, record.desired.kept_until);
+  if (!awaits_node) return advice_on_held_data(job, record.desired.expires_at);
   return fmt::format(
       "a node is away; the data is kept, and drains when that node is back; if it will not be, "
       "give the data up with 'bbctl discard {}'",

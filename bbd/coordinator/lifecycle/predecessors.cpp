@@ -1,7 +1,7 @@
 #include "bbd/coordinator/lifecycle/predecessors.hpp"
 
 #include "common/base/text.hpp"
-#include "common/plan/places.hpp"
+#include "common/plan/backing_paths.hpp"
 
 namespace cistern::coordinator {
 namespace {
@@ -59,7 +59,7 @@ void Dependencies::add(std::string_view type, std::string_view job) {
 }
 
 bool Dependencies::include(const Record& writer) const {
-  if (!is_undrained(writer) || places_written(*writer.job.plan).empty()) return false;
+  if (!is_undrained(writer) || backing_paths_written(*writer.job.plan).empty()) return false;
   const JobFacts& facts = writer.job.plan->facts;
   if (singleton_ && writer.job.owner.uid == uid_ && facts.name == name_) return true;
   if (!facts.is_array) return jobs_.contains(facts.job_id) || corresponding_.contains(facts.job_id);
@@ -70,8 +70,8 @@ bool Dependencies::include(const Record& writer) const {
 
 bool has_input_for(const Record& writer, const Record& reader) {
   if (!is_undrained(writer) || !have_same_owner(writer, reader)) return false;
-  const auto written = with_aliases(places_written(*writer.job.plan), writer);
-  const auto read = with_aliases(places_read(*reader.job.plan), reader);
+  const auto written = with_aliases(backing_paths_written(*writer.job.plan), writer);
+  const auto read = with_aliases(backing_paths_read(*reader.job.plan), reader);
   return std::ranges::find_first_of(read, written, overlap) != read.end();
 }
 
@@ -104,7 +104,7 @@ bool is_set_aside(const Record& record) {
 
 bool may_set_aside(const Record& record, const Observations& observed) {
   if (!record.awaits_node) return observed.requeued;
-  return (observed.requeued || places_written(*record.job.plan).empty()) &&
+  return (observed.requeued || backing_paths_written(*record.job.plan).empty()) &&
          seconds_since(record.timestamps.ended_ns, observed) >= observed.node_wait;
 }
 
@@ -117,7 +117,7 @@ Status check_predecessor(const Record& earlier, uint32_t follower, bool stages_i
               "job again",
               stages_in ? "stage_in" : "this job", job,
               stages_in ? " to the same place" : ", which it depends on,",
-              advice_on_held_data(job, earlier.desired.kept_until));
+              advice_on_held_data(job, earlier.desired.expires_at));
 }
 
 bool awaits_submitter(const Record& record, const Observations& observed) {

@@ -72,16 +72,16 @@ Status PersistentRegistry::apply_directives(Record& record) {
     if (old && old->record.persistence.value_or(Persistence{}).creator_job == record.job.id.job)
       continue;
     const auto destroyed = destroy(uid, spec.name);
-    if (!destroyed && destroyed.code() != ENOENT) return destroyed.error().within(spec.place);
+    if (!destroyed && destroyed.code() != ENOENT) return destroyed.error().within(spec.written_at);
   }
   for (const PersistentSpec& spec : plan.creations) {
     const auto created = create(uid, spec, record.job.id.job);
-    if (!created) return created.error().within(spec.place);
+    if (!created) return created.error().within(spec.written_at);
     record.created.push_back(*created);
   }
   for (const Volume& volume : plan.volumes) {
     const auto persistent = volume.is_persistent() ? find_attachable(uid, volume) : BufferId{};
-    if (!persistent) return persistent.error().within(volume.place);
+    if (!persistent) return persistent.error().within(volume.written_at);
     record.desired.attachments.push_back({*persistent});
   }
   return kDone;

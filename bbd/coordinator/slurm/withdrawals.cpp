@@ -27,7 +27,7 @@ Status Withdrawals::reconcile(std::span<const NodeStats> nodes, Instant now) {
       if (pool.name == kPersistentPool) continue;
       const std::pair key(node.name, gres_of(pool.name));
       Status done = kDone;
-      if (pool.trouble.empty()) {
+      if (pool.device_failure.empty()) {
         checked_.erase(key);
         done = restore(key.first, key.second);
       } else if (!checked_.contains(key) || now - checked_[key] >= kRecheckInterval) {

@@ -32,9 +32,9 @@ void NodeRegistry::note_figures(const NodeStats& node) {
 }
 
 void NodeRegistry::note_pool_failure(const std::string& node, const std::string& pool,
-                                     const std::string& trouble) {
+                                     const std::string& device_failure) {
   for (PoolStats& figures : entry_of(node).pools) {
-    if (figures.name == pool) figures.trouble = trouble;
+    if (figures.name == pool) figures.device_failure = device_failure;
   }
 }
 
@@ -131,7 +131,7 @@ bool NodeRegistry::can_hold(const std::string& node, const std::string& pool) co
     return clock_.now() - started_ < kReconnectTimeout;
   const std::vector<PoolStats>& pools = found->second.pools;
   const auto figures = std::ranges::find(pools, pool, &PoolStats::name);
-  return is_up(found->second) && figures != pools.end() && figures->trouble.empty();
+  return is_up(found->second) && figures != pools.end() && figures->device_failure.empty();
 }
 
 bool NodeRegistry::is_up(const Entry& entry) const {

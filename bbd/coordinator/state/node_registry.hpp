@@ -29,7 +29,7 @@ class NodeRegistry {
   void note_figures(const NodeStats& node);
   /// Marks a node's pool as unusable, until the node next sends its figures.
   void note_pool_failure(const std::string& node, const std::string& pool,
-                         const std::string& trouble);
+                         const std::string& device_failure);
   /// Asks each node that is up for its cached datasets, and sums the answers that come within a
   /// long poll.
   Task<DatasetSurvey> survey(const DatasetFilter& filter);

@@ -50,7 +50,7 @@ Async<> Committer::await_room(const AwaitRoom& request) {
   co_return kDone;
 }
 
-Async<DrainNews> Committer::drain_state(const DrainState& request) {
+Async<DrainStatus> Committer::drain_state(const DrainState& request) {
   SetCommitter& set = set_for(request.question.checkpoint_set);
   CO_TRY(co_await set.load_newest());
   co_return co_await set.drain_state(request.question.wait);

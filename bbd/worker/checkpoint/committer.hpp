@@ -30,7 +30,7 @@ class Committer {
   Async<std::string> begin(const BeginSet& request);
   Async<> part_stored(const PartStored& request);
   Async<> await_room(const AwaitRoom& request);
-  Async<DrainNews> drain_state(const DrainState& request);
+  Async<DrainStatus> drain_state(const DrainState& request);
 
   /// Returns the set's committer, and makes it on first use.
   SetCommitter& set_for(const CheckpointSet& checkpoint_set);

@@ -109,7 +109,7 @@ Async<bool> Ingest::await_part(const AwaitPart& request) {
                  "opened again elsewhere");
 }
 
-Async<DrainNews> Ingest::await_drain(const AwaitDrain& request) {
+Async<DrainStatus> Ingest::await_drain(const AwaitDrain& request) {
   const report::Call waiting(request.wait ? meter_ : nullptr, report::Cause::kTransfers);
   const DrainState question{request};
   co_return co_await rpc_.call(kLeader, question);

@@ -51,7 +51,7 @@ class Ingest {
   Async<OpenedSet> open(const OpenSet& request);
   Status capture(const CapturePart& request, Caller& caller);
   Async<bool> await_part(const AwaitPart& request);
-  Async<DrainNews> await_drain(const AwaitDrain& request);
+  Async<DrainStatus> await_drain(const AwaitDrain& request);
   Async<SegmentLocation> open_segment(const OpenSegment& request, Caller& caller);
   Status check_for_outage(const CheckForOutage& request);
 

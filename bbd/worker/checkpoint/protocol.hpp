@@ -81,7 +81,7 @@ struct AwaitRoom {
 struct DrainState {
   static constexpr std::string_view kName = "ckpt.drain_state";
   static constexpr bool kRepeatable = true;
-  using Reply = DrainNews;
+  using Reply = DrainStatus;
   AwaitDrain question;
 };
 

@@ -202,14 +202,14 @@ Async<> SetCommitter::discard(const Location& path) {
   co_return co_await stage::remove_all(buffer_, discarded);
 }
 
-Task<DrainNews> SetCommitter::drain_state(bool wait) {
+Task<DrainStatus> SetCommitter::drain_state(bool wait) {
   if (wait && !is_drained()) {
     if (draining_.sequence != newest_.sequence) start_drain();
     const bool ended = co_await drain_ended_.wait_for(
         kLongPoll, [&] { return is_drained() || drainer_.running() == 0; });
-    if (!ended) co_return DrainNews{newest_.sequence, false, attempts_};
+    if (!ended) co_return DrainStatus{newest_.sequence, false, attempts_};
   }
-  co_return DrainNews{newest_.sequence, is_drained(), attempts_, last_drain_};
+  co_return DrainStatus{newest_.sequence, is_drained(), attempts_, last_drain_};
 }
 
 void SetCommitter::note_job_end() {

@@ -42,7 +42,7 @@ class SetCommitter {
   Task<> await_room();
   /// Returns the newest committed save, and whether it has drained. With `wait`, it first has that
   /// save drained, and waits up to 20 s for that.
-  Task<DrainNews> drain_state(bool wait);
+  Task<DrainStatus> drain_state(bool wait);
   /// Marks the destination lock as draining, so that another job that opens the set waits for this
   /// job's drain, and is not refused.
   void note_job_end();

@@ -80,7 +80,7 @@ class BufferReceiver final : public stage::TempFileReceiver {
 
  protected:
   /// Sets the file's attributes, and records its source in the same request.
-  Async<> stamp(const stage::Copy& copy, const Location& temp_file) override {
+  Async<> set_attributes(const stage::Copy& copy, const Location& temp_file) override {
     CO_TRY_LET(found, co_await buffer_.stat(temp_file, Links::kKeep));
     const metadata::SetAttributes request{.inode = InodeId{found.identity},
                                           .permissions = copy.info.permissions,
@@ -234,7 +234,7 @@ class BufferTree final : public stage::BufferFileSystem {
     co_return status_of(with_path(path, co_await names_.link(found.inode, dentry)));
   }
 
-  Task<> drain_tag(const stage::Info& info, uint64_t drain_tag) override {
+  Task<> set_drain_tag(const stage::Info& info, uint64_t drain_tag) override {
     const metadata::SetDrainTag request{InodeId{info.identity}, drain_tag,
                                         static_cast<int64_t>(info.version), info.mtime_ns,
                                         info.permissions};
@@ -264,7 +264,7 @@ class BufferTree final : public stage::BufferFileSystem {
     co_return with_path(copy.destination, co_await batch_creator_.bind(found, copy));
   }
 
-  Async<> stamp(const Location& path, const stage::Info& info) override {
+  Async<> set_attributes(const Location& path, const stage::Info& info) override {
     const Links links = info.kind == stage::Kind::kSymlink ? Links::kKeep : Links::kFollow;
     CO_TRY_LET(found, co_await find(path, links));
     const metadata::SetAttributes request{.inode = found.inode,

@@ -59,7 +59,7 @@ writeback::Closer CloserIdentifier::identify(pid_t thread) {
   const std::string id = std::to_string(thread);
   const auto status = static_cast<int>(stat_field(id, kExitCodeField));
   if (!WIFSIGNALED(status)) return writeback::Closer::kProgram;
-  return WTERMSIG(status) == SIGTERM && is_forked_helper(id) ? writeback::Closer::kDismissed
+  return WTERMSIG(status) == SIGTERM && is_forked_helper(id) ? writeback::Closer::kHelperTerminated
                                                              : writeback::Closer::kKilled;
 }
 

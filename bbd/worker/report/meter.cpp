@@ -45,7 +45,7 @@ void Meter::note_gpus(std::span<const uint32_t> percents) {
 }
 
 void Meter::note_gpu_error(std::string message) {
-  trace_.gpu_trouble = std::move(message);
+  trace_.gpu_failure = std::move(message);
   note_change();
 }
 
@@ -102,7 +102,7 @@ Call::Call(Meter* meter, Cause cause) : meter_(meter), cause_(cause) {
 
 void Call::end(int error) {
   if (meter_ == nullptr) return;
-  if (error == ENOSPC) ++meter_->trace_.tally.refusals;
+  if (error == ENOSPC) ++meter_->trace_.tally.enospc_calls;
   close().other_operations += cause_ < Cause::kSaves ? 1U : 0U;
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "common/plan/places.hpp"
+#include "common/plan/backing_paths.hpp"
 
 namespace cistern::worker {
 namespace {
@@ -27,7 +27,8 @@ std::filesystem::path follow_links(const std::filesystem::path& path, int& links
 std::vector<Alias> find_aliases(const Plan& plan) {
   constexpr int kMaxLinks = 40;  // The kernel's own limit.
   std::vector<Alias> aliases;
-  for (const std::vector<Location>& places : {places_read(plan), places_written(plan)}) {
+  for (const std::vector<Location>& places :
+       {backing_paths_read(plan), backing_paths_written(plan)}) {
     for (const Location& place : places) {
       if (place.kind() != Location::Kind::kFileSystem) continue;
       int links_left = kMaxLinks;

@@ -66,7 +66,7 @@ void Tally::count(const WorkItem& work_item, const WorkItem::Reply& reply) {
     const stage::Copy& copy = work_item.copies[index];
     Moved& moved = copy.source.in_buffer() ? drained : staged_in;
     moved.bytes += whole ? copy.info.size : work_item.bytes();
-    if (whole || work_item.work == WorkItem::Work::kNames ||
+    if (whole || work_item.work == WorkItem::Work::kStubs ||
         work_item.part.range.end == copy.info.size)
       ++moved.files;
   }

@@ -25,7 +25,7 @@ class StagingLimiter {
   StagingLimiter(Clock& clock, StagingLimits limits);
 
   /// Sets how grants are requested. If the limits are shared, call it before any throttle().
-  void ask_site_by(GrantSource source) { grant_source_ = std::move(source); }
+  void set_grant_source(GrantSource source) { grant_source_ = std::move(source); }
 
   [[nodiscard]] bool limits_bytes() const { return limits_.bytes_per_second || limits_.is_shared; }
   [[nodiscard]] bool limits_streams() const { return limits_.streams || limits_.is_shared; }

@@ -43,7 +43,7 @@ Task<Outcome> PersistentCopyPools::run(uint32_t volume, const Staging& directive
                                        const JobFacts& job, const Location& redirect) {
   const auto external_client = co_await find_(volume);
   if (!external_client)
-    co_return Outcome{.failure = external_client.error().within(directive.place).message};
+    co_return Outcome{.failure = external_client.error().within(directive.written_at).message};
   CopyPool copy_pool(*this, volume);
   const stage::Context context{staging_.clock,
                                {(*external_client)->tree(), staging_.trees.backing()},

@@ -13,8 +13,9 @@ constexpr Duration kAdmissionTimeout = 60s;
 bool writes(const Volume& volume) { return volume.kind == Volume::Kind::kWriting; }
 
 Error about(const Volume& volume, const Error& error) {
-  return error.within(fmt::format(
-      "{}: {} {}", volume.place, volume.is_persistent() ? "persistentdw" : "dataset", volume.name));
+  return error.within(fmt::format("{}: {} {}", volume.written_at,
+                                  volume.is_persistent() ? "persistentdw" : "dataset",
+                                  volume.name));
 }
 
 }  // namespace
@@ -157,7 +158,7 @@ Task<> Volumes::close() {
     }
     if (!closed) outcome.warnings.push_back(about(volume.planned, closed.error()).message);
   }
-  co_await setup_.host.tell_owner(outcome);
+  co_await setup_.host.warn_owner(outcome);
 }
 
 Task<Outcome> Volumes::stage_in() {

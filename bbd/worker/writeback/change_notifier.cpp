@@ -68,7 +68,7 @@ void ChangeNotifier::note_write(uint64_t handle, const Result<size_t>& written, 
 Task<> ChangeNotifier::flush(uint64_t handle, Closer closer) {
   Handle& open = handles_.at(handle);
   open.killed = open.killed || closer == Closer::kKilled;
-  open.helper_terminated = closer == Closer::kDismissed;
+  open.helper_terminated = closer == Closer::kHelperTerminated;
   open.flushed = true;
   const Location path = co_await path_of(open.inode);
   if (path.empty()) co_return;

@@ -22,7 +22,7 @@ enum class Closer : uint8_t {
   kKilled,
   /// A forked helper process got SIGTERM, as those of a process pool do. It may only have inherited
   /// the descriptor.
-  kDismissed,
+  kHelperTerminated,
 };
 
 /// The FUSE operations of a writable mount call it. worker::JobStaging owns the one for the job's
@@ -71,7 +71,7 @@ class ChangeNotifier {
     bool failed = false;
     /// The last write was short, or a process has since been killed with the handle open.
     bool killed = false;
-    /// The last descriptor was closed with Closer::kDismissed.
+    /// The last descriptor was closed with Closer::kHelperTerminated.
     bool helper_terminated = false;
     bool written = false;
     /// A descriptor has been closed since the last write.

@@ -46,14 +46,14 @@ Task<> CloseDrainer::stop() {
 
 Async<> CloseDrainer::finish() {
   co_await stop();
-  CO_TRY_LET(changes, co_await replayer_.review(directives_));
+  CO_TRY_LET(changes, co_await replayer_.find_missing(directives_));
   for (std::span rest = changes; !rest.empty();) {
     const std::span batch = rest.first(std::min(rest.size(), kEventsPerBatch));
     CO_TRY(co_await replayer_.replay(batch));
     rest = rest.subspan(batch.size());
   }
   // The changes may have made new directories, so the review is repeated for those.
-  co_return changes.empty() ? kDone : status_of(co_await replayer_.review(directives_));
+  co_return changes.empty() ? kDone : status_of(co_await replayer_.find_missing(directives_));
 }
 
 Status CloseDrainer::closing(const Closing& notification) {
@@ -112,7 +112,7 @@ Async<> CloseDrainer::describe(const Staging& directive, const Appeared& notific
   if (is_within(directive.source, notification.path)) change = {&directive, directive.source};
   if (!is_within(change.path, directive.source)) co_return kDone;
   change.renamed_ns = staging_.clock.wall_ns();
-  CO_TRY_LET(found, co_await stage::survey(staging_.trees.buffer(), directive, change.path));
+  CO_TRY_LET(found, co_await stage::find_items(staging_.trees.buffer(), directive, change.path));
   CO_TRY(co_await take_snapshots(found.items, event));
   change.items = std::move(found.items);
   if (!change.items.empty()) event.changes.push_back(std::move(change));
@@ -201,7 +201,7 @@ Async<> CloseDrainer::catch_up() {
   CO_TRY(co_await rpc_.call_all(all));
   backlog_.drop_events();
   needs_review_ = false;
-  CO_TRY_LET(changes, co_await replayer_.review(directives_));
+  CO_TRY_LET(changes, co_await replayer_.find_missing(directives_));
   std::vector<Event> events;
   for (stage::Change& change : changes) {
     Event event;

@@ -37,8 +37,8 @@ void Volume::set_source(stage::ReadableTree& tree, Location top) {
 
 Task<Outcome> Volume::attach() {
   const std::string label =
-      fmt::format("{}: {} {}", planned().place, setup_.open_directory ? "dataset" : "persistentdw",
-                  planned().name);
+      fmt::format("{}: {} {}", planned().written_at,
+                  setup_.open_directory ? "dataset" : "persistentdw", planned().name);
   const auto fits = co_await attach_everywhere();
   if (!fits) co_return Outcome{.failure = fits.error().within(label).message};
   if (*fits) co_return Outcome{};
@@ -65,6 +65,8 @@ Async<> Volume::resume() {
   CO_TRY(co_await find_index());
   const Status known = co_await client::find_marker(setup_.staging.trees.buffer(), marker_name());
   if (known.code() == ENOENT) co_return fail(ESTALE, "its source has changed since the job began");
+  // Another worker's index is what the job has seen. A new scan's may be another version.
+  if (scanned_here_) CO_TRY(known);
   CO_TRY(co_await prepare());
   co_return status_of(co_await start(holders_));
 }
@@ -89,6 +91,7 @@ Async<> Volume::find_index() {
   if (!index_.items.empty()) co_return kDone;
   CO_TRY_LET(scanned, co_await scan(setup_.staging.clock, *source_, top_));
   index_ = std::move(scanned);
+  scanned_here_ = true;
   co_return kDone;
 }
 

@@ -82,6 +82,8 @@ class Volume {
   Location top_;
   /// Empty until it has been scanned or fetched, and never changed after that.
   Index index_;
+  /// This process made the index itself, and did not fetch it from another worker.
+  bool scanned_here_ = false;
   std::vector<BlockHolder> holders_;
   /// Null for a persistent buffer, and until prepare() has opened the pack file.
   std::unique_ptr<Blocks> blocks_;

@@ -39,7 +39,7 @@ Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& r
   const bool newer = existing && is_newer(*existing, copy.info, staging.clock.wall_ns());
   const Resolution in_place{destination, "", newer ? last_written_ns(*existing) : 0};
   if (!existing || existing->kind != stage::Kind::kFile) co_return in_place;
-  const bool loses_data = co_await would_spoil(staging.trees, copy);
+  const bool loses_data = co_await would_lose_data(staging.trees, copy);
   if (loses_data && !job_is_over) co_return Resolution{};
   if (loses_data) {
     const auto partial = as_partial(copy);
@@ -47,9 +47,9 @@ Async<Resolution> resolve_conflict(const stage::Context& staging, fabric::Rpc& r
   }
   CO_TRY_LET(known, co_await is_known(rpc, copy, *existing));
   if (known) co_return in_place;
-  CO_TRY_LET(beside, co_await name_beside(staging.trees, copy));
+  CO_TRY_LET(beside, co_await find_backup_target(staging.trees, copy));
   if (beside.name == destination) co_return in_place;
-  if (newer) co_return Resolution{beside.name, kept_beside(copy, beside.name)};
+  if (newer) co_return Resolution{beside.name, kept_both_warning(copy, beside.name)};
 
   CO_TRY_LET(backup, co_await stage::back_up(backing, destination));
   co_return Resolution{

@@ -38,7 +38,7 @@ class Pass {
         top_(top),
         options_(options),
         copying_{.tag = staging.options.tag, .resumable = true, .is_retry = true},
-        dispatcher_(staging, keeping_newer(copying_), findings_),
+        dispatcher_(staging, keeping_newer(copying_), problems_),
         removals_(staging, rpc, top) {}
 
   Task<PassReport> run() {
@@ -57,7 +57,7 @@ class Pass {
     for (const Copy& copy : written_) co_await send(copy);
     co_await confirm_all();
     for (const Location& parent : parents_) {
-      if (!findings_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
+      if (!problems_.has_failed()) co_await backing_.receiver().sweep(parent, copying_);
     }
 
     // A file that replaces a removed one may itself have been moved or removed during the walk, and
@@ -65,13 +65,13 @@ class Pass {
     const auto removed_names_now = co_await count_removed_names();
     const bool no_new_removals =
         removed_names && removed_names_now && *removed_names == *removed_names_now;
-    if (options_.last && blocked_ && !findings_.has_failed())
-      findings_.note(fail(EIO, "cannot make sure that all is in {}", quote(top_)));
+    if (options_.last && blocked_ && !problems_.has_failed())
+      problems_.note(fail(EIO, "cannot make sure that all is in {}", quote(top_)));
     const bool all = no_new_removals && !blocked_ && options_.min_age.value_or(0s) == 0s;
-    const bool removed = co_await removals_.carry_out(all, findings_);
+    const bool removed = co_await removals_.carry_out(all, problems_);
     report_.progressed = report_.progressed || removed;
     std::ranges::move(removals_.take_notices(), std::back_inserter(report_.notices));
-    report_.outcome = findings_.outcome();
+    report_.outcome = problems_.outcome();
     co_return report_;
   }
 
@@ -79,7 +79,7 @@ class Pass {
   [[nodiscard]] bool is_redirected() const { return !options_.redirect.empty(); }
 
   void note(const Status& status) {
-    findings_.note(status);
+    problems_.note(status);
     blocked_ = blocked_ || !status;
   }
 
@@ -115,7 +115,7 @@ class Pass {
   Async<> visit(const Copy& copy) {
     const Info& info = copy.info;
     if (info.kind == Kind::kOther) {
-      findings_.warn(quote(copy.source) + " is not a file, directory or link; left out");
+      problems_.warn(quote(copy.source) + " is not a file, directory or link; left out");
       co_return kDone;
     }
     const bool untouched = info.origin == fingerprint(copy.destination);
@@ -126,7 +126,7 @@ class Pass {
     if (info.kind == Kind::kDirectory) {
       if (!untouched && *written_back && !is_redirected()) CO_TRY(co_await prepare_directory(copy));
       CO_TRY(co_await visit_entries(copy.source, copy.destination));
-      if (findings_.has_failed()) co_return kDone;  // It stays writable for a retry.
+      if (problems_.has_failed()) co_return kDone;  // It stays writable for a retry.
     }
     if (untouched || !*written_back || !options_.last || is_redirected()) co_return kDone;
     co_return co_await update_attributes(copy);
@@ -143,7 +143,7 @@ class Pass {
     if (!existing || existing->kind != Kind::kDirectory || (existing->permissions & closed) == 0)
       co_return kDone;
     existing->permissions &= ~closed;
-    co_return co_await backing_.stamp(copy.destination, *existing);
+    co_return co_await backing_.set_attributes(copy.destination, *existing);
   }
 
   /// True if backing storage has the inode's contents for this name. An inode has only one source,
@@ -221,7 +221,7 @@ class Pass {
     }
     if (existing->permissions == wanted.permissions && existing->mtime_ns == wanted.mtime_ns)
       co_return kDone;
-    CO_TRY(co_await backing_.stamp(copy.destination, wanted));
+    CO_TRY(co_await backing_.set_attributes(copy.destination, wanted));
     co_return co_await bind(copy, true);
   }
 
@@ -236,7 +236,7 @@ class Pass {
   /// Waits for the copies under way, and binds the files that have arrived. The stores are synced
   /// first, since bytes that a crash took from a bound file would not become unstaged.
   Task<> confirm_all() {
-    co_await dispatcher_.settle();
+    co_await dispatcher_.flush();
     const std::vector<Copy> sent = std::exchange(unconfirmed_, {});
     const store::Sync sync_data{false};
     if (!sent.empty()) std::ignore = co_await rpc_.call_all(sync_data);
@@ -286,7 +286,7 @@ class Pass {
   const Location& top_;
   const PassOptions& options_;
   stage::CopyOptions copying_;
-  stage::Findings findings_{false};
+  stage::Problems problems_{false};
   stage::Dispatcher dispatcher_;
   Removals removals_;
   int64_t too_recent_from_ns_ = INT64_MAX;

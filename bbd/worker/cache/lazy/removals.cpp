@@ -15,7 +15,7 @@ Async<> make_writable(stage::FileSystem& tree, const Location& directory) {
       (existing->permissions & S_IWUSR) != 0)
     co_return kDone;
   existing->permissions |= S_IWUSR;
-  co_return co_await tree.stamp(directory, *existing);
+  co_return co_await tree.set_attributes(directory, *existing);
 }
 
 Async<> Removals::gather() {
@@ -58,7 +58,7 @@ Async<stage::Info> Removals::find_in_cache(const Location& path) {
   co_return co_await staging_.trees.buffer().stat(path, stage::Links::kKeep);
 }
 
-Task<bool> Removals::carry_out(bool all, stage::Findings& findings) {
+Task<bool> Removals::carry_out(bool all, stage::Problems& problems) {
   for (const Removal& removal : removals_) {
     const Location path = client::location_of(removal.source);
     if (S_ISDIR(removal.source.type) && (all || removal.in_the_way))
@@ -68,11 +68,11 @@ Task<bool> Removals::carry_out(bool all, stage::Findings& findings) {
   for (const Removal& removal : removals_) {
     if (!all && !removal.in_the_way) continue;
     const auto removed = co_await remove(removal.source);
-    findings.note(status_of(removed));
+    problems.note(status_of(removed));
     if (!removed || !*removed) continue;
     const ForgetFormer request{{removal.source}};
     const Status forgotten = co_await rpc_.call(removal.shard, request);
-    findings.note(forgotten);
+    problems.note(forgotten);
     progressed = progressed || forgotten;
   }
   co_return progressed;

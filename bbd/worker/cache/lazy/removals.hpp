@@ -4,7 +4,7 @@
 #pragma once
 
 #include "bbd/worker/cache/lazy/protocol.hpp"
-#include "stage/copy/findings.hpp"
+#include "stage/copy/problems.hpp"
 #include "stage/copy/transfer.hpp"
 
 namespace cistern::lazy {
@@ -23,8 +23,8 @@ class Removals {
   /// It also has the shards forget those that have been replaced by a write-back.
   Async<> gather();
   /// Removes what gather() found: everything if `all`, and otherwise only what is in the way of
-  /// something else. Errors go to `findings`. Returns true if any removal was settled.
-  Task<bool> carry_out(bool all, stage::Findings& findings);
+  /// something else. Errors go to `problems`. Returns true if any removal was settled.
+  Task<bool> carry_out(bool all, stage::Problems& problems);
 
   /// Returns and clears the warnings about files that stay because somebody else has changed them.
   std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }

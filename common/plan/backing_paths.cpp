@@ -1,4 +1,4 @@
-#include "common/plan/places.hpp"
+#include "common/plan/backing_paths.hpp"
 
 namespace cistern {
 namespace {
@@ -15,7 +15,7 @@ Location location_of_source(const Staging& in) {
 
 }  // namespace
 
-std::vector<Location> places_read(const Plan& plan) {
+std::vector<Location> backing_paths_read(const Plan& plan) {
   std::vector<Location> locations;
   const auto add = [&](const std::vector<Staging>& directives) {
     for (const Staging& in : directives) locations.push_back(location_of_source(in));
@@ -28,7 +28,7 @@ std::vector<Location> places_read(const Plan& plan) {
   return locations;
 }
 
-std::vector<Location> places_written(const Plan& plan) {
+std::vector<Location> backing_paths_written(const Plan& plan) {
   std::vector<Location> locations;
   const auto add = [&](const std::vector<Staging>& directives) {
     for (const Staging& out : directives)

@@ -7,11 +7,11 @@
 
 namespace cistern::stage {
 
-class Findings {
+class Problems {
  public:
   /// `inward` is true for a copy into the buffer, which stops at its first failure. A copy out of
   /// the buffer saves all that it can.
-  explicit Findings(bool inward) : inward_(inward) {}
+  explicit Problems(bool inward) : inward_(inward) {}
 
   /// Records `status` if it is an error.
   void note(const Status& status) {

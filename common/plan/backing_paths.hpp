@@ -12,8 +12,8 @@ namespace cistern {
 
 /// Returns the sources of the plan's stage-ins and datasets. A source with wildcards counts as the
 /// directory above the first wildcard.
-std::vector<Location> places_read(const Plan& plan);
+std::vector<Location> backing_paths_read(const Plan& plan);
 /// Returns the destinations of the plan's stage-outs and checkpoints, and a cache's directory.
-std::vector<Location> places_written(const Plan& plan);
+std::vector<Location> backing_paths_written(const Plan& plan);
 
 }  // namespace cistern
