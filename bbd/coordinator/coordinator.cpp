@@ -4,7 +4,7 @@
 
 namespace cistern::coordinator {
 
-Coordinator::Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+Coordinator::Coordinator(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
                          const std::string& scratch)
     : buffers_(config, scratch),
       traces_(join_path(config.records_directory(), "reports")),

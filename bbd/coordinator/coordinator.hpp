@@ -30,7 +30,7 @@
 #include "bbd/coordinator/state/job_monitor.hpp"
 #include "bbd/coordinator/state/node_registry.hpp"
 #include "bbd/coordinator/state/traces.hpp"
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/service.hpp"
 #include "common/site/config.hpp"
 
@@ -42,7 +42,7 @@ class Coordinator {
  public:
   /// `pool` must have one thread, which makes the scheduler's blocking calls. Records are written
   /// in the directory `scratch`, if one is named, and then renamed into place (see Leadership).
-  Coordinator(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+  Coordinator(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
               const std::string& scratch = {});
 
   /// Loads the records of an earlier coordinator, adds all handlers to `service`, and starts the

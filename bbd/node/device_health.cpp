@@ -23,7 +23,7 @@ bool is_fault(int error) {
 
 }  // namespace
 
-DeviceHealth::DeviceHealth(Pool& threads, const Config& config)
+DeviceHealth::DeviceHealth(ThreadPool& threads, const Config& config)
     : threads_(threads), config_(config) {
   for (const auto& pool : config.own_pools()) {
     if (const auto failure = read_file(path_of(pool.first), kMiB)) failures_[pool.first] = *failure;

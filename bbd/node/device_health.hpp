@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/site/config.hpp"
 
 namespace cistern::node {
@@ -16,7 +16,7 @@ class DeviceHealth {
  public:
   /// Reads the failures that were recorded earlier. Probes run on `threads`, which a device may
   /// keep waiting.
-  DeviceHealth(Pool& threads, const Config& config);
+  DeviceHealth(ThreadPool& threads, const Config& config);
 
   /// ENODEV if one of the pool's devices has failed.
   [[nodiscard]] Status check(const std::string& pool) const;
@@ -30,7 +30,7 @@ class DeviceHealth {
  private:
   [[nodiscard]] std::string path_of(const std::string& pool) const;
 
-  Pool& threads_;
+  ThreadPool& threads_;
   const Config& config_;
   /// What went wrong, by pool.
   std::map<std::string, std::string> failures_;

@@ -156,9 +156,9 @@ Result<ProcessId> JobDirectories::start_worker(const Assignment& assignment,
 Status JobDirectories::confine(pid_t worker, std::optional<uint64_t> memory_bytes) const {
   // Files in memory are charged to their writer, and cannot be reclaimed.
   for (const std::string& directory : directories_) {
-    struct statfs figures{};
-    if (memory_bytes && ::statfs(directory.c_str(), &figures) == 0 && figures.f_type == TMPFS_MAGIC)
-      *memory_bytes += figures.f_blocks * static_cast<uint64_t>(figures.f_bsize);
+    struct statfs stats{};
+    if (memory_bytes && ::statfs(directory.c_str(), &stats) == 0 && stats.f_type == TMPFS_MAGIC)
+      *memory_bytes += stats.f_blocks * static_cast<uint64_t>(stats.f_bsize);
   }
   if (leaves_cgroups_to_systemd(config_)) return Scope(id_, worker).confine(memory_bytes);
   return cgroup_.confine(worker, memory_bytes);

@@ -148,7 +148,7 @@ Status Node::report_worker(const ReportWorker& request, Caller& caller) {
   reservation->on_worker_report(request);
   if (const FabricUse& used = request.report.fabric; !used.rails.empty()) {
     const bool changed = used.rails != std::exchange(fabric_, used).rails;
-    if (changed) detach(send_figures());
+    if (changed) detach(send_stats());
   }
   return kDone;
 }
@@ -190,13 +190,13 @@ Async<FabricUse> Node::examine(const ExamineNode& request, Caller& caller) {
   const auto used =
       co_await context_.pool.run([&] { return probe_fabric(fabric, context_.config.coordinator); });
   if (used && is_own) fabric_ = *used;
-  co_await send_figures();
+  co_await send_stats();
   co_return used;
 }
 
 /// Sends the figures now, without waiting for the next long poll, which also carries them.
-Task<> Node::send_figures() {
-  const ReportStats report{figures()};
+Task<> Node::send_stats() {
+  const ReportStats report{stats()};
   std::ignore = co_await context_.coordinator.call(report, kPromptTimeout * 10);
 }
 
@@ -218,7 +218,7 @@ Task<> Node::run_commands() {
   for (std::vector<SurveyCommand> done;;) {
     std::erase_if(reservations_,
                   [](const auto& entry) { return entry.second->can_be_forgotten(); });
-    AwaitCommands request{figures(), {}, std::exchange(done, {}), last_append};
+    AwaitCommands request{stats(), {}, std::exchange(done, {}), last_append};
     for (const auto& entry : reservations_) request.known.push_back(entry.first);
     const auto commands = co_await context_.coordinator.call(request);
     Status answered = status_of(commands);
@@ -315,14 +315,14 @@ bool Node::has_other_open_run(BufferId id) const {
   });
 }
 
-NodeStats Node::figures() const {
-  NodeStats figures{.name = context_.config.node_name, .fabric = fabric_};
+NodeStats Node::stats() const {
+  NodeStats stats{.name = context_.config.node_name, .fabric = fabric_};
   for (const auto& [name, pool] : context_.config.own_pools()) {
     const Result<PoolSpace> space = measure_pool(name);
-    figures.pools.push_back(
+    stats.pools.push_back(
         {name, space ? space->capacity_bytes : 0, space ? "" : space.error().message});
   }
-  return figures;
+  return stats;
 }
 
 std::vector<Node::ReservationPtr> Node::reservations_of(uint32_t job) const {

@@ -58,7 +58,7 @@ class Node {
   Task<> run_commands();
   /// Probes the devices, and tells the reservations in each pool that has failed.
   Task<> probe_devices();
-  Task<> send_figures();
+  Task<> send_stats();
   Task<> run_survey(SurveyCommand& survey);
   Task<> run_append(AppendCommand append);
   /// Asks the coordinator for this node's share of a job's buffer, and reserves it if there is one.
@@ -74,7 +74,7 @@ class Node {
   /// Returns a pool's space. ENODEV if the pool cannot be used.
   [[nodiscard]] Result<PoolSpace> measure_pool(const std::string& name) const;
   [[nodiscard]] bool has_other_open_run(BufferId id) const;
-  [[nodiscard]] NodeStats figures() const;
+  [[nodiscard]] NodeStats stats() const;
   /// Returns the reservations of a job's runs, oldest first.
   [[nodiscard]] std::vector<ReservationPtr> reservations_of(uint32_t job) const;
   /// Returns a buffer's reservation. EACCES unless the caller is that buffer's worker process.

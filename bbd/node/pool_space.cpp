@@ -43,16 +43,15 @@ Result<PoolSpace> measure(const PoolConfig& pool) {
   std::set<dev_t> counted;
   for (const std::string& device : pool.devices) {
     struct stat info{};
-    struct statvfs figures{};
-    const bool found =
-        ::stat(device.c_str(), &info) == 0 && ::statvfs(device.c_str(), &figures) == 0;
-    if (!found || (figures.f_flag & ST_RDONLY) != 0) {
+    struct statvfs stats{};
+    const bool found = ::stat(device.c_str(), &info) == 0 && ::statvfs(device.c_str(), &stats) == 0;
+    if (!found || (stats.f_flag & ST_RDONLY) != 0) {
       return fail(found ? EROFS : errno)
           .within(fmt::format("its device {} cannot be used", quote(device)));
     }
     if (!counted.insert(info.st_dev).second) continue;
-    total.capacity_bytes += figures.f_blocks * figures.f_frsize / 100 * kUsablePercent;
-    total.available_bytes += figures.f_bavail * figures.f_frsize;
+    total.capacity_bytes += stats.f_blocks * stats.f_frsize / 100 * kUsablePercent;
+    total.available_bytes += stats.f_bavail * stats.f_frsize;
   }
   total.capacity_bytes = pool.capacity_bytes.value_or(total.capacity_bytes);
   return total;

@@ -8,8 +8,8 @@
 
 #include "bbd/node/cores.hpp"
 #include "bbd/node/job_directories.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/client.hpp"
 
 namespace cistern::node {
@@ -34,7 +34,7 @@ struct LedgerEntry {
 /// What the Node and its reservations use of their daemon. All of it must outlive them.
 struct NodeContext {
   Clock& clock;
-  Pool& pool;
+  ThreadPool& pool;
   const Client& coordinator;
   const Config& config;
 };

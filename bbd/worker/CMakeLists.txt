@@ -43,7 +43,7 @@ add_executable(bb-worker
   fuse/attribute_operations.cpp fuse/dataset_session.cpp fuse/directory_dentries.cpp
   fuse/file_operations.cpp fuse/kernel_cache_timeouts.cpp fuse/kernel_notifier.cpp fuse/killed.cpp
   fuse/lock_operations.cpp fuse/mappings.cpp fuse/name_operations.cpp fuse/pages.cpp fuse/prefiller.cpp
-  fuse/receivers.cpp fuse/request.cpp fuse/session.cpp
+  fuse/request_threads.cpp fuse/request.cpp fuse/session.cpp
   main.cpp worker.cpp report/nvml.cpp report/recorder.cpp staging/aliases.cpp volumes/volumes.cpp)
 target_link_libraries(bb-worker PRIVATE cistern_fabric cistern_remote cistern_s3 PkgConfig::FUSE ${CMAKE_DL_LIBS})
 

@@ -39,7 +39,7 @@ Task<> HostedMembers::promote_replica_of(NodeId node, replication::ReplicaStore&
   const store::Device& device = setup_.device;
   PromotedReplica& promoted = promoted_replicas_[node] = {store::replica_disk(device.disk, node)};
   co_await replica_store.close(node);
-  log::info("taking over worker {} from its replica", raw(node));
+  log::info("taking over member {} from its replica", raw(node));
   Assignment assignment = setup_.assignment;
   assignment.node = node;
   promoted.member =

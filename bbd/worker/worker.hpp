@@ -57,8 +57,8 @@ class Worker final : private MemberHost {
   Launch launch_;
   Client bbd_;
   report::Recorder recorder_;
-  Pool& device_pool_;
-  Pool& backing_pool_;
+  ThreadPool& device_pool_;
+  ThreadPool& backing_pool_;
   std::unique_ptr<store::Disk> disk_;
   std::unique_ptr<stage::BackingFileSystem> backing_;
   /// S3, as backing storage.

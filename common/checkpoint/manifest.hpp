@@ -15,7 +15,7 @@ namespace cistern {
 
 inline constexpr const char* kManifestName = "manifest.json";
 /// The pending manifest, which a save has until it is committed. It holds the Manifest without
-/// `version`, `sequence` and `files`, in the wire encoding.
+/// `version`, `sequence` and `files`, in the wire encoding. Held buffers have this name in them.
 inline constexpr const char* kPendingManifestName = "cistern.draft";
 /// Marker files that a restore leaves in a version on backing storage, to say that the version is
 /// damaged or has been rejected.
@@ -98,7 +98,8 @@ bool is_utf8(std::string_view text);
 /// EINVAL unless `name` can name a checkpoint or a region: one path component in printable UTF-8,
 /// with no leading dot.
 Status check_name(std::string_view name);
-/// EINVAL unless an application's file may have this relative path in a version.
+/// Checks the path of an application's file in a version. EINVAL unless it is relative, is UTF-8,
+/// has no "..", and does not start with the reserved names "manifest.json" or "cistern.*".
 Status check_file_name(std::string_view path);
 
 }  // namespace cistern

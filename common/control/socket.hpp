@@ -12,7 +12,8 @@
 
 namespace cistern {
 
-/// Raise this whenever a struct that crosses a socket or the fabric changes.
+/// Raise this when a struct that crosses a socket or the fabric changes, unless it has been raised
+/// since the last release, which had 3.
 inline constexpr uint16_t kProtocolVersion = 4;
 
 inline bool is_local_address(std::string_view address) { return address.starts_with('/'); }

@@ -39,9 +39,9 @@ struct LoopLock {
   }
 };
 
-class ThreadPool final : public Pool {
+class AsioPool final : public ThreadPool {
  public:
-  ThreadPool(asio::io_context& loop, LoopLock& lock, unsigned threads, bool remote)
+  AsioPool(asio::io_context& loop, LoopLock& lock, unsigned threads, bool remote)
       : loop_(loop), lock_(lock), remote_(remote), threads_(threads) {}
 
  private:
@@ -124,11 +124,11 @@ class AsioLoop final : public Loop {
     if (const auto found = watched_.find(fd); found != watched_.end()) found->second->cancel();
   }
 
-  Pool& add_pool(unsigned threads) override {
+  ThreadPool& add_pool(unsigned threads) override {
     return pools_.emplace_back(context_, lock_, threads, false);
   }
 
-  Pool& add_remote_pool(unsigned threads) override {
+  ThreadPool& add_remote_pool(unsigned threads) override {
     return pools_.emplace_back(context_, lock_, threads, true);
   }
 
@@ -162,7 +162,7 @@ class AsioLoop final : public Loop {
   uint64_t timers_issued_ = 0;
   std::unordered_map<TimerId, asio::steady_timer> timers_;
   std::unordered_map<int, Descriptor*> watched_;
-  std::list<ThreadPool> pools_;
+  std::list<AsioPool> pools_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "common/async/clock.hpp"
 #include "common/async/poller.hpp"
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 
 namespace cistern {
 
@@ -19,16 +19,16 @@ class Loop : public Clock, public Poller {
   static std::unique_ptr<Loop> create();
 
   /// Makes a pool of threads for blocking calls. The pool lives as long as the loop.
-  virtual Pool& add_pool(unsigned threads) = 0;
+  virtual ThreadPool& add_pool(unsigned threads) = 0;
   /// Makes a pool for calls to remote storage. Such calls may hang, so they always run on the
   /// pool's own threads, and never on a thread that is inside run_inline().
-  virtual Pool& add_remote_pool(unsigned threads) = 0;
+  virtual ThreadPool& add_remote_pool(unsigned threads) = 0;
 
   /// Ends any wait on `fd` as if its deadline had come.
   virtual void interrupt(int fd) = 0;
 
   /// Runs `action` on the calling thread as if that were the loop's thread, once the loop's mutex
-  /// is free. Call it only from other threads, such as FUSE's receivers.
+  /// is free. Call it only from other threads, such as FUSE's request threads.
   ///
   /// When `action` gives work to a pool, `may_block` is asked. If it returns true, the calling
   /// thread releases the mutex, does the work itself, and then resumes the task that waited for it.

@@ -32,7 +32,7 @@ Result<RestorePlan> RestorePlan::make(const Manifest& manifest, std::span<const 
                           : plan.add_own_bytes(*saved, region, rank, rank_count));
   }
   // Read each part in file order, so that no chunk is read twice.
-  for (auto& [part, copies] : plan.copies_) {
+  for (auto& [box, copies] : plan.copies_) {
     std::ranges::stable_sort(copies, {}, [](const Copy& copy) { return copy.from->file_offset; });
   }
   return plan;
@@ -60,8 +60,8 @@ Status RestorePlan::add_array(const SavedRegion& saved, const Region& region) {
   if (region.layout.bytes() == 0) return kDone;
   std::vector<Box> missing{region.layout.block};
   for (const SavedBlock& block : saved.blocks) {
-    for (Box& part : take_out(missing, {block.offset, block.count})) {
-      copies_[block.rank].push_back({&block, &region, std::move(part)});
+    for (Box& box : take_out(missing, {block.offset, block.count})) {
+      copies_[block.rank].push_back({&block, &region, std::move(box)});
     }
   }
   if (missing.empty()) return kDone;
@@ -77,7 +77,7 @@ Status RestorePlan::carry_out(const std::string& directory,
       const Region& region = *copy.to;
       const size_t width = region.layout.element().bytes;
       const Box saved{copy.from->offset, copy.from->count};
-      Runs runs(copy.part, saved, region.memory ? *region.memory : region.layout.block);
+      Runs runs(copy.box, saved, region.memory ? *region.memory : region.layout.block);
       do {
         TRY(reader.read(copy.from->file_offset + (runs.from() * width),
                         {region.data + (runs.to() * width), runs.length() * width}));

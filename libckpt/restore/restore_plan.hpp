@@ -20,7 +20,9 @@ class RestorePlan {
   static Result<RestorePlan> make(const Manifest& manifest, std::span<const Region> regions,
                                   uint32_t rank, uint32_t rank_count);
 
-  /// Reads the version in `directory` into the regions.
+  /// Reads the version in `directory` into the regions. EIO or ENOENT if one of its files is
+  /// damaged or missing, and the regions may then be partly overwritten. If `open_segment` is
+  /// given, bytes on this node are read through it, straight from the device.
   [[nodiscard]] Status carry_out(const std::string& directory,
                                  const SegmentOpener& open_segment = {}) const;
 
@@ -29,7 +31,7 @@ class RestorePlan {
   struct Copy {
     const SavedBlock* from;
     const Region* to;
-    Box part;
+    Box box;
   };
 
   explicit RestorePlan(const Manifest& manifest) : manifest_(&manifest) {}

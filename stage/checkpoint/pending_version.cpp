@@ -55,7 +55,7 @@ Async<> check_presence(ReadableTree& tree, const Location& directory,
   co_return kDone;
 }
 
-Async<std::vector<uint32_t>> digest(Pool& pool, ReadableTree& tree, const Digest& range) {
+Async<std::vector<uint32_t>> digest(ThreadPool& pool, ReadableTree& tree, const Digest& range) {
   CO_TRY_LET(file, co_await tree.open_to_read(range.path));
   std::vector<uint32_t> checksums;
   Bytes buffer(std::min(range.length, kChunkBytes));

@@ -7,8 +7,8 @@
 
 #include <functional>
 
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/checkpoint/manifest.hpp"
 #include "common/control/checkpoint_protocol.hpp"
 #include "stage/file_system.hpp"
@@ -31,7 +31,7 @@ struct Digest {
 };
 
 /// Reads the range and returns its checksums, computed on `pool`. EIO if the file is short.
-Async<std::vector<uint32_t>> digest(Pool& pool, ReadableTree& tree, const Digest& range);
+Async<std::vector<uint32_t>> digest(ThreadPool& pool, ReadableTree& tree, const Digest& range);
 /// A function that has digest() run wherever that is cheapest.
 using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
 
@@ -40,7 +40,8 @@ using Digester = std::function<Async<std::vector<uint32_t>>(const Digest&)>;
 class PendingVersion {
  public:
   /// `umask` is the application's.
-  PendingVersion(Clock& clock, Pool& pool, FileSystem& tree, Location directory, uint32_t umask)
+  PendingVersion(Clock& clock, ThreadPool& pool, FileSystem& tree, Location directory,
+                 uint32_t umask)
       : clock_(clock), pool_(pool), tree_(tree), directory_(std::move(directory)), umask_(umask) {}
 
   /// Checksums ranges of the shared memory `arena`, and writes them to their files. After a failure
@@ -60,7 +61,7 @@ class PendingVersion {
   Async<> make_durable(const Location& path);
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   FileSystem& tree_;
   Location directory_;
   uint32_t umask_;

@@ -134,7 +134,7 @@ Status load_whole(Payload& payload) {
 
 /// Destroys `handle` on the pool, since closing waits for the storage.
 template <class Handle>
-Task<> close_on(Pool& pool, Handle handle) {
+Task<> close_on(ThreadPool& pool, Handle handle) {
   co_await pool.run([&] {
     const Handle closing = std::move(handle);
     return kDone;
@@ -143,9 +143,9 @@ Task<> close_on(Pool& pool, Handle handle) {
 
 class PosixFile final : public File {
  public:
-  PosixFile(Pool& pool, Fd fd, Location path)
+  PosixFile(ThreadPool& pool, Fd fd, Location path)
       : pool_(pool), fd_(std::move(fd)), path_(std::move(path)) {}
-  PosixFile(Pool& pool, LockedFile locked, Location path)
+  PosixFile(ThreadPool& pool, LockedFile locked, Location path)
       : PosixFile(pool, std::move(locked.file), std::move(path)) {
     unforked_.emplace(fd_.get());
     lease_ = std::move(locked.lease);
@@ -211,7 +211,7 @@ class PosixFile final : public File {
   }
 
  private:
-  Pool& pool_;
+  ThreadPool& pool_;
   Fd fd_;
   std::optional<Unforked> unforked_;
   std::unique_ptr<LeaseFile> lease_;
@@ -221,7 +221,7 @@ class PosixFile final : public File {
 
 class PosixListing final : public Listing {
  public:
-  PosixListing(Pool& pool, DIR* stream, Location path)
+  PosixListing(ThreadPool& pool, DIR* stream, Location path)
       : pool_(pool), stream_(stream, ::closedir), path_(std::move(path)) {}
   ~PosixListing() override { detach(close_on(pool_, std::move(stream_))); }
 
@@ -253,7 +253,7 @@ class PosixListing final : public Listing {
     return stat_path(path, Links::kKeep);
   }
 
-  Pool& pool_;
+  ThreadPool& pool_;
   std::unique_ptr<DIR, int (*)(DIR*)> stream_;
   Location path_;
 };
@@ -261,7 +261,7 @@ class PosixListing final : public Listing {
 /// Stores a whole batch in one trip to the thread pool, since a trip costs more than most calls do.
 class PosixReceiver final : public TempFileReceiver {
  public:
-  PosixReceiver(FileSystem& tree, Pool& pool, const Warn& warn)
+  PosixReceiver(FileSystem& tree, ThreadPool& pool, const Warn& warn)
       : TempFileReceiver(tree), pool_(pool), warn_(warn) {}
 
   Task<> store(std::span<Payload> payloads, const CopyOptions& options) override {
@@ -274,13 +274,13 @@ class PosixReceiver final : public TempFileReceiver {
   }
 
  private:
-  Pool& pool_;
+  ThreadPool& pool_;
   const Warn& warn_;
 };
 
 class PosixTree final : public BackingFileSystem {
  public:
-  PosixTree(Pool& pool, Warn warn)
+  PosixTree(ThreadPool& pool, Warn warn)
       : pool_(pool),
         warn_([this, first = std::move(warn)](const std::string& warning) {
           if (first && !has_warned_.exchange(true)) first(warning);
@@ -446,7 +446,7 @@ class PosixTree final : public BackingFileSystem {
     return std::unique_ptr<File>(std::make_unique<PosixFile>(pool_, std::move(*opened), path));
   }
 
-  Pool& pool_;
+  ThreadPool& pool_;
   std::atomic<bool> has_warned_ = false;
   Warn warn_;
   PosixReceiver receiver_;
@@ -454,7 +454,7 @@ class PosixTree final : public BackingFileSystem {
 
 }  // namespace
 
-std::unique_ptr<BackingFileSystem> make_posix_tree(Pool& pool, Warn warn) {
+std::unique_ptr<BackingFileSystem> make_posix_tree(ThreadPool& pool, Warn warn) {
   return std::make_unique<PosixTree>(pool, std::move(warn));
 }
 

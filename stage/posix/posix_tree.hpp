@@ -1,7 +1,7 @@
 // The tree for backing storage that is a mounted file system. It acts with this process's rights.
 #pragma once
 
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/system/posix.hpp"
 #include "stage/backing.hpp"
 
@@ -11,7 +11,7 @@ namespace cistern::stage {
 /// else. `warn` is called at most once, on any thread, if storage refuses to keep permissions or
 /// times.
 std::unique_ptr<BackingFileSystem> make_posix_tree(
-    Pool& pool, std::function<void(const std::string&)> warn = {});
+    ThreadPool& pool, std::function<void(const std::string&)> warn = {});
 
 /// Writes `contents` at the start of `file`, closes it and checks the close, since a write may fail
 /// only then. Blocks. `path` is used only in the error message.

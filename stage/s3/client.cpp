@@ -111,7 +111,7 @@ Client::Client(Setup setup)
       jitter_(static_cast<uint64_t>(setup_.clock.wall_ns())),
       profile_lock_(setup_.clock, 1) {}
 
-Pool& Client::pool() {
+ThreadPool& Client::pool() {
   if (pool_ == nullptr) pool_ = &setup_.make_pool(kThreads);
   return *pool_;
 }

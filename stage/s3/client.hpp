@@ -73,7 +73,7 @@ class Client {
   /// The profile's timeout, as of the last request.
   [[nodiscard]] Duration timeout() const { return profile_.timeout; }
   /// The threads for blocking work. They are started on first use.
-  Pool& pool();
+  ThreadPool& pool();
 
  private:
   Async<Reply> call_with_retries(const Request& request, bool streams);
@@ -84,7 +84,7 @@ class Client {
   Result<Reply> interpret(const Request& request, const Profile& profile, Response response);
 
   Setup setup_;
-  Pool* pool_ = nullptr;
+  ThreadPool* pool_ = nullptr;
   std::vector<std::unique_ptr<Connection>> idle_;
   Semaphore small_requests_;
   std::minstd_rand jitter_;

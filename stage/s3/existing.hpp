@@ -1,5 +1,8 @@
-// Applies existing= and CopyOptions::keeps_newer when an upload's key may already have an object.
-// It is S3's counterpart of stage/placement.hpp, and uses conditional writes where that renames.
+// Decides what happens when an upload's key already has an object, by existing= and
+// CopyOptions::keeps_newer.
+//
+// stage/placement.hpp does the same for a file system, with a lock and renames. S3 has neither, so
+// this looks at the existing object, and then writes on the condition that it has not changed.
 #pragma once
 
 #include "stage/receiver.hpp"
@@ -11,7 +14,7 @@ namespace cistern::stage::s3 {
 /// conditions. ESTALE if they do not hold.
 using Commit = std::function<Async<>(const Fields&)>;
 
-/// A new object that is ready to be put under its key.
+/// A new object that is ready to be put under its key. The caller keeps `copy` and `etags` alive.
 struct PendingObject {
   const Copy& copy;
   /// Each part's ETag, which is its MD5 unless the server encrypts with a key service.
@@ -23,13 +26,16 @@ struct PendingObject {
 /// Fails with EALREADY if the object at the destination is newer than the source. Otherwise returns
 /// the conditional headers under which a write replaces only what was checked.
 Async<Fields> check_not_newer(Client& client, const Copy& copy);
-/// Calls `commit` to replace whatever has the key. With `keeps_newer` it fails with EALREADY if
-/// that is newer, though it writes unconditionally after 16 lost races, or if the server refuses
-/// conditions.
+/// Calls `commit` to replace the object that has the key. With `keeps_newer`, it fails with
+/// EALREADY if that object is newer than the source.
+///
+/// A newer object can still be lost if it arrives between the check and an unconditional write. The
+/// write is unconditional if the server refuses conditions, or after other writers have changed the
+/// object under 16 attempts in a row.
 Async<> replace_object(Client& client, const Copy& copy, bool keeps_newer, Commit commit);
 
-/// Commits an object under options that do not replace, as stage::rename_into_place does: an
-/// existing object with other contents is backed up, or the call fails. An object that another job
+/// Puts an object under its key for existing=backup or existing=fail. If an object with other
+/// contents has the key, the first backs it up, and the second fails. An object that another job
 /// puts there at the same moment is safe only if the server honours conditional writes.
 Async<> place_keeping_existing(Client& client, const PendingObject& pending,
                                const CopyOptions& options);

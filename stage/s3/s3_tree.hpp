@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/async/clock.hpp"
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/site/config.hpp"
 #include "stage/backing.hpp"
 
@@ -15,7 +15,7 @@ namespace cistern::stage::s3 {
 struct Setup {
   Clock& clock;
   /// Makes a pool with the given number of threads. It is called once, at the first request.
-  std::function<Pool&(unsigned)> make_pool;
+  std::function<ThreadPool&(unsigned)> make_pool;
   S3Config site;
   /// The job's working directory.
   std::string directory;

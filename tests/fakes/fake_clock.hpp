@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "common/async/clock.hpp"
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 
 namespace cistern::fakes {
 
@@ -16,7 +16,7 @@ namespace cistern::fakes {
 ///
 /// The clock is also the pool for blocking calls. Such a call runs later on the same thread, so
 /// other tasks interleave with it as they would with a real pool.
-class FakeClock final : public Clock, public Pool {
+class FakeClock final : public Clock, public ThreadPool {
  public:
   [[nodiscard]] Instant now() const override { return now_; }
   [[nodiscard]] int64_t wall_ns() const override { return now_.time_since_epoch().count(); }

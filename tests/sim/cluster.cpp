@@ -218,7 +218,7 @@ bool Cluster::is_whole() const {
   for (uint32_t index = 0; index < members.size(); ++index) {
     const auto host = static_cast<uint32_t>(coordinator::host_of(record, index));
     const Process* process = nodes[host].process;
-    const WorkerReport& worker = coordinator::worker_of(record, index);
+    const WorkerReport& worker = coordinator::member_report(record, index);
     if (is_gone(host) || process == nullptr || process->engine == nullptr || !worker.serving ||
         worker.address != members[index].address ||
         record.failover_candidates[index] != members[index].replica_set) {

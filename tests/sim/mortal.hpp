@@ -12,7 +12,7 @@ namespace cistern::sim {
 
 /// One process's view of the shared FakeClock, and its pool for blocking calls. It drops the
 /// process's timers and posted actions once the process is dead. Each Process owns one.
-class MortalClock final : public Clock, public Pool {
+class MortalClock final : public Clock, public ThreadPool {
  public:
   explicit MortalClock(fakes::FakeClock& clock) : clock_(clock) {}
 

@@ -11,8 +11,8 @@
 #include "bbd/coordinator/state/buffer_updater.hpp"
 #include "bbd/coordinator/state/job_monitor.hpp"
 #include "bbd/coordinator/state/node_registry.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/service.hpp"
 #include "common/control/site_protocol.hpp"
 #include "common/site/config.hpp"
@@ -22,7 +22,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class SlurmHooks {
  public:
-  SlurmHooks(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+  SlurmHooks(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
              BufferTable& buffers, NodeRegistry& node_registry, JobMonitor& job_monitor,
              BufferUpdater& updater, PersistentRegistry& persistent, Admission& admission)
       : clock_(clock),
@@ -53,7 +53,7 @@ class SlurmHooks {
   [[nodiscard]] bool may_keep_hook_waiting(const Buffer& buffer) const;
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
   BufferTable& buffers_;

@@ -18,11 +18,11 @@ void add_to_pool_figures(std::vector<NodeStats>& nodes, const std::string& pool,
   for (const NodeStatus& share : buffer.nodes) {
     const auto node = std::ranges::lower_bound(nodes, share.name, {}, &NodeStats::name);
     if (node == nodes.end() || node->name != share.name || !share.holds_data()) continue;
-    const auto figures = std::ranges::find(node->pools, pool, &PoolStats::name);
-    if (figures == node->pools.end()) continue;
-    figures->reserved_bytes += buffer.bytes_per_node;
-    figures->used_bytes += share.usage().used_bytes;
-    if (share.report.ended) figures->undrained_bytes += share.usage().used_bytes;
+    const auto stats = std::ranges::find(node->pools, pool, &PoolStats::name);
+    if (stats == node->pools.end()) continue;
+    stats->reserved_bytes += buffer.bytes_per_node;
+    stats->used_bytes += share.usage().used_bytes;
+    if (share.report.ended) stats->undrained_bytes += share.usage().used_bytes;
   }
 }
 
@@ -161,7 +161,7 @@ Async<DatasetSurvey> UserCommands::survey_datasets(const SurveyDatasets& request
 }
 
 Result<Summary> UserCommands::summarise(const GetSummary& /*request*/) {
-  Summary summary{node_registry_.figures(), std::vector<uint32_t>(raw(Phase::kReleased))};
+  Summary summary{node_registry_.stats(), std::vector<uint32_t>(raw(Phase::kReleased))};
   for (const auto& [id, buffer] : buffers_.all()) {
     const Record& record = buffer->record;
     count_failures(record, summary.failures);

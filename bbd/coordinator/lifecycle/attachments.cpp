@@ -18,7 +18,8 @@ std::vector<ExternalClient> wanted_external_clients(const Record& persistent,
   for (const PersistentUse& use : uses_of(attached_job)) {
     for (size_t node = 0; use.buffer == persistent.job.id && node < attached_job.nodes.size();
          ++node) {
-      const std::vector<Bytes>& addresses = worker_of(attached_job, node).external_client_addresses;
+      const std::vector<Bytes>& addresses =
+          member_report(attached_job, node).external_client_addresses;
       if (host_of(attached_job, node) == node && use.volume < addresses.size() &&
           persistent.desired.phase == Phase::kRunning)
         clients.push_back(

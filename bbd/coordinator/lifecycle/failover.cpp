@@ -10,13 +10,13 @@ namespace cistern::coordinator {
 namespace {
 
 /// A node whose device can no longer be written (`needs_failover`) still has its units of stripes,
-/// and they may be readable. So it is dropped only when no other member is missing, or has stripes
-/// that need those units.
-bool can_drop_spent_node(const Record& record, const Observations& observed, size_t node) {
-  if (!worker_of(record, node).needs_failover || !observed.unresponsive.empty()) return false;
+/// and they may be readable. So it is dropped only if every other member is serving, and none of
+/// them has stripes left to rebuild.
+bool can_drop_unwritable_node(const Record& record, const Observations& observed, size_t node) {
+  if (!member_report(record, node).needs_failover || !observed.unresponsive.empty()) return false;
   const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (size_t index = 0; index < members.size(); ++index) {
-    const WorkerReport& other = worker_of(record, index);
+    const WorkerReport& other = member_report(record, index);
     if (index != node && (!other.serving || !other.failure.empty() ||
                           (other.usage.striped_bytes > 0 && other.usage.exposed_bytes > 0)))
       return false;
@@ -44,7 +44,7 @@ std::optional<NodeId> find_failover_target(const Record& record, const Observati
                                            size_t member) {
   for (const NodeId candidate : record.failover_candidates[member]) {
     if (host_of(record, raw(candidate)) == raw(candidate) &&
-        !worker_of(record, raw(candidate)).device_lost &&
+        !member_report(record, raw(candidate)).device_lost &&
         !observed.unresponsive.contains(raw(candidate))) {
       return candidate;
     }
@@ -58,7 +58,7 @@ bool exceeds_parity(const Record& record, const Observations& observed) {
   bool striped = record.job.plan->protection == Protection::kParity;
   std::set<std::string> missing;
   for (size_t node = 0; node < record.nodes.size(); ++node) {
-    const WorkerReport& worker = worker_of(record, node);
+    const WorkerReport& worker = member_report(record, node);
     striped = striped || worker.usage.striped_bytes > 0;
     if (host_of(record, node) == node &&
         (observed.unresponsive.contains(node) || worker.device_lost)) {
@@ -92,7 +92,7 @@ void update_failover_candidates(Record& record) {
     std::vector<NodeId> candidates = members[index].replica_set;
     std::erase_if(candidates, [&](NodeId node) {
       return std::ranges::count(record.failover_candidates[index], node) == 0 &&
-             std::ranges::count(worker_of(record, index).failover_candidates, node) == 0;
+             std::ranges::count(member_report(record, index).failover_candidates, node) == 0;
     });
     record.failover_candidates[index] = std::move(candidates);
   }
@@ -104,23 +104,23 @@ void choose_failover_targets(Record& record, const Observations& observed) {
   const bool may_drop_absent = !exceeds_parity(record, observed);
   std::set<size_t> suspects = observed.down;
   for (size_t index = 0; index < members.size(); ++index) {
-    const WorkerReport& worker = worker_of(record, index);
+    const WorkerReport& worker = member_report(record, index);
     if (worker.device_lost || worker.needs_failover) suspects.insert(host_of(record, index));
   }
   for (const size_t node : suspects) {
     if (members[node].failover_target) continue;
     const bool absent = observed.down.contains(node) && observed.unresponsive.contains(node);
-    const bool dropped = (absent && may_drop_absent) || worker_of(record, node).device_lost ||
-                         can_drop_spent_node(record, observed, node);
+    const bool dropped = (absent && may_drop_absent) || member_report(record, node).device_lost ||
+                         can_drop_unwritable_node(record, observed, node);
     std::map<size_t, std::optional<NodeId>> targets;
     for (size_t index = 0; index < members.size(); ++index) {
-      if (host_of(record, index) != node || !(dropped || worker_of(record, index).device_lost))
+      if (host_of(record, index) != node || !(dropped || member_report(record, index).device_lost))
         continue;
       targets[index] = find_failover_target(record, observed, index);
     }
     if (!std::ranges::all_of(targets, [](const auto& entry) { return entry.second.has_value(); }))
       continue;
-    const bool needs_failover = worker_of(record, node).needs_failover && !absent;
+    const bool needs_failover = member_report(record, node).needs_failover && !absent;
     for (const auto& [index, target] : targets) {
       members[index].failover_target = target;
       warn_of_failover(record, node, host_of(record, index), needs_failover);

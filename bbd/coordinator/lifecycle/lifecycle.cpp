@@ -18,7 +18,7 @@ namespace {
 std::string failure_of_member(const Record& record, const Observations& observed, size_t member) {
   const size_t node = host_of(record, member);
   const std::string& failure = record.nodes[node].failure.empty() && node != member
-                                   ? worker_of(record, member).failure
+                                   ? member_report(record, member).failure
                                    : record.nodes[node].failure;
   if (failure.empty() && !observed.silent[node]) return {};
   return fmt::format("node {}: {}", record.job.nodes[node].name,
@@ -32,7 +32,7 @@ void enter(Record& record, Phase phase, std::string failure = {}) {
 
 void collect_warnings(Record& record) {
   for (size_t member = 0; member < record.nodes.size(); ++member) {
-    for (const std::string& warning : worker_of(record, member).warnings)
+    for (const std::string& warning : member_report(record, member).warnings)
       add_warning(record, warning);
   }
 }
@@ -57,7 +57,7 @@ void advance_start(Record& record, const Observations& observed) {
     failure = "the job ended before its buffer was ready";
     record.desired.job_over = true;
   }
-  const std::optional<Outcome>& staged = worker_of(record, 0).stage_in;
+  const std::optional<Outcome>& staged = member_report(record, 0).stage_in;
   const auto serving = [](const NodeReport& node) { return node.worker && node.worker->serving; };
   if (!failure.empty()) {
     enter(record, Phase::kReleased, failure);
@@ -79,8 +79,8 @@ void advance_run(Record& record, const Observations& observed) {
   for (size_t member = 0; member < record.nodes.size(); ++member) {
     const size_t node = host_of(record, member);
     const bool failed =
-        !record.nodes[node].failure.empty() || !worker_of(record, member).failure.empty();
-    const bool stopped = worker_of(record, member).quiesced ||
+        !record.nodes[node].failure.empty() || !member_report(record, member).failure.empty();
+    const bool stopped = member_report(record, member).quiesced ||
                          (record.nodes[node].ended && failed) ||
                          (observed.silent[node] && observed.job_ended);
     if (!stopped) return;
@@ -111,7 +111,7 @@ void keep_leftovers(Record& record, const Observations& observed,
 
 /// The drain ends only once the job's output says how, so whoever has waited for it can read that.
 void advance_drain(Record& record, const Observations& observed) {
-  const WorkerReport& leader = worker_of(record, 0);
+  const WorkerReport& leader = member_report(record, 0);
   const bool done = leader.drained_attempt == record.desired.drain_attempt;
   Outcome drain = done ? leader.drain : Outcome{failure_of_member(record, observed, 0), {}};
   if (!done && drain.failure.empty()) return;

@@ -137,7 +137,7 @@ std::string protection_shortfall(const Record& record) {
 void update_membership(Record& record) {
   Membership& membership = record.desired.membership;
   for (size_t index = 0; membership.members.empty() && index < record.nodes.size(); ++index) {
-    if (worker_of(record, index).address.empty()) return;
+    if (member_report(record, index).address.empty()) return;
   }
   const Epoch next{raw(membership.epoch) + 1};
   membership.members.resize(record.nodes.size());
@@ -145,7 +145,7 @@ void update_membership(Record& record) {
   if (choose_replica_sets(record)) membership.epoch = next;
   for (size_t index = 0; index < record.nodes.size(); ++index) {
     MemberInfo& member = membership.members[index];
-    const WorkerReport& worker = worker_of(record, index);
+    const WorkerReport& worker = member_report(record, index);
     if (worker.address.empty() || worker.address == member.address) continue;
     member.address = worker.address;
     member.domain = fingerprint(domain_of(record, host_of(record, index)));

@@ -93,7 +93,7 @@ void warn_of_restarts(Record& record, const Observations& observed) {
   if (record.desired.phase != Phase::kRunning || record.persistence) return;
   const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (size_t node = 0; node < members.size(); ++node) {
-    const WorkerReport& worker = worker_of(record, node);
+    const WorkerReport& worker = member_report(record, node);
     if (members[node].failover_target || worker.address.empty() ||
         worker.address == members[node].address)
       continue;

@@ -9,7 +9,7 @@ size_t host_of(const Record& record, size_t member) {
   return raw(record.desired.membership.failover_target_of(node).value_or(node));
 }
 
-const WorkerReport& worker_of(const Record& record, size_t member) {
+const WorkerReport& member_report(const Record& record, size_t member) {
   static const WorkerReport no_report;
   const size_t host = host_of(record, member);
   const NodeReport& node = record.nodes[host];

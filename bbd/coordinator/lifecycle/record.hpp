@@ -137,7 +137,8 @@ struct Observations {
 /// Returns the node that runs a member: the member's own node, or else its failover target.
 size_t host_of(const Record& record, size_t member);
 /// Returns a member's latest report from the node that runs it, or an empty one if there is none.
-const WorkerReport& worker_of(const Record& record, size_t member);
+/// A node's own member has the node's index, so this also gives the report of a node's own member.
+const WorkerReport& member_report(const Record& record, size_t member);
 /// Returns a node's failure domain. A node that names none is a domain of its own.
 const std::string& domain_of(const Record& record, size_t node);
 

@@ -11,8 +11,8 @@
 #include "bbd/coordinator/slurm/scheduler.hpp"
 #include "bbd/coordinator/state/buffer_table.hpp"
 #include "bbd/coordinator/state/buffer_updater.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/buffer_protocol.hpp"
 
 namespace cistern::coordinator {
@@ -20,7 +20,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class Admission {
  public:
-  Admission(Clock& clock, Pool& pool, Scheduler& scheduler, BufferTable& buffers,
+  Admission(Clock& clock, ThreadPool& pool, Scheduler& scheduler, BufferTable& buffers,
             BufferUpdater& updater, JobOrdering& ordering, PersistentRegistry& persistent)
       : clock_(clock),
         pool_(pool),
@@ -39,7 +39,7 @@ class Admission {
 
  private:
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   BufferTable& buffers_;
   BufferUpdater& updater_;

@@ -24,7 +24,7 @@ Task<> FailedDevices::requeue_job(Buffer& buffer, NodeId node, const std::string
 
 Task<> FailedDevices::update_withdrawals() {
   if (!config_.gres) co_return;
-  const std::vector<NodeStats> nodes = node_registry_.figures();
+  const std::vector<NodeStats> nodes = node_registry_.stats();
   const Instant now = clock_.now();
   const Status updated = co_await pool_.run([&] { return withdrawals_.reconcile(nodes, now); });
   if (!updated) withdrawal_failed_.warn(updated.error().message);
@@ -32,7 +32,7 @@ Task<> FailedDevices::update_withdrawals() {
 
 Async<> FailedDevices::report_stats(const ReportStats& request, Caller& caller) {
   CO_TRY(check_privileged(caller, config_));
-  node_registry_.note_figures(request.node);
+  node_registry_.note_stats(request.node);
   co_await update_withdrawals();
   co_return kDone;
 }

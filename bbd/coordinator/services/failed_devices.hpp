@@ -10,8 +10,8 @@
 #include "bbd/coordinator/state/buffer.hpp"
 #include "bbd/coordinator/state/job_monitor.hpp"
 #include "bbd/coordinator/state/node_registry.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/base/text.hpp"
 #include "common/control/service.hpp"
 #include "common/runtime/log.hpp"
@@ -22,7 +22,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class FailedDevices {
  public:
-  FailedDevices(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+  FailedDevices(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
                 NodeRegistry& node_registry, JobMonitor& job_monitor, std::string scratch)
       : clock_(clock),
         pool_(pool),
@@ -49,7 +49,7 @@ class FailedDevices {
   Async<> report_stats(const ReportStats& request, Caller& caller);
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
   NodeRegistry& node_registry_;

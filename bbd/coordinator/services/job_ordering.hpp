@@ -8,8 +8,8 @@
 #include "bbd/coordinator/state/buffer_table.hpp"
 #include "bbd/coordinator/state/failure_detector.hpp"
 #include "bbd/coordinator/state/job_monitor.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/buffer_protocol.hpp"
 
 namespace cistern::coordinator {
@@ -17,7 +17,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class JobOrdering {
  public:
-  JobOrdering(Clock& clock, Pool& pool, Scheduler& scheduler, BufferTable& buffers,
+  JobOrdering(Clock& clock, ThreadPool& pool, Scheduler& scheduler, BufferTable& buffers,
               JobMonitor& job_monitor, FailureDetector& failure_detector)
       : clock_(clock),
         pool_(pool),
@@ -38,7 +38,7 @@ class JobOrdering {
 
  private:
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   BufferTable& buffers_;
   JobMonitor& job_monitor_;

@@ -9,8 +9,8 @@
 #include "bbd/coordinator/state/buffer_updater.hpp"
 #include "bbd/coordinator/state/failure_detector.hpp"
 #include "bbd/coordinator/state/node_registry.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/service.hpp"
 #include "common/site/config.hpp"
 
@@ -19,7 +19,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class NoticeDelivery {
  public:
-  NoticeDelivery(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+  NoticeDelivery(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
                  BufferTable& buffers, NodeRegistry& node_registry,
                  FailureDetector& failure_detector, BufferUpdater& updater)
       : clock_(clock),
@@ -44,7 +44,7 @@ class NoticeDelivery {
   Status report_append(const ReportAppend& request, Caller& caller);
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
   BufferTable& buffers_;

@@ -10,8 +10,8 @@
 #include "bbd/coordinator/state/buffer_table.hpp"
 #include "bbd/coordinator/state/buffer_updater.hpp"
 #include "bbd/coordinator/state/node_registry.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/service.hpp"
 #include "common/control/volume_protocol.hpp"
 #include "common/site/config.hpp"
@@ -21,7 +21,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class PersistentRegistry {
  public:
-  PersistentRegistry(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config,
+  PersistentRegistry(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config,
                      BufferTable& buffers, NodeRegistry& node_registry, BufferUpdater& updater)
       : clock_(clock),
         pool_(pool),
@@ -61,7 +61,7 @@ class PersistentRegistry {
   [[nodiscard]] Result<BufferId> find_attachable(uint32_t uid, const Volume& volume) const;
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
   BufferTable& buffers_;

@@ -41,7 +41,7 @@ Result<BufferPtr> BufferUpdater::create(Record record) {
 Status BufferUpdater::update(Buffer& buffer, Record next) {
   if (!buffers_.contains(buffer)) return kDone;
   failure_detector_.note_activity();
-  merge_aliases(next, worker_of(next, 0));
+  merge_aliases(next, member_report(next, 0));
   const Observations observed = observe(buffer, next);
   advance(next, observed);
   update_timestamps(next, observed.job_ended, clock_.wall_ns());

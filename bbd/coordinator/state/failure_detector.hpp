@@ -17,15 +17,15 @@
 
 #include "bbd/coordinator/slurm/scheduler.hpp"
 #include "bbd/coordinator/state/buffer_table.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 
 namespace cistern::coordinator {
 
 /// The Coordinator owns the one instance.
 class FailureDetector {
  public:
-  FailureDetector(Clock& clock, Pool& pool, Scheduler& scheduler, BufferTable& buffers)
+  FailureDetector(Clock& clock, ThreadPool& pool, Scheduler& scheduler, BufferTable& buffers)
       : clock_(clock), pool_(pool), scheduler_(scheduler), buffers_(buffers) {}
 
   /// Notes that a node has joined a buffer.
@@ -55,7 +55,7 @@ class FailureDetector {
   [[nodiscard]] Duration listened_since(Instant since) const;
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   BufferTable& buffers_;
   std::set<std::string> down_;

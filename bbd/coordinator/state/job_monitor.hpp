@@ -7,8 +7,8 @@
 
 #include "bbd/coordinator/slurm/scheduler.hpp"
 #include "bbd/coordinator/state/buffer.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/site/config.hpp"
 
 namespace cistern::coordinator {
@@ -16,7 +16,7 @@ namespace cistern::coordinator {
 /// The Coordinator owns the one instance.
 class JobMonitor {
  public:
-  JobMonitor(Clock& clock, Pool& pool, Scheduler& scheduler, const Config& config)
+  JobMonitor(Clock& clock, ThreadPool& pool, Scheduler& scheduler, const Config& config)
       : clock_(clock), pool_(pool), scheduler_(scheduler), config_(config) {}
 
   /// Asks the scheduler about a buffer's job, even if the job is known to have ended.
@@ -34,7 +34,7 @@ class JobMonitor {
 
  private:
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   Scheduler& scheduler_;
   const Config& config_;
 };

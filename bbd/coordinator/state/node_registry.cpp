@@ -24,7 +24,7 @@ void NodeRegistry::cancel_start(const Job& job) {
   for (const NodeShare& node : job.nodes) entry_of(node.name).starts.erase(job.id);
 }
 
-void NodeRegistry::note_figures(const NodeStats& node) {
+void NodeRegistry::note_stats(const NodeStats& node) {
   Entry& entry = entry_of(node.name);
   entry.pools = node.pools;
   entry.fabric = node.fabric;
@@ -33,13 +33,13 @@ void NodeRegistry::note_figures(const NodeStats& node) {
 
 void NodeRegistry::note_pool_failure(const std::string& node, const std::string& pool,
                                      const std::string& device_failure) {
-  for (PoolStats& figures : entry_of(node).pools) {
-    if (figures.name == pool) figures.device_failure = device_failure;
+  for (PoolStats& stats : entry_of(node).pools) {
+    if (stats.name == pool) stats.device_failure = device_failure;
   }
 }
 
 Task<NodeCommands> NodeRegistry::await_commands(const AwaitCommands& request) {
-  note_figures(request.node);
+  note_stats(request.node);
   Entry& entry = entry_of(request.node.name);
   for (const SurveyCommand& done : request.done) {
     std::erase_if(entry.surveys,
@@ -130,15 +130,15 @@ bool NodeRegistry::can_hold(const std::string& node, const std::string& pool) co
   if (found == nodes_.end() || !found->second.last_heard)
     return clock_.now() - started_ < kReconnectTimeout;
   const std::vector<PoolStats>& pools = found->second.pools;
-  const auto figures = std::ranges::find(pools, pool, &PoolStats::name);
-  return is_up(found->second) && figures != pools.end() && figures->device_failure.empty();
+  const auto stats = std::ranges::find(pools, pool, &PoolStats::name);
+  return is_up(found->second) && stats != pools.end() && stats->device_failure.empty();
 }
 
 bool NodeRegistry::is_up(const Entry& entry) const {
   return entry.last_heard && clock_.now() - *entry.last_heard <= kCallTimeout;
 }
 
-std::vector<NodeStats> NodeRegistry::figures() const {
+std::vector<NodeStats> NodeRegistry::stats() const {
   std::vector<NodeStats> all;
   all.reserve(nodes_.size());
   for (const auto& [name, entry] : nodes_) {

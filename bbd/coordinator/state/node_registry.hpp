@@ -23,17 +23,17 @@ class NodeRegistry {
   /// queued until cancel_start().
   void request_start(const Job& job);
   void cancel_start(const Job& job);
-  /// Serves a node's long poll: takes its figures and survey results, and returns its commands.
+  /// Serves a node's long poll: takes its statistics and survey results, and returns its commands.
   Task<NodeCommands> await_commands(const AwaitCommands& request);
-  /// Takes a node's figures for its pools and fabric, and counts the node as heard from.
-  void note_figures(const NodeStats& node);
-  /// Marks a node's pool as unusable, until the node next sends its figures.
+  /// Takes a node's statistics for its pools and fabric, and counts the node as heard from.
+  void note_stats(const NodeStats& node);
+  /// Marks a node's pool as unusable, until the node next sends its statistics.
   void note_pool_failure(const std::string& node, const std::string& pool,
                          const std::string& device_failure);
-  /// Asks each node that is up for its cached datasets, and sums the answers that come within a
-  /// long poll.
+  /// Asks each node that is up for its cached datasets, and sums the answers that come within
+  /// 20 s.
   Task<DatasetSurvey> survey(const DatasetFilter& filter);
-  /// Numbers an append command, sends it to a node, and returns the node's result. ENOTCONN if the
+  /// Has a node append text to a job's output, and returns the node's result. ENOTCONN if the
   /// node does not answer within 15 s.
   Async<> append_on(std::string node, AppendCommand append);
   /// Hands a node's result to the append_on() that waits for it.
@@ -43,8 +43,8 @@ class NodeRegistry {
   /// it waits for at least one.
   Task<std::set<std::string>> nodes_up();
 
-  /// Returns each node's latest figures, sorted by the node's name.
-  [[nodiscard]] std::vector<NodeStats> figures() const;
+  /// Returns each node's latest statistics, sorted by the node's name.
+  [[nodiscard]] std::vector<NodeStats> stats() const;
   /// True if the node is up and its pool is usable. In the coordinator's first 10 s, that is
   /// assumed of a node that has not been heard from yet.
   [[nodiscard]] bool can_hold(const std::string& node, const std::string& pool) const;

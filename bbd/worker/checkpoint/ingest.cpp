@@ -18,7 +18,7 @@ auto key_of(const PartId& part) {
 
 }  // namespace
 
-Ingest::Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
+Ingest::Ingest(Clock& clock, ThreadPool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
                const Assignment& assignment)
     : clock_(clock),
       pool_(pool),

@@ -17,7 +17,7 @@ namespace cistern::checkpoint {
 /// Each worker::Engine owns one.
 class Ingest {
  public:
-  Ingest(Clock& clock, Pool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
+  Ingest(Clock& clock, ThreadPool& pool, fabric::Rpc& rpc, stage::BufferFileSystem& buffer,
          const Assignment& assignment);
 
   /// Adds the handlers of libckpt's requests. `meter` is told of the ranks' waits, and may be null.
@@ -75,7 +75,7 @@ class Ingest {
   Async<std::vector<uint32_t>> digest_at_primary(const stage::Digest& range);
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   fabric::Rpc& rpc_;
   stage::BufferFileSystem& buffer_;
   const Assignment& assignment_;

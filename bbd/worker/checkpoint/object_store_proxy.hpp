@@ -1,5 +1,5 @@
-// Lists the checkpoint versions in S3, and marks them as damaged, on behalf of libckpt. The library
-// has no network code of its own, since applications fork.
+// Reaches S3 on behalf of libckpt, which has no network code of its own since applications fork.
+// It lists a checkpoint's versions there, and marks a version that a restore has found damaged.
 #pragma once
 
 #include "common/control/checkpoint_protocol.hpp"

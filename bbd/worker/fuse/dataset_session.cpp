@@ -4,7 +4,7 @@
 
 #include "bbd/worker/fuse/connection.hpp"
 #include "bbd/worker/fuse/prefiller.hpp"
-#include "bbd/worker/fuse/receivers.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/metadata/types.hpp"
 
 namespace cistern::fuse {
@@ -36,12 +36,12 @@ class DatasetMount final : public DatasetSession {
         repliers_(loop.add_pool(kDatasetThreads)),
         prefiller_(loop, prefiller_threads_, volume, mount_point, assignment.plan.memory_bytes),
         reads_(loop, kMaxReadsAtOnce),
-        receivers_(loop, buffers_, std::bind_front(&DatasetMount::process, this)) {}
+        request_threads_(loop, buffers_, std::bind_front(&DatasetMount::process, this)) {}
 
   Status start(Fd device) {
     TRY_LET(connection, take_over(std::move(device), operations(), this));
     connection_ = std::move(connection);
-    receivers_.start(fuse_session_fd(connection_.get()));
+    request_threads_.start(fuse_session_fd(connection_.get()));
     prefiller_.start(connection_.get());
     return kDone;
   }
@@ -190,13 +190,13 @@ class DatasetMount final : public DatasetSession {
   report::Meter* meter_;
   /// The prefiller's threads wait for pages that a reply has to fill, so replies
   /// need other threads.
-  Pool& prefiller_threads_;
-  Pool& repliers_;
+  ThreadPool& prefiller_threads_;
+  ThreadPool& repliers_;
   Prefiller prefiller_;
   Semaphore reads_;
   Buffers buffers_;
   Connection connection_;
-  Receivers receivers_;
+  RequestThreads request_threads_;
   uint64_t requests_ = 0;
   std::string failure_;
   log::Recurring failed_;

@@ -10,7 +10,8 @@ struct Notification {
   bool done = false;
 };
 
-Task<> deliver(Pool& pool, std::function<int()> call, std::shared_ptr<Notification> notification) {
+Task<> deliver(ThreadPool& pool, std::function<int()> call,
+               std::shared_ptr<Notification> notification) {
   co_await pool.run(std::move(call));
   notification->done = true;
   notification->returned.notify_all();
@@ -56,7 +57,7 @@ Task<bool> KernelNotifier::grow(InodeId inode, uint64_t size, std::byte last, In
 
 Task<bool> KernelNotifier::notify(std::function<int()> call, Instant deadline,
                                   std::function<bool()> is_stuck) {
-  co_await yield(clock_);  // Leave the receiver's thread, which the kernel's requests need.
+  co_await yield(clock_);  // Leave the request thread, which the kernel's requests need.
   const auto notification = std::make_shared<Notification>(Notification{Signal(clock_)});
   detach(deliver(threads_, std::move(call), notification));
   for (bool stuck = false; !notification->done && !stuck && clock_.now() < deadline;) {

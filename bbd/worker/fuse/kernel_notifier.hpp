@@ -16,7 +16,7 @@ namespace cistern::fuse {
 class KernelNotifier {
  public:
   /// The kernel may block `threads` for long, so they must have no urgent work.
-  KernelNotifier(Clock& clock, Pool& threads) : clock_(clock), threads_(threads) {}
+  KernelNotifier(Clock& clock, ThreadPool& threads) : clock_(clock), threads_(threads) {}
 
   /// Call it before any notification.
   void start(fuse_session* session) { session_ = session; }
@@ -39,7 +39,7 @@ class KernelNotifier {
                     std::function<bool()> is_stuck = {});
 
   Clock& clock_;
-  Pool& threads_;
+  ThreadPool& threads_;
   fuse_session* session_ = nullptr;
 };
 

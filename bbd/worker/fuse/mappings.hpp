@@ -18,7 +18,8 @@ namespace cistern::fuse {
 class Mappings {
  public:
   /// `threads` read /proc, which may block them for long.
-  Mappings(Pool& threads, client::MetadataClient& client) : threads_(threads), client_(client) {}
+  Mappings(ThreadPool& threads, client::MetadataClient& client)
+      : threads_(threads), client_(client) {}
 
   /// Call it for each open file. `flags` are those of open(2).
   void open(InodeId inode, uint64_t handle, int flags);
@@ -53,7 +54,7 @@ class Mappings {
 
   Task<> warn(InodeId inode, std::string text);
 
-  Pool& threads_;
+  ThreadPool& threads_;
   client::MetadataClient& client_;
   std::unordered_map<InodeId, File> files_;
   size_t open_files_ = 0;

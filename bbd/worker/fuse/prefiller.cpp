@@ -62,8 +62,8 @@ void list_all(const std::vector<std::string>& directories, std::atomic<pid_t>& l
 
 }  // namespace
 
-Prefiller::Prefiller(Clock& clock, Pool& threads, dataset::Volume& volume, std::string mount_point,
-                     std::optional<uint64_t> memory_bytes)
+Prefiller::Prefiller(Clock& clock, ThreadPool& threads, dataset::Volume& volume,
+                     std::string mount_point, std::optional<uint64_t> memory_bytes)
     : clock_(clock),
       threads_(threads),
       volume_(volume),
@@ -83,7 +83,7 @@ void Prefiller::note_miss(ItemId id) {
 
 Task<> Prefiller::fill() {
   filling_ = true;
-  co_await yield(clock_);  // Leave the receiver's thread, which the kernel's requests need.
+  co_await yield(clock_);  // Leave the request thread, which the kernel's requests need.
   end_ = co_await threads_.run([this] { return affordable_end(); });
   co_await list_directories();
   ItemId next = 0;

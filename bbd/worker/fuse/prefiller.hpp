@@ -22,7 +22,7 @@ class Prefiller {
  public:
   /// The kernel may block `threads`. `memory_bytes` is the worker's memory limit, which the
   /// kernel's caches count against.
-  Prefiller(Clock& clock, Pool& threads, dataset::Volume& volume, std::string mount_point,
+  Prefiller(Clock& clock, ThreadPool& threads, dataset::Volume& volume, std::string mount_point,
             std::optional<uint64_t> memory_bytes);
 
   /// Begins the first fill, in the background. The mount must already be served.
@@ -45,7 +45,7 @@ class Prefiller {
   void push_run(dataset::ItemId first, dataset::ItemId end, ByteSpan bytes) const;
 
   Clock& clock_;
-  Pool& threads_;
+  ThreadPool& threads_;
   dataset::Volume& volume_;
   const dataset::Index& index_;
   std::string mount_point_;

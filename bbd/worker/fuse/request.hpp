@@ -25,7 +25,7 @@ namespace cistern::fuse {
 struct Mounted {
   Clock& clock;
   /// The threads that write large replies.
-  Pool& pool;
+  ThreadPool& pool;
   client::MetadataClient& client;
   client::Names& names;
   client::Contents& contents;
@@ -34,7 +34,7 @@ struct Mounted {
   /// Null if the site collects no reports.
   report::Meter* meter;
   /// The threads for calls that the kernel may block for long.
-  Pool& waiters;
+  ThreadPool& waiters;
   KernelNotifier notifier{clock, waiters};
   KernelCacheTimeouts timeouts{clock, notifier};
   Pages pages{clock, notifier, contents};

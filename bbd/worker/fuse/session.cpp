@@ -1,8 +1,8 @@
 #include "bbd/worker/fuse/session.hpp"
 
 #include "bbd/worker/fuse/connection.hpp"
-#include "bbd/worker/fuse/receivers.hpp"
 #include "bbd/worker/fuse/request.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 
 namespace cistern::fuse {
 namespace {
@@ -28,7 +28,7 @@ class KernelSession final : public Session {
                 report::Meter* meter)
       : mounted_{loop,          loop.add_pool(kRepliers), view.client, view.names,
                  view.contents, change_notifier,          meter,       loop.add_pool(kWaiters)},
-        receivers_(loop, mounted_.buffers, std::bind_front(&KernelSession::process, this)) {}
+        request_threads_(loop, mounted_.buffers, std::bind_front(&KernelSession::process, this)) {}
 
   Status start(Fd connection) {
     fuse_lowlevel_ops table{};
@@ -42,7 +42,7 @@ class KernelSession final : public Session {
     session_ = std::move(session);
     mounted_.notifier.start(session_.get());
     mounted_.client.set_kernel(&mounted_.timeouts, &mounted_.pages);
-    receivers_.start(fuse_session_fd(session_.get()));
+    request_threads_.start(fuse_session_fd(session_.get()));
     return kDone;
   }
 
@@ -65,7 +65,7 @@ class KernelSession final : public Session {
 
   Mounted mounted_;
   Connection session_;
-  Receivers receivers_;
+  RequestThreads request_threads_;
 };
 
 }  // namespace

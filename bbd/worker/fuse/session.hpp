@@ -1,7 +1,7 @@
 // Serves the FUSE mount of a buffer, by turning the kernel's requests into calls on a client::View.
 //
-// receivers.hpp reads the requests, and request.hpp introduces their handlers. Read-only volumes
-// are served by dataset_session.hpp instead.
+// request_threads.hpp reads the requests, and request.hpp introduces their handlers. Read-only
+// volumes are served by dataset_session.hpp instead.
 #pragma once
 
 #include <memory>

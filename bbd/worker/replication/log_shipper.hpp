@@ -13,7 +13,7 @@ namespace cistern::replication {
 /// The Mirror owns one for each journal.
 class LogShipper {
  public:
-  LogShipper(Pool& pool, fabric::Rpc& rpc) : pool_(pool), rpc_(rpc) {}
+  LogShipper(ThreadPool& pool, fabric::Rpc& rpc) : pool_(pool), rpc_(rpc) {}
 
   /// Sends the holder what it lacks of `generation`, and returns once it has synced that. Make only
   /// one call at a time for each holder.
@@ -32,7 +32,7 @@ class LogShipper {
     Epoch incarnation{};
   };
 
-  Pool& pool_;
+  ThreadPool& pool_;
   fabric::Rpc& rpc_;
   std::map<NodeId, Shipment> shipments_;
   std::set<NodeId> reached_;

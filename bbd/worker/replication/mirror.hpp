@@ -94,7 +94,7 @@ class Mirror {
   void review_unreadable(std::span<const store::Extent> retried);
 
   Clock& clock_;
-  Pool& pool_;
+  ThreadPool& pool_;
   fabric::Rpc& rpc_;
   store::Store& store_;
   ReplicaStates& replicas_;

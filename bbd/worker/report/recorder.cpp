@@ -81,7 +81,7 @@ Task<> Recorder::time_stall(Cause cause, Fd rank_socket) {
 /// NVML has a thread of its own, since a faulty driver can block it for ever. It is shut down at
 /// the job's end, so that a drain keeps nobody from resetting a GPU.
 Task<> Recorder::watch_gpus() {
-  Pool& thread = loop_.add_pool(1);
+  ThreadPool& thread = loop_.add_pool(1);
   auto nvml = co_await thread.run([this] { return Nvml::open(assignment_.share.gpus); });
   Status watched = status_of(nvml);
   while (watched && !job_over_) {

@@ -13,8 +13,8 @@
 
 #include "bbd/worker/store/disk.hpp"
 #include "bbd/worker/store/rounds.hpp"
-#include "common/async/pool.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 
 namespace cistern::store {
 
@@ -22,7 +22,7 @@ namespace cistern::store {
 struct Device {
   Clock& clock;
   /// The threads on which the disk's blocking calls are made.
-  Pool& pool;
+  ThreadPool& pool;
   Disk& disk;
 };
 

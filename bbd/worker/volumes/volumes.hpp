@@ -24,7 +24,7 @@ class Volumes {
  public:
   struct Setup {
     Loop& loop;
-    Pool& device_pool;
+    ThreadPool& device_pool;
     MemberHost& host;
     const Launch& launch;
     const Client& bbd;

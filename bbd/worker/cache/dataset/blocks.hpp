@@ -10,7 +10,7 @@
 
 #include "bbd/worker/cache/dataset/pack_file.hpp"
 #include "bbd/worker/cache/dataset/protocol.hpp"
-#include "common/async/pool.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/report/trace.hpp"
 #include "common/runtime/log.hpp"
 #include "stage/copy/transfer.hpp"
@@ -26,7 +26,7 @@ class Blocks {
   struct Setup {
     const stage::Context& staging;
     /// Runs the PackFile's blocking calls.
-    Pool& pool;
+    ThreadPool& pool;
     fabric::Rpc& rpc;
     /// The volume's position in the plan's list.
     uint32_t volume = 0;

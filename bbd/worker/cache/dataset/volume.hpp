@@ -20,7 +20,7 @@ class Volume {
   struct Setup {
     const stage::Context& staging;
     /// Runs the blocking calls on the cache directory.
-    Pool& pool;
+    ThreadPool& pool;
     fabric::Rpc& rpc;
     const Assignment& assignment;
     /// The volume's position in the plan's list.

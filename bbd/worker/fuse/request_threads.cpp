@@ -1,4 +1,4 @@
-#include "bbd/worker/fuse/receivers.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 
 #include <linux/fuse.h>
 #include <poll.h>
@@ -29,15 +29,15 @@ size_t transfer_of(ByteView request) {
 
 }  // namespace
 
-void Receivers::start(int connection) {
+void RequestThreads::start(int connection) {
   connection_ = connection;
   for (unsigned count = 0; count < kThreads; ++count) {
-    std::thread(&Receivers::receive, this, buffers_.take()).detach();
+    std::thread(&RequestThreads::receive, this, buffers_.take()).detach();
   }
 }
 
 /// The kernel bounds the requests in flight: one for each waiting thread, and a few read-aheads.
-void Receivers::receive(std::shared_ptr<Buffer> buffer) {
+void RequestThreads::receive(std::shared_ptr<Buffer> buffer) {
   for (;;) {
     const ByteSpan room = ByteSpan(buffer->bytes).subspan(kPageBytes - kWriteHeaderBytes);
     ++listening_;
@@ -68,12 +68,12 @@ void Receivers::receive(std::shared_ptr<Buffer> buffer) {
   }
 }
 
-bool Receivers::has_request() const {
+bool RequestThreads::has_request() const {
   pollfd queue{connection_, POLLIN, 0};
   return ::poll(&queue, 1, 0) != 0;
 }
 
-bool Receivers::wake_one() {
+bool RequestThreads::wake_one() {
   const std::scoped_lock lock(mutex_);
   if (standing_by_ == 0) return false;
   --standing_by_;
@@ -82,14 +82,14 @@ bool Receivers::wake_one() {
   return true;
 }
 
-void Receivers::stand_by() {
+void RequestThreads::stand_by() {
   std::unique_lock lock(mutex_);
   ++standing_by_;
   woken_.wait(lock, [this] { return wakeups_ > 0; });
   --wakeups_;
 }
 
-void Receivers::spin() const {
+void RequestThreads::spin() const {
   const Instant deadline = loop_.now() + kSpinTime;
   while (!has_request() && loop_.now() < deadline) std::this_thread::yield();
 }

@@ -20,12 +20,12 @@ namespace cistern::fuse {
 
 /// Each session has one. Its threads end only with the mount, so it must live as long
 /// as the process.
-class Receivers {
+class RequestThreads {
  public:
   /// Is given each request, and the buffer that holds it. It runs as if on the event loop.
   using Handler = std::function<void(ByteSpan request, std::shared_ptr<Buffer> buffer)>;
 
-  Receivers(Loop& loop, Buffers& buffers, Handler handler)
+  RequestThreads(Loop& loop, Buffers& buffers, Handler handler)
       : loop_(loop), buffers_(buffers), handler_(std::move(handler)) {}
 
   /// Starts the threads. `connection` is the mount's /dev/fuse.

@@ -10,9 +10,9 @@
 
 namespace cistern {
 
-class Pool {
+class ThreadPool {
  public:
-  virtual ~Pool() = default;
+  virtual ~ThreadPool() = default;
 
   /// Runs `work` and returns its value, which must not be void. The event loop goes on meanwhile,
   /// so `work` must not touch anything that another task can change.
@@ -32,14 +32,14 @@ class Pool {
 
  private:
   struct Submission : std::suspend_always {
-    Pool& pool;
+    ThreadPool& pool;
     std::function<void()> work;
     bool await_suspend(std::coroutine_handle<> caller) { return pool.submit(work, caller); }
   };
 };
 
 /// Runs the work on the calling thread, for programs that have no event loop.
-class InlinePool final : public Pool {
+class InlinePool final : public ThreadPool {
   bool submit(const std::function<void()>& work, std::coroutine_handle<> /*caller*/) override {
     work();
     return false;
