@@ -1,4 +1,4 @@
-// bbctl check: the plan that a script's directives resolve to, with every default shown.
+// bbctl check: the plan that a script's directives resolve to. Its text shows every default.
 #include <unistd.h>
 
 #include "bbctl/commands.hpp"

@@ -78,7 +78,7 @@ void print_details(const BufferStatus& buffer) {
                cpus.empty() ? "any" : fmt::format("{}", fmt::join(cpus, ",")));
   }
   for (const NodeStatus& node : buffer.nodes) {
-    if (!node.report.wait_reason.empty() && buffer.phase == Phase::kForming)
+    if (!node.report.wait_reason.empty() && buffer.phase == Phase::kStarting)
       fmt::print("  {} waits: {}\n", node.name, node.report.wait_reason);
   }
   const auto version = [](std::optional<int64_t> number) {

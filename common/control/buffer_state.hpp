@@ -36,7 +36,7 @@ inline constexpr const char* kNodeSocketName = "bbd.sock";
 /// The steps of a buffer's life cycle. To *stage in* is to copy from backing storage (the site's
 /// file system, or S3) into the buffer. To *drain* is to copy the job's results back.
 enum class Phase : uint8_t {
-  kForming,    // The workers are starting.
+  kStarting,   // The workers are starting.
   kStagingIn,  // All workers are serving, and the job's input is being copied in.
   kRunning,    // The job may use the buffer.
   kDraining,   // The job is over. Its last checkpoint and its stage-out are being copied.
@@ -234,7 +234,7 @@ struct Attachment {
 struct DesiredState {
   /// Grows with each change, from 1.
   uint64_t revision = 0;
-  Phase phase = Phase::kForming;
+  Phase phase = Phase::kStarting;
   Membership membership;
   /// True if the job is over on this node, or on all, whether or not an epilog said so.
   bool job_over = false;
@@ -442,7 +442,7 @@ struct BufferStatus {
   BufferId id;
   /// The buffer's owner.
   uint32_t uid = 0;
-  Phase phase = Phase::kForming;
+  Phase phase = Phase::kStarting;
   uint64_t bytes_per_node = 0;
   /// Why the buffer did not start, or did not drain.
   std::string failure;

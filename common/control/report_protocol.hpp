@@ -38,7 +38,7 @@ struct Run {
   std::string array_task{};
   /// The restart counts of all of the job's runs that had a buffer.
   std::vector<uint32_t> restarts{};
-  Phase phase = Phase::kForming;
+  Phase phase = Phase::kStarting;
   std::string failure{};
   Timestamps timestamps{};
   /// The time of this reply, by the same clock as `timestamps`.

@@ -1,8 +1,8 @@
-// Runs a job once for all the callers that want it at about the same time.
+// Runs an operation once for all the callers that want it at about the same time.
 //
-// It is for jobs whose cost grows with the number of nodes, such as adding up the space of all
-// stores. If every node's request ran the job, the total cost would be quadratic. There is also a
-// pause of 250 µs for each node between runs, so the share of time that the job takes does not grow
+// It is for work whose cost grows with the number of nodes, such as adding up the space of all
+// stores. If every node's request ran it, the total cost would be quadratic. There is also a
+// pause of 250 µs for each node between runs, so the share of time that it takes does not grow
 // with the nodes.
 #pragma once
 
@@ -14,11 +14,14 @@ namespace cistern {
 template <class T = Done>
 class Coalescer {
  public:
-  Coalescer(Clock& clock, size_t nodes, std::function<Async<T>()> job)
-      : clock_(clock), pause_(kPausePerNode * nodes), job_(std::move(job)), lock_(clock, 1) {}
+  Coalescer(Clock& clock, size_t nodes, std::function<Async<T>()> operation)
+      : clock_(clock),
+        pause_(kPausePerNode * nodes),
+        operation_(std::move(operation)),
+        lock_(clock, 1) {}
 
-  /// Runs the job once for all concurrent callers. Returns the result of a run that started after
-  /// this call.
+  /// Runs the operation once for all concurrent callers. Returns the result of a run that started
+  /// after this call.
   Async<T> run() {
     const bool first = !next_;
     if (first) next_ = std::make_shared<Batch>(Batch{Signal(clock_)});
@@ -41,14 +44,14 @@ class Coalescer {
     const Semaphore::Permit lock = co_await lock_.acquire();
     if (next_start_ > clock_.now()) co_await sleep_for(clock_, next_start_ - clock_.now());
     next_.reset();
-    batch.outcome = co_await job_();
+    batch.outcome = co_await operation_();
     next_start_ = clock_.now() + pause_;
     batch.ended.notify_all();
   }
 
   Clock& clock_;
   Duration pause_;
-  std::function<Async<T>()> job_;
+  std::function<Async<T>()> operation_;
   Semaphore lock_;
   /// The batch that new callers join, whose run has not started. Null if nobody is waiting for one.
   std::shared_ptr<Batch> next_;

@@ -36,7 +36,7 @@ TEST_CASE_METHOD(LifecycleFixture, "Each phase waits for every node") {
   CHECK(record.desired.membership.epoch == Epoch{0});
   workers[1].address = {std::byte{2}};
   workers[0].serving = true;
-  CHECK(step() == Phase::kForming);
+  CHECK(step() == Phase::kStarting);
   CHECK(record.desired.membership.epoch == Epoch{1});
   workers[1].serving = true;
   CHECK(step() == Phase::kStagingIn);
@@ -128,7 +128,7 @@ TEST_CASE_METHOD(LifecycleFixture, "Stage-in waits for an earlier job's drain, a
   observed.predecessors = {&earlier};
   workers = {
       {{.address = {std::byte{1}}, .serving = true}, {.address = {std::byte{2}}, .serving = true}}};
-  CHECK(step() == Phase::kForming);
+  CHECK(step() == Phase::kStarting);
   SECTION("it succeeds") {
     observed.predecessors.clear();
     CHECK(step() == Phase::kStagingIn);

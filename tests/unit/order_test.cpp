@@ -102,7 +102,7 @@ TEST_CASE_METHOD(OrderFixture, "A job waits for its submitter, but not for good"
   record.job.submission_info.submitter = 41;
   observed.submitter = &submitter;
   observed.now = own_script ? 899 : 59;
-  CHECK(step() == Phase::kForming);
+  CHECK(step() == Phase::kStarting);
   ++observed.now;
   CHECK(step() == Phase::kStagingIn);
   run();
@@ -116,7 +116,7 @@ TEST_CASE_METHOD(OrderFixture, "A run waits for its job's held one, and is told 
   earlier.desired = {.phase = Phase::kHeld, .failure = "a.restart is lost"};
   earlier.timestamps.running_ns = kSecond;
   observed.predecessors = observed.earlier_runs = {&earlier};
-  CHECK(step() == Phase::kForming);
+  CHECK(step() == Phase::kStarting);
   observed.predecessors.clear();
   CHECK(step() == Phase::kStagingIn);
   run();
@@ -223,7 +223,7 @@ TEST_CASE("A thousand failing tasks keep a few buffers on a node, which are evic
   CHECK(evict_all().size() == 1000 - (2 * kMaxLeftoversPerNode));
   CHECK(evict_all().empty());
 
-  Record& waiting = add({1002, 0}, "n1", Phase::kForming);
+  Record& waiting = add({1002, 0}, "n1", Phase::kStarting);
   waiting.nodes[0].wait_reason = "no room";
   CHECK(evict_all() == std::set<BufferId>{{993, 0}});
   CHECK(evict_all().empty());  // Until that one has been erased.

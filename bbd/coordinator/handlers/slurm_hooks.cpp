@@ -48,7 +48,7 @@ Async<bool> SlurmHooks::start_buffer(const StartBuffer& request, Caller& caller)
   CO_TRY_LET(buffer, co_await admission_.find_or_admit(wanted));
   if (!buffer) co_return true;
   const Record& record = buffer->record;
-  if (record.desired.phase == Phase::kForming) {
+  if (record.desired.phase == Phase::kStarting) {
     Record next = record;
     next.started_by_hook = true;
     node_registry_.request_start(record.job);

@@ -83,8 +83,8 @@ bool has_lost_node(const Record& record) {
          });
 }
 
-/// A candidate stays one while it is in the replica set, although a worker that has just restarted
-/// does not report it.
+/// A worker that has just restarted reports no candidates, though its replicas are still there. So
+/// an earlier candidate is kept for as long as it stays in the member's replica set.
 void update_failover_candidates(Record& record) {
   const std::vector<MemberInfo>& members = record.desired.membership.members;
   record.failover_candidates.resize(members.size());

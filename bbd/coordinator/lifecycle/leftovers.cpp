@@ -20,7 +20,7 @@ std::set<NodePool> pools_short_of_space(std::span<const Record* const> records) 
     for (size_t node = 0; node < record->nodes.size(); ++node) {
       const NodeReport& report = record->nodes[node];
       const NodePool pool{record->job.nodes[node].name, record->job.plan->pool};
-      if (record->desired.phase == Phase::kForming && !report.wait_reason.empty())
+      if (record->desired.phase == Phase::kStarting && !report.wait_reason.empty())
         waiting.insert(pool);
       if (record->evictable && !holds_only_leftovers(*record) && !report.gone) erasing.insert(pool);
     }

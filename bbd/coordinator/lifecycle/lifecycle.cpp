@@ -47,11 +47,11 @@ void advance_start(Record& record, const Observations& observed) {
     failure = protection_shortfall(record);
   const Result<bool> persistent_ready = are_persistent_buffers_ready(record, observed);
   if (failure.empty() && !persistent_ready) failure = persistent_ready.error().message;
-  const bool forming = record.desired.phase == Phase::kForming;
+  const bool starting = record.desired.phase == Phase::kStarting;
   for (const Record* earlier : observed.predecessors) {
     const Status usable =
         check_predecessor(*earlier, record.job.id.job, has_input_for(*earlier, record));
-    if (forming && !usable) failure = usable.error().message;
+    if (starting && !usable) failure = usable.error().message;
   }
   if (observed.job_ended || std::ranges::any_of(record.nodes, &NodeReport::ended)) {
     failure = "the job ended before its buffer was ready";
@@ -91,7 +91,7 @@ void advance_run(Record& record, const Observations& observed) {
 }
 
 /// A retry does not extend the expiry. But held data has no expiry while a node is away, since
-/// nobody can drain it then.
+/// nobody can drain it then. If the drain fails once the node is back, the full time starts anew.
 void set_expiry(Record& record, const Observations& observed, bool awaits_node) {
   if (observed.keep_held == 0 || awaits_node) {
     record.desired.expires_at = 0;

@@ -1,6 +1,6 @@
 // A buffer's life cycle, as a pure function from what its nodes report to their desired state.
 //
-//   forming -> staging in -> running -> draining -> released, or held after a failed drain
+//   starting -> staging in -> running -> draining -> released, or held after a failed drain
 //
 // Nothing in this folder does I/O or reads a clock, so the simulator runs the same decisions.
 #pragma once

@@ -23,7 +23,7 @@ Task<> JobOrdering::refresh_predecessors(const Record& record) {
 }
 
 Task<> JobOrdering::refresh_for_aliases(const Buffer& buffer, const NodeReport& report) {
-  if (buffer.record.desired.phase != Phase::kForming || !report.worker ||
+  if (buffer.record.desired.phase != Phase::kStarting || !report.worker ||
       report.worker->aliases.empty())
     co_return;
   Record next = buffer.record;

@@ -29,7 +29,7 @@ class JobOrdering {
   /// Asks the scheduler about the jobs that `record`'s job may have to follow, since one may have
   /// ended so lately that no epilog has said so. Marks the job's own earlier runs as requeued.
   Task<> refresh_predecessors(const Record& record);
-  /// Calls refresh_predecessors() again if the buffer is still forming, and the report has real
+  /// Calls refresh_predecessors() again if the buffer is still starting, and the report has real
   /// paths that its record lacks.
   Task<> refresh_for_aliases(const Buffer& buffer, const NodeReport& report);
   /// For a job with no buffer, waits for the drains of the jobs that its --dependency names. EAGAIN

@@ -90,7 +90,7 @@ BufferPtr BufferUpdater::add_buffer(Record record) {
   const BufferId id = record.job.id;
   // A slurmd that went down under a job's earlier run remembers that, and runs no prolog again.
   const bool lacks_prologs = record.persistence || id.restart > 0;
-  if (lacks_prologs && record.desired.phase == Phase::kForming)
+  if (lacks_prologs && record.desired.phase == Phase::kStarting)
     node_registry_.request_start(record.job);
   std::vector<Instant> last_heard(record.nodes.size(), clock_.now());
   auto buffer = std::make_shared<Buffer>(Buffer{std::move(record), Liveness{std::move(last_heard)},
@@ -130,7 +130,7 @@ void BufferUpdater::observe_predecessors(const Record& record, Observations& obs
     if (is_earlier_run(run->second->record, record))
       observed.earlier_runs.push_back(&run->second->record);
   }
-  if (record.desired.phase != Phase::kForming) return;
+  if (record.desired.phase != Phase::kStarting) return;
   const Dependencies dependencies(record.job);
   for (const auto& [id, buffer] : all) {
     const Record& other = buffer->record;

@@ -11,8 +11,8 @@
 
 namespace cistern::fuse {
 
-/// Each mount has one, in its Mounted. A call with a deadline returns true if the kernel finished
-/// by then. If not, the notification may still take effect later.
+/// Each mount owns one, in the struct `Mounted` of request.hpp. A call with a deadline returns true
+/// if the kernel finished by then. If not, the notification may still take effect later.
 class KernelNotifier {
  public:
   /// The kernel may block `threads` for long, so they must have no urgent work.
@@ -26,8 +26,8 @@ class KernelNotifier {
   bool drop_attributes(InodeId inode);
 
   Task<bool> drop_name(const client::Dentry& dentry, Instant deadline);
-  /// Drops a range of a file's pages. It also stops waiting 5 ms after `is_stuck`
-  /// first returns true.
+  /// Drops a range of a file's pages. `is_stuck` says whether the kernel may be waiting for a page
+  /// that a local write has locked. From 5 ms after it first says so, the drop is not waited for.
   Task<bool> drop_pages(InodeId inode, Range range, Instant deadline,
                         std::function<bool()> is_stuck = {});
   /// Makes the kernel accept a larger size, by storing the file's `last` byte in its page cache.

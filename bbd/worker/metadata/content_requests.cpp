@@ -1,7 +1,7 @@
 // ContentRequests: the handlers of the requests about a file's extents and size.
 #include <algorithm>
 
-#include "bbd/worker/metadata/requests.hpp"
+#include "bbd/worker/metadata/content_requests.hpp"
 
 namespace cistern::metadata {
 namespace {

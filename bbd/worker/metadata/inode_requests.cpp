@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "bbd/worker/metadata/requests.hpp"
+#include "bbd/worker/metadata/inode_requests.hpp"
 
 namespace cistern::metadata {
 

@@ -1,8 +1,10 @@
 // All of one member's metadata: its shard, and the handlers of the requests that a shard serves.
 #pragma once
 
+#include "bbd/worker/metadata/content_requests.hpp"
 #include "bbd/worker/metadata/file_locks.hpp"
-#include "bbd/worker/metadata/requests.hpp"
+#include "bbd/worker/metadata/inode_requests.hpp"
+#include "bbd/worker/metadata/name_requests.hpp"
 #include "bbd/worker/metadata/transactions.hpp"
 #include "bbd/worker/metadata/writers.hpp"
 

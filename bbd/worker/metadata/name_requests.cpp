@@ -1,7 +1,7 @@
 // NameRequests: the handlers of the requests about the names in directories.
 #include <sys/stat.h>
 
-#include "bbd/worker/metadata/requests.hpp"
+#include "bbd/worker/metadata/name_requests.hpp"
 #include "bbd/worker/metadata/step_plan.hpp"
 
 namespace cistern::metadata {

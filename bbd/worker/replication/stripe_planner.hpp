@@ -12,7 +12,7 @@ namespace cistern::replication {
 
 /// Groups segments into stripes. `unstriped` has the candidate segments of each member. Each stripe
 /// gets 2 to 8 data units and `losses` parity units, all in different failure domains. Segments
-/// that fit in no stripe are left out. The caller sets each stripe's `id` and `planned`.
+/// that fit in no stripe are left out. The caller gives each stripe its id and its epoch.
 std::vector<Stripe> plan_stripes(const std::vector<MemberInfo>& members,
                                  std::vector<std::vector<store::Extent>> unstriped,
                                  uint32_t losses);
@@ -28,7 +28,7 @@ class StripePlanner {
   /// One round: asks all members for their unstriped segments, and forms stripes of them.
   Async<> plan();
   Task<> form_concurrently(Stripe stripe, Semaphore::Permit permit, Status& outcome);
-  /// Has the stripe's holders join it, encode it and commit it.
+  /// Takes the members that have the stripe's units through its three steps: join, encode, commit.
   Async<> form(const Stripe& stripe);
 
   Clock& clock_;

@@ -97,7 +97,7 @@ class Volumes {
   std::deque<Attached> volumes_;
   /// Notified each time a persistent buffer admits this worker.
   Signal admitted_;
-  Phase phase_ = Phase::kForming;
+  Phase phase_ = Phase::kStarting;
   bool resumed_ = false;
 };
 

@@ -13,8 +13,8 @@ struct NativeFiles {
   std::string directory;
   std::string name;
 
-  /// Lists the versions for which the process `id` has a file, highest first. It warns if there are
-  /// any.
+  /// Lists the versions of which the rank `id` has a file, highest first. If there are any, it
+  /// warns the user that they have no checksums.
   [[nodiscard]] std::vector<int64_t> versions(uint32_t id) const;
   [[nodiscard]] std::string path(uint32_t id, int64_t version) const;
 };
