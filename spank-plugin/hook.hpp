@@ -25,10 +25,10 @@ namespace cistern::spank {
 inline constexpr const char* kJobIdVariable = "CISTERN_JOB_ID";
 /// Set where a job is submitted with --bb-* options. Slurm exports it even under --export=NONE.
 inline constexpr const char* kHasOptionsVariable = "SLURM_CISTERN_OPTIONS";
-/// Holds the lines that carry the job's --bb-* options. It is in the job's control environment, so
-/// the prolog sees it with "SPANK_" before its name.
+/// Holds the lines that carry the job's --bb-* options. It is set with spank_job_control_setenv(),
+/// so the prolog sees it with "SPANK_" before its name.
 inline constexpr const char* kOptionsVariable = "CISTERN_OPTIONS";
-/// Holds the job's SubmissionInfo, and is in the control environment too.
+/// Holds the job's SubmissionInfo (common/control/submission_info.hpp), and is set in the same way.
 inline constexpr const char* kSubmissionInfoVariable = "CISTERN_ORIGIN";
 
 /// The arguments of one call from Slurm.
@@ -100,7 +100,8 @@ Status show_buffer_in_container(const Hook& hook);
 
 /// Has bbd start the job's buffer, and waits for the stage-in.
 Status prolog(const Hook& hook);
-/// Asks bbd for the TaskSetup, once for a step. An error is kept for task_init() to return.
+/// Asks bbd for the tasks' variables and CPUs, once for a step. An error is kept for task_init() to
+/// return.
 Status user_init(const Hook& hook);
 /// Makes the buffer visible in the job's container. An error is kept for task_init() to return.
 Status task_init_privileged(const Hook& hook);

@@ -17,8 +17,9 @@ struct Curve {
 
   [[nodiscard]] double peak() const;
 };
-/// Returns the same set of curves for any series, in the same order. If the series adds up several
-/// `nodes`, the waiting curve is their mean.
+/// Returns these curves, in this order: bytes read, written, saved, staged in and drained;
+/// operations; the share of the time spent waiting; and the share in which the GPUs were busy. If
+/// the series adds up several `nodes`, the waiting is their mean.
 std::vector<Curve> curves_of(const TimeSeries& series, size_t nodes = 1);
 std::string format_value(Curve::Unit unit, double value);
 

@@ -23,7 +23,8 @@ void update_failover_candidates(Record& record);
 /// Drops each node that is both down and unresponsive, or whose device is lost or can no longer be
 /// written, and gives each of its members to the first failover candidate that is healthy.
 ///
-/// A dropped node is erased, so a node is kept if it may come back with data that the others lack:
+/// A node counts as dropped once its own member has a failover target. If it comes back, it deletes
+/// its data. So a node is not dropped if it may come back with data that the others lack:
 /// if one of its members has no healthy candidate, or if it is absent while more failure domains
 /// are missing than parity can rebuild. Call update_membership() afterwards.
 void choose_failover_targets(Record& record, const Observations& observed);

@@ -29,11 +29,12 @@ class JobOrdering {
   /// Asks the scheduler about the jobs that `record`'s job may have to follow, since one may have
   /// ended so lately that no epilog has said so. Marks the job's own earlier runs as requeued.
   Task<> refresh_predecessors(const Record& record);
-  /// Calls refresh_predecessors() again if the buffer is still starting, and the report has real
-  /// paths that its record lacks.
+  /// Calls refresh_predecessors() again if the buffer is still starting, and the report has new
+  /// aliases. An *alias* says where a path in the plan leads once its symbolic links are resolved,
+  /// which can reveal that another job writes there.
   Task<> refresh_for_aliases(const Buffer& buffer, const NodeReport& report);
   /// For a job with no buffer, waits for the drains of the jobs that its --dependency names. EAGAIN
-  /// if one is still draining after half a long poll, and ESTALE if one's drain has failed.
+  /// if one is still draining after 10 s, and ESTALE if one's drain has failed.
   Async<> await_dependencies(const JoinBuffer& request);
 
  private:

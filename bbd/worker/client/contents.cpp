@@ -170,7 +170,8 @@ Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, Byt
     const auto at = offset ? std::optional(*offset + done) : std::nullopt;
     const metadata::Publish request{inode, at, {}, client_.requester(), mapped};
     auto written = co_await write_where_there_is_room(request, bytes.subspan(done));
-    if (written && *written == 0) written = co_await write_in_place(request, bytes.subspan(done));
+    if (written && *written == 0)
+      written = co_await overwrite_when_full(request, bytes.subspan(done));
     if (!written) co_return done > 0 ? Result(done) : written;
     done += *written;
     if (*written > 0) continue;
@@ -196,12 +197,12 @@ Async<size_t> Contents::write_where_there_is_room(metadata::Publish request, Byt
   CO_TRY(co_await client_.files.publish(request));
   const NodeId self = client_.rpc().self();
   if (store::primary_of(request.extents.back().segment) != self && !is_external(self))
-    co_await make_room(request.inode, done, kMaxSpillBytes);
+    co_await release_replaced(request.inode, done, kMaxSpillBytes);
   co_return done;
 }
 
 /// Writes no further than the extent that is being replaced reaches, and to that extent's store.
-Async<size_t> Contents::write_in_place(metadata::Publish request, ByteView bytes) {
+Async<size_t> Contents::overwrite_when_full(metadata::Publish request, ByteView bytes) {
   const InodeId inode = request.inode;
   const Semaphore::Permit lock = co_await overcommit_lock_.acquire();
   metadata::Locate query{inode, request.offset.value_or(0), 1};
@@ -220,13 +221,13 @@ Async<size_t> Contents::write_in_place(metadata::Publish request, ByteView bytes
   request.extents = {*extent};
   CO_TRY(co_await client_.files.publish(request));
   CO_TRY(co_await client_.files.flush(inode));
-  co_await make_room(inode, extent->length, kMaxOvercommitBytes);
+  co_await release_replaced(inode, extent->length, kMaxOvercommitBytes);
   co_return extent->length;
 }
 
 /// Counts the bytes `written`, and has the file's replaced bytes released each time that they add
 /// up to `every`.
-Task<> Contents::make_room(InodeId inode, uint64_t written, uint64_t every) {
+Task<> Contents::release_replaced(InodeId inode, uint64_t written, uint64_t every) {
   bytes_since_resolve_ += written;
   if (bytes_since_resolve_ < every) co_return;
   bytes_since_resolve_ = 0;

@@ -82,8 +82,8 @@ class Contents {
   /// stores are full.
   Async<size_t> write_where_there_is_room(metadata::Publish request, ByteView bytes);
   /// Stores and publishes an overwrite in a full buffer. Returns 0 if the bytes replace none.
-  Async<size_t> write_in_place(metadata::Publish request, ByteView bytes);
-  Task<> make_room(InodeId inode, uint64_t written, uint64_t every);
+  Async<size_t> overwrite_when_full(metadata::Publish request, ByteView bytes);
+  Task<> release_replaced(InodeId inode, uint64_t written, uint64_t every);
   /// Reserves space for each hole from `offset` to `end`, and adds it to `unwritten_extents`.
   Async<> reserve_holes(InodeId inode, uint64_t offset, uint64_t end,
                         std::vector<metadata::Mapping>& unwritten_extents);
@@ -95,7 +95,7 @@ class Contents {
   /// Writes to a full buffer go one at a time, since each exceeds the capacity until the bytes that
   /// it replaces are released.
   Semaphore overcommit_lock_;
-  /// The bytes written in place or spilled to a peer since make_room() last asked a shard.
+  /// The bytes written in place or spilled to a peer since release_replaced() last asked a shard.
   uint64_t bytes_since_resolve_ = 0;
 };
 

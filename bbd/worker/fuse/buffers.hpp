@@ -17,18 +17,20 @@ inline constexpr size_t kLargeBytes = 32 * kKiB;
 
 inline constexpr size_t kPageBytes = 4 * kKiB;
 
-/// Has a page for a request's headers, then room for 1 MiB of data, and a page more.
-using Buffer = HugeMemory<kPageBytes + fabric::kMaxDataBytes + kPageBytes>;
+/// Holds one request or reply: 1 MiB of data, with a page before and after it for headers and
+/// slack.
+using RequestBuffer = HugeMemory<kPageBytes + fabric::kMaxDataBytes + kPageBytes>;
 
-/// Each mount has one. It is not thread-safe, so use it only on the event loop.
-class Buffers {
+/// Each mount has one. It is not thread-safe, so use it only under the event loop's mutex, as all
+/// request handlers run.
+class RequestBuffers {
  public:
   /// Returns an idle buffer, or a new one. The buffer is idle again once the caller's last copy of
   /// the pointer is gone.
-  std::shared_ptr<Buffer> take() {
-    const auto idle = std::ranges::find(kept_, 1, &std::shared_ptr<Buffer>::use_count);
+  std::shared_ptr<RequestBuffer> take() {
+    const auto idle = std::ranges::find(kept_, 1, &std::shared_ptr<RequestBuffer>::use_count);
     if (idle != kept_.end()) return *idle;
-    std::shared_ptr<Buffer> fresh = std::make_unique<Buffer>();
+    std::shared_ptr<RequestBuffer> fresh = std::make_unique<RequestBuffer>();
     if (kept_.size() < kMaxKept) kept_.push_back(fresh);
     return fresh;
   }
@@ -36,7 +38,7 @@ class Buffers {
  private:
   static constexpr size_t kMaxKept = 24;
 
-  std::vector<std::shared_ptr<Buffer>> kept_;
+  std::vector<std::shared_ptr<RequestBuffer>> kept_;
 };
 
 }  // namespace cistern::fuse

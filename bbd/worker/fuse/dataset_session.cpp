@@ -87,7 +87,7 @@ class DatasetMount final : public DatasetSession {
     return table;
   }
 
-  void process(ByteSpan bytes, const std::shared_ptr<Buffer>& /*buffer*/) {
+  void process(ByteSpan bytes, const std::shared_ptr<RequestBuffer>& /*buffer*/) {
     ++requests_;
     on_request_();
     const fuse_buf request{.size = bytes.size(), .mem = bytes.data()};
@@ -154,7 +154,7 @@ class DatasetMount final : public DatasetSession {
     const dataset::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
     const Semaphore::Permit permit = co_await reads_.acquire();
-    const std::shared_ptr<Buffer> buffer = buffers_.take();
+    const std::shared_ptr<RequestBuffer> buffer = buffers_.take();
     const ByteSpan bytes =
         ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
     auto source = report::Source::kLocal;
@@ -194,7 +194,7 @@ class DatasetMount final : public DatasetSession {
   ThreadPool& repliers_;
   Prefiller prefiller_;
   Semaphore reads_;
-  Buffers buffers_;
+  RequestBuffers buffers_;
   Connection connection_;
   RequestThreads request_threads_;
   uint64_t requests_ = 0;

@@ -99,7 +99,7 @@ Async<> release(Request request, InodeId inode, uint64_t handle) {
 Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
   if (size > fabric::kMaxDataBytes) co_return fail(EINVAL);
   request->mappings.note_read(inode);
-  const std::shared_ptr<Buffer> buffer = request->buffers.take();
+  const std::shared_ptr<RequestBuffer> buffer = request->buffers.take();
   const ByteSpan bytes = ByteSpan(buffer->bytes).first(size);
   auto source = report::Source::kLocal;
   CO_TRY_LET(length, stale_if_gone(co_await request->contents.read(
@@ -112,7 +112,7 @@ Async<> read(Request request, InodeId inode, size_t size, uint64_t offset) {
 
 Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
               std::optional<uint64_t> offset) {
-  const std::shared_ptr<Buffer> request_buffer = request->current_buffer;
+  const std::shared_ptr<RequestBuffer> request_buffer = request->current_buffer;
   const Range range = offset ? Range{*offset, *offset + bytes.size()} : Range{};
   const Pages::Writing writing(request->pages, {inode, range});
   const auto written = co_await request->contents.write(inode, offset, bytes);
@@ -130,7 +130,7 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
 /// reports an error only to a later msync or close, whose result many programs ignore.
 Async<> write_pages(Request request, InodeId inode, uint64_t handle, ByteView bytes,
                     uint64_t offset) {
-  const std::shared_ptr<Buffer> request_buffer = request->current_buffer;
+  const std::shared_ptr<RequestBuffer> request_buffer = request->current_buffer;
   const Pages::Writing writing(request->pages, {inode, {offset, offset + bytes.size()}, true});
   Result<size_t> written = 0;
   for (size_t done = 0; written && done < bytes.size(); done += written ? *written : 0)

@@ -49,10 +49,10 @@ struct Mounted {
   bool root_is_known = false;
   DirectoryDentries directory_dentries{};
   CloserIdentifier closer_identifier{};
-  Buffers buffers{};
+  RequestBuffers buffers{};
   /// The buffer of the request that is being dispatched. A handler that uses the request's bytes
   /// after it first suspends must keep a copy of this pointer.
-  std::shared_ptr<Buffer> current_buffer{};
+  std::shared_ptr<RequestBuffer> current_buffer{};
   uint64_t handles_issued = 0;
   /// For each open directory's handle, the entries as they were when it was last read
   /// from the start.

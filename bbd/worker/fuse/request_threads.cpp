@@ -37,7 +37,7 @@ void RequestThreads::start(int connection) {
 }
 
 /// The kernel bounds the requests in flight: one for each waiting thread, and a few read-aheads.
-void RequestThreads::receive(std::shared_ptr<Buffer> buffer) {
+void RequestThreads::receive(std::shared_ptr<RequestBuffer> buffer) {
   for (;;) {
     const ByteSpan room = ByteSpan(buffer->bytes).subspan(kPageBytes - kWriteHeaderBytes);
     ++listening_;

@@ -23,9 +23,9 @@ namespace cistern::fuse {
 class RequestThreads {
  public:
   /// Is given each request, and the buffer that holds it. It runs as if on the event loop.
-  using Handler = std::function<void(ByteSpan request, std::shared_ptr<Buffer> buffer)>;
+  using Handler = std::function<void(ByteSpan request, std::shared_ptr<RequestBuffer> buffer)>;
 
-  RequestThreads(Loop& loop, Buffers& buffers, Handler handler)
+  RequestThreads(Loop& loop, RequestBuffers& buffers, Handler handler)
       : loop_(loop), buffers_(buffers), handler_(std::move(handler)) {}
 
   /// Starts the threads. `connection` is the mount's /dev/fuse.
@@ -33,7 +33,7 @@ class RequestThreads {
 
  private:
   /// The body of each thread. Returns once the file system is unmounted.
-  void receive(std::shared_ptr<Buffer> buffer);
+  void receive(std::shared_ptr<RequestBuffer> buffer);
   [[nodiscard]] bool has_request() const;
   /// Wakes a thread that stands by. False if none does.
   bool wake_one();
@@ -42,7 +42,7 @@ class RequestThreads {
   void spin() const;
 
   Loop& loop_;
-  Buffers& buffers_;
+  RequestBuffers& buffers_;
   Handler handler_;
   int connection_ = -1;
   /// How many threads are in read(2).

@@ -56,7 +56,7 @@ class KernelSession final : public Session {
   }
 
  private:
-  void process(ByteSpan bytes, std::shared_ptr<Buffer> buffer) {
+  void process(ByteSpan bytes, std::shared_ptr<RequestBuffer> buffer) {
     const fuse_buf request{.size = bytes.size(), .mem = bytes.data()};
     mounted_.current_buffer = std::move(buffer);
     fuse_session_process_buf(session_.get(), &request);

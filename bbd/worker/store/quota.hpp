@@ -1,10 +1,10 @@
 // Counts the bytes on a member's devices, and says how many more fit.
 //
-// The capacity limits *live* bytes, which are those that some file uses. So ENOSPC does not depend
-// on how a file was written. *Dead* bytes have been released but share a block with live ones, and
-// still take space. They may overflow the capacity by a margin of a sixteenth, and at least 2 MiB.
-// Once half of the margin is full the store needs cleaning, and the cleaner works in the other
-// half.
+// The capacity limits *live* bytes, which are those that have not been released. So ENOSPC does not
+// depend on how a file was written. *Dead* bytes have been released but share a block with live
+// ones, and still take space. They may overflow the capacity by a margin of a sixteenth, and at
+// least 2 MiB. Once half of the margin is full the store needs cleaning, and the cleaner works in
+// the other half.
 //
 // The replicas and the parity that the member holds for others count against the same capacity.
 #pragma once
