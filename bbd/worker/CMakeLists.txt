@@ -19,7 +19,7 @@ add_library(cistern_engine STATIC
   client/open_files.cpp client/relay.cpp client/remote_reads.cpp client/stores.cpp client/sweeper.cpp
   client/usage_totals.cpp
   access/authoriser.cpp access/extent_rights.cpp access/permissions.cpp
-  cache/dataset/blocks.cpp cache/dataset/index.cpp cache/dataset/pack_file.cpp cache/dataset/scan.cpp
+  cache/dataset/chunks.cpp cache/dataset/index.cpp cache/dataset/pack_file.cpp cache/dataset/scan.cpp
   cache/dataset/source_reader.cpp cache/dataset/volume.cpp
   cache/lazy/bindings.cpp cache/lazy/conflicts.cpp cache/lazy/evictor.cpp cache/lazy/fetcher.cpp
   cache/lazy/lazy.cpp cache/lazy/loader.cpp cache/lazy/pass.cpp cache/lazy/prefetcher.cpp

@@ -6,11 +6,11 @@
 // decision reaches the target's worker as MemberInfo::failover_target in the desired state.
 //
 // HostedMembers::promote_replica_of() then starts a second Member on the replica. This *promoted
-// replica* is a whole Engine, with the lost member's NodeId and a new fabric address. It recovers
-// from the replica as the member would have recovered from its own device after a loss of power.
-// The worker reports the new address, and the coordinator publishes it in a new epoch. To the other
-// members the lost one has simply restarted, so a failover needs no protocol of its own, even if
-// the lost member was the leader.
+// replica* has all the layers of any other member, with the lost member's NodeId and a new fabric
+// address. It recovers from the replica as the member would have recovered from its own device
+// after a loss of power. The worker reports the new address, and the coordinator publishes it in a
+// new epoch. To the other members the lost one has simply restarted, so a failover needs no
+// protocol of its own, even if the lost member was the leader.
 //
 // A promoted replica serves the member's shard and its protected data. It has no mount and takes no
 // new data. The member's unprotected data is gone.

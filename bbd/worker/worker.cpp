@@ -19,7 +19,7 @@ constexpr Duration kRetryInterval = 500ms;
 std::unique_ptr<stage::ObjectStore> make_object_tree(Loop& loop, const Launch& launch) {
   const Assignment& assignment = launch.assignment;
   return stage::s3::make_tree(
-      {loop, std::bind_front(&Loop::add_remote_pool, &loop), launch.s3,
+      {loop, std::bind_front(&Loop::add_backing_pool, &loop), launch.s3,
        assignment.plan.facts.directory,
        fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key))});
 }
@@ -32,7 +32,7 @@ Worker::Worker(Loop& loop, Launch launch)
       bbd_(loop, "bbd", launch_.node_socket),
       recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
       device_pool_(loop.add_pool(kDeviceThreads)),
-      backing_pool_(loop.add_remote_pool(kBackingThreads)),
+      backing_pool_(loop.add_backing_pool(kBackingThreads)),
       backing_(stage::make_posix_tree(backing_pool_, std::bind_front(&Worker::warn_later, this))),
       objects_(make_object_tree(loop, launch_)),
       object_store_proxy_({*backing_, objects_.get()}),

@@ -128,7 +128,7 @@ class AsioLoop final : public Loop {
     return pools_.emplace_back(context_, lock_, threads, false);
   }
 
-  ThreadPool& add_remote_pool(unsigned threads) override {
+  ThreadPool& add_backing_pool(unsigned threads) override {
     return pools_.emplace_back(context_, lock_, threads, true);
   }
 

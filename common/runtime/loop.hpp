@@ -20,9 +20,9 @@ class Loop : public Clock, public Poller {
 
   /// Makes a pool of threads for blocking calls. The pool lives as long as the loop.
   virtual ThreadPool& add_pool(unsigned threads) = 0;
-  /// Makes a pool for calls to remote storage. Such calls may hang, so they always run on the
+  /// Makes a pool for calls to backing storage. Such calls may hang, so they always run on the
   /// pool's own threads, and never on a thread that is inside run_inline().
-  virtual ThreadPool& add_remote_pool(unsigned threads) = 0;
+  virtual ThreadPool& add_backing_pool(unsigned threads) = 0;
 
   /// Ends any wait on `fd` as if its deadline had come.
   virtual void interrupt(int fd) = 0;

@@ -26,8 +26,8 @@ struct SaveLimits {
 struct PartFile {
   std::string name;
   uint64_t size = 0;
-  /// Fills `into` with the file's bytes from `offset`. Ranges are asked for in order, and `into`
-  /// always starts at the start of the arena.
+  /// Fills `into` with the file's bytes from `offset`. It may rely on two things: ranges are asked
+  /// for in order, and `into` always begins at the arena's first byte.
   std::function<Status(uint64_t offset, ByteSpan into)> copy;
 };
 
@@ -74,10 +74,12 @@ class Saver {
   Status finish_save(const Status& verdict);
   /// Like save(), but captures and hands over on the background thread.
   Status save_deferred(Result<std::vector<Region>> regions, int64_t version);
-  /// Captures every rank's part, and hands over all but rank 0's. Rank 0's waits for add_index().
-  /// Another save, or await_stored(), before that throws the save away.
+  /// Captures every rank's part, and hands over all but rank 0's. Rank 0 must call add_index()
+  /// next, which hands its part over. If it saves again or calls await_stored() first, the save is
+  /// thrown away.
   Status save_tensors(const Result<PartFile>& part, int64_t version);
   /// Begins a save in file mode, and returns the directory for the application's files.
+  /// `opened` is what the back end returned when the checkpoint was opened.
   Result<std::string> begin_files(const Status& ready, int64_t version, const OpenedSet& opened);
   /// Hands that directory over to the back end. Call it after the ranks have agreed that the files
   /// are complete.

@@ -10,7 +10,8 @@
 
 namespace cistern::stage::s3 {
 
-/// The S3 tree owns one. A part record is the part's ETag.
+/// The S3 tree owns one. receiver.hpp says what each call requires. What fill() returns for a part
+/// is its ETag.
 class Uploads final : public Receiver {
  public:
   explicit Uploads(Client& client) : client_(client) {}

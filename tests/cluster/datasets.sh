@@ -39,25 +39,35 @@ END
 
 requests() { buffer_status '.nodes[1].sealed_requests'; }
 is_quiet() { before=$(requests) && sleep 1.5 && ((before > 0 && before == $(requests))); }
+has_more_requests_than() { (($(requests) > $1)); }
 reclaimed_pages() { grep ^pgsteal_ /proc/vmstat; }
+# is_filled TOP RECLAIMED: n2's kernel has every small file, or has reclaimed pages and may never have.
+is_filled() {
+  [[ $(reclaimed_pages) != "$2" || $(on n2 "fincore --raw --noheadings --output PAGES $1/small/* | sort -u") == 1 ]]
+}
 
 test_a_warm_read_never_reaches_the_worker_and_survives_its_restart() {
   make_data
   (cd data && find small -type f) >names
-  local top before reclaimed try
+  local top before unread warm reclaimed try
   for try in {1..5}; do
     reclaimed=$(reclaimed_pages)
     hold_buffer "buffer capacity=16MiB" "dataset name=d source=data mode=wait"
     top=${BUFFER%/job}/volume-0
     on n2 "cat $top/small/aa >/dev/null"
+    eventually is_filled "$top" "$reclaimed"
     eventually is_quiet
+    unread=$before
     expect_equal "$(on n2 "cd $top && sort $PWD/names | xargs cat | cksum")" "$(cat data/small/* | cksum)"
-    sleep 1.5 # For a report, if there is one to make.
+    on n2 "stat -f $top >/dev/null" # This one request is sure to bring a report.
+    eventually has_more_requests_than "$unread"
+    eventually is_quiet
+    warm=$((before - unread - 1))
     # A kernel that reclaims pages ahead of need, as with DAMON, may have made the read a cold one.
-    if [[ $(requests) == "$before" || $(reclaimed_pages) == "$reclaimed" || $try == 5 ]]; then break; fi
+    if [[ $warm == 0 || $(reclaimed_pages) == "$reclaimed" || $try == 5 ]]; then break; fi
     release_buffer
   done
-  expect_equal "$(requests)" "$before"
+  expect_equal "$warm" 0
 
   expect_exit 1 as_user bbctl dataset evict d
   expect_text "$SAID" "a job is using it"

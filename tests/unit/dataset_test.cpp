@@ -133,7 +133,7 @@ TEST_CASE("A dataset leaves its source once, copied or spread, and the next job 
 
 TEST_CASE("A dataset's reads of its source wait for the job's streams") {
   Site site;
-  site.capacity_bytes = kBlockBytes;
+  site.capacity_bytes = kPackChunkBytes;
   DatasetJob job(site, {.streams = 1});
   job.clock.pass(10s);
   stage::StreamSlot only =
@@ -160,7 +160,7 @@ TEST_CASE("A node that is new to a dataset gets it from one that has it") {
 
 TEST_CASE("A dataset that fits nowhere is read from its source, with a warning") {
   Site site;
-  site.capacity_bytes = kBlockBytes;
+  site.capacity_bytes = kPackChunkBytes;
   DatasetJob job(site);
   CHECK_THAT(job.outcome.warnings.at(0), Contains("dataset d: the job's nodes have no room"));
   CHECK(job.has_everything(2));

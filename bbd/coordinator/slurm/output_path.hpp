@@ -8,7 +8,7 @@
 
 namespace cistern::coordinator {
 
-/// Expands `pattern`, the value of sbatch's --output or nothing, as slurmd does on `batch_host`.
+/// Expands `pattern`, the value of sbatch's --output or else empty, as slurmd does on `batch_host`.
 std::string output_path(std::string_view pattern, const JobFacts& job, std::string_view batch_host);
 
 }  // namespace cistern::coordinator

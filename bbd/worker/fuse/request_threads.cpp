@@ -54,12 +54,16 @@ void RequestThreads::receive(std::shared_ptr<RequestBuffer> buffer) {
     }
     // A small transfer is over before another thread would be awake.
     const bool brief = transfer > 0 && transfer < kLargeBytes;
+    // This thread may make the request's blocking calls itself if no other request would wait.
+    const auto may_block = [&] {
+      return (brief && !has_request()) || listening_ > 0 || wake_one();
+    };
     loop_.run_inline(
         [&] {
           handler_(request, std::move(buffer));
           buffer = buffers_.take();
         },
-        [&] { return (brief && !has_request()) || listening_ > 0 || wake_one(); });
+        may_block);
     if (loop_.now() >= busy_until_.load() && listening_ > 0) {
       stand_by();
     } else if (transfer < kLargeBytes) {

@@ -27,9 +27,9 @@ Status read_whole(int fd, uint64_t offset, ByteSpan into) {
   return length == into.size() ? Status(kDone) : fail(EIO);
 }
 
-/// Returns this thread's buffer, which holds one block.
+/// Returns this thread's buffer, which holds one chunk.
 ByteSpan read_buffer() {
-  thread_local const auto memory = std::make_unique<HugeMemory<kBlockBytes>>();
+  thread_local const auto memory = std::make_unique<HugeMemory<kPackChunkBytes>>();
   return memory->bytes;
 }
 
@@ -42,10 +42,10 @@ Status clear_cache_directory(const Fd& cache_directory, const std::string& kept)
   return kDone;
 }
 
-bool set_lock(int fd, uint64_t block, short type) {
+bool set_lock(int fd, uint64_t chunk, short type) {
   struct flock range{};
   range.l_type = type;
-  range.l_start = static_cast<off_t>(block);
+  range.l_start = static_cast<off_t>(chunk);
   range.l_len = 1;
   return ::fcntl(fd, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
 }
@@ -63,31 +63,32 @@ Result<PackFile> PackFile::open(Fd cache_directory, uint64_t digest, uint64_t pa
   pack.cache_directory_ = std::move(cache_directory);
   pack.digest_ = digest;
   pack.pack_bytes_ = pack_bytes;
-  pack.blocks_ = divide_up(pack_bytes, kBlockBytes);
-  pack.data_start_ = divide_up(pack.checksum_position(pack.blocks_ * kBlockBytes), kMiB) * kMiB;
-  TRY_LET(present, pack.list_blocks());
-  const uint64_t stored = static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes;
+  pack.chunks_ = divide_up(pack_bytes, kPackChunkBytes);
+  pack.data_start_ = divide_up(pack.checksum_position(pack.chunks_ * kPackChunkBytes), kMiB) * kMiB;
+  TRY_LET(present, pack.list_chunks());
+  const uint64_t stored =
+      static_cast<uint64_t>(std::ranges::count(present, true)) * kPackChunkBytes;
   if (alone && std::min(stored, pack_bytes) > max_bytes && ::ftruncate(pack.file_.get(), 0) != 0)
     return fail_errno("cannot empty the dataset's file on the node");
   return pack;
 }
 
-Result<std::vector<bool>> PackFile::list_blocks() const {
-  Bytes flags(blocks_);
+Result<std::vector<bool>> PackFile::list_chunks() const {
+  Bytes flags(chunks_);
   TRY_LET(length, read_at(file_.get(), 0, flags));
-  std::vector<bool> present(blocks_);
-  for (size_t block = 0; block < length; ++block) present[block] = flags[block] == kPresent;
+  std::vector<bool> present(chunks_);
+  for (size_t chunk = 0; chunk < length; ++chunk) present[chunk] = flags[chunk] == kPresent;
   return present;
 }
 
-bool PackFile::has(uint64_t block) const {
+bool PackFile::has(uint64_t chunk) const {
   std::byte flag = kAbsent;
-  return read_whole(file_.get(), block, {&flag, 1}) && flag == kPresent;
+  return read_whole(file_.get(), chunk, {&flag, 1}) && flag == kPresent;
 }
 
 Status PackFile::read(uint64_t offset, ByteSpan into) const {
   const Status checked = read_checked(offset, into);
-  if (!checked) std::ignore = write_at(file_.get(), offset / kBlockBytes, {&kAbsent, 1});
+  if (!checked) std::ignore = write_at(file_.get(), offset / kPackChunkBytes, {&kAbsent, 1});
   return checked;
 }
 
@@ -126,8 +127,8 @@ Result<ByteView> PackFile::read_granules(uint64_t offset, uint64_t length) const
   return ByteView(bytes);
 }
 
-Status PackFile::write(uint64_t block, ByteView bytes) const {
-  const uint64_t offset = block * kBlockBytes;
+Status PackFile::write(uint64_t chunk, ByteView bytes) const {
+  const uint64_t offset = chunk * kPackChunkBytes;
   std::vector<uint32_t> checksums;
   for (uint64_t at = 0; at < bytes.size(); at += kGranuleBytes) {
     const ByteView granule = bytes.subspan(at, std::min(kGranuleBytes, bytes.size() - at));
@@ -135,15 +136,15 @@ Status PackFile::write(uint64_t block, ByteView bytes) const {
   }
   TRY(write_at(file_.get(), data_start_ + offset, bytes));
   TRY(write_at(file_.get(), checksum_position(offset), std::as_bytes(std::span(checksums))));
-  return write_at(file_.get(), block, {&kPresent, 1});
+  return write_at(file_.get(), chunk, {&kPresent, 1});
 }
 
-bool PackFile::try_lock(uint64_t block) const { return set_lock(file_.get(), block, F_WRLCK); }
+bool PackFile::try_lock(uint64_t chunk) const { return set_lock(file_.get(), chunk, F_WRLCK); }
 
-void PackFile::unlock(uint64_t block) const { set_lock(file_.get(), block, F_UNLCK); }
+void PackFile::unlock(uint64_t chunk) const { set_lock(file_.get(), chunk, F_UNLCK); }
 
 uint64_t PackFile::checksum_position(uint64_t offset) const {
-  return blocks_ + (offset / kGranuleBytes * sizeof(uint32_t));
+  return chunks_ + (offset / kGranuleBytes * sizeof(uint32_t));
 }
 
 /// The seed depends on the version and the offset, so that neither a hole nor bytes from another

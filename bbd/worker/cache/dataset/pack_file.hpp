@@ -1,8 +1,8 @@
-// The blocks of a dataset's pack (see index.hpp) that one node keeps. They are in a sparse file in
+// The chunks of a dataset's pack (see index.hpp) that one node keeps. They are in a sparse file in
 // a directory of the node's dataset cache, and all of the user's jobs on that node share the file.
 //
-// The file starts with one byte for each block, which says whether the block is present. Then comes
-// a checksum for each *granule* of 16 KiB, and then the blocks. Nothing is synced: whatever a crash
+// The file starts with one byte for each chunk, which says whether the chunk is present. Then comes
+// a checksum for each *granule* of 16 KiB, and then the chunks. Nothing is synced: whatever a crash
 // corrupts fails its checksum, and is read from the source again.
 #pragma once
 
@@ -13,9 +13,9 @@
 
 namespace cistern::dataset {
 
-inline constexpr uint64_t kBlockBytes = 4 * kMiB;
+inline constexpr uint64_t kPackChunkBytes = 4 * kMiB;
 
-/// A Blocks owns one. Calls block, and may be made from several threads at once.
+/// A Chunks owns one. Calls block, and may be made from several threads at once.
 class PackFile {
  public:
   /// Opens or creates the file for the dataset version `digest`. `alone` says that nobody else uses
@@ -24,19 +24,19 @@ class PackFile {
   static Result<PackFile> open(Fd cache_directory, uint64_t digest, uint64_t pack_bytes, bool alone,
                                uint64_t max_bytes);
 
-  /// Returns, for each block, whether it is present.
-  [[nodiscard]] Result<std::vector<bool>> list_blocks() const;
-  [[nodiscard]] bool has(uint64_t block) const;
-  /// Reads a range of the pack, which must lie within one block. EIO if it fails a checksum. After
-  /// any failure the block no longer counts as present.
+  /// Returns, for each chunk, whether it is present.
+  [[nodiscard]] Result<std::vector<bool>> list_chunks() const;
+  [[nodiscard]] bool has(uint64_t chunk) const;
+  /// Reads a range of the pack, which must lie within one chunk. EIO if it fails a checksum. After
+  /// any failure the chunk no longer counts as present.
   [[nodiscard]] Status read(uint64_t offset, ByteSpan into) const;
-  /// Stores a whole block and its checksums, and then records it as present.
-  [[nodiscard]] Status write(uint64_t block, ByteView bytes) const;
+  /// Stores a whole chunk and its checksums, and then records it as present.
+  [[nodiscard]] Status write(uint64_t chunk, ByteView bytes) const;
 
-  /// Locks a block, so that other jobs do not load it at the same time. Returns false if another
+  /// Locks a chunk, so that other jobs do not load it at the same time. Returns false if another
   /// job holds the lock. Does not wait.
-  [[nodiscard]] bool try_lock(uint64_t block) const;
-  void unlock(uint64_t block) const;
+  [[nodiscard]] bool try_lock(uint64_t chunk) const;
+  void unlock(uint64_t chunk) const;
 
  private:
   /// Returns where in the file the checksum of the pack's byte at `offset` is.
@@ -52,8 +52,8 @@ class PackFile {
   Fd file_;
   uint64_t digest_ = 0;
   uint64_t pack_bytes_ = 0;
-  uint64_t blocks_ = 0;
-  /// The position of the first block in the file.
+  uint64_t chunks_ = 0;
+  /// The position of the first chunk in the file.
   uint64_t data_start_ = 0;
 };
 

@@ -7,31 +7,31 @@
 
 namespace cistern::dataset {
 
-/// A node among which a dataset's blocks may be shared out. See blocks.hpp.
-struct BlockHolder {
+/// A node among which a dataset's chunks may be shared out. See chunks.hpp.
+struct ChunkHolder {
   NodeId node{};
   /// The fingerprint of the node's name. Unlike `node`, it is the same in every job.
   uint64_t identity = 0;
-  /// True if the node had every block before the job began.
+  /// True if the node had every chunk before the job began.
   bool complete = false;
 };
 
 /// From the leader to every worker. The worker fetches the index from the leader, and finds out
-/// which blocks its node has already. The reply describes that node.
+/// which chunks its node has already. The reply describes that node.
 struct Prepare {
   static constexpr std::string_view kName = "dataset.prepare";
   static constexpr bool kRepeatable = true;
-  using Reply = BlockHolder;
+  using Reply = ChunkHolder;
   uint32_t volume = 0;
 };
 
 /// From the leader to every worker, after Prepare. The worker starts to serve the volume. The reply
-/// is true if it has room for its share of the blocks.
+/// is true if it has room for its share of the chunks.
 struct Start {
   static constexpr std::string_view kName = "dataset.start";
   using Reply = bool;
   uint32_t volume = 0;
-  std::vector<BlockHolder> holders;
+  std::vector<ChunkHolder> holders;
 };
 
 /// One page of an Index. `items` and `text` are both empty in a page past the end.
@@ -42,7 +42,7 @@ struct IndexPage {
   std::vector<Item> items{};
   std::string text{};
   /// The holders from Start, for a worker that has restarted. Only page 0 has them.
-  std::vector<BlockHolder> holders{};
+  std::vector<ChunkHolder> holders{};
 };
 
 /// From a worker that lacks the index to another. ENOENT if that one has no index either.
@@ -53,7 +53,7 @@ struct GetIndex {
   uint64_t page = 0;
 };
 
-/// From a worker to a block's holder, for a range of the pack. The range lies within one block, and
+/// From a worker to a chunk's holder, for a range of the pack. The range lies within one chunk, and
 /// has at most kMaxDataBytes. ESTALE if the holder does not serve the version `digest`.
 struct Read {
   static constexpr std::string_view kName = "dataset.read";

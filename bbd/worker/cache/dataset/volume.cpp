@@ -19,13 +19,13 @@ Sequence page_of(const Sequence& whole, uint64_t page, size_t length) {
 }
 
 /// The room that one node needs for its share. Hashing is uneven, so this adds a margin of a
-/// quarter of the average share, and 16 blocks more.
+/// quarter of the average share, and 16 chunks more.
 uint64_t share_of(uint64_t bytes, uint32_t nodes) {
-  return std::min(bytes, (bytes / nodes * 5 / 4) + (16 * kBlockBytes));
+  return std::min(bytes, (bytes / nodes * 5 / 4) + (16 * kPackChunkBytes));
 }
 
-/// Errors are ignored, since a reader of a block that failed gets an error of its own.
-Task<> copy_in_background(Blocks& blocks) { std::ignore = co_await blocks.copy_all(); }
+/// Errors are ignored, since a reader of a chunk that failed gets an error of its own.
+Task<> copy_in_background(Chunks& chunks) { std::ignore = co_await chunks.copy_all(); }
 
 }  // namespace
 
@@ -53,8 +53,8 @@ Async<bool> Volume::attach_everywhere() {
   CO_TRY(co_await client::create_marker(setup_.staging.trees.buffer(), marker_name()));
   const Prepare prepare_request{setup_.volume};
   CO_TRY_LET(holders, co_await setup_.rpc.call_all(prepare_request));
-  if (std::ranges::any_of(holders, &BlockHolder::complete))
-    std::erase_if(holders, [](const BlockHolder& one) { return !one.complete; });
+  if (std::ranges::any_of(holders, &ChunkHolder::complete))
+    std::erase_if(holders, [](const ChunkHolder& one) { return !one.complete; });
   const Start start_request{setup_.volume, holders};
   CO_TRY_LET(fitting, co_await setup_.rpc.call_all(start_request));
   co_return std::ranges::count(fitting, false) == 0;
@@ -76,7 +76,7 @@ Task<> Volume::await_start() {
 }
 
 void Volume::stop() {
-  if (blocks_) blocks_->stop();
+  if (chunks_) chunks_->stop();
 }
 
 /// After a restart, another worker's index is preferred to a new scan, since the job may have seen
@@ -117,19 +117,19 @@ Result<IndexPage> Volume::index_page(uint64_t page) const {
   if (index_.items.empty()) return fail(ENOENT);
   return IndexPage{index_.digest, index_.items.size(), page_of(index_.items, page, kItemsPerPage),
                    page_of(index_.text, page, kTextPerPage),
-                   page == 0 ? holders_ : std::vector<BlockHolder>()};
+                   page == 0 ? holders_ : std::vector<ChunkHolder>()};
 }
 
-Async<BlockHolder> Volume::prepare() {
+Async<ChunkHolder> Volume::prepare() {
   while (source_ == nullptr) co_await changed_.wait();
   const Semaphore::Permit lock = co_await prepare_lock_.acquire();
   if (index_.items.empty()) CO_TRY(co_await fetch_index(kLeader));
   const std::string& node = setup_.assignment.share.name;
-  if (setup_.open_directory && !blocks_) {
+  if (setup_.open_directory && !chunks_) {
     const Status opened = co_await open_pack();
     if (!opened) co_return opened.error().within("node " + node);
   }
-  co_return BlockHolder{setup_.rpc.self(), fingerprint(node), blocks_ && blocks_->is_complete()};
+  co_return ChunkHolder{setup_.rpc.self(), fingerprint(node), chunks_ && chunks_->is_complete()};
 }
 
 Async<> Volume::open_pack() {
@@ -142,42 +142,43 @@ Async<> Volume::open_pack() {
     return PackFile::open(std::move(directory.second), index_.digest, bytes, grant.alone,
                           grant.bytes);
   }));
-  CO_TRY_LET(present, co_await setup_.pool.run([&] { return pack.list_blocks(); }));
+  CO_TRY_LET(present, co_await setup_.pool.run([&] { return pack.list_chunks(); }));
   const bool keeps_all = grant.bytes >= bytes;
   uint64_t room = grant.bytes;
   if (grant.alone && !keeps_all)
-    room -= std::min(room, static_cast<uint64_t>(std::ranges::count(present, true)) * kBlockBytes);
-  blocks_ =
-      std::make_unique<Blocks>(Blocks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume,
+    room -=
+        std::min(room, static_cast<uint64_t>(std::ranges::count(present, true)) * kPackChunkBytes);
+  chunks_ =
+      std::make_unique<Chunks>(Chunks::Setup{setup_.staging, setup_.pool, setup_.rpc, setup_.volume,
                                              index_, std::bind_front(&Volume::read_source, this)},
                                std::move(pack), std::move(present), room, keeps_all);
   co_return kDone;
 }
 
-Async<bool> Volume::start(std::vector<BlockHolder> holders) {
-  if (index_.items.empty() || (setup_.open_directory && !blocks_))
+Async<bool> Volume::start(std::vector<ChunkHolder> holders) {
+  if (index_.items.empty() || (setup_.open_directory && !chunks_))
     co_return fail(EIO, "a worker was restarted");
   holders_ = std::move(holders);
-  const bool fits = !blocks_ || blocks_->set_holders(holders_);
+  const bool fits = !chunks_ || chunks_->set_holders(holders_);
   const bool first = !std::exchange(started_, true);
   changed_.notify_all();
-  if (blocks_ && planned().waits) {
-    CO_TRY(co_await blocks_->copy_all());
-  } else if (blocks_ && first) {
-    detach(copy_in_background(*blocks_));
+  if (chunks_ && planned().waits) {
+    CO_TRY(co_await chunks_->copy_all());
+  } else if (chunks_ && first) {
+    detach(copy_in_background(*chunks_));
   }
   co_return fits;
 }
 
 Async<> Volume::read(uint64_t offset, ByteSpan into, report::Source* source) {
-  if (blocks_) return blocks_->read(offset, into, false, source);
+  if (chunks_) return chunks_->read(offset, into, false, source);
   report::reach(source, report::Source::kRemote);  // Its source is a persistent buffer.
   return read_source(offset, into);
 }
 
 Async<> Volume::read_source(uint64_t offset, ByteSpan into) {
   CO_TRY(co_await read_from_files(setup_.staging.clock, *source_, top_, index_, offset, into));
-  if (blocks_) bytes_staged_ += into.size();
+  if (chunks_) bytes_staged_ += into.size();
   co_return kDone;
 }
 
@@ -185,13 +186,13 @@ Async<> Volume::read_source(uint64_t offset, ByteSpan into) {
 Async<fabric::BulkData> Volume::serve(const Read& request) {
   constexpr Duration kStartTimeout = 30s;
   co_await changed_.wait_for(kStartTimeout, [this] { return started_; });
-  if (!started_ || !blocks_ || request.digest != index_.digest) co_return fail(ESTALE);
+  if (!started_ || !chunks_ || request.digest != index_.digest) co_return fail(ESTALE);
   if (request.length > fabric::kMaxDataBytes || request.offset > index_.pack_bytes() ||
       request.length > index_.pack_bytes() - request.offset) {
     co_return fail(EINVAL);
   }
   Bytes bytes(request.length);
-  CO_TRY(co_await blocks_->read(request.offset, bytes, true));
+  CO_TRY(co_await chunks_->read(request.offset, bytes, true));
   co_return co_await setup_.rpc.pack(bytes);
 }
 

@@ -2,10 +2,10 @@
 //
 // As the job starts, the leader scans the source and every worker fetches the resulting index, so
 // all nodes see the same version of the tree. A dataset's bytes are cached on the nodes (see
-// blocks.hpp). A persistent buffer's bytes are fetched from that buffer at each read.
+// chunks.hpp). A persistent buffer's bytes are fetched from that buffer at each read.
 #pragma once
 
-#include "bbd/worker/cache/dataset/blocks.hpp"
+#include "bbd/worker/cache/dataset/chunks.hpp"
 #include "common/site/dataset_cache.hpp"
 
 namespace cistern::dataset {
@@ -42,7 +42,7 @@ class Volume {
   Async<> resume();
   /// Returns once attach() or resume() has made the volume readable on this node.
   Task<> await_start();
-  /// Stops the loading of blocks in the background.
+  /// Stops the loading of chunks in the background.
   void stop();
 
   // For readers, once await_start() has returned.
@@ -56,8 +56,8 @@ class Volume {
 
   // The handlers of Prepare, Start, GetIndex and Read. See protocol.hpp.
 
-  Async<BlockHolder> prepare();
-  Async<bool> start(std::vector<BlockHolder> holders);
+  Async<ChunkHolder> prepare();
+  Async<bool> start(std::vector<ChunkHolder> holders);
   [[nodiscard]] Result<IndexPage> index_page(uint64_t page) const;
   Async<fabric::BulkData> serve(const Read& request);
 
@@ -84,9 +84,9 @@ class Volume {
   Index index_;
   /// This process made the index itself, and did not fetch it from another worker.
   bool scanned_here_ = false;
-  std::vector<BlockHolder> holders_;
+  std::vector<ChunkHolder> holders_;
   /// Null for a persistent buffer, and until prepare() has opened the pack file.
-  std::unique_ptr<Blocks> blocks_;
+  std::unique_ptr<Chunks> chunks_;
   Semaphore prepare_lock_{setup_.staging.clock, 1};
   bool started_ = false;
   /// Notified when the source is set, and when the volume starts.

@@ -29,7 +29,7 @@ class VolumeRegistry {
     return &found->second;
   }
 
-  Async<BlockHolder> prepare(const Prepare& request) {
+  Async<ChunkHolder> prepare(const Prepare& request) {
     CO_TRY_LET(volume, find(request.volume));
     co_return co_await volume->prepare();
   }

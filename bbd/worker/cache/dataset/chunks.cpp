@@ -1,4 +1,4 @@
-#include "bbd/worker/cache/dataset/blocks.hpp"
+#include "bbd/worker/cache/dataset/chunks.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMaxSourceLoads = 4;
 constexpr size_t kMaxPeerLoads = 8;
 constexpr Duration kLockPoll = 10ms;
-/// How long to wait for another job that is loading the same block. That job may have been stopped.
+/// How long to wait for another job that is loading the same chunk. That job may have been stopped.
 constexpr Duration kLockTimeout = 30s;
 
 /// SplitMix64's finalizer.
@@ -20,7 +20,7 @@ uint64_t scramble(uint64_t bits) {
 
 }  // namespace
 
-Blocks::Blocks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t room_bytes,
+Chunks::Chunks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t room_bytes,
                bool keeps_all)
     : setup_(std::move(setup)),
       pack_(std::move(pack)),
@@ -31,63 +31,64 @@ Blocks::Blocks(Setup setup, PackFile pack, std::vector<bool> present, uint64_t r
       source_permits_(setup_.staging.clock, kMaxSourceLoads),
       peer_permits_(setup_.staging.clock, kMaxPeerLoads) {}
 
-bool Blocks::set_holders(std::vector<BlockHolder> holders) {
+bool Chunks::set_holders(std::vector<ChunkHolder> holders) {
   holders_ = std::move(holders);
   uint64_t missing_bytes = 0;
-  for (uint64_t block = 0; block < present_.size() && !keeps_all_; ++block) {
-    if (!present_[block] && holder_of(block) == setup_.rpc.self())
-      missing_bytes += length_of(block);
+  for (uint64_t chunk = 0; chunk < present_.size() && !keeps_all_; ++chunk) {
+    if (!present_[chunk] && holder_of(chunk) == setup_.rpc.self())
+      missing_bytes += length_of(chunk);
   }
   return missing_bytes <= room_bytes_;
 }
 
-uint64_t Blocks::length_of(uint64_t block) const {
-  return std::min(kBlockBytes, setup_.index.pack_bytes() - (block * kBlockBytes));
+uint64_t Chunks::length_of(uint64_t chunk) const {
+  return std::min(kPackChunkBytes, setup_.index.pack_bytes() - (chunk * kPackChunkBytes));
 }
 
-/// Uses rendezvous hashing, so that a later job with some of the same nodes finds most blocks where
+/// Uses rendezvous hashing, so that a later job with some of the same nodes finds most chunks where
 /// they were.
-NodeId Blocks::holder_of(uint64_t block) const {
-  const auto weight = [block](const BlockHolder& one) {
-    return scramble(one.identity + scramble(block));
+NodeId Chunks::holder_of(uint64_t chunk) const {
+  const auto weight = [chunk](const ChunkHolder& one) {
+    return scramble(one.identity + scramble(chunk));
   };
   return holders_.empty() ? setup_.rpc.self() : std::ranges::max(holders_, {}, weight).node;
 }
 
-bool Blocks::should_load(uint64_t block) const {
-  return !present_[block] && !failed_blocks_.contains(block) && room_bytes_ >= length_of(block) &&
-         (keeps_all_ || holder_of(block) == setup_.rpc.self());
+bool Chunks::should_load(uint64_t chunk) const {
+  return !present_[chunk] && !failed_chunks_.contains(chunk) && room_bytes_ >= length_of(chunk) &&
+         (keeps_all_ || holder_of(chunk) == setup_.rpc.self());
 }
 
-Async<> Blocks::read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source) {
+Async<> Chunks::read(uint64_t offset, ByteSpan into, bool for_peer, report::Source* source) {
   while (!into.empty()) {
-    const size_t length = std::min<uint64_t>(into.size(), kBlockBytes - (offset % kBlockBytes));
-    CO_TRY(co_await read_within_block(offset, into.first(length), for_peer, source));
+    const size_t length =
+        std::min<uint64_t>(into.size(), kPackChunkBytes - (offset % kPackChunkBytes));
+    CO_TRY(co_await read_within_chunk(offset, into.first(length), for_peer, source));
     offset += length;
     into = into.subspan(length);
   }
   co_return kDone;
 }
 
-Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
+Async<> Chunks::read_within_chunk(uint64_t offset, ByteSpan into, bool for_peer,
                                   report::Source* source) {
-  const uint64_t block = offset / kBlockBytes;
-  if (!present_[block]) {
-    std::ignore = co_await obtain(block, for_peer);
-    // Unless some node began with the whole dataset, the block has just come from the source,
+  const uint64_t chunk = offset / kPackChunkBytes;
+  if (!present_[chunk]) {
+    std::ignore = co_await obtain(chunk, for_peer);
+    // Unless some node began with the whole dataset, the chunk has just come from the source,
     // whichever node fetched it.
     const bool warm = !holders_.empty() && holders_.front().complete;
-    if (present_[block])
+    if (present_[chunk])
       report::reach(source, warm ? report::Source::kRemote : report::Source::kBacking);
   }
-  if (present_[block]) {
+  if (present_[chunk]) {
     const Status read = co_await setup_.pool.run([&] { return pack_.read(offset, into); });
     if (read) co_return kDone;
     cache_directory_failed_.warn("a dataset is read again: " + read.error().message);
-    if (present_[block]) room_bytes_ += length_of(block);
-    present_[block] = false;
+    if (present_[chunk]) room_bytes_ += length_of(chunk);
+    present_[chunk] = false;
   }
-  if (const NodeId holder = holder_of(block); holder != setup_.rpc.self() && !for_peer) {
+  if (const NodeId holder = holder_of(chunk); holder != setup_.rpc.self() && !for_peer) {
     report::reach(source, report::Source::kRemote);
     const Status read = co_await read_from(holder, offset, into);
     if (read) co_return kDone;
@@ -96,14 +97,14 @@ Async<> Blocks::read_within_block(uint64_t offset, ByteSpan into, bool for_peer,
   co_return co_await read_source(offset, into);
 }
 
-Async<> Blocks::read_source(uint64_t offset, ByteSpan into) const {
+Async<> Chunks::read_source(uint64_t offset, ByteSpan into) const {
   const stage::StreamSlot stream =
       co_await setup_.staging.copy_pool.take_stream(stage::Purpose::kFetch);
   CO_TRY(co_await setup_.staging.copy_pool.throttle(into.size(), false));
   co_return co_await setup_.read_source_range(offset, into);
 }
 
-Async<> Blocks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
+Async<> Chunks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
   while (!into.empty()) {
     const size_t length = std::min(into.size(), fabric::kMaxDataBytes);
     const Read request{setup_.volume, setup_.index.digest, offset, static_cast<uint32_t>(length)};
@@ -117,7 +118,7 @@ Async<> Blocks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
   co_return kDone;
 }
 
-Async<> Blocks::copy_all() {
+Async<> Chunks::copy_all() {
   Status outcome = kDone;
   uint64_t next = 0;
   Gate tasks(setup_.staging.clock);
@@ -126,58 +127,58 @@ Async<> Blocks::copy_all() {
   co_return outcome;
 }
 
-Task<> Blocks::copy_remaining(uint64_t& next, Status& outcome) {
+Task<> Chunks::copy_remaining(uint64_t& next, Status& outcome) {
   while (next < present_.size() && !stopped_) {
     const Status obtained = co_await obtain(next++, false);
     if (!obtained) outcome = obtained;
   }
 }
 
-Async<> Blocks::obtain(uint64_t block, bool for_peer) {
-  const NodeId holder = holder_of(block);
+Async<> Chunks::obtain(uint64_t chunk, bool for_peer) {
+  const NodeId holder = holder_of(chunk);
   const bool is_ours = holder == setup_.rpc.self();
-  // The peer takes this node for the holder, but this node does not. Loading the block could
+  // The peer takes this node for the holder, but this node does not. Loading the chunk could
   // deadlock, since this node may be waiting for that peer.
   if (for_peer && !is_ours) co_return kDone;
-  while (loading_.contains(block)) co_await load_ended_.wait();
-  if (!should_load(block)) co_return kDone;
-  loading_.insert(block);
-  room_bytes_ -= length_of(block);
+  while (loading_.contains(chunk)) co_await load_ended_.wait();
+  if (!should_load(chunk)) co_return kDone;
+  loading_.insert(chunk);
+  room_bytes_ -= length_of(chunk);
   Status obtained = fail(ENOENT);
-  const bool stored = co_await setup_.pool.run([&] { return pack_.has(block); });
+  const bool stored = co_await setup_.pool.run([&] { return pack_.has(chunk); });
   if (stored) obtained = kDone;
   if (!obtained && !is_ours) {
     const Semaphore::Permit permit = co_await peer_permits_.acquire();
-    Bytes bytes(length_of(block));
-    obtained = co_await read_from(holder, block * kBlockBytes, bytes);
-    if (obtained) obtained = co_await store_block(block, bytes);
+    Bytes bytes(length_of(chunk));
+    obtained = co_await read_from(holder, chunk * kPackChunkBytes, bytes);
+    if (obtained) obtained = co_await store_chunk(chunk, bytes);
   }
-  if (!obtained) obtained = co_await load_from_source(block);
-  present_[block] = static_cast<bool>(obtained);
-  if (!obtained) failed_blocks_.insert(block);
-  loading_.erase(block);
+  if (!obtained) obtained = co_await load_from_source(chunk);
+  present_[chunk] = static_cast<bool>(obtained);
+  if (!obtained) failed_chunks_.insert(chunk);
+  loading_.erase(chunk);
   load_ended_.notify_all();
   co_return obtained;
 }
 
-Async<> Blocks::load_from_source(uint64_t block) {
+Async<> Chunks::load_from_source(uint64_t chunk) {
   Clock& clock = setup_.staging.clock;
   const Instant deadline = clock.now() + kLockTimeout;
-  while (!pack_.try_lock(block) && clock.now() < deadline) co_await sleep_for(clock, kLockPoll);
+  while (!pack_.try_lock(chunk) && clock.now() < deadline) co_await sleep_for(clock, kLockPoll);
   Status loaded = kDone;
-  const bool stored = co_await setup_.pool.run([&] { return pack_.has(block); });
+  const bool stored = co_await setup_.pool.run([&] { return pack_.has(chunk); });
   if (!stored) {
     const Semaphore::Permit permit = co_await source_permits_.acquire();
-    Bytes bytes(length_of(block));
-    loaded = co_await read_source(block * kBlockBytes, bytes);
-    if (loaded) loaded = co_await store_block(block, bytes);
+    Bytes bytes(length_of(chunk));
+    loaded = co_await read_source(chunk * kPackChunkBytes, bytes);
+    if (loaded) loaded = co_await store_chunk(chunk, bytes);
   }
-  pack_.unlock(block);
+  pack_.unlock(chunk);
   co_return loaded;
 }
 
-Async<> Blocks::store_block(uint64_t block, ByteView bytes) {
-  const Status written = co_await setup_.pool.run([&] { return pack_.write(block, bytes); });
+Async<> Chunks::store_chunk(uint64_t chunk, ByteView bytes) {
+  const Status written = co_await setup_.pool.run([&] { return pack_.write(chunk, bytes); });
   if (written) co_return kDone;
   room_bytes_ = 0;
   const Error error = written.error().within("the node cannot keep a dataset");
