@@ -58,14 +58,15 @@ Async<> Transactions::apply_everywhere(TransactionId transaction, const Steps& s
     if (!applied) outcome = applied;
   }
   CO_TRY(outcome);
-  // Our own part needs no sync: it comes before the end of the intent in one journal.
+  // The intent may be erased only once every shard's part is synced. This shard's needs no sync,
+  // since it comes before that erasure in the same journal.
   const Sync sync;
   for (const auto& part : parts) {
     if (part.first == rpc_.self()) continue;
     CO_TRY(co_await rpc_.call(part.first, sync));
     CO_TRY(rpc_.check_intact(part.first, epoch));
   }
-  const Steps none;
+  const Steps none;  // An intent with no steps erases the earlier one.
   co_return co_await shard_.log_intent(transaction, none);
 }
 

@@ -2,8 +2,9 @@
 // in the background and in the order that the job made them.
 //
 // The backlog is kept in memory only. After a failure or a restart, or with over 65,536 entries, it
-// is discarded. It then *catches up*: it compares the buffer with the destinations, and drains what
-// they lack. The write-back of type=cache is separate, and is in bbd/worker/cache/lazy/.
+// is discarded. A *review*, which catch_up() runs, then compares the buffer with the destinations,
+// and drains what they lack. The write-back of type=cache is separate, and is in
+// bbd/worker/cache/lazy/.
 #pragma once
 
 #include "bbd/worker/writeback/backlog.hpp"
