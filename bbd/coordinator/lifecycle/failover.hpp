@@ -26,7 +26,7 @@ void update_failover_candidates(Record& record);
 /// A node counts as dropped once its own member has a failover target. If it comes back, it deletes
 /// its data. That includes its unprotected data, which is then lost for good. There are two cases
 /// in which a node is waited for instead: if one of its members has no healthy candidate, and if it
-/// is absent while more failure domains are missing than parity can rebuild. Call
+/// is down and unresponsive while more failure domains are missing than parity can rebuild. Call
 /// update_membership() afterwards.
 void choose_failover_targets(Record& record, const Observations& observed);
 

@@ -110,7 +110,8 @@ Async<std::vector<TransactionId>> Transactions::list(const ListTransactions& /*r
   std::vector<TransactionId> alive(driving_.begin(), driving_.end());
   for (const auto& intent : shard_.state().intents) alive.push_back(intent.first);
   // A replica holder may still have an intent that a loss of power took from this journal. Sync
-  // first, so that a failover cannot revive a transaction which this reply leaves out.
+  // first, so that a failover cannot revive a transaction which this reply leaves out. The sync
+  // replaces that replica with this journal.
   CO_TRY(co_await shard_.journal().sync());
   co_return alive;
 }
