@@ -94,7 +94,7 @@ WorkerReport Member::report() const {
   WorkerReport report = report_;
   if (!engine_) return report;
   report.usage = engine_->usage();
-  report.needs_failover = !is_promoted() && engine_->data().mirror().needs_failover();
+  report.device_unwritable = !is_promoted() && engine_->data().mirror().device_unwritable();
   return report;
 }
 

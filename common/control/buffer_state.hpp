@@ -381,7 +381,7 @@ struct WorkerReport {
   FabricUse fabric{};
   /// True if the member is retired and cannot write its journals, and a failover would lose
   /// nothing.
-  bool needs_failover = false;
+  bool device_unwritable = false;
 };
 
 /// The whole state of one node's part of a buffer, as its bbd reports it to the coordinator.

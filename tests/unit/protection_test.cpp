@@ -131,7 +131,7 @@ TEST_CASE("Replicas leave a failing device, and its node goes once nothing lies 
   record.nodes[1].worker = {.address = {std::byte{1}},
                             .serving = true,
                             .failover_candidates = {NodeId{2}},
-                            .needs_failover = true};
+                            .device_unwritable = true};
   step({0});
   CHECK_FALSE(members[1].failover_target.has_value());
   step();

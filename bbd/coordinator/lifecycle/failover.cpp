@@ -9,11 +9,12 @@
 namespace cistern::coordinator {
 namespace {
 
-/// A node whose device can no longer be written (`needs_failover`) still has its units of stripes,
-/// and they may be readable. So it is dropped only if every other member is serving, and none of
-/// them has stripes left to rebuild.
+/// A node whose device can no longer be written (`device_unwritable`) still has its units of
+/// stripes, and they may be readable. So it is dropped only if every other member is serving, and
+/// none of them has stripes left to rebuild.
 bool can_drop_unwritable_node(const Record& record, const Observations& observed, size_t node) {
-  if (!member_report(record, node).needs_failover || !observed.unresponsive.empty()) return false;
+  if (!member_report(record, node).device_unwritable || !observed.unresponsive.empty())
+    return false;
   const std::vector<MemberInfo>& members = record.desired.membership.members;
   for (size_t index = 0; index < members.size(); ++index) {
     const WorkerReport& other = member_report(record, index);
@@ -24,12 +25,12 @@ bool can_drop_unwritable_node(const Record& record, const Observations& observed
   return true;
 }
 
-void warn_of_failover(Record& record, size_t node, size_t target, bool needs_failover) {
+void warn_of_failover(Record& record, size_t node, size_t target, bool device_unwritable) {
   const std::string& name = record.job.nodes[node].name;
   const std::string& target_name = record.job.nodes[target].name;
   add_warning(
       record,
-      needs_failover
+      device_unwritable
           ? fmt::format("{} has taken over the data of node {}, whose device has failed; "
                         "tasks on {} can no longer use the buffer",
                         target_name, name, name)
@@ -105,7 +106,7 @@ void choose_failover_targets(Record& record, const Observations& observed) {
   std::set<size_t> suspects = observed.down;
   for (size_t index = 0; index < members.size(); ++index) {
     const WorkerReport& worker = member_report(record, index);
-    if (worker.device_lost || worker.needs_failover) suspects.insert(host_of(record, index));
+    if (worker.device_lost || worker.device_unwritable) suspects.insert(host_of(record, index));
   }
   for (const size_t node : suspects) {
     if (members[node].failover_target) continue;
@@ -120,10 +121,10 @@ void choose_failover_targets(Record& record, const Observations& observed) {
     }
     if (!std::ranges::all_of(targets, [](const auto& entry) { return entry.second.has_value(); }))
       continue;
-    const bool needs_failover = member_report(record, node).needs_failover && !absent;
+    const bool device_unwritable = member_report(record, node).device_unwritable && !absent;
     for (const auto& [index, target] : targets) {
       members[index].failover_target = target;
-      warn_of_failover(record, node, host_of(record, index), needs_failover);
+      warn_of_failover(record, node, host_of(record, index), device_unwritable);
     }
   }
 }

@@ -196,8 +196,8 @@ struct SetAttributes {
 };
 
 /// Leaves a number on a file that has drained, until the file next changes (see
-/// stage::BufferFileSystem::drain_tag). No program sees the tag, so no timestamp changes. ESTALE if
-/// the file no longer has the given times and permissions.
+/// stage::BufferFileSystem::set_drain_tag). No program sees the tag, so no timestamp changes.
+/// ESTALE if the file no longer has the given times and permissions.
 struct SetDrainTag {
   static constexpr std::string_view kName = "meta.set_drain_tag";
   using Reply = Done;

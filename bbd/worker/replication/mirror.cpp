@@ -71,7 +71,7 @@ uint64_t Mirror::exposed_bytes() const {
 }
 
 /// The failover target would be the first replica holder. This member cannot fill a new one.
-bool Mirror::needs_failover() const {
+bool Mirror::device_unwritable() const {
   if (rpc_.epoch() == Epoch{}) return false;
   const MemberInfo& self = rpc_.member(rpc_.self());
   const auto is_broken = [](const auto& log) { return log.first->is_broken(); };

@@ -50,7 +50,7 @@ class Mirror {
   [[nodiscard]] uint64_t exposed_bytes() const;
   /// True if this member is retired and cannot write its journals, and a failover would lose
   /// nothing.
-  [[nodiscard]] bool needs_failover() const;
+  [[nodiscard]] bool device_unwritable() const;
 
  private:
   /// A segment, and the offset of a block in it.
