@@ -91,6 +91,13 @@ TEST_CASE("A node is not dropped while it may come back with data that the other
   CHECK(dropped_of({0}, {}) == 0);
   CHECK(dropped_of({0}, {0, 1}) == 0);
   SECTION("its replicas are safe") { CHECK(dropped_of({0, 2}, {0, 2}) == 2); }
+  SECTION("only a job without protection is advised to get it") {
+    const auto protection = GENERATE(Protection::kNone, Protection::kMirror);
+    record.job.plan->protection = protection;
+    CHECK(dropped_of({0}, {0}) == 1);
+    const bool advised = record.warnings.at(0).find("protection=mirror") != std::string::npos;
+    CHECK(advised == (protection == Protection::kNone));
+  }
   SECTION("stripes span both") {
     record.job.plan->protection = Protection::kParity;
     CHECK(dropped_of({0, 2}, {0, 2}) == 0);

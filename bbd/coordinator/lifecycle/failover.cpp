@@ -28,16 +28,20 @@ bool can_drop_unwritable_node(const Record& record, const Observations& observed
 void warn_of_failover(Record& record, size_t node, size_t target, bool device_unwritable) {
   const std::string& name = record.job.nodes[node].name;
   const std::string& target_name = record.job.nodes[target].name;
-  add_warning(
-      record,
-      device_unwritable
-          ? fmt::format("{} has taken over the data of node {}, whose device has failed; "
-                        "tasks on {} can no longer use the buffer",
-                        target_name, name, name)
-          : fmt::format(
-                "node {} was lost, and {} has taken over what was protected there; other "
-                "data that lay on it is gone, which 'buffer protection=mirror' would prevent",
-                name, target_name));
+  if (device_unwritable) {
+    add_warning(record,
+                fmt::format("{} has taken over the data of node {}, whose device has failed; "
+                            "tasks on {} can no longer use the buffer",
+                            target_name, name, name));
+    return;
+  }
+  const bool files_are_protected = record.job.plan->protection != Protection::kNone;
+  add_warning(record,
+              fmt::format("node {} was lost, and {} has taken over what was protected there; {}",
+                          name, target_name,
+                          files_are_protected ? "what had not been synced there may be gone"
+                                              : "other data that lay on it is gone, which 'buffer "
+                                                "protection=mirror' would prevent"));
 }
 
 /// Returns the first candidate that has not been dropped, has its device, and answers probes.

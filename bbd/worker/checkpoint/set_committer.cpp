@@ -118,8 +118,8 @@ Async<> SetCommitter::commit(const PartId& save, PendingSave& whole) {
     start_drain();
   if (superseded.sequence != draining_.sequence) co_await drop(superseded.sequence);
 
-  // A rank begins a save only when its previous part is stored. So an earlier save that still lacks
-  // parts can never be completed.
+  // A rank begins a save only when all ranks' previous parts are stored, and the answer to the last
+  // part waits for the commit. So an earlier save that still lacks parts can never be completed.
   while (!pending_saves_.empty() && pending_saves_.begin()->first < save.sequence) {
     const Location unfinished = pending_directory(checkpoint_set_, pending_saves_.begin()->first);
     pending_saves_.erase(pending_saves_.begin());

@@ -112,8 +112,8 @@ Async<> Repairer::repair_block(const Extent& block) {
 }
 
 /// If the block is still growing, the holder has only its start, and cannot return all of it. That
-/// start may be where the damage is. So this asks for the whole block, then for as much as was sent
-/// to the holder, and then for as much as was synced.
+/// start is still worth having, since our own block may be damaged only there. So this asks for the
+/// whole block, then for as much as was sent to the holder, and then for as much as was synced.
 Async<> Repairer::restore_from(NodeId holder, const Extent& block) {
   ReadReplicaUnchecked request{rpc_.self(), block};
   auto replica = co_await rpc_.call(holder, request);
