@@ -12,7 +12,8 @@ namespace cistern::stage {
 struct Copy {
   Location source;
   Location destination;
-  /// The source's attributes when it was found. The copy fails if its contents have changed since.
+  /// The source's attributes when it was found. The copy fails if its contents have changed since,
+  /// and gets no drain tag if its permissions have.
   Info info;
   /// An exception to CopyOptions::keeps_newer: the copy may replace a file that was last written at
   /// or before this time, even if that file is newer than the source.

@@ -24,10 +24,10 @@ void update_failover_candidates(Record& record);
 /// written, and gives each of its members to the first failover candidate that is healthy.
 ///
 /// A node counts as dropped once its own member has a failover target. If it comes back, it deletes
-/// its data. That includes its unprotected data, which is then lost for good. There are two cases
-/// in which a node is waited for instead: if one of its members has no healthy candidate, and if it
-/// is down and unresponsive while more failure domains are missing than parity can rebuild. Call
-/// update_membership() afterwards.
+/// its data. That includes its unprotected data, which is then lost for good. A node is waited for
+/// instead if one of its members has no healthy candidate, or if it is down and unresponsive while
+/// more failure domains are missing than parity can rebuild. One that is only unwritable also waits
+/// until the other members no longer need it. Call update_membership() afterwards.
 void choose_failover_targets(Record& record, const Observations& observed);
 
 }  // namespace cistern::coordinator
