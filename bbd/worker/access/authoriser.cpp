@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "bbd/worker/client/usage_totals.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "bbd/worker/metadata/undo_protocol.hpp"
 #include "bbd/worker/replication/protocol.hpp"
 #include "bbd/worker/replication/stripe_protocol.hpp"

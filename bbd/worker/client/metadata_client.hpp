@@ -6,6 +6,7 @@
 
 #include "bbd/worker/client/file_locks.hpp"
 #include "bbd/worker/client/open_files.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 
 namespace cistern::client {
 

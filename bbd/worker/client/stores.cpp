@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "bbd/worker/metadata/protocol.hpp"
 #include "bbd/worker/replication/stripe_protocol.hpp"
 

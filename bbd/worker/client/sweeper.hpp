@@ -9,6 +9,7 @@
 
 #include "bbd/worker/client/cleaner.hpp"
 #include "bbd/worker/client/stores.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "common/runtime/coalescer.hpp"
 
 namespace cistern::client {

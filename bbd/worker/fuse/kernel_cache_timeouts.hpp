@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "bbd/worker/fuse/kernel_notifier.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 
 namespace cistern::fuse {
 

@@ -16,6 +16,7 @@
 
 #include "bbd/worker/client/contents.hpp"
 #include "bbd/worker/fuse/kernel_notifier.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 
 namespace cistern::fuse {
 

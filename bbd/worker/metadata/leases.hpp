@@ -17,6 +17,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "bbd/worker/metadata/protocol.hpp"
 
 namespace cistern::metadata {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <boost/icl/interval_set.hpp>
 
+#include "bbd/worker/metadata/mount_protocol.hpp"
+
 namespace cistern::metadata {
 namespace {
 

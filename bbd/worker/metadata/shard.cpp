@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "common/encoding/tagged.hpp"
 
 namespace cistern::metadata {

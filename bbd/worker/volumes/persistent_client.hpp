@@ -4,6 +4,7 @@
 
 #include "bbd/worker/client/buffer_tree.hpp"
 #include "bbd/worker/client/view.hpp"
+#include "bbd/worker/metadata/mount_protocol.hpp"
 #include "bbd/worker/writeback/change_notifier.hpp"
 
 namespace cistern::worker {
