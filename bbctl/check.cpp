@@ -89,6 +89,7 @@ Json to_json(const ParsedScript& parsed, uint32_t nodes) {
              {"pool", plan.pool},
              {"memory_bytes", or_null(plan.memory_bytes)},
              {"cores", or_null(plan.cores)},
+             {"intercept", plan.intercept.value_or(false)},
              {"stage_in", to_json(plan.stage_in)},
              {"stage_out", to_json(plan.stage_out)},
              {"checkpoint", checkpoint},
@@ -164,6 +165,7 @@ void print_plan(const Plan& plan, std::optional<uint32_t> stated_nodes) {
   fmt::print("cores       the site's specialised ones, or {}\n",
              plan.cores ? fmt::format("{} on each node", *plan.cores)
                         : "1 on a node where the job has 8 or more; else unpinned");
+  fmt::print("intercept   {}\n", plan.intercept.value_or(false) ? "yes" : "no");
   print_volumes(plan);
   for (const Staging& staging : plan.stage_in) {
     if (staging.mode != Mode::kCache)

@@ -110,6 +110,10 @@ int run_command(const std::vector<std::string>& command, const std::string& site
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // Its buffer closes when we are gone.
     for (const std::string& name : buffer_variables_in(environ)) ::unsetenv(name.c_str());
     for (const auto& [name, value] : task_setup.variables) ::setenv(name.c_str(), value.c_str(), 1);
+    const std::string preloads =
+        preloads_with(environment_variable(kPreloadVariable), task_setup.preload);
+    preloads.empty() ? ::unsetenv(kPreloadVariable)
+                     : ::setenv(kPreloadVariable, preloads.c_str(), 1);
     ::setenv(kPrivateSiteVariable, site.c_str(), 1);
     ::setenv(kPrivateSiteJobVariable, environment_variable("SLURM_JOB_ID").c_str(), 1);
     return keep_off_worker_cpus(task_setup);
@@ -132,8 +136,9 @@ Result<TaskSetup> start_job(const Site& site, const std::string& directory, cons
   TRY(site.coordinator().ask_until_true(StartBuffer{kPrivateJob.job}));
   TRY_LET(buffers, site.coordinator().ask(ListBuffers{kPrivateJob.job}));
   if (!buffers.back().failure.empty()) return Error{ECANCELED, buffers.back().failure};
-  return TaskSetup{
-      job_environment(job_root(member_run_directory(directory), kPrivateJob.job), plan)};
+  return TaskSetup{.variables = job_environment(
+                       job_root(member_run_directory(directory), kPrivateJob.job), plan),
+                   .preload = preload_for(plan)};
 }
 
 Status write_reports(const Site& site, const Plan& plan, const std::vector<std::string>& files) {

@@ -25,6 +25,8 @@ Json with_usage(Json object, const Usage& usage) {
                      {"rma_bytes", usage.fetched_bytes},
                      {"remote_requests", usage.remote_requests},
                      {"metadata_requests", usage.metadata_requests},
+                     {"lanes", usage.lanes},
+                     {"event_loop_ns", usage.loop_ns},
                      {"sealed_requests", usage.dataset_requests},
                      {"repaired_blocks", usage.repaired_blocks},
                      {"exposed_bytes", usage.exposed_bytes},

@@ -1,7 +1,7 @@
 add_library(cistern_common STATIC
   base/checksum.cpp base/result.cpp base/text.cpp base/units.cpp
   system/account.cpp system/affinity.cpp system/directory.cpp system/posix.cpp system/process.cpp
-  system/shared_memory.cpp system/unforked.cpp
+  system/io_buffer.cpp system/shared_memory.cpp system/unforked.cpp
   encoding/wire.cpp
   async/poller.cpp async/sync.cpp async/task.cpp
   plan/checkpoint_keys.cpp plan/directive.cpp plan/job_environment.cpp plan/list_file.cpp plan/location.cpp

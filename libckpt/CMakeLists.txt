@@ -36,6 +36,7 @@ write_basic_package_version_file(CisternConfigVersion.cmake COMPATIBILITY AnyNew
 file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(ckpt.pc.in ckpt.pc @ONLY)
 
+add_subdirectory(intercept)
 add_subdirectory(compat)
 add_subdirectory(fortran)
 

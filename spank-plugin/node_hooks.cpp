@@ -49,16 +49,22 @@ Result<std::optional<TaskSetup>>& step_buffer() {
 }
 
 std::string job_variable(const Hook& hook, const char* name) {
-  std::array<char, 16> value{};
-  spank_getenv(hook.spank, name, value.data(), value.size());
+  std::vector<char> value(128 * kKiB);  // Linux passes on no longer variable.
+  spank_getenv(hook.spank, name, value.data(), static_cast<int>(value.size()));
   return value.data();
 }
 
-void forget_inherited_buffer(const Hook& hook) {
+/// Removes the variables of another job's buffer, and sets the library to preload, if any.
+void replace_inherited_buffer(const Hook& hook, const std::string& preload) {
   const char* const* environment = nullptr;
   spank_get_item(hook.spank, S_JOB_ENV, &environment);
   for (const std::string& name : buffer_variables_in(environment))
     spank_unsetenv(hook.spank, name.c_str());
+  const std::string inherited = job_variable(hook, kPreloadVariable);
+  const std::string preloads = preloads_with(inherited, preload);
+  if (preloads == inherited) return;
+  preloads.empty() ? spank_unsetenv(hook.spank, kPreloadVariable)
+                   : spank_setenv(hook.spank, kPreloadVariable, preloads.c_str(), 1);
 }
 
 bool script_has_directives(const Hook& hook) {
@@ -175,12 +181,12 @@ Status task_init(const Hook& hook) {
   if (!task_setup) {
     // A job submitted from inside another inherits the variables of that one's buffer.
     if (job_variable(hook, kJobIdVariable).empty()) return kDone;
-    forget_inherited_buffer(hook);
+    replace_inherited_buffer(hook, "");
     spank_unsetenv(hook.spank, kJobIdVariable);
     return kDone;
   }
   print_opening_notices(hook, *task_setup);
-  forget_inherited_buffer(hook);
+  replace_inherited_buffer(hook, task_setup->preload);
   std::vector<Variable> variables = task_setup->variables;
   variables.push_back({kJobIdVariable, std::to_string(hook.item(S_JOB_ID))});
   for (const auto& [name, value] : variables) {

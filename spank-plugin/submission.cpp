@@ -20,7 +20,8 @@ std::vector<Given>& given_options() {
 }
 
 int take_option(int index, const char* value, int /*remote*/) noexcept try {
-  const Given option{kOptionRules.at(static_cast<size_t>(index)).name, value};
+  const OptionRule& rule = kOptionRules.at(static_cast<size_t>(index));
+  const Given option{rule.name, rule.argument != nullptr ? value : "yes"};
   // sbatch reads its #SBATCH lines first, so that the command line overrides them.
   std::erase_if(given_options(), [&](const Given& old) {
     return option.first.starts_with("bb-stage") ? old == option : old.first == option.first;
@@ -66,7 +67,7 @@ Status register_options(const Hook& hook) {
     spank_option option{const_cast<char*>(rule.name),
                         const_cast<char*>(rule.argument),
                         const_cast<char*>(rule.purpose),
-                        1,
+                        rule.argument != nullptr ? 1 : 0,
                         index++,
                         take_option};
     spank_option_register(hook.spank, &option);

@@ -36,6 +36,10 @@ class File {
   /// Returns the number of bytes read, which is short only at the end of the file.
   virtual Async<size_t> read(uint64_t offset, ByteSpan into) = 0;
   virtual Async<> write(uint64_t offset, ByteView bytes) = 0;
+  /// Writes bytes that the file may go on using after the call, in place of a copy.
+  virtual Async<> write_shared(uint64_t offset, const SharedBytes& bytes) {
+    return write(offset, bytes);
+  }
   virtual Async<> resize(uint64_t size) = 0;
   virtual Async<> sync() = 0;
   /// Closes the file, so call it last. NFS and Lustre may report a failed write only here, even

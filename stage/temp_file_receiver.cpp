@@ -5,13 +5,14 @@
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
 #include "common/encoding/wire.hpp"
+#include "common/system/io_buffer.hpp"
 #include "stage/name_lock.hpp"
 #include "stage/placement.hpp"
 
 namespace cistern::stage {
 namespace {
 
-constexpr uint64_t kCopyBytes = kMiB;
+constexpr uint64_t kCopyBytes = sizeof(IoBuffer);
 /// This many files are written before the first is synced, so storage can commit them together.
 constexpr size_t kTempFilesPerSync = 128;
 /// A part record is a fingerprint of the source, and then a checksum of the part's last bytes.
@@ -62,12 +63,13 @@ bool carries_part_records(const Copy& copy, const TempFile& temp_file) {
 }
 
 Async<> copy_range(const Copy& copy, Range range, File& from, File& to) {
-  Bytes buffer(std::min(range.end - range.begin, kCopyBytes));
   for (uint64_t at = range.begin; at < range.end;) {
-    const ByteSpan bytes = ByteSpan(buffer).first(std::min(range.end - at, kCopyBytes));
+    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+    const ByteSpan bytes = ByteSpan(buffer->bytes).first(std::min(range.end - at, kCopyBytes));
     CO_TRY_LET(length, co_await from.read(at, bytes));
     if (length != bytes.size()) co_return changed(copy.source);
-    CO_TRY(co_await to.write(at, bytes));
+    const SharedBytes shared(bytes, buffer);
+    CO_TRY(co_await to.write_shared(at, shared));
     at += length;
   }
   co_return kDone;

@@ -19,7 +19,8 @@ target_compile_options(catch_main PRIVATE -O0)
 
 add_executable(unit_tests
   unit/box_test.cpp unit/buffer_updater_test.cpp unit/cache_test.cpp unit/closed_test.cpp
-  unit/commit_test.cpp unit/crash_test.cpp unit/dataset_cache_test.cpp unit/dataset_test.cpp
+  unit/commit_test.cpp unit/crash_test.cpp unit/data_plane_test.cpp
+  unit/dataset_cache_test.cpp unit/dataset_test.cpp
   unit/external_client_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/lazy_test.cpp
   unit/leadership_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/limiter_test.cpp
   unit/location_test.cpp

@@ -44,6 +44,7 @@ Totals totals_of(const RunNode& node, const TimeSeries& zeroed,
   for (const Trace& incarnation : incarnations) {
     totals.series.add(incarnation.series);
     totals.tally.add(incarnation.tally);
+    totals.intercepted.add(incarnation.intercepted);
     totals.peak_bytes = std::max(totals.peak_bytes, incarnation.peak_bytes);
     totals.gpus = std::max(totals.gpus, incarnation.gpus);
     // That a machine has no NVML does not matter to a job that was given no GPU.
@@ -100,6 +101,11 @@ std::vector<Trace> unpack(std::span<const PackedTrace> packed) {
   std::vector<Trace> traces;
   for (const PackedTrace& one : packed) {
     auto trace = wire::decode<Trace>(one.body);
+    if (!trace) {  // One that an earlier release stored ends before its last field.
+      Bytes whole = one.body;
+      std::ranges::copy(wire::encode(Intercepted{}), std::back_inserter(whole));
+      trace = wire::decode<Trace>(whole);
+    }
     if (trace && is_sensible(trace->series)) traces.push_back(std::move(*trace));
   }
   return traces;
@@ -115,6 +121,7 @@ Analysis analyse(Run run, std::span<const std::vector<Trace>> traces) {
     const Totals& totals = analysis.nodes.emplace_back(totals_of(node, zeroed, traces[index]));
     whole.series.add(totals.series);
     whole.tally.add(totals.tally);
+    whole.intercepted.add(totals.intercepted);
     whole.peak_bytes += totals.peak_bytes;
     whole.gpus += totals.gpus;
     find_gaps(analysis, node, traces[index]);

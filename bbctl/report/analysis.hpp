@@ -16,6 +16,7 @@ struct Totals {
   /// All series in one Analysis have the same slots.
   TimeSeries series;
   Tally tally = Tally::zeroed();
+  Intercepted intercepted{};
   uint64_t peak_bytes = 0;
   uint32_t gpus = 0;
   std::string gpu_failure{};

@@ -63,6 +63,8 @@ Json totals_json(const Analysis& analysis, const Totals& totals, size_t nodes) {
   }
   object["reads_from"]["all"] = reads_of(all);
   object["peak_bytes"] = totals.peak_bytes;
+  object["intercepted"] = {{"calls", totals.intercepted.calls},
+                           {"bytes", totals.intercepted.bytes}};
   object["enospc_calls"] = totals.tally.enospc_calls;
   object["gpus"] = totals.gpus;
   return object;

@@ -81,6 +81,11 @@ Sheet node_sheet(const Analysis& analysis) {
                              format_share(fraction(analysis.whole.peak_bytes, capacity)),
                              analysis.nodes.size() > 1 ? ", adding each node's own peak" : "");
   }
+  if (const Intercepted& intercepted = analysis.whole.intercepted; intercepted.calls > 0) {
+    sheet.note += fmt::format("{}{} reads and writes were intercepted, with {}.",
+                              sheet.note.empty() ? "" : " ", intercepted.calls,
+                              format_size(intercepted.bytes));
+  }
   return sheet;
 }
 
@@ -90,7 +95,8 @@ Sheet read_sheet(const Analysis& analysis) {
   const std::vector<Reads>& sources = analysis.whole.tally.reads;
   Reads all;
   for (const Reads& reads : sources) all.add(reads);
-  if (all.latency.total() == 0) return {.title = sheet.title, .note = "No read reached Cistern."};
+  if (all.latency.total() + all.bytes == 0)
+    return {.title = sheet.title, .note = "No read reached Cistern."};
   for (size_t source = 0; source < kSources; ++source)
     sheet.rows.push_back(read_row(kSourceNames.at(source), sources[source], all.bytes));
   sheet.rows.push_back(read_row("all", all, all.bytes));

@@ -128,6 +128,26 @@ Verdict judge_waits(const Analysis& analysis) {
   return verdict;
 }
 
+/// Interception shortens the waits in writes, and in the large reads of files that are on the
+/// nodes.
+std::optional<std::string> advice_on_interception(const Analysis& analysis) {
+  const Totals& node = slowest(analysis);
+  uint64_t shortened_ns = 0;
+  for (const Cause cause :
+       {Cause::kSmallWrites, Cause::kLargeWrites, Cause::kLargeReads, Cause::kRemoteReads})
+    shortened_ns += node.tally.waited_ns[raw(cause)];
+  const Slot total = node.series.total();
+  if (total.read_bytes >= total.reads * kSmallBytes)
+    shortened_ns += node.tally.waited_ns[raw(Cause::kDatasetReads)];
+  if (analysis.whole.intercepted.calls > 0 || !waits_heavily(analysis, node) ||
+      hides_its_waits(node) || analysis.share(shortened_ns) < kNotableShare)
+    return std::nullopt;
+  return fmt::format(
+      "{} of the time went on reads and writes through the kernel: `intercept=yes` takes them past "
+      "it, for files that one process writes at a time",
+      format_share(analysis.share(shortened_ns)));
+}
+
 std::optional<std::string> advice_on_space(const Analysis& analysis) {
   const uint64_t capacity = analysis.capacity_bytes();
   const uint64_t peak = analysis.whole.peak_bytes;
@@ -176,6 +196,7 @@ Verdict judge(const Analysis& analysis) {
         "its drain took {} after its end: `when=closed` stages files out while the job runs",
         format_duration(analysis.drain_ns())));
   }
+  if (const auto faster = advice_on_interception(analysis)) verdict.advice.push_back(*faster);
   if (const auto space = advice_on_space(analysis)) verdict.advice.push_back(*space);
   return verdict;
 }
@@ -195,6 +216,10 @@ std::vector<std::string> blind_spots(const Analysis& analysis) {
   } else if (analysis.whole.gpus == 0) {
     spots.emplace_back("No GPU was watched: the job has none, or its nodes have no NVML.");
   }
+  if (analysis.whole.intercepted.calls > 0)
+    spots.emplace_back(
+        "An intercepted call is timed only while it waits for the worker, and not while it "
+        "copies.");
   if (!analysis.is_over())
     spots.emplace_back("The figures of the last ten seconds or so may have yet to arrive.");
   return spots;

@@ -100,8 +100,11 @@ Result<TaskSetup> Reservation::task_setup() const {
     return fail(EAGAIN, "the buffer is not ready; slurm.conf needs PrologFlags=Alloc,DeferBatch");
   }
   return TaskSetup{job_environment(directories_.root(), entry_.assignment.plan),
-                   entry_.cores.worker_cpus, entry_.cores.task_cpus, desired_.opening,
-                   !entry_.assignment.output.empty()};
+                   entry_.cores.worker_cpus,
+                   entry_.cores.task_cpus,
+                   desired_.opening,
+                   !entry_.assignment.output.empty(),
+                   preload_for(entry_.assignment.plan)};
 }
 
 void Reservation::end() {

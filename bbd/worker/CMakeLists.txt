@@ -1,9 +1,10 @@
 # All of a worker that runs as well over a fake clock, disk and transport.
 add_library(cistern_engine STATIC
   fabric/cipher.cpp fabric/messenger.cpp fabric/outbox.cpp fabric/rpc.cpp
-  store/broadcast_trees.cpp store/direct_read.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp
-  store/posix_disk.cpp store/quota.cpp store/recycled_files.cpp store/replica_disk.cpp store/rounds.cpp
-  store/segment.cpp store/segment_files.cpp store/store.cpp store/store_reads.cpp
+  fuse/read_ahead.cpp fuse/write_ring.cpp
+  store/broadcast_trees.cpp store/index.cpp store/joined_disk.cpp store/journal.cpp
+  store/posix_disk.cpp store/posix_file.cpp store/quota.cpp store/recycled_files.cpp store/replica_disk.cpp store/rounds.cpp
+  store/segment.cpp store/segment_files.cpp store/store.cpp store/store_reads.cpp store/write_queue.cpp
   replication/data_server.cpp replication/erasure.cpp replication/log_shipper.cpp replication/mirror.cpp
   replication/protected_store.cpp replication/repairer.cpp replication/replica_set.cpp
   replication/replica_store.cpp replication/scrubber.cpp replication/store_requests.cpp
@@ -40,7 +41,8 @@ add_library(cistern_fabric STATIC
 target_link_libraries(cistern_fabric PUBLIC cistern_engine PkgConfig::FABRIC)
 
 add_executable(bb-worker
-  fuse/attribute_operations.cpp fuse/dataset_session.cpp fuse/directory_dentries.cpp
+  fuse/attribute_operations.cpp fuse/channels.cpp fuse/direct_reads.cpp fuse/interception.cpp
+  fuse/dataset_session.cpp fuse/directory_dentries.cpp
   fuse/file_operations.cpp fuse/kernel_cache_timeouts.cpp fuse/kernel_notifier.cpp fuse/killed.cpp
   fuse/lock_operations.cpp fuse/mappings.cpp fuse/name_operations.cpp fuse/pages.cpp fuse/prefiller.cpp
   fuse/request_threads.cpp fuse/request.cpp fuse/session.cpp

@@ -7,7 +7,8 @@ Engine::Engine(const store::Device& device, fabric::Transport& transport, stage:
                store::RecoveryMode recovery_mode, metadata::Limits limits)
     : assignment_(std::move(assignment)),
       recovery_mode_(recovery_mode),
-      rpc_(device.clock, transport, assignment_.node, assignment_.node_count, assignment_.key),
+      rpc_(device.clock, device.pool, transport, assignment_.node, assignment_.node_count,
+           assignment_.key),
       data_(device, rpc_, assignment_.plan, recovery_mode),
       metadata_(device, rpc_, assignment_.owner, assignment_.plan, limits),
       authoriser_(rpc_, metadata_.shard(), data_.store()),

@@ -5,21 +5,44 @@
 #include "common/base/checksum.hpp"
 #include "common/plan/job_environment.hpp"
 #include "common/runtime/log.hpp"
+#include "common/system/affinity.hpp"
+#include "common/system/io_buffer.hpp"
 #include "stage/posix/posix_tree.hpp"
 #include "stage/s3/s3_tree.hpp"
 
 namespace cistern::worker {
 namespace {
 
-constexpr unsigned kDeviceThreads = 4;
 constexpr unsigned kBackingThreads = 8;
 constexpr Duration kProgressInterval = 1s;
 constexpr Duration kRetryInterval = 500ms;
+/// A lane's threads take turns on one core, since most are waiting for a device.
+constexpr uint32_t kThreadsOfLane = 4;
+constexpr size_t kWritesOfLane = 8;
+/// A worker that shares the job's cores has at most this many lanes.
+constexpr uint32_t kMaxSharedLanes = 4;
+/// The least memory= covers two lanes. Each further lane needs this much.
+constexpr uint64_t kLaneMemoryBytes = 64 * kMiB;
+
+/// Starts a lane for each CPU that the worker may use, as far as its memory allows.
+fuse::Lanes start_lanes(Loop& loop, const Assignment& assignment) {
+  const Plan& plan = assignment.plan;
+  uint64_t count = std::max<size_t>(allowed_cpus().size(), 1);
+  if (plan.cores.value_or(0) == 0) count = std::min<uint64_t>(count, kMaxSharedLanes);
+  if (plan.memory_bytes) {
+    const uint64_t minimum = plan.min_memory_bytes(assignment.node_count);
+    const uint64_t spare = std::max(*plan.memory_bytes, minimum) - minimum;
+    count = std::min(count, 2 + (spare / 2 / kLaneMemoryBytes));
+  }
+  const auto lanes = static_cast<uint32_t>(count);
+  keep_io_buffers(8 + ((kThreadsOfLane + kWritesOfLane) * lanes));
+  return {loop.add_lanes(kThreadsOfLane * lanes), lanes};
+}
 
 std::unique_ptr<stage::ObjectStore> make_object_tree(Loop& loop, const Launch& launch) {
   const Assignment& assignment = launch.assignment;
   return stage::s3::make_tree(
-      {loop, std::bind_front(&Loop::add_backing_pool, &loop), launch.s3,
+      {loop, std::bind_front(&Loop::add_stalling_pool, &loop), launch.s3,
        assignment.plan.facts.directory,
        fmt::format("{}-{:08x}", to_string(assignment.id), crc32c(assignment.key))});
 }
@@ -31,8 +54,8 @@ Worker::Worker(Loop& loop, Launch launch)
       launch_(std::move(launch)),
       bbd_(loop, "bbd", launch_.node_socket),
       recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
-      device_pool_(loop.add_pool(kDeviceThreads)),
-      backing_pool_(loop.add_backing_pool(kBackingThreads)),
+      lanes_(start_lanes(loop, launch_.assignment)),
+      backing_pool_(loop.add_stalling_pool(kBackingThreads)),
       backing_(stage::make_posix_tree(backing_pool_, std::bind_front(&Worker::warn_later, this))),
       objects_(make_object_tree(loop, launch_)),
       object_store_proxy_({*backing_, objects_.get()}),
@@ -52,14 +75,15 @@ void Worker::start() {
 Status Worker::start_members() {
   std::vector<std::unique_ptr<store::Disk>> disks;
   disks.reserve(launch_.device_count);
+  const size_t depth = divide_up(kWritesOfLane * lanes_.count, std::max(launch_.device_count, 1U));
   for (int index = 0; std::cmp_less(index, launch_.device_count); ++index)
-    disks.push_back(store::make_posix_disk(Fd(kFirstDeviceFd + index)));
+    disks.push_back(store::make_posix_disk(Fd(kFirstDeviceFd + index), depth));
   TRY_LET(disk, store::join_disks(std::move(disks)));
   disk_ = std::move(disk);
   TRY_LET(boot, read_file("/proc/sys/kernel/random/boot_id", kKiB));
   members_ = std::make_unique<HostedMembers>(
       MemberSetup{*this,
-                  {loop_, device_pool_, *disk_},
+                  {loop_, lanes_.pool, *disk_, lanes_.count},
                   {*backing_, objects_.get()},
                   launch_.assignment,
                   mount_point(launch_.root),
@@ -70,7 +94,7 @@ Status Worker::start_members() {
   Engine* engine = members_->own().engine();
   if (engine == nullptr) return kDone;
   volumes_ = std::make_unique<Volumes>(
-      Volumes::Setup{loop_, device_pool_, *this, launch_, bbd_, *engine, recorder_.meter()});
+      Volumes::Setup{loop_, lanes_, *this, launch_, bbd_, *engine, recorder_.meter()});
   return volumes_->open();
 }
 
@@ -85,7 +109,7 @@ Status Worker::open_to_job(Engine& engine) {
     file_server_ = std::move(server);
   }
   if (!launch_.mounted) return kDone;
-  TRY_LET(mount, fuse::serve_mount(loop_, Fd(kMountFd), engine.mount(),
+  TRY_LET(mount, fuse::serve_mount(loop_, lanes_, Fd(kMountFd), engine.mount(),
                                    engine.staging().change_notifier(), recorder_.meter()));
   mount_ = std::move(mount);
   engine.serve(applications_, recorder_.meter());
@@ -160,6 +184,8 @@ Async<> Worker::send_report(bool urgent) {
                              ? members_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
+  request.report.usage.lanes = lanes_.count;
+  request.report.usage.loop_ns = static_cast<uint64_t>(loop_.busy_time().count());
   request.report.aliases = aliases_;
   request.report.fabric = fabric_;
   request.report.warnings = for_owner_.warnings;

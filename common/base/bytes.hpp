@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,22 @@ namespace cistern {
 using Bytes = std::vector<std::byte>;
 using ByteView = std::span<const std::byte>;
 using ByteSpan = std::span<std::byte>;
+
+/// A view that may share the ownership of its bytes. With an `owner`, the bytes stay in place and
+/// unchanged for as long as a copy of the view exists, so a device can write them after the call
+/// that gave them has returned. Any thread may destroy that copy. Without one it is a plain view.
+struct SharedBytes : ByteView {
+  std::shared_ptr<const void> owner;
+
+  SharedBytes() = default;
+  template <std::convertible_to<ByteView> View>
+  SharedBytes(const View& bytes, std::shared_ptr<const void> bytes_owner = {})
+      : ByteView(bytes), owner(std::move(bytes_owner)) {}
+
+  [[nodiscard]] SharedBytes slice(size_t skip, size_t count = std::dynamic_extent) const {
+    return {subspan(skip, count), owner};
+  }
+};
 
 inline ByteView bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 

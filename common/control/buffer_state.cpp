@@ -60,6 +60,8 @@ void Usage::add(const Usage& other) {
   dataset_requests += other.dataset_requests;
   saved_bytes += other.saved_bytes;
   peak_bytes += other.peak_bytes;
+  lanes += other.lanes;
+  loop_ns += other.loop_ns;
 }
 
 Usage NodeStatus::usage() const {

@@ -322,6 +322,9 @@ struct Usage {
   uint64_t saved_bytes = 0;
   /// The highest `used_bytes` since the worker started.
   uint64_t peak_bytes = 0;
+  /// How many lanes the worker has, and for how long its event loop has been busy.
+  uint64_t lanes = 0;
+  uint64_t loop_ns = 0;
 
   void add(const Usage& other);
 };
@@ -474,6 +477,8 @@ struct TaskSetup {
   std::string opening{};
   /// True if the job has a batch script, which is then its first task.
   bool has_script = false;
+  /// The path of the interception library, if the tasks are to preload it.
+  std::string preload{};
 };
 
 }  // namespace cistern

@@ -6,15 +6,19 @@ namespace cistern {
 
 Bytes encode_failure(Error error) { return wire::encode(Status(std::move(error))); }
 
+Result<const Service::Handler*> Service::find(std::string_view name) const {
+  const auto handler = handlers_.find(name);
+  if (handler == handlers_.end())
+    return fail(ENOSYS, "unknown request {}", quote(name.substr(0, 64)));
+  ++handler->second.count;
+  return &handler->second;
+}
+
 Task<Bytes> Service::handle(ByteView request, Caller& caller) const {
   wire::Reader reader(request);
-  const std::string_view name = text_of(reader.next<ByteView>());
-  const auto handler = handlers_.find(name);
-  if (handler == handlers_.end()) {
-    co_return encode_failure(fail(ENOSYS, "unknown request {}", quote(name.substr(0, 64))));
-  }
-  ++handler->second.count;
-  co_return co_await handler->second.run(reader.rest(), caller);
+  const auto handler = find(text_of(reader.next<ByteView>()));
+  if (!handler) co_return encode_failure(handler.error());
+  co_return co_await (*handler)->run_encoded((*handler)->typed, reader.rest(), caller);
 }
 
 uint64_t Service::handled(std::string_view prefix) const {

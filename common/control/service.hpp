@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <any>
 #include <functional>
 #include <map>
 #include <string>
@@ -51,41 +52,66 @@ class Service {
   /// finished. `owner` must live for as long as requests are handled.
   template <class Owner, class Returned, class Request, class... Who>
   void add(Owner* owner, Returned (Owner::*handler)(const Request&, Who...)) {
+    const Typed<Request> typed = [owner, handler](const Request& request, Caller& caller) {
+      return invoke(owner, handler, request, caller);
+    };
     const bool added =
-        handlers_
-            .emplace(Request::kName, Handler{[owner, handler](ByteView body, Caller& caller) {
-                       return invoke(owner, handler, body, caller);
-                     }})
-            .second;
+        handlers_.emplace(Request::kName, Handler{typed, decode_and_run<Request>}).second;
     invariant(added, "a request has one handler");
   }
 
   /// Runs the handler of an encoded request, and returns the encoded reply. That is ENOSYS if no
   /// handler has the request's name.
   Task<Bytes> handle(ByteView request, Caller& caller) const;
+  /// Runs the handler of a request from within this process, without encoding either.
+  template <class Request>
+  Async<typename Request::Reply> call(const Request& request) const {
+    CO_TRY_LET(handler, find(Request::kName));
+    Caller anonymous;
+    co_return co_await std::any_cast<const Typed<Request>&>(handler->typed)(request, anonymous);
+  }
   /// Returns how many requests have been received whose names start with `prefix`.
   [[nodiscard]] uint64_t handled(std::string_view prefix) const;
 
  private:
+  template <class Request>
+  using Typed = std::function<Async<typename Request::Reply>(const Request&, Caller&)>;
+
+  struct Handler {
+    /// Holds a Typed of the request's type.
+    std::any typed;
+    Task<Bytes> (*run_encoded)(const std::any& typed, ByteView body, Caller& caller);
+    mutable uint64_t count = 0;
+  };
+
   template <class Owner, class Returned, class Request, class... Who>
-  static Task<Bytes> invoke(Owner* owner, Returned (Owner::*handler)(const Request&, Who...),
-                            ByteView body, [[maybe_unused]] Caller& caller) {
-    using Reply = Result<typename Request::Reply>;
-    const auto request = wire::decode<Request>(body);
-    if (!request) co_return encode_failure(request.error());
-    if constexpr (std::is_same_v<Returned, Reply>) {
-      co_return wire::encode((owner->*handler)(*request, static_cast<Who>(caller)...));
+  static Async<typename Request::Reply> invoke(Owner* owner,
+                                               Returned (Owner::*handler)(const Request&, Who...),
+                                               const Request& request,
+                                               [[maybe_unused]] Caller& caller) {
+    if constexpr (std::is_same_v<Returned, Result<typename Request::Reply>>) {
+      return ready((owner->*handler)(request, static_cast<Who>(caller)...));
     } else {
-      auto task = (owner->*handler)(*request, static_cast<Who>(caller)...);
-      const Reply reply = co_await task;
-      co_return wire::encode(reply);
+      return (owner->*handler)(request, static_cast<Who>(caller)...);
     }
   }
 
-  struct Handler {
-    std::function<Task<Bytes>(ByteView, Caller&)> run;
-    mutable uint64_t count = 0;
-  };
+  template <class T>
+  static Task<T> ready(T value) {
+    co_return std::move(value);
+  }
+
+  template <class Request>
+  static Task<Bytes> decode_and_run(const std::any& typed, ByteView body, Caller& caller) {
+    const auto request = wire::decode<Request>(body);
+    if (!request) co_return encode_failure(request.error());
+    auto task = std::any_cast<const Typed<Request>&>(typed)(*request, caller);
+    const Result<typename Request::Reply> reply = co_await task;
+    co_return wire::encode(reply);
+  }
+
+  /// Finds a handler, and counts the request. ENOSYS if there is none.
+  [[nodiscard]] Result<const Handler*> find(std::string_view name) const;
 
   std::map<std::string_view, Handler> handlers_;
 };

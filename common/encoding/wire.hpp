@@ -153,7 +153,8 @@ Bytes encode(const Ts&... values) {
 template <class T>
 Result<T> decode(ByteView bytes) {
   Reader reader(bytes);
-  T value = reader.next<T>();
+  Result<T> value{T{}};
+  reader.get(*value);
   if (!reader.ok() || !reader.rest().empty()) return fail(EBADMSG);
   return value;
 }

@@ -1,12 +1,16 @@
 #include "common/plan/job_environment.hpp"
 
 #include <array>
+#include <filesystem>
 
 #include "common/base/text.hpp"
 #include "common/plan/volumes.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern {
 namespace {
+
+constexpr std::string_view kInterceptionLibrary = "/libcistern-intercept.so";
 
 bool is_buffer_variable(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
@@ -40,6 +44,24 @@ std::vector<Variable> job_environment(const std::string& root, const Plan& plan)
         volume_point(root, index));
   }
   return variables;
+}
+
+std::string preload_for(const Plan& plan) {
+  if (!plan.intercept.value_or(false)) return "";
+  const std::string path = sibling_program(fmt::format("../lib/cistern{}", kInterceptionLibrary));
+  return std::filesystem::path(path).lexically_normal();
+}
+
+std::string preloads_with(std::string_view inherited, const std::string& preload) {
+  std::string libraries(inherited);
+  // The loader takes both colons and spaces to separate them.
+  for (size_t at = 0; (at = libraries.find(kInterceptionLibrary)) != std::string::npos;) {
+    const size_t before = libraries.find_last_of(": ", at);
+    const size_t end = at + kInterceptionLibrary.size();
+    before == std::string::npos ? libraries.erase(0, end + 1)
+                                : libraries.erase(before, end - before);
+  }
+  return libraries.empty() || preload.empty() ? libraries + preload : libraries + ":" + preload;
 }
 
 std::vector<std::string> buffer_variables_in(const char* const* environment) {

@@ -38,6 +38,14 @@ struct Variable {
 
 /// Returns the variables to set for a job with this plan, whose $BB_ROOT is `root`.
 std::vector<Variable> job_environment(const std::string& root, const Plan& plan);
+inline constexpr const char* kPreloadVariable = "LD_PRELOAD";
+/// Returns the path of the interception library, or "" if the plan does not ask for that. Only for
+/// Cistern's own programs, which find it beside their directory.
+std::string preload_for(const Plan& plan);
+/// Returns a value for kPreloadVariable that has the libraries in `inherited`, and then `preload`
+/// in place of any interception library that another job had. It goes last, since sanitizers must
+/// be first, and profilers would otherwise miss the calls that it takes.
+std::string preloads_with(std::string_view inherited, const std::string& preload);
 /// Returns the names in an environment that some buffer has set, and that another job must not
 /// inherit.
 std::vector<std::string> buffer_variables_in(const char* const* environment);

@@ -61,6 +61,8 @@ Status add_option(std::string_view name, const std::string& value,
     TRY(name == "bb-cores" ? status_of(parse_count(value)) : status_of(parse_size(value)));
     override(directive_for(directives, {"buffer", "jobdw"}, written_at),
              {std::string(name.substr(3)), value});
+  } else if (name == "bb-intercept") {
+    override(directive_for(directives, {"buffer", "jobdw"}, written_at), {"intercept", value});
   } else if (name == "bb-checkpoint") {
     override(directive_for(directives, {"checkpoint"}, written_at), {"destination", value});
   } else if (name == "bb-stage-in" || name == "bb-stage-out") {

@@ -28,6 +28,7 @@ inline Error too_long_for_options() {
 /// One option that the plugin adds to Slurm's commands, with its text for --help.
 struct OptionRule {
   const char* name;
+  /// Null if the option takes no value. It is then carried with the value "yes".
   const char* argument;
   const char* purpose;
 };
@@ -35,6 +36,8 @@ struct OptionRule {
 inline constexpr auto kOptionRules = std::to_array<OptionRule>({
     {"bb-capacity", "SIZE", "Give the job a burst buffer of this size, at $BB_JOB."},
     {"bb-cores", "N", "Keep so many of the job's cores on each node for the buffer."},
+    {"bb-intercept", nullptr,
+     "Take the job's reads and writes past the kernel, with a preloaded library."},
     {"bb-stage-in", "SRC[,DST]", "Copy SRC into the buffer before the job. May be repeated."},
     {"bb-stage-out", "SRC,DST", "Copy SRC out of the buffer after the job. May be repeated."},
     {"bb-checkpoint", "DIR", "Drain the job's checkpoints to DIR."},

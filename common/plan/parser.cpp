@@ -32,6 +32,7 @@ constexpr auto kBufferKeys = std::to_array<KeyRule>({
     {"access_mode", "striped|private|striped,private|private,striped|ldbalance"},
     {"type", "scratch|cache"},
     {"memory"},
+    {"intercept", "yes|no"},
     {"pfs"},
     {"pool"},
 });
@@ -52,6 +53,10 @@ constexpr auto kStageOutKeys = std::to_array<KeyRule>({
     {.name = "include", .repeats = true},
     {.name = "exclude", .repeats = true},
 });
+
+Error needs_one_size() {
+  return fail(EINVAL, "a buffer needs one size; give capacity= or capacity_per_node=");
+}
 
 /// Removes what is in brackets, as in "striped(MFS=1GB),private". Returns true if there was any.
 bool drop_brackets(std::string& value) {
@@ -84,6 +89,8 @@ class Parser {
   Result<ParsedScript> finish(const Directive& first) {
     plan_.is_bare =
         !has_buffer() && plan_.stage_in.empty() && plan_.stage_out.empty() && !plan_.checkpoint;
+    if (!unsized_written_at_.empty() && !has_buffer() && (!plan_.is_bare || plan_.volumes.empty()))
+      return needs_one_size().within(unsized_written_at_);
     if (plan_.is_bare) {
       plan_.capacity_bytes = kMiB;
       plan_.capacity_is_per_node = true;
@@ -120,6 +127,12 @@ class Parser {
     }
     TRY_LET(settings, Settings::check(directive.settings, kBufferKeys));
 
+    if (settings.find("intercept")) plan_.intercept = settings.is("intercept", "yes");
+    // A job that has only datasets can ask for interception without a buffer of its own.
+    if (plan_.intercept && directive.settings.size() == 1 && !default_bytes_) {
+      unsized_written_at_ = std::exchange(buffer_written_at_, {});
+      return kDone;
+    }
     TRY(read_size(settings));
     plan_.pool = settings.find("pool").value_or(kDefaultPool);
     plan_.has_local =
@@ -168,9 +181,7 @@ class Parser {
   Status read_size(const Settings& settings) {
     const auto whole = settings.find("capacity");
     const auto per_node = settings.find("capacity_per_node");
-    if (whole ? per_node.has_value() : !per_node && !default_bytes_) {
-      return fail(EINVAL, "a buffer needs one size; give capacity= or capacity_per_node=");
-    }
+    if (whole ? per_node.has_value() : !per_node && !default_bytes_) return needs_one_size();
     const auto written = whole ? whole : per_node;
     TRY_LET(bytes, written ? parse_size(*written) : default_bytes_.value_or(0));
     if (bytes < kMiB) return fail(EINVAL, "the capacity is too small; ask for 1MiB or more");
@@ -279,6 +290,8 @@ class Parser {
   std::optional<uint64_t> default_bytes_;
   Plan plan_;
   std::string buffer_written_at_;
+  /// Where a buffer directive has nothing but intercept=.
+  std::string unsized_written_at_;
   /// The first directive that needs the job to have a buffer of its own.
   Directive first_needing_buffer_;
   std::vector<std::string> notes_;

@@ -180,6 +180,8 @@ struct Plan {
   std::vector<PersistentSpec> creations{};
   /// True if the buffer's top directory is open to its owner's group, for a persistent buffer.
   bool is_shared = false;
+  /// Whether the job's tasks get the interception library. Empty for the site's default.
+  std::optional<bool> intercept{};
 
   [[nodiscard]] bool is_persistent() const { return pool == kPersistentPool; }
 

@@ -62,6 +62,7 @@ Status check_worker(Plan& plan, uint32_t nodes, const JobRules& rules) {
     return fail(EINVAL, "a buffer can have at most cores={} here", rules.max_cores.value_or(0));
   }
   if (!plan.cores) plan.cores = rules.default_cores;
+  if (!plan.intercept) plan.intercept = rules.default_intercept;
 
   const uint64_t least = plan.min_memory_bytes(nodes);
   const uint64_t most = rules.max_memory_bytes.value_or(UINT64_MAX);

@@ -142,6 +142,15 @@ struct SaveLog {
   void note(Save save);
 };
 
+/// The reads and writes that went past the kernel, by the interception library. They count in a
+/// TimeSeries as all others do, but have no latencies.
+struct Intercepted {
+  uint64_t calls = 0;
+  uint64_t bytes = 0;
+
+  void add(const Intercepted& other) { *this = {calls + other.calls, bytes + other.bytes}; }
+};
+
 struct Trace {
   /// The time that the trace covers, in nanoseconds since 1970.
   int64_t began_ns = 0;
@@ -160,6 +169,7 @@ struct Trace {
   std::string gpu_failure{};
   /// Empty except in the leader's trace.
   SaveLog checkpoints{};
+  Intercepted intercepted{};
 };
 
 }  // namespace cistern::report

@@ -184,6 +184,7 @@ Setters setters_of(Config& config) {
       {"site.node_wait_seconds", seconds(config.node_wait)},
       {"jobs.default_capacity_per_node", parsed(jobs.default_bytes_per_node, capacity)},
       {"jobs.default_cores", count(jobs.default_cores)},
+      {"jobs.default_intercept", flag(jobs.default_intercept)},
       {"jobs.default_memory", parsed(jobs.default_memory_bytes, parse_size)},
       {"jobs.max_capacity", parsed(jobs.max_bytes, capacity)},
       {"jobs.max_capacity_per_node", parsed(jobs.max_bytes_per_node, capacity)},

@@ -81,6 +81,7 @@ struct JobRules {
   std::optional<uint64_t> default_bytes_per_node;
   std::optional<uint32_t> default_cores;
   std::optional<uint64_t> default_memory_bytes;
+  bool default_intercept = false;
   std::optional<uint64_t> max_bytes;
   std::optional<uint64_t> max_bytes_per_node;
   std::optional<uint32_t> max_cores;

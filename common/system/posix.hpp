@@ -35,6 +35,9 @@ class Fd {
   int fd_ = -1;
 };
 
+/// Returns the error in `errno` unless a system call has `returned` 0.
+inline Status status_of_call(int returned) { return returned == 0 ? Status(kDone) : fail(errno); }
+
 /// Calls open(2), always with O_CLOEXEC.
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0);
 /// Returns two connected Unix stream sockets, both close-on-exec.

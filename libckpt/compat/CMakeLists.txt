@@ -13,7 +13,7 @@ function(add_layer layer library their_target)
   set_target_properties(${layer} PROPERTIES OUTPUT_NAME ${library} VERSION ${PROJECT_VERSION} SOVERSION 0)
   target_include_directories(${layer} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${compat_root}/include>)
-  target_link_libraries(${layer} PRIVATE cistern_compat PUBLIC $<BUILD_INTERFACE:MPI::MPI_CXX>)
+  target_link_libraries(${layer} PRIVATE cistern_compat cistern_intercept PUBLIC $<BUILD_INTERFACE:MPI::MPI_CXX>)
   target_link_options(${layer} PRIVATE
     LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -7,6 +7,7 @@
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
 #include "common/encoding/wire.hpp"
+#include "common/system/io_buffer.hpp"
 #include "common/system/shared_memory.hpp"
 
 namespace cistern::stage {
@@ -58,9 +59,10 @@ Async<> check_presence(ReadableTree& tree, const Location& directory,
 Async<std::vector<uint32_t>> digest(ThreadPool& pool, ReadableTree& tree, const Digest& range) {
   CO_TRY_LET(file, co_await tree.open_to_read(range.path));
   std::vector<uint32_t> checksums;
-  Bytes buffer(std::min(range.length, kChunkBytes));
+  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
   for (uint64_t done = 0; done < range.length; done += kChunkBytes) {
-    const ByteSpan chunk = ByteSpan(buffer).first(std::min(range.length - done, kChunkBytes));
+    const ByteSpan chunk =
+        ByteSpan(buffer->bytes).first(std::min(range.length - done, kChunkBytes));
     CO_TRY_LET(length, co_await file->read(range.offset + done, chunk));
     if (length != chunk.size()) co_return fail(EIO, "{} shrank after its save", quote(range.path));
     const uint32_t checksum = co_await pool.run([&] { return crc32c(chunk); });

@@ -11,7 +11,8 @@ add_executable(ckpt_contract contract/files_test.cpp contract/regions_test.cpp c
 target_link_libraries(ckpt_contract PRIVATE contract_main Cistern::ckpt cistern_stage PkgConfig::PARALLEL_HDF5)
 compile_by_directory(ckpt_contract)
 
-add_executable(posix_contract posix/locks_test.cpp posix/model_test.cpp posix/sharing_test.cpp)
+add_executable(posix_contract posix/locks_test.cpp posix/model_test.cpp posix/sharing_test.cpp
+  posix/streaming_test.cpp)
 target_link_libraries(posix_contract PRIVATE contract_main cistern_common)
 compile_by_directory(posix_contract)
 
@@ -66,7 +67,7 @@ add_lane(full SETUP full TOPICS
   main_job buffer file_system programs bbctl shapes life_cycle security order requeue)
 add_lane(plugin SETUP plugin TOPICS mistakes shapes faults protection order requeue results)
 add_lane(caching SETUP plugin OPTIONS --cache 10 TOPICS backing staging checkpoints checkpoint_faults)
-add_lane(data SETUP full TOPICS bench closed lazy datasets persistent report scr veloc user_pages)
+add_lane(data SETUP full TOPICS bench closed interception lazy datasets persistent report scr veloc user_pages)
 add_lane(own TOPICS reservations administration network outages s3 tier)
 add_lane(site TOPICS devices standby site_settings python released)
 

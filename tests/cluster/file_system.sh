@@ -3,14 +3,6 @@
 # shellcheck source=tests/cluster/lib.sh disable=SC2016
 source "$(dirname "$0")/lib.sh"
 
-# run_contract CATCH-FILTER
-run_contract() {
-  cp "$CISTERN_PROGRAMS/posix_contract" .
-  submit --nodes=4 <<<$'#BB buffer capacity=256MiB\n'"srun --kill-on-bad-exit=0 ./posix_contract '$1'"
-  finish COMPLETED
-  expect_equal "$(job_output | grep -c 'All tests passed')" 4
-}
-
 test_random_calls_from_four_nodes_give_what_a_local_disk_gives() { run_contract '[model]'; }
 test_four_nodes_share_files_directories_and_locks() { run_contract '~[model]'; }
 

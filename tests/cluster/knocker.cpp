@@ -98,8 +98,9 @@ class Knocker {
     const auto loop = Loop::create();
     const auto transport =
         must(fabric::open_transport(*loop, {}, must(source_address_towards(address_))));
-    fabric::Rpc rpc(*loop, *transport, NodeId{1}, static_cast<uint32_t>(secrets.addresses.size()),
-                    secrets.key);
+    InlinePool lanes;
+    fabric::Rpc rpc(*loop, lanes, *transport, NodeId{1},
+                    static_cast<uint32_t>(secrets.addresses.size()), secrets.key);
     Membership membership{Epoch{1}, {}};
     for (const Bytes& address : secrets.addresses)
       membership.members.push_back({address, Epoch{1}});

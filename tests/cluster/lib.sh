@@ -90,6 +90,14 @@ mpi_actor() {
   as_user mpirun --oversubscribe -n "$1" ./actor "${@:2}"
 }
 
+# run_contract CATCH-FILTER [BUFFER-KEY [SBATCH-OPTION]]: the POSIX suite, on four nodes.
+run_contract() {
+  cp "$CISTERN_PROGRAMS/posix_contract" .
+  submit --nodes=4 "${@:3}" <<<"#BB buffer capacity=256MiB ${2:-}"$'\n'"srun --kill-on-bad-exit=0 ./posix_contract '$1'"
+  finish COMPLETED
+  expect_equal "$(job_output | grep -c 'All tests passed')" 4
+}
+
 # prepare_heat "SIDE STEPS STEPS-BETWEEN-SAVES": builds the example, as its user would.
 # shellcheck disable=SC2016 # For the user's shell.
 prepare_heat() {

@@ -29,8 +29,9 @@ struct PersistentBuffer : fakes::FakeBuffer {
                                     with_its_key ? list.newest : kExternalIdBase),
         user};
     const Attachment attachment{.bytes_per_node = 8 * kMiB, .membership = membership()};
-    PersistentClient& external_client = external_clients.emplace_back(
-        clock, transport, attachment, credential, Owner{user ? user->uid : 0}, "/mount", writes);
+    PersistentClient& external_client =
+        external_clients.emplace_back(clock, clock, transport, attachment, credential,
+                                      Owner{user ? user->uid : 0}, "/mount", writes);
     must(external_client.join(membership()));
     return external_client;
   }

@@ -102,7 +102,7 @@ struct MappingFixture : LeaseFixture {
 
   void map(uint32_t on) {
     open(on);
-    node(on).client().set_kernel(nullptr, &kernels.at(on));
+    node(on).client().set_mount(nullptr, &kernels.at(on), nullptr);
     read_page(on, 0);
   }
   void read_page(uint32_t on, uint64_t page) {

@@ -47,6 +47,19 @@ struct RunFixture {
   std::vector<std::vector<Trace>> traces{{trace_of(0, 1021)}, {trace_of(0, 1021)}};
 };
 
+TEST_CASE_METHOD(RunFixture, "Interception is advised where it would help, unless the job has it") {
+  wait(0, Cause::kSyncs, 200s);
+  CHECK(verdict().advice.empty());
+  wait(0, Cause::kSmallWrites, 40s);
+  wait(0, Cause::kLargeReads, 40s);
+  REQUIRE(verdict().advice.size() == 1);
+  CHECK_THAT(verdict().advice[0],
+             Catch::StartsWith(
+                 "8.0% of the time went on reads and writes through the kernel: `intercept=yes`"));
+  traces[1].back().intercepted = {1, kMiB};
+  CHECK(verdict().advice.empty());
+}
+
 TEST_CASE_METHOD(RunFixture, "The verdict names the node and the cause that held a job back") {
   wait(0, Cause::kSyncs, 200s);
   wait(1, Cause::kSmallReads, 410s);

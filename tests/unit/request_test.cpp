@@ -32,6 +32,24 @@ Result<Plan> request_by_plan(std::string_view saved) {
   return request(lines);
 }
 
+TEST_CASE("Interception is asked for by a key, an option or the site, and needs no buffer") {
+  const std::string buffer = "#BB buffer capacity=1GiB";
+  const std::string by_default = "[jobs]\ndefault_intercept = true\n";
+  const std::string asked = option("bb-intercept", "yes");
+  CHECK(must(request(buffer)).intercept == false);
+  CHECK(must(request(buffer + " intercept=yes")).intercept == true);
+  CHECK(must(request(buffer + " intercept=no\n" + asked)).intercept == true);
+  CHECK(must(request(buffer, by_default)).intercept == true);
+  CHECK(must(request(buffer + " intercept=no", by_default)).intercept == false);
+  CHECK_THAT(request(buffer + " intercept=on").error().message,
+             Catch::Contains("intercept= cannot be"));
+  CHECK_THAT(request(asked).error().message,
+             Catch::StartsWith("--bb-intercept: a buffer needs one size"));
+  const Plan bare = must(request("#BB dataset name=d source=d\n" + asked,
+                                 "[datasets]\ndevice = '/d'\ncapacity = '1GiB'\n"));
+  CHECK((bare.is_bare && bare.intercept == true));
+}
+
 TEST_CASE("Options override a script's directives, and do not count as its lines") {
   const Plan plan = must(
       request("#!/bin/sh\n#CISTERN_JOB 1 GiB\n" + option("bb-capacity", "2GiB") +

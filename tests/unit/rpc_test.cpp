@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "common/base/checksum.hpp"
 #include "tests/catch.hpp"
 #include "tests/fakes/fake_buffer.hpp"
 
@@ -28,7 +27,7 @@ struct Peer {
   Peer(fakes::FakeNetwork& network, uint32_t index, std::byte key = std::byte{1})
       : clock(network.clock),
         transport(network),
-        rpc(clock, transport, NodeId{index}, 2, Bytes(32, key)) {
+        rpc(clock, lanes, transport, NodeId{index}, 2, Bytes(32, key)) {
     rpc.service().add(this, &Peer::echo);
     rpc.service().add(this, &Peer::get_bulk);
   }
@@ -41,14 +40,15 @@ struct Peer {
 
   Async<BulkData> get_bulk(const GetBulk& /*request*/) { return rpc.pack(kMiB, filler); }
 
-  Async<uint32_t> fill(ByteSpan into) const {
+  Async<std::optional<uint32_t>> fill(ByteSpan into) const {
     write(into);
-    co_return crc32c(into);
+    co_return std::optional<uint32_t>();
   }
 
   std::function<void(ByteSpan)> write = [](ByteSpan) {};
   Messenger::Filler filler = std::bind_front(&Peer::fill, this);
   Clock& clock;
+  InlinePool lanes;
   fakes::FakeTransport transport;
   Rpc rpc;
   int served = 0;

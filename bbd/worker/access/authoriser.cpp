@@ -118,7 +118,8 @@ Authoriser::Authoriser(fabric::Rpc& rpc, const metadata::Shard& shard, const sto
   allow_with<metadata::SetXattr, metadata::BeginWriting>(kWriters, W_OK);
   allow_checked<metadata::Create, metadata::Commit, metadata::Drive, metadata::SetAttributes,
                 metadata::SetLock, metadata::Publish, metadata::Flush, metadata::Allocate,
-                metadata::EndWriting, store::Append, store::Reserve, store::Release>(kWriters);
+                metadata::EndWriting, store::AppendRemotely, store::Reserve, store::Release>(
+      kWriters);
 
   // Only the buffer's owner stages. Replicas are for the owner alone too, since a replica holder
   // does not know whose files they belong to.
@@ -148,7 +149,7 @@ Task<Bytes> Authoriser::serve(const ExternalClient& client, ByteView request) {
 
   Caller nobody;
   Bytes reply = co_await rpc_.service().handle(request, nobody);
-  if (client.user && (name == store::Append::kName || name == store::Reserve::kName)) {
+  if (client.user && (name == store::AppendRemotely::kName || name == store::Reserve::kName)) {
     const auto extent = wire::decode<Result<store::Extent>>(reply);
     if (extent && *extent) extents_.note_appended(client.user->uid, **extent);
   }
@@ -223,7 +224,7 @@ Async<> Authoriser::check(const Credentials& user, const metadata::EndWriting& r
   co_return co_await require(user, request.inode, W_OK);
 }
 
-Async<> Authoriser::check(const Credentials& user, const store::Append& request) {
+Async<> Authoriser::check(const Credentials& user, const store::AppendRemotely& request) {
   for (const InodeId owner : request.owners) CO_TRY(co_await require(user, owner, W_OK));
   co_return kDone;
 }

@@ -67,7 +67,7 @@ class Authoriser {
   Async<> check(const Credentials& user, const metadata::Flush& request);
   Async<> check(const Credentials& user, const metadata::Allocate& request);
   Async<> check(const Credentials& user, const metadata::EndWriting& request);
-  Async<> check(const Credentials& user, const store::Append& request);
+  Async<> check(const Credentials& user, const store::AppendRemotely& request);
   Async<> check(const Credentials& user, const store::Reserve& request);
   Async<> check(const Credentials& user, const store::Read& request);
   Async<> check(const Credentials& user, const store::Release& request);

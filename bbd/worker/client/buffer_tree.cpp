@@ -120,8 +120,14 @@ class BufferFile final : public stage::File {
   }
 
   Async<> write(uint64_t offset, ByteView bytes) override {
+    const SharedBytes unowned(bytes);
+    co_return co_await write_shared(offset, unowned);
+  }
+
+  Async<> write_shared(uint64_t offset, const SharedBytes& bytes) override {
     for (size_t done = 0; done < bytes.size();) {
-      const auto written = co_await contents_.write(inode_, offset + done, bytes.subspan(done));
+      const SharedBytes rest = bytes.slice(done);
+      const auto written = co_await contents_.write(inode_, offset + done, rest);
       if (written.code() == ENOSPC) {
         co_return fail(ENOSPC, "No space left in the buffer; ask for more with capacity=");
       }

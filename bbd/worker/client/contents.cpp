@@ -123,6 +123,11 @@ Async<size_t> Contents::read(InodeId inode, uint64_t offset, ByteSpan into,
   co_return done;
 }
 
+Async<> Contents::read_all(InodeId inode, uint64_t offset, ByteSpan into, report::Source* source) {
+  CO_TRY_LET(length, co_await read(inode, offset, into, metadata::SnapshotId{}, source));
+  co_return length == into.size() ? Status(kDone) : fail(ESTALE);
+}
+
 /// If the source cannot supply the bytes either, the error is that of the stores.
 Async<> Contents::refetch(const metadata::Attributes& file, uint64_t offset, ByteSpan into,
                           const Error& cause) {
@@ -162,16 +167,16 @@ Async<size_t> Contents::fetch(InodeId inode, const Mapping& unstaged, ByteSpan i
   co_return bytes->size();
 }
 
-Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
+Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, SharedBytes bytes,
                               bool mapped) {
   const Stores::Writing writing(stores_);
   size_t done = 0;
   for (bool freed = false; done < bytes.size();) {
     const auto at = offset ? std::optional(*offset + done) : std::nullopt;
     const metadata::Publish request{inode, at, {}, client_.requester(), mapped};
-    auto written = co_await write_where_there_is_room(request, bytes.subspan(done));
-    if (written && *written == 0)
-      written = co_await overwrite_when_full(request, bytes.subspan(done));
+    const SharedBytes rest = bytes.slice(done);
+    auto written = co_await write_where_there_is_room(request, rest);
+    if (written && *written == 0) written = co_await overwrite_when_full(request, rest);
     if (!written) co_return done > 0 ? Result(done) : written;
     done += *written;
     if (*written > 0) continue;
@@ -182,11 +187,43 @@ Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, Byt
   co_return done;
 }
 
-Async<size_t> Contents::write_where_there_is_room(metadata::Publish request, ByteView bytes) {
+std::shared_ptr<store::Quota::Reservation> Contents::reserve_writes(InodeId inode,
+                                                                    uint64_t length) {
+  if (is_external(client_.rpc().self())) return nullptr;
+  store::Quota& quota = stores_.own().quota();
+  if (quota.room(protection_of(inode)) < 2 * length) return nullptr;
+  return std::make_shared<store::Quota::Reservation>(quota, length);
+}
+
+Async<> Contents::write_reserved(InodeId inode, std::span<const Range> ranges,
+                                 const SharedBytes& bytes) {
+  const Stores::Writing writing(stores_);
+  const std::vector owners{inode};
+  CO_TRY_LET(extents, co_await stores_.append_all(owners, bytes, true));
+  Status all = kDone;
+  auto next = extents.begin();
+  for (const Range range : ranges) {
+    metadata::Publish request{inode, range.begin, {}, client_.requester()};
+    for (uint64_t left = range.size(); left > 0;) {
+      const uint64_t length = std::min(left, next->length);
+      request.extents.push_back(next->slice(0, length));
+      *next = next->slice(length, next->length - length);
+      if (next->length == 0) ++next;
+      left -= length;
+    }
+    const Status published = co_await client_.files.publish(request);
+    if (!published) all = published;
+  }
+  co_return all;
+}
+
+Async<size_t> Contents::write_where_there_is_room(metadata::Publish request,
+                                                  const SharedBytes& bytes) {
   const std::vector owners{request.inode};
   size_t done = 0;
   while (done < bytes.size()) {
-    const auto extent = co_await stores_.append(owners, bytes.subspan(done));
+    const SharedBytes rest = bytes.slice(done);
+    const auto extent = co_await stores_.append(owners, rest);
     if (!extent && done == 0 && extent.code() != ENOSPC) co_return extent.error();
     if (!extent) break;
     request.extents.push_back(*extent);

@@ -35,12 +35,19 @@ class Contents {
   /// byte came from.
   Async<size_t> read(InodeId inode, uint64_t offset, ByteSpan into,
                      metadata::SnapshotId snapshot = {}, report::Source* source = nullptr);
+  /// Reads bytes that the file is known to have. ESTALE if it has become too short.
+  Async<> read_all(InodeId inode, uint64_t offset, ByteSpan into, report::Source* source);
   /// Writes at `offset`, or without one at the end of the file. The result is short if the buffer
   /// fills, and ENOSPC if it is full. Bytes that replace others, or fill space that allocate() has
   /// reserved, always have room. `mapped` says that they are whole pages of a shared
   /// mapping: see metadata::Publish.
-  Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, ByteView bytes,
+  Async<size_t> write(InodeId inode, std::optional<uint64_t> offset, SharedBytes bytes,
                       bool mapped = false);
+  /// Sets `length` bytes of this member's store aside, for writes to a file that have returned
+  /// before they are stored. Null if there is not ample room, or no such store.
+  std::shared_ptr<store::Quota::Reservation> reserve_writes(InodeId inode, uint64_t length);
+  /// Makes writes that such a reservation covers: `bytes` go to each of the `ranges` in turn.
+  Async<> write_reserved(InodeId inode, std::span<const Range> ranges, const SharedBytes& bytes);
   /// Does fallocate(2). If there is no room for all of the range, none of it is reserved.
   Async<> allocate(InodeId inode, uint64_t offset, uint64_t length, Allocation what);
   /// Does lseek(2) with SEEK_DATA if `to_data`, and else with SEEK_HOLE.
@@ -80,7 +87,7 @@ class Contents {
                   const Error& cause);
   /// Appends to any store with room, and publishes `request` with the new extents. Returns 0 if all
   /// stores are full.
-  Async<size_t> write_where_there_is_room(metadata::Publish request, ByteView bytes);
+  Async<size_t> write_where_there_is_room(metadata::Publish request, const SharedBytes& bytes);
   /// Stores and publishes an overwrite in a full buffer. Returns 0 if the bytes replace none.
   Async<size_t> overwrite_when_full(metadata::Publish request, ByteView bytes);
   Task<> release_replaced(InodeId inode, uint64_t written, uint64_t every);

@@ -12,6 +12,7 @@ void MetadataClient::take_leases() {
 }
 
 Async<> MetadataClient::recall(const metadata::Recall& request) {
+  if (lease_user_ != nullptr) co_await lease_user_->give_up(request.inode);
   cache.drop(request.inode);
   CO_TRY(co_await files.update_shard(request.inode));
   if (kernel_ != nullptr) co_await kernel_->forget(request);
@@ -24,6 +25,7 @@ Async<bool> MetadataClient::drop_pages(const metadata::DropPages& request) {
 }
 
 Async<> MetadataClient::reclaim_state(const metadata::ReclaimState& request) {
+  if (lease_user_ != nullptr) co_await lease_user_->give_up(std::nullopt);
   cache.drop_shard(request.shard);
   const Status updated = co_await files.reclaim(request.shard);
   const Status locked = co_await locks.reclaim(request.shard);
@@ -39,7 +41,8 @@ Status MetadataClient::revalidate_open_references(
 }
 
 Async<> MetadataClient::flush_all(const metadata::FlushAll& /*request*/) {
-  return files.update_all_shards();
+  if (lease_user_ != nullptr) co_await lease_user_->give_up(std::nullopt);
+  co_return co_await files.update_all_shards();
 }
 
 }  // namespace cistern::client

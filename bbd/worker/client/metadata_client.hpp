@@ -32,6 +32,16 @@ class PageCache {
   virtual Task<bool> drop(const metadata::DropPages& request) = 0;
 };
 
+/// Lets processes read or write files under this node's leases, without asking the client each
+/// time. fuse::Interception implements it.
+class LeaseUser {
+ public:
+  virtual ~LeaseUser() = default;
+
+  /// Stops that for one file, or for all. Returns once what they have written is published.
+  virtual Task<> give_up(std::optional<InodeId> inode) = 0;
+};
+
 /// Each View has one, which its Names and Contents share.
 class MetadataClient {
  public:
@@ -47,11 +57,12 @@ class MetadataClient {
   void on_reclaim_state(std::function<Task<>(NodeId)> reclaim_hook) {
     reclaim_hook_ = std::move(reclaim_hook);
   }
-  /// Sets the kernel's caches, which the shards' callbacks must reach too. Both are null while
-  /// there is no mount.
-  void set_kernel(KernelCache* kernel, PageCache* pages) {
+  /// Sets the parts of a mount that the shards' callbacks must reach too. All are null while there
+  /// is no mount.
+  void set_mount(KernelCache* kernel, PageCache* pages, LeaseUser* lease_user) {
     kernel_ = kernel;
     pages_ = pages;
+    lease_user_ = lease_user;
   }
 
   /// This node if the client takes leases, and otherwise empty.
@@ -102,6 +113,7 @@ class MetadataClient {
   metadata::Requester requester_;
   KernelCache* kernel_ = nullptr;
   PageCache* pages_ = nullptr;
+  LeaseUser* lease_user_ = nullptr;
   std::function<Task<>(NodeId)> reclaim_hook_;
 };
 

@@ -58,6 +58,7 @@ Async<> OpenFiles::publish(const metadata::Publish& request) {
   open->unsynced.add(rpc_.epoch());
   CachedInode* cached = cache_.find_write_leased(request.inode);
   if (cached == nullptr) co_return co_await write_through(*open, request);
+  if (request.extents.empty()) co_return kDone;
 
   if (const Status gathered = gather(*open, *cached, request); !gathered)
     co_return co_await abandon(gathered.error(), request.extents);
@@ -68,6 +69,12 @@ Async<> OpenFiles::publish(const metadata::Publish& request) {
   }
   update_shard_soon(request.inode);
   co_return kDone;
+}
+
+Async<> OpenFiles::take_write_lease(InodeId inode) {
+  const metadata::Publish nothing{inode, 0, {}, rpc_.self()};
+  if (cache_.find_write_leased(inode) == nullptr) CO_TRY(co_await publish(nothing));
+  co_return cache_.find_write_leased(inode) != nullptr ? Status(kDone) : fail(EBUSY);
 }
 
 Status OpenFiles::gather(File& file, CachedInode& cached, const metadata::Publish& request) {

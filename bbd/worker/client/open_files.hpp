@@ -37,6 +37,10 @@ class OpenFiles {
   /// earlier writes to the file.
   Async<> publish(const metadata::Publish& request);
 
+  /// Gets the write lease for an open file, and sets its time as a write does. EBUSY if the shard
+  /// refuses.
+  Async<> take_write_lease(InodeId inode);
+
   /// Sends the file's unsent writes. Call it before any other request about the inode, which must
   /// not overtake them.
   Async<> flush(InodeId inode);

@@ -10,14 +10,9 @@ store::Read request_for(std::span<const store::ExtentRead> wanted) {
 
 Async<> unpack_into(fabric::Rpc& rpc, NodeId sender, const fabric::BulkData& bulk_data,
                     std::span<const store::ExtentRead> wanted, fabric::Timeout timeout) {
-  CO_TRY_LET(bytes, co_await rpc.unpack(sender, bulk_data, timeout));
-  ByteView rest = *bytes;
-  for (const store::ExtentRead& one : wanted) {
-    if (rest.size() < one.into.size()) co_return fail(EBADMSG);
-    copy_bytes(rest.first(one.into.size()), one.into);
-    rest = rest.subspan(one.into.size());
-  }
-  co_return rest.empty() ? Status(kDone) : Status(fail(EBADMSG));
+  std::vector<ByteSpan> parts(wanted.size());
+  std::ranges::transform(wanted, parts.begin(), &store::ExtentRead::into);
+  co_return co_await rpc.unpack_into(sender, bulk_data, parts, timeout);
 }
 
 Async<> read_directly(fabric::Rpc& rpc, NodeId primary, std::span<const store::ExtentRead> wanted,

@@ -22,6 +22,15 @@ constexpr uint64_t kLoneStrideBytes = 512 * kKiB;
 
 }  // namespace
 
+Async<Extent> Stores::send(NodeId peer, const store::Append& append) {
+  if (peer == rpc_.self()) co_return co_await own().append(append);
+  CO_TRY_LET(bytes,
+             co_await rpc_.pack(append.bytes.first(std::min(append.bytes.size(), kMaxDataBytes))));
+  const store::AppendRemotely request{rpc_.self(), std::move(bytes), append.owners,
+                                      append.replacing};
+  co_return co_await rpc_.call(peer, request);
+}
+
 template <class Request>
 Async<Extent> Stores::spill(const Request& request) {
   Error failure = fail(ENOSPC);
@@ -32,7 +41,7 @@ Async<Extent> Stores::spill(const Request& request) {
     const NodeId peer{(raw(rpc_.home()) + distance) % nodes};
     if (peer == rpc_.self()) continue;
     const Epoch epoch = rpc_.epoch();
-    const Result<Extent> extent = co_await rpc_.call(peer, request);
+    const Result<Extent> extent = co_await send(peer, request);
     if (extent) {
       spill_distance_ = distance;
       note_spill(peer, epoch);
@@ -49,25 +58,26 @@ void Stores::note_spill(NodeId primary, Epoch epoch) {
   spilled_to_.try_emplace(primary, Spilled{epoch}).first->second.last = ++spills_;
 }
 
-Async<Extent> Stores::append(const std::vector<InodeId>& owners, ByteView bytes) {
-  store::Append request{bytes, owners};
+Async<Extent> Stores::append(const std::vector<InodeId>& owners, const SharedBytes& bytes,
+                             bool reserved) {
+  const store::Append request{.bytes = bytes, .owners = owners, .reserved = reserved};
   Result<Extent> extent = fail(ENOSPC);
   if (own_ != nullptr) extent = co_await own().append(request);
   if (extent.code() != ENOSPC) co_return extent;
-  request.bytes = bytes.first(std::min(bytes.size(), kMaxDataBytes));
   co_return co_await spill(request);
 }
 
-Async<std::vector<Extent>> Stores::append_all(const std::vector<InodeId>& owners, ByteView bytes) {
+Async<std::vector<Extent>> Stores::append_all(const std::vector<InodeId>& owners, SharedBytes bytes,
+                                              bool reserved) {
   std::vector<Extent> extents;
   while (!bytes.empty()) {
-    const auto extent = co_await append(owners, bytes);
+    const auto extent = co_await append(owners, bytes, reserved);
     if (!extent) {
       for (const Extent& unused : extents) co_await release(unused);
       co_return extent.error();
     }
     extents.push_back(*extent);
-    bytes = bytes.subspan(extent->length);
+    bytes = bytes.slice(extent->length);
   }
   co_return extents;
 }
@@ -85,7 +95,7 @@ Async<Extent> Stores::append_in_place_of(const Extent& old, InodeId owner, ByteV
   const store::Append request{
       bytes.first(std::min({bytes.size(), old.length, kMaxDataBytes})), {owner}, true};
   const Epoch epoch = rpc_.epoch();
-  const auto extent = co_await rpc_.call(primary, request);
+  const auto extent = co_await send(primary, request);
   if (extent && primary != rpc_.self()) note_spill(primary, epoch);
   co_return extent;
 }

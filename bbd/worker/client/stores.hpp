@@ -32,13 +32,15 @@ class Stores {
   Stores(Clock& clock, fabric::Rpc& rpc) : clock_(clock), rpc_(rpc), spill_distance_(0) {}
 
   /// Stores as many of the bytes as fit in one extent, for the files `owners`. ENOSPC if no store
-  /// has room. A peer that gives EIO is passed over.
-  Async<store::Extent> append(const std::vector<InodeId>& owners, ByteView bytes);
+  /// has room. A peer that gives EIO is passed over. store::Append describes `reserved`.
+  Async<store::Extent> append(const std::vector<InodeId>& owners, const SharedBytes& bytes,
+                              bool reserved = false);
   /// Reserves as much of `length` as fits in one unwritten extent. It picks a store
   /// as append() does.
   Async<store::Extent> reserve(InodeId owner, uint64_t length);
   /// Stores all of the bytes, in as many extents as that takes, or none of them.
-  Async<std::vector<store::Extent>> append_all(const std::vector<InodeId>& owners, ByteView bytes);
+  Async<std::vector<store::Extent>> append_all(const std::vector<InodeId>& owners,
+                                               SharedBytes bytes, bool reserved = false);
   /// Stores bytes that are about to replace as many of `old`. They go to the store of `old`, even
   /// if that is full.
   Async<store::Extent> append_in_place_of(const store::Extent& old, InodeId owner, ByteView bytes);
@@ -97,6 +99,10 @@ class Stores {
   };
 
   void note_spill(NodeId primary, Epoch epoch);
+  Async<store::Extent> send(NodeId peer, const store::Append& append);
+  Async<store::Extent> send(NodeId peer, const store::Reserve& request) {
+    return rpc_.call(peer, request);
+  }
   /// Tries the request on each peer, starting with the one that took the last.
   template <class Request>
   Async<store::Extent> spill(const Request& request);

@@ -1,17 +1,21 @@
 #include "bbd/worker/fabric/fabric_transport.hpp"
 
+#include <poll.h>
 #include <rdma/fi_rma.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
+#include <mutex>
+#include <thread>
 
 #include "bbd/worker/fabric/outbox.hpp"
 #include "bbd/worker/fabric/routes.hpp"
-#include "common/async/sync.hpp"
-#include "common/runtime/huge_memory.hpp"
 #include "common/runtime/log.hpp"
+#include "common/system/huge_memory.hpp"
+#include "common/system/posix.hpp"
 
 namespace cistern::fabric {
 namespace {
@@ -58,16 +62,23 @@ struct Slot : fi_context2 {
   Outbox::Operation operation{};
   Outbox::Share share{};
   RouteRef route{};
-  /// The bytes that a completed fetch has read into `memory`.
-  ByteView fetched{};
+  /// The bytes that a completed receive or fetch has put in `memory`.
+  ByteView arrived{};
 };
 
+/// A provider such as tcp copies the bytes of an RMA read while it is polled, so the polling has a
+/// thread of its own. That thread takes the event loop's place for the callbacks.
 class FabricTransport final : public Transport {
  public:
   explicit FabricTransport(Loop& loop)
-      : loop_(loop),
-        poll_now_(loop),
-        outbox_(loop, std::bind_front(&FabricTransport::post, this)) {}
+      : loop_(loop), outbox_(loop, std::bind_front(&FabricTransport::post, this)) {}
+  FabricTransport(const FabricTransport&) = delete;
+  FabricTransport& operator=(const FabricTransport&) = delete;
+  ~FabricTransport() override {
+    stopping_ = true;
+    wake();
+    if (thread_.joinable()) thread_.join();
+  }
 
   Status open(const FabricConfig& config, const std::string& source, FabricUse* used) {
     TRY_LET(rails, open_rails(config, source, memory_->bytes));
@@ -77,14 +88,16 @@ class FabricTransport final : public Transport {
     for (const PoolShape& pool : kPools) {
       for (size_t i = 0; i < pool.slots; ++i, rest = rest.subspan(pool.slot_bytes)) {
         slots_.push_back({{}, pool.use, rest.first(pool.slot_bytes)});
-        idle_[pool.use].push_back(&slots_.back());
+        idle(pool.use).push_back(&slots_.back());
       }
     }
     const FabricUse use = use_of(rails_, config, source);
     log::info("fabric: {}", use.rails);
     if (!use.unused_rdma.empty()) log::warn("fabric: {}", use.unused_rdma);
     if (used != nullptr) *used = use;
-    for (const Rail& rail : rails_) detach(drive(rail.endpoint));
+    if (!wakeup_) return fail_errno("cannot make an eventfd");
+    receives_.resize(rails_.size());
+    thread_ = std::thread(&FabricTransport::drive, this);
     return kDone;
   }
 
@@ -93,6 +106,8 @@ class FabricTransport final : public Transport {
   [[nodiscard]] bool has_guessable_key() const override { return has_guessable_key_; }
 
   Status set_peer(NodeId peer, ByteView address) override {
+    const std::scoped_lock lock(mutex_);
+    if (run_deferred()) wake();
     outbox_.forget(peer);
     auto routes = Routes::make(rails_, address);
     if (!routes) return routes.error().within(fmt::format("worker {}", raw(peer)));
@@ -102,6 +117,8 @@ class FabricTransport final : public Transport {
   }
 
   void drop_peer(NodeId peer) override {
+    const std::scoped_lock lock(mutex_);
+    if (run_deferred()) wake();
     outbox_.forget(peer);
     if (auto known = peers_.extract(peer)) known.mapped().remove_from(rails_);
   }
@@ -118,81 +135,118 @@ class FabricTransport final : public Transport {
 
   std::optional<BulkBuffer> allocate_bulk(size_t length) override {
     invariant(length <= kMaxBulkBytes, "a bulk buffer fits a slot");
-    std::vector<Slot*>& idle = idle_[Use::kBulk];
-    if (idle.empty()) return {};
-    Slot* slot = idle.back();
-    idle.pop_back();
+    if (idle(Use::kBulk).empty()) return {};
+    Slot* slot = idle(Use::kBulk).back();
+    idle(Use::kBulk).pop_back();
     const auto offset = static_cast<uint64_t>(slot->memory.data() - memory_->bytes.data());
     in_use_[offset] = slot;
     return BulkBuffer{slot->memory.first(length), {offset, rails_.front().endpoint.key(), length}};
   }
 
   void free_bulk(const Region& region) override {
-    idle_[Use::kBulk].push_back(in_use_.extract(region.address).mapped());
+    idle(Use::kBulk).push_back(in_use_.extract(region.address).mapped());
   }
 
  private:
+  std::vector<Slot*>& idle(Use use) { return idle_.at(raw(use)); }
+
   void enqueue(NodeId peer, Outbox::Operation operation) {
-    if (!peers_.contains(peer)) return;
-    outbox_.add(peer, std::move(operation));
-    post_now();
+    defer([this, peer, operation = std::move(operation)]() mutable {
+      if (peers_.contains(peer)) outbox_.add(peer, std::move(operation));
+      return true;
+    });
   }
 
-  void post_now() {
+  /// Runs `action` under the mutex: now if that is free, and otherwise on the transport's thread.
+  /// So the caller never waits while the provider copies. `action` returns whether it has given the
+  /// provider something to do.
+  void defer(std::function<bool()> action) {
+    {
+      const std::scoped_lock lock(deferring_);
+      deferred_.push_back(std::move(action));
+    }
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !run_deferred()) return;
+    if (std::this_thread::get_id() != thread_.get_id()) wake();
+  }
+
+  bool run_deferred() {
+    std::vector<std::function<bool()>> actions;
+    {
+      const std::scoped_lock lock(deferring_);
+      actions.swap(deferred_);
+    }
+    bool has_work = false;
+    for (const auto& action : actions) has_work = action() || has_work;
     outbox_.post_waiting();
-    for (const Rail& rail : rails_) loop_.interrupt(rail.endpoint.wait_fd);
-    poll_now_.notify_all();
+    return has_work;
   }
 
-  /// Makes progress on one rail for ever. The transport's callbacks are called only from here.
-  Task<> drive(const Endpoint& rail) {
-    size_t receives = 0;
-    for (Duration pause = kShortestPoll;;) {
-      while (receives < kReceivesOfRail && post_receive(rail)) ++receives;
-      outbox_.post_waiting();
-      if (reap(rail, receives)) {
-        pause = kShortestPoll;
-        co_await yield(loop_);
-        continue;
+  void wake() const { ::eventfd_write(wakeup_.get(), 1); }
+
+  /// The body of the transport's thread. The callbacks are called only from here.
+  void drive() {
+    std::vector<Slot*> arrived;
+    for (Duration pause = kShortestPoll; !stopping_;) {
+      std::unique_lock lock(mutex_);
+      run_deferred();
+      bool progressed = false;
+      for (size_t rail = 0; rail < rails_.size(); ++rail) {
+        while (receives_[rail] < kReceivesOfRail && post_receive(rails_[rail].endpoint))
+          ++receives_[rail];
+        progressed = reap(rails_[rail].endpoint, receives_[rail], arrived) || progressed;
       }
-      pause = std::min(2 * pause, kLongestPoll);
-      co_await wait_for_work(rail, pause, !outbox_.is_empty() || receives < kReceivesOfRail);
+      pause = progressed ? kShortestPoll : std::min(2 * pause, kLongestPoll);
+      if (!progressed) wait_for_work(lock, pause);
+      if (arrived.empty()) continue;
+      lock.unlock();
+      loop_.run_inline([&] { deliver(arrived); }, [] { return false; });
+      lock.lock();
+      for (Slot* slot : arrived) recycle(*slot);
+      arrived.clear();
     }
   }
 
-  /// Sleeps until the rail may have work. An operation that the provider refused has no completion
-  /// to end the sleep, so with `retry` the sleep lasts at most `pause`.
-  Task<> wait_for_work(const Endpoint& rail, Duration pause, bool retry) {
-    fid* queue = &rail.completions->fid;
-    if (rail.wait_fd < 0) {
-      co_await poll_now_.wait_until(loop_.now() + std::min(pause, kLongestBlindPoll));
-    } else if (fi_trywait(rail.fabric.get(), &queue, 1) != FI_SUCCESS) {
-      co_await yield(loop_);
-    } else {
-      const Instant deadline = retry ? loop_.now() + pause : Instant::max();
-      co_await loop_.wait(rail.wait_fd, Ready::kToRead, deadline);
+  /// Releases the lock, and sleeps until a rail may have work. An operation that the provider
+  /// refused has no completion to end the sleep, which then lasts at most `pause`.
+  void wait_for_work(std::unique_lock<std::mutex>& lock, Duration pause) {
+    std::vector<pollfd> watched{{wakeup_.get(), POLLIN, 0}};
+    bool retry = !outbox_.is_empty() || std::ranges::min(receives_) < kReceivesOfRail;
+    for (const Rail& rail : rails_) {
+      fid* queue = &rail.endpoint.completions->fid;
+      if (rail.endpoint.wait_fd < 0) {
+        pause = std::min(pause, kLongestBlindPoll);
+        retry = true;
+      } else if (fi_trywait(rail.endpoint.fabric.get(), &queue, 1) == FI_SUCCESS) {
+        watched.push_back({rail.endpoint.wait_fd, POLLIN, 0});
+      } else {
+        return;
+      }
     }
+    lock.unlock();
+    const timespec timeout = to_timespec(pause.count());
+    ::ppoll(watched.data(), watched.size(), retry ? &timeout : nullptr, nullptr);
+    eventfd_t wakeups = 0;
+    if (watched.front().revents != 0) ::eventfd_read(wakeup_.get(), &wakeups);
   }
 
   bool post_receive(const Endpoint& rail) {
-    std::vector<Slot*>& idle = idle_[Use::kReceive];
-    if (fi_recv(rail.endpoint.get(), idle.back()->memory.data(), kMaxFrameBytes,
-                fi_mr_desc(rail.registration.get()), FI_ADDR_UNSPEC, idle.back()) != 0) {
+    Slot* slot = idle(Use::kReceive).back();
+    if (fi_recv(rail.endpoint.get(), slot->memory.data(), kMaxFrameBytes,
+                fi_mr_desc(rail.registration.get()), FI_ADDR_UNSPEC, slot) != 0) {
       return false;
     }
-    idle.pop_back();
+    idle(Use::kReceive).pop_back();
     return true;
   }
 
   /// Posts an operation on the best route that accepts it. A rail refuses until it has connected to
   /// the peer, so one that can never connect is skipped here.
   bool post(NodeId peer, Outbox::Operation& operation, Outbox::Share share) {
-    std::vector<Slot*>& idle = idle_[operation.take ? Use::kFetch : Use::kSend];
-    Slot& slot = *idle.back();
+    Slot& slot = *idle(operation.take ? Use::kFetch : Use::kSend).back();
     copy_bytes(operation.frame, slot.memory);
     for (const RouteRef& route : peers_.at(peer).by_preference(loop_.now())) {
       if (!post_on(*route, operation, slot)) continue;
-      idle.pop_back();
+      idle(slot.use).pop_back();
       slot.peer = peer;
       slot.operation = std::move(operation);
       slot.share = std::move(share);
@@ -216,8 +270,8 @@ class FabricTransport final : public Transport {
   }
 
   /// Handles the rail's completions, and returns true if there were any. `receives` counts the
-  /// receives that are still posted.
-  bool reap(const Endpoint& rail, size_t& receives) {
+  /// receives that are still posted. The slots with frames or fetched bytes are added to `arrived`.
+  bool reap(const Endpoint& rail, size_t& receives, std::vector<Slot*>& arrived) {
     std::array<fi_cq_msg_entry, 16> entries{};
     const ssize_t count = fi_cq_read(rail.completions.get(), entries.data(), entries.size());
     if (count == -FI_EAVAIL) {
@@ -235,8 +289,10 @@ class FabricTransport final : public Transport {
     for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<size_t>(count))) {
       Slot& slot = *static_cast<Slot*>(entry.op_context);
       if (slot.use == Use::kReceive) --receives;
-      if (slot.use == Use::kReceive && receiver_) receiver_(slot.memory.first(entry.len));
-      slot.use == Use::kFetch ? deliver_fetched(slot) : recycle(slot);
+      slot.route = nullptr;
+      slot.arrived =
+          slot.memory.first(slot.use == Use::kReceive ? entry.len : slot.operation.region.length);
+      slot.use == Use::kSend ? recycle(slot) : arrived.push_back(&slot);
     }
     return true;
   }
@@ -253,36 +309,55 @@ class FabricTransport final : public Transport {
     recycle(slot);
   }
 
-  void deliver_fetched(Slot& slot) {
-    const auto free_slot = [this, &slot](const ByteView* /*bytes*/) {
-      recycle(slot);
-      if (!outbox_.is_empty()) post_now();
-    };
-    slot.route = nullptr;
-    slot.fetched = slot.memory.first(slot.operation.region.length);
-    std::exchange(slot.operation.take, nullptr)(Fetched(&slot.fetched, free_slot));
+  /// Calls the callbacks. Takes the fetches out of `arrived`, since their slots stay in use.
+  void deliver(std::vector<Slot*>& arrived) {
+    std::erase_if(arrived, [this](Slot* slot) {
+      if (slot->use == Use::kReceive) {
+        if (receiver_) receiver_(slot->arrived);
+        return false;
+      }
+      const auto free_slot = [this, slot](const ByteView* /*bytes*/) {
+        defer([this, slot] {
+          recycle(*slot);
+          return !outbox_.is_empty();
+        });
+      };
+      std::exchange(slot->operation.take, nullptr)(Fetched(&slot->arrived, free_slot));
+      return true;
+    });
   }
 
   void recycle(Slot& slot) {
     slot.operation = {};
     slot.share = {};
     slot.route = nullptr;
-    idle_[slot.use].push_back(&slot);
+    idle(slot.use).push_back(&slot);
   }
 
   using Memory = HugeMemory<pool_bytes()>;
 
   Loop& loop_;
-  Signal poll_now_;
-  Outbox outbox_;
   std::unique_ptr<Memory> memory_ = std::make_unique<Memory>();
   std::deque<Slot> slots_;
-  std::vector<Rail> rails_;
-  std::map<Use, std::vector<Slot*>> idle_;
+  /// These, and the idle bulk buffers, are used only on the event loop.
   std::map<uint64_t, Slot*> in_use_;
-  std::map<NodeId, Routes> peers_;
   Receiver receiver_;
   bool has_guessable_key_ = false;
+
+  /// Guards the provider, and the members up to the next mutex. Its holder never takes the loop's.
+  std::mutex mutex_;
+  std::vector<Rail> rails_;
+  /// How many receives each rail has posted.
+  std::vector<size_t> receives_;
+  std::array<std::vector<Slot*>, kPools.size()> idle_;
+  std::map<NodeId, Routes> peers_;
+  Outbox outbox_;
+
+  std::mutex deferring_;
+  std::vector<std::function<bool()>> deferred_;
+  Fd wakeup_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "common/control/socket.hpp"
 #include "common/encoding/wire.hpp"
 #include "common/runtime/log.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::fabric {
 namespace {
@@ -48,13 +49,13 @@ void apply_frame_cipher(ByteView key, const FrameHeader& header, ByteSpan wrappe
 Fetched decrypted(ByteView key, Fetched arrived) {
   struct Plain {
     Fetched arrived;
-    Bytes bytes;
-    ByteView view;
+    std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+    ByteView view{};
   };
-  const size_t length = arrived->size();
-  const auto plain = std::make_shared<Plain>(Plain{std::move(arrived), Bytes(length), {}});
-  apply_cipher(key, {}, *plain->arrived, plain->bytes);
-  plain->view = plain->bytes;
+  const auto plain = std::make_shared<Plain>(Plain{std::move(arrived)});
+  const ByteSpan bytes = ByteSpan(plain->buffer->bytes).first(plain->arrived->size());
+  apply_cipher(key, {}, *plain->arrived, bytes);
+  plain->view = bytes;
   return {plain, &plain->view};
 }
 
@@ -70,8 +71,10 @@ struct Messenger::Frame {
   ByteView message{};
 };
 
-Messenger::Messenger(Clock& clock, Transport& transport, NodeId self, Bytes key, Receiver receiver)
+Messenger::Messenger(Clock& clock, ThreadPool& lanes, Transport& transport, NodeId self, Bytes key,
+                     Receiver receiver)
     : clock_(clock),
+      lanes_(lanes),
       transport_(transport),
       self_(self),
       key_(std::move(key)),
@@ -140,10 +143,11 @@ Duration Messenger::pace(size_t bytes) {
 
 Async<BulkHandle> Messenger::allocate_bulk(size_t length, const Filler& fill) {
   const BulkBuffer buffer = co_await await_bulk_buffer(length);
-  Bytes plaintext(transport_.has_guessable_key() ? length : 0);
-  const ByteSpan bytes = plaintext.empty() ? buffer.memory : ByteSpan(plaintext);
+  const std::shared_ptr<IoBuffer> plaintext =
+      transport_.has_guessable_key() ? take_io_buffer() : nullptr;
+  const ByteSpan bytes = plaintext ? ByteSpan(plaintext->bytes).first(length) : buffer.memory;
   const auto checksum = co_await fill(bytes);
-  if (checksum) co_return open_bulk(buffer, bytes, *checksum);
+  if (checksum) co_return co_await open_bulk(buffer, bytes, *checksum);
   free_bulk(buffer.region);
   co_return checksum.error();
 }
@@ -160,8 +164,8 @@ void Messenger::transmit(NodeId peer, Frame frame) {
 
 Task<> Messenger::send_as_bulk(NodeId peer, Bytes message) {
   const BulkBuffer buffer = co_await await_bulk_buffer(message.size());
-  transmit(peer, {.kind = Frame::Kind::kBulkHandle,
-                  .handle = open_bulk(buffer, message, crc32c(message))});
+  const BulkHandle handle = co_await open_bulk(buffer, message, std::nullopt);
+  transmit(peer, {.kind = Frame::Kind::kBulkHandle, .handle = handle});
 }
 
 Task<BulkBuffer> Messenger::await_bulk_buffer(size_t length) {
@@ -176,18 +180,26 @@ Task<BulkBuffer> Messenger::await_bulk_buffer(size_t length) {
   }
 }
 
-BulkHandle Messenger::open_bulk(const BulkBuffer& buffer, ByteView bytes, uint32_t checksum) {
-  Bytes key(transport_.has_guessable_key() ? kCipherKeyBytes : 0);
-  if (!key.empty()) {
-    randombytes_buf(key.data(), key.size());
-    apply_cipher(key, {}, bytes, buffer.memory);
-  } else if (bytes.data() != buffer.memory.data()) {
-    copy_bytes(bytes, buffer.memory);
-  }
-  const uint64_t bulk_id = ++last_bulk_id_;
+Task<BulkHandle> Messenger::open_bulk(BulkBuffer buffer, ByteView bytes,
+                                      std::optional<uint32_t> checksum) {
+  BulkHandle handle{++last_bulk_id_, buffer.region, checksum.value_or(0),
+                    Bytes(transport_.has_guessable_key() ? kCipherKeyBytes : 0)};
+  if (!handle.key.empty()) randombytes_buf(handle.key.data(), handle.key.size());
+  const bool is_in_place = bytes.data() == buffer.memory.data();
+  const auto seal = [&] {
+    if (!checksum) handle.checksum = crc32c(bytes);
+    if (!handle.key.empty()) {
+      apply_cipher(handle.key, {}, bytes, buffer.memory);
+    } else if (!is_in_place) {
+      copy_bytes(bytes, buffer.memory);
+    }
+    return kDone;
+  };
+  if (!checksum || !is_in_place || !handle.key.empty()) co_await lanes_.run(seal);
+  const uint64_t bulk_id = handle.bulk_id;
   open_bulks_[bulk_id] = {buffer.region,
                           clock_.after(kBulkTimeout, [this, bulk_id] { close_bulk(bulk_id); })};
-  return {bulk_id, buffer.region, checksum, std::move(key)};
+  co_return handle;
 }
 
 void Messenger::close_bulk(uint64_t bulk_id) {
@@ -234,28 +246,38 @@ void Messenger::receive(ByteView arrived) {
   if (!is_member && !external_clients_.contains(sender)) return;
   if (frame->kind == Frame::Kind::kMessage) receiver_(sender, frame->message);
   if (frame->kind == Frame::Kind::kBulkHandle) {
-    fetch(sender, frame->handle,
-          [this, from = header.sender](const Fetched& message) { receiver_(from, *message); });
+    fetch(sender, frame->handle, [this, from = header.sender](const Fetched& message) {
+      if (message) receiver_(from, *message);
+    });
   }
   if (frame->kind == Frame::Kind::kFetched) close_bulk(frame->handle.bulk_id);
 }
 
-void Messenger::decline(NodeId sender, const BulkHandle& handle) {
+void Messenger::release_remote(NodeId sender, const BulkHandle& handle) {
   transmit(sender, {.kind = Frame::Kind::kFetched, .handle = {handle.bulk_id}});
 }
 
 void Messenger::fetch(NodeId sender, const BulkHandle& handle, Transport::FetchCallback take) {
-  auto check = [this, sender, handle, take = std::move(take)](Fetched bytes) {
-    transmit(sender, {.kind = Frame::Kind::kFetched, .handle = {handle.bulk_id}});
+  transport_.fetch(sender, handle.region,
+                   [this, sender, handle, take = std::move(take)](Fetched bytes) {
+                     release_remote(sender, handle);
+                     detach(verify(sender, handle, std::move(bytes), take));
+                   });
+}
+
+Task<> Messenger::verify(NodeId sender, BulkHandle handle, Fetched bytes,
+                         Transport::FetchCallback take) {
+  const bool intact = co_await lanes_.run([&] {
     if (handle.key.size() == kCipherKeyBytes) bytes = decrypted(handle.key, std::move(bytes));
-    if (crc32c(*bytes) != handle.checksum) {  // Damaged, or read after its timeout.
-      log::warn("a message from worker {} failed its checksum", raw(sender));
-      return;
-    }
+    return crc32c(*bytes) == handle.checksum;
+  });
+  if (intact) {
     fetched_bytes_ += bytes->size();
-    take(std::move(bytes));
-  };
-  transport_.fetch(sender, handle.region, std::move(check));
+  } else {  // Damaged, or read after its timeout.
+    log::warn("a message from worker {} failed its checksum", raw(sender));
+    bytes = nullptr;
+  }
+  take(std::move(bytes));
 }
 
 }  // namespace cistern::fabric

@@ -16,6 +16,7 @@
 
 #include "bbd/worker/fabric/transport.hpp"
 #include "common/async/sync.hpp"
+#include "common/async/thread_pool.hpp"
 #include "common/control/buffer_state.hpp"
 
 namespace cistern::fabric {
@@ -37,7 +38,9 @@ class Messenger {
   /// call.
   using Receiver = std::function<void(NodeId, ByteView)>;
 
-  Messenger(Clock& clock, Transport& transport, NodeId self, Bytes key, Receiver receiver);
+  /// `lanes` checksum and encrypt the bulk transfers.
+  Messenger(Clock& clock, ThreadPool& lanes, Transport& transport, NodeId self, Bytes key,
+            Receiver receiver);
 
   /// Enters the membership's epoch, and returns the peers that have a new process in it. Does
   /// nothing unless the epoch is later than the current one. Frames from a peer's earlier processes
@@ -60,18 +63,18 @@ class Messenger {
   /// must wait before it sends them.
   Duration pace(size_t bytes);
 
-  /// Fills the memory that it is given, and returns the CRC32C of those bytes. It must not call a
-  /// peer: bulk buffers are scarce, so two workers could each hold the buffers that the other's
-  /// reply needs, and deadlock.
-  using Filler = std::function<Async<uint32_t>(ByteSpan)>;
+  /// Fills the memory that it is given, and returns the CRC32C of those bytes if it knows that
+  /// without reading them. It must not call a peer: bulk buffers are scarce, so two workers could
+  /// each hold the buffers that the other's reply needs, and deadlock.
+  using Filler = std::function<Async<std::optional<uint32_t>>(ByteSpan)>;
   /// Waits for a free bulk buffer, has `fill` write into it, and returns its handle for the caller
   /// to send. Filling it in place saves a copy of file data on its way out. Fails if `fill` does.
   Async<BulkHandle> allocate_bulk(size_t length, const Filler& fill);
-  /// Reads a peer's bulk buffer, acknowledges it, and passes the bytes to `take`. `take` is never
-  /// called if the read or the checksum fails.
+  /// Reads a peer's bulk buffer, acknowledges it, and passes the bytes to `take`, or null if they
+  /// fail their checksum. `take` is never called if the read fails.
   void fetch(NodeId sender, const BulkHandle& handle, Transport::FetchCallback take);
-  /// Tells a peer that it can free a bulk buffer, without reading it.
-  void decline(NodeId sender, const BulkHandle& handle);
+  /// Tells a peer that it can free a bulk buffer, whether that has been read or not.
+  void release_remote(NodeId sender, const BulkHandle& handle);
 
   [[nodiscard]] const Membership& membership() const { return membership_; }
   /// How many bytes have been read from peers by RMA.
@@ -92,12 +95,14 @@ class Messenger {
   Task<BulkBuffer> await_bulk_buffer(size_t length);
   /// Makes the handle of a bulk buffer, and starts its timeout. `bytes` are copied or encrypted
   /// into the buffer, unless they are there already.
-  BulkHandle open_bulk(const BulkBuffer& buffer, ByteView bytes, uint32_t checksum);
+  Task<BulkHandle> open_bulk(BulkBuffer buffer, ByteView bytes, std::optional<uint32_t> checksum);
+  Task<> verify(NodeId sender, BulkHandle handle, Fetched bytes, Transport::FetchCallback take);
   void free_bulk(const Region& region);
   void close_bulk(uint64_t bulk_id);
   void receive(ByteView arrived);
 
   Clock& clock_;
+  ThreadPool& lanes_;
   Transport& transport_;
   NodeId self_;
   Bytes key_;

@@ -14,8 +14,8 @@ size_t in_use(const std::shared_ptr<Done>& shares) {
 }  // namespace
 
 void Outbox::add(NodeId peer, Operation operation) {
-  const LaneId id{peer, operation.take != nullptr};
-  std::deque<Operation>& queue = lanes_[id].queue;
+  const QueueId id{peer, operation.take != nullptr};
+  std::deque<Operation>& queue = queues_[id].operations;
   if (queue.size() == kMaxQueued) return;
   operation.deadline = clock_.now() + kPostTimeout;
   queue.push_back(std::move(operation));
@@ -24,26 +24,26 @@ void Outbox::add(NodeId peer, Operation operation) {
 
 void Outbox::post_waiting() {
   for (auto id = waiting_.begin(); id != waiting_.end();) {
-    Lane& lane = lanes_[*id];
-    while (!lane.queue.empty() &&
-           (post_first(*id, lane) || clock_.now() > lane.queue.front().deadline)) {
-      lane.queue.pop_front();
+    Queue& queue = queues_[*id];
+    while (!queue.operations.empty() &&
+           (post_first(*id, queue) || clock_.now() > queue.operations.front().deadline)) {
+      queue.operations.pop_front();
     }
-    id = lane.queue.empty() ? waiting_.erase(id) : std::next(id);
+    id = queue.operations.empty() ? waiting_.erase(id) : std::next(id);
   }
 }
 
 void Outbox::forget(NodeId peer) {
-  for (const bool fetches : {false, true}) lanes_.erase({peer, fetches});
+  for (const bool fetches : {false, true}) queues_.erase({peer, fetches});
 }
 
-bool Outbox::post_first(LaneId id, Lane& lane) {
+bool Outbox::post_first(QueueId id, Queue& queue) {
   const auto [peer, fetches] = id;
   const std::shared_ptr<Done>& all = fetches ? fetches_ : sends_;
   const size_t idle = (fetches ? kFetchSlots : kSendSlots) - in_use(all);
   // A peer may occupy at most half of the slots that the other peers have left.
-  if (in_use(lane.shares) >= std::min(idle, kMaxSlotsOfPeer)) return false;
-  return post_(peer, lane.queue.front(), {all, lane.shares});
+  if (in_use(queue.shares) >= std::min(idle, kMaxSlotsOfPeer)) return false;
+  return post_(peer, queue.operations.front(), {all, queue.shares});
 }
 
 }  // namespace cistern::fabric

@@ -58,19 +58,19 @@ class Outbox {
  private:
   /// Identifies a queue: a peer, and true for its fetches or false for its sends. The two are apart
   /// because a fetch may keep its slot while it waits for a disk, which must not delay a send.
-  using LaneId = std::pair<NodeId, bool>;
+  using QueueId = std::pair<NodeId, bool>;
 
-  struct Lane {
-    std::deque<Operation> queue;
+  struct Queue {
+    std::deque<Operation> operations;
     std::shared_ptr<Done> shares = std::make_shared<Done>();
   };
 
-  bool post_first(LaneId id, Lane& lane);
+  bool post_first(QueueId id, Queue& queue);
 
   Clock& clock_;
   Poster post_;
-  std::map<LaneId, Lane> lanes_;
-  std::set<LaneId> waiting_;
+  std::map<QueueId, Queue> queues_;
+  std::set<QueueId> waiting_;
   std::shared_ptr<Done> sends_ = std::make_shared<Done>();
   std::shared_ptr<Done> fetches_ = std::make_shared<Done>();
 };

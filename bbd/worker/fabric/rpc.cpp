@@ -29,18 +29,23 @@ Bytes encode_envelope(Envelope::Kind kind, uint64_t call, ByteView body = {},
   return wire::encode(Envelope{kind, call, body, given_up});
 }
 
-Async<uint32_t> fill_with(ByteView bytes, ByteSpan into) {
-  copy_bytes(bytes, into);
-  co_return crc32c(into);
+Async<std::optional<uint32_t>> fill_with(ThreadPool& lanes, ByteView bytes, ByteSpan into) {
+  const uint32_t checksum = co_await lanes.run([&] {
+    copy_bytes(bytes, into);
+    return crc32c(into);
+  });
+  co_return std::optional(checksum);
 }
 
 }  // namespace
 
-Rpc::Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key)
+Rpc::Rpc(Clock& clock, ThreadPool& lanes, Transport& transport, NodeId self, uint32_t node_count,
+         Bytes key)
     : clock_(clock),
+      lanes_(lanes),
       self_(self),
       node_count_(node_count),
-      messenger_(clock, transport, self, std::move(key),
+      messenger_(clock, lanes, transport, self, std::move(key),
                  [this](NodeId peer, ByteView message) { receive(peer, message); }) {
   // Call numbers start above any that an earlier process of this member can have used.
   for (uint32_t node = 0; node < node_count; ++node)
@@ -111,7 +116,7 @@ Async<BulkData> Rpc::pack(size_t length, const Messenger::Filler& fill) {
 }
 
 Async<BulkData> Rpc::pack(ByteView bytes) {
-  const Messenger::Filler fill = std::bind_front(fill_with, bytes);
+  const Messenger::Filler fill = std::bind_front(fill_with, std::ref(lanes_), bytes);
   co_return co_await pack(bytes.size(), fill);
 }
 
@@ -139,8 +144,23 @@ Async<Fetched> Rpc::unpack(NodeId sender, const BulkData& bulk_data, Timeout tim
                  raw(sender));
 }
 
+Async<> Rpc::unpack_into(NodeId sender, const BulkData& bulk_data, std::span<const ByteSpan> into,
+                         Timeout timeout) {
+  CO_TRY_LET(bytes, co_await unpack(sender, bulk_data, timeout));
+  const auto scatter = [&]() -> Status {
+    ByteView rest = *bytes;
+    for (const ByteSpan part : into) {
+      if (rest.size() < part.size()) return fail(EBADMSG);
+      copy_bytes(rest.first(part.size()), part);
+      rest = rest.subspan(part.size());
+    }
+    return rest.empty() ? Status(kDone) : fail(EBADMSG);
+  };
+  if (std::holds_alternative<Bytes>(bulk_data)) co_return scatter();
+  co_return co_await lanes_.run(scatter);
+}
+
 Async<Bytes> Rpc::exchange(NodeId node, Bytes request, bool repeatable) {
-  if (node == self_) co_return co_await handle(self_, request);
   if (request.size() > kMaxBodyBytes) co_return fail(EMSGSIZE);
   if (!incarnation_of(node)) co_return fail(EIO, "a job has left the buffer");
   // The timeout runs from when the peer fell silent, so that each new call does not wait for all of
@@ -185,7 +205,7 @@ Task<> Rpc::request_bulk_data(NodeId peer, Bytes request, std::weak_ptr<PendingR
     pending->bulk_data = std::move(bulk_data);
     pending->arrived.notify_all();
   } else if (bulk_data && std::holds_alternative<BulkHandle>(*bulk_data)) {
-    messenger_.decline(peer, std::get<BulkHandle>(*bulk_data));
+    messenger_.release_remote(peer, std::get<BulkHandle>(*bulk_data));
   }
 }
 
@@ -262,7 +282,7 @@ Task<> Rpc::serve(NodeId peer, uint64_t call, Bytes request) {
 
 Task<Bytes> Rpc::handle(NodeId peer, ByteView request) {
   Bytes reply;
-  if (peer == self_ || !is_external(peer)) {
+  if (!is_external(peer)) {
     Caller anonymous;
     reply = co_await service_.handle(request, anonymous);
   } else if (external_handler_ && incarnation_of(peer)) {

@@ -23,6 +23,11 @@ namespace cistern::fabric {
 /// handle, and the receiver reads the bytes by RMA. See Rpc::pack and Rpc::unpack.
 using BulkData = std::variant<Bytes, BulkHandle>;
 
+inline size_t length_of(const BulkData& bulk_data) {
+  const auto* bytes = std::get_if<Bytes>(&bulk_data);
+  return bytes != nullptr ? bytes->size() : std::get<BulkHandle>(bulk_data).region.length;
+}
+
 /// How long to wait for a silent peer. kShort fails with ETIMEDOUT after about 3 s, and is for a
 /// reader that can get the bytes elsewhere. kFull fails with EIO after 30 s.
 enum class Timeout : uint8_t { kShort, kFull };
@@ -33,9 +38,12 @@ class Rpc {
   /// Serves an external client's encoded request, and returns the encoded reply.
   using ExternalHandler = std::function<Task<Bytes>(const ExternalClient&, ByteView)>;
 
-  Rpc(Clock& clock, Transport& transport, NodeId self, uint32_t node_count, Bytes key);
+  /// `lanes` copy and checksum the bulk data.
+  Rpc(Clock& clock, ThreadPool& lanes, Transport& transport, NodeId self, uint32_t node_count,
+      Bytes key);
 
   [[nodiscard]] NodeId self() const { return self_; }
+  [[nodiscard]] ThreadPool& lanes() const { return lanes_; }
   /// The member that this worker uses when it needs a shard or a store of its own. For a member
   /// that is itself. External clients have neither, and are spread over the members.
   [[nodiscard]] NodeId home() const { return NodeId{raw(self_) % node_count_}; }
@@ -82,9 +90,10 @@ class Rpc {
   void on_silence(std::function<void(NodeId)> observer) { silence_observer_ = std::move(observer); }
 
   /// Sends a request to `node`, and returns its reply as an Async<Request::Reply>. A call to this
-  /// worker itself does not use the fabric. EIO if the peer is silent.
+  /// worker itself is neither encoded nor sent. EIO if the peer is silent.
   template <class Request>
   auto call(NodeId node, const Request& request) {
+    if (node == self_) return call_self(request);
     constexpr bool kRepeatable = requires { Request::kRepeatable; };
     return decode_reply<Request>(exchange(node, encode_request(request), kRepeatable));
   }
@@ -128,6 +137,9 @@ class Rpc {
   /// Returns the bytes of a BulkData that `sender` packed, and reads them by RMA if they are not
   /// inline. `bulk_data` must outlive the result.
   Async<Fetched> unpack(NodeId sender, const BulkData& bulk_data, Timeout timeout = Timeout::kFull);
+  /// Unpacks, and copies the bytes to the parts of `into` in turn. EBADMSG if their lengths differ.
+  Async<> unpack_into(NodeId sender, const BulkData& bulk_data, std::span<const ByteSpan> into,
+                      Timeout timeout);
 
  private:
   /// A call that this worker has made, and that waits for its reply.
@@ -162,6 +174,13 @@ class Rpc {
     /// Records that a call has arrived. Returns false if it is a duplicate, or has been given up.
     bool accept(uint64_t call);
   };
+
+  template <class Request>
+  Async<typename Request::Reply> call_self(Request request) {
+    auto reply = co_await service_.call(request);
+    if (observer_) observer_();
+    co_return std::move(reply);
+  }
 
   template <class T>
   static Task<> assign(T& target, Task<T> task) {
@@ -200,6 +219,7 @@ class Rpc {
   Task<Bytes> handle(NodeId peer, ByteView request);
 
   Clock& clock_;
+  ThreadPool& lanes_;
   NodeId self_;
   uint32_t node_count_;
   Messenger messenger_;

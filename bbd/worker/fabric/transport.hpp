@@ -36,7 +36,8 @@ struct BulkBuffer {
 };
 
 /// Bytes fetched from a peer, still in the slot that they were read into. The slot is free again
-/// when the last reference goes. There are few slots, so never keep one while waiting for another.
+/// when the last reference goes, on any thread. There are few slots, so never keep one while
+/// waiting for another.
 using Fetched = std::shared_ptr<const ByteView>;
 
 /// Each Rpc uses one of its own. A transport guarantees neither delivery nor order. Its callbacks

@@ -14,6 +14,7 @@ constexpr uint64_t kStatfsBlockBytes = 4096;
 bool is_supported(std::string_view xattr) { return xattr.starts_with("user."); }
 
 Async<> get_attributes(Request request, InodeId inode) {
+  co_await request->channels.drain(inode);
   auto attributes = co_await request->names.get_attributes(inode);
   if (attributes.code() == ENOENT && request->last_seen.contains(inode)) {
     attributes = request->last_seen[inode];
@@ -22,8 +23,7 @@ Async<> get_attributes(Request request, InodeId inode) {
   CO_TRY(stale_if_gone(attributes));
   const bool revalidated = co_await request->pages.revalidate(*attributes);
   const fuse_entry_param entry = request.entry_for(*attributes);
-  const bool leased =
-      revalidated && request->root_is_known && request->names.is_leased(*attributes);
+  const bool leased = revalidated && request->root_is_known && request.may_cache(*attributes);
   fuse_reply_attr(request.answer(), &entry.attr, leased ? request->timeouts.grant(inode) : 0);
   co_return kDone;
 }
@@ -39,6 +39,7 @@ Async<> set_attributes(Request request, InodeId inode, struct stat wanted, int f
   if (has(FUSE_SET_ATTR_MTIME)) change.mtime_ns = to_nanoseconds(wanted.st_mtim);
   if (has(FUSE_SET_ATTR_ATIME_NOW)) change.atime_ns = request->clock.wall_ns();
   if (has(FUSE_SET_ATTR_MTIME_NOW)) change.mtime_ns = request->clock.wall_ns();
+  co_await request->channels.revoke(inode);
   auto attributes = co_await request->names.set_attributes(change);
   if (attributes.code() == ENOENT && request->last_seen.contains(inode)) {
     co_return co_await get_attributes(request, inode);
@@ -82,6 +83,7 @@ Async<> set_xattr(Request request, metadata::SetXattr change) {
 }
 
 Async<> report_space(Request request) {
+  co_await request->channels.drain_all();
   CO_TRY_LET(space, co_await request->contents.space());
   CO_TRY_LET(inodes, co_await request->names.count_inodes());
   struct statvfs figures{};

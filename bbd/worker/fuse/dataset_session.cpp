@@ -2,41 +2,42 @@
 
 #include <sys/statvfs.h>
 
+#include "bbd/worker/fuse/channels.hpp"
 #include "bbd/worker/fuse/connection.hpp"
 #include "bbd/worker/fuse/prefiller.hpp"
-#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/metadata/types.hpp"
 
 namespace cistern::fuse {
 namespace {
 
 constexpr double kForEver = 1e9;
-constexpr unsigned kDatasetThreads = 2;
+constexpr unsigned kPrefillerThreads = 2;
 constexpr uint64_t kUnitBytes = 512;
 /// Beyond this many requests the kernel throws its read-ahead away, and starts it again later.
 constexpr unsigned kMaxReadAheads = 1024;
 /// Each read in progress takes a buffer. The others wait without one.
-constexpr size_t kMaxReadsAtOnce = 16;
+constexpr size_t kReadsOfLane = 8;
 
 dataset::ItemId item_of(fuse_ino_t inode) {
   return static_cast<dataset::ItemId>(inode - FUSE_ROOT_ID);
 }
 
-class DatasetMount final : public DatasetSession {
+class DatasetMount final : public DatasetSession, private ChannelFiles {
  public:
-  DatasetMount(Loop& loop, dataset::Volume& volume, const Assignment& assignment,
-               const std::string& mount_point, std::function<void()> on_request,
-               report::Meter* meter)
+  DatasetMount(Loop& loop, const Lanes& lanes, dataset::Volume& volume,
+               const Assignment& assignment, const std::string& mount_point,
+               std::function<void()> on_request, report::Meter* meter)
       : volume_(volume),
         index_(volume.index()),
         owner_(assignment.owner),
         on_request_(std::move(on_request)),
         meter_(meter),
-        prefiller_threads_(loop.add_pool(kDatasetThreads)),
-        repliers_(loop.add_pool(kDatasetThreads)),
+        prefiller_threads_(loop.add_stalling_pool(kPrefillerThreads)),
+        lanes_(lanes.pool),
         prefiller_(loop, prefiller_threads_, volume, mount_point, assignment.plan.memory_bytes),
-        reads_(loop, kMaxReadsAtOnce),
-        request_threads_(loop, buffers_, std::bind_front(&DatasetMount::process, this)) {}
+        reads_(loop, kReadsOfLane * lanes.count),
+        channels_(loop, *this, meter, true),
+        request_threads_(loop, lanes.count, std::bind_front(&DatasetMount::process, this)) {}
 
   Status start(Fd device) {
     TRY_LET(connection, take_over(std::move(device), operations(), this));
@@ -83,11 +84,16 @@ class DatasetMount final : public DatasetSession {
     table.read = [](fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info*) {
       detach(of(req).read(req, item_of(inode), size, static_cast<uint64_t>(offset)));
     };
+    table.ioctl = [](fuse_req_t req, fuse_ino_t inode, unsigned command, void*, fuse_file_info*,
+                     unsigned, const void* argument, size_t size, size_t) {
+      detach(of(req).channels_.serve(req, OpenFile{InodeId{inode}}, command,
+                                     copy_of({static_cast<const std::byte*>(argument), size})));
+    };
     table.statfs = [](fuse_req_t req, fuse_ino_t) { of(req).report_space(req); };
     return table;
   }
 
-  void process(ByteSpan bytes, const std::shared_ptr<RequestBuffer>& /*buffer*/) {
+  void process(ByteSpan bytes, const std::shared_ptr<IoBuffer>& /*buffer*/) {
     ++requests_;
     on_request_();
     const fuse_buf request{.size = bytes.size(), .mem = bytes.data()};
@@ -154,7 +160,7 @@ class DatasetMount final : public DatasetSession {
     const dataset::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
     const Semaphore::Permit permit = co_await reads_.acquire();
-    const std::shared_ptr<RequestBuffer> buffer = buffers_.take();
+    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
     const ByteSpan bytes =
         ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
     auto source = report::Source::kLocal;
@@ -170,8 +176,19 @@ class DatasetMount final : public DatasetSession {
     } else if (bytes.size() < kLargeBytes) {
       reply();
     } else {
-      co_await repliers_.run(reply);
+      co_await lanes_.run(reply);
     }
+  }
+
+  Async<Readable> allow_reading(InodeId inode) override {
+    const dataset::Item& file = index_.items[item_of(raw(inode))];
+    if (!S_ISREG(file.mode)) co_return fail(EINVAL);
+    co_return Readable{{file.start, file.start + file.size}};
+  }
+
+  Async<> read(InodeId /*inode*/, uint64_t position, ByteSpan into,
+               report::Source* source) override {
+    return volume_.read(position, into, source);
   }
 
   void report_space(fuse_req_t request) const {
@@ -191,10 +208,10 @@ class DatasetMount final : public DatasetSession {
   /// The prefiller's threads wait for pages that a reply has to fill, so replies
   /// need other threads.
   ThreadPool& prefiller_threads_;
-  ThreadPool& repliers_;
+  ThreadPool& lanes_;
   Prefiller prefiller_;
   Semaphore reads_;
-  RequestBuffers buffers_;
+  Channels channels_;
   Connection connection_;
   RequestThreads request_threads_;
   uint64_t requests_ = 0;
@@ -204,10 +221,13 @@ class DatasetMount final : public DatasetSession {
 
 }  // namespace
 
-Result<std::unique_ptr<DatasetSession>> serve_dataset(
-    Loop& loop, Fd device, dataset::Volume& volume, const Assignment& assignment,
-    const std::string& mount_point, std::function<void()> on_request, report::Meter* meter) {
-  auto mount = std::make_unique<DatasetMount>(loop, volume, assignment, mount_point,
+Result<std::unique_ptr<DatasetSession>> serve_dataset(Loop& loop, const Lanes& lanes, Fd device,
+                                                      dataset::Volume& volume,
+                                                      const Assignment& assignment,
+                                                      const std::string& mount_point,
+                                                      std::function<void()> on_request,
+                                                      report::Meter* meter) {
+  auto mount = std::make_unique<DatasetMount>(loop, lanes, volume, assignment, mount_point,
                                               std::move(on_request), meter);
   TRY(mount->start(std::move(device)));
   return std::unique_ptr<DatasetSession>(std::move(mount));

@@ -57,7 +57,6 @@ Task<bool> KernelNotifier::grow(InodeId inode, uint64_t size, std::byte last, In
 
 Task<bool> KernelNotifier::notify(std::function<int()> call, Instant deadline,
                                   std::function<bool()> is_stuck) {
-  co_await yield(clock_);  // Leave the request thread, which the kernel's requests need.
   const auto notification = std::make_shared<Notification>(Notification{Signal(clock_)});
   detach(deliver(threads_, std::move(call), notification));
   for (bool stuck = false; !notification->done && !stuck && clock_.now() < deadline;) {

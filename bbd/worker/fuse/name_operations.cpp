@@ -42,7 +42,7 @@ Async<> lookup(Request request, Dentry dentry) {
   fuse_entry_param entry = request.entry_for(attributes);
   if (reserved || request->names.is_leased(dentry, attributes.inode))
     entry.entry_timeout = timeouts.grant(dentry);
-  if (revalidated && request->names.is_leased(attributes))
+  if (revalidated && request.may_cache(attributes))
     entry.attr_timeout = timeouts.grant(attributes.inode);
   fuse_reply_entry(request.answer(), &entry);
   co_return kDone;
@@ -94,6 +94,7 @@ Async<> remove(Request request, Dentry dentry, client::Removing what) {
 Async<> rename(Request request, Dentry from, Dentry to, unsigned flags) {
   if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) co_return fail(EINVAL);
   if (client::is_reserved(from) || client::is_reserved(to)) co_return fail(EBUSY);
+  co_await request->channels.drain_all();  // The file may be about to be synced.
   if (request->change_notifier != nullptr) co_await request->change_notifier->before_rename(from);
   client::IfTaken taken =
       flags == RENAME_NOREPLACE ? client::IfTaken::kFail : client::IfTaken::kReplace;

@@ -68,13 +68,17 @@ Task<bool> Pages::revalidate(const metadata::Attributes& attributes) {
   co_return co_await refresh(attributes, attributes.size > file.size);
 }
 
+bool Pages::is_shrinking(InodeId inode, uint64_t size) const {
+  const auto file = files_.find(inode);
+  return file != files_.end() &&
+         (file->second.size > size || file->second.quiet_until > clock_.now());
+}
+
 Task<> Pages::wait_before_write_reply(InodeId inode) {
   for (auto file = files_.find(inode); file != files_.end(); file = files_.find(inode)) {
     const Instant now = clock_.now();
-    if (file->second.quiet_until <= now) {
-      file->second.answered_at = now;
-      break;
-    }
+    file->second.answered_at = std::max(now, file->second.quiet_until);
+    if (file->second.quiet_until <= now) break;
     co_await sleep_for(clock_, file->second.quiet_until - now);
   }
 }
@@ -96,6 +100,10 @@ Task<bool> Pages::drop(const metadata::DropPages& request) {
   co_return dropped && !is_writing(inode, range, true);
 }
 
+Task<bool> Pages::drop_all(InodeId inode) {
+  return notifier_.drop_pages(inode, metadata::kWholeFile, clock_.now() + kKernelCacheExpiry);
+}
+
 bool Pages::is_writing(InodeId inode, Range range, bool mapped_only) const {
   const auto page = static_cast<uint64_t>(::getpagesize());
   const Range pages{range.begin / page * page, divide_up(range.end, page) * page};
@@ -106,8 +114,7 @@ bool Pages::is_writing(InodeId inode, Range range, bool mapped_only) const {
 
 Task<bool> Pages::refresh(const metadata::Attributes& attributes, bool grown) {
   const InodeId inode = attributes.inode;
-  bool done =
-      co_await notifier_.drop_pages(inode, metadata::kWholeFile, clock_.now() + kKernelCacheExpiry);
+  bool done = co_await drop_all(inode);
   if (done && grown) {
     std::byte last{};
     const auto length = co_await contents_.read(inode, attributes.size - 1, ByteSpan(&last, 1));

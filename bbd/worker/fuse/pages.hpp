@@ -11,6 +11,7 @@
 // file's shard says so: see metadata::PageCaches.
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <unordered_map>
 
@@ -60,12 +61,19 @@ class Pages final : public client::PageCache {
   /// lookup or a getattr, on which a read may rely. If it returns false, stale pages may remain, so
   /// the reply must not be cached.
   Task<bool> revalidate(const metadata::Attributes& attributes);
+  /// True if the kernel has yet to learn that another node has cut the file to `size`.
+  [[nodiscard]] bool is_shrinking(InodeId inode, uint64_t size) const;
   /// Waits while the kernel is learning of a smaller size, which the reply to a write could make it
   /// ignore. Call it before each such reply.
   Task<> wait_before_write_reply(InodeId inode);
   /// Drops pages for the file's shard. The kernel first writes back those that a
   /// mapping has changed.
   Task<bool> drop(const metadata::DropPages& request) override;
+  /// Drops all of a file's pages. True if that was done.
+  Task<bool> drop_all(InodeId inode);
+  [[nodiscard]] bool has_writes(InodeId inode) const {
+    return std::ranges::count(writes_, inode, &Write::inode) > 0;
+  }
 
  private:
   struct File {
@@ -77,7 +85,7 @@ class Pages final : public client::PageCache {
     /// After another node has truncated the file: how many more revalidations delay the
     /// replies to writes.
     uint32_t quiet_revalidations = 0;
-    /// When a write was last answered, and until when none may be.
+    /// When a write was last answered or is due to be, and until when none may be.
     Instant answered_at{};
     Instant quiet_until{};
   };

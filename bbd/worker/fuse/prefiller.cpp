@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "bbd/worker/fuse/buffers.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 #include "common/base/text.hpp"
 
 namespace cistern::fuse {
@@ -23,7 +23,7 @@ constexpr uint64_t kRunBytes = kMiB;
 /// About what the kernel needs for a name and its inode.
 constexpr uint64_t kEntryBytes = 1200;
 constexpr size_t kDirectoriesPerThread = 256;
-constexpr int kPushLanes = 2;
+constexpr int kPushers = 2;
 constexpr uint32_t kMissesPerFill = 256;
 constexpr Duration kMinRefillBackoff = 10s;
 
@@ -83,13 +83,12 @@ void Prefiller::note_miss(ItemId id) {
 
 Task<> Prefiller::fill() {
   filling_ = true;
-  co_await yield(clock_);  // Leave the request thread, which the kernel's requests need.
   end_ = co_await threads_.run([this] { return affordable_end(); });
   co_await list_directories();
   ItemId next = 0;
-  Gate lanes(clock_);
-  for (int lane = 0; lane < kPushLanes; ++lane) lanes.spawn(push_files(next));
-  co_await lanes.join();
+  Gate pushers(clock_);
+  for (int pusher = 0; pusher < kPushers; ++pusher) pushers.spawn(push_files(next));
+  co_await pushers.join();
   filling_ = false;
   misses_ = 0;
   backoff_until_ =

@@ -10,12 +10,14 @@
 #include <map>
 
 #include "bbd/worker/client/contents.hpp"
-#include "bbd/worker/fuse/buffers.hpp"
+#include "bbd/worker/fuse/direct_reads.hpp"
 #include "bbd/worker/fuse/directory_dentries.hpp"
+#include "bbd/worker/fuse/interception.hpp"
 #include "bbd/worker/fuse/kernel_cache_timeouts.hpp"
 #include "bbd/worker/fuse/killed.hpp"
 #include "bbd/worker/fuse/mappings.hpp"
 #include "bbd/worker/fuse/pages.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/report/meter.hpp"
 #include "bbd/worker/writeback/change_notifier.hpp"
 
@@ -23,9 +25,8 @@ namespace cistern::fuse {
 
 /// The state that all requests of one mount share. The mount's Session owns it.
 struct Mounted {
-  Clock& clock;
-  /// The threads that write large replies.
-  ThreadPool& pool;
+  Loop& clock;
+  Lanes lanes;
   client::MetadataClient& client;
   client::Names& names;
   client::Contents& contents;
@@ -39,6 +40,10 @@ struct Mounted {
   KernelCacheTimeouts timeouts{clock, notifier};
   Pages pages{clock, notifier, contents};
   Mappings mappings{waiters, client};
+  Interception interception{
+      {clock, client, names, contents, timeouts, pages, change_notifier, meter}};
+  Channels& channels = interception.channels();
+  DirectReads direct_reads{clock, names, contents, 2 * size_t{lanes.count}};
   /// The handlers that are still running.
   Gate requests{clock};
   /// Set by Session::close(). New requests then get ENOTCONN.
@@ -49,10 +54,9 @@ struct Mounted {
   bool root_is_known = false;
   DirectoryDentries directory_dentries{};
   CloserIdentifier closer_identifier{};
-  RequestBuffers buffers{};
   /// The buffer of the request that is being dispatched. A handler that uses the request's bytes
   /// after it first suspends must keep a copy of this pointer.
-  std::shared_ptr<RequestBuffer> current_buffer{};
+  std::shared_ptr<IoBuffer> current_buffer{};
   uint64_t handles_issued = 0;
   /// For each open directory's handle, the entries as they were when it was last read
   /// from the start.
@@ -89,6 +93,13 @@ class Request {
   /// These two end the metered wait, and count it as a read or a write. Call them before the reply.
   void note_read(size_t bytes, report::Source source) const;
   void note_write(size_t bytes) const;
+
+  /// True if the kernel may cache these attributes: they are under a lease, and no process is
+  /// changing them through a channel.
+  [[nodiscard]] bool may_cache(const metadata::Attributes& attributes) const {
+    return mounted_->names.is_leased(attributes) &&
+           !mounted_->channels.has_writer(attributes.inode);
+  }
 
   /// Counts a lookup. Call it before each reply that gives the kernel an entry.
   void note_entry(const client::Dentry& dentry, const metadata::Attributes& attributes) const;

@@ -7,22 +7,29 @@
 #include <cstring>
 #include <thread>
 
+#include "common/intercept/channel.h"
+
 namespace cistern::fuse {
 namespace {
 
-constexpr unsigned kThreads = 4;
 constexpr Duration kSpinTime = 100us;
 constexpr Duration kBusyTime = 20ms;
 /// A request is read in this far before a page boundary, so that a write's data starts on a page.
 constexpr size_t kWriteHeaderBytes = sizeof(fuse_in_header) + sizeof(fuse_write_in);
 
-/// Returns how many bytes a request reads or writes, which is 0 for other requests.
+/// Returns how many bytes a request reads or writes, which is 0 for other requests. A channel's
+/// ioctl counts as a large one.
 size_t transfer_of(ByteView request) {
   struct {
     fuse_in_header header;
-    fuse_read_in read;  // fuse_write_in begins with the same fields.
+    union {
+      fuse_read_in read;  // fuse_write_in begins with the same fields.
+      fuse_ioctl_in ioctl;
+    };
   } start{};
   std::memcpy(&start, request.data(), std::min(sizeof start, request.size()));
+  if (start.header.opcode == FUSE_IOCTL && start.ioctl.cmd == CISTERN_CHANNEL_IOCTL)
+    return kLargeBytes;
   const bool transfers = start.header.opcode == FUSE_READ || start.header.opcode == FUSE_WRITE;
   return transfers ? start.read.size : 0;
 }
@@ -31,14 +38,14 @@ size_t transfer_of(ByteView request) {
 
 void RequestThreads::start(int connection) {
   connection_ = connection;
-  for (unsigned count = 0; count < kThreads; ++count) {
-    std::thread(&RequestThreads::receive, this, buffers_.take()).detach();
-  }
+  for (uint32_t count = 0; count < threads_; ++count)
+    std::thread(&RequestThreads::receive, this).detach();
 }
 
 /// The kernel bounds the requests in flight: one for each waiting thread, and a few read-aheads.
-void RequestThreads::receive(std::shared_ptr<RequestBuffer> buffer) {
+void RequestThreads::receive() {
   for (;;) {
+    std::shared_ptr<IoBuffer> buffer = take_io_buffer();
     const ByteSpan room = ByteSpan(buffer->bytes).subspan(kPageBytes - kWriteHeaderBytes);
     ++listening_;
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): no lock is held.
@@ -58,12 +65,7 @@ void RequestThreads::receive(std::shared_ptr<RequestBuffer> buffer) {
     const auto may_block = [&] {
       return (brief && !has_request()) || listening_ > 0 || wake_one();
     };
-    loop_.run_inline(
-        [&] {
-          handler_(request, std::move(buffer));
-          buffer = buffers_.take();
-        },
-        may_block);
+    loop_.run_inline([&] { handler_(request, std::move(buffer)); }, may_block);
     if (loop_.now() >= busy_until_.load() && listening_ > 0) {
       stand_by();
     } else if (transfer < kLargeBytes) {

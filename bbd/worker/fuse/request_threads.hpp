@@ -1,4 +1,4 @@
-// The four threads that read a mount's requests from /dev/fuse.
+// The threads that read a mount's requests from /dev/fuse: two for each lane, and two more.
 //
 // Waking a thread costs more than most requests do. So each thread serves the request that it has
 // read, by taking the event loop's place (see Loop::run_inline). A small request then needs no
@@ -13,27 +13,39 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "bbd/worker/fuse/buffers.hpp"
 #include "common/runtime/loop.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::fuse {
+
+/// A read or write of at least this size is large. Its bytes are copied to or from the kernel while
+/// other threads serve other requests.
+inline constexpr size_t kLargeBytes = 32 * kKiB;
+
+inline constexpr size_t kPageBytes = 4 * kKiB;
+
+/// A worker's lanes: the threads that handle file data, and how many cores those have.
+struct Lanes {
+  ThreadPool& pool;
+  uint32_t count = 1;
+};
 
 /// Each session has one. Its threads end only with the mount, so it must live as long
 /// as the process.
 class RequestThreads {
  public:
   /// Is given each request, and the buffer that holds it. It runs as if on the event loop.
-  using Handler = std::function<void(ByteSpan request, std::shared_ptr<RequestBuffer> buffer)>;
+  using Handler = std::function<void(ByteSpan request, std::shared_ptr<IoBuffer> buffer)>;
 
-  RequestThreads(Loop& loop, RequestBuffers& buffers, Handler handler)
-      : loop_(loop), buffers_(buffers), handler_(std::move(handler)) {}
+  RequestThreads(Loop& loop, uint32_t lanes, Handler handler)
+      : loop_(loop), threads_(2 + (2 * lanes)), handler_(std::move(handler)) {}
 
   /// Starts the threads. `connection` is the mount's /dev/fuse.
   void start(int connection);
 
  private:
   /// The body of each thread. Returns once the file system is unmounted.
-  void receive(std::shared_ptr<RequestBuffer> buffer);
+  void receive();
   [[nodiscard]] bool has_request() const;
   /// Wakes a thread that stands by. False if none does.
   bool wake_one();
@@ -42,7 +54,7 @@ class RequestThreads {
   void spin() const;
 
   Loop& loop_;
-  RequestBuffers& buffers_;
+  uint32_t threads_;
   Handler handler_;
   int connection_ = -1;
   /// How many threads are in read(2).

@@ -2,12 +2,10 @@
 
 #include "bbd/worker/fuse/connection.hpp"
 #include "bbd/worker/fuse/request.hpp"
-#include "bbd/worker/fuse/request_threads.hpp"
 
 namespace cistern::fuse {
 namespace {
 
-constexpr unsigned kRepliers = 2;
 constexpr unsigned kWaiters = 4;
 
 void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
@@ -24,11 +22,11 @@ void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
 
 class KernelSession final : public Session {
  public:
-  KernelSession(Loop& loop, client::View& view, writeback::ChangeNotifier* change_notifier,
-                report::Meter* meter)
-      : mounted_{loop,          loop.add_pool(kRepliers), view.client, view.names,
-                 view.contents, change_notifier,          meter,       loop.add_pool(kWaiters)},
-        request_threads_(loop, mounted_.buffers, std::bind_front(&KernelSession::process, this)) {}
+  KernelSession(Loop& loop, const Lanes& lanes, client::View& view,
+                writeback::ChangeNotifier* change_notifier, report::Meter* meter)
+      : mounted_{loop,          lanes,           view.client, view.names,
+                 view.contents, change_notifier, meter,       loop.add_stalling_pool(kWaiters)},
+        request_threads_(loop, lanes.count, std::bind_front(&KernelSession::process, this)) {}
 
   Status start(Fd connection) {
     fuse_lowlevel_ops table{};
@@ -41,7 +39,7 @@ class KernelSession final : public Session {
     TRY_LET(session, take_over(std::move(connection), table, &mounted_));
     session_ = std::move(session);
     mounted_.notifier.start(session_.get());
-    mounted_.client.set_kernel(&mounted_.timeouts, &mounted_.pages);
+    mounted_.client.set_mount(&mounted_.timeouts, &mounted_.pages, &mounted_.interception);
     request_threads_.start(fuse_session_fd(session_.get()));
     return kDone;
   }
@@ -50,13 +48,14 @@ class KernelSession final : public Session {
     mounted_.closing = true;
     for (client::LockWait* wait : mounted_.lock_waits) wait->interrupt();
     co_await mounted_.requests.join();
+    co_await mounted_.channels.revoke_all();
     if (mounted_.change_notifier != nullptr) co_await mounted_.change_notifier->release_closed();
-    mounted_.client.set_kernel(nullptr, nullptr);
+    mounted_.client.set_mount(nullptr, nullptr, nullptr);
     co_return mounted_.mappings.warnings();
   }
 
  private:
-  void process(ByteSpan bytes, std::shared_ptr<RequestBuffer> buffer) {
+  void process(ByteSpan bytes, std::shared_ptr<IoBuffer> buffer) {
     const fuse_buf request{.size = bytes.size(), .mem = bytes.data()};
     mounted_.current_buffer = std::move(buffer);
     fuse_session_process_buf(session_.get(), &request);
@@ -70,10 +69,11 @@ class KernelSession final : public Session {
 
 }  // namespace
 
-Result<std::unique_ptr<Session>> serve_mount(Loop& loop, Fd connection, client::View& view,
+Result<std::unique_ptr<Session>> serve_mount(Loop& loop, const Lanes& lanes, Fd connection,
+                                             client::View& view,
                                              writeback::ChangeNotifier* change_notifier,
                                              report::Meter* meter) {
-  auto session = std::make_unique<KernelSession>(loop, view, change_notifier, meter);
+  auto session = std::make_unique<KernelSession>(loop, lanes, view, change_notifier, meter);
   TRY(session->start(std::move(connection)));
   return std::unique_ptr<Session>(std::move(session));
 }

@@ -72,7 +72,10 @@ Async<Leased<Attributes>> ContentRequests::publish(const Publish& request) {
 
   PageCaches& pages = shard_.page_caches();
   Leased<Attributes> reply{attributes};
-  if (!shard_.is_short_of_extents() && pages.allows_write_lease(request.inode, request.requester))
+  // This node's own writes reach the shard for free, so it has no use for a lease unless it asks.
+  const bool wants_lease = request.requester != self_ || request.extents.empty();
+  if (wants_lease && !shard_.is_short_of_extents() &&
+      pages.allows_write_lease(request.inode, request.requester))
     reply.lease = shard_.leases().grant_write_lease(attributes, request.requester);
   if (reply.lease == Lease::kWrite && request.requester)
     shard_.orphans().set_open_reference(request.inode, *request.requester, true);

@@ -57,8 +57,7 @@ Lease Leases::grant_read_lease(const Attributes& inode, Requester requester) {
 }
 
 Lease Leases::grant_write_lease(const Attributes& inode, Requester requester) {
-  // This node's own writes reach the shard for free.
-  if (!requester || requester == rpc_.self()) return Lease::kNone;
+  if (!requester) return Lease::kNone;
   if (!sweep_and_check_room() && inode.size < kMiB && !records_.contains(inode.inode))
     return Lease::kNone;
   Record& record = records_[inode.inode];

@@ -53,8 +53,8 @@ class Leases {
   /// Tries to give the requester a read lease. Returns Lease::kNone if there is no requester, if
   /// the inode is blocked, contended or unlinked, or if the table is full.
   Lease grant_read_lease(const Attributes& inode, Requester requester);
-  /// Tries to give the requester a write lease, and may refuse likewise. The shard's own node never
-  /// gets one. Call it straight after the recall for a write, with no wait in between.
+  /// Tries to give the requester a write lease, and may refuse likewise. Call it
+  /// straight after the recall for a write, with no wait in between.
   Lease grant_write_lease(const Attributes& inode, Requester requester);
   /// Turns the node's write lease, if it has one, into a read lease. Returns the lease that the
   /// node may go on using.

@@ -261,7 +261,8 @@ struct FindName {
 
 /// Makes bytes that have been stored part of a file: at `offset`, or at the file's end if there is
 /// none. The reply has the new attributes. If the shard refuses the extents, it releases them. A
-/// write lease in the reply also gives the requester an open reference.
+/// write lease in the reply also gives the requester an open reference. A request without extents
+/// asks for that lease, which the shard's own node gets only so.
 struct Publish {
   static constexpr std::string_view kName = "meta.publish";
   using Reply = Leased<Attributes>;

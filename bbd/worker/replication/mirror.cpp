@@ -1,7 +1,5 @@
 #include "bbd/worker/replication/mirror.hpp"
 
-#include "common/base/checksum.hpp"
-
 namespace cistern::replication {
 namespace {
 
@@ -303,15 +301,25 @@ Async<> Mirror::send_piece(NodeId node, const Extent& piece) {
   if (!bulk_data) co_return fail(ESTALE);
   const uint64_t whole_length =
       store_.is_whole(piece.segment) ? store_.segments().at(piece.segment).length() : 0;
-  const WriteReplica request{rpc_.self(), numbers_.next(), piece, std::move(*bulk_data),
-                             whole_length};
+  const WriteReplica request{rpc_.self(),           numbers_.next(), piece,
+                             std::move(*bulk_data), whole_length,    end_of_run(piece)};
   co_return co_await rpc_.call(node, request);
 }
 
-Async<uint32_t> Mirror::read_piece(const Extent& piece, ByteSpan into) {
+/// Returns where the stored bytes that start with `piece` end.
+uint64_t Mirror::end_of_run(const Extent& piece) const {
+  const auto found = store_.segments().find(piece.segment);
+  if (piece.length < store::kMinDirectBytes || found == store_.segments().end()) return 0;
+  const std::vector<Range> runs =
+      found->second.stored_within({piece.offset, found->second.length()});
+  return runs.empty() ? 0 : runs.front().end;
+}
+
+Async<std::optional<uint32_t>> Mirror::read_piece(const Extent& piece, ByteSpan into) {
   const store::ExtentRead wanted{piece, into};
+  const std::optional<uint32_t> checksum = store_.checksum_of(piece);
   CO_TRY(co_await store_.read_stored(wanted));
-  co_return crc32c(into);
+  co_return checksum;
 }
 
 void Mirror::note_unreadable(const Extent& block, const Error& cause) {

@@ -86,7 +86,8 @@ class Mirror {
   Task<> send_concurrently(NodeId node, store::Extent piece, Semaphore::Permit permit,
                            Status& outcome);
   Async<> send_piece(NodeId node, const store::Extent& piece);
-  Async<uint32_t> read_piece(const store::Extent& piece, ByteSpan into);
+  [[nodiscard]] uint64_t end_of_run(const store::Extent& piece) const;
+  Async<std::optional<uint32_t>> read_piece(const store::Extent& piece, ByteSpan into);
 
   void note_unreadable(const store::Extent& block, const Error& cause);
   /// The blocks in `unreadable_` that still need a replica.

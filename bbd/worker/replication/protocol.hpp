@@ -51,6 +51,8 @@ struct WriteReplica {
   /// The segment's length if it takes no more appends and has no holes, and otherwise 0. It lets
   /// the holder use a recycled file.
   uint64_t whole_length = 0;
+  /// How far the extents that follow this one reach, so that the holder can allocate ahead.
+  uint64_t expected_end = 0;
 };
 
 /// Makes all of the primary's completed WriteReplica requests durable.

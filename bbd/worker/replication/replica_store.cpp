@@ -26,9 +26,11 @@ Task<> ReplicaStore::close(NodeId primary) {
   Replica& replica = replica_of(primary);
   replica.closed = true;
   while (replica.busy > 0) co_await replica.idle.wait();
-  replica.files.close_all();
-  // The promoted replica may need room to rebuild segments, and cannot see the recycled files.
-  std::ignore = co_await device_.pool.run([&] { return store_.recycled_files().trim(0); });
+  std::ignore = co_await device_.pool.run([&] {
+    replica.files.close_all();
+    // The promoted replica may need room to rebuild segments, and cannot see the recycled files.
+    return store_.recycled_files().trim(0);
+  });
 }
 
 Task<> ReplicaStore::delete_replicas() {
@@ -78,7 +80,8 @@ Async<> ReplicaStore::write(const WriteReplica& request) {
   const std::function<Status()> call = [&]() -> Status {
     TRY(replica.files.prepare_file({request.extent.segment, 0, request.whole_length}));
     TRY(store_.recycled_files().trim(recycled_limit));
-    return replica.files.put(request.extent, *bytes);
+    // Inline bytes last only as long as the request, and are too few to be written behind.
+    return replica.files.put(request.extent, {*bytes, bytes}, request.expected_end);
   };
   const Status written = co_await run_on_files(replica, call);
   replica.unsynced.insert(request.extent.segment);

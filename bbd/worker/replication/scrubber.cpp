@@ -1,6 +1,6 @@
 #include "bbd/worker/replication/scrubber.hpp"
 
-#include "bbd/worker/store/direct_read.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::replication {
 
@@ -17,14 +17,15 @@ void Scrubber::schedule_pass() {
 }
 
 Task<> Scrubber::pass() {
-  const auto scratch = std::make_unique<store::AlignedBuffer>();
+  const auto scratch = take_io_buffer();
+  const ByteSpan piece = ByteSpan(scratch->bytes).first(fabric::kMaxDataBytes);
   std::vector<SegmentId> segments;
   for (const auto& entry : store_.segments()) {
     if (!store::is_unwritten(entry.first)) segments.push_back(entry.first);
   }
-  for (const SegmentId id : segments) co_await scrub_segment(id, scratch->bytes);
+  for (const SegmentId id : segments) co_await scrub_segment(id, piece);
   const std::vector<store::Extent> units = codec_.committed_parity();
-  for (const store::Extent& unit : units) co_await scrub_parity(unit, scratch->bytes);
+  for (const store::Extent& unit : units) co_await scrub_parity(unit, piece);
   schedule_pass();
 }
 

@@ -1,6 +1,6 @@
 #include "bbd/worker/replication/store_requests.hpp"
 
-#include "common/base/checksum.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::replication {
 namespace {
@@ -11,7 +11,9 @@ uint64_t length_of(const store::Read& request) {
   return length;
 }
 
-Async<uint32_t> read_together(const store::Read& request, const Reader& read, ByteSpan into) {
+/// Returns `checksum` if the read succeeds.
+Async<std::optional<uint32_t>> read_together(const store::Read& request, const Reader& read,
+                                             ByteSpan into, std::optional<uint32_t> checksum = {}) {
   std::vector<store::ExtentRead> wanted;
   ByteSpan rest = into;
   for (const store::Extent& extent : request.extents) {
@@ -19,15 +21,15 @@ Async<uint32_t> read_together(const store::Read& request, const Reader& read, By
     rest = rest.subspan(extent.length);
   }
   CO_TRY(co_await read(wanted));
-  co_return crc32c(into);
+  co_return checksum;
 }
 
 }  // namespace
 
 Async<fabric::BulkData> pack_extents(fabric::Rpc& rpc, const store::Read& request,
-                                     const Reader& read) {
+                                     const Reader& read, std::optional<uint32_t> checksum) {
   const fabric::Messenger::Filler fill = [&](ByteSpan into) {
-    return read_together(request, read, into);
+    return read_together(request, read, into, checksum);
   };
   co_return co_await rpc.pack(length_of(request), fill);
 }
@@ -35,7 +37,7 @@ Async<fabric::BulkData> pack_extents(fabric::Rpc& rpc, const store::Read& reques
 StoreRequests::StoreRequests(Clock& clock, ProtectedStore& store, fabric::Rpc& rpc)
     : store_(store), rpc_(rpc), broadcast_trees_(clock, rpc.self()) {
   Service& service = rpc.service();
-  service.add(&store.local(), &store::Store::append);
+  service.add(this, &StoreRequests::append);
   service.add(&store.local(), &store::Store::reserve);
   service.add(&store.local(), &store::Store::release);
   service.add(&store, &ProtectedStore::sync);
@@ -45,9 +47,22 @@ StoreRequests::StoreRequests(Clock& clock, ProtectedStore& store, fabric::Rpc& r
   service.add(this, &StoreRequests::get_space);
 }
 
+Async<store::Extent> StoreRequests::append(const store::AppendRemotely& request) {
+  // The bytes leave their fetch slot first, since an append may wait for the cleaner's own reads.
+  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+  const std::array bytes{
+      ByteSpan(buffer->bytes)
+          .first(std::min(fabric::length_of(request.bytes), fabric::kMaxDataBytes))};
+  CO_TRY(co_await rpc_.unpack_into(request.node, request.bytes, bytes, fabric::Timeout::kFull));
+  const store::Append append{{bytes.front(), buffer}, request.owners, request.replacing};
+  co_return co_await store_.local().append(append);
+}
+
 Async<fabric::BulkData> StoreRequests::read(const store::Read& request) {
   const Reader reader = std::bind_front(&store::Store::read, &store_.local());
-  auto bulk_data = co_await pack_extents(rpc_, request, reader);
+  std::optional<uint32_t> checksum;
+  if (request.extents.size() == 1) checksum = store_.local().checksum_of(request.extents.front());
+  auto bulk_data = co_await pack_extents(rpc_, request, reader, checksum);
   if (bulk_data || bulk_data.code() == ESTALE || bulk_data.code() == EMSGSIZE)
     co_return std::move(bulk_data);
   const Reader repairing_reader = std::bind_front(&ProtectedStore::read, &store_);

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "common/base/checksum.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::replication {
 namespace {
@@ -41,42 +41,50 @@ Async<fabric::BulkData> StripeCodec::read(const ReadUnit& request) {
 }
 
 /// Parity has no checksums of its own. What is rebuilt from it must pass the data's.
-Async<uint32_t> StripeCodec::read_own(const OwnUnit& own_unit, uint64_t offset, ByteSpan into) {
+Async<std::optional<uint32_t>> StripeCodec::read_own(const OwnUnit& own_unit, uint64_t offset,
+                                                     ByteSpan into) {
+  std::optional<uint32_t> checksum;
   if (own_unit.has_data()) {
     const store::ExtentRead wanted{own_unit.data().slice(offset, into.size()), into};
+    checksum = store_.checksum_of(wanted.extent);
     CO_TRY(co_await store_.read_stored(wanted));
   } else {
     const store::Extent extent{own_unit.stripe.id, offset, into.size()};
     CO_TRY(co_await device_.pool.run([&] { return parity_files_.get(extent, into); }));
   }
-  co_return crc32c(into);
+  co_return checksum;
 }
 
 Task<StripeCodec::Failures> StripeCodec::solve(const OwnUnit& own_unit,
                                                const std::vector<uint32_t>& sources,
                                                uint64_t offset, ByteSpan into) {
   const Solver solver(sources, own_unit.index);
-  std::memset(into.data(), 0, into.size());
+  co_await device_.pool.run([&] { return std::memset(into.data(), 0, into.size()); });
+  Semaphore adding(device_.clock, 1);
   Failures failures;
   Gate reads(device_.clock);
   for (const uint32_t unit : sources) {
     const uint64_t end = std::min(offset + into.size(), own_unit.stripe.length(unit));
     if (end <= offset) continue;
     const ReadUnit request{own_unit.stripe.id, offset, end - offset, !own_unit.has_data()};
-    reads.spawn(note_failure(add_unit(own_unit.stripe.holder(unit), request, solver, unit, into),
-                             unit, failures));
+    reads.spawn(
+        note_failure(add_unit(own_unit.stripe.holder(unit), request, solver, unit, into, adding),
+                     unit, failures));
   }
   co_await reads.join();
   co_return failures;
 }
 
 Async<> StripeCodec::add_unit(NodeId holder, ReadUnit request, const Solver& solver, uint32_t unit,
-                              ByteSpan into) {
+                              ByteSpan into, Semaphore& adding) {
   CO_TRY_LET(bulk_data, co_await rpc_.call(holder, request));
   CO_TRY_LET(bytes, co_await rpc_.unpack(holder, bulk_data));
   if (bytes->size() != request.length) co_return fail(EBADMSG);
-  solver.add(unit, *bytes, into);
-  co_return kDone;
+  const Semaphore::Permit lock = co_await adding.acquire();
+  co_return co_await device_.pool.run([&] {
+    solver.add(unit, *bytes, into);
+    return kDone;
+  });
 }
 
 Async<> StripeCodec::encode(const EncodeStripe& request) {
@@ -88,13 +96,15 @@ Async<> StripeCodec::encode(const EncodeStripe& request) {
       std::max(store_.quota().room_for_recycled_files(), length) - length;
   Status done =
       co_await device_.pool.run([&] { return store_.recycled_files().trim(recycled_limit); });
-  Bytes parity;
-  for (uint64_t at = 0; done && at < length; at += parity.size()) {
-    parity.resize(std::min(length - at, fabric::kMaxDataBytes));
+  for (uint64_t at = 0; done && at < length; at += fabric::kMaxDataBytes) {
+    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+    const ByteSpan parity =
+        ByteSpan(buffer->bytes).first(std::min(length - at, fabric::kMaxDataBytes));
     const Failures failures = co_await solve(own_unit, sources, at, parity);
     if (!failures.empty()) done = failures.begin()->second;
     const store::Extent extent{own_unit.stripe.id, at, parity.size()};
-    if (done) done = co_await device_.pool.run([&] { return parity_files_.put(extent, parity); });
+    const auto put = [&] { return parity_files_.put(extent, {parity, buffer}, length); };
+    if (done) done = co_await device_.pool.run(put);
   }
   co_return co_await sync_parity(own_unit.stripe.id, done);
 }
@@ -123,10 +133,10 @@ Async<StripeCodec::Scrubbed> StripeCodec::scrub(const store::Extent& piece, Byte
   const std::vector<uint32_t> sources = data_units_of(own_unit.stripe);
   const Failures failures = co_await solve(own_unit, sources, piece.offset, scratch);
   if (!failures.empty()) co_return failures.begin()->second;
-  const std::vector<uint32_t> found =
-      co_await device_.pool.run([&] { return parity_files_.read_checksums(piece); });
-  const std::vector<store::Extent> corrupt =
-      store::differing_blocks(piece, store::checksum_blocks(piece.offset, scratch), found);
+  const std::vector<store::Extent> corrupt = co_await device_.pool.run([&] {
+    return store::differing_blocks(piece, store::checksum_blocks(piece.offset, scratch),
+                                   parity_files_.read_checksums(piece));
+  });
   Scrubbed scrubbed{.read_bytes = piece.length * (sources.size() + 1)};
   if (!corrupt.empty() && !entry->unit.leaving) {
     const Status written =

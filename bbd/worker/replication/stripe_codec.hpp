@@ -40,12 +40,12 @@ class StripeCodec {
   /// Syncs what has been written to a parity unit, or deletes it if its stripe has gone meanwhile.
   Async<> sync_parity(SegmentId stripe, Status written);
   Async<fabric::BulkData> read(const ReadUnit& request);
-  Async<uint32_t> read_own(const OwnUnit& own_unit, uint64_t offset, ByteSpan into);
+  Async<std::optional<uint32_t>> read_own(const OwnUnit& own_unit, uint64_t offset, ByteSpan into);
   /// Computes a range of this member's unit from the same range of the units in `sources`.
   Task<Failures> solve(const OwnUnit& own_unit, const std::vector<uint32_t>& sources,
                        uint64_t offset, ByteSpan into);
   Async<> add_unit(NodeId holder, ReadUnit request, const Solver& solver, uint32_t unit,
-                   ByteSpan into);
+                   ByteSpan into, Semaphore& adding);
 
   store::Device device_;
   fabric::Rpc& rpc_;

@@ -36,6 +36,14 @@ void Meter::observe(const Usage& usage, const SaveLog& saves) {
   note_change();
 }
 
+void Meter::note_intercepted(bool writes, uint64_t calls, uint64_t bytes, Source source) {
+  advance().add(writes ? Slot{.written_bytes = bytes, .writes = calls}
+                       : Slot{.read_bytes = bytes, .reads = calls});
+  if (!writes) trace_.tally.reads[raw(source)].bytes += bytes;
+  trace_.intercepted.add({calls, bytes});
+  note_change();
+}
+
 void Meter::note_gpus(std::span<const uint32_t> percents) {
   Slot& slot = advance();
   for (const uint32_t percent : percents) slot.gpu_percent_sum += percent;
@@ -64,9 +72,9 @@ const Trace& Meter::take() {
 /// The wall clock is read only once, so that setting it neither makes nor loses time.
 Slot& Meter::advance() {
   const int64_t now_ns = trace_.began_ns + (clock_.now() - began_).count();
-  Lane& lane = ranks_.calls > 0 ? ranks_ : files_;
-  const bool waiting = lane.calls > 0;
-  if (waiting) lane.share_ns += (now_ns - trace_.until_ns) / lane.calls;
+  Group& group = ranks_.calls > 0 ? ranks_ : files_;
+  const bool waiting = group.calls > 0;
+  if (waiting) group.share_ns += (now_ns - trace_.until_ns) / group.calls;
   for (;; add_slot()) {
     const int64_t reached_ns = std::min(now_ns, slot_end_ns_);
     Slot& slot = trace_.series.slots.back();
@@ -96,8 +104,8 @@ Call::Call(Meter* meter, Cause cause) : meter_(meter), cause_(cause) {
   meter_->advance();
   meter_->note_change();
   began_ns_ = meter_->trace_.until_ns;
-  share_before_ns_ = lane().share_ns;
-  ++lane().calls;
+  share_before_ns_ = group().share_ns;
+  ++group().calls;
 }
 
 void Call::end(int error) {
@@ -126,13 +134,21 @@ void Call::end_write(uint64_t bytes) {
   slot.written_bytes += bytes;
 }
 
-Meter::Lane& Call::lane() const { return cause_ < Cause::kSaves ? meter_->files_ : meter_->ranks_; }
+void Call::end_channel_wait(bool writes, Source source, bool from_dataset) {
+  if (meter_ == nullptr) return;
+  cause_ = writes ? Cause::kLargeWrites : cause_of_read(kSmallBytes, source, from_dataset);
+  close();
+}
+
+Meter::Group& Call::group() const {
+  return cause_ < Cause::kSaves ? meter_->files_ : meter_->ranks_;
+}
 
 Slot& Call::close() {
   Slot& slot = meter_->advance();
-  --lane().calls;
+  --group().calls;
   meter_->trace_.tally.waited_ns[raw(cause_)] +=
-      static_cast<uint64_t>(lane().share_ns - share_before_ns_);
+      static_cast<uint64_t>(group().share_ns - share_before_ns_);
   std::exchange(meter_, nullptr)->note_change();
   return slot;
 }

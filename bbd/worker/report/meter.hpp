@@ -22,6 +22,8 @@ class Meter {
   /// Records what the worker has staged in, drained and saved since the last call. The arguments
   /// are running totals.
   void observe(const Usage& usage, const SaveLog& saves);
+  /// Records calls that a process has made through a channel.
+  void note_intercepted(bool writes, uint64_t calls, uint64_t bytes, Source source);
   /// Records one sample of the utilisation of each of the job's GPUs.
   void note_gpus(std::span<const uint32_t> percents);
   /// Records why the GPUs cannot be sampled.
@@ -39,7 +41,7 @@ class Meter {
   /// A group of calls that divide the time evenly while they overlap. `share_ns` is the share of a
   /// call that had been under way all along, so any call's share is the difference between its
   /// values at the call's end and start.
-  struct Lane {
+  struct Group {
     int64_t calls = 0;
     int64_t share_ns = 0;
   };
@@ -55,10 +57,10 @@ class Meter {
   Trace trace_;
   int64_t slot_end_ns_ = 0;
   /// The file operations.
-  Lane files_;
-  /// The ranks' calls to libckpt. While there is one, this lane gets all of the time, since the
+  Group files_;
+  /// The ranks' calls to libckpt. While there is one, this group gets all of the time, since the
   /// file operations may be libckpt's own.
-  Lane ranks_;
+  Group ranks_;
   /// The totals at the last observe().
   Slot observed_;
   bool changed_ = true;
@@ -73,15 +75,17 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call() { end(); }
 
-  /// These three end the wait, and only the first one called counts. Call it before the reply: the
+  /// These four end the wait, and only the first one called counts. Call it before the reply: the
   /// process that a reply wakes may take this thread's core, and that time is not a wait. An
   /// `error` of ENOSPC is counted as a refusal. A read or a write replaces the cause with its own.
   void end(int error = 0);
   void end_read(uint64_t bytes, Source source, bool from_dataset = false);
   void end_write(uint64_t bytes);
+  /// For a wait in an intercepted call, which Meter::note_intercepted() counts.
+  void end_channel_wait(bool writes, Source source, bool from_dataset);
 
  private:
-  [[nodiscard]] Meter::Lane& lane() const;
+  [[nodiscard]] Meter::Group& group() const;
   Slot& close();
 
   Meter* meter_;

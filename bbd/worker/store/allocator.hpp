@@ -2,9 +2,13 @@
 //
 // Small appends are packed into *open* segments. A segment takes one append at a time, so several
 // are open while several appends run. A large append gets a new segment of its own.
+//
+// Appends of many whole blocks are kept apart from the others, so that they start at block
+// boundaries. They can then go to the device from where they are, and be read straight into place.
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "common/base/ids.hpp"
@@ -26,12 +30,13 @@ class Allocator {
   }
 
   /// Returns an open segment, new if all others are busy. It is the caller's until end_append().
-  SegmentId begin_append(Protection protection) {
-    const auto idle = std::ranges::find_if(open_, [&](SegmentId id) {
-      return protection_of(id) == protection && !appending_.contains(id);
+  SegmentId begin_append(Protection protection, bool whole_blocks) {
+    const auto idle = std::ranges::find_if(open_, [&](const auto& one) {
+      return protection_of(one.first) == protection && one.second == whole_blocks &&
+             !appending_.contains(one.first);
     });
-    const SegmentId id = idle == open_.end() ? new_segment(protection) : *idle;
-    open_.insert(id);
+    const SegmentId id = idle == open_.end() ? new_segment(protection) : idle->first;
+    open_.emplace(id, whole_blocks);
     appending_.insert(id);
     return id;
   }
@@ -46,7 +51,8 @@ class Allocator {
  private:
   NodeId self_;
   uint64_t next_serial_ = 0;
-  std::set<SegmentId> open_;
+  /// The open segments, and whether each is for whole blocks.
+  std::map<SegmentId, bool> open_;
   std::set<SegmentId> appending_;
 };
 

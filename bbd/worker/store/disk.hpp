@@ -8,9 +8,13 @@
 
 #include "common/base/bytes.hpp"
 #include "common/base/ids.hpp"
+#include "common/base/units.hpp"
 #include "common/system/posix.hpp"
 
 namespace cistern::store {
+
+/// A shorter read or write goes through the page cache.
+inline constexpr uint64_t kMinDirectBytes = 128 * kKiB;
 
 /// An open file. Calls block, and may be made from several threads at once.
 class DiskFile {
@@ -19,10 +23,22 @@ class DiskFile {
 
   /// Returns the number of bytes read, which is less than asked for only at the end of the file.
   virtual Result<size_t> read(uint64_t offset, ByteSpan into) = 0;
-  /// Reads past the page cache, and returns the number of bytes read. Returns 0 where that would
-  /// not be faster, or fails: see direct_read.hpp.
+  /// Reads past the page cache, and returns the number of bytes read. That is short if the range
+  /// is small or cached, or if the read fails. The caller then calls read(), which reports errors.
   virtual size_t read_direct(uint64_t /*offset*/, ByteSpan /*into*/) { return 0; }
+  /// Tries read_direct(), and then read().
+  Result<size_t> read_either_way(uint64_t offset, ByteSpan into) {
+    return read_direct(offset, into) == into.size() ? into.size() : read(offset, into);
+  }
   virtual Status write(uint64_t offset, ByteView bytes) = 0;
+  /// Starts a write, and may return before the device has it. It acts as write() does even so:
+  /// later calls see the bytes, and they survive the death of this process. The file may be
+  /// extended to `expected_end`, up to which the caller expects to go on writing.
+  virtual Status start_write(uint64_t offset, const SharedBytes& bytes, uint64_t /*expected_end*/) {
+    return write(offset, bytes);
+  }
+  /// Waits until other processes can read what start_write() was given. It makes nothing durable.
+  virtual Status finish_writes() { return kDone; }
   /// Punches a hole, which gives the range's space back to the device.
   virtual Status punch(uint64_t offset, uint64_t length) = 0;
   virtual Status truncate(uint64_t length) = 0;
@@ -69,7 +85,8 @@ inline constexpr std::string_view kRecycledPrefix = "spare-";
 std::unique_ptr<Disk> replica_disk(Disk& whole, NodeId primary);
 
 /// Returns the real Disk for a directory. It takes a descriptor and not a path, since the worker's
-/// user may not search the parent directory.
-std::unique_ptr<Disk> make_posix_disk(Fd directory);
+/// user may not search the parent directory. At most `depth` writes are in flight. The Disk must
+/// outlive its files.
+std::unique_ptr<Disk> make_posix_disk(Fd directory, size_t depth = 8);
 
 }  // namespace cistern::store

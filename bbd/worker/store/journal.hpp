@@ -18,12 +18,14 @@
 
 namespace cistern::store {
 
-/// What the storage code needs to do I/O. The worker owns all three.
+/// What the storage code needs to do I/O. The worker owns what it refers to.
 struct Device {
   Clock& clock;
-  /// The threads on which the disk's blocking calls are made.
+  /// The lanes: the threads that copy and checksum data, and make the disk's blocking calls.
   ThreadPool& pool;
   Disk& disk;
+  /// How many cores those threads have. It scales what is done at once.
+  uint32_t lanes = 1;
 };
 
 /// The names of a member's three journals: the store's index, the metadata shard and the stripes.

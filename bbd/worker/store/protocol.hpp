@@ -49,21 +49,16 @@ struct Space {
   uint64_t used_bytes = 0;
 };
 
-/// From a writer, to its own member's store or to another that it spills to. Stores as many of the
-/// bytes as fit in one extent, and replies with that extent. ENOSPC if no byte fits.
-struct Append {
+/// From a writer, to a store that it spills to. Does what Store::append does with those bytes.
+struct AppendRemotely {
   static constexpr std::string_view kName = "store.append";
   using Reply = Extent;
-  ByteView bytes;
-  /// The files that the bytes are for. The cleaner asks those files which bytes they still use.
+  /// The sender.
+  NodeId node{};
+  fabric::BulkData bytes;
+  /// Append (store.hpp) describes these two.
   std::vector<InodeId> owners{};
-  /// The bytes are about to replace as many in this store, so they are accepted even if it is full.
   bool replacing = false;
-
-  /// The protection that the bytes need. All files that share an append have the same.
-  [[nodiscard]] Protection protection() const {
-    return owners.empty() ? Protection::kNone : protection_of(owners.front());
-  }
 };
 
 /// From a client that serves fallocate(2). Reserves as much of the length as fits, and replies with

@@ -17,9 +17,9 @@ Quota::Quota(uint64_t capacity_bytes, uint32_t replicas)
 
 uint64_t Quota::room(Protection protection) const {
   if (retired_) return 0;
-  const uint64_t free = left_of(capacity_bytes_, space().used_bytes);
+  const uint64_t free = left_of(capacity_bytes_, space().used_bytes + reserved_bytes_);
   if (protection == Protection::kNone) return free;
-  const uint64_t mirrored = left_of(protected_.live, striped_.data_bytes);
+  const uint64_t mirrored = left_of(protected_.live, striped_.data_bytes) + reserved_bytes_;
   const uint64_t headroom = protection == Protection::kParity ? headroom_in(capacity_bytes_) : 0;
   return std::min(left_of(free, headroom), left_of(protected_limit_bytes_, mirrored));
 }

@@ -35,6 +35,25 @@ class Quota {
   /// protected data. A promoted replica has a capacity of 0, and so takes no new data.
   explicit Quota(uint64_t capacity_bytes = 0, uint32_t replicas = 0);
 
+  /// While it exists, room() leaves some bytes out, for appends that must not fail for lack of
+  /// space. Their writer gives it up once covers() is false.
+  class Reservation {
+   public:
+    Reservation(Quota& quota, uint64_t bytes) : quota_(quota), bytes_(bytes) {
+      quota_.reserved_bytes_ += bytes_;
+    }
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() { quota_.reserved_bytes_ -= bytes_; }
+
+    /// True if all of the reserved bytes still fit, beside those that have been appended.
+    [[nodiscard]] bool covers(Protection protection) const { return quota_.room(protection) > 0; }
+
+   private:
+    Quota& quota_;
+    uint64_t bytes_;
+  };
+
   /// How many more bytes with this protection fit.
   [[nodiscard]] uint64_t room(Protection protection) const;
   /// True while over half of the space for parity-protected data is free.
@@ -88,6 +107,7 @@ class Quota {
   bool retired_ = false;
   Totals unprotected_;
   Totals protected_;
+  uint64_t reserved_bytes_ = 0;
   /// Reserved by fallocate(2).
   uint64_t unwritten_bytes_ = 0;
   std::map<NodeId, uint64_t> replica_bytes_by_primary_;

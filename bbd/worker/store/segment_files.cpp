@@ -1,10 +1,9 @@
 #include "bbd/worker/store/segment_files.hpp"
 
 #include <algorithm>
-#include <array>
 
-#include "bbd/worker/store/direct_read.hpp"
 #include "common/base/checksum.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::store {
 namespace {
@@ -14,7 +13,12 @@ constexpr size_t kMaxOpenFiles = 512;
 /// I/O is done in steps, so that bytes are checksummed while they are still in the core's own
 /// cache.
 constexpr uint64_t kStepBytes = 8 * kBlockBytes;
-constexpr uint64_t kWriteStepBytes = 32 * kBlockBytes;
+
+/// Splits an extent into parts that each fit in an IoBuffer. It cuts only at block boundaries.
+std::vector<Extent> buffer_loads(const Extent& extent) {
+  if (extent.length <= sizeof(IoBuffer)) return {extent};
+  return split_range(extent.segment, range_of(extent), sizeof(IoBuffer));
+}
 
 Status check_blocks(const CheckedRead& read, uint64_t offset, ByteView bytes) {
   const std::span expected = std::span(read.checksums)
@@ -60,32 +64,32 @@ std::vector<Extent> differing_blocks(const Extent& extent, std::span<const uint3
   return differing;
 }
 
-/// A verified block of which a read wanted only a part. It is kept in case the next read wants
+/// Verified blocks of which a read wanted only a part. They are kept in case the next read wants
 /// more.
-struct SegmentFiles::Block {
+struct SegmentFiles::Blocks {
   Extent location{};
-  alignas(64) std::array<std::byte, kBlockBytes> bytes;
+  std::shared_ptr<IoBuffer> buffer{};
 };
 
 std::string SegmentFiles::name_of(SegmentId segment) {
   return fmt::format("{}{:016x}", kPrefix, raw(segment));
 }
 
-Result<std::vector<uint32_t>> SegmentFiles::write(const Extent& extent, ByteView bytes,
-                                                  uint32_t tail) {
+Result<std::vector<uint32_t>> SegmentFiles::write(const Extent& extent, const SharedBytes& bytes,
+                                                  uint32_t tail, uint64_t expected_end) {
   TRY_LET(file, open(extent.segment, extent.offset == 0 ? IfAbsent::kCreate : IfAbsent::kFail));
   std::vector<uint32_t> checksums;
-  for (const Extent& step : split_range(extent.segment, range_of(extent), kWriteStepBytes)) {
-    const ByteView part = bytes.subspan(step.offset - extent.offset, step.length);
+  for (const Extent& step : buffer_loads(extent)) {
+    const SharedBytes part = bytes.slice(step.offset - extent.offset, step.length);
     std::ranges::copy(checksum_blocks(step.offset, part, std::exchange(tail, 0)),
                       std::back_inserter(checksums));
-    TRY(write_at(*file, step, part));
+    TRY(write_at(*file, step, part, expected_end));
   }
   return checksums;
 }
 
 Status SegmentFiles::read(std::span<const CheckedRead> reads) {
-  Block last;
+  Blocks last;
   for (const CheckedRead& one : reads) {
     const Extent& extent = one.wanted.extent;
     if (const Status done = read(one, last); !done) {
@@ -96,37 +100,34 @@ Status SegmentFiles::read(std::span<const CheckedRead> reads) {
   return kDone;
 }
 
-Status SegmentFiles::read(const CheckedRead& read, Block& last) {
+Status SegmentFiles::read(const CheckedRead& read, Blocks& last) {
   const auto& [extent, whole] = read.wanted;
   TRY_LET(file, open(extent.segment));
-  for (ByteSpan into = whole; !into.empty();) {
-    const uint64_t offset = extent.offset + (whole.size() - into.size());
-    const uint64_t start = round_down(offset);
-    uint64_t length = offset == start ? round_down(into.size()) : 0;
-    if (length > 0) {
-      TRY(read_run(*file, read, offset, into.first(length)));
-    } else {
-      const Extent location{extent.segment, start, std::min(kBlockBytes, read.blocks.end - start)};
-      const ByteSpan block = ByteSpan(last.bytes).first(location.length);
-      if (std::exchange(last.location, location) != location)
-        TRY(read_blocks(*file, read, start, block));
-      length = std::min(into.size(), block.size() - (offset - start));
-      copy_bytes(block.subspan(offset - start, length), into);
-    }
-    into = into.subspan(length);
+  if (range_of(extent) == read.blocks) return read_run(*file, read, extent.offset, whole);
+  for (const Extent& blocks :
+       buffer_loads({extent.segment, read.blocks.begin, read.blocks.size()})) {
+    if (!last.buffer) last.buffer = take_io_buffer();
+    const ByteSpan bytes = ByteSpan(last.buffer->bytes).first(blocks.length);
+    if (std::exchange(last.location, blocks) != blocks)
+      TRY(read_run(*file, read, blocks.offset, bytes));
+    const uint64_t begin = std::max(blocks.offset, extent.offset);
+    const uint64_t end = std::min(range_of(blocks).end, range_of(extent).end);
+    copy_bytes(bytes.subspan(begin - blocks.offset, end - begin),
+               whole.subspan(begin - extent.offset));
   }
   return kDone;
 }
 
-Status SegmentFiles::put(const Extent& extent, ByteView bytes) {
+Status SegmentFiles::put(const Extent& extent, const SharedBytes& bytes, uint64_t expected_end) {
   TRY_LET(file, open(extent.segment, IfAbsent::kCreate));
-  return write_at(*file, extent, bytes);
+  return write_at(*file, extent, bytes, expected_end);
 }
 
-Status SegmentFiles::write_at(DiskFile& file, const Extent& location, ByteView bytes) {
-  Status written = file.write(location.offset, bytes);
+Status SegmentFiles::write_at(DiskFile& file, const Extent& location, const SharedBytes& bytes,
+                              uint64_t expected_end) {
+  Status written = file.start_write(location.offset, bytes, expected_end);
   if (written.code() == ENOSPC && recycled_files_.trim(0))
-    written = file.write(location.offset, bytes);
+    written = file.start_write(location.offset, bytes, 0);
   if (written) return written;
   // Do not recycle this file, which would put another segment on the same bad device.
   const std::scoped_lock lock(mutex_);
@@ -141,18 +142,16 @@ bool SegmentFiles::has_length(SegmentId segment, uint64_t length) {
 
 Status SegmentFiles::get(const Extent& extent, ByteSpan into) {
   TRY_LET(file, open(extent.segment));
-  TRY_LET(length, file->read(extent.offset, into));
+  TRY_LET(length, file->read_either_way(extent.offset, into));
   if (length == into.size()) return kDone;
   return fail(EIO, "{} ends too soon", name_of(extent.segment));
 }
 
 std::vector<uint32_t> SegmentFiles::read_checksums(const Extent& extent) {
-  const auto buffer = std::make_unique<AlignedBuffer>();
+  const auto buffer = take_io_buffer();
   const ByteSpan into =
       ByteSpan(buffer->bytes).first(std::min(extent.length, buffer->bytes.size()));
-  const auto file = open(extent.segment);
-  if (!file || ((*file)->read_direct(extent.offset, into) < into.size() && !get(extent, into)))
-    return {};
+  if (!get(extent, into)) return {};
   return checksum_blocks(extent.offset, into);
 }
 
@@ -164,6 +163,12 @@ Result<std::vector<SegmentId>> SegmentFiles::list() {
     segments.push_back(SegmentId{std::strtoull(&name[kPrefix.size()], nullptr, 16)});
   }
   return segments;
+}
+
+Result<Fd> SegmentFiles::open_descriptor(SegmentId segment) {
+  TRY_LET(file, open(segment));
+  TRY(file->finish_writes());
+  return disk_.open_descriptor(name_of(segment));
 }
 
 Status SegmentFiles::repair_torn_tail(SegmentId id, Segment& segment) {
@@ -250,6 +255,7 @@ Status SegmentFiles::remove(SegmentId segment) {
   // The last close of a deleted file frees its pages, which is slow. This reference delays that
   // until the lock has been released.
   const auto closing = open(segment);
+  if (closing) std::ignore = (*closing)->finish_writes();
   const std::scoped_lock lock(mutex_);
   open_.erase(segment);
   const auto recyclable = recyclable_.extract(segment);

@@ -53,13 +53,15 @@ class SegmentFiles {
   static std::string name_of(SegmentId segment);
 
   /// Writes an append, and returns the checksums of the blocks that it reaches. `tail` is the
-  /// checksum of what the first of those blocks holds already.
-  Result<std::vector<uint32_t>> write(const Extent& extent, ByteView bytes, uint32_t tail);
+  /// checksum of what the first of those blocks holds already. DiskFile::start_write describes
+  /// `expected_end`.
+  Result<std::vector<uint32_t>> write(const Extent& extent, const SharedBytes& bytes, uint32_t tail,
+                                      uint64_t expected_end);
   /// Reads and verifies. EIO if a block cannot be read or fails its checksum. Consecutive reads
   /// that share a block read it once.
   Status read(std::span<const CheckedRead> reads);
   /// Writes without computing checksums, for replicas, parity and repairs. Creates a missing file.
-  Status put(const Extent& extent, ByteView bytes);
+  Status put(const Extent& extent, const SharedBytes& bytes, uint64_t expected_end = 0);
   /// Reads without verifying. EIO if the file ends too soon.
   Status get(const Extent& extent, ByteSpan into);
   /// Reads an extent of up to a MiB, and returns the checksums that its blocks have on the device.
@@ -68,7 +70,7 @@ class SegmentFiles {
   /// True if the segment's file exists and has at least `length` bytes, or if `length` is 0.
   bool has_length(SegmentId segment, uint64_t length);
   Result<std::vector<SegmentId>> list();
-  Result<Fd> open_descriptor(SegmentId segment) { return disk_.open_descriptor(name_of(segment)); }
+  Result<Fd> open_descriptor(SegmentId segment);
 
   /// For recovery. The block in which the synced bytes end also holds later appends. If a loss of
   /// power has torn those, this releases them from that block and updates its checksum in
@@ -89,11 +91,12 @@ class SegmentFiles {
   void close_all();
 
  private:
-  struct Block;
+  struct Blocks;
 
-  Status read(const CheckedRead& read, Block& last);
+  Status read(const CheckedRead& read, Blocks& last);
   Result<std::shared_ptr<DiskFile>> open(SegmentId segment, IfAbsent absent = IfAbsent::kFail);
-  Status write_at(DiskFile& file, const Extent& location, ByteView bytes);
+  Status write_at(DiskFile& file, const Extent& location, const SharedBytes& bytes,
+                  uint64_t expected_end);
   Status remove(SegmentId segment);
 
   Disk& disk_;

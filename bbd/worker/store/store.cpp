@@ -7,7 +7,6 @@ namespace {
 
 constexpr uint64_t kSegmentBytes = 64 * kMiB;
 constexpr uint64_t kWriteBehindBytes = 4 * kMiB;
-constexpr size_t kConcurrentAppends = 4;
 
 bool crosses_write_behind_boundary(const Extent& extent) {
   return range_of(extent).end / kWriteBehindBytes > extent.offset / kWriteBehindBytes;
@@ -21,7 +20,7 @@ Store::Store(const Device& device, NodeId self, Quota quota)
       allocator_(self),
       packed_segment_bytes_(
           std::clamp(round_down(quota_.capacity_bytes() / 16), 4 * kMiB, kSegmentBytes)),
-      appenders_(device.clock, kConcurrentAppends),
+      appenders_(device.clock, 2 + (2 * size_t{device.lanes})),
       sync_lock_(device.clock, 1) {}
 
 Status Store::recover(RecoveryMode recovery_mode) {
@@ -46,19 +45,19 @@ Status Store::recover(RecoveryMode recovery_mode) {
 Async<Extent> Store::append(const Append& request) {
   if (request.bytes.empty()) co_return fail(EINVAL);
   if (clean_ && quota_.needs_cleaning() &&
-      (request.replacing || quota_.room(request.protection()) > 0))
+      (request.replacing || request.reserved || quota_.room(request.protection()) > 0))
     co_await clean_();
   const bool cleaned = !quota_.needs_cleaning();
   const Semaphore::Permit permit = co_await appenders_.acquire();
   // A large append stops at the end of the margin, so that the cleaner runs before the rest.
-  const uint64_t length =
-      std::min({request.bytes.size(), request.replacing ? kMiB : quota_.room(request.protection()),
-                std::max(quota_.room_with_margin(), kMiB), kSegmentBytes});
+  const uint64_t room = request.reserved ? UINT64_MAX : quota_.room(request.protection());
+  const uint64_t length = std::min({request.bytes.size(), request.replacing ? kMiB : room,
+                                    std::max(quota_.room_with_margin(), kMiB), kSegmentBytes});
   if (length == 0) co_return fail(ENOSPC);
   if (!cleaned && quota_.room_with_margin() == 0) {
     co_return fail(ENOSPC, "dead bytes fill the device, and cannot be cleaned out");
   }
-  const ByteView bytes = request.bytes.first(length);
+  const SharedBytes bytes = request.bytes.slice(0, length);
   auto appending =
       length >= kMinRecycledBytes ? append_alone(bytes, request) : append_packed(bytes, request);
   co_return co_await appending;
@@ -69,42 +68,51 @@ Async<Extent> Store::append_moved(const Append& request) {
   co_return co_await append_packed(request.bytes, request);
 }
 
-Async<Extent> Store::append_packed(ByteView bytes, const Append& request) {
-  const SegmentId id = allocator_.begin_append(request.protection());
+Async<Extent> Store::append_packed(const SharedBytes& bytes, const Append& request) {
+  const bool whole_blocks = bytes.size() >= kMinDirectBytes && bytes.size() % kBlockBytes == 0;
+  const SegmentId id = allocator_.begin_append(request.protection(), whole_blocks);
   const Segment& segment = index_.find_or_add(id);
   const Extent extent{id, segment.length(),
                       std::min(bytes.size(), packed_segment_bytes_ - segment.length())};
   const uint32_t tail = segment.end().tail_checksum;
+  const uint64_t end = range_of(extent).end;
+  if (extent.length >= kMinDirectBytes) streamed_bytes_ += extent.length;
+  // Space is allocated further ahead the more has been streamed, but never much of the capacity.
+  const uint64_t ahead = std::min(streamed_bytes_ / 2, quota_.capacity_bytes() / 64);
+  const Extent expected{id, 0, std::min(end + ahead, packed_segment_bytes_)};
+  const bool will_fill =
+      whole_blocks && extent.offset == 0 && expected.length == packed_segment_bytes_;
   quota_.add_live(id, extent.length);
   const uint64_t recycled_limit = quota_.room_for_recycled_files();
   const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
+    if (will_fill) TRY(files_.prepare_file(expected));
     TRY(recycled_files_.trim(recycled_limit));
-    return files_.write(extent, bytes.first(extent.length), tail);
+    return files_.write(extent, bytes.slice(0, extent.length), tail, expected.length);
   });
   allocator_.end_append(id);
   // After a failure the next segment may lie on a better device.
-  if (!checksums || range_of(extent).end == packed_segment_bytes_) allocator_.close(id);
+  if (!checksums || end == packed_segment_bytes_) allocator_.close(id);
   if (!checksums) {
     quota_.cancel_live(id, extent.length);
     const Release nothing{{{id}}};  // This deletes the segment if no byte in it is live.
     std::ignore = co_await release(nothing);
     co_return checksums.error();
   }
-  if (crosses_write_behind_boundary(extent)) {
+  if (extent.length < kMinDirectBytes && crosses_write_behind_boundary(extent)) {
     to_write_behind_.insert(id);
     if (!std::exchange(writing_behind_, true)) detach(write_behind());
   }
   co_return co_await log_append(extent, *checksums, request.owners);
 }
 
-Async<Extent> Store::append_alone(ByteView bytes, const Append& request) {
+Async<Extent> Store::append_alone(const SharedBytes& bytes, const Append& request) {
   const Extent extent{allocator_.new_segment(request.protection()), 0, bytes.size()};
   quota_.add_live(extent.segment, extent.length);
   const uint64_t recycled_limit = quota_.room_for_recycled_files();
   const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
     TRY(files_.prepare_file(extent));
     TRY(recycled_files_.trim(recycled_limit));
-    return files_.write(extent, bytes, 0);
+    return files_.write(extent, bytes, 0, extent.length);
   });
   if (!checksums) {
     std::ignore =

@@ -15,6 +15,22 @@
 
 namespace cistern::store {
 
+/// Bytes for a store to keep.
+struct Append {
+  SharedBytes bytes;
+  /// The files that the bytes are for. The cleaner asks those files which bytes they still use.
+  std::vector<InodeId> owners{};
+  /// The bytes are about to replace as many in this store, so they are accepted even if it is full.
+  bool replacing = false;
+  /// The writer has a Quota::Reservation that covers the bytes.
+  bool reserved = false;
+
+  /// The protection that the bytes need. All files that share an append have the same.
+  [[nodiscard]] Protection protection() const {
+    return owners.empty() ? Protection::kNone : protection_of(owners.front());
+  }
+};
+
 /// Each member has one, in its replication::DataServer.
 class Store {
  public:
@@ -39,6 +55,7 @@ class Store {
   // Writing. store/protocol.hpp describes the requests. An append that has returned survives the
   // death of this process, but only a sync makes it survive a loss of power.
 
+  /// Stores as many of the bytes as fit in one extent, and returns that. ENOSPC if no byte fits.
   Async<Extent> append(const Append& request);
   /// For the cleaner: appends whether the quota has room or not.
   Async<Extent> append_moved(const Append& request);
@@ -61,6 +78,8 @@ class Store {
   /// Reads for replication, which copies whole blocks, dead bytes included. ESTALE if a block has
   /// been punched out.
   Async<> read_stored(const ExtentRead& wanted);
+  /// Returns the CRC32C of an extent of whole blocks, from the index. Empty for any other extent.
+  [[nodiscard]] std::optional<uint32_t> checksum_of(const Extent& extent) const;
   /// Opens the file of a live extent's segment, for a reader that verifies the bytes itself.
   Async<Fd> open_descriptor(const Extent& extent);
   /// Returns the parts of the extents that have been released, or that a crash has taken. Segments
@@ -102,8 +121,8 @@ class Store {
   [[nodiscard]] Instant last_read() const { return last_read_; }
 
  private:
-  Async<Extent> append_packed(ByteView bytes, const Append& request);
-  Async<Extent> append_alone(ByteView bytes, const Append& request);
+  Async<Extent> append_packed(const SharedBytes& bytes, const Append& request);
+  Async<Extent> append_alone(const SharedBytes& bytes, const Append& request);
   Async<Extent> log_append(const Extent& extent, const std::vector<uint32_t>& checksums,
                            const std::vector<InodeId>& owners);
   Task<> write_behind();
@@ -125,6 +144,8 @@ class Store {
   SegmentFiles files_{device_.disk, recycled_files_};
   /// The length at which a packed segment is closed.
   uint64_t packed_segment_bytes_;
+  /// The sum of the packed appends that were large enough to be direct.
+  uint64_t streamed_bytes_ = 0;
   std::vector<ChangeObserver> observers_;
   std::function<Task<>()> clean_;
   Semaphore appenders_;

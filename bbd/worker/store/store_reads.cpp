@@ -43,7 +43,11 @@ Async<> Store::read_stored(const ExtentRead& wanted) {
 
 Async<> Store::read_checked(std::span<const ExtentRead> wanted) {
   const std::vector<CheckedRead> reads = plan_reads(segments(), wanted);
-  co_return co_await device_.pool.run([&] { return files_.read(reads); });
+  const Status verified = co_await device_.pool.run([&] { return files_.read(reads); });
+  if (verified) co_return kDone;
+  // New bytes in a damaged block would be as unreadable as the old.
+  for (const ExtentRead& one : wanted) allocator_.close(one.extent.segment);
+  co_return verified;
 }
 
 Task<std::vector<Loss>> Store::find_losses(std::span<const Extent> extents,
@@ -122,9 +126,19 @@ Async<> Store::restore(const Extent& block, ByteView bytes) {
   co_return fail(ESTALE);
 }
 
+std::optional<uint32_t> Store::checksum_of(const Extent& extent) const {
+  const auto found = segments().find(extent.segment);
+  const Range range = range_of(extent);
+  if (found == segments().end() || range.begin >= range.end ||
+      found->second.blocks_around(range) != range)
+    return std::nullopt;
+  return combine_crc32c(found->second.checksums(range), kBlockBytes, extent.length);
+}
+
 Async<Fd> Store::open_descriptor(const Extent& extent) {
   last_read_ = device_.clock.now();
   if (!is_live(segments(), extent)) co_return fail(ESTALE);
+  allocator_.close(extent.segment);  // The reader's read-ahead must not meet a direct write.
   co_return co_await device_.pool.run([&] { return files_.open_descriptor(extent.segment); });
 }
 

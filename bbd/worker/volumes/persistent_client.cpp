@@ -4,10 +4,10 @@
 
 namespace cistern::worker {
 
-PersistentClient::PersistentClient(Clock& clock, fabric::Transport& transport,
+PersistentClient::PersistentClient(Clock& clock, ThreadPool& lanes, fabric::Transport& transport,
                                    const Attachment& attachment, const ClientCredential& credential,
                                    Owner owner, const std::string& mount_point, bool writes)
-    : rpc_(clock, transport, credential.node,
+    : rpc_(clock, lanes, transport, credential.node,
            static_cast<uint32_t>(attachment.membership.members.size()), credential.key),
       stores_(clock, rpc_),
       mount_(clock, rpc_, stores_, attachment.protection, attachment.bytes_per_node),

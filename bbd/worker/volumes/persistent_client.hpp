@@ -14,9 +14,9 @@ class PersistentClient {
  public:
   /// `mount_point` is where the job sees the persistent buffer. `writes` is false if the job has
   /// attached it read-only.
-  PersistentClient(Clock& clock, fabric::Transport& transport, const Attachment& attachment,
-                   const ClientCredential& credential, Owner owner, const std::string& mount_point,
-                   bool writes);
+  PersistentClient(Clock& clock, ThreadPool& lanes, fabric::Transport& transport,
+                   const Attachment& attachment, const ClientCredential& credential, Owner owner,
+                   const std::string& mount_point, bool writes);
 
   /// Enters an epoch of the persistent buffer. Call it before any I/O, and with each new
   /// membership.

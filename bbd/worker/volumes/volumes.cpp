@@ -45,7 +45,7 @@ Status Volumes::open() {
     if (!planned.is_persistent())
       open_directory = std::bind_front(&Volumes::open_cache_directory, this, number);
     volume.read_only = &registry_.add(
-        {staging, setup_.device_pool, setup_.engine.rpc(), assignment_, number, open_directory});
+        {staging, setup_.lanes.pool, setup_.engine.rpc(), assignment_, number, open_directory});
     if (open_directory)
       volume.read_only->set_source(staging.trees.to_read(planned.source), planned.source);
     detach(mount_read_only(volume));
@@ -74,14 +74,14 @@ Status Volumes::attach(Attached& volume, const Attachment& attachment) {
   if (credential == attachment.credentials.end() || attachment.membership.members.empty())
     return kDone;
   volume.external_client = std::make_unique<PersistentClient>(
-      setup_.loop, *volume.transport, attachment, *credential, assignment_.owner,
+      setup_.loop, setup_.lanes.pool, *volume.transport, attachment, *credential, assignment_.owner,
       volume_point(setup_.launch.root, volume.number), writes(volume.planned));
   TRY(volume.external_client->join(attachment.membership));
   admitted_.notify_all();
   if (volume.read_only != nullptr) {
     volume.read_only->set_source(volume.external_client->tree(), Location::job_files());
   } else if (volume.device) {
-    TRY_LET(mount, fuse::serve_mount(setup_.loop, std::move(volume.device),
+    TRY_LET(mount, fuse::serve_mount(setup_.loop, setup_.lanes, std::move(volume.device),
                                      volume.external_client->mount(),
                                      &volume.external_client->change_notifier(), setup_.meter));
     volume.mount = std::move(mount);
@@ -92,7 +92,7 @@ Status Volumes::attach(Attached& volume, const Attachment& attachment) {
 Task<> Volumes::mount_read_only(Attached& volume) {
   co_await volume.read_only->await_start();
   auto mount = fuse::serve_dataset(
-      setup_.loop, std::move(volume.device), *volume.read_only, assignment_,
+      setup_.loop, setup_.lanes, std::move(volume.device), *volume.read_only, assignment_,
       volume_point(setup_.launch.root, volume.number), [this] { setup_.host.note_progress(); },
       setup_.meter);
   if (mount) volume.read_only_mount = std::move(*mount);

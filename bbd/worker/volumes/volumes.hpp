@@ -24,7 +24,7 @@ class Volumes {
  public:
   struct Setup {
     Loop& loop;
-    ThreadPool& device_pool;
+    fuse::Lanes lanes;
     MemberHost& host;
     const Launch& launch;
     const Client& bbd;

@@ -109,9 +109,8 @@ Async<> Chunks::read_from(NodeId holder, uint64_t offset, ByteSpan into) {
     const size_t length = std::min(into.size(), fabric::kMaxDataBytes);
     const Read request{setup_.volume, setup_.index.digest, offset, static_cast<uint32_t>(length)};
     CO_TRY_LET(bulk_data, co_await setup_.rpc.try_call(holder, request));
-    CO_TRY_LET(bytes, co_await setup_.rpc.unpack(holder, bulk_data, fabric::Timeout::kShort));
-    if (bytes->size() != length) co_return fail(EBADMSG);
-    copy_bytes(*bytes, into);
+    const std::array part{into.first(length)};
+    CO_TRY(co_await setup_.rpc.unpack_into(holder, bulk_data, part, fabric::Timeout::kShort));
     offset += length;
     into = into.subspan(length);
   }

@@ -7,10 +7,8 @@
 #include <array>
 #include <memory>
 
-#include "bbd/worker/store/direct_read.hpp"
-#include "bbd/worker/store/disk.hpp"
 #include "common/base/checksum.hpp"
-#include "common/runtime/huge_memory.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::dataset {
 namespace {
@@ -27,17 +25,10 @@ Status read_whole(int fd, uint64_t offset, ByteSpan into) {
   return length == into.size() ? Status(kDone) : fail(EIO);
 }
 
-/// Returns this thread's buffer, which holds one chunk.
-ByteSpan read_buffer() {
-  thread_local const auto memory = std::make_unique<HugeMemory<kPackChunkBytes>>();
-  return memory->bytes;
-}
-
-Status clear_cache_directory(const Fd& cache_directory, const std::string& kept) {
-  const auto disk = store::make_posix_disk(Fd(::fcntl(cache_directory.get(), F_DUPFD_CLOEXEC, 0)));
-  TRY_LET(names, disk->list());
+Status clear_cache_directory(store::Disk& disk, const std::string& kept) {
+  TRY_LET(names, disk.list());
   for (const std::string& name : names) {
-    if (name != kept) TRY(disk->remove(name));
+    if (name != kept) TRY(disk.remove(name));
   }
   return kDone;
 }
@@ -55,12 +46,15 @@ bool set_lock(int fd, uint64_t chunk, short type) {
 Result<PackFile> PackFile::open(Fd cache_directory, uint64_t digest, uint64_t pack_bytes,
                                 bool alone, uint64_t max_bytes) {
   const std::string name = fmt::format("pack-{}-{:016x}", kLayout, digest);
-  if (alone) TRY(clear_cache_directory(cache_directory, name));
   PackFile pack;
-  pack.file_ =
-      Fd(::openat(cache_directory.get(), name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  const int directory = cache_directory.get();
+  pack.cache_directory_ = store::make_posix_disk(std::move(cache_directory));
+  if (alone) TRY(clear_cache_directory(*pack.cache_directory_, name));
+  pack.file_ = Fd(::openat(directory, name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!pack.file_) return fail_errno("cannot open the dataset's file on the node");
-  pack.cache_directory_ = std::move(cache_directory);
+  ::posix_fadvise(pack.file_.get(), 0, 0, POSIX_FADV_RANDOM);
+  TRY_LET(data, pack.cache_directory_->open(name, store::IfAbsent::kFail));
+  pack.data_ = std::move(data);
   pack.digest_ = digest;
   pack.pack_bytes_ = pack_bytes;
   pack.chunks_ = divide_up(pack_bytes, kPackChunkBytes);
@@ -92,49 +86,49 @@ Status PackFile::read(uint64_t offset, ByteSpan into) const {
   return checked;
 }
 
-/// Reads whole granules, since a checksum covers a whole one, and copies out the bytes wanted.
+/// A checksum covers a whole granule, so a range that has part of one is read elsewhere and copied.
 Status PackFile::read_checked(uint64_t offset, ByteSpan into) const {
-  const uint64_t begin = offset / kGranuleBytes * kGranuleBytes;
-  const uint64_t end = offset + into.size();
-  std::vector<uint32_t> checksums(divide_up(end - begin, kGranuleBytes));
-  TRY(read_whole(file_.get(), checksum_position(begin),
-                 std::as_writable_bytes(std::span(checksums))));
-  TRY_LET(rest, read_granules(begin, checksums.size() * kGranuleBytes));
-  for (uint64_t at = begin; const uint32_t checksum : checksums) {
-    const ByteView granule = rest.first(std::min(kGranuleBytes, rest.size()));
-    if (crc32c(granule, seed_for(at)) != checksum)
-      return fail(EIO, "a block of it fails its checksum");
-    const uint64_t from = std::max(at, offset);
-    const uint64_t length = std::min(at + granule.size(), end) - from;
-    copy_bytes(granule.subspan(from - at, length), into.subspan(from - offset));
-    rest = rest.subspan(granule.size());
-    at += granule.size();
+  if (offset % kGranuleBytes == 0 && into.size() % kGranuleBytes == 0)
+    return read_granules(offset, into);
+  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+  while (!into.empty()) {
+    const uint64_t skip = offset % kGranuleBytes;
+    const uint64_t length = std::min(into.size(), sizeof(IoBuffer) - skip);
+    const uint64_t whole = divide_up(skip + length, kGranuleBytes) * kGranuleBytes;
+    const ByteSpan granules =
+        ByteSpan(buffer->bytes).first(std::min(whole, pack_bytes_ - (offset - skip)));
+    TRY(read_granules(offset - skip, granules));
+    copy_bytes(granules.subspan(skip, length), into);
+    offset += length;
+    into = into.subspan(length);
   }
   return kDone;
 }
 
-/// The mount's page cache is about to have these bytes, so a large read leaves none of them in the
-/// device's page cache.
-Result<ByteView> PackFile::read_granules(uint64_t offset, uint64_t length) const {
-  const ByteSpan bytes = read_buffer().first(std::min(length, pack_bytes_ - offset));
-  const uint64_t position = data_start_ + offset;
-  if (store::read_direct(file_.get(), position, read_buffer().first(length)) >= bytes.size())
-    return ByteView(bytes);
-  TRY(read_whole(file_.get(), position, bytes));
-  if (length >= store::kMinDirectBytes)
-    ::posix_fadvise(file_.get(), static_cast<off_t>(position), std::ssize(bytes),
-                    POSIX_FADV_DONTNEED);
-  return ByteView(bytes);
+Status PackFile::read_granules(uint64_t offset, ByteSpan into) const {
+  std::vector<uint32_t> checksums(divide_up(into.size(), kGranuleBytes));
+  TRY(read_whole(file_.get(), checksum_position(offset),
+                 std::as_writable_bytes(std::span(checksums))));
+  TRY_LET(length, data_->read_either_way(data_start_ + offset, into));
+  if (length < into.size()) return fail(EIO);
+  if (checksum_granules(offset, into) == checksums) return kDone;
+  return fail(EIO, "a block of it fails its checksum");
 }
 
-Status PackFile::write(uint64_t chunk, ByteView bytes) const {
-  const uint64_t offset = chunk * kPackChunkBytes;
+std::vector<uint32_t> PackFile::checksum_granules(uint64_t offset, ByteView bytes) const {
   std::vector<uint32_t> checksums;
   for (uint64_t at = 0; at < bytes.size(); at += kGranuleBytes) {
     const ByteView granule = bytes.subspan(at, std::min(kGranuleBytes, bytes.size() - at));
     checksums.push_back(crc32c(granule, seed_for(offset + at)));
   }
-  TRY(write_at(file_.get(), data_start_ + offset, bytes));
+  return checksums;
+}
+
+Status PackFile::write(uint64_t chunk, ByteView bytes) const {
+  const uint64_t offset = chunk * kPackChunkBytes;
+  TRY(data_->start_write(data_start_ + offset, bytes, 0));
+  const std::vector<uint32_t> checksums = checksum_granules(offset, bytes);
+  TRY(data_->finish_writes());
   TRY(write_at(file_.get(), checksum_position(offset), std::as_bytes(std::span(checksums))));
   return write_at(file_.get(), chunk, {&kPresent, 1});
 }

@@ -8,8 +8,7 @@
 
 #include <vector>
 
-#include "common/base/units.hpp"
-#include "common/system/posix.hpp"
+#include "bbd/worker/store/disk.hpp"
 
 namespace cistern::dataset {
 
@@ -43,13 +42,15 @@ class PackFile {
   [[nodiscard]] uint64_t checksum_position(uint64_t offset) const;
   [[nodiscard]] uint32_t seed_for(uint64_t offset) const;
   [[nodiscard]] Status read_checked(uint64_t offset, ByteSpan into) const;
-  /// Reads whole granules, stopping at the pack's end, and does not verify them. The result is
-  /// valid until this thread's next call.
-  [[nodiscard]] Result<ByteView> read_granules(uint64_t offset, uint64_t length) const;
+  /// Reads and verifies whole granules. The pack's last one may be short.
+  [[nodiscard]] Status read_granules(uint64_t offset, ByteSpan into) const;
+  [[nodiscard]] std::vector<uint32_t> checksum_granules(uint64_t offset, ByteView bytes) const;
 
-  /// The dataset cache counts the directory as in use for as long as this descriptor is open.
-  Fd cache_directory_;
+  /// The dataset cache counts the directory as in use for as long as it is open.
+  std::unique_ptr<store::Disk> cache_directory_;
+  /// The file is open twice: for its flags, checksums and locks, and for its chunks.
   Fd file_;
+  std::unique_ptr<store::DiskFile> data_;
   uint64_t digest_ = 0;
   uint64_t pack_bytes_ = 0;
   uint64_t chunks_ = 0;

@@ -5,6 +5,7 @@
 #include "bbd/worker/cache/dataset/source_reader.hpp"
 #include "bbd/worker/client/markers.hpp"
 #include "common/base/text.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::dataset {
 namespace {
@@ -191,7 +192,8 @@ Async<fabric::BulkData> Volume::serve(const Read& request) {
       request.length > index_.pack_bytes() - request.offset) {
     co_return fail(EINVAL);
   }
-  Bytes bytes(request.length);
+  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
+  const ByteSpan bytes = ByteSpan(buffer->bytes).first(request.length);
   CO_TRY(co_await chunks_->read(request.offset, bytes, true));
   co_return co_await setup_.rpc.pack(bytes);
 }
