@@ -1,6 +1,7 @@
 // The handles that a tree gives out: an open file, and a directory that is being listed.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,9 @@ class File {
   /// Closes the file, so call it last. NFS and Lustre may report a failed write only here, even
   /// after a good sync.
   virtual Async<> close() { co_return kDone; }
+
+  /// Returns the CRC32C of a range if the storage knows it, so that its bytes need not be read.
+  virtual Task<std::optional<uint32_t>> find_checksum(Range /*range*/) { co_return std::nullopt; }
 
   /// Returns the first range in `within` that holds data and is not a hole. If there is none,
   /// returns an empty range at the end of `within`.

@@ -64,11 +64,10 @@ bool carries_part_records(const Copy& copy, const TempFile& temp_file) {
 
 Async<> copy_range(const Copy& copy, Range range, File& from, File& to) {
   for (uint64_t at = range.begin; at < range.end;) {
-    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-    const ByteSpan bytes = ByteSpan(buffer->bytes).first(std::min(range.end - at, kCopyBytes));
+    const IoBytes bytes(std::min(range.end - at, kCopyBytes));
     CO_TRY_LET(length, co_await from.read(at, bytes));
     if (length != bytes.size()) co_return changed(copy.source);
-    const SharedBytes shared(bytes, buffer);
+    const SharedBytes shared = bytes.shared();
     CO_TRY(co_await to.write_shared(at, shared));
     at += length;
   }

@@ -42,16 +42,16 @@ Task<> HostedMembers::promote_replica_of(NodeId node, replication::ReplicaStore&
   log::info("taking over member {} from its replica", raw(node));
   Assignment assignment = setup_.assignment;
   assignment.node = node;
-  promoted.member = std::make_unique<Member>(
-      MemberSetup{setup_.host,
-                  {device.clock, device.pool, *promoted.disk, device.lanes},
-                  setup_.backing,
-                  std::move(assignment),
-                  setup_.mount_point,
-                  store::RecoveryMode::kFailover,
-                  setup_.boot,
-                  setup_.bytes_per_second,
-                  setup_.scrub});
+  promoted.member =
+      std::make_unique<Member>(MemberSetup{setup_.host,
+                                           {device.clock, device.pool, *promoted.disk},
+                                           setup_.backing,
+                                           std::move(assignment),
+                                           setup_.mount_point,
+                                           store::RecoveryMode::kFailover,
+                                           setup_.boot,
+                                           setup_.bytes_per_second,
+                                           setup_.scrub});
   promoted.member->converge_to(desired_);
   setup_.host.note_milestone();
 }

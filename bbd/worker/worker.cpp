@@ -13,19 +13,18 @@
 namespace cistern::worker {
 namespace {
 
-constexpr unsigned kBackingThreads = 8;
+constexpr unsigned kMinBackingThreads = 8;
 constexpr Duration kProgressInterval = 1s;
 constexpr Duration kRetryInterval = 500ms;
-/// A lane's threads take turns on one core, since most are waiting for a device.
-constexpr uint32_t kThreadsOfLane = 4;
 constexpr size_t kWritesOfLane = 8;
+constexpr size_t kBuffersOfLane = kWritesOfLane + 4;
 /// A worker that shares the job's cores has at most this many lanes.
 constexpr uint32_t kMaxSharedLanes = 4;
 /// The least memory= covers two lanes. Each further lane needs this much.
 constexpr uint64_t kLaneMemoryBytes = 64 * kMiB;
 
 /// Starts a lane for each CPU that the worker may use, as far as its memory allows.
-fuse::Lanes start_lanes(Loop& loop, const Assignment& assignment) {
+ThreadPool& start_lanes(Loop& loop, const Assignment& assignment) {
   const Plan& plan = assignment.plan;
   uint64_t count = std::max<size_t>(allowed_cpus().size(), 1);
   if (plan.cores.value_or(0) == 0) count = std::min<uint64_t>(count, kMaxSharedLanes);
@@ -34,9 +33,8 @@ fuse::Lanes start_lanes(Loop& loop, const Assignment& assignment) {
     const uint64_t spare = std::max(*plan.memory_bytes, minimum) - minimum;
     count = std::min(count, 2 + (spare / 2 / kLaneMemoryBytes));
   }
-  const auto lanes = static_cast<uint32_t>(count);
-  keep_io_buffers(8 + ((kThreadsOfLane + kWritesOfLane) * lanes));
-  return {loop.add_lanes(kThreadsOfLane * lanes), lanes};
+  keep_io_buffers(8 + (kBuffersOfLane * count));
+  return loop.add_lanes(static_cast<unsigned>(count));
 }
 
 std::unique_ptr<stage::ObjectStore> make_object_tree(Loop& loop, const Launch& launch) {
@@ -55,7 +53,8 @@ Worker::Worker(Loop& loop, Launch launch)
       bbd_(loop, "bbd", launch_.node_socket),
       recorder_(loop, launch_.assignment, launch_.has_served, [this] { note_progress(); }),
       lanes_(start_lanes(loop, launch_.assignment)),
-      backing_pool_(loop.add_stalling_pool(kBackingThreads)),
+      backing_pool_(loop.add_stalling_pool(
+          std::max(kMinBackingThreads, 4 * static_cast<unsigned>(lanes_.cores())))),
       backing_(stage::make_posix_tree(backing_pool_, std::bind_front(&Worker::warn_later, this))),
       objects_(make_object_tree(loop, launch_)),
       object_store_proxy_({*backing_, objects_.get()}),
@@ -75,7 +74,8 @@ void Worker::start() {
 Status Worker::start_members() {
   std::vector<std::unique_ptr<store::Disk>> disks;
   disks.reserve(launch_.device_count);
-  const size_t depth = divide_up(kWritesOfLane * lanes_.count, std::max(launch_.device_count, 1U));
+  const size_t depth =
+      divide_up(kWritesOfLane * lanes_.cores(), std::max(launch_.device_count, 1U));
   for (int index = 0; std::cmp_less(index, launch_.device_count); ++index)
     disks.push_back(store::make_posix_disk(Fd(kFirstDeviceFd + index), depth));
   TRY_LET(disk, store::join_disks(std::move(disks)));
@@ -83,7 +83,7 @@ Status Worker::start_members() {
   TRY_LET(boot, read_file("/proc/sys/kernel/random/boot_id", kKiB));
   members_ = std::make_unique<HostedMembers>(
       MemberSetup{*this,
-                  {loop_, lanes_.pool, *disk_, lanes_.count},
+                  {loop_, lanes_, *disk_},
                   {*backing_, objects_.get()},
                   launch_.assignment,
                   mount_point(launch_.root),
@@ -184,7 +184,7 @@ Async<> Worker::send_report(bool urgent) {
                              ? members_->report()
                              : ReportWorker{launch_.assignment.id, {.failure = failure_}};
   if (volumes_) volumes_->describe(request.report);
-  request.report.usage.lanes = lanes_.count;
+  request.report.usage.lanes = lanes_.cores();
   request.report.usage.loop_ns = static_cast<uint64_t>(loop_.busy_time().count());
   request.report.aliases = aliases_;
   request.report.fabric = fabric_;

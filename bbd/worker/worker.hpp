@@ -57,7 +57,7 @@ class Worker final : private MemberHost {
   Launch launch_;
   Client bbd_;
   report::Recorder recorder_;
-  fuse::Lanes lanes_;
+  ThreadPool& lanes_;
   ThreadPool& backing_pool_;
   std::unique_ptr<store::Disk> disk_;
   std::unique_ptr<stage::BackingFileSystem> backing_;

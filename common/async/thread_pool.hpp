@@ -25,6 +25,9 @@ class ThreadPool {
     co_return std::move(*value);  // NOLINT(bugprone-unchecked-optional-access): the work has run.
   }
 
+  /// How many cores run the work. Callers scale what they do at once by it.
+  [[nodiscard]] virtual size_t cores() const { return 1; }
+
  protected:
   /// Either queues `work` and returns true, in which case `caller` is resumed on the event loop
   /// afterwards, or runs `work` at once and returns false.

@@ -21,6 +21,8 @@ using Descriptor = asio::posix::stream_descriptor;
 
 /// How many posted actions a thread runs before it leaves the rest to the loop's own thread.
 constexpr size_t kMaxActionsPerTurn = 64;
+/// A lane's threads take turns on one core, since most are waiting for a device.
+constexpr unsigned kThreadsOfLane = 4;
 
 /// The blocking call that a thread in run_inline() is to make, and the task that waits for it.
 struct InlineCall {
@@ -108,8 +110,10 @@ enum class PoolKind : uint8_t { kPlain, kStalling, kLanes };
 
 class AsioPool final : public ThreadPool {
  public:
-  AsioPool(Scheduler& scheduler, unsigned threads, PoolKind kind)
-      : scheduler_(scheduler), kind_(kind), threads_(threads) {}
+  AsioPool(Scheduler& scheduler, unsigned threads, PoolKind kind, unsigned cores = 1)
+      : scheduler_(scheduler), kind_(kind), cores_(cores), threads_(threads) {}
+
+  [[nodiscard]] size_t cores() const override { return cores_; }
 
  private:
   bool submit(const std::function<void()>& work, std::coroutine_handle<> caller) override {
@@ -127,6 +131,7 @@ class AsioPool final : public ThreadPool {
 
   Scheduler& scheduler_;
   PoolKind kind_;
+  unsigned cores_;
   asio::thread_pool threads_;
 };
 
@@ -238,8 +243,8 @@ class AsioLoop final : public Loop {
     return pools_.emplace_back(scheduler_, threads, PoolKind::kStalling);
   }
 
-  ThreadPool& add_lanes(unsigned threads) override {
-    return pools_.emplace_back(scheduler_, threads, PoolKind::kLanes);
+  ThreadPool& add_lanes(unsigned count) override {
+    return pools_.emplace_back(scheduler_, kThreadsOfLane * count, PoolKind::kLanes, count);
   }
 
   void run_inline(const std::function<void()>& action,

@@ -26,9 +26,10 @@ class Loop : public Clock, public Poller {
   /// For calls that may hang, such as those to backing storage. They always run on the pool's own
   /// threads, and such a thread then resumes the task itself.
   virtual ThreadPool& add_stalling_pool(unsigned threads) = 0;
-  /// For the *lanes*, which copy and checksum data and talk to the devices. After a call, its
-  /// thread resumes the task as in run_inline(), and so also makes the task's next call.
-  virtual ThreadPool& add_lanes(unsigned threads) = 0;
+  /// For `count` *lanes*, each a core's worth of threads that copy and checksum data and talk to
+  /// the devices. After a call, its thread resumes the task as in run_inline(), and so also makes
+  /// the task's next call.
+  virtual ThreadPool& add_lanes(unsigned count) = 0;
 
   /// Ends any wait on `fd` as if its deadline had come.
   virtual void interrupt(int fd) = 0;

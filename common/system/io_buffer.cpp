@@ -38,6 +38,15 @@ std::shared_ptr<IoBuffer> take_io_buffer() {
   return {buffer.release(), give_back};
 }
 
+IoBytes::IoBytes(size_t length) {
+  if (length <= sizeof(IoBuffer)) {
+    owner = take_io_buffer();
+  } else {
+    owner.reset(::operator new(length), [](void* memory) { ::operator delete(memory); });
+  }
+  ByteSpan::operator=({static_cast<std::byte*>(owner.get()), length});
+}
+
 void keep_io_buffers(size_t count) {
   IdleBuffers& idle = idle_buffers();
   const std::scoped_lock lock(idle.mutex);

@@ -16,23 +16,24 @@ namespace {
 /// How much is mapped and written at a time. The buffer gives each such write a segment of its own.
 constexpr uint64_t kWindowBytes = 32 * kMiB;
 
-std::vector<uint32_t> checksum_chunks(ByteView bytes) {
-  std::vector<uint32_t> checksums;
+/// Writes a range of an arena to a file, and adds the checksums of its chunks to `checksums`.
+Async<> write_window(ThreadPool& pool, int arena, Range range, File& file, uint64_t offset,
+                     std::vector<uint32_t>& checksums) {
+  CO_TRY_LET(window, co_await pool.run(
+                         [&] { return MemoryMap::to_read(arena, range.begin, range.size()); }));
+  const ByteView bytes = window.bytes();
+  CO_TRY(co_await file.write(offset, bytes));
   for (size_t at = 0; at < bytes.size(); at += kChunkBytes) {
-    checksums.push_back(crc32c(bytes.subspan(at, std::min(kChunkBytes, bytes.size() - at))));
+    const ByteView chunk = bytes.subspan(at, std::min(kChunkBytes, bytes.size() - at));
+    const Range place{offset + at, offset + at + chunk.size()};
+    std::optional<uint32_t> checksum = co_await file.find_checksum(place);
+    if (!checksum) checksum = co_await pool.run([&] { return crc32c(chunk); });
+    checksums.push_back(checksum.value_or(0));
   }
-  return checksums;
-}
-
-struct Window {
-  MemoryMap mapping;
-  std::vector<uint32_t> checksums;
-};
-
-Result<Window> open_window(int arena, uint64_t offset, uint64_t length) {
-  TRY_LET(mapping, MemoryMap::to_read(arena, offset, length));
-  std::vector<uint32_t> checksums = checksum_chunks(mapping.bytes());
-  return Window{std::move(mapping), std::move(checksums)};
+  co_return co_await pool.run([&] {  // Unmapping takes long too.
+    const MemoryMap unmapped = std::move(window);
+    return kDone;
+  });
 }
 
 Error cleared_away() {
@@ -59,10 +60,15 @@ Async<> check_presence(ReadableTree& tree, const Location& directory,
 Async<std::vector<uint32_t>> digest(ThreadPool& pool, ReadableTree& tree, const Digest& range) {
   CO_TRY_LET(file, co_await tree.open_to_read(range.path));
   std::vector<uint32_t> checksums;
-  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
   for (uint64_t done = 0; done < range.length; done += kChunkBytes) {
-    const ByteSpan chunk =
-        ByteSpan(buffer->bytes).first(std::min(range.length - done, kChunkBytes));
+    const Range place{range.offset + done,
+                      range.offset + std::min(range.length, done + kChunkBytes)};
+    const std::optional<uint32_t> known = co_await file->find_checksum(place);
+    if (known) {
+      checksums.push_back(*known);
+      continue;
+    }
+    const IoBytes chunk(place.size());
     CO_TRY_LET(length, co_await file->read(range.offset + done, chunk));
     if (length != chunk.size()) co_return fail(EIO, "{} shrank after its save", quote(range.path));
     const uint32_t checksum = co_await pool.run([&] { return crc32c(chunk); });
@@ -96,11 +102,10 @@ Async<> PendingVersion::store_range(const ArenaRange& range, int arena) {
   CO_TRY_LET(target, co_await opening);
   file->checksums.resize(range.file_offset / kChunkBytes);
   for (uint64_t at = 0; at < range.size; at += kWindowBytes) {
-    const uint64_t length = std::min(range.size - at, kWindowBytes);
-    CO_TRY_LET(window, co_await pool_.run(
-                           [&] { return open_window(arena, range.arena_offset + at, length); }));
-    CO_TRY(co_await target->write(range.file_offset + at, window.mapping.bytes()));
-    std::ranges::copy(window.checksums, std::back_inserter(file->checksums));
+    const Range window{range.arena_offset + at,
+                       range.arena_offset + std::min(range.size, at + kWindowBytes)};
+    CO_TRY(co_await write_window(pool_, arena, window, *target, range.file_offset + at,
+                                 file->checksums));
   }
   file->size = range.file_offset + range.size;
   co_return co_await target->close();

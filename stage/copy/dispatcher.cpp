@@ -5,7 +5,6 @@
 namespace cistern::stage {
 namespace {
 
-constexpr size_t kItemsPerWorker = 4;
 constexpr size_t kFilesPerBatch = 256;
 constexpr uint64_t kBatchBytes = 2 * kMiB;
 /// What each byte of a path counts toward kBatchBytes. A batch's paths, and the errors that name
@@ -27,7 +26,7 @@ Dispatcher::Dispatcher(const Context& context, CopyOptions options, Problems& pr
     : context_(context),
       options_(std::move(options)),
       problems_(problems),
-      slots_(context.clock, kItemsPerWorker * context.copy_pool.size()),
+      slots_(context.clock, context.copy_pool.depth() * context.copy_pool.size()),
       deliveries_(context.clock) {}
 
 Task<> Dispatcher::send(const Copy& copy) {

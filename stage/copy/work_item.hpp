@@ -77,9 +77,13 @@ using StreamSlot = std::shared_ptr<void>;
 /// the calling process.
 class CopyPool {
  public:
+  static constexpr size_t kMinDepth = 4;
+
   virtual ~CopyPool() = default;
 
   [[nodiscard]] virtual uint32_t size() const = 0;
+  /// How many items each worker carries out at once.
+  [[nodiscard]] virtual size_t depth() const { return kMinDepth; }
   /// Has `worker` carry the item out. An error means that the worker did not reply.
   virtual Async<WorkItem::Reply> assign(NodeId worker, const WorkItem& work_item) = 0;
   /// Call it before replacing or removing these paths on backing storage. It has the buffer first

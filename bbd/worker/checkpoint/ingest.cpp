@@ -7,9 +7,6 @@
 namespace cistern::checkpoint {
 namespace {
 
-/// This is fewer than the device's pool has threads, so that the job's other I/O does not wait
-/// behind a save.
-constexpr size_t kConcurrentParts = 3;
 constexpr size_t kDigestsPerWorker = 2;
 
 auto key_of(const PartId& part) {
@@ -27,7 +24,8 @@ Ingest::Ingest(Clock& clock, ThreadPool& pool, fabric::Rpc& rpc, stage::BufferFi
       assignment_(assignment),
       part_done_(clock),
       ingesting_(clock),
-      store_permits_(clock, kConcurrentParts) {
+      // Fewer than the lanes have threads, so that the job's other I/O does not wait behind a save.
+      store_permits_(clock, 2 + pool.cores()) {
   rpc.service().add(this, &Ingest::settle);
   rpc.service().add(this, &Ingest::digest);
 }

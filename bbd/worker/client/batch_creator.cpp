@@ -5,6 +5,7 @@
 #include "bbd/worker/metadata/source_protocol.hpp"
 #include "common/base/checksum.hpp"
 #include "common/base/text.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::client {
 
@@ -16,16 +17,22 @@ Async<> BatchCreator::create_batch(InodeId directory, std::span<const stage::Pay
     wanted.push_back(&payload);
     total += payload.contents.size();
   }
-  Bytes packed;
-  packed.reserve(total);
-  for (const stage::Payload* payload : wanted)
-    packed.insert(packed.end(), payload->contents.begin(), payload->contents.end());
+  const IoBytes packed(total);
+  co_await rpc_.lanes().run([&] {
+    ByteSpan rest = packed;
+    for (const stage::Payload* payload : wanted) {
+      copy_bytes(payload->contents, rest);
+      rest = rest.subspan(payload->contents.size());
+    }
+    return kDone;
+  });
+  const SharedBytes shared = packed.shared();
 
   const NodeId shard = metadata::shard_of(directory);
   const metadata::IssueInodes issue{directory, static_cast<uint32_t>(wanted.size())};
   CO_TRY_LET(inodes, co_await rpc_.call(shard, issue));
   const Stores::Writing writing(stores_);
-  CO_TRY_LET(extents, co_await stores_.append_all(inodes, packed));
+  CO_TRY_LET(extents, co_await stores_.append_all(inodes, shared));
 
   metadata::CreateBatch request{directory, owner_};
   std::span<store::Extent> rest = extents;

@@ -144,6 +144,10 @@ class BufferFile final : public stage::File {
 
   Async<> sync() override { co_return with_path(path_, co_await contents_.sync(inode_, opened_)); }
 
+  Task<std::optional<uint32_t>> find_checksum(Range range) override {
+    return contents_.find_checksum(inode_, range, snapshot_at(path_));
+  }
+
   Async<Range> find_data(Range within) override {
     const auto begin = co_await contents_.seek(inode_, within.begin, true, snapshot_at(path_));
     if (begin.code() == ENXIO) co_return Range{within.end, within.end};

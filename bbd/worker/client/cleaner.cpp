@@ -4,6 +4,7 @@
 
 #include "bbd/worker/metadata/extent_map.hpp"
 #include "common/runtime/log.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::client {
 namespace {
@@ -131,8 +132,8 @@ Async<> Cleaner::move_all(NodeId shard, const metadata::FindUses& request) {
 Async<> Cleaner::move(NodeId shard, std::span<const Use> uses) {
   size_t length = 0;
   for (const Use& use : uses) length += use.mapping.extent.length;
-  Bytes bytes(length);
-  store::Append append{bytes};
+  const IoBytes bytes(length);
+  store::Append append{bytes.shared()};
   std::vector<store::ExtentRead> wanted;
   ByteSpan rest = bytes;
   for (const auto& [inode, mapping] : uses) {

@@ -361,6 +361,17 @@ Task<std::optional<NodeId>> Contents::primary_at(InodeId inode, uint64_t offset,
   co_return store::primary_of(layout->located.mappings.front().extent.segment);
 }
 
+Task<std::optional<uint32_t>> Contents::find_checksum(InodeId inode, Range range,
+                                                      metadata::SnapshotId snapshot) {
+  const auto layout = co_await locate(inode, range.begin, range.size(), snapshot);
+  if (!layout || layout->located.mappings.size() != 1) co_return std::nullopt;
+  const Mapping& whole = layout->located.mappings.front();
+  if (whole.extent.length != range.size() || metadata::is_unstaged(whole) ||
+      !is_stored_on(client_.rpc().self(), whole))
+    co_return std::nullopt;
+  co_return stores_.own().checksum_of(whole.extent);
+}
+
 Async<stage::SegmentHandle> Contents::open_segment(InodeId inode, uint64_t offset) {
   CO_TRY_LET(layout, co_await locate(inode, offset, kMaxSegmentHandleBytes));
   const metadata::Located& located = layout.located;

@@ -68,6 +68,9 @@ class Contents {
   /// not staged in yet, and after an error.
   Task<std::optional<NodeId>> primary_at(InodeId inode, uint64_t offset,
                                          metadata::SnapshotId snapshot = {});
+  /// Returns the CRC32C of a range that is whole blocks of one extent in this member's store.
+  Task<std::optional<uint32_t>> find_checksum(InodeId inode, Range range,
+                                              metadata::SnapshotId snapshot);
   /// Describes the range that starts at `offset`. If its bytes are in this member's store, the
   /// result has a descriptor of their segment's file. Otherwise it has only the length to read in
   /// the usual way. Only for members.

@@ -31,10 +31,12 @@ Async<> Relay::read(NodeId primary, std::span<const store::ExtentRead> wanted,
     while (cached && cached->fetching) co_await changed_.wait();
     if (!cached || !cached->intact) co_return co_await read_directly(rpc_, primary, rest, timeout);
 
-    const ByteView available =
-        ByteView(cached->bytes).subspan(next.extent.offset - cached->piece.offset);
+    const ByteView available = cached->bytes().subspan(next.extent.offset - cached->piece.offset);
     const size_t length = std::min(available.size(), next.into.size());
-    copy_bytes(available.first(length), next.into.first(length));
+    co_await rpc_.lanes().run([&] {
+      copy_bytes(available.first(length), next.into);
+      return kDone;
+    });
     next = {next.extent.slice(length, next.extent.length - length), next.into.subspan(length)};
     if (next.into.empty()) rest = rest.subspan(1);
   }
@@ -68,7 +70,7 @@ Async<Relay::CachedPiecePtr> Relay::ask_primary(NodeId primary,
 
 Task<> Relay::fetch(CachedPiecePtr cached, NodeId parent) {
   const NodeId primary = store::primary_of(cached->piece.segment);
-  const store::ExtentRead whole{cached->piece, cached->bytes};
+  const store::ExtentRead whole{cached->piece, cached->bytes()};
   Status fetched = fail(ENOENT);
   if (parent != primary) fetched = co_await fetch_from_parent(parent, whole);
   if (!fetched)
@@ -94,7 +96,7 @@ Async<fabric::BulkData> Relay::read_relayed(const ReadRelayed& request) {
                   : std::ranges::none_of(requested_, std::bind_front(store::has_start_of, piece));
   });
   if (!cached || !cached->intact || cached->piece != piece) co_return fail(ENOENT);
-  co_return co_await rpc_.pack(cached->bytes);
+  co_return co_await rpc_.pack(cached->bytes());
 }
 
 Relay::CachedPiecePtr Relay::find(const store::Extent& wanted) const {
@@ -105,8 +107,7 @@ Relay::CachedPiecePtr Relay::find(const store::Extent& wanted) const {
 }
 
 Relay::CachedPiecePtr Relay::add_to_cache(const store::Extent& piece) {
-  const auto cached =
-      std::make_shared<CachedPiece>(CachedPiece{piece, clock_.now(), Bytes(piece.length)});
+  const auto cached = std::make_shared<CachedPiece>(CachedPiece{piece, clock_.now()});
   cache_[store::key_of(piece)] = order_.emplace_back(cached);
   cached_bytes_ += piece.length;
   evict();

@@ -41,11 +41,14 @@ class Relay {
   struct CachedPiece {
     store::Extent piece;
     Instant since;
-    Bytes bytes;
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would zero it first.
+    std::unique_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(piece.length);
     /// The bytes are still on their way.
     bool fetching = true;
     /// The fetch has succeeded.
     bool intact = false;
+
+    [[nodiscard]] ByteSpan bytes() const { return {memory.get(), piece.length}; }
   };
   using CachedPiecePtr = std::shared_ptr<CachedPiece>;
 

@@ -123,11 +123,12 @@ Async<> Stores::read(const metadata::Located& located, uint64_t offset, ByteSpan
   std::vector<store::ExtentRead> own;
   // Keyed by the primary, and by the stride of `into` that the reads fill.
   std::map<std::pair<NodeId, uint64_t>, std::vector<store::ExtentRead>> remote;
+  std::vector<ByteSpan> holes;
   size_t filled = 0;
   for (const auto& [at, extent] : located.mappings) {
     if (store::is_unwritten(extent.segment)) continue;
     const size_t start = at - offset;
-    std::ranges::fill(into.subspan(filled, start - filled), std::byte{0});
+    if (filled < start) holes.push_back(into.subspan(filled, start - filled));
     filled = start + extent.length;
     const NodeId primary = store::primary_of(extent.segment);
     if (primary == rpc_.self()) {
@@ -139,7 +140,12 @@ Async<> Stores::read(const metadata::Located& located, uint64_t offset, ByteSpan
           {extent.slice(part.offset - start, part.length), into.subspan(part.offset, part.length)});
     }
   }
-  std::ranges::fill(into.subspan(filled), std::byte{0});
+  if (filled < into.size()) holes.push_back(into.subspan(filled));
+  const auto zero_holes = [&] {
+    for (const ByteSpan hole : holes) std::memset(hole.data(), 0, hole.size());
+    return kDone;
+  };
+  if (!holes.empty()) co_await rpc_.lanes().run(zero_holes);
 
   Status outcome = kDone;
   Gate peers(clock_);

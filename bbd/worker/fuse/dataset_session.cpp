@@ -5,6 +5,7 @@
 #include "bbd/worker/fuse/channels.hpp"
 #include "bbd/worker/fuse/connection.hpp"
 #include "bbd/worker/fuse/prefiller.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/metadata/types.hpp"
 
 namespace cistern::fuse {
@@ -24,20 +25,20 @@ dataset::ItemId item_of(fuse_ino_t inode) {
 
 class DatasetMount final : public DatasetSession, private ChannelFiles {
  public:
-  DatasetMount(Loop& loop, const Lanes& lanes, dataset::Volume& volume,
-               const Assignment& assignment, const std::string& mount_point,
-               std::function<void()> on_request, report::Meter* meter)
+  DatasetMount(Loop& loop, ThreadPool& lanes, dataset::Volume& volume, const Assignment& assignment,
+               const std::string& mount_point, std::function<void()> on_request,
+               report::Meter* meter)
       : volume_(volume),
         index_(volume.index()),
         owner_(assignment.owner),
         on_request_(std::move(on_request)),
         meter_(meter),
         prefiller_threads_(loop.add_stalling_pool(kPrefillerThreads)),
-        lanes_(lanes.pool),
+        lanes_(lanes),
         prefiller_(loop, prefiller_threads_, volume, mount_point, assignment.plan.memory_bytes),
-        reads_(loop, kReadsOfLane * lanes.count),
+        reads_(loop, kReadsOfLane * lanes.cores()),
         channels_(loop, *this, meter, true),
-        request_threads_(loop, lanes.count, std::bind_front(&DatasetMount::process, this)) {}
+        request_threads_(loop, lanes.cores(), std::bind_front(&DatasetMount::process, this)) {}
 
   Status start(Fd device) {
     TRY_LET(connection, take_over(std::move(device), operations(), this));
@@ -160,9 +161,7 @@ class DatasetMount final : public DatasetSession, private ChannelFiles {
     const dataset::Item& file = index_.items[id];
     offset = std::min(offset, file.size);
     const Semaphore::Permit permit = co_await reads_.acquire();
-    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-    const ByteSpan bytes =
-        ByteSpan(buffer->bytes).first(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
+    const IoBytes bytes(std::min({size, file.size - offset, fabric::kMaxDataBytes}));
     auto source = report::Source::kLocal;
     const Status filled = co_await volume_.read(file.start + offset, bytes, &source);
     call.end_read(filled ? bytes.size() : 0, source, true);
@@ -221,12 +220,9 @@ class DatasetMount final : public DatasetSession, private ChannelFiles {
 
 }  // namespace
 
-Result<std::unique_ptr<DatasetSession>> serve_dataset(Loop& loop, const Lanes& lanes, Fd device,
-                                                      dataset::Volume& volume,
-                                                      const Assignment& assignment,
-                                                      const std::string& mount_point,
-                                                      std::function<void()> on_request,
-                                                      report::Meter* meter) {
+Result<std::unique_ptr<DatasetSession>> serve_dataset(
+    Loop& loop, ThreadPool& lanes, Fd device, dataset::Volume& volume, const Assignment& assignment,
+    const std::string& mount_point, std::function<void()> on_request, report::Meter* meter) {
   auto mount = std::make_unique<DatasetMount>(loop, lanes, volume, assignment, mount_point,
                                               std::move(on_request), meter);
   TRY(mount->start(std::move(device)));

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "bbd/worker/cache/dataset/volume.hpp"
-#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/report/meter.hpp"
 #include "common/runtime/loop.hpp"
 
@@ -27,11 +26,8 @@ class DatasetSession {
 
 /// Starts serving. `device` is /dev/fuse, already mounted at `mount_point`, and `volume` must have
 /// started. `on_request` runs for each request. `meter` may be null.
-Result<std::unique_ptr<DatasetSession>> serve_dataset(Loop& loop, const Lanes& lanes, Fd device,
-                                                      dataset::Volume& volume,
-                                                      const Assignment& assignment,
-                                                      const std::string& mount_point,
-                                                      std::function<void()> on_request,
-                                                      report::Meter* meter);
+Result<std::unique_ptr<DatasetSession>> serve_dataset(
+    Loop& loop, ThreadPool& lanes, Fd device, dataset::Volume& volume, const Assignment& assignment,
+    const std::string& mount_point, std::function<void()> on_request, report::Meter* meter);
 
 }  // namespace cistern::fuse

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "bbd/worker/fuse/request.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 
 namespace cistern::fuse {
 namespace {
@@ -117,7 +118,7 @@ Task<> reply_from_ring(Request request, std::array<ByteView, 2> parts, report::S
                                        {const_cast<std::byte*>(parts[1].data()), parts[1].size()}}};
     return fuse_reply_iov(request.answer(), vector.data(), vector.size());
   };
-  co_await request->lanes.pool.run(reply);
+  co_await request->lanes.run(reply);
 }
 
 /// `direct_handle` is set if the descriptor has O_DIRECT.
@@ -132,15 +133,14 @@ Async<> read(Request request, InodeId inode, std::optional<uint64_t> direct_hand
     const bool served = co_await request->direct_reads.serve(inode, *direct_handle, wanted, reply);
     if (served) co_return kDone;
   }
-  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-  const ByteSpan bytes = ByteSpan(buffer->bytes).first(size);
+  const IoBytes bytes(size);
   auto source = report::Source::kLocal;
   CO_TRY_LET(length, stale_if_gone(co_await request->contents.read(
                          inode, offset, bytes, metadata::SnapshotId{}, &source)));
   request.note_read(length, source);
   const ByteView reply = bytes.first(length);
   if (length < kLargeBytes) co_return request.reply_bytes(reply);
-  co_return co_await request->lanes.pool.run([&] { return request.reply_bytes(reply); });
+  co_return co_await request->lanes.run([&] { return request.reply_bytes(reply); });
 }
 
 Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,

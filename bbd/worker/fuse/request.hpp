@@ -17,16 +17,16 @@
 #include "bbd/worker/fuse/killed.hpp"
 #include "bbd/worker/fuse/mappings.hpp"
 #include "bbd/worker/fuse/pages.hpp"
-#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/report/meter.hpp"
 #include "bbd/worker/writeback/change_notifier.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::fuse {
 
 /// The state that all requests of one mount share. The mount's Session owns it.
 struct Mounted {
   Loop& clock;
-  Lanes lanes;
+  ThreadPool& lanes;
   client::MetadataClient& client;
   client::Names& names;
   client::Contents& contents;
@@ -43,7 +43,7 @@ struct Mounted {
   Interception interception{
       {clock, client, names, contents, timeouts, pages, change_notifier, meter}};
   Channels& channels = interception.channels();
-  DirectReads direct_reads{clock, names, contents, 2 * size_t{lanes.count}};
+  DirectReads direct_reads{clock, names, contents, 2 * lanes.cores()};
   /// The handlers that are still running.
   Gate requests{clock};
   /// Set by Session::close(). New requests then get ENOTCONN.

@@ -38,7 +38,7 @@ size_t transfer_of(ByteView request) {
 
 void RequestThreads::start(int connection) {
   connection_ = connection;
-  for (uint32_t count = 0; count < threads_; ++count)
+  for (size_t count = 0; count < threads_; ++count)
     std::thread(&RequestThreads::receive, this).detach();
 }
 

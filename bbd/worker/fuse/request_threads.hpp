@@ -24,12 +24,6 @@ inline constexpr size_t kLargeBytes = 32 * kKiB;
 
 inline constexpr size_t kPageBytes = 4 * kKiB;
 
-/// A worker's lanes: the threads that handle file data, and how many cores those have.
-struct Lanes {
-  ThreadPool& pool;
-  uint32_t count = 1;
-};
-
 /// Each session has one. Its threads end only with the mount, so it must live as long
 /// as the process.
 class RequestThreads {
@@ -37,7 +31,7 @@ class RequestThreads {
   /// Is given each request, and the buffer that holds it. It runs as if on the event loop.
   using Handler = std::function<void(ByteSpan request, std::shared_ptr<IoBuffer> buffer)>;
 
-  RequestThreads(Loop& loop, uint32_t lanes, Handler handler)
+  RequestThreads(Loop& loop, size_t lanes, Handler handler)
       : loop_(loop), threads_(2 + (2 * lanes)), handler_(std::move(handler)) {}
 
   /// Starts the threads. `connection` is the mount's /dev/fuse.
@@ -54,7 +48,7 @@ class RequestThreads {
   void spin() const;
 
   Loop& loop_;
-  uint32_t threads_;
+  size_t threads_;
   Handler handler_;
   int connection_ = -1;
   /// How many threads are in read(2).

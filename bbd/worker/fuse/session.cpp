@@ -2,6 +2,7 @@
 
 #include "bbd/worker/fuse/connection.hpp"
 #include "bbd/worker/fuse/request.hpp"
+#include "bbd/worker/fuse/request_threads.hpp"
 
 namespace cistern::fuse {
 namespace {
@@ -22,11 +23,11 @@ void negotiate(void* /*mounted*/, fuse_conn_info* connection) {
 
 class KernelSession final : public Session {
  public:
-  KernelSession(Loop& loop, const Lanes& lanes, client::View& view,
+  KernelSession(Loop& loop, ThreadPool& lanes, client::View& view,
                 writeback::ChangeNotifier* change_notifier, report::Meter* meter)
       : mounted_{loop,          lanes,           view.client, view.names,
                  view.contents, change_notifier, meter,       loop.add_stalling_pool(kWaiters)},
-        request_threads_(loop, lanes.count, std::bind_front(&KernelSession::process, this)) {}
+        request_threads_(loop, lanes.cores(), std::bind_front(&KernelSession::process, this)) {}
 
   Status start(Fd connection) {
     fuse_lowlevel_ops table{};
@@ -69,7 +70,7 @@ class KernelSession final : public Session {
 
 }  // namespace
 
-Result<std::unique_ptr<Session>> serve_mount(Loop& loop, const Lanes& lanes, Fd connection,
+Result<std::unique_ptr<Session>> serve_mount(Loop& loop, ThreadPool& lanes, Fd connection,
                                              client::View& view,
                                              writeback::ChangeNotifier* change_notifier,
                                              report::Meter* meter) {

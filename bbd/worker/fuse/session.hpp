@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "bbd/worker/client/view.hpp"
-#include "bbd/worker/fuse/request_threads.hpp"
 #include "bbd/worker/report/meter.hpp"
 #include "bbd/worker/writeback/change_notifier.hpp"
 #include "common/runtime/loop.hpp"
@@ -28,7 +27,7 @@ class Session {
 
 /// Starts serving. `connection` is /dev/fuse, already mounted. `change_notifier` and `meter`
 /// may be null.
-Result<std::unique_ptr<Session>> serve_mount(Loop& loop, const Lanes& lanes, Fd connection,
+Result<std::unique_ptr<Session>> serve_mount(Loop& loop, ThreadPool& lanes, Fd connection,
                                              client::View& view,
                                              writeback::ChangeNotifier* change_notifier,
                                              report::Meter* meter);

@@ -1,6 +1,7 @@
 #include "bbd/worker/replication/repairer.hpp"
 
 #include "bbd/worker/replication/protocol.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::replication {
 namespace {
@@ -74,7 +75,7 @@ Async<> Repairer::repair_exclusively(const Extent& piece) {
 }
 
 Async<> Repairer::repair_piece(const Extent& piece) {
-  Bytes bytes(piece.length);
+  const IoBytes bytes(piece.length);
   const store::ExtentRead all{piece, bytes};
   Status read = co_await store_.read_stored(all);
   if (read) co_return kDone;

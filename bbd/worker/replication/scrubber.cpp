@@ -17,8 +17,7 @@ void Scrubber::schedule_pass() {
 }
 
 Task<> Scrubber::pass() {
-  const auto scratch = take_io_buffer();
-  const ByteSpan piece = ByteSpan(scratch->bytes).first(fabric::kMaxDataBytes);
+  const IoBytes piece(fabric::kMaxDataBytes);
   std::vector<SegmentId> segments;
   for (const auto& entry : store_.segments()) {
     if (!store::is_unwritten(entry.first)) segments.push_back(entry.first);

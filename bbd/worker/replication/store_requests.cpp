@@ -49,12 +49,10 @@ StoreRequests::StoreRequests(Clock& clock, ProtectedStore& store, fabric::Rpc& r
 
 Async<store::Extent> StoreRequests::append(const store::AppendRemotely& request) {
   // The bytes leave their fetch slot first, since an append may wait for the cleaner's own reads.
-  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-  const std::array bytes{
-      ByteSpan(buffer->bytes)
-          .first(std::min(fabric::length_of(request.bytes), fabric::kMaxDataBytes))};
-  CO_TRY(co_await rpc_.unpack_into(request.node, request.bytes, bytes, fabric::Timeout::kFull));
-  const store::Append append{{bytes.front(), buffer}, request.owners, request.replacing};
+  const IoBytes bytes(std::min(fabric::length_of(request.bytes), fabric::kMaxDataBytes));
+  const std::array<ByteSpan, 1> into{bytes};
+  CO_TRY(co_await rpc_.unpack_into(request.node, request.bytes, into, fabric::Timeout::kFull));
+  const store::Append append{bytes.shared(), request.owners, request.replacing};
   co_return co_await store_.local().append(append);
 }
 
@@ -67,7 +65,7 @@ Async<fabric::BulkData> StoreRequests::read(const store::Read& request) {
     co_return std::move(bulk_data);
   const Reader repairing_reader = std::bind_front(&ProtectedStore::read, &store_);
   // A repair calls peers, so it must not hold a bulk buffer meanwhile. See Messenger::Filler.
-  Bytes bytes(length_of(request));
+  const IoBytes bytes(length_of(request));
   CO_TRY(co_await read_together(request, repairing_reader, bytes));
   co_return co_await rpc_.pack(bytes);
 }

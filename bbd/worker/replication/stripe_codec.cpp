@@ -97,13 +97,11 @@ Async<> StripeCodec::encode(const EncodeStripe& request) {
   Status done =
       co_await device_.pool.run([&] { return store_.recycled_files().trim(recycled_limit); });
   for (uint64_t at = 0; done && at < length; at += fabric::kMaxDataBytes) {
-    const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-    const ByteSpan parity =
-        ByteSpan(buffer->bytes).first(std::min(length - at, fabric::kMaxDataBytes));
+    const IoBytes parity(std::min(length - at, fabric::kMaxDataBytes));
     const Failures failures = co_await solve(own_unit, sources, at, parity);
     if (!failures.empty()) done = failures.begin()->second;
     const store::Extent extent{own_unit.stripe.id, at, parity.size()};
-    const auto put = [&] { return parity_files_.put(extent, {parity, buffer}, length); };
+    const auto put = [&] { return parity_files_.put(extent, parity.shared(), length); };
     if (done) done = co_await device_.pool.run(put);
   }
   co_return co_await sync_parity(own_unit.stripe.id, done);
@@ -155,7 +153,7 @@ Async<> StripeCodec::rebuild(const store::Extent& blocks) {
   for (uint32_t unit = 0; unit < own_unit.stripe.units(); ++unit) {
     if (unit != own_unit.index) usable.push_back(unit);
   }
-  Bytes bytes(blocks.length);
+  const IoBytes bytes(blocks.length);
   Status whole = fail(EIO, "too much of its stripe is lost");
   while (!whole && usable.size() >= own_unit.stripe.data.size()) {
     std::vector<uint32_t> sources = usable;

@@ -3,13 +3,8 @@
 #include "bbd/worker/cache/lazy/protocol.hpp"
 
 namespace cistern::worker {
-namespace {
 
 using stage::WorkItem;
-
-constexpr size_t kConcurrentCopies = 4;
-
-}  // namespace
 
 CopyPool::CopyPool(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment& assignment)
     : rpc_(rpc),
@@ -18,7 +13,7 @@ CopyPool::CopyPool(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Ass
       streams_(clock, rpc, limiter_),
       complete_in_(assignment.plan.is_lazy() ? Epoch{} : Epoch{1}),
       is_cache_(assignment.plan.cache() != nullptr),
-      copy_permits_(clock, kConcurrentCopies) {
+      copy_permits_(clock, depth()) {
   rpc_.service().add(this, &CopyPool::serve_throttle);
   rpc_.service().add(this, &CopyPool::carry_out);
 }

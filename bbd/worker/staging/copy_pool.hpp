@@ -39,6 +39,9 @@ class CopyPool final : public stage::CopyPool {
   CopyPool(Clock& clock, fabric::Rpc& rpc, stage::Trees trees, const Assignment& assignment);
 
   [[nodiscard]] uint32_t size() const override { return rpc_.node_count(); }
+  [[nodiscard]] size_t depth() const override {
+    return std::max(kMinDepth, 2 * rpc_.lanes().cores());
+  }
   Async<stage::WorkItem::Reply> assign(NodeId worker, const stage::WorkItem& work_item) override;
   Async<> before_replacing(std::vector<Location> paths) override;
   Async<> throttle(uint64_t bytes, bool ahead) override;

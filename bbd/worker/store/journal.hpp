@@ -24,8 +24,6 @@ struct Device {
   /// The lanes: the threads that copy and checksum data, and make the disk's blocking calls.
   ThreadPool& pool;
   Disk& disk;
-  /// How many cores those threads have. It scales what is done at once.
-  uint32_t lanes = 1;
 };
 
 /// The names of a member's three journals: the store's index, the metadata shard and the stripes.

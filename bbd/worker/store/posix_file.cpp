@@ -86,11 +86,9 @@ class PosixFile final : public DiskFile {
       return kDone;
     }
     for (uint64_t at = 0; at < body.size(); at += sizeof(IoBuffer)) {
-      const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-      const ByteSpan copy =
-          ByteSpan(buffer->bytes).first(std::min(body.size() - at, sizeof(IoBuffer)));
+      const IoBytes copy(std::min(body.size() - at, sizeof(IoBuffer)));
       copy_bytes(body.subspan(at, copy.size()), copy);
-      start_pages(pages.begin + at, {copy, buffer});
+      start_pages(pages.begin + at, copy.shared());
     }
     return kDone;
   }

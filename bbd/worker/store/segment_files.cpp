@@ -148,9 +148,7 @@ Status SegmentFiles::get(const Extent& extent, ByteSpan into) {
 }
 
 std::vector<uint32_t> SegmentFiles::read_checksums(const Extent& extent) {
-  const auto buffer = take_io_buffer();
-  const ByteSpan into =
-      ByteSpan(buffer->bytes).first(std::min(extent.length, buffer->bytes.size()));
+  const IoBytes into(extent.length);
   if (!get(extent, into)) return {};
   return checksum_blocks(extent.offset, into);
 }

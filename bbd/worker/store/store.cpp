@@ -20,7 +20,7 @@ Store::Store(const Device& device, NodeId self, Quota quota)
       allocator_(self),
       packed_segment_bytes_(
           std::clamp(round_down(quota_.capacity_bytes() / 16), 4 * kMiB, kSegmentBytes)),
-      appenders_(device.clock, 2 + (2 * size_t{device.lanes})),
+      appenders_(device.clock, 2 + (2 * device.pool.cores())),
       sync_lock_(device.clock, 1) {}
 
 Status Store::recover(RecoveryMode recovery_mode) {

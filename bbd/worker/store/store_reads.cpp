@@ -106,11 +106,13 @@ Async<> Store::restore(const Extent& block, ByteView bytes) {
     copy_bytes(bytes, whole);
     bytes = whole;
   }
+  const std::vector<uint32_t> checksums =
+      co_await device_.pool.run([&] { return checksum_blocks(block.offset, bytes); });
   const auto found = segments().find(block.segment);
   if (found == segments().end()) co_return fail(ESTALE);
   Extent sound = block;
   Status checked = kDone;
-  if (checksum_blocks(block.offset, bytes) != found->second.checksums(range_of(block))) {
+  if (checksums != found->second.checksums(range_of(block))) {
     checked = fail(EIO, "its replica fails the checksum too");
     const std::optional<Extent> start = synced_start(block);
     if (!start || crc32c(bytes.first(start->length)) != found->second.synced().tail_checksum)

@@ -45,7 +45,7 @@ Status Volumes::open() {
     if (!planned.is_persistent())
       open_directory = std::bind_front(&Volumes::open_cache_directory, this, number);
     volume.read_only = &registry_.add(
-        {staging, setup_.lanes.pool, setup_.engine.rpc(), assignment_, number, open_directory});
+        {staging, setup_.lanes, setup_.engine.rpc(), assignment_, number, open_directory});
     if (open_directory)
       volume.read_only->set_source(staging.trees.to_read(planned.source), planned.source);
     detach(mount_read_only(volume));
@@ -74,7 +74,7 @@ Status Volumes::attach(Attached& volume, const Attachment& attachment) {
   if (credential == attachment.credentials.end() || attachment.membership.members.empty())
     return kDone;
   volume.external_client = std::make_unique<PersistentClient>(
-      setup_.loop, setup_.lanes.pool, *volume.transport, attachment, *credential, assignment_.owner,
+      setup_.loop, setup_.lanes, *volume.transport, attachment, *credential, assignment_.owner,
       volume_point(setup_.launch.root, volume.number), writes(volume.planned));
   TRY(volume.external_client->join(attachment.membership));
   admitted_.notify_all();

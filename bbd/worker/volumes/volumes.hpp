@@ -24,7 +24,7 @@ class Volumes {
  public:
   struct Setup {
     Loop& loop;
-    fuse::Lanes lanes;
+    ThreadPool& lanes;
     MemberHost& host;
     const Launch& launch;
     const Client& bbd;

@@ -1,5 +1,7 @@
 #include "bbd/worker/cache/dataset/chunks.hpp"
 
+#include "common/system/io_buffer.hpp"
+
 #include <algorithm>
 
 namespace cistern::dataset {
@@ -148,7 +150,7 @@ Async<> Chunks::obtain(uint64_t chunk, bool for_peer) {
   if (stored) obtained = kDone;
   if (!obtained && !is_ours) {
     const Semaphore::Permit permit = co_await peer_permits_.acquire();
-    Bytes bytes(length_of(chunk));
+    const IoBytes bytes(length_of(chunk));
     obtained = co_await read_from(holder, chunk * kPackChunkBytes, bytes);
     if (obtained) obtained = co_await store_chunk(chunk, bytes);
   }
@@ -168,7 +170,7 @@ Async<> Chunks::load_from_source(uint64_t chunk) {
   const bool stored = co_await setup_.pool.run([&] { return pack_.has(chunk); });
   if (!stored) {
     const Semaphore::Permit permit = co_await source_permits_.acquire();
-    Bytes bytes(length_of(chunk));
+    const IoBytes bytes(length_of(chunk));
     loaded = co_await read_source(chunk * kPackChunkBytes, bytes);
     if (loaded) loaded = co_await store_chunk(chunk, bytes);
   }

@@ -192,8 +192,7 @@ Async<fabric::BulkData> Volume::serve(const Read& request) {
       request.length > index_.pack_bytes() - request.offset) {
     co_return fail(EINVAL);
   }
-  const std::shared_ptr<IoBuffer> buffer = take_io_buffer();
-  const ByteSpan bytes = ByteSpan(buffer->bytes).first(request.length);
+  const IoBytes bytes(request.length);
   CO_TRY(co_await chunks_->read(request.offset, bytes, true));
   co_return co_await setup_.rpc.pack(bytes);
 }

@@ -5,6 +5,7 @@
 #include "bbd/worker/cache/lazy/evictor.hpp"
 #include "bbd/worker/client/buffer_tree.hpp"
 #include "bbd/worker/metadata/extent_map.hpp"
+#include "common/system/io_buffer.hpp"
 #include "stage/copy/work_item.hpp"
 
 namespace cistern::lazy {
@@ -49,8 +50,12 @@ Async<Bytes> Loader::read_through(const LoadItem& item) {
 
 Async<Load::Reply> Loader::load(const Load& request) {
   const Semaphore::Permit permit = co_await loads_.acquire();
-  Bytes bytes;
-  Load::Reply outcomes = co_await read_all(request.items, bytes);
+  uint64_t length = 0;
+  for (const LoadItem& item : request.items) length += item.mapping.extent.length;
+  const IoBytes room(length);
+  ByteSpan rest = room;
+  Load::Reply outcomes = co_await read_all(request.items, rest);
+  const SharedBytes bytes = room.shared().slice(0, length - rest.size());
   bytes_read_ += bytes.size();
   std::vector<LoadItem> got;
   for (size_t index = 0; index < outcomes.size(); ++index) {
@@ -61,7 +66,7 @@ Async<Load::Reply> Loader::load(const Load& request) {
 }
 
 /// Consecutive small files are read in one batch.
-Task<Load::Reply> Loader::read_all(std::span<const LoadItem> items, Bytes& into) {
+Task<Load::Reply> Loader::read_all(std::span<const LoadItem> items, ByteSpan& into) {
   const stage::StreamSlot stream = co_await copy_pool_.take_stream(stage::Purpose::kFetch);
   Load::Reply outcomes;
   while (!items.empty()) {
@@ -72,21 +77,26 @@ Task<Load::Reply> Loader::read_all(std::span<const LoadItem> items, Bytes& into)
       payloads.push_back({copy_from(item.source)});
     }
     if (payloads.empty()) {
-      const size_t before = into.size();
-      into.resize(before + items.front().mapping.extent.length);
-      const Status done = co_await read(items.front(), ByteSpan(into).subspan(before));
-      if (!done) into.resize(before);
+      const size_t length = items.front().mapping.extent.length;
+      const Status done = co_await read(items.front(), into.first(length));
+      if (done) into = into.subspan(length);
       outcomes.push_back(explain_error(items.front(), done));
       items = items.subspan(1);
       continue;
     }
     co_await tree.load(payloads);
-    for (const stage::Payload& payload : payloads) {
-      if (payload.outcome)
-        into.insert(into.end(), payload.contents.begin(), payload.contents.end());
-      outcomes.push_back(explain_error(items.front(), payload.outcome));
-      items = items.subspan(1);
-    }
+    co_await rpc_.lanes().run([&] {
+      for (const stage::Payload& payload : payloads) {
+        Status done = payload.outcome;
+        if (done && payload.contents.size() != items.front().mapping.extent.length)
+          done = fail(ESTALE);
+        if (done) copy_bytes(payload.contents, into);
+        if (done) into = into.subspan(payload.contents.size());
+        outcomes.push_back(explain_error(items.front(), done));
+        items = items.subspan(1);
+      }
+      return kDone;
+    });
   }
   co_return outcomes;
 }
@@ -97,7 +107,7 @@ Async<> Loader::read(const LoadItem& item, ByteSpan into) const {
                                            into);
 }
 
-Async<> Loader::store_loaded(std::span<const LoadItem> items, ByteView bytes) {
+Async<> Loader::store_loaded(std::span<const LoadItem> items, const SharedBytes& bytes) {
   std::vector<InodeId> owners;
   for (const LoadItem& item : items) {
     if (owners.empty() || owners.back() != item.inode) owners.push_back(item.inode);

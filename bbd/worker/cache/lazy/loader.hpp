@@ -23,7 +23,7 @@ class Loader {
 
   /// Stores and syncs `bytes`, which are those of `items` in order, and points the files at them.
   /// It evicts if the buffer is full. `items` must not be empty, and must all belong to one shard.
-  Async<> store_loaded(std::span<const LoadItem> items, ByteView bytes);
+  Async<> store_loaded(std::span<const LoadItem> items, const SharedBytes& bytes);
 
   /// How many bytes this member has read from sources.
   [[nodiscard]] uint64_t bytes_read() const { return bytes_read_; }
@@ -31,8 +31,9 @@ class Loader {
  private:
   Async<Load::Reply> load(const Load& request);
 
-  /// Appends to `into` the bytes of each item that can be read, and returns each item's outcome.
-  Task<Load::Reply> read_all(std::span<const LoadItem> items, Bytes& into);
+  /// Puts the bytes of each item that can be read at the start of `into`, and cuts them off it.
+  /// Returns each item's outcome.
+  Task<Load::Reply> read_all(std::span<const LoadItem> items, ByteSpan& into);
   Async<> read(const LoadItem& item, ByteSpan into) const;
 
   fabric::Rpc& rpc_;
