@@ -9,10 +9,11 @@ target_link_libraries(cistern_intercept PUBLIC ${CMAKE_DL_LIBS} Threads::Threads
 target_link_options(cistern_intercept INTERFACE LINKER:-z,nodelete LINKER:-z,now)
 
 if(CISTERN_SERVICE)
-  add_library(intercept MODULE)
+  add_library(intercept MODULE sanitizers.c)
   set_target_properties(intercept PROPERTIES
     OUTPUT_NAME cistern-intercept LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cistern)
   target_link_libraries(intercept PRIVATE cistern_intercept)
+  target_compile_options(intercept PRIVATE -fno-sanitize=all)
   target_link_options(intercept PRIVATE -fno-sanitize=all)
   add_dependencies(cistern_product intercept)
   # bbd and bbctl find it from bin/, so its place does not vary.

@@ -16,13 +16,14 @@
 _Static_assert(sizeof(long) == sizeof(off64_t), "the library is for 64-bit systems");
 
 /// A program for SCR has a copy of this library in libscr, and may have another preloaded. Only the
-/// first copy acts, and the second passes every call on.
+/// first copy acts, and the second passes every call on. A copy that comes by dlopen does not act
+/// either, since it would not see the program's mmap.
 EXPORT const char cistern_intercept = 0;
 extern const char this_copy __attribute__((alias("cistern_intercept"), visibility("hidden")));
 
 __attribute__((constructor)) static void start(void) {
   next();
-  if (dlsym(RTLD_DEFAULT, "cistern_intercept") != &this_copy) return;
+  if (dlsym(dlopen(NULL, RTLD_LAZY), "cistern_intercept") != &this_copy) return;
   start_transfers();
   intercept_streams();
 }

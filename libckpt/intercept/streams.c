@@ -36,13 +36,19 @@ static ssize_t write_stream(FILE* stream, void* bytes, ssize_t length) {
   return done == length ? done : done + glibc_write(stream, (char*)bytes + done, length - done);
 }
 
-/// Returns 1 if `address` is in a part of the object that the loader has made read-only.
+static uintptr_t page_of(uintptr_t address) {
+  return address - (address % (uintptr_t)sysconf(_SC_PAGESIZE));
+}
+
+/// Returns 1 if `address` is in a part of the object that the loader has made read-only. The loader
+/// leaves a partial last page writable.
 static int is_read_only(struct dl_phdr_info* object, size_t size, void* address) {
   (void)size;
   for (const ElfW(Phdr)* part = object->dlpi_phdr; part < &object->dlpi_phdr[object->dlpi_phnum];
        ++part) {
-    if (part->p_type == PT_GNU_RELRO &&
-        (uintptr_t)address - (object->dlpi_addr + part->p_vaddr) < part->p_memsz)
+    const uintptr_t start = object->dlpi_addr + part->p_vaddr;
+    if (part->p_type == PT_GNU_RELRO && (uintptr_t)address >= start &&
+        (uintptr_t)address < page_of(start + part->p_memsz))
       return 1;
   }
   return 0;
@@ -52,7 +58,7 @@ static void replace(const char* table_name, StreamCall* original, StreamCall* re
   StreamCall** table = (StreamCall**)dlsym(RTLD_NEXT, table_name);
   for (StreamCall** entry = table; table != NULL && entry < &table[kTableEntries]; ++entry) {
     if (*entry != original) continue;
-    void* page = (char*)entry - ((uintptr_t)entry % (uintptr_t)sysconf(_SC_PAGESIZE));
+    void* page = (char*)entry - ((uintptr_t)entry - page_of((uintptr_t)entry));
     if (mprotect(page, 1, PROT_READ | PROT_WRITE) != 0) continue;
     *entry = replacement;
     if (dl_iterate_phdr(is_read_only, (void*)entry) != 0) mprotect(page, 1, PROT_READ);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -28,6 +29,8 @@ enum {
   kReadAheadBytes = 16 << 20,
   /// Linux moves no more in one call.
   kMaxCallBytes = 0x7ffff000,
+  /// A process may have a channel for each of its CPUs, within these bounds.
+  kMinChannels = 4,
   kChannels = 16,
   kDescriptors = 1024,
 };
@@ -127,6 +130,13 @@ static void unlock(struct Channel* channel) {
   atomic_store_explicit(&channel->locked, false, memory_order_release);
 }
 
+static bool may_make(const struct Channel* channel) {
+  const ptrdiff_t made = channel - process->channels;
+  cpu_set_t cpus;
+  return made < kMinChannels ||
+         (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && made < CPU_COUNT(&cpus));
+}
+
 /// Locks a channel for a descriptor: one that it has had, one without a grant, or a new one.
 static struct Channel* take_channel(int fd, uint32_t mount, int64_t weight) {
   for (struct Channel* channel = process->channels; channel < &process->channels[kChannels];
@@ -137,7 +147,7 @@ static struct Channel* take_channel(int fd, uint32_t mount, int64_t weight) {
       unlock(channel);
       continue;
     }
-    if ((process->weight += weight) >= kChannelWeight) {
+    if ((process->weight += weight) >= kChannelWeight && may_make(channel)) {
       process->weight = 0;
       channel->mount = mount;
       if (make_memory(channel)) return channel;
@@ -222,10 +232,13 @@ static ssize_t move_parts(struct Channel* channel, const struct Transfer* transf
     }
     done += (ssize_t)moved;
     if (*has_failed && moved < length) {
+      int cancellable = 0;  // A thread that ended here would leave the offset ahead.
+      pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
       const ssize_t rest =
           transfer->writes
               ? next()->pwrite(transfer->fd, bytes + moved, length - moved, offset + done)
               : next()->pread(transfer->fd, bytes + moved, length - moved, offset + done);
+      pthread_setcancelstate(cancellable, NULL);
       if (rest < 0) return done > 0 ? done : -1;
       done += rest;
       moved += (size_t)rest;

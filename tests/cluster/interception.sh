@@ -89,6 +89,7 @@ END
   finish COMPLETED
   expect_equal "$(job_output)" "$(cksum <data/large)"
   expect test "$(intercepted bytes)" -gt 40000000
+  eventually as_user bbctl dataset evict d
 }
 
 test_the_library_follows_the_users_own_preloads_and_not_into_another_job() {
@@ -104,6 +105,34 @@ END
   eventually queue_is_empty
   expect_equal "$(<inner.out)" "$own"
   expect_equal "$(as_user bbctl run --bb 'buffer capacity=16MiB intercept=yes' -- printenv LD_PRELOAD)" "$LIBRARY"
+}
+
+test_a_program_that_is_built_with_address_sanitizer_runs() {
+  cc -x c -fsanitize=address -o checked - <<'END'
+#include <stdio.h>
+int main(void) { for (int line = 1; line <= 2000000; ++line) printf("%d\n", line); }
+END
+  submit --bb-capacity=64MiB --bb-intercept <<<'ASAN_OPTIONS=detect_leaks=0 ./checked >$BB_JOB/file
+    seq 2000000 | cmp - $BB_JOB/file'
+  finish COMPLETED
+}
+
+test_a_shard_restarts_while_several_processes_stream() {
+  hold_buffer "buffer capacity=1GiB intercept=yes"
+  cat >endless.py <<END
+import os, sys
+file = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+while not os.path.exists("$PWD/stop"):
+    os.pwrite(file, bytes(4 << 20), 0)
+END
+  on n3 'mkdir far && touch far/file'
+  on n2 "for name in a b c; do LD_PRELOAD=$LIBRARY /usr/bin/python3 $PWD/endless.py \$name & done; wait" &
+  eventually on n2 'test -s c'
+  restart_worker_on n3
+  eventually on n1 'timeout 5 touch far/other'
+  touch stop
+  wait $!
+  release_buffer
 }
 
 test_a_writer_learns_that_its_worker_has_died_and_keeps_all_but_its_last_writes() {

@@ -60,6 +60,35 @@ TEST_CASE("A real file reads back appends of every size and alignment, however t
   CHECK(crc32c(bytes_of(stored).first(model.size())) == crc32c(model));
 }
 
+TEST_CASE("A segment that is closed early gives back the space that its file had ready") {
+  const fakes::Scratch directory;
+  const auto disk = store::make_posix_disk(must(open_file(directory / "", O_RDONLY | O_DIRECTORY)));
+  fakes::FakeClock clock;
+  std::unique_ptr<store::Store> store;
+  const auto start = [&](uint32_t life) {
+    store = nullptr;
+    store = std::make_unique<store::Store>(store::Device{clock, clock, *disk}, NodeId{3},
+                                           store::Quota{kGiB});
+    must(store->recover());
+    store->begin_incarnation(Epoch{life});
+  };
+  start(1);
+  const Bytes bytes = random_of(kMiB / 2);
+  store::Extent last;
+  for (int count = 0; count < 5; ++count) last = must(clock.finish(store->append({bytes})));
+  if (GENERATE(true, false)) {
+    store->close_segment(last.segment);
+    clock.pass(1s);
+  } else {
+    must(clock.finish(store->sync()));
+    start(2);
+  }
+  CHECK(directory.get(store::SegmentFiles::name_of(last.segment)).size() == 5 * bytes.size());
+
+  const store::Extent unwritten = must(clock.finish(store->reserve({store::kBlockBytes})));
+  CHECK(!store->checksum_of(unwritten));
+}
+
 struct AheadFixture {
   Async<> read(uint64_t position, ByteSpan into, report::Source* /*source*/) {
     bytes_read += into.size();

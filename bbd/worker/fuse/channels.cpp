@@ -115,6 +115,7 @@ Result<Channels::Channel*> Channels::attach(const ChannelRequest& request) {
 Async<> Channels::begin(Channel& channel, OpenFile file, bool writes) {
   co_await clear(channel);
   while (writes ? has_grant(file.inode) : has_writer(file.inode)) co_await revoke(file.inode);
+  if (revoking_all_ > 0) co_return fail(EBUSY);
   const auto grant = std::make_shared<Grant>(Grant{file, writes, *channel.memory});
   channel.grant = grants_.emplace(file.inode, grant)->second;
   Status granted = co_await files_.prepare(file, writes);
@@ -200,7 +201,9 @@ Task<> Channels::revoke(InodeId inode, std::optional<uint64_t> handle) {
 }
 
 Task<> Channels::revoke_all() {
+  ++revoking_all_;
   while (!grants_.empty()) co_await end(grants_.begin()->second);
+  --revoking_all_;
 }
 
 Task<> Channels::drain(InodeId inode) {

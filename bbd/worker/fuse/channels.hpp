@@ -103,6 +103,8 @@ class Channels {
   std::map<int, std::shared_ptr<Channel>> channels_;
   /// The grants that are being made, are in force, or have yet to be drained.
   std::multimap<InodeId, GrantPtr> grants_;
+  /// The calls of revoke_all() under way. They would never end if new grants were made meanwhile.
+  int revoking_all_ = 0;
   bool tending_ = false;
 };
 

@@ -11,7 +11,7 @@ namespace {
 /// Gives an open file its handle. Call it before the file's attributes are read.
 Task<> issue_handle(Request request, InodeId inode, fuse_file_info& file) {
   file.fh = ++request->handles_issued;
-  return request->interception.open({inode, file.fh}, file.flags);
+  return request->interception.open({inode, file.fh}, file.flags, fuse_req_ctx(request.get())->pid);
 }
 
 Task<> set_up(Request request, const metadata::Attributes& attributes, fuse_file_info& file) {
@@ -213,6 +213,7 @@ Async<> sync(Request request, OpenFile file) {
 }
 
 Async<> control(Request request, OpenFile file, unsigned command, Bytes argument) {
+  request->interception.note_asker(file, fuse_req_ctx(request.get())->pid);
   co_await request->channels.serve(request.get(), file, command, argument);
   co_return kDone;
 }

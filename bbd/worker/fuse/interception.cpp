@@ -1,15 +1,23 @@
 #include "bbd/worker/fuse/interception.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 namespace cistern::fuse {
 
-Task<> Interception::open(OpenFile file, int flags) {
-  handles_[file.inode].emplace(file.handle, Handle{flags & O_ACCMODE});
+Task<> Interception::open(OpenFile file, int flags, pid_t thread) {
+  handles_[file.inode].emplace(file.handle, Handle{flags & O_ACCMODE, thread});
   if (channels_.has_grant(file.inode) && has_writable_handle(file.inode))
     co_await channels_.revoke(file.inode);
+}
+
+void Interception::note_asker(OpenFile file, pid_t thread) {
+  Handle* handle = find(file);
+  if (handle == nullptr || handle->access == O_RDONLY || handle->opener == thread) return;
+  const std::string sibling = fmt::format("/proc/{}/task/{}", thread, handle->opener);
+  if (::access(sibling.c_str(), F_OK) != 0) handle->is_inherited = true;
 }
 
 Task<> Interception::close(OpenFile file) {
@@ -37,7 +45,7 @@ Async<> Interception::prepare(OpenFile file, bool writes) {
   if (handle == nullptr || handle->access == (writes ? O_RDONLY : O_WRONLY)) co_return fail(EBADF);
   if (!has_writable_handle(file.inode)) co_return kDone;
   if (handles_.at(file.inode).size() > 1 || handle->has_yielded || !handle->error ||
-      setup_.pages.has_writes(file.inode))
+      (writes && handle->is_inherited) || setup_.pages.has_writes(file.inode))
     co_return fail(EBUSY);
   const bool can_be_mapped = handle->access == O_RDWR;
   if (writes) CO_TRY(co_await setup_.client.files.take_write_lease(file.inode));

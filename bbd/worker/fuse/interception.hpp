@@ -1,9 +1,9 @@
 // Decides which of a writable mount's files get grants (channels.hpp), so that the promises of
 // docs/semantics.md hold with interception too.
 //
-// A process may write through a channel while its descriptor is the file's only one on this node,
-// this node has the write lease, and the store has set the ring's size aside. It may read through
-// one while this node has a lease, and no other descriptor here can write.
+// A process may write through a channel while the descriptor that it opened is the file's only one
+// on this node, this node has the write lease, and the store has set the ring's size aside. It may
+// read through one while this node has a lease, and no other descriptor here can write.
 //
 // So whatever else could see or change the file has to come by the worker first. Another node's
 // request recalls the lease. The kernel is allowed no cached attributes or pages, so its own calls
@@ -38,7 +38,9 @@ class Interception final : private ChannelFiles, public client::LeaseUser {
   Channels& channels() { return channels_; }
 
   /// Call it first for each open, with the flags of open(2). It revokes the grants in its way.
-  Task<> open(OpenFile file, int flags);
+  Task<> open(OpenFile file, int flags, pid_t thread);
+  /// Call it before each ioctl is served.
+  void note_asker(OpenFile file, pid_t thread);
   Task<> close(OpenFile file);
   /// Call it before a read from the kernel, which may be filling a mapping.
   Task<> before_read(InodeId inode);
@@ -51,6 +53,11 @@ class Interception final : private ChannelFiles, public client::LeaseUser {
  private:
   struct Handle {
     int access = 0;
+    /// The thread that opened the file.
+    pid_t opener = 0;
+    /// Another process has the descriptor too. An intercepted write moves their common offset
+    /// before its bytes are there, so one that was killed would leave the other a gap.
+    bool is_inherited = false;
     /// The kernel may be using the file's pages without asking.
     bool has_yielded = false;
     Status error = kDone;

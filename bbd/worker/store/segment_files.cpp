@@ -214,6 +214,14 @@ Status SegmentFiles::prepare_file(const Extent& whole) {
   return cut;
 }
 
+void SegmentFiles::trim(SegmentId segment, uint64_t length) {
+  const auto file = open(segment);
+  if (!file || !has_length(segment, length + 1)) return;
+  std::ignore = (*file)->truncate(length);
+  const std::scoped_lock lock(mutex_);
+  recyclable_.erase(segment);
+}
+
 Status SegmentFiles::free(std::span<const SegmentId> dead, std::span<const Extent> holes) {
   Status freed = kDone;
   for (const SegmentId segment : dead) {
@@ -239,7 +247,10 @@ Result<std::shared_ptr<DiskFile>> SegmentFiles::open(SegmentId segment, IfAbsent
   if (const auto found = open_.find(segment); found != open_.end()) return found->second;
   TRY_LET(file, disk_.open(name_of(segment), absent));
   if (open_.size() >= kMaxOpenFiles) {
-    std::erase_if(open_, [](const auto& entry) { return entry.second.use_count() == 1; });
+    // A file that has lost a write stays open, since only it knows that its sync must fail.
+    std::erase_if(open_, [](const auto& entry) {
+      return entry.second.use_count() == 1 && entry.second->finish_writes();
+    });
   }
   return open_[segment] = std::move(file);
 }

@@ -85,6 +85,8 @@ class SegmentFiles {
   /// Call it before writing a segment whose final length is known. A segment of kMinRecycledBytes
   /// or more then gets a recycled file if there is one, and its file is recycled when it is freed.
   Status prepare_file(const Extent& whole);
+  /// Cuts off what a file has beyond its segment's final `length`.
+  void trim(SegmentId segment, uint64_t length);
   /// Deletes or recycles the files of the `dead` segments, and punches `holes` out of others.
   Status free(std::span<const SegmentId> dead, std::span<const Extent> holes = {});
   Status remove_all_but(const std::set<SegmentId>& kept);

@@ -31,9 +31,9 @@ Status Store::recover(RecoveryMode recovery_mode) {
     quota_.add_dead(id, segment.dead_bytes());
     const uint64_t synced = segment.synced().length;
     const Range blocks{0, synced == segment.length() ? synced : round_down(synced)};
-    if (recovery_mode != RecoveryMode::kRestart || !is_protected(id) ||
-        files_.has_length(id, blocks.end))
-      continue;
+    if (recovery_mode != RecoveryMode::kRestart) continue;
+    files_.trim(id, segment.length());
+    if (!is_protected(id) || files_.has_length(id, blocks.end)) continue;
     for (const Range range : segment.stored_within(blocks))
       missing_.push_back({id, range.begin, range.size()});
   }
@@ -78,10 +78,14 @@ Async<Extent> Store::append_packed(const SharedBytes& bytes, const Append& reque
   const uint64_t end = range_of(extent).end;
   if (extent.length >= kMinDirectBytes) streamed_bytes_ += extent.length;
   // Space is allocated further ahead the more has been streamed, but never much of the capacity.
-  const uint64_t ahead = std::min(streamed_bytes_ / 2, quota_.capacity_bytes() / 64);
+  const uint64_t ahead = extent.length < kMinDirectBytes
+                             ? 0
+                             : std::min(streamed_bytes_ / 2, quota_.capacity_bytes() / 64);
   const Extent expected{id, 0, std::min(end + ahead, packed_segment_bytes_)};
   const bool will_fill =
       whole_blocks && extent.offset == 0 && expected.length == packed_segment_bytes_;
+  if (expected.length > end) allocated_ahead_.insert(id);
+  if (end == packed_segment_bytes_) allocated_ahead_.erase(id);
   quota_.add_live(id, extent.length);
   const uint64_t recycled_limit = quota_.room_for_recycled_files();
   const auto checksums = co_await device_.pool.run([&]() -> Result<std::vector<uint32_t>> {
@@ -91,7 +95,7 @@ Async<Extent> Store::append_packed(const SharedBytes& bytes, const Append& reque
   });
   allocator_.end_append(id);
   // After a failure the next segment may lie on a better device.
-  if (!checksums || end == packed_segment_bytes_) allocator_.close(id);
+  if (!checksums || end == packed_segment_bytes_ || !is_open(id)) close_segment(id);
   if (!checksums) {
     quota_.cancel_live(id, extent.length);
     const Release nothing{{{id}}};  // This deletes the segment if no byte in it is live.
@@ -103,6 +107,24 @@ Async<Extent> Store::append_packed(const SharedBytes& bytes, const Append& reque
     if (!std::exchange(writing_behind_, true)) detach(write_behind());
   }
   co_return co_await log_append(extent, *checksums, request.owners);
+}
+
+void Store::close_segment(SegmentId id) {
+  allocator_.close(id);
+  if (allocator_.is_appending(id) || allocated_ahead_.erase(id) == 0) return;
+  streamed_bytes_ = 0;
+  detach(trim(id));
+}
+
+Task<> Store::trim(SegmentId id) {
+  co_await yield(device_.clock);  // The index learns of the last append first.
+  const auto found = segments().find(id);
+  if (found == segments().end()) co_return;
+  const uint64_t length = found->second.length();
+  co_await device_.pool.run([&] {
+    files_.trim(id, length);
+    return kDone;
+  });
 }
 
 Async<Extent> Store::append_alone(const SharedBytes& bytes, const Append& request) {
@@ -198,6 +220,7 @@ void Store::release_extent(const Extent& extent, std::vector<SegmentId>& dead,
   if (segment.is_dead() && !allocator_.is_appending(id)) {
     dead.push_back(id);
     allocator_.close(id);
+    allocated_ahead_.erase(id);
     index_.erase(id);
   } else {
     quota_.add_dead(id, segment.dead_bytes());

@@ -113,8 +113,8 @@ class Store {
   [[nodiscard]] const Quota& quota() const { return quota_; }
   Quota& quota() { return quota_; }
   [[nodiscard]] bool is_open(SegmentId id) const { return allocator_.is_open(id); }
-  /// The segment gets no further append.
-  void close_segment(SegmentId id) { allocator_.close(id); }
+  /// The segment gets no further append, and its file gives back the space that it had ready.
+  void close_segment(SegmentId id);
   Journal& journal() { return index_.journal(); }
   RecycledFiles& recycled_files() { return recycled_files_; }
   /// When a client last read from the store.
@@ -126,6 +126,7 @@ class Store {
   Async<Extent> log_append(const Extent& extent, const std::vector<uint32_t>& checksums,
                            const std::vector<InodeId>& owners);
   Task<> write_behind();
+  Task<> trim(SegmentId id);
   /// Adds the segment to `dead` if it can now be deleted, and else its dead blocks to `holes`.
   void release_extent(const Extent& extent, std::vector<SegmentId>& dead,
                       std::vector<Extent>& holes);
@@ -144,8 +145,11 @@ class Store {
   SegmentFiles files_{device_.disk, recycled_files_};
   /// The length at which a packed segment is closed.
   uint64_t packed_segment_bytes_;
-  /// The sum of the packed appends that were large enough to be direct.
+  /// The sum of the packed appends that were large enough to be direct, since a segment last closed
+  /// before it was full.
   uint64_t streamed_bytes_ = 0;
+  /// The open segments whose files may be longer than they are.
+  std::set<SegmentId> allocated_ahead_;
   std::vector<ChangeObserver> observers_;
   std::function<Task<>()> clean_;
   Semaphore appenders_;

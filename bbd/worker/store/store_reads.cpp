@@ -46,7 +46,7 @@ Async<> Store::read_checked(std::span<const ExtentRead> wanted) {
   const Status verified = co_await device_.pool.run([&] { return files_.read(reads); });
   if (verified) co_return kDone;
   // New bytes in a damaged block would be as unreadable as the old.
-  for (const ExtentRead& one : wanted) allocator_.close(one.extent.segment);
+  for (const ExtentRead& one : wanted) close_segment(one.extent.segment);
   co_return verified;
 }
 
@@ -131,7 +131,7 @@ Async<> Store::restore(const Extent& block, ByteView bytes) {
 std::optional<uint32_t> Store::checksum_of(const Extent& extent) const {
   const auto found = segments().find(extent.segment);
   const Range range = range_of(extent);
-  if (found == segments().end() || range.begin >= range.end ||
+  if (found == segments().end() || is_unwritten(extent.segment) || range.begin >= range.end ||
       found->second.blocks_around(range) != range)
     return std::nullopt;
   return combine_crc32c(found->second.checksums(range), kBlockBytes, extent.length);
@@ -140,7 +140,7 @@ std::optional<uint32_t> Store::checksum_of(const Extent& extent) const {
 Async<Fd> Store::open_descriptor(const Extent& extent) {
   last_read_ = device_.clock.now();
   if (!is_live(segments(), extent)) co_return fail(ESTALE);
-  allocator_.close(extent.segment);  // The reader's read-ahead must not meet a direct write.
+  close_segment(extent.segment);  // The reader's read-ahead must not meet a direct write.
   co_return co_await device_.pool.run([&] { return files_.open_descriptor(extent.segment); });
 }
 

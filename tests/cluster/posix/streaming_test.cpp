@@ -124,6 +124,22 @@ TEST_CASE_METHOD(InBuffer,
   on(3, [&] { CHECK(summary_at(at("last")) == summary(text + "end")); });
 }
 
+TEST_CASE_METHOD(InBuffer, "A child that is killed in a write leaves no gap before its parent's") {
+  on(2, [&] {
+    const Fd file = open_at(at("log"), O_WRONLY | O_CREAT);
+    const std::string lines(kLong, 'x');
+    const int status = in_child([&] {
+      const itimerval soon{{}, {0, 15'000}};
+      ::setitimer(ITIMER_REAL, &soon, nullptr);
+      for (int count = 0; count < 3; ++count) send_all(file.get(), lines);
+      return ::pause() == 0;
+    });
+    CHECK(status == SIGALRM);
+    CHECK(send_all(file.get(), "done"));
+    CHECK(get(open_at(at("log"), O_RDONLY).get(), 4 * kLong).find('\0') == std::string::npos);
+  });
+}
+
 TEST_CASE_METHOD(Streamed, "A descriptor's number can go to another file behind libc's back") {
   on(2, [&] {
     const Fd other = open_at(at("other"), O_WRONLY | O_CREAT);
