@@ -157,14 +157,14 @@ Async<> Contents::await_rollback(InodeId inode, const Error& cause) {
 Async<size_t> Contents::fetch(InodeId inode, const Mapping& unstaged, ByteSpan into, bool keep) {
   lazy::Fetch request{inode, unstaged};
   if (keep) request.store_at = client_.rpc().self();
-  CO_TRY_LET(bytes, co_await client_.rpc().call(metadata::shard_of(inode), request));
-  if (!bytes) {
-    client_.files.forget_extents(inode);
-    co_return size_t{0};
+  CO_TRY_LET(source, co_await client_.rpc().call(metadata::shard_of(inode), request));
+  if (source) {
+    const ByteSpan part = into.first(unstaged.extent.length);
+    CO_TRY_LET(has_read, co_await stores_.read_source(inode, *source, unstaged, part));
+    if (has_read) co_return part.size();
   }
-  if (bytes->size() != unstaged.extent.length) co_return fail(EBADMSG);
-  copy_bytes(*bytes, into.first(bytes->size()));
-  co_return bytes->size();
+  client_.files.forget_extents(inode);
+  co_return size_t{0};
 }
 
 Async<size_t> Contents::write(InodeId inode, std::optional<uint64_t> offset, SharedBytes bytes,

@@ -53,6 +53,13 @@ class Stores {
   /// that caches backing storage uses this to evict.
   void on_full(std::function<Task<bool>()> make_room) { make_room_ = std::move(make_room); }
 
+  /// Fills `into` with a file's unstaged bytes from its source, without storing them. Returns false
+  /// if the file has lost that source meanwhile.
+  using SourceReader = std::function<Async<bool>(InodeId, const metadata::Source&,
+                                                 const metadata::Mapping& unstaged, ByteSpan into)>;
+  /// A member's lazy::Loader sets it. A buffer with external clients has no unstaged bytes.
+  SourceReader read_source;
+
   /// Fills `into` with a file's bytes from `offset` to the end of `located`. Holes and unwritten
   /// extents read as zeros. ESTALE if an extent has been released, and EIO if one cannot be read.
   Async<> read(const metadata::Located& located, uint64_t offset, ByteSpan into);

@@ -7,11 +7,12 @@
 namespace cistern::lazy {
 
 /// Sent by a reader that has met an unstaged extent. If the buffer does not keep the bytes, the
-/// reply has them. If the reply is empty, the reader locates them again.
+/// reply is the source, from which the reader takes them itself. If the reply is empty, the reader
+/// locates them again.
 struct Fetch {
   static constexpr std::string_view kName = "lazy.fetch";
   static constexpr bool kRepeatable = true;
-  using Reply = std::optional<Bytes>;
+  using Reply = std::optional<metadata::Source>;
   InodeId inode{};
   /// The unstaged mapping, of at most kMaxDataBytes.
   metadata::Mapping mapping;

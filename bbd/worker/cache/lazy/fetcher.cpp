@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "common/base/text.hpp"
+#include "common/system/io_buffer.hpp"
 
 namespace cistern::lazy {
 namespace {
@@ -35,6 +36,7 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader&
   shard.on_unstaged(std::bind_front(&Fetcher::load_and_pin, this));
   shard.on_lost_load(std::bind_front(&Fetcher::reload, this));
   rpc.service().add(this, &Fetcher::fetch);
+  rpc.service().add(this, &Fetcher::note_unreadable);
   rpc.service().add(this, &Fetcher::refetch);
   rpc.service().add(this, &Fetcher::detach_paths);
   rpc.service().add(this, &Fetcher::count_unstaged);
@@ -42,21 +44,15 @@ Fetcher::Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader&
 }
 
 /// Whatever is wrong with a source, the program gets EIO.
-Async<std::optional<Bytes>> Fetcher::fetch(const Fetch& request) {
-  auto served = co_await serve(request);
-  if (!served) co_return Error{EIO, served.error().message};
-  co_return std::move(served);
-}
-
-Async<std::optional<Bytes>> Fetcher::serve(const Fetch& request) {
+Async<Fetch::Reply> Fetcher::fetch(const Fetch& request) {
   const metadata::Mapping& mapping = request.mapping;
-  const std::optional<Bytes> look_again;
+  const Fetch::Reply look_again;
   if (request.store_at && clock_.now() >= bypass_until_) {
     read_ahead({request.inode, mapping.offset / chunk_bytes_ * chunk_bytes_}, *request.store_at);
     const Status outcome =
         co_await load_range(request.inode, mapping.offset, mapping.end(), *request.store_at);
     if (outcome) co_return look_again;
-    if (outcome.code() != ENOSPC) co_return outcome.error();
+    if (outcome.code() != ENOSPC) co_return Error{EIO, outcome.error().message};
     bypass_until_ = clock_.now() + kBypassWhenFull;
   }
   const metadata::Source* source = shard_.state().sources.find(request.inode);
@@ -65,13 +61,13 @@ Async<std::optional<Bytes>> Fetcher::serve(const Fetch& request) {
                           mapping.end())) {
     co_return look_again;
   }
-  const LoadItem item{request.inode, *source, mapping};
-  CO_TRY(co_await loader_.throttle(mapping.extent.length, false));
-  auto bytes = co_await loader_.read_through(item);
-  if (bytes) co_return std::optional(std::move(*bytes));
-  if (has_lost_source(item)) co_return look_again;
-  note_failure(item.inode, bytes.error());
-  co_return bytes.error();
+  co_return Fetch::Reply(*source);
+}
+
+Status Fetcher::note_unreadable(const NoteUnreadable& request) {
+  if (request.outcome || has_lost_source(request.item)) return kDone;
+  note_failure(request.item.inode, request.outcome.error());
+  return Error{EIO, request.outcome.error().message};
 }
 
 /// The stored extents stay until their replacements are stored, since their node may only be slow.
@@ -82,11 +78,12 @@ Async<Bytes> Fetcher::refetch(const Refetch& request) {
   if (file.contents_ns != request.contents_ns) co_return fail(ESTALE);
   const LoadItem item{request.inode, *source,
                       unstaged(file, request.range.begin, request.range.end)};
-  CO_TRY(co_await loader_.throttle(item.mapping.extent.length, false));
-  auto bytes = co_await loader_.read_through(item);
-  if (!bytes) note_failure(item.inode, bytes.error());
-  if (bytes && replacing_ < kMaxReplacing) detach(replace_stored(item, *bytes));
-  co_return std::move(bytes);
+  Bytes bytes(item.mapping.extent.length);
+  const Status read = co_await loader_.read_through(item, bytes);
+  if (!read) note_failure(item.inode, read.error());
+  CO_TRY(read);
+  if (replacing_ < kMaxReplacing) detach(replace_stored(item, bytes));
+  co_return bytes;
 }
 
 /// A failure is ignored: the next reader goes to the source again.
@@ -116,9 +113,9 @@ Async<> Fetcher::reload(InodeId inode, const metadata::Source& source,
   for (uint64_t at = lost.offset; at < lost.end(); at += fabric::kMaxDataBytes) {
     const std::vector<LoadItem> items{
         {inode, source, clip(lost, at, std::min(at + fabric::kMaxDataBytes, lost.end()))}};
-    CO_TRY(co_await loader_.throttle(items.front().mapping.extent.length, false));
-    CO_TRY_LET(bytes, co_await loader_.read_through(items.front()));
-    CO_TRY(co_await loader_.store_loaded(items, bytes));
+    const IoBytes bytes(items.front().mapping.extent.length);
+    CO_TRY(co_await loader_.read_through(items.front(), bytes));
+    CO_TRY(co_await loader_.store_loaded(items, bytes.shared()));
   }
   co_return kDone;
 }

@@ -3,7 +3,7 @@
 //
 // Every node that wants such bytes asks the file's shard, so they are read from backing storage
 // only once. The shard has the reader's own node load them, so that they are stored where they are
-// needed. If the buffer is full, the shard reads the bytes and returns them unstored.
+// needed. If the buffer is full, the reader takes them from the source without storing them.
 #pragma once
 
 #include <set>
@@ -13,7 +13,8 @@
 
 namespace cistern::lazy {
 
-/// Each member's Lazy owns one. It serves Fetch, Refetch, Detach, CountUnstaged and ListFailures.
+/// Each member's Lazy owns one. It serves Fetch, Refetch, NoteUnreadable, Detach, CountUnstaged
+/// and ListFailures.
 class Fetcher {
  public:
   Fetcher(Clock& clock, fabric::Rpc& rpc, metadata::Shard& shard, Loader& loader,
@@ -37,13 +38,13 @@ class Fetcher {
   [[nodiscard]] bool has_failed(InodeId inode) const { return failed_.contains(inode); }
 
  private:
-  Async<std::optional<Bytes>> fetch(const Fetch& request);
+  Async<Fetch::Reply> fetch(const Fetch& request);
+  Status note_unreadable(const NoteUnreadable& request);
   Async<Bytes> refetch(const Refetch& request);
   Async<bool> detach_paths(const Detach& request);
   Result<uint64_t> count_unstaged(const CountUnstaged& request);
   Result<std::vector<std::string>> list_failures(const ListFailures& request);
 
-  Async<std::optional<Bytes>> serve(const Fetch& request);
   /// Has `worker` load the unstaged bytes in [begin, end), and waits for any on their way.
   Async<> load_range(InodeId inode, uint64_t begin, uint64_t end, NodeId worker);
   /// Loads the file's unstaged bytes before `end`, making room if need be. The result keeps them

@@ -37,15 +37,25 @@ Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& 
       copy_pool_(staging.copy_pool),
       loads_(staging.clock, kConcurrentLoads) {
   rpc.service().add(this, &Loader::load);
+  stores.read_source = std::bind_front(&Loader::read_for_client, this);
 }
 
-Async<Bytes> Loader::read_through(const LoadItem& item) {
+Async<> Loader::read_through(const LoadItem& item, ByteSpan into) {
+  CO_TRY(co_await throttle(into.size(), false));
   const Semaphore::Permit permit = co_await loads_.acquire();
   const stage::StreamSlot stream = co_await copy_pool_.take_stream(stage::Purpose::kFetch);
-  Bytes bytes(item.mapping.extent.length);
-  CO_TRY(explain_error(item, co_await read(item, bytes)));
-  bytes_read_ += bytes.size();
-  co_return bytes;
+  CO_TRY(explain_error(item, co_await read(item, into)));
+  bytes_read_ += into.size();
+  co_return kDone;
+}
+
+Async<bool> Loader::read_for_client(InodeId inode, const metadata::Source& source,
+                                    const metadata::Mapping& unstaged, ByteSpan into) {
+  NoteUnreadable request{{inode, source, unstaged}};
+  request.outcome = co_await read_through(request.item, into);
+  if (request.outcome) co_return true;
+  CO_TRY(co_await rpc_.call(metadata::shard_of(inode), request));
+  co_return false;
 }
 
 Async<Load::Reply> Loader::load(const Load& request) {

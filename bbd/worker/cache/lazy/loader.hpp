@@ -13,13 +13,13 @@ class Loader {
  public:
   Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& stores);
 
-  /// Waits until the site's rate allows `bytes` more. Call it before assign() or read_through().
+  /// Waits until the site's rate allows `bytes` more. Call it before assign().
   /// Bytes that are read `ahead`, with nobody waiting for them, have the lowest priority.
   Async<> throttle(uint64_t bytes, bool ahead) { return copy_pool_.throttle(bytes, ahead); }
   /// Has the Loader of `worker` carry out a Load.
   Async<Load::Reply> assign(NodeId worker, const Load& load) { return rpc_.call(worker, load); }
   /// Reads bytes from their source without storing them. ESTALE if it has changed or is gone.
-  Async<Bytes> read_through(const LoadItem& item);
+  Async<> read_through(const LoadItem& item, ByteSpan into);
 
   /// Stores and syncs `bytes`, which are those of `items` in order, and points the files at them.
   /// It evicts if the buffer is full. `items` must not be empty, and must all belong to one shard.
@@ -30,6 +30,9 @@ class Loader {
 
  private:
   Async<Load::Reply> load(const Load& request);
+  /// Is the stores' client::Stores::SourceReader.
+  Async<bool> read_for_client(InodeId inode, const metadata::Source& source,
+                              const metadata::Mapping& unstaged, ByteSpan into);
 
   /// Puts the bytes of each item that can be read at the start of `into`, and cuts them off it.
   /// Returns each item's outcome.

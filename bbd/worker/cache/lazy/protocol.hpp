@@ -110,6 +110,18 @@ struct Load {
   std::vector<LoadItem> items{};
 };
 
+// To a file's shard.
+
+/// From a reader that could not read the source that a Fetch gave it. It succeeds if the file no
+/// longer has that source, and the reader then locates the bytes again.
+struct NoteUnreadable {
+  static constexpr std::string_view kName = "lazy.note_unreadable";
+  static constexpr bool kRepeatable = true;
+  using Reply = Done;
+  LoadItem item;
+  Status outcome = kDone;
+};
+
 // To the leader.
 
 /// From a member that finds a cache full. The leader runs a write-back pass at once. The reply is
