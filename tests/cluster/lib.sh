@@ -231,6 +231,12 @@ enter_work_directory() {
   chmod 755 . && hand_over
 }
 
+# What the SCR and VELOC layers export beside their API.
+intercepted_names() {
+  printf '%s\n' cistern_intercept {read,write}{,v} p{read,write}{,64,v,v64,v2,v64v2} __{read,pread,pread64}_chk \
+    {mmap,sendfile,fcntl}{,64} splice copy_file_range
+}
+
 # new_site [bb-sandbox up's options]: comes first in a test whose lane has no sandbox.
 new_site() {
   cd /

@@ -73,7 +73,7 @@ test_its_libraries_have_sonames_and_export_their_api_alone() {
   expect_equal "$(exports /usr/lib/cistern/spank_bb.so | grep -v '^slurm_spank_' | xargs)" \
     "plugin_name plugin_type plugin_version spank_plugin_version"
   expect_equal "$(dpkg --listfiles cistern | grep -oP '[^/]+\.so$' | sort | xargs)" \
-    "hook_pipes.so libckpt.so libscr.so libveloc-client.so spank_bb.so"
+    "hook_pipes.so libcistern-intercept.so libckpt.so libscr.so libveloc-client.so spank_bb.so"
 }
 
 test_its_units_and_samples_name_its_own_files_and_nothing_is_started() {

@@ -55,19 +55,20 @@ expect_pkg_config_projects_build() {
 
 exports() { nm --dynamic --defined-only --just-symbols "$1" | sort; }
 
-# expect_library LINK HEADER PREFIX: it has a soname, and exports the header's functions and no more.
+# expect_library LINK HEADER PREFIX [OTHER-NAME...]: it has a soname, and exports the header's functions,
+# the other names, and no more.
 expect_library() {
   expect_text "$(readelf --dynamic "$1")" "Library soname: [${1##*/}.0]"
   expect test "$1" -ef "$1.0"
-  expect diff <(exports "$1") <(mpicc -E "$2" | grep -oP "\b$3\w+(?=\()" | sort -u)
+  expect diff <(exports "$1") <({ mpicc -E "$2" | grep -oP "\b$3\w+(?=\()" && xargs -rn 1 <<<"${*:4}"; } | sort -u)
   expect_not grep -E 'NEEDED.*lib(fabric|fuse|slurm|munge)' <(readelf --dynamic "$1")
 }
 
 expect_libraries_export_their_api() {
   local compat=$CISTERN_PREFIX/lib/cistern/compat
   expect_library "$CISTERN_PREFIX/lib/libckpt.so" "$CISTERN_PREFIX/include/ckpt.h" ckpt_
-  expect_library "$compat/lib/libscr.so" "$compat/include/scr.h" SCR_
-  expect_library "$compat/lib/libveloc-client.so" "$compat/include/veloc.h" VELOC_
+  expect_library "$compat/lib/libscr.so" "$compat/include/scr.h" SCR_ "$(intercepted_names)"
+  expect_library "$compat/lib/libveloc-client.so" "$compat/include/veloc.h" VELOC_ "$(intercepted_names)"
 }
 
 # expect_the_wheel_runs WHEEL: in a new environment, with a buffer and without. It needs mount_python.

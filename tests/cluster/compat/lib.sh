@@ -54,6 +54,6 @@ expect_it_builds_as_installed() {
   expect_text "$(readelf -d built/actor)" "[$1.so.0]"
 
   expect_equal "$(nm -D --defined-only -j "$root/lib/$1.so" | sort)" \
-    "$(grep -oP "^[a-z* ]+ \K${LAYER^^}_\w+(?=\()" "$root/include/$LAYER.h" | sort)"
+    "$({ grep -oP "^[a-z* ]+ \K${LAYER^^}_\w+(?=\()" "$root/include/$LAYER.h" && intercepted_names; } | sort)"
   expect_equal "$(find "$CISTERN_PREFIX" \( -name "$LAYER.h" -o -name "$1.*" \) ! -path '*/cistern/compat/*')" ""
 }
