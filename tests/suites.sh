@@ -1,18 +1,19 @@
 #!/bin/bash
 # Runs other people's test suites, where they are installed, in a buffer on a sandbox. It needs root.
 #
-#   tests/suites.sh [--pjdfstest BUILT-SOURCE-TREE] [--ior PREFIX]
+#   tests/suites.sh [--pjdfstest BUILT-SOURCE-TREE] [--ior PREFIX] [--fsx PROGRAM]
 # shellcheck disable=SC2016 # Some commands are for the nodes.
 set -euo pipefail
 
 usage() { sed -n '2,4s/^# \?//p' "$0" >&2 && exit 2; }
 
-pjdfstest='' ior=''
+pjdfstest='' ior='' fsx=''
 (($#)) || usage
 while (($#)); do
   case $1 in
     --pjdfstest) pjdfstest=$(realpath -e "${2:?$1 needs a directory}") ;;
     --ior) ior=$(realpath -e "${2:?$1 needs a directory}") ;;
+    --fsx) fsx=$(realpath -e "${2:?$1 needs a program}") ;;
     *) usage ;;
   esac
   shift 2
@@ -53,6 +54,19 @@ srun ./mdtest -n 2000 -N 1 -F -w 3901 -e 3901 -X -d "$BB_JOB/shared"
 END
 }
 
+# It runs without interception, with it, and with every possible call intercepted. A mapping ends
+# interception, so each way is also run without mappings.
+run_fsx() {
+  cp "$fsx" "$lab/pfs/fsx"
+  LIBRARY=$work/prefix/lib/cistern/libcistern-intercept.so job <<'END'
+for way in '' "LD_PRELOAD=$LIBRARY" "LD_PRELOAD=$LIBRARY CISTERN_INTERCEPT_EAGER=1"; do
+  for mappings in '' '-R -W'; do
+    env $way ./fsx -q -N 20000 -S 0 -l 16777216 -o 1048576 $mappings -P . "$BB_JOB/exercised"
+  done
+done
+END
+}
+
 # It is run on n2, in a directory of n1's, so that every change crosses the network.
 run_pjdfstest() {
   cp -r "$pjdfstest" "$lab/pfs/pjdfstest"
@@ -67,4 +81,5 @@ run_pjdfstest() {
 }
 
 [[ -z $ior ]] || run_ior
+[[ -z $fsx ]] || run_fsx
 [[ -z $pjdfstest ]] || run_pjdfstest

@@ -4,7 +4,7 @@
 #   tests/bench/all.sh [--quick] [--scr PREFIX] [--veloc PREFIX] [--rclone PROGRAM]
 #                      [--disk DIRECTORY] [--out DIRECTORY] [--chart FILE] [NAME...]
 #
-# The names are checkpoints, protection, pytorch, files, wire, staging, s3, datasets, training, startup,
+# The names are checkpoints, protection, pytorch, streams, files, wire, staging, s3, datasets, training, startup,
 # reports, scale and large; all run by default. --quick takes fewer rounds, and leaves out large and the
 # sections that have no headline. It needs root and an idle machine.
 #
@@ -19,7 +19,7 @@ misuse() {
   exit 2
 }
 
-ALL=(checkpoints protection pytorch files wire staging s3 datasets training startup reports scale large)
+ALL=(checkpoints protection pytorch streams files wire staging s3 datasets training startup reports scale large)
 names=() peers=() quick='' rclone='' disk=$top/build out=$top/build/benchmarks chart=$top/docs/headline.svg
 while (($#)); do
   case $1 in
@@ -62,6 +62,7 @@ set_command() {
     checkpoints) command=(run.sh --disk "$disk" "${peers[@]}") && choose '' tmpfs ;;
     protection) command=(protection.sh) ;;
     pytorch) command=(pytorch.sh "$disk") ;;
+    streams) command=(streams/run.sh --disk "$disk") && choose '' '--rounds 3 calls' ;;
     files) command=(files/run.sh --disk "$disk") && choose '' '--rounds 3 disk tmpfs remote small latency balance' ;;
     wire) command=(wire.sh) && choose '' '1000 3' ;;
     staging) command=(staging.sh --disk "$disk") && choose '' '--rounds 1 large lazy small' ;;

@@ -3,7 +3,7 @@
 #
 #   tests/bench/run.sh [--scr PREFIX] [--veloc PREFIX] [--disk DIRECTORY] [SECTION...]
 #
-# The sections are tmpfs, disk, direct, regions, solver and large; all but the last run by default.
+# The sections are tmpfs, disk, direct, regions, scr, solver and large; all but the last run by default.
 # Backing storage is under --disk (default: build). They need 8 GiB there and in /dev/shm, and large
 # needs 60 GiB there and 20 GiB of memory.
 set -euo pipefail
@@ -15,12 +15,12 @@ while (($#)); do
   case $1 in
     --scr | --veloc) peers+=("$1=$(realpath "${2:?$1 needs a prefix}")") && shift ;;
     --disk) disk=${2:?$1 needs a directory} && shift ;;
-    tmpfs | disk | direct | regions | solver | large) sections+=("$1") ;;
+    tmpfs | disk | direct | regions | scr | solver | large) sections+=("$1") ;;
     *) sed -n '2,8s/^# \?//p' tests/bench/run.sh >&2 && exit 2 ;;
   esac
   shift
 done
-((${#sections[@]})) || sections=(tmpfs disk direct regions solver)
+((${#sections[@]})) || sections=(tmpfs disk direct regions scr solver)
 
 build '' ckpt_bench heat
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
@@ -75,6 +75,30 @@ section_regions() {
   for regions in 1000 10000; do
     echo "4 ranks x $regions regions of 4 KiB, device on tmpfs"
     buffered "$in_memory" 4 $((regions / 250)) --regions "$regions" blocked drained restore memory
+  done
+}
+
+# paused_in ckpt_bench-COMMAND...: prints the seconds for which its saves pause the program.
+paused_in() { "$@" | awk '/blocked \/ memcpy/ {print $5 / 1000}'; }
+
+# ckpt_bench loads our layer while it runs. Preloading that has the effect that linking with it has.
+section_scr() {
+  local peer parent
+  cmake --install build/release --prefix "$on_disk/prefix" >/dev/null
+  local -r layer=$(echo "$on_disk"/prefix/lib*/cistern/compat)
+  for peer in "${peers[@]}"; do
+    [[ $peer == --scr=* ]] || continue
+    echo "a program for SCR, 4 ranks x 256 MiB"
+    for _ in 1 2 3; do
+      measure scr paused_in unbuffered "$in_memory" "$peer" blocked
+      for parent in "$in_memory" "$on_disk"; do
+        mpirun=(env LD_PRELOAD="$layer/lib/libscr.so" "${mpirun[@]}")
+        measure "$parent" paused_in buffered "$parent" 4 256 --scr="$layer" blocked
+        mpirun=("${mpirun[@]:2}")
+      done
+    done
+    report "blocked, device on tmpfs / SCR on tmpfs" "$in_memory" scr
+    report "blocked, device on disk / SCR on tmpfs" "$on_disk" scr
   done
 }
 

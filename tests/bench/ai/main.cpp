@@ -131,7 +131,7 @@ void compare(const Shape& shape, unsigned files, const Settings& settings) {
   const auto& [device, ours, saving_device, saving_ours] = contenders;
   fmt::print(
       "{}: {} files of {:.1f} MB; an accelerator takes {:.0f} MB/s, and must be {:.0f}% busy\n",
-      shape.name, files, static_cast<double>(shape.file_bytes()) / 1e6,
+      shape.name, files, static_cast<double>(shape.sample_bytes) / 1e6,
       shape.bytes_per_second() / 1e6, 100 * shape.least_busy);
   report("alone / the device alone", ours, device);
   report("with checkpoints / the device with checkpoints", saving_ours, saving_device);
@@ -161,7 +161,7 @@ int run(int argc, char** argv) {
 
   const Shape& shape = *shapes.at(settings.shape);
   const auto files = static_cast<unsigned>(
-      static_cast<uint64_t>(settings.gibibytes * cistern::kGiB) / shape.file_bytes());
+      static_cast<uint64_t>(settings.gibibytes * cistern::kGiB) / shape.sample_bytes);
   if (settings.dataset.empty()) {
     make_training_set(shape, settings.bare, files);
   } else {

@@ -17,10 +17,7 @@ namespace {
 using cistern::ByteSpan;
 using cistern::crc32c;
 
-uint32_t seed_for(unsigned file, unsigned sample) {
-  const std::array place{file, sample};
-  return crc32c(std::as_bytes(std::span(place)));
-}
+uint32_t seed_for(unsigned file) { return crc32c(std::as_bytes(std::span(&file, 1))); }
 
 std::string path_of(const std::string& directory, unsigned file) {
   return fmt::format("{}/{}", directory, file);
@@ -45,15 +42,12 @@ void fill_with_noise(ByteSpan bytes, uint64_t seed) {
 }
 
 void make_training_set(const Shape& shape, const std::string& directory, unsigned files) {
-  std::vector<char> contents(shape.file_bytes());
+  std::vector<char> contents(shape.sample_bytes);
+  const ByteSpan bytes = std::as_writable_bytes(std::span(contents));
   for (unsigned file = 0; file < files; ++file) {
-    for (unsigned sample = 0; sample < shape.samples_per_file; ++sample) {
-      const ByteSpan bytes = std::as_writable_bytes(std::span(contents))
-                                 .subspan(sample * shape.sample_bytes, shape.sample_bytes);
-      fill_with_noise(bytes, seed_for(file, sample));
-      const uint32_t sum = crc32c(bytes.subspan(sizeof sum), seed_for(file, sample));
-      std::memcpy(bytes.data(), &sum, sizeof sum);
-    }
+    fill_with_noise(bytes, seed_for(file));
+    const uint32_t sum = crc32c(bytes.subspan(sizeof sum), seed_for(file));
+    std::memcpy(bytes.data(), &sum, sizeof sum);
     write_file(path_of(directory, file), contents, false);
   }
 }
@@ -69,16 +63,13 @@ TrainingSet::TrainingSet(const Shape& shape, std::string directory, std::string 
   evict_all(directory_);
 }
 
-void TrainingSet::read_file(ByteSpan buffer, const std::function<bool()>& deliver) {
+void TrainingSet::read_next(ByteSpan buffer) {
   const unsigned file = take();
   const std::string path = path_of(directory_, file);
   const auto fd = cistern::open_file(path, O_RDONLY);
   if (!fd) require(false, fd.error().message);
-  for (unsigned sample = 0; sample < shape_.samples_per_file; ++sample) {
-    if (!read_sample(fd->get(), file, sample, buffer))
-      require(false, fmt::format("sample {} of {} is wrong, or cannot be read", sample, path));
-    if (!deliver()) break;
-  }
+  if (!read_sample(fd->get(), file, buffer))
+    require(false, fmt::format("{} is wrong, or cannot be read", path));
   evict(fd->get());
   const std::scoped_lock lock(mutex_);
   finished_.push_back(file);
@@ -96,12 +87,12 @@ unsigned TrainingSet::take() {
   return file;
 }
 
-bool TrainingSet::read_sample(int fd, unsigned file, unsigned sample, ByteSpan buffer) const {
+bool TrainingSet::read_sample(int fd, unsigned file, ByteSpan buffer) const {
   uint32_t expected = 0;
-  uint32_t sum = seed_for(file, sample);
+  uint32_t sum = seed_for(file);
   for (uint64_t at = 0; at < shape_.sample_bytes; at += buffer.size()) {
     ByteSpan piece = buffer.first(std::min(buffer.size(), shape_.sample_bytes - at));
-    const auto length = cistern::read_at(fd, (sample * shape_.sample_bytes) + at, piece);
+    const auto length = cistern::read_at(fd, at, piece);
     if (!length || *length != piece.size()) return false;
     if (at == 0) {
       std::memcpy(&expected, piece.data(), sizeof expected);

@@ -1,10 +1,9 @@
 // A training set, and reads of it that come from the device and are checked.
 //
 // Its files are named by their numbers. A sample begins with a CRC32C of the rest, which depends on
-// its place too, so another sample's bytes do not pass.
+// its number too, so another sample's bytes do not pass.
 #pragma once
 
-#include <functional>
 #include <mutex>
 #include <random>
 #include <string>
@@ -30,13 +29,12 @@ class TrainingSet {
   /// How many threads may read at once.
   [[nodiscard]] unsigned most_readers() const { return files_ / 2; }
 
-  /// Reads the next file, and calls `deliver` after each sample until that returns false.
-  void read_file(cistern::ByteSpan buffer, const std::function<bool()>& deliver);
+  /// Reads and checks the next sample, in calls of the buffer's size.
+  void read_next(cistern::ByteSpan buffer);
 
  private:
   unsigned take();
-  [[nodiscard]] bool read_sample(int fd, unsigned file, unsigned sample,
-                                 cistern::ByteSpan buffer) const;
+  [[nodiscard]] bool read_sample(int fd, unsigned file, cistern::ByteSpan buffer) const;
 
   const Shape& shape_;
   std::string directory_;

@@ -1,4 +1,4 @@
-// The training workloads of MLPerf Storage, with its times for an H100.
+// The training workloads of MLPerf Storage, with its times for a B200.
 #pragma once
 
 #include <array>
@@ -9,9 +9,8 @@ namespace bench::ai {
 
 struct Shape {
   std::string_view name;
-  /// The mean of theirs; ours are all alike.
+  /// The mean of theirs; ours are all alike. Each sample is a file.
   uint64_t sample_bytes = 0;
-  unsigned samples_per_file = 0;
   unsigned samples_per_batch = 0;
   double batch_seconds = 0;
   /// Of each accelerator.
@@ -19,7 +18,6 @@ struct Shape {
   /// The least share of its time that an accelerator must compute for.
   double least_busy = 0;
 
-  [[nodiscard]] uint64_t file_bytes() const { return sample_bytes * samples_per_file; }
   /// What an accelerator takes if it never waits.
   [[nodiscard]] double bytes_per_second() const {
     return static_cast<double>(sample_bytes * samples_per_batch) / batch_seconds;
@@ -27,9 +25,8 @@ struct Shape {
 };
 
 inline constexpr std::array kShapes{
-    Shape{"resnet50", 114'660, 1251, 400, 0.224, 8, 0.9},
-    Shape{"unet3d", 146'600'628, 1, 7, 0.323, 4, 0.9},
-    Shape{"cosmoflow", 2'828'486, 1, 1, 0.0035, 4, 0.7},
+    Shape{"unet3d", 146'600'628, 7, 0.162, 4, 0.9},
+    Shape{"retinanet", 323'000, 24, 0.04755, 4, 0.85},
 };
 
 inline constexpr unsigned kPrefetchedBatches = 2;

@@ -58,15 +58,17 @@ class Loader {
  private:
   void read(const std::stop_token& stop) {
     cistern::Bytes buffer(kTransferBytes);
-    while (!stop.stop_requested()) set_.read_file(buffer, [&] { return deliver(stop); });
+    while (!stop.stop_requested()) {
+      set_.read_next(buffer);
+      deliver(stop);
+    }
   }
 
-  bool deliver(const std::stop_token& stop) {
+  void deliver(const std::stop_token& stop) {
     ++samples_read_;
     std::unique_lock lock(mutex_);
     emptied_.wait(lock, stop, [this] { return ready_ < kPrefetchedBatches * batch_; });
     if (++ready_ == batch_) filled_.notify_one();
-    return !stop.stop_requested();
   }
 
   TrainingSet& set_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +25,9 @@ struct Workload {
   size_t count = 0;
   size_t size = kMiB;
   bool direct = false;
+  bool write_only = false;
+  /// Random reads are within this many bytes.
+  size_t span = 256 * kMiB;
   /// One file for all, in which the ranks take turns of so many transfers.
   size_t turn = 0;
   int rank = 0;
@@ -74,11 +78,11 @@ off_t offset_of(const Workload& load, size_t number) {
   return static_cast<off_t>(number * load.size);
 }
 
-/// It opens for reading too, as IOR and MPI-IO do.
+/// By default it opens for reading too, as IOR and MPI-IO do.
 double write_data(const Workload& load) {
   const ByteSpan bytes = transfer_of(load);
   return timed([&] {
-    const Fd file = open_data(load, O_RDWR | O_CREAT);
+    const Fd file = open_data(load, (load.write_only ? O_WRONLY : O_RDWR) | O_CREAT);
     for (size_t number = 0; number < load.count; ++number) {
       require(::pwrite(file.get(), bytes.data(), bytes.size(), offset_of(load, number)) ==
               std::ssize(bytes));
@@ -89,7 +93,6 @@ double write_data(const Workload& load) {
 
 double read_data(const Workload& load) {
   const ByteSpan bytes = transfer_of(load);
-  ::posix_fadvise(open_data(load, O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED);
   return timed([&] {
     const Fd file = open_data(load, O_RDONLY);
     for (size_t number = 0; number < load.count; ++number) {
@@ -99,7 +102,31 @@ double read_data(const Workload& load) {
   });
 }
 
-/// The seconds that each took, within the first 256 MiB.
+double read_cold(const Workload& load) {
+  ::posix_fadvise(open_data(load, O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED);
+  return read_data(load);
+}
+
+/// Touches each page of a mapping.
+double read_mapped(const Workload& load) {
+  return timed([&] {
+    const size_t length = load.count * load.size;
+    void* view = ::mmap(nullptr, length, PROT_READ, MAP_SHARED, open_data(load, O_RDONLY).get(), 0);
+    require(view != MAP_FAILED);
+    const std::span bytes(static_cast<const char*>(view), length);
+    for (size_t at = 0; at < length; at += 4 * kKiB) require(bytes[at] == 'x');
+    ::munmap(view, length);
+  });
+}
+
+double cpu_seconds_of(pid_t process) {
+  clockid_t clock{};
+  timespec used{};
+  require(::clock_getcpuclockid(process, &clock) == 0 && ::clock_gettime(clock, &used) == 0);
+  return static_cast<double>(to_nanoseconds(used)) / 1e9;
+}
+
+/// The seconds that each took.
 std::vector<double> read_at_random(const Workload& load) {
   const ByteSpan bytes = transfer_of(load);
   const Fd file = open_data(load, O_RDONLY | O_CREAT);
@@ -108,7 +135,7 @@ std::vector<double> read_at_random(const Workload& load) {
   for (double& time : times) {
     const double start = MPI_Wtime();
     require(::pread(file.get(), bytes.data(), bytes.size(),
-                    offset_of(load, random() % (256 * kMiB / load.size))) == std::ssize(bytes));
+                    offset_of(load, random() % (load.span / load.size))) == std::ssize(bytes));
     time = MPI_Wtime() - start;
   }
   return times;
@@ -145,7 +172,9 @@ double stat_files(const Workload& load) {
 int run(int argc, char** argv) {
   const std::map<std::string, double (*)(const Workload&)> uses{
       {"write", write_data},
-      {"read", read_data},
+      {"read", read_cold},
+      {"reread", read_data},
+      {"map", read_mapped},
       {"random", [](const Workload& load) { return timed([&] { read_at_random(load); }); }},
       {"slow-read", slow_read},
       {"create", create_files},
@@ -158,12 +187,16 @@ int run(int argc, char** argv) {
   Workload load;
   std::string use;
   bool own_directory = false;
+  pid_t worker = 0;
   CLI::App app;
   app.add_option("USE", use)->required()->check(CLI::IsMember(uses));
   app.add_option("COUNT", load.count, "Of transfers, files or reads, by each rank")->required();
   app.add_option("--size", load.size, "Of each")->check(CLI::Range(size_t{0}, kMiB));
   app.add_option("--turn", load.turn, "Share one file, in turns of so many transfers");
   app.add_flag("--direct", load.direct, "Open with O_DIRECT");
+  app.add_flag("--write-only", load.write_only, "Write through a descriptor that cannot read");
+  app.add_option("--span", load.span, "Read at random within so many bytes");
+  app.add_option("--cpu-with", worker, "Also print the CPU seconds of this process and that one");
   app.add_flag("--own-directory", own_directory, "Each rank makes its own");
   app.add_option("DIRECTORY", load.directory)->required();
   CLI11_PARSE(app, argc, argv);
@@ -172,8 +205,13 @@ int run(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &load.ranks);
   if (own_directory) load.directory += fmt::format("/rank{}", load.rank);
   require(static_cast<bool>(make_directories(load.directory)));
-  const double seconds = uses.at(use)(load);
-  if (load.rank == 0) fmt::print("{:.7f}\n", seconds);
+  const auto cpu_seconds = [&] {
+    return cpu_seconds_of(0) + (worker == 0 ? 0 : cpu_seconds_of(worker));
+  };
+  const double cpu_before = cpu_seconds();
+  std::string figures = fmt::format("{:.7f}", uses.at(use)(load));
+  if (worker != 0) figures += fmt::format(" {:.7f}", cpu_seconds() - cpu_before);
+  if (load.rank == 0) fmt::print("{}\n", figures);
   return 0;
 }
 

@@ -42,7 +42,7 @@ start() {
 # bench NODE-LIST RANKS ARGUMENT...
 bench() {
   on n1 srun --jobid="$job" --overlap --overcommit --cpu-bind=none --nodelist="$1" \
-    --nodes="$(tr , '\n' <<<"$1" | wc -l)" --ntasks="$2" fs_bench "${@:3}"
+    --nodes="$(tr , '\n' <<<"$1" | wc -l)" --ntasks="$2" env LD_PRELOAD="${LIBRARY:-}" fs_bench "${@:3}"
 }
 
 evict_segments() { find "$devices" -name 'segment-*' -exec dd if={} iflag=nocache count=0 status=none \;; }
@@ -81,9 +81,13 @@ section_remote() {
     measure raw bench n1,n2 2 rma 2048 .
     measure cached bench n1 1 read 2048 "$buffer"
     measure direct bench n1 1 read 2048 "$buffer" --direct
+    LIBRARY=$work/prefix/lib/cistern/libcistern-intercept.so measure intercepted bench n1 1 read 2048 "$buffer"
   done
   report "read of another node's file / raw RMA" raw cached
   report "the same with O_DIRECT" raw direct
+  report "the same intercepted" raw intercepted
+  sleep 1.5 # For the workers' reports.
+  status ".nodes[] | [.name, .event_loop_ns / 6e6 / $rounds] | @tsv" | awk '{printf "  %-48s %6.2f   ms\n", "event loop for a GiB, on " $1, $2}'
 }
 
 section_small() {
