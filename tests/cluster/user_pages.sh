@@ -29,6 +29,11 @@ test_two_nodes_share_a_counter() {
   expect_last_line 100
 }
 
+test_a_stream_is_intercepted() {
+  follow_opening interception.md
+  expect_text "$(<stream.out)" "102400000 bytes"
+}
+
 test_a_mirrored_file_drains() {
   follow_opening reliability.md
   expect_last_line 42
