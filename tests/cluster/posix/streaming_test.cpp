@@ -83,7 +83,7 @@ TEST_CASE_METHOD(Streamed, "The size of a file that is being streamed is exact o
   for (int asker = 0; asker < kRanks; ++asker) {
     add("more");
     on((asker + 2) % kRanks, [&] {
-      struct stat found{};
+      struct stat found {};
       CHECK(::stat(path.c_str(), &found) == 0);
       CHECK(found.st_size == std::ssize(text));
     });
@@ -129,6 +129,7 @@ TEST_CASE_METHOD(InBuffer, "A child that is killed in a write leaves no gap befo
     const Fd file = open_at(at("log"), O_WRONLY | O_CREAT);
     const std::string lines(kLong, 'x');
     const int status = in_child([&] {
+      std::signal(SIGALRM, SIG_DFL);  // Another case may have left a handler.
       const itimerval soon{{}, {0, 15'000}};
       ::setitimer(ITIMER_REAL, &soon, nullptr);
       for (int count = 0; count < 3; ++count) send_all(file.get(), lines);
