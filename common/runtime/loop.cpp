@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 namespace cistern {
 namespace {
@@ -39,7 +40,7 @@ class Scheduler {
   /// Runs `step`, and then the actions that have been posted, which saves waking a thread for them.
   template <class Step>
   void take_turn(const Step& step, InlineCall* inline_call = nullptr) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     const Instant began = std::chrono::steady_clock::now();
     current = this;
     inline_call_ = inline_call;
@@ -47,7 +48,10 @@ class Scheduler {
     inline_call_ = nullptr;
     run_posted();
     current = nullptr;
+    const auto afterwards = std::exchange(afterwards_, {});
     busy_time_ += std::chrono::steady_clock::now() - began;
+    lock.unlock();
+    for (const std::function<void()>& action : afterwards) action();
   }
 
   void run_inline(const std::function<void()>& action, const std::function<bool()>& may_block) {
@@ -81,6 +85,10 @@ class Scheduler {
     current == this ? posted_.push_back(std::move(action)) : take_turn(action);
   }
 
+  void after_turn(std::function<void()> action) {
+    current == this ? afterwards_.push_back(std::move(action)) : action();
+  }
+
   [[nodiscard]] Duration busy_time() const { return busy_time_; }
 
  private:
@@ -101,6 +109,7 @@ class Scheduler {
   std::mutex mutex_;
   InlineCall* inline_call_ = nullptr;
   std::deque<std::function<void()>> posted_;
+  std::vector<std::function<void()>> afterwards_;
   /// The loop's thread has been asked to run what is left in `posted_`.
   bool has_woken_loop_ = false;
   Duration busy_time_{};
@@ -118,14 +127,15 @@ class AsioPool final : public ThreadPool {
  private:
   bool submit(const std::function<void()>& work, std::coroutine_handle<> caller) override {
     if (kind_ == PoolKind::kLanes && scheduler_.keep_inline(work, caller)) return true;
-    asio::post(threads_, [this, &work, caller] {
+    const auto run = [this, &work, caller] {
       work();
       if (kind_ == PoolKind::kPlain) {
         scheduler_.post(caller);
       } else {
         scheduler_.run_inline(caller, [this] { return kind_ == PoolKind::kLanes; });
       }
-    });
+    };
+    scheduler_.after_turn([this, run] { asio::post(threads_, run); });
     return true;
   }
 
@@ -253,6 +263,10 @@ class AsioLoop final : public Loop {
   }
 
   void dispatch(std::function<void()> action) override { scheduler_.dispatch(std::move(action)); }
+
+  void after_turn(std::function<void()> action) override {
+    scheduler_.after_turn(std::move(action));
+  }
 
   [[nodiscard]] Duration busy_time() const override { return scheduler_.busy_time(); }
 

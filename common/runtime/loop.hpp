@@ -47,6 +47,11 @@ class Loop : public Clock, public Poller {
   /// that is as with post().
   virtual void dispatch(std::function<void()> action) = 0;
 
+  /// Has the calling thread run `action` as soon as it is without the loop's mutex. It is for
+  /// system calls that wake another thread, which may take the caller's core and so stall every
+  /// task.
+  virtual void after_turn(std::function<void()> action) = 0;
+
   /// For how long tasks have run in all, on any thread. Only one core at a time can do that work.
   [[nodiscard]] virtual Duration busy_time() const = 0;
 

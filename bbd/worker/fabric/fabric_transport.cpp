@@ -157,16 +157,18 @@ class FabricTransport final : public Transport {
     });
   }
 
-  /// Runs `action` under the mutex: now if that is free, and otherwise on the transport's thread.
-  /// So the caller never waits while the provider copies. `action` returns whether it has given the
-  /// provider something to do.
+  /// Runs `action` under the mutex: after this turn of the event loop if the mutex is free then,
+  /// and otherwise on the transport's thread. So the event loop never waits while the provider
+  /// copies. `action` returns whether it has given the provider something to do.
   void defer(std::function<bool()> action) {
     {
       const std::scoped_lock lock(deferring_);
       deferred_.push_back(std::move(action));
     }
-    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !run_deferred()) return;
-    if (std::this_thread::get_id() != thread_.get_id()) wake();
+    loop_.after_turn([this] {
+      if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !run_deferred()) return;
+      if (std::this_thread::get_id() != thread_.get_id()) wake();
+    });
   }
 
   bool run_deferred() {

@@ -65,8 +65,10 @@ Task<> Channels::serve(fuse_req_t ioctl, OpenFile file, unsigned command, Bytes 
     std::memcpy(&request, argument.data(), sizeof request);
     served = co_await serve(file, request);
   }
-  served ? fuse_reply_ioctl(ioctl, 0, &request, sizeof request)
-         : fuse_reply_err(ioctl, served.code() == ENOTTY ? ENOTTY : ESTALE);
+  loop_.after_turn([ioctl, request, error = served.code()] {
+    error == 0 ? fuse_reply_ioctl(ioctl, 0, &request, sizeof request)
+               : fuse_reply_err(ioctl, error == ENOTTY ? ENOTTY : ESTALE);
+  });
 }
 
 Async<> Channels::serve(OpenFile file, ChannelRequest& request) {

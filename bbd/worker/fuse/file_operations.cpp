@@ -157,7 +157,7 @@ Async<> write(Request request, InodeId inode, uint64_t handle, ByteView bytes,
   if (offset) request->pages.note_growth(inode, *offset + length);
   co_await request->pages.wait_before_write_reply(inode);
   request.note_write(length);
-  fuse_reply_write(request.answer(), length);
+  request->clock.after_turn(std::bind_front(fuse_reply_write, request.answer(), length));
   co_return kDone;
 }
 
