@@ -51,7 +51,7 @@ static struct Process {
   _Atomic int64_t weight;
   /// Rises whenever the grants are to be forgotten.
   _Atomic unsigned generation;
-}* process;
+} * process;
 
 /// For tests: every call that can have a grant gets one, whatever its weight.
 static bool is_eager;
@@ -137,13 +137,18 @@ static bool may_make(const struct Channel* channel) {
          (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && made < CPU_COUNT(&cpus));
 }
 
-/// Locks a channel for a descriptor: one that it has had, one without a grant, or a new one.
+/// The library does not see a close, so a file that has been read to its end counts as closed.
+static bool is_idle(const struct Channel* channel) {
+  return !has_grant(channel) || (!channel->writes && channel->end >= channel->reply.size);
+}
+
+/// Locks a channel for a descriptor: one that it has had, an idle one, or a new one.
 static struct Channel* take_channel(int fd, uint32_t mount, int64_t weight) {
   for (struct Channel* channel = process->channels; channel < &process->channels[kChannels];
        ++channel) {
     if (!try_lock(channel)) continue;
     if (channel->memory != NULL) {
-      if (channel->mount == mount && (channel->fd == fd || !has_grant(channel))) return channel;
+      if (channel->mount == mount && (channel->fd == fd || is_idle(channel))) return channel;
       unlock(channel);
       continue;
     }

@@ -40,6 +40,7 @@ Task<> ReadAhead::finish() { return drop_until(UINT64_MAX); }
 
 void ReadAhead::start_reads(Range wanted) {
   const uint64_t first = pieces_.empty() ? next_ : pieces_.front().range.begin;
+  if (file_.size() <= kPieceBytes) wanted.end = file_.end;  // One read of the device takes it all.
   const uint64_t end =
       std::min({std::max(store::round_up(wanted.end), round_to_piece(wanted.end + distance_)),
                 round_to_piece(first + ring_.size()), file_.end});

@@ -38,8 +38,9 @@ for shape in "${shapes[@]}"; do
   mkdir data device
   ai_bench "$shape" data "${options[@]}"
   # Pages that are still to be written cannot be dropped, hence the sync.
+  # With so little memory, the worker keeps hardly any of the data cached, as if there were too much of it.
   bbctl run --device device --bb 'dataset name=d source=data mode=wait' \
-    --bb "buffer capacity=2GiB intercept=$intercept" --bb "checkpoint destination=$backing/$shape keep=1" -- \
+    --bb "buffer capacity=2GiB memory=256MiB intercept=$intercept" --bb "checkpoint destination=$backing/$shape keep=1" -- \
     bash -c 'sync -f . && exec ai_bench "$@" --dataset "$BB_DATASET_d" --dataset-cache device/cistern-datasets-*' \
     - "$shape" data "${options[@]}"
   rm -rf data data.checkpoint device "${backing:?}/$shape"
