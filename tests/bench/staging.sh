@@ -46,6 +46,8 @@ time_staging() {
 large() {
   make_files large 8 $((512 << 20))
   for ((round = 0; round < rounds; round++)); do
+    # A virtual machine's host may take idle memory away, and a rehearsal gets it back for the page cache.
+    chill && time_cp rehearsal large copy && time_cp rehearsal copy out && rm -r copy out
     chill && time_cp 'cp in' large copy && time_cp 'cp out' copy out && rm -r copy out
     chill && time_staging large large 'stage_out source=$BB_JOB destination=out' && rm -r out
   done

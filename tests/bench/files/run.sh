@@ -60,6 +60,7 @@ stream() {
 compare_streams() {
   start 2 "$1" 3GiB
   for ((round = 0; round < rounds; round++)); do
+    stream rehearsal "$bare" "${@:2}" # Gets back the idle memory that a virtual machine's host may have taken.
     stream bare "$bare" "${@:2}"
     stream apart "$buffer/data" "${@:2}"
     stream shared "$buffer/data" --turn 512 "${@:2}"

@@ -22,12 +22,16 @@ evict() {
   find "$WORK" "$BB_JOB" ${PEER:+"$PEER"} -type f -size +1M -exec dd if={} iflag=nocache count=0 status=none \;
 }
 
-# call NAME SIDE ARGUMENT...: notes fs_bench's seconds and CPU seconds.
+# call PREPARATION NAME SIDE ARGUMENT...: notes fs_bench's seconds and CPU seconds, of the second of two runs.
+# A virtual machine's host may take idle memory away, and the first run gets it back for the page cache.
 call() {
   local figures
-  figures=$(on "$2" fs_bench "${@:3}" --cpu-with "$worker" .)
-  note "$1 $2" "${figures% *}"
-  note "$1 $2 cpu" "${figures#* }"
+  for _ in 1 2; do
+    "$1" "$3"
+    figures=$(on "$3" fs_bench "${@:4}" --cpu-with "$worker" .)
+  done
+  note "$2 $3" "${figures% *}"
+  note "$2 $3 cpu" "${figures#* }"
 }
 
 # compare TITLE NAME [BASELINE-NAME]
@@ -49,15 +53,15 @@ calls() {
   local round side
   for ((round = 0; round < ROUNDS; round++)); do
     for side in "${sides[@]}"; do
-      empty "$side" && call small "$side" write 32768 --size 4096 --write-only
-      empty "$side" && call odd "$side" write 1500 --size 700001
-      evict && call odd-read "$side" read 1500 --size 700001
-      empty "$side" && call write "$side" write 1024 --write-only
-      evict && call random "$side" random 2000 --size 4096 --span $((1 << 30))
-      evict && call direct "$side" read 1024 --direct
-      evict && call map "$side" map 1024
-      evict && call read "$side" read 1024
-      call warming "$side" reread 1024 && call reread "$side" reread 1024
+      call empty small "$side" write 32768 --size 4096 --write-only
+      call empty odd "$side" write 1500 --size 700001
+      call evict odd-read "$side" read 1500 --size 700001
+      call empty write "$side" write 1024 --write-only
+      call evict random "$side" random 2000 --size 4096 --span $((1 << 30))
+      call evict direct "$side" read 1024 --direct
+      call evict map "$side" map 1024
+      call evict read "$side" read 1024
+      call true reread "$side" reread 1024
     done
   done
   compare "write + fsync, 1 MiB" write
@@ -79,15 +83,17 @@ calls() {
   done
 }
 
-# program NAME COMMAND...: times it, and a sync of the file `data` that it writes.
+# program NAME COMMAND...: times its second run, and a sync of the file `data` that it writes.
 program() {
   local round side began
   for ((round = 0; round < ROUNDS; round++)); do
     for side in "${sides[@]}"; do
-      empty "$side"
-      began=$EPOCHREALTIME
-      on "$side" "${@:2}" >/dev/null
-      on "$side" sync data
+      for _ in 1 2; do
+        empty "$side"
+        began=$EPOCHREALTIME
+        on "$side" "${@:2}" >/dev/null
+        on "$side" sync data
+      done
       note "$1 $side" "$EPOCHREALTIME - $began"
     done
   done
