@@ -23,7 +23,7 @@ add_executable(unit_tests
   unit/dataset_cache_test.cpp unit/dataset_test.cpp
   unit/external_client_test.cpp unit/file_system_test.cpp unit/formats_test.cpp unit/lazy_test.cpp
   unit/leadership_test.cpp unit/lease_test.cpp unit/lifecycle_test.cpp unit/limiter_test.cpp
-  unit/location_test.cpp
+  unit/location_test.cpp unit/loop_test.cpp
   unit/meter_test.cpp unit/node_test.cpp unit/order_test.cpp unit/patterns_test.cpp unit/placement_test.cpp
   unit/plan_test.cpp unit/protection_test.cpp unit/refetch_test.cpp unit/relay_test.cpp unit/report_test.cpp
   unit/request_test.cpp unit/rpc_test.cpp unit/s3_test.cpp unit/saving_test.cpp unit/slurm_text_test.cpp

@@ -213,6 +213,28 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
   CHECK((must(buffer.get(0, "$BB_JOB/new")) == pattern(size, 2)));
 }
 
+TEST_CASE("A stream reuses the segment files of a dead one, in a buffer of any size") {
+  fakes::FakeBuffer buffer(1, fmt::format("#BB buffer capacity={}MiB", GENERATE(256, 400)));
+  const Location path = Location::parse("$BB_JOB/file");
+  const auto stream = [&](const std::string& bytes) {
+    const auto file =
+        must(buffer.run(buffer.node(0).buffer().open(path, stage::OpenMode::kCreate)));
+    for (size_t at = 0; at < bytes.size(); at += kMiB)
+      must(buffer.run(file->write(at, bytes_of(bytes).subspan(at, kMiB))));
+    must(buffer.run(file->sync()));
+  };
+  stream(pattern(32 * kMiB, 1));
+  must(buffer.run(buffer.node(0).buffer().remove(path)));
+  buffer.clock.pass(5s);
+  const size_t recycled = buffer.disk(0).named(store::kRecycledPrefix).size();
+  REQUIRE(recycled > 0);
+
+  const std::string bytes = pattern(32 * kMiB, 2);
+  stream(bytes);
+  CHECK(buffer.disk(0).named(store::kRecycledPrefix).empty());
+  CHECK((must(buffer.get(0, "$BB_JOB/file")) == bytes));
+}
+
 TEST_CASE("A segment file that could not be written is not reused") {
   fakes::FakeBuffer buffer(1, "#BB buffer capacity=16MiB");
   const auto file = must(buffer.run(

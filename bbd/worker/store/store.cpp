@@ -8,6 +8,10 @@ namespace {
 constexpr uint64_t kSegmentBytes = 64 * kMiB;
 constexpr uint64_t kWriteBehindBytes = 4 * kMiB;
 
+/// How far a segment's file may be allocated past its end. A packed segment is no longer than this,
+/// so that a stream's can take a whole recycled file.
+uint64_t max_bytes_ahead(const Quota& quota) { return quota.capacity_bytes() / 64; }
+
 bool crosses_write_behind_boundary(const Extent& extent) {
   return range_of(extent).end / kWriteBehindBytes > extent.offset / kWriteBehindBytes;
 }
@@ -19,7 +23,7 @@ Store::Store(const Device& device, NodeId self, Quota quota)
       quota_(std::move(quota)),
       allocator_(self),
       packed_segment_bytes_(
-          std::clamp(round_down(quota_.capacity_bytes() / 16), 4 * kMiB, kSegmentBytes)),
+          std::clamp(round_down(max_bytes_ahead(quota_)), 4 * kMiB, kSegmentBytes)),
       appenders_(device.clock, 2 + (2 * device.pool.cores())),
       sync_lock_(device.clock, 1) {}
 
@@ -31,8 +35,8 @@ Status Store::recover(RecoveryMode recovery_mode) {
     quota_.add_dead(id, segment.dead_bytes());
     const uint64_t synced = segment.synced().length;
     const Range blocks{0, synced == segment.length() ? synced : round_down(synced)};
-    if (recovery_mode != RecoveryMode::kRestart) continue;
     files_.trim(id, segment.length());
+    if (recovery_mode != RecoveryMode::kRestart) continue;
     if (!is_protected(id) || files_.has_length(id, blocks.end)) continue;
     for (const Range range : segment.stored_within(blocks))
       missing_.push_back({id, range.begin, range.size()});
@@ -78,9 +82,8 @@ Async<Extent> Store::append_packed(const SharedBytes& bytes, const Append& reque
   const uint64_t end = range_of(extent).end;
   if (extent.length >= kMinDirectBytes) streamed_bytes_ += extent.length;
   // Space is allocated further ahead the more has been streamed, but never much of the capacity.
-  const uint64_t ahead = extent.length < kMinDirectBytes
-                             ? 0
-                             : std::min(streamed_bytes_ / 2, quota_.capacity_bytes() / 64);
+  const uint64_t ahead =
+      extent.length < kMinDirectBytes ? 0 : std::min(streamed_bytes_ / 2, max_bytes_ahead(quota_));
   const Extent expected{id, 0, std::min(end + ahead, packed_segment_bytes_)};
   const bool will_fill =
       whole_blocks && extent.offset == 0 && expected.length == packed_segment_bytes_;
