@@ -45,9 +45,11 @@ declare -A times=()
 note() { times[$1]+=" $(jq -n "$2")"; }
 measure() { times[$1]+=" $("${@:2}")"; }
 median() { xargs -n 1 <<<"${times[$1]}" | sort -g | awk '{seen[NR] = $1} END {print seen[int((NR + 1) / 2)]}'; }
-# report TITLE TOP BOTTOM: the ratio of two medians of seconds. A ratio of speeds has the baseline on top.
+# For a baseline that fills the page cache, and so is several times slower whenever the host has to supply memory.
+fastest() { xargs -n 1 <<<"${times[$1]}" | sort -g | sed -n 1p; }
+# report TITLE TOP BOTTOM [fastest]: the ratio of two medians of seconds. A ratio of speeds has the baseline on top.
 report() {
-  awk -v title="$1" -v top="$(median "$2")" -v bottom="$(median "$3")" \
+  awk -v title="$1" -v top="$("${4:-median}" "$2")" -v bottom="$("${4:-median}" "$3")" \
     'BEGIN {printf "  %-48s %6.2f   %.4g s / %.4g s\n", title, top / bottom, top, bottom}'
 }
 

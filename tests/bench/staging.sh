@@ -51,8 +51,8 @@ large() {
     chill && time_cp 'cp in' large copy && time_cp 'cp out' copy out && rm -r copy out
     chill && time_staging large large 'stage_out source=$BB_JOB destination=out' && rm -r out
   done
-  report "stage-in of 8 x 512 MiB / cp and sync" 'cp in' 'large in'
-  report "stage-out / cp and sync" 'cp out' 'large out'
+  report "stage-in of 8 x 512 MiB / cp and sync" 'cp in' 'large in' fastest
+  report "stage-out / cp and sync" 'cp out' 'large out' fastest
   rm -r large
 }
 

@@ -67,7 +67,7 @@ compare_streams() {
   done
   local use
   for use in write read; do
-    report "file-per-process $use / bare" "bare $use" "apart $use"
+    report "file-per-process $use / bare" "bare $use" "apart $use" fastest
     report "shared-file $use / file-per-process" "apart $use" "shared $use"
   done
 }

@@ -37,7 +37,7 @@ call() {
 # compare TITLE NAME [BASELINE-NAME]
 compare() {
   local side
-  for side in "${sides[@]:1}"; do report "$1, $side / bare" "${3:-$2} bare" "$2 $side"; done
+  for side in "${sides[@]:1}"; do report "$1, $side / bare" "${3:-$2} bare" "$2 $side" fastest; done
 }
 
 # loop_time TITLE SIDE ARGUMENT...: how long the event loop is busy for each of 4 GiB.
@@ -74,8 +74,8 @@ calls() {
   compare "write + fsync, 700,001 bytes" odd
   compare "cold read, 700,001 bytes" odd-read
   for side in plain intercepted; do
-    report "CPU to write, $side / bare" "write $side cpu" "write bare cpu"
-    report "CPU to read, $side / bare" "read $side cpu" "read bare cpu"
+    report "CPU to write, $side / bare" "write $side cpu" "write bare cpu" fastest
+    report "CPU to read, $side / bare" "read $side cpu" "read bare cpu" fastest
   done
   for side in plain intercepted; do
     empty "$side" && loop_time writes "$side" write --write-only

@@ -46,7 +46,7 @@ lanes() {
   make_files "$in_memory/source" 8 $((256 << 20))
   local round
   for ((round = 0; round < ROUNDS; round++)); do measure one stage_on 0 && measure two stage_on 0,1; done
-  report "stage-in of 2 GiB, two lanes / one" one two
+  report "stage-in of 2 GiB, two lanes / one" one two fastest
 }
 
 describe_machine "$WORK"
