@@ -84,6 +84,7 @@ GROUPS = {
                  "files", "create / a server that does nothing"),
         Headline("Remote read / raw RMA", LEAST, 0.75,
                  "files", "read of another node's file / raw RMA"),
+        Headline("Intercepted remote read / raw RMA", LEAST, 0.75, "files", "the same intercepted"),
         Headline("Remote read / a shaped link", LEAST, 0.9, "wire", "read / the link's rate"),
         Headline("Mirroring / a shaped link", LEAST, 0.9, "wire", "mirror / the link's rate"),
         Headline("Two links / one, the worse of both", LEAST, 1.7,
