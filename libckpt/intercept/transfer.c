@@ -51,7 +51,7 @@ static struct Process {
   _Atomic int64_t weight;
   /// Rises whenever the grants are to be forgotten.
   _Atomic unsigned generation;
-} * process;
+}* process;
 
 /// For tests: every call that can have a grant gets one, whatever its weight.
 static bool is_eager;

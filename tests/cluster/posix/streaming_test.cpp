@@ -83,7 +83,7 @@ TEST_CASE_METHOD(Streamed, "The size of a file that is being streamed is exact o
   for (int asker = 0; asker < kRanks; ++asker) {
     add("more");
     on((asker + 2) % kRanks, [&] {
-      struct stat found {};
+      struct stat found{};
       CHECK(::stat(path.c_str(), &found) == 0);
       CHECK(found.st_size == std::ssize(text));
     });
