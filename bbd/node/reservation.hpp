@@ -10,6 +10,7 @@
 #include "bbd/node/job_directories.hpp"
 #include "common/async/sync.hpp"
 #include "common/async/thread_pool.hpp"
+#include "common/control/buffer_protocol.hpp"
 #include "common/control/client.hpp"
 
 namespace cistern::node {

@@ -11,7 +11,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 /// Defines the name that programs get with _FILE_OFFSET_BITS=64, which is the same function here.
-#define ALSO_AS(other, name) EXPORT __typeof__(name) other __attribute__((alias(#name)));
+#define ALSO_AS(other, name) EXPORT __typeof__(name)(other) __attribute__((alias(#name)));
 
 _Static_assert(sizeof(long) == sizeof(off64_t), "the library is for 64-bit systems");
 

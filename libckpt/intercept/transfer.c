@@ -152,7 +152,8 @@ static struct Channel* take_channel(int fd, uint32_t mount, int64_t weight) {
       unlock(channel);
       continue;
     }
-    if ((process->weight += weight) >= kChannelWeight && may_make(channel)) {
+    process->weight += weight;
+    if (process->weight >= kChannelWeight && may_make(channel)) {
       process->weight = 0;
       channel->mount = mount;
       if (make_memory(channel)) return channel;

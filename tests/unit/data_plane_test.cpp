@@ -104,7 +104,7 @@ struct AheadFixture {
     const auto is_right = [&](uint64_t at) { return ring[at % ring.size()] == pack[at]; };
     bool right = ready.begin == wanted.begin && ready.end >= std::min(wanted.end, kFile.end);
     clock.pass(1s);
-    for (uint64_t at = divide_up(ready.begin, 29) * 29; at < ready.end; at += 29 * 31)
+    for (uint64_t at = divide_up(ready.begin, 29) * 29; at < ready.end; at += uint64_t{29} * 31)
       right = right && is_right(at);
     return right;
   }

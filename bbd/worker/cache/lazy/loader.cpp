@@ -28,6 +28,15 @@ Status explain_error(const LoadItem& item, const Status& read) {
               quote(item.source.path));
 }
 
+/// Puts a small file's bytes at the start of `into`, and cuts them off it.
+Status take_loaded(const LoadItem& item, const stage::Payload& payload, ByteSpan& into) {
+  TRY(payload.outcome);
+  if (payload.contents.size() != item.mapping.extent.length) return fail(ESTALE);
+  copy_bytes(payload.contents, into);
+  into = into.subspan(payload.contents.size());
+  return kDone;
+}
+
 }  // namespace
 
 Loader::Loader(const stage::Context& staging, fabric::Rpc& rpc, client::Stores& stores)
@@ -97,12 +106,7 @@ Task<Load::Reply> Loader::read_all(std::span<const LoadItem> items, ByteSpan& in
     co_await tree.load(payloads);
     co_await rpc_.lanes().run([&] {
       for (const stage::Payload& payload : payloads) {
-        Status done = payload.outcome;
-        if (done && payload.contents.size() != items.front().mapping.extent.length)
-          done = fail(ESTALE);
-        if (done) copy_bytes(payload.contents, into);
-        if (done) into = into.subspan(payload.contents.size());
-        outcomes.push_back(explain_error(items.front(), done));
+        outcomes.push_back(explain_error(items.front(), take_loaded(items.front(), payload, into)));
         items = items.subspan(1);
       }
       return kDone;
