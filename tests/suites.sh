@@ -61,7 +61,7 @@ run_fsx() {
   LIBRARY=$work/prefix/lib/cistern/libcistern-intercept.so job <<'END'
 for way in '' "LD_PRELOAD=$LIBRARY" "LD_PRELOAD=$LIBRARY CISTERN_INTERCEPT_EAGER=1"; do
   for mappings in '' '-R -W'; do
-    env $way ./fsx -q -N 20000 -S 0 -l 16777216 -o 1048576 $mappings -P . "$BB_JOB/exercised"
+    env --chdir="$BB_JOB" $way "$PWD/fsx" -q -N 20000 -S 0 -l 16777216 -o 1048576 $mappings -P "$PWD" exercised
   done
 done
 END

@@ -28,8 +28,10 @@ Async<Range> ReadAhead::advance(Range wanted, report::Source* source) {
   Range ready{wanted.begin, wanted.begin};
   for (const Piece& piece : pieces_) {
     while (!piece.outcome && ready.end < needed) co_await arrived_.wait();
-    if (!piece.outcome || (!*piece.outcome && ready.end >= needed)) break;
-    CO_TRY(*piece.outcome);
+    if (!piece.outcome) break;
+    const Status outcome = piece.outcome.value_or(kDone);
+    if (!outcome && ready.end >= needed) break;
+    CO_TRY(outcome);
     report::reach(source, piece.source);
     ready.end = piece.range.end;
   }

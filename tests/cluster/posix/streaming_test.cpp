@@ -262,6 +262,7 @@ TEST_CASE_METHOD(InBuffer,
 TEST_CASE_METHOD(InBuffer, "A C stream keeps its place through prints, seeks and reads") {
   on(2, [&] {
     std::FILE* stream = std::fopen(at("lines").c_str(), "w+");
+    if (stream == nullptr) throw std::system_error(errno, std::generic_category());
     std::string text;
     CHECK(std::fseek(stream, 0, SEEK_SET) == 0);  // The stream now keeps an offset of its own.
     for (int line = 0; line < 900'000; ++line) {
@@ -272,7 +273,7 @@ TEST_CASE_METHOD(InBuffer, "A C stream keeps its place through prints, seeks and
     CHECK(std::fseek(stream, -7, SEEK_CUR) == 0);
     std::fputs("the end\n", stream);
     text.replace(text.size() - 7, 7, "the end\n");
-    std::rewind(stream);
+    CHECK(std::fseek(stream, 0, SEEK_SET) == 0);
     std::string found;
     for (std::array<char, 16> line{}; std::fgets(line.data(), line.size(), stream) != nullptr;)
       found += line.data();
