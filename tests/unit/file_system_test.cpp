@@ -213,7 +213,7 @@ TEST_CASE("A large write reuses a dead one's segment file, which never takes the
   CHECK((must(buffer.get(0, "$BB_JOB/new")) == pattern(size, 2)));
 }
 
-TEST_CASE("A stream reuses the segment files of a dead one, in a buffer of any size") {
+TEST_CASE("A stream reuses the segment files of a dead one, in a small buffer too") {
   fakes::FakeBuffer buffer(1, fmt::format("#BB buffer capacity={}MiB", GENERATE(256, 400)));
   const Location path = Location::parse("$BB_JOB/file");
   const auto stream = [&](const std::string& bytes) {

@@ -8,8 +8,8 @@ namespace {
 constexpr uint64_t kSegmentBytes = 64 * kMiB;
 constexpr uint64_t kWriteBehindBytes = 4 * kMiB;
 
-/// How far a segment's file may be allocated past its end. A packed segment is no longer than this,
-/// so that a stream's can take a whole recycled file.
+/// How far a segment's file may be allocated past its end. From a capacity of 256 MiB on, a packed
+/// segment is no longer than this, so that a stream's can take a whole recycled file.
 uint64_t max_bytes_ahead(const Quota& quota) { return quota.capacity_bytes() / 64; }
 
 bool crosses_write_behind_boundary(const Extent& extent) {

@@ -49,8 +49,7 @@ void WriteQueue::reap() {
     if (count < 0) return;  // The context is gone.
     for (const io_event& event : std::span(events).first(static_cast<size_t>(count)))
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands the pointer back as a number.
-      complete(reinterpret_cast<Write*>(event.data),
-               event.res);  // NOLINT(performance-no-int-to-ptr)
+      complete(reinterpret_cast<Write*>(event.data), event.res);
   }
 }
 
